@@ -1,0 +1,112 @@
+//! The calls that a scheduler makes. All but SUBSCRIBE still need [`Call::framework_id`].
+
+use std::time::Duration;
+
+use crate::proto::offer::{Operation, operation};
+use crate::proto::scheduler::Call;
+use crate::proto::scheduler::call::{self, Type};
+use crate::proto::{
+    AgentId, ExecutorId, Filters, FrameworkInfo, OfferId, OperationStatus, TaskId, TaskInfo,
+    TaskStatus,
+};
+
+/// Opens a subscription, as the same framework as before if `framework` has an id.
+pub fn subscribe(framework: FrameworkInfo) -> Call {
+    let framework_id = framework.id.clone();
+    let body = call::Subscribe { framework_info: framework, suppressed_roles: Vec::new() };
+    Call { framework_id, subscribe: Some(Box::new(body)), ..of(Type::Subscribe) }
+}
+
+/// Applies `operations` to an offer, and refuses what they leave over for `refusal`.
+pub fn accept(offer: OfferId, operations: Vec<Operation>, refusal: Option<Duration>) -> Call {
+    let body = call::Accept { offer_ids: vec![offer], operations, filters: filters(refusal) };
+    Call { accept: Some(body), ..of(Type::Accept) }
+}
+
+/// The operation that starts `task_infos`.
+pub fn launch(task_infos: Vec<TaskInfo>) -> Operation {
+    Operation {
+        r#type: Some(operation::Type::Launch.into()),
+        launch: Some(operation::Launch { task_infos }),
+        ..Operation::default()
+    }
+}
+
+/// Refuses offers for `refusal`, or for the master's default of five seconds.
+pub fn decline(offer_ids: Vec<OfferId>, refusal: Option<Duration>) -> Call {
+    let body = call::Decline { offer_ids, filters: filters(refusal) };
+    Call { decline: Some(body), ..of(Type::Decline) }
+}
+
+/// Tells the master whether the framework can leave agents in time for their maintenance.
+pub fn answer_inverse(inverse_offer_ids: Vec<OfferId>, accept: bool, refusal: Duration) -> Call {
+    let filters = filters(Some(refusal));
+    if accept {
+        let body = call::AcceptInverseOffers { inverse_offer_ids, filters };
+        return Call { accept_inverse_offers: Some(body), ..of(Type::AcceptInverseOffers) };
+    }
+    let body = call::DeclineInverseOffers { inverse_offer_ids, filters };
+    Call { decline_inverse_offers: Some(body), ..of(Type::DeclineInverseOffers) }
+}
+
+/// Ends suppression and clears every filter, for `roles`.
+pub fn revive(roles: Vec<String>) -> Call {
+    Call { revive: Some(call::Revive { roles }), ..of(Type::Revive) }
+}
+
+/// Stops offers to `roles`.
+pub fn suppress(roles: Vec<String>) -> Call {
+    Call { suppress: Some(call::Suppress { roles }), ..of(Type::Suppress) }
+}
+
+/// Kills a task.
+pub fn kill(task_id: TaskId, agent_id: Option<AgentId>) -> Call {
+    Call { kill: Some(call::Kill { task_id, agent_id }), ..of(Type::Kill) }
+}
+
+/// Stops a custom executor.
+pub fn shutdown(executor_id: ExecutorId, agent_id: AgentId) -> Call {
+    Call { shutdown: Some(call::Shutdown { executor_id, agent_id }), ..of(Type::Shutdown) }
+}
+
+/// Asks for the state of `tasks`, or of all that the master knows if there are none.
+pub fn reconcile(tasks: impl IntoIterator<Item = (TaskId, AgentId)>) -> Call {
+    let task = |(task_id, agent)| call::reconcile::Task { task_id, agent_id: Some(agent) };
+    let body = call::Reconcile { tasks: tasks.into_iter().map(task).collect() };
+    Call { reconcile: Some(body), ..of(Type::Reconcile) }
+}
+
+/// Acknowledges an update, if it is one of those that must be: the ones with a uuid.
+pub fn acknowledge(status: &TaskStatus) -> Option<Call> {
+    let body = call::Acknowledge {
+        uuid: status.uuid.clone().filter(|uuid| !uuid.is_empty())?,
+        agent_id: status.agent_id.clone()?,
+        task_id: status.task_id.clone(),
+    };
+    Some(Call { acknowledge: Some(body), ..of(Type::Acknowledge) })
+}
+
+/// Acknowledges an operation's update, if it has a uuid.
+pub fn acknowledge_operation(status: &OperationStatus) -> Option<Call> {
+    let body = call::AcknowledgeOperationStatus {
+        uuid: status.uuid.clone()?.value,
+        operation_id: status.operation_id.clone()?,
+        agent_id: status.agent_id.clone(),
+        resource_provider_id: status.resource_provider_id.clone(),
+    };
+    Some(Call { acknowledge_operation_status: Some(body), ..of(Type::AcknowledgeOperationStatus) })
+}
+
+/// Removes the framework and kills all its tasks.
+pub fn teardown() -> Call {
+    of(Type::Teardown)
+}
+
+fn of(kind: Type) -> Call {
+    Call { r#type: Some(kind.into()), ..Call::default() }
+}
+
+fn filters(refusal: Option<Duration>) -> Option<Filters> {
+    // Dividing whole milliseconds gives the double nearest to the decimal, such as 1.118.
+    refusal.map(|refusal| Filters { refuse_seconds: Some(refusal.as_millis() as f64 / 1000.0) })
+}

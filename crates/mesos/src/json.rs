@@ -1,0 +1,196 @@
+//! Where Mesos' JSON differs from what serde would derive. `build.rs` attaches these to fields.
+//!
+//! Enums are names, never numbers. Bytes are standard base64. Numbers go out bare, 64-bit ones
+//! included, and may come in quoted. `null` is the same as leaving a field out.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::str::FromStr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::{Error, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// How one type of value is written.
+pub(crate) trait Spelling<T> {
+    fn write<S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error>;
+
+    fn read(text: &str) -> Result<T, String>;
+
+    /// What an optional field makes of `text`.
+    fn read_optional(text: &str) -> Result<Option<T>, String> {
+        Self::read(text).map(Some)
+    }
+}
+
+pub(crate) struct Number;
+
+impl<T: Serialize + FromStr> Spelling<T> for Number {
+    fn write<S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
+        value.serialize(serializer)
+    }
+
+    fn read(text: &str) -> Result<T, String> {
+        text.parse().map_err(|_| format!("`{text}` is not a number that this field can hold"))
+    }
+}
+
+pub(crate) struct Base64;
+
+impl Spelling<Vec<u8>> for Base64 {
+    fn write<S: Serializer>(value: &Vec<u8>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(value))
+    }
+
+    fn read(text: &str) -> Result<Vec<u8>, String> {
+        BASE64_STANDARD.decode(text).map_err(|_| "expected standard base64".to_owned())
+    }
+}
+
+pub(crate) struct Name<E>(PhantomData<E>);
+
+macro_rules! named {
+    ($enum:ty) => {
+        impl Spelling<i32> for Name<$enum> {
+            fn write<S: Serializer>(value: &i32, serializer: S) -> Result<S::Ok, S::Error> {
+                let known = <$enum>::try_from(*value).map(|known| known.as_str_name());
+                serializer.serialize_str(known.unwrap_or("UNKNOWN"))
+            }
+
+            fn read(text: &str) -> Result<i32, String> {
+                Self::read_optional(text)?.ok_or_else(|| format!("unknown name `{text}`"))
+            }
+
+            /// A name from a newer Mesos leaves the field unset, as it would in protobuf.
+            fn read_optional(text: &str) -> Result<Option<i32>, String> {
+                Ok(<$enum>::from_str_name(text).map(i32::from))
+            }
+        }
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/enums.rs"));
+
+pub(crate) struct Required<P>(PhantomData<P>);
+
+impl<P> Required<P> {
+    pub(crate) fn serialize<T, S: Serializer>(value: &T, out: S) -> Result<S::Ok, S::Error>
+    where
+        P: Spelling<T>,
+    {
+        P::write(value, out)
+    }
+
+    pub(crate) fn deserialize<'de, T, D: Deserializer<'de>>(input: D) -> Result<T, D::Error>
+    where
+        P: Spelling<T>,
+    {
+        let value = input.deserialize_any(Text(P::read))?;
+        value.ok_or_else(|| D::Error::custom("this field cannot be `null`"))
+    }
+}
+
+pub(crate) struct Optional<P>(PhantomData<P>);
+
+impl<P> Optional<P> {
+    pub(crate) fn serialize<T, S: Serializer>(value: &Option<T>, out: S) -> Result<S::Ok, S::Error>
+    where
+        P: Spelling<T>,
+    {
+        match value {
+            Some(value) => P::write(value, out),
+            None => out.serialize_none(),
+        }
+    }
+
+    pub(crate) fn deserialize<'de, T, D: Deserializer<'de>>(input: D) -> Result<Option<T>, D::Error>
+    where
+        P: Spelling<T>,
+    {
+        input.deserialize_any(Text(P::read_optional)).map(Option::flatten)
+    }
+}
+
+pub(crate) fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+pub(crate) fn null_as_empty<'de, T, D>(input: D) -> Result<T, D::Error>
+where
+    T: Default + Deserialize<'de>,
+    D: Deserializer<'de>,
+{
+    Option::deserialize(input).map(Option::unwrap_or_default)
+}
+
+/// Hands a string, or a number's digits, to a parser. Integers never pass through a double.
+struct Text<T>(fn(&str) -> Result<T, String>);
+
+impl<T> Text<T> {
+    fn number<E: Error>(self, number: impl Display) -> Result<Option<T>, E> {
+        self.visit_str(&number.to_string())
+    }
+}
+
+impl<T> Visitor<'_> for Text<T> {
+    type Value = Option<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a number")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Option<T>, E> {
+        (self.0)(text).map(Some).map_err(E::custom)
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Option<T>, E> {
+        self.number(number)
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Option<T>, E> {
+        self.number(number)
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Option<T>, E> {
+        self.number(number)
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Option<T>, E> {
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_str, from_value, json, to_string, to_value};
+
+    use crate::proto::{Resource, TaskStatus, TimeInfo};
+
+    #[test]
+    fn large_integers_stay_exact_and_may_be_quoted() {
+        let bare = r#"{"nanoseconds":4102444800000000001}"#;
+        let quoted: TimeInfo = from_str(r#"{"nanoseconds":"4102444800000000001"}"#).unwrap();
+        assert_eq!(from_str::<TimeInfo>(bare).unwrap(), quoted);
+        assert_eq!(to_string(&quoted).unwrap(), bare);
+    }
+
+    #[test]
+    fn null_and_unknown_fields_are_ignored() {
+        let clean = json!({"name": "cpus", "type": "SCALAR", "scalar": {"value": 1.5}});
+        let noisy = json!({"name": "cpus", "type": "SCALAR", "scalar": {"value": 1.5},
+            "role": null, "reservations": null, "colour": "red"});
+        assert_eq!(to_value(from_value::<Resource>(noisy).unwrap()).unwrap(), clean);
+    }
+
+    #[test]
+    fn an_unknown_name_fails_only_a_required_field() {
+        let status = |state, reason| {
+            from_value::<TaskStatus>(
+                json!({"task_id": {"value": "t"}, "state": state, "reason": reason}),
+            )
+        };
+        assert_eq!(status(json!("TASK_LOST"), "REASON_NEW").unwrap().reason, None);
+        assert!(status(json!("TASK_NEW"), "REASON_GC_ERROR").is_err());
+        assert!(status(json!(1), "REASON_GC_ERROR").is_err());
+    }
+}

@@ -1,0 +1,21 @@
+//! The Mesos v1 scheduler API on the wire, without I/O.
+//!
+//! [`proto`] has the messages, which read and write both protobuf and Mesos' own dialect of JSON.
+//! [`recordio`] frames them. An [`Offer`] is an offer that has been checked, and the only place
+//! where a slice becomes a Mesos resource. [`call`] builds what a scheduler sends.
+
+mod agent;
+mod bag;
+pub mod call;
+mod encoding;
+mod json;
+mod offer;
+pub mod proto;
+pub mod recordio;
+mod resource;
+
+pub use agent::{Agent, AttributeValue};
+pub use bag::Bag;
+pub use encoding::{DecodeError, Encoding};
+pub use offer::{Offer, UnusableOffer};
+pub use resource::{Reservation, ResourceError};

@@ -1,0 +1,80 @@
+//! The generated messages. Their serde form is Mesos' JSON.
+
+use std::fmt;
+
+pub use generated::*;
+
+#[expect(missing_docs, reason = "Mesos documents its own messages")]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/mesos.v1.rs"));
+
+    pub mod scheduler {
+        include!(concat!(env!("OUT_DIR"), "/mesos.v1.scheduler.rs"));
+    }
+}
+
+/// The `FileDescriptorSet` that these messages were generated from.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.pb"));
+
+macro_rules! ids {
+    ($($id:ident),*) => {$(
+        impl<T: Into<String>> From<T> for $id {
+            fn from(value: T) -> Self {
+                Self { value: value.into() }
+            }
+        }
+
+        impl fmt::Display for $id {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.value.fmt(f)
+            }
+        }
+    )*};
+}
+
+ids!(AgentId, ExecutorId, FrameworkId, OfferId, OperationId, TaskId);
+
+impl environment::Variable {
+    /// A variable with a plain value.
+    pub fn new(name: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { name: name.into(), value: Some(value.into()), ..Self::default() }
+    }
+}
+
+impl ContainerInfo {
+    /// A container that the Docker containerizer runs from `image`.
+    pub fn docker(image: String, force_pull: bool) -> Self {
+        let force_pull_image = Some(force_pull);
+        Self {
+            r#type: container_info::Type::Docker.into(),
+            docker: Some(container_info::DockerInfo {
+                image,
+                force_pull_image,
+                ..Default::default()
+            }),
+            ..Self::default()
+        }
+    }
+
+    /// A container that the Mesos containerizer runs, from a Docker `image` if there is one.
+    pub fn mesos(image: Option<String>, force_pull: bool) -> Self {
+        let image = image.map(|name| Image {
+            r#type: image::Type::Docker.into(),
+            docker: Some(image::Docker { name, ..Default::default() }),
+            cached: Some(!force_pull),
+            ..Image::default()
+        });
+        Self {
+            r#type: container_info::Type::Mesos.into(),
+            mesos: image.map(|image| container_info::MesosInfo { image: Some(image) }),
+            ..Self::default()
+        }
+    }
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let label = |(key, value): (K, V)| Label { key: key.into(), value: Some(value.into()) };
+        Self { labels: pairs.into_iter().map(label).collect() }
+    }
+}

@@ -1,0 +1,155 @@
+//! What a Mesos resource means, whichever of the two reservation formats it is written in.
+
+use std::fmt;
+
+use haggle_resources::{Amount, BackwardsRange, Millis, Ranges, ScalarError};
+
+use crate::proto::resource::disk_info::source::Type as DiskType;
+use crate::proto::resource::reservation_info::Type as ReservationType;
+use crate::proto::{Label, Resource, value};
+
+/// One level of a resource's reservation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reservation<'a> {
+    /// The role that it is reserved for.
+    pub role: &'a str,
+    /// Whether an operation made it, rather than the agent's flags.
+    pub dynamic: bool,
+    /// Who made it. Mesos tells an empty principal from none.
+    pub principal: Option<&'a str>,
+    /// Its labels.
+    pub labels: &'a [Label],
+}
+
+/// Why a resource has no usable amount.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ResourceError {
+    /// The value that the type calls for is missing.
+    #[error("its `type` does not match its value")]
+    WrongType,
+    /// The scalar is negative, too large or not a number.
+    #[error(transparent)]
+    Scalar(#[from] ScalarError),
+    /// A range is backwards.
+    #[error(transparent)]
+    Range(#[from] BackwardsRange),
+}
+
+impl Resource {
+    /// An unreserved resource.
+    pub fn new(name: &str, amount: &Amount) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }.with_amount(amount)
+    }
+
+    /// How much there is.
+    pub fn amount(&self) -> Result<Amount, ResourceError> {
+        match (value::Type::try_from(self.r#type), &self.scalar, &self.ranges, &self.set) {
+            (Ok(value::Type::Scalar), Some(scalar), None, None) => {
+                Ok(Amount::Scalar(Millis::try_from(scalar.value)?))
+            }
+            (Ok(value::Type::Ranges), None, Some(ranges), None) => {
+                Ok(Amount::Ranges(ranges.read()?))
+            }
+            (Ok(value::Type::Set), None, None, Some(set)) => {
+                Ok(Amount::Set(set.item.iter().cloned().collect()))
+            }
+            _ => Err(ResourceError::WrongType),
+        }
+    }
+
+    /// The same resource in everything but its amount.
+    pub fn with_amount(&self, amount: &Amount) -> Self {
+        let mut resource = Self { scalar: None, ranges: None, set: None, ..self.clone() };
+        match amount {
+            Amount::Scalar(scalar) => {
+                resource.set_type(value::Type::Scalar);
+                resource.scalar = Some(value::Scalar { value: scalar.to_f64() });
+            }
+            Amount::Ranges(ranges) => {
+                let range = ranges.spans().iter().map(|&(begin, end)| value::Range { begin, end });
+                resource.set_type(value::Type::Ranges);
+                resource.ranges = Some(value::Ranges { range: range.collect() });
+            }
+            Amount::Set(items) => {
+                resource.set_type(value::Type::Set);
+                resource.set = Some(value::Set { item: items.iter().cloned().collect() });
+            }
+        }
+        resource
+    }
+
+    /// Whether `other` differs from this in nothing but its amount.
+    pub fn is_same_kind(&self, other: &Self) -> bool {
+        let nothing = Amount::Scalar(Millis::ZERO);
+        self.r#type == other.r#type && self.with_amount(&nothing) == other.with_amount(&nothing)
+    }
+
+    /// Its reservations from the outermost to the most refined; none if it is unreserved.
+    pub fn reservation_stack(&self) -> impl Iterator<Item = Reservation<'_>> {
+        let old_role = self.role.as_deref().filter(|&r| r != "*" && self.reservations.is_empty());
+        let old =
+            old_role.map(|role| (role, self.reservation.is_some(), self.reservation.as_ref()));
+        let new = self
+            .reservations
+            .iter()
+            .map(|level| (level.role(), level.r#type() == ReservationType::Dynamic, Some(level)));
+        old.into_iter().chain(new).map(|(role, dynamic, info)| Reservation {
+            role,
+            dynamic,
+            principal: info.and_then(|info| info.principal.as_deref()),
+            labels: info.and_then(|info| info.labels.as_ref()).map_or(&[], |all| &all.labels),
+        })
+    }
+
+    /// The role that it is reserved for, or `*`.
+    pub fn reserved_role(&self) -> &str {
+        self.reservation_stack().last().map_or("*", |reservation| reservation.role)
+    }
+
+    /// The id of the persistent volume that this is.
+    pub fn volume_id(&self) -> Option<&str> {
+        Some(&self.disk.as_ref()?.persistence.as_ref()?.id)
+    }
+
+    /// What backs this disk, unless it is the agent's own work directory.
+    pub fn disk_source(&self) -> Option<DiskType> {
+        Some(self.disk.as_ref()?.source.as_ref()?.r#type())
+    }
+
+    /// Whether Mesos insists on all of it or none.
+    pub fn is_indivisible(&self) -> bool {
+        self.shared.is_some()
+            || self.volume_id().is_some()
+            || self.disk_source().is_some_and(|source| source != DiskType::Path)
+    }
+}
+
+impl value::Ranges {
+    /// The same numbers, sorted and merged.
+    pub fn read(&self) -> Result<Ranges, BackwardsRange> {
+        self.range.iter().map(|range| (range.begin, range.end)).collect::<Vec<_>>().try_into()
+    }
+}
+
+/// Close to an agent's `--resources` flag: `cpus(web):1.5`.
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        if let Some(reservation) = self.reservation_stack().last() {
+            let how = if reservation.dynamic { ",dynamic" } else { "" };
+            write!(f, "({}{how})", reservation.role)?;
+        }
+        match (self.volume_id(), self.disk_source()) {
+            (Some(id), _) => write!(f, "[{id}]")?,
+            (None, Some(source)) => write!(f, "[{}]", source.as_str_name())?,
+            (None, None) => {}
+        }
+        if self.revocable.is_some() {
+            f.write_str("{revocable}")?;
+        }
+        match self.amount() {
+            Ok(amount) => write!(f, ":{amount}"),
+            Err(_) => f.write_str(":?"),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{Millis, Ranges};
+
+/// How much there is of a resource, in one of Mesos' three forms.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(untagged)]
+pub enum Amount {
+    /// A quantity, such as cpus.
+    Scalar(Millis),
+    /// Numbered things, such as ports.
+    Ranges(Ranges),
+    /// Named things.
+    Set(BTreeSet<String>),
+}
+
+impl Amount {
+    /// Whether this is nothing.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Scalar(scalar) => scalar.is_zero(),
+            Self::Ranges(ranges) => ranges.is_empty(),
+            Self::Set(items) => items.is_empty(),
+        }
+    }
+
+    /// The quantity, or zero for the other forms.
+    pub fn scalar(&self) -> Millis {
+        match self {
+            Self::Scalar(scalar) => *scalar,
+            Self::Ranges(_) | Self::Set(_) => Millis::ZERO,
+        }
+    }
+
+    /// What is left after `other`, unless that is of another form or not contained in this.
+    pub fn checked_sub(&self, other: &Self) -> Option<Self> {
+        match (self, other) {
+            (Self::Scalar(a), Self::Scalar(b)) => a.checked_sub(*b).map(Self::Scalar),
+            (Self::Ranges(a), Self::Ranges(b)) => a.checked_sub(b).map(Self::Ranges),
+            (Self::Set(a), Self::Set(b)) => b.is_subset(a).then(|| Self::Set(a - b)),
+            _ => None,
+        }
+    }
+
+    /// Both together, unless they are of different forms.
+    pub fn checked_add(&self, other: &Self) -> Option<Self> {
+        match (self, other) {
+            (Self::Scalar(a), Self::Scalar(b)) => Some(Self::Scalar(*a + *b)),
+            (Self::Ranges(a), Self::Ranges(b)) => Some(Self::Ranges(a.union(b))),
+            (Self::Set(a), Self::Set(b)) => Some(Self::Set(a | b)),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scalar(scalar) => scalar.fmt(f),
+            Self::Ranges(ranges) => ranges.fmt(f),
+            Self::Set(items) => write!(f, "{{{}}}", Vec::from_iter(items.clone()).join(",")),
+        }
+    }
+}
