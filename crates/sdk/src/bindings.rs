@@ -1,0 +1,56 @@
+//! The generated bindings: a world for each stage, so that a policy exports only those it serves.
+
+pub mod setup {
+    wit_bindgen::generate!({
+        world: "policy",
+        additional_derives: [PartialEq],
+        generate_unused_types: true,
+        pub_export_macro: true,
+        export_macro_name: "export_setup",
+    });
+    pub use export_setup as export;
+}
+
+macro_rules! stage {
+    ($module:ident, $export:ident, $name:literal, $world:literal) => {
+        pub mod $module {
+            wit_bindgen::generate!({
+                path: "wit",
+                inline: $world,
+                additional_derives: [PartialEq],
+                pub_export_macro: true,
+                export_macro_name: $name,
+                with: { "haggle:policy/types@1.0.0": crate::bindings::setup::haggle::policy::types },
+            });
+            pub use $export as export;
+        }
+    };
+}
+
+stage!(
+    constraint,
+    export_constraint,
+    "export_constraint",
+    "package haggle:sdk; world constraint-stage { export haggle:policy/constraint@1.0.0; }"
+);
+
+stage!(
+    partition,
+    export_partition,
+    "export_partition",
+    "package haggle:sdk; world partition-stage { export haggle:policy/partition@1.0.0; }"
+);
+
+stage!(
+    decline,
+    export_decline,
+    "export_decline",
+    "package haggle:sdk; world decline-stage { export haggle:policy/decline@1.0.0; }"
+);
+
+stage!(
+    reservation,
+    export_reservation,
+    "export_reservation",
+    "package haggle:sdk; world reservation-stage { export haggle:policy/reservation@1.0.0; }"
+);

@@ -1,0 +1,83 @@
+//! Write haggle policies in Rust.
+//!
+//! A policy is a type that deserializes from its settings. It implements [`Policy`] and one or more
+//! of the stages, [`Constraint`], [`Partition`], [`Decline`] and [`Reservation`], and names them in
+//! [`export!`]. Nothing here needs WebAssembly, so policies are unit-tested like any other code.
+//!
+//! ```
+//! use haggle_sdk::{Agent, Candidate, Constraint, Job, NoOptions, Policy, Verdict};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct AvoidRack {
+//!     rack: String,
+//! }
+//!
+//! impl Policy for AvoidRack {
+//!     type Options = NoOptions;
+//! }
+//!
+//! impl Constraint for AvoidRack {
+//!     fn check(&self, _job: &Job<NoOptions>, candidate: &Candidate<'_>) -> Verdict {
+//!         match candidate.agent.text("rack") {
+//!             Some(rack) if rack == self.rack => Verdict::reject("the rack is being drained"),
+//!             _ => Verdict::PASS,
+//!         }
+//!     }
+//! }
+//!
+//! haggle_sdk::export!(AvoidRack: constraint);
+//!
+//! let agent = Agent::new("host1").with("rack", "b");
+//! let verdict = AvoidRack { rack: "b".into() }.check(&Job::new(NoOptions {}), &Candidate::new(&agent));
+//! assert!(!verdict.passes());
+//! ```
+
+mod agent;
+#[doc(hidden)]
+pub mod bindings;
+mod constraint;
+mod decline;
+#[doc(hidden)]
+pub mod exports;
+pub mod log;
+mod partition;
+mod policy;
+mod reservation;
+
+pub use bindings::decline::exports::haggle::policy::decline::Obstacles;
+pub use bindings::reservation::exports::haggle::policy::reservation::{
+    Appetite, Findings, Proposal, Tenant, Trim, Volume,
+};
+pub use bindings::setup::haggle::policy::types::{
+    Agent, AgentParts, Amount, Attribute, Demand, Framework, Interest, Kind, Need, Numbers, Pair,
+    Quantity, Range, ReservationLevel, Slice, Span, Tasks, Unavailability, Value, Want,
+};
+pub use constraint::{Candidate, Constraint, Placement, Verdict};
+pub use decline::{Decline, Question, Waiter};
+pub use partition::{Partition, Request, Source};
+pub use policy::{Job, NoOptions, Policy};
+pub use reservation::{Holding, Opening, Reservation};
+
+/// Makes this crate a policy component: `export!(MyPolicy: constraint, decline)`.
+///
+/// The manifest is the `policy.toml` beside `Cargo.toml`. Built for anything but WebAssembly, this
+/// only checks that the type implements the stages.
+#[macro_export]
+macro_rules! export {
+    ($policy:ty: $($stage:ident),+ $(,)?) => {
+        $(const _: fn() = $crate::exports::implements::$stage::<$policy>;)+
+
+        #[cfg(target_arch = "wasm32")]
+        #[allow(unsafe_code, reason = "exports and link sections are unsafe attributes")]
+        const _: () = {
+            const MANIFEST: &[u8] = include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/policy.toml"));
+
+            #[unsafe(link_section = "haggle.manifest")]
+            static SECTION: [u8; MANIFEST.len()] = $crate::exports::to_array(MANIFEST);
+
+            type Exports = $crate::exports::Exports<$policy>;
+            $crate::bindings::setup::export!(Exports with_types_in $crate::bindings::setup);
+            $($crate::bindings::$stage::export!(Exports with_types_in $crate::bindings::$stage);)+
+        };
+    };
+}

@@ -1,0 +1,107 @@
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::{AgentParts, Demand, Interest};
+
+/// What every policy implements. The type itself is deserialized from the policy's settings, so
+/// whatever its `Deserialize` refuses is refused when the operator sets it.
+pub trait Policy: DeserializeOwned + 'static {
+    /// The keys that it reads from a job's `[policy]` table, as listed under `job_keys` in its
+    /// manifest. Whatever this type's `Deserialize` refuses is refused at submission.
+    type Options: DeserializeOwned;
+
+    /// What its answers about `job` depend on, or with `None`, its answers that are not about one
+    /// job. It is shown nothing else. The default is the whole agent, which is safe but means a
+    /// question for every agent, where asking for `rack` alone means one for every rack.
+    fn interest(&self, job: Option<&Job<Self::Options>>) -> Interest {
+        let _ = job;
+        Interest::WHOLE_AGENT
+    }
+
+    /// Refuses a job that is well-formed but that this policy cannot serve.
+    fn admit(&self, job: &Job<Self::Options>) -> Result<(), String> {
+        let _ = job;
+        Ok(())
+    }
+}
+
+/// No settings, or no job keys.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct NoOptions {}
+
+/// A job, or a framework behind the gateway.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Job<Options> {
+    /// `job`, `spark-coarse`, `spark-fine`, `spark-driver` or `framework`. More may be added.
+    pub kind: String,
+    /// This policy's keys from its `[policy]` table.
+    pub options: Options,
+    /// Its name, if the manifest's `job_fields` has `name`.
+    pub name: Option<String>,
+    /// What it asks for, if the manifest's `job_fields` has `demand`.
+    pub demand: Option<Demand>,
+}
+
+impl<Options> Job<Options> {
+    /// An ordinary job, for tests.
+    pub fn new(options: Options) -> Self {
+        Self { kind: "job".to_owned(), options, name: None, demand: None }
+    }
+}
+
+impl Interest {
+    /// Nothing: one answer serves every agent.
+    pub const NOTHING: Self = Self {
+        parts: AgentParts::empty(),
+        attributes: Some(Vec::new()),
+        resources: Vec::new(),
+        placements: false,
+        scores: false,
+        tenancy: false,
+    };
+
+    /// Everything about the agent, but neither its free resources nor the job's placements.
+    pub const WHOLE_AGENT: Self = Self {
+        parts: AgentParts::all(),
+        attributes: None,
+        resources: Vec::new(),
+        placements: false,
+        scores: false,
+        tenancy: false,
+    };
+
+    /// Also the attributes with these names.
+    pub fn attributes(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        if let Some(attributes) = &mut self.attributes {
+            attributes.extend(names.into_iter().map(Into::into));
+        }
+        self
+    }
+
+    /// Also these parts of the agent.
+    pub fn parts(self, parts: AgentParts) -> Self {
+        Self { parts: self.parts | parts, ..self }
+    }
+
+    /// Also the free amounts of the scalar resources with these names.
+    pub fn resources(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.resources.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Also the job's placements.
+    pub fn placements(self) -> Self {
+        Self { placements: true, ..self }
+    }
+
+    /// And the policy's scores are to count.
+    pub fn scores(self) -> Self {
+        Self { scores: true, ..self }
+    }
+
+    /// And each of the job's instances runs only on a holding of its own.
+    pub fn tenancy(self) -> Self {
+        Self { tenancy: true, ..self }
+    }
+}

@@ -1,0 +1,74 @@
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::{Deserialize, Deserializer, Error, Visitor};
+
+/// A duration in Spark's spelling, or a number of seconds. A negative one means no filter, which is
+/// what a master makes of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Period(pub(crate) Option<Duration>);
+
+impl Period {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim().to_ascii_lowercase();
+        let number = text.trim_end_matches(char::is_alphabetic);
+        let micros_each: u64 = match text.strip_prefix(number)? {
+            "us" => 1,
+            "ms" => 1000,
+            "" | "s" => 1_000_000,
+            "m" | "min" => 60_000_000,
+            "h" => 3_600_000_000,
+            "d" => 86_400_000_000,
+            _ => return None,
+        };
+        let count = u64::try_from(number.parse::<i64>().ok()?).ok();
+        let millis =
+            count.map(|count| count.saturating_mul(micros_each).saturating_add(500) / 1000);
+        Some(Self(millis.map(Duration::from_millis)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Period {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Spelling)
+    }
+}
+
+struct Spelling;
+
+impl Visitor<'_> for Spelling {
+    type Value = Period;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a whole number and a unit, as in `1500ms`, `30s` or `2m`")
+    }
+
+    fn visit_u64<E: Error>(self, seconds: u64) -> Result<Period, E> {
+        Ok(Period(Some(Duration::from_secs(seconds))))
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Period, E> {
+        Period::parse(text).ok_or_else(|| {
+            E::custom(format!(
+                "`{text}` is not a duration; write {}",
+                &self as &dyn serde::de::Expected
+            ))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_sparks_spellings() {
+        for text in ["90", " 90S ", "90000ms", "90000000us"] {
+            assert_eq!(Period::parse(text), Some(Period(Some(Duration::from_secs(90)))), "{text}");
+        }
+        assert_eq!(Period::parse("-1s"), Some(Period(None)));
+        for text in ["", "1.5s", "s", "3 min", "2w"] {
+            assert_eq!(Period::parse(text), None, "{text}");
+        }
+    }
+}
