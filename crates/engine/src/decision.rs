@@ -1,0 +1,106 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use haggle_mesos::proto::{Resource, TaskId};
+use haggle_mesos::{AttributeValue, Offer};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::policy::{Policies, Stage};
+use crate::verify::Verified;
+use crate::{JobName, Reason, Timestamp};
+
+/// How one offer was answered. It serializes as a line of the decision log.
+#[derive(Clone, Debug)]
+pub struct Decision {
+    /// When.
+    pub time: Timestamp,
+    /// The offer.
+    pub offer: Offer,
+    /// The tasks launched on it, or why there are none.
+    pub outcome: Result<Vec<Placed>, Reason>,
+    /// For how long it, or what is left of it, is refused. `None` is the master's default.
+    pub refusal: Option<Duration>,
+    /// The policies that decided.
+    pub policies: Arc<Policies>,
+}
+
+/// One task of a [`Decision`].
+#[derive(Clone, Debug)]
+pub struct Placed {
+    /// Its job.
+    pub job: JobName,
+    /// Its id.
+    pub task_id: TaskId,
+    /// What it takes.
+    pub slices: Verified,
+    /// What its executor takes, if the task is the one that starts it.
+    pub executor: Option<Verified>,
+}
+
+impl Serialize for Decision {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (offer, agent) = (&self.offer, self.offer.agent());
+        let attributes =
+            agent.attributes.iter().filter_map(|a| Some((&a.name, attribute(a.value()?))));
+        let task = |placed: &Placed| {
+            json!({
+                "job": placed.job,
+                "task_id": placed.task_id.value,
+                "resources": resources(&placed.slices.resources(offer)),
+                "executor": placed.executor.as_ref().map(|slices| resources(&slices.resources(offer))),
+            })
+        };
+        let reason = |reason: &Reason| json!({"job": reason.job, "cause": reason.cause.code(), "message": reason.cause.to_string()});
+        let policies = Stage::ALL.into_iter().flat_map(|stage| {
+            self.policies.stage(stage).iter().map(move |mount| {
+                let digest = mount.component.digest();
+                json!({"stage": stage, "name": mount.name, "digest": digest, "settings": mount.settings})
+            })
+        });
+        json!({
+            "version": 1,
+            "time": self.time,
+            "offer_id": offer.id().value,
+            "agent_id": agent.id.value,
+            "hostname": agent.hostname,
+            "role": offer.role(),
+            "attributes": attributes.collect::<BTreeMap<_, _>>(),
+            "resources": resources(offer.resources()),
+            "outcome": if self.outcome.is_ok() { "launched" } else { "declined" },
+            "tasks": self.outcome.iter().flatten().map(task).collect::<Value>(),
+            "reason": self.outcome.as_ref().err().map(reason),
+            "refuse_seconds": self.refusal.map(|refusal| refusal.as_millis() as f64 / 1000.0),
+            "policies": policies.collect::<Value>(),
+        })
+        .serialize(serializer)
+    }
+}
+
+fn attribute(value: AttributeValue<'_>) -> Value {
+    match value {
+        AttributeValue::Text(text) => json!(text),
+        AttributeValue::Scalar(number) => json!(number),
+        AttributeValue::Ranges(ranges) => ranges.iter().map(|r| json!([r.begin, r.end])).collect(),
+        AttributeValue::Set(items) => json!(items),
+    }
+}
+
+/// One spelling for both of Mesos' reservation formats.
+fn resources(resources: &[Resource]) -> Value {
+    let resource = |resource: &Resource| {
+        let reservations = resource.reservation_stack().map(|level| {
+            let labels: BTreeMap<_, _> = level.labels.iter().map(|l| (&l.key, &l.value)).collect();
+            json!({"role": level.role, "dynamic": level.dynamic, "principal": level.principal, "labels": labels})
+        });
+        json!({
+            "name": resource.name,
+            "amount": resource.amount().ok(),
+            "reservations": reservations.collect::<Value>(),
+            "revocable": resource.revocable.is_some(),
+            "volume": resource.volume_id(),
+        })
+    };
+    resources.iter().map(resource).collect()
+}

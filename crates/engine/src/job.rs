@@ -1,0 +1,251 @@
+use std::fmt;
+use std::ops::AddAssign;
+use std::sync::Arc;
+use std::time::Duration;
+
+use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels};
+use haggle_resources::Millis;
+use serde::{Deserialize, Serialize};
+
+use crate::policy::Options;
+use crate::{Need, text};
+
+/// Something to run, as it was submitted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    /// Its name, unique among the jobs on record.
+    pub name: JobName,
+    /// Everything that decides where its tasks can go.
+    pub shape: Shape,
+    /// Higher goes first; among equals, the earlier submission.
+    pub priority: f64,
+    /// How many tasks it starts with.
+    pub instances: u32,
+    /// The most that its tasks and executors may hold together.
+    pub caps: Caps,
+    /// When a task that has ended is run again.
+    pub restart: Restart,
+    /// The longest wait before that. Waits double from one second.
+    pub max_backoff: Duration,
+    /// What its tasks run.
+    pub template: Template,
+}
+
+impl Job {
+    /// The most instances that a job can have.
+    pub const MAX_INSTANCES: u32 = 1_000_000;
+
+    /// One instance, uncapped and never restarted.
+    pub fn new(name: JobName, shape: Shape, template: Template) -> Self {
+        Self {
+            name,
+            shape,
+            priority: 0.0,
+            instances: 1,
+            caps: Caps::default(),
+            restart: Restart::Never,
+            max_backoff: Duration::from_secs(60),
+            template,
+        }
+    }
+}
+
+/// The part of a job that placement looks at. Jobs of one shape share their answers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    /// Where it came from.
+    pub kind: JobKind,
+    /// The role whose offers it must use, if it cares.
+    pub role: Option<Arc<str>>,
+    /// Whether it may use revocable resources.
+    pub revocable: bool,
+    /// What each task needs. No two have one name, except volumes.
+    pub needs: Vec<Need>,
+    /// If its tasks run in a custom executor: the scalars that this needs, once on each agent.
+    pub executor: Option<Vec<Need>>,
+    /// Its `[policy]` table, which only policies understand.
+    pub options: Options,
+}
+
+/// Where a job came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobKind {
+    /// A job file.
+    #[default]
+    Job,
+    /// A coarse-grained Spark application's executors.
+    SparkCoarse,
+    /// A fine-grained Spark application's tasks.
+    SparkFine,
+    /// A Spark driver, submitted in cluster mode.
+    SparkDriver,
+}
+
+impl JobKind {
+    /// Its name in the WIT.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Job => "job",
+            Self::SparkCoarse => "spark-coarse",
+            Self::SparkFine => "spark-fine",
+            Self::SparkDriver => "spark-driver",
+        }
+    }
+
+    /// An application may want more at any moment, so it has a say in every refusal, even with
+    /// nothing waiting.
+    pub(crate) const fn is_application(self) -> bool {
+        matches!(self, Self::SparkCoarse | Self::SparkFine)
+    }
+}
+
+/// When a task that has ended is run again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Restart {
+    /// Never, once it has started.
+    #[default]
+    Never,
+    /// Unless it finished.
+    OnFailure,
+    /// Whatever became of it.
+    Always,
+}
+
+/// What a job's tasks run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Template {
+    /// Each task's name.
+    pub name: String,
+    /// The command of each task, or of the custom executor if the job has one.
+    pub command: CommandInfo,
+    /// The container that the command runs in.
+    pub container: Option<Box<ContainerInfo>>,
+    /// Each task's labels.
+    pub labels: Option<Labels>,
+    /// What each task tells the custom executor.
+    pub data: Option<String>,
+}
+
+impl Template {
+    /// In a driver's command line, this stands for the master that the driver is to use, which is
+    /// known only when it is launched. No real command can hold it.
+    pub const MASTER: &str = "\0";
+}
+
+/// The most that a job may hold, or what it may still take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caps {
+    /// Cores.
+    pub cpus: Option<Millis>,
+    /// MiB of memory.
+    pub mem: Option<Millis>,
+    /// Gpus.
+    pub gpus: Option<Millis>,
+}
+
+impl Caps {
+    /// The cap on the resource with this name.
+    pub fn on(&self, name: &str) -> Option<Millis> {
+        match name {
+            "cpus" => self.cpus,
+            "mem" => self.mem,
+            "gpus" => self.gpus,
+            _ => None,
+        }
+    }
+
+    /// What is left after `used`, which is never less than nothing.
+    pub fn less(self, used: Usage) -> Self {
+        Self {
+            cpus: self.cpus.map(|cap| cap.saturating_sub(used.cpus)),
+            mem: self.mem.map(|cap| cap.saturating_sub(used.mem)),
+            gpus: self.gpus.map(|cap| cap.saturating_sub(used.gpus)),
+        }
+    }
+}
+
+/// How much is held of the resources that can be capped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Cores.
+    pub cpus: Millis,
+    /// MiB of memory.
+    pub mem: Millis,
+    /// Gpus.
+    pub gpus: Millis,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.cpus += other.cpus;
+        self.mem += other.mem;
+        self.gpus += other.gpus;
+    }
+}
+
+impl<'a> FromIterator<(&'a str, Millis)> for Usage {
+    fn from_iter<I: IntoIterator<Item = (&'a str, Millis)>>(amounts: I) -> Self {
+        let mut usage = Self::default();
+        for (name, amount) in amounts {
+            match name {
+                "cpus" => usage.cpus += amount,
+                "mem" => usage.mem += amount,
+                "gpus" => usage.gpus += amount,
+                _ => {}
+            }
+        }
+        usage
+    }
+}
+
+/// A job's place in the order of arrival. Unlike a name, it is never used again.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct JobId(pub u64);
+
+/// A job's name: 1 to 128 bytes of printable text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct JobName(Arc<str>);
+
+/// Text that cannot name a job.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "`{0}` cannot name a job; use 1 to 128 bytes of printable text, with no blank at either end"
+)]
+pub struct NameError(String);
+
+impl JobName {
+    /// The name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for JobName {
+    type Error = NameError;
+
+    fn try_from(name: String) -> Result<Self, NameError> {
+        // `.` and `..` would not survive as part of a URL.
+        let usable = !matches!(name.as_str(), "" | "." | "..") && name.len() <= 128;
+        if !usable || name.trim() != name || name.contains(char::is_control) {
+            return Err(NameError(text::one_line(&name, 40)));
+        }
+        Ok(Self(name.into()))
+    }
+}
+
+impl std::borrow::Borrow<str> for JobName {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for JobName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

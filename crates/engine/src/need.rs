@@ -1,0 +1,152 @@
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use haggle_resources::{Amount, Millis};
+use serde::{Deserialize, Serialize};
+
+use crate::{Caps, Usage};
+
+/// How much a task wants of one resource.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Need {
+    /// The resource's name.
+    pub name: Arc<str>,
+    /// How much.
+    pub want: Want,
+}
+
+/// How much is wanted, in each of the forms that a resource can have.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Want {
+    /// A quantity.
+    Scalar(Span),
+    /// These numbers, such as ports, in the order that the task is told them. 0 is any number.
+    Numbers(Vec<u64>),
+    /// These items of a set.
+    Items(BTreeSet<String>),
+    /// All of the persistent volume with this id.
+    Volume(String),
+}
+
+/// Any multiple of `step` from `least` to `most`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Span {
+    /// The least that will do.
+    pub least: Millis,
+    /// The most that is of use.
+    pub most: Millis,
+    /// What the amount must be a multiple of.
+    pub step: Millis,
+}
+
+impl Need {
+    /// Exactly this much of a scalar.
+    pub fn exactly(name: &str, amount: Millis) -> Self {
+        Self::new(name, Want::Scalar(Span { least: amount, most: amount, step: Millis::LEAST }))
+    }
+
+    /// As many whole units of a scalar as there are, and at least `least`.
+    pub fn whole_units(name: &str, least: Millis) -> Self {
+        Self::new(name, Want::Scalar(Span { least, most: Millis::MAX, step: Millis::ONE }))
+    }
+
+    /// So much of the resource with this name.
+    pub fn new(name: &str, want: Want) -> Self {
+        Self { name: name.into(), want }
+    }
+
+    /// The least of a scalar that will do, or zero for the other forms.
+    pub fn least(&self) -> Millis {
+        if let Want::Scalar(span) = self.want { span.least } else { Millis::ZERO }
+    }
+
+    /// The least that `needs` take of what can be capped.
+    pub(crate) fn floor(needs: &[Self]) -> Usage {
+        needs.iter().map(|need| (&*need.name, need.least())).collect()
+    }
+
+    /// The same, but an elastic need asks for no more than `allowance`.
+    pub(crate) fn within(&self, allowance: &Caps) -> Self {
+        let mut need = self.clone();
+        if let (Want::Scalar(span), Some(left)) = (&mut need.want, allowance.on(&self.name)) {
+            span.most = span.most.min(left).max(span.least);
+        }
+        need
+    }
+}
+
+impl Want {
+    /// Whether some part of `free` would meet this.
+    pub(crate) fn fits_in(&self, free: Option<&Amount>) -> bool {
+        match (self, free) {
+            (Self::Scalar(span), _) => free.map_or(Millis::ZERO, Amount::scalar) >= span.least,
+            (Self::Numbers(numbers), Some(Amount::Ranges(free))) => {
+                numbers.iter().all(|&number| number == 0 || free.contains(number))
+                    && free.count() >= numbers.len() as u64
+            }
+            (Self::Items(items), Some(Amount::Set(free))) => items.is_subset(free),
+            (Self::Volume(_), Some(free)) => !free.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// Whether `taken` holds nothing more than this asks for.
+    pub(crate) fn covers(&self, taken: &Amount) -> bool {
+        match (self, taken) {
+            (Self::Scalar(span), Amount::Scalar(taken)) => {
+                *taken <= span.most && taken.round_down_to(span.step) == *taken
+            }
+            (Self::Numbers(numbers), Amount::Ranges(taken)) => {
+                taken.count() <= numbers.len() as u64
+            }
+            (Self::Items(items), Amount::Set(taken)) => taken.is_subset(items),
+            (Self::Volume(_), Amount::Scalar(_)) => true,
+            _ => false,
+        }
+    }
+}
+
+/// `1.5 cpus`, `256 MiB of disk`, `ports 8080, any`.
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &*self.name;
+        match &self.want {
+            Want::Scalar(span) => {
+                let elastic = if span.least < span.most { "at least " } else { "" };
+                let unit = if matches!(name, "mem" | "disk") { "MiB of " } else { "" };
+                write!(f, "{elastic}{} {unit}{name}", span.least)
+            }
+            Want::Numbers(numbers) => {
+                let spell =
+                    |&number: &u64| if number == 0 { "any".into() } else { number.to_string() };
+                write!(f, "{name} [{}]", numbers.iter().map(spell).collect::<Vec<_>>().join(","))
+            }
+            Want::Items(items) => write!(f, "{name} {}", Amount::Set(items.clone())),
+            Want::Volume(id) => write!(f, "the volume `{id}`"),
+        }
+    }
+}
+
+/// A need that an offer cannot meet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shortage {
+    /// The need.
+    pub need: Need,
+    /// What the offer has that could serve it.
+    pub offered: Option<Amount>,
+    /// Whether there was enough until other tasks of the same round took it.
+    pub taken: bool,
+}
+
+impl Shortage {
+    /// The shortage in words, with `offer` as the subject: "the offer", say.
+    pub fn describe(&self, offer: &str) -> String {
+        let left = if self.taken { " left" } else { "" };
+        match self.offered.as_ref().filter(|offered| !offered.is_empty()) {
+            Some(offered) => format!("needs {} and {offer} has {offered}{left}", self.need),
+            None => format!("needs {} and {offer} has none{left}", self.need),
+        }
+    }
+}

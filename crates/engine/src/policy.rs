@@ -1,0 +1,27 @@
+//! Policies, as the engine sees them.
+//!
+//! A [`Component`] is code, a [`Mount`] is a component with a name and settings, and [`Policies`]
+//! are the mounts of every stage. All three are immutable, so a swap is the exchange of one `Arc`.
+//! Running instances, with their caches, belong to a [`Judge`](crate::Judge).
+
+mod contract;
+mod intern;
+mod lens;
+mod manifest;
+mod mount;
+mod questions;
+mod session;
+mod verdicts;
+
+pub use contract::{
+    Batch, Component, DemandView, Fault, Guest, Interest, JobView, Judgement, Limits, Obstacles,
+    Question, Source,
+};
+pub use lens::Lens;
+pub use manifest::{JobField, Manifest, Stage};
+pub use mount::{Mount, Policies, PolicyError};
+pub(crate) use session::{Scene, Session};
+pub(crate) use verdicts::Verdict;
+
+/// A policy's settings, or a job's `[policy]` table.
+pub type Options = std::collections::BTreeMap<String, serde_json::Value>;

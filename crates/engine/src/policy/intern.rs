@@ -1,0 +1,80 @@
+//! Small numbers for things that look alike.
+
+use foldhash::HashMap;
+use haggle_mesos::proto::Resource;
+use prost::Message;
+use prost::encoding::encode_varint;
+
+/// Numbers values by the bytes that describe them, and keeps the first value of each number.
+#[derive(Debug)]
+pub(super) struct Interner<T> {
+    ids: HashMap<Box<[u8]>, u32>,
+    values: Vec<T>,
+    scratch: Key,
+}
+
+impl<T> Interner<T> {
+    /// The id of whatever `describe` describes. Nothing is allocated unless it is new.
+    pub(super) fn intern(
+        &mut self,
+        describe: impl FnOnce(&mut Key),
+        make: impl FnOnce() -> T,
+    ) -> u32 {
+        self.scratch.0.clear();
+        describe(&mut self.scratch);
+        if let Some(&id) = self.ids.get(self.scratch.0.as_slice()) {
+            return id;
+        }
+        let id = self.values.len() as u32;
+        self.ids.insert(self.scratch.0.as_slice().into(), id);
+        self.values.push(make());
+        id
+    }
+
+    pub(super) fn get(&self, id: u32) -> Option<&T> {
+        self.values.get(id as usize)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.values.len()
+    }
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { ids: HashMap::default(), values: Vec::new(), scratch: Key::default() }
+    }
+}
+
+/// A sequence of fields, each written with its length so that no two sequences are confused.
+#[derive(Debug, Default)]
+pub(super) struct Key(Vec<u8>);
+
+impl Key {
+    pub(super) fn number(&mut self, number: u64) {
+        encode_varint(number, &mut self.0);
+    }
+
+    pub(super) fn text(&mut self, text: Option<&str>) {
+        self.number(text.map_or(0, |text| text.len() as u64 + 1));
+        self.0.extend_from_slice(text.unwrap_or_default().as_bytes());
+    }
+
+    pub(super) fn message(&mut self, message: Option<&impl Message>) {
+        self.number(message.map_or(0, |message| message.encoded_len() as u64 + 1));
+        if let Some(message) = message {
+            message.encode_raw(&mut self.0);
+        }
+    }
+
+    /// Everything about a resource that a policy sees, but its amount.
+    pub(super) fn kind(&mut self, resource: &Resource) {
+        self.text(Some(&resource.name));
+        self.text(resource.role.as_deref());
+        self.message(resource.reservation.as_ref());
+        self.message(resource.disk.as_deref());
+        self.message(resource.revocable.as_ref());
+        self.message(resource.shared.as_ref());
+        resource.reservations.iter().for_each(|level| self.message(Some(level)));
+    }
+}

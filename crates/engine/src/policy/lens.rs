@@ -1,0 +1,66 @@
+use haggle_mesos::proto::Attribute;
+use haggle_mesos::{Agent, AttributeValue};
+
+use super::intern::Key;
+
+/// The parts of an agent that a policy asked to see.
+///
+/// It is shown nothing else, so two agents with the same [key](Self::write_key) cannot be told
+/// apart, and sharing an answer between them takes no trust in the policy.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Lens {
+    /// Its id.
+    pub id: bool,
+    /// Its hostname.
+    pub hostname: bool,
+    /// Its region.
+    pub region: bool,
+    /// Its zone.
+    pub zone: bool,
+    /// Its maintenance.
+    pub unavailability: bool,
+    /// The attributes with these names, or all of them.
+    pub attributes: Option<Vec<String>>,
+}
+
+impl Lens {
+    /// `agent` with everything else left empty.
+    pub(super) fn project(&self, agent: &Agent) -> Agent {
+        Agent {
+            id: if self.id { agent.id.clone() } else { Default::default() },
+            hostname: if self.hostname { agent.hostname.clone() } else { String::new() },
+            url: None,
+            region: agent.region.clone().filter(|_| self.region),
+            zone: agent.zone.clone().filter(|_| self.zone),
+            attributes: self.attributes_of(agent).cloned().collect(),
+            unavailability: agent.unavailability.filter(|_| self.unavailability),
+        }
+    }
+
+    /// Writes bytes that are equal for two agents exactly when their projections are.
+    pub(super) fn write_key(&self, agent: &Agent, key: &mut Key) {
+        key.text(Some(agent.id.value.as_str()).filter(|_| self.id));
+        key.text(Some(agent.hostname.as_str()).filter(|_| self.hostname));
+        key.text(agent.region.as_deref().filter(|_| self.region));
+        key.text(agent.zone.as_deref().filter(|_| self.zone));
+        key.message(agent.unavailability.as_ref().filter(|_| self.unavailability));
+        for attribute in self.attributes_of(agent) {
+            match attribute.value() {
+                // By far the commonest, and quicker to write by hand.
+                Some(AttributeValue::Text(text)) => {
+                    key.text(Some(&attribute.name));
+                    key.text(Some(text));
+                }
+                _ => {
+                    key.text(None);
+                    key.message(Some(attribute));
+                }
+            }
+        }
+    }
+
+    fn attributes_of<'a>(&self, agent: &'a Agent) -> impl Iterator<Item = &'a Attribute> {
+        let wanted = |name| self.attributes.as_ref().is_none_or(|names| names.contains(name));
+        agent.attributes.iter().filter(move |attribute| wanted(&attribute.name))
+    }
+}

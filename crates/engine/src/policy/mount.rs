@@ -1,0 +1,175 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Component, DemandView, JobField, JobView, Limits, Options, Session, Stage};
+use crate::{Blame, Job, text};
+
+/// A component under a name, with its settings. One component can be mounted many times.
+#[derive(Clone, Debug)]
+pub struct Mount {
+    /// What operators call it.
+    pub name: Arc<str>,
+    /// Its code.
+    pub component: Arc<dyn Component>,
+    /// Its settings.
+    pub settings: Options,
+    /// What its scores are multiplied by.
+    pub weight: f64,
+    /// What it may use.
+    pub limits: Limits,
+}
+
+/// The policies of every stage.
+#[derive(Clone, Debug)]
+pub struct Policies(BTreeMap<Stage, Vec<Arc<Mount>>>);
+
+/// Why a policy cannot be used, or a job cannot be taken.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PolicyError {
+    /// The policy is for other stages.
+    #[error("policy `{0}` does not serve the {1} stage")]
+    WrongStage(Arc<str>, Stage),
+    /// The stage is not a chain.
+    #[error("the {0} stage takes exactly one policy")]
+    NotOne(Stage),
+    /// A chain is too long.
+    #[error("a stage takes at most {} policies", Policies::MAX_CHAIN)]
+    TooMany,
+    /// A chain has one name twice.
+    #[error("policy `{0}` is named twice")]
+    Repeated(Arc<str>),
+    /// A setting is not in the manifest. The last field is a suggestion.
+    #[error("policy `{0}` has no setting `{1}`; {2}")]
+    UnknownSetting(Arc<str>, String, String),
+    /// A job's key is in no manifest. The last field is a suggestion.
+    #[error("no active policy reads the key `{0}`; {1}")]
+    UnreadKey(String, String),
+    /// The policy refuses the settings or the job, or fails when it is given them.
+    #[error("policy `{}`: {}", .0.policy, .0.text)]
+    Refused(Blame),
+}
+
+impl Mount {
+    /// `component` under its own name, with no settings.
+    pub fn new(component: Arc<dyn Component>) -> Self {
+        let name = component.manifest().name.as_str().into();
+        Self { name, component, settings: Options::new(), weight: 1.0, limits: Limits::default() }
+    }
+
+    /// Compiles and starts the policy, and has it check its settings.
+    pub fn check(self: &Arc<Self>) -> Result<(), PolicyError> {
+        let known = &self.component.manifest().settings;
+        if let Some(key) = self.settings.keys().find(|key| !known.contains_key(*key)) {
+            let hint = text::suggestion(key, known.keys().map(String::as_str));
+            return Err(PolicyError::UnknownSetting(self.name.clone(), key.clone(), hint));
+        }
+        Session::new(self.clone()).own_lens().map(drop).map_err(PolicyError::Refused)
+    }
+
+    /// Whether it has nothing to say about a job without any of its keys.
+    pub fn is_silent(&self) -> bool {
+        self.component.manifest().silent_by_default && self.settings.is_empty()
+    }
+
+    /// Whether, in a chain, it must be asked about `job`.
+    pub(crate) fn speaks_of(&self, job: &Job) -> bool {
+        !self.is_silent() || job.shape.options.keys().any(|key| self.reads(key))
+    }
+
+    pub(crate) fn sees(&self, field: JobField) -> bool {
+        self.component.manifest().job_fields.contains(&field)
+    }
+
+    pub(super) fn view(&self, job: &Job) -> JobView {
+        let options = job.shape.options.iter().filter(|(key, _)| self.reads(key));
+        let options: serde_json::Value = options.map(|(k, v)| (k.clone(), v.clone())).collect();
+        JobView {
+            kind: job.shape.kind,
+            options: options.to_string(),
+            name: self.sees(JobField::Name).then(|| job.name.to_string()),
+            demand: self.sees(JobField::Demand).then(|| DemandView {
+                role: job.shape.role.clone(),
+                priority_bits: job.priority.to_bits(),
+                needs: job.shape.needs.clone(),
+            }),
+        }
+    }
+
+    /// Lays `text`, which may be the policy's own words, at its door.
+    pub(crate) fn blame(&self, text: &str) -> Blame {
+        Blame { policy: self.name.clone(), text: text::one_line(text, 400).into() }
+    }
+
+    fn reads(&self, key: &str) -> bool {
+        self.component.manifest().job_keys.contains_key(key)
+    }
+}
+
+impl PartialEq for Mount {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, self.component.digest(), &self.settings, self.weight, self.limits)
+            == (&other.name, other.component.digest(), &other.settings, other.weight, other.limits)
+    }
+}
+
+impl Policies {
+    /// The longest chain.
+    pub const MAX_CHAIN: usize = 32;
+
+    /// Policies for every stage. A chain that is left out is empty.
+    pub fn new(stages: BTreeMap<Stage, Vec<Arc<Mount>>>) -> Result<Self, PolicyError> {
+        let policies = Self(stages);
+        Stage::ALL.into_iter().try_for_each(|stage| policies.check(stage))?;
+        Ok(policies)
+    }
+
+    /// The same, with other policies for one stage.
+    pub fn with(&self, stage: Stage, mounts: Vec<Arc<Mount>>) -> Result<Self, PolicyError> {
+        let mut stages = self.0.clone();
+        stages.insert(stage, mounts);
+        Self::new(stages)
+    }
+
+    /// One stage's policies, in order.
+    pub fn stage(&self, stage: Stage) -> &[Arc<Mount>] {
+        self.0.get(&stage).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether some policy reads this key of a job's `[policy]` table.
+    pub fn reads(&self, key: &str) -> bool {
+        self.mounts().any(|mount| mount.reads(key))
+    }
+
+    /// Checks that some policy reads each of a job's keys.
+    pub fn check_keys(&self, options: &Options) -> Result<(), PolicyError> {
+        let Some(key) = options.keys().find(|key| !self.reads(key)) else {
+            return Ok(());
+        };
+        let known = self.mounts().flat_map(|mount| mount.component.manifest().job_keys.keys());
+        Err(PolicyError::UnreadKey(key.clone(), text::suggestion(key, known.map(String::as_str))))
+    }
+
+    /// Every stage's policies.
+    pub fn mounts(&self) -> impl Iterator<Item = &Arc<Mount>> {
+        self.0.values().flatten()
+    }
+
+    fn check(&self, stage: Stage) -> Result<(), PolicyError> {
+        let mounts = self.stage(stage);
+        if !stage.is_chain() && mounts.len() != 1 {
+            return Err(PolicyError::NotOne(stage));
+        }
+        if mounts.len() > Self::MAX_CHAIN {
+            return Err(PolicyError::TooMany);
+        }
+        for (position, mount) in mounts.iter().enumerate() {
+            if !mount.component.manifest().stages.contains(&stage) {
+                return Err(PolicyError::WrongStage(mount.name.clone(), stage));
+            }
+            if mounts.iter().take(position).any(|earlier| earlier.name == mount.name) {
+                return Err(PolicyError::Repeated(mount.name.clone()));
+            }
+        }
+        Ok(())
+    }
+}

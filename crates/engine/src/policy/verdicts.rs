@@ -1,0 +1,162 @@
+//! Asking a constraint: in batches, and only what it has not answered before.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use haggle_mesos::Agent;
+use haggle_resources::Millis;
+use indexmap::{IndexMap, IndexSet};
+
+use super::session::{MAX_BATCH, References};
+use super::{Batch, Fault, Mount, Scene, Session};
+use crate::time::earliest;
+use crate::{Blame, Timestamp};
+
+/// For how long a candidate that made the policy fault is not tried again.
+const FAULT_MEMORY: Duration = Duration::from_secs(60);
+
+/// A constraint's checked answer for one candidate.
+#[derive(Clone, Debug)]
+pub(crate) enum Verdict {
+    Fit(f64),
+    Reject(Blame),
+    Fault(Blame),
+}
+
+/// One job's verdicts. They hold for as long as its placements look the same to the policy.
+#[derive(Default)]
+pub(super) struct Cache {
+    verdicts: HashMap<Subject, Verdict>,
+    placements: Vec<(u32, u32)>,
+    valid_until: Option<Timestamp>,
+}
+
+/// All that the policy sees of a candidate.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Subject {
+    agent: u32,
+    row: u32,
+}
+
+impl Session {
+    /// Gives `each` a verdict for every one of the round's offers at `positions`, in that order,
+    /// and returns the time at which one of them may change.
+    pub(crate) fn judge<'a>(
+        &mut self,
+        job: u32,
+        scene: Scene<'_>,
+        placements: impl Iterator<Item = (&'a Arc<Agent>, u32)>,
+        positions: &[usize],
+        free: impl Fn(usize, &str) -> Millis,
+        mut each: impl FnMut(&Verdict),
+    ) -> Option<Timestamp> {
+        let (lens, interest) = self.interest(job);
+        let mut placed = IndexMap::<u32, u32, RandomState>::default();
+        for (agent, tasks) in placements.take_while(|_| interest.placements) {
+            *placed.entry(self.agent(lens, agent)).or_default() += tasks;
+        }
+        let mut cache = self.swap_cache(job, Cache::default());
+        let cached = cache.verdicts.len();
+        let placements = Vec::from_iter(placed);
+        if cache.placements != placements || cache.valid_until.is_some_and(|end| end <= scene.now) {
+            cache = Cache { placements, ..Cache::default() };
+        }
+
+        let subjects = positions.iter().map(|&position| {
+            let amounts = || interest.resources.iter().map(|name| free(position, name).get());
+            let row = match interest.resources.is_empty() {
+                true => u32::MAX,
+                false => self
+                    .known
+                    .rows
+                    .intern(|key| amounts().for_each(|n| key.number(n)), || amounts().collect()),
+            };
+            Subject { agent: self.class(lens, scene, position), row }
+        });
+        let subjects: Vec<Subject> = subjects.collect();
+        let unknown = subjects.iter().filter(|subject| !cache.verdicts.contains_key(subject));
+        let unknown = Vec::from_iter(unknown.copied().collect::<IndexSet<_, RandomState>>());
+        let mut unasked = None;
+        for batch in unknown.chunks(MAX_BATCH) {
+            unasked = unasked.or_else(|| self.learn(job, scene.now, batch, &mut cache).err());
+        }
+        let unasked = unasked.map(Verdict::Fault);
+        for subject in &subjects {
+            cache.verdicts.get(subject).or(unasked.as_ref()).into_iter().for_each(&mut each);
+        }
+
+        let valid_until = cache.valid_until;
+        self.known.verdicts = (self.known.verdicts + cache.verdicts.len()).saturating_sub(cached);
+        self.swap_cache(job, cache);
+        valid_until
+    }
+
+    /// Puts a verdict for each of `subjects` in `cache`, unless the round's fuel runs out first.
+    /// When a batch faults, its subjects are tried singly, so that only those at fault pay.
+    fn learn(
+        &mut self,
+        job: u32,
+        now: Timestamp,
+        subjects: &[Subject],
+        cache: &mut Cache,
+    ) -> Result<(), Blame> {
+        let candidates: Vec<u32> = subjects.iter().map(|subject| subject.agent).collect();
+        let agents: Vec<u32> =
+            cache.placements.iter().map(|p| p.0).chain(candidates.clone()).collect();
+        let rows = subjects.iter().filter_map(|subject| self.known.rows.get(subject.row));
+        let free = rows.flatten().copied().collect();
+        let batch = Batch { job, now, candidates, free, placements: &cache.placements };
+        let (mount, spent) = (self.mount.clone(), self.is_spent(Some(job)));
+        let answer = self.ask(References { jobs: &[job], agents: &agents, kinds: &[] }, |guest| {
+            let judgement = guest.evaluate(batch)?;
+            let verdicts = check(&mount, subjects.len(), &judgement.verdicts, &judgement.reasons)?;
+            Ok((verdicts, judgement.valid_until))
+        });
+        let (verdicts, valid_until) = match answer {
+            Ok(answer) => answer,
+            Err(blame) if spent => return Err(blame),
+            Err(blame) if subjects.len() == 1 => {
+                (vec![Verdict::Fault(blame)], Some(now + FAULT_MEMORY))
+            }
+            Err(_) => {
+                return subjects.chunks(1).try_for_each(|one| self.learn(job, now, one, cache));
+            }
+        };
+        cache.verdicts.extend(subjects.iter().copied().zip(verdicts));
+        // An expiry in the past would have every question of this round asked again.
+        let valid_until = valid_until.map(|end| end.max(now + Duration::from_millis(1)));
+        cache.valid_until = earliest(cache.valid_until, valid_until);
+        Ok(())
+    }
+
+    fn swap_cache(&mut self, job: u32, cache: Cache) -> Cache {
+        match self.known.jobs.get_index_mut(job as usize) {
+            Some((_, parsed)) => std::mem::replace(&mut parsed.cache, cache),
+            None => cache,
+        }
+    }
+}
+
+fn check(
+    mount: &Mount,
+    asked: usize,
+    verdicts: &[Result<f64, u32>],
+    reasons: &[String],
+) -> Result<Vec<Verdict>, Fault> {
+    if verdicts.len() != asked {
+        return Err(Fault(format!("it gave {} verdicts for {asked} candidates", verdicts.len())));
+    }
+    let reasons: Vec<Blame> =
+        reasons.iter().take(MAX_BATCH).map(|text| mount.blame(text)).collect();
+    let verdict = |verdict: &Result<f64, u32>| match *verdict {
+        Ok(score) if score.is_finite() => Ok(Verdict::Fit(score)),
+        Ok(score) => Err(Fault(format!("it gave the score {score}"))),
+        Err(position) => match reasons.get(position as usize) {
+            Some(reason) => Ok(Verdict::Reject(reason.clone())),
+            None => Err(Fault(format!("it named reason {position} of {}", reasons.len()))),
+        },
+    };
+    verdicts.iter().map(verdict).collect()
+}

@@ -1,0 +1,164 @@
+//! Why an offer went unused, and why a job waits.
+
+use std::fmt;
+use std::sync::Arc;
+
+use haggle_resources::{Amount, Millis};
+use serde::{Deserialize, Serialize};
+
+use crate::{JobName, Shortage};
+
+/// Why an offer was declined.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reason {
+    /// The job that it was no use to: of several, the first in the queue.
+    pub job: Option<JobName>,
+    /// What stood in the way.
+    pub cause: Cause,
+}
+
+/// The first thing that kept a task off an offer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// Nothing is waiting to run.
+    NoWork,
+    /// An operator has paused launching.
+    Paused,
+    /// What was planned for the offer was no longer wanted by the round's end.
+    Overtaken,
+    /// A policy trapped, ran into a limit, or gave an answer that was rejected.
+    Fault(Blame),
+    /// The job must run in this role, and the offer is for another.
+    Role(Arc<str>),
+    /// The job's tasks keep failing on this agent.
+    Avoided,
+    /// A constraint rejects the agent.
+    Constraint(Blame),
+    /// The job is at this cap on this resource.
+    Cap(&'static str, Millis),
+    /// The offer is too small.
+    Resources(Shortage),
+    /// The partition policy turned the offer down.
+    Partition(Blame),
+}
+
+/// A policy, and what it said or did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blame {
+    /// The policy's name.
+    pub policy: Arc<str>,
+    /// One printable line.
+    pub text: Arc<str>,
+}
+
+impl Cause {
+    /// A fixed word for this kind of cause, for logs and metrics.
+    pub const fn code(&self) -> &'static str {
+        match self {
+            Self::NoWork => "no-work",
+            Self::Paused => "paused",
+            Self::Overtaken => "overtaken",
+            Self::Fault(_) => "fault",
+            Self::Role(_) => "role",
+            Self::Avoided => "avoided",
+            Self::Constraint(_) => "constraint",
+            Self::Cap(..) => "cap",
+            Self::Resources(_) => "resources",
+            Self::Partition(_) => "partition",
+        }
+    }
+}
+
+impl From<Cause> for Reason {
+    fn from(cause: Cause) -> Self {
+        Self { job: None, cause }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.job {
+            Some(job) => write!(f, "{job}: {}", self.cause),
+            None => self.cause.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoWork => f.write_str("no work is waiting"),
+            Self::Paused => f.write_str("launching is paused"),
+            Self::Overtaken => f.write_str("its tasks were no longer wanted"),
+            Self::Fault(blame) => write!(f, "policy `{}` failed: {}", blame.policy, blame.text),
+            Self::Role(role) => write!(f, "needs an offer for role `{role}`"),
+            Self::Avoided => f.write_str("keeps failing on this agent"),
+            Self::Constraint(blame) | Self::Partition(blame) => {
+                write!(f, "{} ({})", blame.text, blame.policy)
+            }
+            Self::Cap(name, cap) => write!(f, "one more task would pass its cap of {cap} {name}"),
+            Self::Resources(shortage) => f.write_str(&shortage.describe("the offer")),
+        }
+    }
+}
+
+/// Why a job waits: a round's offers, each charged to the first thing that stood in the way.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Funnel {
+    /// A shortage stands for all of that resource, and is the nearest miss among them.
+    causes: Vec<(Cause, u32)>,
+}
+
+/// One line of a [`Funnel`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    /// The [code](Cause::code) of the cause.
+    pub cause: String,
+    /// The cause in words.
+    pub message: String,
+    /// How many offers it accounts for.
+    pub offers: u32,
+}
+
+impl Funnel {
+    /// A policy can give every agent a reason of its own. Beyond this many, they are counted
+    /// under the first cause of their kind.
+    const MAX_CAUSES: usize = 16;
+
+    /// The causes, the commonest first.
+    pub fn steps(&self) -> Vec<Step> {
+        let step = |(cause, offers): &(Cause, u32)| Step {
+            cause: cause.code().to_owned(),
+            message: match cause {
+                Cause::Resources(shortage) => shortage.describe("the largest offer"),
+                other => other.to_string(),
+            },
+            offers: *offers,
+        };
+        let mut steps: Vec<Step> = self.causes.iter().map(step).collect();
+        steps.sort_by_key(|step| std::cmp::Reverse(step.offers));
+        steps
+    }
+
+    pub(crate) fn charge(&mut self, cause: &Cause) {
+        let same = |known: &Cause| match (known, cause) {
+            (Cause::Resources(a), Cause::Resources(b)) => a.need == b.need && a.taken == b.taken,
+            _ => known == cause,
+        };
+        let position = self.causes.iter().position(|(known, _)| same(known)).or_else(|| {
+            let alike = self.causes.iter().position(|(known, _)| known.code() == cause.code());
+            alike.filter(|_| self.causes.len() >= Self::MAX_CAUSES)
+        });
+        let Some((known, offers)) = position.and_then(|at| self.causes.get_mut(at)) else {
+            return self.causes.push((cause.clone(), 1));
+        };
+        *offers += 1;
+        let size = |shortage: &Shortage| shortage.offered.as_ref().map(Amount::scalar);
+        if let (Cause::Resources(nearest), Cause::Resources(miss)) = (known, cause)
+            && nearest.need == miss.need
+            && size(miss) > size(nearest)
+        {
+            nearest.offered.clone_from(&miss.offered);
+        }
+    }
+}

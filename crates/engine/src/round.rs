@@ -1,0 +1,156 @@
+//! A round: some offers and the jobs that wait go in, and a plan comes out.
+//!
+//! The plan depends on nothing but the snapshot. What a [`Judge`] keeps between rounds is a cache.
+
+mod explain;
+mod group;
+mod lot;
+mod place;
+mod seeker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use haggle_mesos::Offer;
+
+use self::group::Group;
+use self::lot::Lot;
+use self::seeker::Seeker;
+pub(crate) use self::seeker::{Demand, Executor};
+use crate::policy::{Mount, Policies, PolicyError, Scene, Session, Stage};
+use crate::verify::Verified;
+use crate::{Blame, Funnel, Job, JobId, Reason, Timestamp};
+
+/// Everything that a round depends on.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub(crate) now: Timestamp,
+    pub(crate) policies: Arc<Policies>,
+    pub(crate) offers: Vec<Offer>,
+    /// For each offer, how many of its agent's in a row have gone unused.
+    pub(crate) streaks: Vec<u32>,
+    /// In the order of the queue.
+    pub(crate) demands: Vec<Demand>,
+}
+
+/// What a round decided. Every slice in it is verified.
+#[derive(Debug)]
+pub struct Plan {
+    pub(crate) policies: Arc<Policies>,
+    pub(crate) offers: Vec<Offer>,
+    /// One for each offer.
+    pub(crate) answers: Vec<Answer>,
+    /// In the order in which they were placed.
+    pub(crate) launches: Vec<Launch>,
+    /// Why jobs still wait.
+    pub(crate) funnels: Vec<(JobId, Arc<Funnel>)>,
+    /// When a verdict that it rests on may change.
+    pub(crate) valid_until: Option<Timestamp>,
+    faults: Vec<Blame>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Answer {
+    /// Why the offer takes no more tasks.
+    pub(crate) reason: Reason,
+    pub(crate) refusal: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Launch {
+    pub(crate) job: JobId,
+    /// The offer's position.
+    pub(crate) offer: usize,
+    pub(crate) task: Verified,
+    /// The executor, if this task starts it.
+    pub(crate) executor: Option<Verified>,
+}
+
+impl Plan {
+    /// The distinct faults that policies had in the round, up to eight for each.
+    pub fn faults(&self) -> &[Blame] {
+        &self.faults
+    }
+}
+
+/// Runs rounds, and keeps the policies' instances between them. Guests recurse on the calling
+/// thread's stack, which must have 2 MiB.
+#[derive(Default)]
+pub struct Judge {
+    sessions: Vec<(Stage, Session)>,
+}
+
+impl Judge {
+    /// Decides what happens to every offer of `snapshot`.
+    pub fn judge(&mut self, snapshot: Snapshot) -> Plan {
+        let Snapshot { now, policies, offers, streaks, demands } = snapshot;
+        self.begin(&policies, offers.len() + demands.len());
+        let (mut groups, mut seekers) = Group::gather(&policies, demands);
+        let mut round = Round {
+            scene: Scene { now, offers: &offers },
+            judge: self,
+            lots: offers.iter().map(Lot::new).collect(),
+            launches: Vec::new(),
+            valid_until: None,
+        };
+        for seeker in &mut seekers {
+            if let Some(group) = groups.get_mut(seeker.group) {
+                round.place(group, seeker);
+            }
+        }
+        let (answers, funnels) = round.explain(&mut groups, &seekers, &streaks);
+        let Round { launches, valid_until, .. } = round;
+        let faults =
+            self.sessions.iter().flat_map(|(_, session)| session.faults()).cloned().collect();
+        Plan { policies, offers, answers, launches, funnels, valid_until, faults }
+    }
+
+    /// Has every policy that will be asked about `job` check it.
+    pub fn admit(&mut self, policies: &Policies, job: &Job) -> Result<(), PolicyError> {
+        policies.check_keys(&job.shape.options)?;
+        self.begin(policies, 1);
+        for (stage, session) in &mut self.sessions {
+            if !stage.is_chain() || session.mount.speaks_of(job) {
+                session.put_job(job).map_err(PolicyError::Refused)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the sessions of the policies that are still mounted, and opens the others.
+    fn begin(&mut self, policies: &Policies, size: usize) {
+        let mut old = std::mem::take(&mut self.sessions);
+        for stage in Stage::ALL {
+            for mount in policies.stage(stage) {
+                let same = |(was, session): &(Stage, Session)| {
+                    *was == stage && Arc::ptr_eq(&session.mount, mount)
+                };
+                let kept = old.iter().position(same).map(|position| old.swap_remove(position).1);
+                let mut session = kept.unwrap_or_else(|| Session::new(Arc::<Mount>::clone(mount)));
+                session.begin_round(size);
+                self.sessions.push((stage, session));
+            }
+        }
+    }
+
+    /// The sessions of one stage, in the order of its chain.
+    fn stage(&mut self, stage: Stage) -> impl Iterator<Item = &mut Session> {
+        self.sessions.iter_mut().filter(move |entry| entry.0 == stage).map(|entry| &mut entry.1)
+    }
+
+    /// The session of a stage that is not a chain.
+    #[expect(clippy::expect_used, reason = "`Policies` has exactly one for each such stage")]
+    fn only(&mut self, stage: Stage) -> &mut Session {
+        self.stage(stage).next().expect("the stage has a policy")
+    }
+}
+
+/// A round under way.
+struct Round<'a> {
+    scene: Scene<'a>,
+    judge: &'a mut Judge,
+    /// One for each offer.
+    lots: Vec<Lot<'a>>,
+    launches: Vec<Launch>,
+    valid_until: Option<Timestamp>,
+}

@@ -1,0 +1,169 @@
+//! After placing: why each offer takes no more, why each job still waits, and for how long each
+//! offer is refused.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::{Answer, Group, Round, Seeker};
+use crate::policy::{Obstacles, Question, Stage};
+use crate::{Blame, Cause, Funnel, JobId, Reason};
+
+/// For how long an offer is refused after a fault.
+const FAULT_REFUSAL: Duration = Duration::from_secs(5);
+
+/// For each job as the decline policy knows it, and each offer: the sets of obstacles met, a bit
+/// for each. However long the queue, that is all the policy needs to hear of it.
+type Met = BTreeMap<u32, Vec<u64>>;
+
+impl Round<'_> {
+    pub(super) fn explain(
+        &mut self,
+        groups: &mut [Group],
+        seekers: &[Seeker],
+        streaks: &[u32],
+    ) -> (Vec<Answer>, Vec<(JobId, Arc<Funnel>)>) {
+        let mut reasons: Vec<Option<Reason>> = vec![None; self.lots.len()];
+        let mut met = Met::new();
+        let mut shared = HashMap::<_, Arc<Funnel>>::default();
+        let mut funnels = Vec::new();
+        for seeker in with_a_say(seekers) {
+            let Some(group) = groups.get_mut(seeker.group) else { continue };
+            let demand = &seeker.demand;
+            let placed = group.briefing(self.judge).is_ok_and(|b| b.placements)
+                && !demand.placements.is_empty();
+            let likeness =
+                (seeker.group, seeker.was_idle, demand.waiting == 0, placed.then_some(demand.id));
+            let funnel = shared
+                .entry(likeness)
+                .or_insert_with(|| Arc::new(self.survey(group, seeker, &mut reasons, &mut met)));
+            if demand.waiting > 0 {
+                funnels.push((demand.id, funnel.clone()));
+            }
+        }
+        (self.answers(reasons, &met, streaks), funnels)
+    }
+
+    /// Charges every offer to the first thing that keeps this job off it: constraints, then caps,
+    /// then amounts, as Spark does.
+    fn survey(
+        &mut self,
+        group: &mut Group,
+        seeker: &Seeker,
+        reasons: &mut [Option<Reason>],
+        met: &mut Met,
+    ) -> Funnel {
+        let demand = &seeker.demand;
+        let mut causes: Vec<Option<Cause>> =
+            self.lots.iter().map(|lot| demand.barred_from(lot.offer)).collect();
+        let waiter = self.judge.only(Stage::Decline).put_job(&demand.job).map(|(id, _)| id);
+        let open = (0..causes.len()).filter(|&at| matches!(causes.get(at), Some(None))).collect();
+        match waiter.clone().and_then(|_| group.briefing(self.judge)) {
+            Ok(briefing) => drop(self.sift(&briefing, demand, open, |position, cause| {
+                causes.get_mut(position).into_iter().for_each(|slot| *slot = Some(cause.clone()));
+            })),
+            Err(blame) => causes.fill(Some(Cause::Fault(blame))),
+        }
+
+        let mut funnel = Funnel::default();
+        let mut masks =
+            waiter.ok().map(|id| met.entry(id).or_insert_with(|| vec![0; causes.len()]).iter_mut());
+        for (position, ((lot, rejection), reason)) in
+            self.lots.iter().zip(causes).zip(reasons).enumerate()
+        {
+            let executor = demand.executor_on(lot.offer);
+            let cap = demand.cap_reached(executor.is_none());
+            let shortage = lot.shortage(&group.claim(executor)).map(Cause::Resources);
+            let shortage = shortage.or_else(|| group.setbacks.get(&position).cloned());
+
+            let mut obstacles = Obstacles::empty();
+            obstacles.set(Obstacles::IDLE, seeker.was_idle);
+            obstacles.set(Obstacles::SATISFIED, demand.waiting == 0);
+            obstacles.set(Obstacles::ROLE, matches!(rejection, Some(Cause::Role(_))));
+            obstacles.set(
+                Obstacles::CONSTRAINT,
+                matches!(rejection, Some(Cause::Constraint(_) | Cause::Avoided)),
+            );
+            obstacles.set(Obstacles::CAP, cap.is_some());
+            obstacles.set(Obstacles::RESOURCES, shortage.is_some());
+            if let Some(mask) = masks.as_mut().and_then(Iterator::next) {
+                *mask |= 1 << obstacles.bits();
+            }
+
+            let Some(cause) = rejection.or(cap).or(shortage) else { continue };
+            if demand.waiting > 0 {
+                funnel.charge(&cause);
+            }
+            if reason.as_ref().is_none_or(|known| rank(&cause) > rank(&known.cause)) {
+                *reason = Some(Reason { job: Some(demand.job.name.clone()), cause });
+            }
+        }
+        funnel
+    }
+
+    /// Asks the decline policy, once for each distinct question.
+    fn answers(&mut self, reasons: Vec<Option<Reason>>, met: &Met, streaks: &[u32]) -> Vec<Answer> {
+        let session = self.judge.only(Stage::Decline);
+        let lens = session.own_lens();
+        let mut asked = HashMap::<Question, Result<Option<Duration>, Blame>>::default();
+        let mut question = Question { agent: 0, leftover: false, streak: 0, waiters: Vec::new() };
+        let offers = self.lots.iter().zip(reasons).zip(streaks).enumerate();
+        let answers = offers.map(|(position, ((lot, reason), &streak))| {
+            let reason = reason.unwrap_or(Cause::NoWork.into());
+            if matches!(reason.cause, Cause::Fault(_)) {
+                return Answer { reason, refusal: Some(FAULT_REFUSAL) };
+            }
+            let refusal = lens.clone().and_then(|lens| {
+                question.agent = session.class(lens, self.scene, position);
+                (question.leftover, question.streak) = (lot.is_used(), streak);
+                question.waiters.clear();
+                for (&job, masks) in met {
+                    question
+                        .waiters
+                        .extend(sets(masks.get(position)).map(|obstacles| (job, obstacles)));
+                }
+                if let Some(answer) = asked.get(&question) {
+                    return answer.clone();
+                }
+                asked.entry(question.clone()).or_insert(session.refuse(&question)).clone()
+            });
+            match refusal {
+                Ok(refusal) => Answer { reason, refusal },
+                Err(blame) => {
+                    Answer { reason: Cause::Fault(blame).into(), refusal: Some(FAULT_REFUSAL) }
+                }
+            }
+        });
+        answers.collect()
+    }
+}
+
+/// The jobs that have a say in refusals: those that still wait, and applications. If there are
+/// none, the first job stands in, so that an offer which it passed over is still explained.
+fn with_a_say(seekers: &[Seeker]) -> Vec<&Seeker> {
+    let speaks = |seeker: &&Seeker| {
+        seeker.demand.waiting > 0 || seeker.demand.job.shape.kind.is_application()
+    };
+    let speaking: Vec<&Seeker> = seekers.iter().filter(speaks).collect();
+    if speaking.is_empty() { seekers.iter().take(1).collect() } else { speaking }
+}
+
+/// Which job's cause is given for an offer: a fault above all, and a wrong role least.
+fn rank(cause: &Cause) -> u8 {
+    match cause {
+        Cause::Fault(_) => 2,
+        Cause::Role(_) => 0,
+        _ => 1,
+    }
+}
+
+fn sets(mask: Option<&u64>) -> impl Iterator<Item = Obstacles> {
+    let mut mask = mask.copied().unwrap_or_default();
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros())?;
+        mask &= mask - 1;
+        Some(Obstacles::from_bits_truncate(lowest as u8))
+    })
+}

@@ -1,0 +1,155 @@
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+
+use super::{Demand, Judge, Launch, Seeker};
+use crate::policy::{JobField, Policies, Stage};
+use crate::verify::Claim;
+use crate::{Blame, Caps, Cause, Job, Need, Usage, Want};
+
+/// Jobs that neither the host nor any policy can tell apart. What one learns about an offer holds
+/// for the next, so a long queue of equal jobs costs one pass over the offers.
+pub(super) struct Group {
+    /// The first of them.
+    pub(super) job: Arc<Job>,
+    /// The least that a task takes.
+    pub(super) floor: Usage,
+    /// A task's needs and a new executor's, added up.
+    with_executor: Vec<Need>,
+    briefing: Option<Result<Arc<Briefing>, Blame>>,
+    /// Offers that are no use as they stand.
+    pub(super) hopeless: FixedBitSet,
+    /// How many of the round's launches `hopeless` takes into account.
+    launches_seen: usize,
+    /// Why `partition` gave nothing of an offer.
+    pub(super) setbacks: HashMap<usize, Cause>,
+    /// Its jobs that have yet to be placed.
+    unplaced: usize,
+}
+
+/// The ids under which the policies know a group's jobs.
+pub(super) struct Briefing {
+    /// For each constraint of the chain, unless it has nothing to say: the id, and what its scores
+    /// are multiplied by.
+    pub(super) constraints: Vec<Option<(u32, f64)>>,
+    pub(super) partition: u32,
+    /// Whether some constraint scores.
+    pub(super) scores: bool,
+    /// Whether some constraint looks at placements.
+    pub(super) placements: bool,
+}
+
+impl Group {
+    pub(super) fn gather(policies: &Policies, demands: Vec<Demand>) -> (Vec<Self>, Vec<Seeker>) {
+        let curious: Vec<_> =
+            policies.mounts().filter(|mount| mount.sees(JobField::Name)).collect();
+        let mut groups = Vec::<Self>::new();
+        let mut positions = HashMap::default();
+        let group_of = |demand| {
+            let Demand { job, id, .. }: &Demand = demand;
+            let singular = demand.is_singular() || curious.iter().any(|mount| mount.speaks_of(job));
+            let key = (&job.shape, job.priority.to_bits(), singular.then_some(id));
+            let position = *positions.entry(key).or_insert_with(|| {
+                groups.push(Self::new(job.clone()));
+                groups.len() - 1
+            });
+            groups.get_mut(position).into_iter().for_each(|group| group.unplaced += 1);
+            position
+        };
+        let memberships: Vec<usize> = demands.iter().map(group_of).collect();
+        let seeker = |(demand, group): (Demand, usize)| Seeker {
+            was_idle: demand.waiting == 0,
+            demand,
+            group,
+        };
+        (groups, demands.into_iter().zip(memberships).map(seeker).collect())
+    }
+
+    /// Puts the job to the policies, the first time that it is needed.
+    pub(super) fn briefing(&mut self, judge: &mut Judge) -> Result<Arc<Briefing>, Blame> {
+        self.briefing.get_or_insert_with(|| Briefing::new(judge, &self.job).map(Arc::new)).clone()
+    }
+
+    /// All that `demand` would take from an offer for one more task, to see if it is worth asking.
+    pub(super) fn claim<'a>(&'a self, executor: Option<&'a super::Executor>) -> Claim<'a> {
+        let new_executor = self.job.shape.executor.is_some() && executor.is_none();
+        Claim {
+            needs: if new_executor { &self.with_executor } else { &self.job.shape.needs },
+            revocable: self.job.shape.revocable,
+            allowance: Caps::default(),
+            executor: executor.map_or(&[], |executor| &executor.resources),
+        }
+    }
+
+    /// Gives the offers that have changed since it last looked another chance.
+    pub(super) fn catch_up(&mut self, offers: usize, launches: &[Launch]) {
+        if self.hopeless.is_empty() {
+            self.hopeless.grow(offers);
+            self.launches_seen = launches.len();
+        }
+        for launch in launches.iter().skip(self.launches_seen) {
+            self.hopeless.remove(launch.offer);
+        }
+        self.launches_seen = launches.len();
+    }
+
+    /// One of its jobs has had its turn.
+    pub(super) fn next_turn(&mut self) {
+        self.unplaced = self.unplaced.saturating_sub(1);
+        if self.unplaced == 0 {
+            self.hopeless = FixedBitSet::new();
+        }
+    }
+
+    fn new(job: Arc<Job>) -> Self {
+        Self {
+            floor: Need::floor(&job.shape.needs),
+            with_executor: job
+                .shape
+                .executor
+                .as_ref()
+                .map_or_else(Vec::new, |e| sum(&job.shape.needs, e)),
+            job,
+            briefing: None,
+            hopeless: FixedBitSet::new(),
+            launches_seen: 0,
+            setbacks: HashMap::default(),
+            unplaced: 0,
+        }
+    }
+}
+
+impl Briefing {
+    fn new(judge: &mut Judge, job: &Job) -> Result<Self, Blame> {
+        let partition = judge.only(Stage::Partition).put_job(job)?.0;
+        let mut briefing =
+            Self { constraints: Vec::new(), partition, scores: false, placements: false };
+        for session in judge.stage(Stage::Constraint) {
+            if !session.mount.speaks_of(job) {
+                briefing.constraints.push(None);
+                continue;
+            }
+            let (id, interest) = session.put_job(job)?;
+            briefing
+                .constraints
+                .push(Some((id, if interest.scores { session.mount.weight } else { 0.0 })));
+            briefing.scores |= interest.scores;
+            briefing.placements |= interest.placements;
+        }
+        Ok(briefing)
+    }
+}
+
+fn sum(task: &[Need], executor: &[Need]) -> Vec<Need> {
+    let mut needs = task.to_vec();
+    for extra in executor {
+        let same =
+            |need: &&mut Need| need.name == extra.name && matches!(need.want, Want::Scalar(_));
+        match needs.iter_mut().find(same) {
+            Some(need) => *need = Need::exactly(&need.name, need.least() + extra.least()),
+            None => needs.push(extra.clone()),
+        }
+    }
+    needs
+}

@@ -1,0 +1,223 @@
+//! Finding offers for a job's instances.
+
+use std::ops::Range;
+
+use super::group::{Briefing, Group};
+use super::{Demand, Executor, Launch, Lot, Round, Seeker};
+use crate::policy::{Stage, Verdict};
+use crate::time::earliest;
+use crate::verify::Claim;
+use crate::{Cause, Need};
+
+impl Round<'_> {
+    /// Deals the job's instances round-robin over the offers, until none waits or none fits.
+    pub(super) fn place(&mut self, group: &mut Group, Seeker { demand, .. }: &mut Seeker) {
+        let mut next = 0;
+        while demand.waiting > 0 && demand.cap_reached(demand.executors.is_empty()).is_none() {
+            let Ok(briefing) = group.briefing(self.judge) else { break };
+            group.catch_up(self.lots.len(), &self.launches);
+            let order = [next..self.lots.len(), 0..next];
+            let placed = match briefing.scores {
+                true => self.best_fit(group, &briefing, demand, order),
+                false => self.first_fit(group, &briefing, demand, order),
+            };
+            let Some(position) = placed else { break };
+            next = position + 1;
+        }
+        group.next_turn();
+    }
+
+    /// Asks the constraints about the offers at `positions`. It gives those that pass, with their
+    /// scores, and tells `reject` about the others.
+    pub(super) fn sift(
+        &mut self,
+        briefing: &Briefing,
+        demand: &Demand,
+        mut positions: Vec<usize>,
+        mut reject: impl FnMut(usize, Cause),
+    ) -> Vec<(usize, f64)> {
+        let mut passed: Vec<(usize, f64)> =
+            positions.iter().map(|&position| (position, 0.0)).collect();
+        let free = |position: usize, name: &str| {
+            self.lots
+                .get(position)
+                .map(|lot| lot.free(name, demand.job.shape.revocable))
+                .unwrap_or_default()
+        };
+        for (session, asked) in self.judge.stage(Stage::Constraint).zip(&briefing.constraints) {
+            let Some((job, weight)) = *asked else { continue };
+            let mut candidates = std::mem::take(&mut passed).into_iter();
+            let placements = demand.placements.iter().map(|agent| (agent, 1));
+            let valid_until =
+                session.judge(job, self.scene, placements, &positions, free, |verdict| {
+                    let Some((position, score)) = candidates.next() else { return };
+                    match verdict {
+                        Verdict::Fit(more) => passed.push((position, score + weight * more)),
+                        Verdict::Reject(blame) => {
+                            reject(position, Cause::Constraint(blame.clone()))
+                        }
+                        Verdict::Fault(blame) => reject(position, Cause::Fault(blame.clone())),
+                    }
+                });
+            self.valid_until = earliest(self.valid_until, valid_until);
+            positions.clear();
+            positions.extend(passed.iter().map(|candidate| candidate.0));
+        }
+        passed
+    }
+
+    /// Tries ever more offers at a time: the first usually fits, and if not, batches are cheaper.
+    fn first_fit(
+        &mut self,
+        group: &mut Group,
+        briefing: &Briefing,
+        demand: &mut Demand,
+        order: [Range<usize>; 2],
+    ) -> Option<usize> {
+        let mut order = order.into_iter().flatten();
+        let mut count = 1;
+        loop {
+            let candidates = self.candidates(group, briefing, demand, &mut order, count)?;
+            let mut positions = candidates.into_iter().map(|candidate| candidate.0);
+            if let Some(position) = positions.find(|&at| self.launch(group, briefing, demand, at)) {
+                return Some(position);
+            }
+            count *= 4;
+        }
+    }
+
+    /// Equal scores keep the round-robin order.
+    fn best_fit(
+        &mut self,
+        group: &mut Group,
+        briefing: &Briefing,
+        demand: &mut Demand,
+        order: [Range<usize>; 2],
+    ) -> Option<usize> {
+        let mut order = order.into_iter().flatten();
+        let mut candidates = self.candidates(group, briefing, demand, &mut order, usize::MAX)?;
+        loop {
+            let best =
+                candidates.iter().enumerate().min_by(|(_, a), (_, b)| b.1.total_cmp(&a.1))?.0;
+            let (position, _) = candidates.remove(best);
+            if self.launch(group, briefing, demand, position) {
+                return Some(position);
+            }
+        }
+    }
+
+    /// Of the next `count` offers in `order` that are large enough, those that pass the
+    /// constraints. `None` once no offer is large enough.
+    fn candidates(
+        &mut self,
+        group: &mut Group,
+        briefing: &Briefing,
+        demand: &Demand,
+        order: &mut impl Iterator<Item = usize>,
+        count: usize,
+    ) -> Option<Vec<(usize, f64)>> {
+        let promising = order.filter(|&position| {
+            if group.hopeless.contains(position) {
+                return false;
+            }
+            let fits = self.lots.get(position).is_some_and(|lot| could_take(group, demand, lot));
+            group.hopeless.set(position, !fits);
+            fits
+        });
+        let positions: Vec<usize> = promising.take(count).collect();
+        if positions.is_empty() {
+            return None;
+        }
+        // A verdict that rests on placements may change with the next one, wherever that is.
+        let lasting = !briefing.placements;
+        Some(
+            self.sift(briefing, demand, positions, |position, _| {
+                group.hopeless.set(position, lasting)
+            }),
+        )
+    }
+
+    /// Puts one task on the offer at `position`, if the partition policy finds a way.
+    fn launch(
+        &mut self,
+        group: &mut Group,
+        briefing: &Briefing,
+        demand: &mut Demand,
+        position: usize,
+    ) -> bool {
+        match self.carve(briefing, demand, position) {
+            Ok(launch) => {
+                if launch.executor.is_some() {
+                    // Its agent's other offers no longer have to hold an executor.
+                    group.hopeless.clear();
+                }
+                group.setbacks.remove(&position);
+                self.launches.push(launch);
+                true
+            }
+            Err(cause) => {
+                group.hopeless.insert(position);
+                group.setbacks.insert(position, cause);
+                false
+            }
+        }
+    }
+
+    /// Changes nothing unless both the task and its executor are verified.
+    fn carve(
+        &mut self,
+        briefing: &Briefing,
+        demand: &mut Demand,
+        position: usize,
+    ) -> Result<Launch, Cause> {
+        let lot = self.lots.get_mut(position).ok_or(Cause::NoWork)?;
+        let (offer, shape, session) =
+            (lot.offer, &demand.job.shape, self.judge.only(Stage::Partition));
+        let mut carve = |left: &_, claim| {
+            session.carve(briefing.partition, self.scene, (position, offer), left, &claim)
+        };
+        let mut claim = Claim {
+            needs: &[],
+            revocable: shape.revocable,
+            allowance: demand.allowance(),
+            executor: &[],
+        };
+
+        let running = demand.executor_on(offer);
+        let mut started = None;
+        if let Some(needs) = shape.executor.as_ref().filter(|_| running.is_none()) {
+            let (slices, left) = carve(lot.left(), Claim { needs, ..claim })?;
+            claim.allowance = claim.allowance.less(slices.usage());
+            let executor =
+                Executor { role: offer.role().map(Into::into), resources: slices.resources(offer) };
+            started = Some((slices, left, executor));
+        }
+        let executor = started.as_ref().map(|started| &started.2).or(running);
+        let needs: Vec<Need> =
+            shape.needs.iter().map(|need| need.within(&claim.allowance)).collect();
+        let claim =
+            Claim { needs: &needs, executor: executor.map_or(&[], |e| &e.resources), ..claim };
+        let (task, left) = carve(started.as_ref().map_or(lot.left(), |started| &started.1), claim)?;
+
+        lot.leave(left);
+        demand.waiting -= 1;
+        demand.used += task.usage();
+        demand.placements.push(offer.agent().clone());
+        let executor = started.map(|(slices, _, executor)| {
+            demand.used += slices.usage();
+            demand.executors.insert(offer.agent().id.clone(), executor);
+            slices
+        });
+        Ok(Launch { job: demand.id, offer: position, task, executor })
+    }
+}
+
+/// Whether the host sees no reason against one more task here.
+fn could_take(group: &Group, demand: &Demand, lot: &Lot<'_>) -> bool {
+    if !lot.may_hold(group.floor) || demand.barred_from(lot.offer).is_some() {
+        return false;
+    }
+    let executor = demand.executor_on(lot.offer);
+    demand.cap_reached(executor.is_none()).is_none()
+        && group.claim(executor).shortage(lot.offer, lot.left()).is_none()
+}

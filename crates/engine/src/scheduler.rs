@@ -1,0 +1,398 @@
+//! The scheduler's state, and what the master's events do to it.
+
+mod attempt;
+mod commit;
+mod entry;
+mod jobs;
+mod liveness;
+mod queue;
+mod stored;
+mod task;
+mod updates;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use haggle_mesos::proto::framework_info::Capability;
+use haggle_mesos::proto::framework_info::capability::Type as Can;
+use haggle_mesos::proto::scheduler::{Call, Event};
+use haggle_mesos::proto::{self, FrameworkId, FrameworkInfo, InverseOffer, OfferId, TaskId};
+use haggle_mesos::{Offer, UnusableOffer, call};
+
+pub use self::attempt::{Attempt, AttemptState};
+pub use self::entry::{Counts, Entry, Instance, JobState, Record, Stop};
+pub use self::jobs::JobError;
+use self::liveness::Liveness;
+use self::queue::Queue;
+pub use self::stored::{Change, Framework, Stored};
+use crate::policy::Policies;
+use crate::time::earliest;
+use crate::{Decision, JobId, JobName, Snapshot, Timestamp};
+
+/// How often the master is asked for all the tasks that it knows, to find stale ones.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+
+/// After how long the master may ask again whether haggle can leave an agent.
+const INVERSE_REFUSAL: Duration = Duration::from_secs(30);
+
+/// Who the scheduler is to Mesos, and how patient it is.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The framework's name.
+    pub name: String,
+    /// The user that tasks run as, unless their job says otherwise.
+    pub user: String,
+    /// The framework's principal.
+    pub principal: Option<String>,
+    /// The roles to subscribe with. With none, any role is accepted, as `eval` needs.
+    pub roles: Vec<String>,
+    /// For how long the master keeps the tasks of a scheduler that has gone.
+    pub failover_timeout: Duration,
+    /// For how long a task on an unreachable agent is waited for.
+    pub unreachable_grace: Duration,
+    /// The most Spark drivers that may be unfinished.
+    pub max_drivers: usize,
+    /// The most finished Spark drivers that stay on record.
+    pub retained_drivers: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            name: "haggle".to_owned(),
+            user: "root".to_owned(),
+            principal: None,
+            roles: Vec::new(),
+            failover_timeout: Duration::from_secs(i32::MAX as u64),
+            unreachable_grace: Duration::from_secs(15),
+            max_drivers: 200,
+            retained_drivers: 200,
+        }
+    }
+}
+
+/// How things stand with the master.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// Not subscribed, for this reason.
+    Down(String),
+    /// Subscribed.
+    Up,
+    /// The master has removed the framework. No new work is taken until it is renewed.
+    Removed,
+}
+
+/// What the scheduler wants done, in this order.
+#[derive(Debug, Default)]
+pub struct Output {
+    /// To be stored, all or nothing.
+    pub changes: Vec<Change>,
+    /// To be sent once `changes` are safe, and only on the subscription that is current now.
+    pub calls: Vec<Call>,
+    /// To be logged.
+    pub decisions: Vec<Decision>,
+    /// Offers that were declined unread, to be logged as well.
+    pub unusable: Vec<UnusableOffer>,
+}
+
+/// A Mesos framework as a state machine.
+///
+/// After any `handle_*` call or command, and at [`Self::poll_timeout`], call [`Self::poll_output`]
+/// and then [`Self::poll_round`]. A snapshot must come back as a plan, through
+/// [`Self::handle_plan`], before there is another; everything else can go on meanwhile.
+pub struct Scheduler {
+    config: Config,
+    framework: Framework,
+    link: Link,
+    policies: Arc<Policies>,
+    driver_master: String,
+
+    jobs: BTreeMap<JobId, Entry>,
+    names: HashMap<JobName, JobId>,
+    /// The job and instance of every attempt that has not ended.
+    tasks: HashMap<TaskId, (JobId, u32)>,
+    /// Jobs whose place in `queue` must be worked out again.
+    touched: BTreeSet<JobId>,
+    queue: Queue,
+
+    /// Offers for the next round.
+    offers: Vec<Offer>,
+    /// Those among them, or in the round under way, that the master has taken back.
+    rescinded: HashSet<OfferId>,
+    round: RoundState,
+    liveness: Liveness,
+    next_sweep: Timestamp,
+
+    unsaved: stored::Unsaved,
+    output: Output,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RoundState {
+    Idle,
+    UnderWay,
+    /// Under way, but its offers died with the subscription that they came on.
+    Void,
+}
+
+impl Scheduler {
+    /// A scheduler that carries on from `stored`, which is empty for a new one.
+    pub fn new(config: Config, policies: Arc<Policies>, stored: Stored) -> Self {
+        let mut scheduler = Self {
+            config,
+            framework: stored.framework,
+            link: Link::Down("not connected yet".to_owned()),
+            policies,
+            driver_master: String::new(),
+            jobs: BTreeMap::new(),
+            names: HashMap::default(),
+            tasks: HashMap::default(),
+            touched: BTreeSet::new(),
+            queue: Queue::default(),
+            offers: Vec::new(),
+            rescinded: HashSet::default(),
+            round: RoundState::Idle,
+            liveness: Liveness::default(),
+            next_sweep: Timestamp::default(),
+            unsaved: stored::Unsaved::default(),
+            output: Output::default(),
+        };
+        for (id, (record, instances)) in stored.jobs {
+            scheduler.enter(id, Entry::new(record, instances));
+        }
+        scheduler
+    }
+
+    /// What to subscribe with.
+    pub fn framework_info(&self) -> FrameworkInfo {
+        let capabilities = [
+            Can::MultiRole,
+            Can::ReservationRefinement,
+            Can::SharedResources,
+            Can::RevocableResources,
+            Can::GpuResources,
+            Can::PartitionAware,
+            Can::TaskKillingState,
+        ];
+        FrameworkInfo {
+            id: self.framework.id.clone(),
+            name: self.config.name.clone(),
+            user: self.config.user.clone(),
+            principal: self.config.principal.clone(),
+            roles: self.config.roles.clone(),
+            failover_timeout: Some(self.config.failover_timeout.as_secs_f64()),
+            checkpoint: Some(true),
+            capabilities: capabilities.map(|can| Capability { r#type: Some(can.into()) }).into(),
+            ..FrameworkInfo::default()
+        }
+    }
+
+    /// Takes an event from the master.
+    pub fn handle_event(&mut self, now: Timestamp, event: Event) {
+        if let Some(subscribed) = event.subscribed {
+            self.handle_subscribed(now, subscribed.framework_id);
+        } else if let Some(offers) = event.offers {
+            self.handle_offers(offers.offers);
+        } else if let Some(rescind) = event.rescind {
+            self.rescinded.insert(rescind.offer_id);
+        } else if let Some(update) = event.update {
+            self.handle_update(now, &update.status);
+        } else if let Some(update) = event.update_operation_status {
+            self.output.calls.extend(call::acknowledge_operation(&update.status));
+        } else if let Some(inverse) = event.inverse_offers {
+            self.handle_inverse_offers(inverse.inverse_offers);
+        } else if let Some(error) = event.error {
+            self.handle_error(now, error.message);
+        }
+    }
+
+    /// The subscription has ended, or could not be made. Its offers are void.
+    pub fn handle_disconnect(&mut self, reason: String) {
+        if self.link != Link::Removed {
+            self.link = Link::Down(reason);
+        }
+        self.offers.clear();
+        self.output.calls.clear();
+        if self.round == RoundState::UnderWay {
+            self.round = RoundState::Void;
+        }
+    }
+
+    /// What is to be stored, sent and logged.
+    pub fn poll_output(&mut self, now: Timestamp) -> Output {
+        self.settle(now);
+        if self.link == Link::Up && self.next_sweep <= now {
+            self.next_sweep = now + SWEEP_INTERVAL;
+            self.output.calls.push(call::reconcile([]));
+        }
+        // A round under way may yet refuse offers for reasons that a revive is meant to undo.
+        if self.link == Link::Up && self.round == RoundState::Idle {
+            let wanted = |role: &str| !self.framework.paused && self.queue.wants(role);
+            self.liveness.poll(now, &self.config.roles, wanted, &mut self.output.calls);
+        }
+        let mut output = mem::take(&mut self.output);
+        output.changes = self.take_changes();
+        for call in &mut output.calls {
+            call.framework_id.clone_from(&self.framework.id);
+        }
+        output
+    }
+
+    /// The next round, if there are offers and none is under way.
+    pub fn poll_round(&mut self, now: Timestamp) -> Option<Snapshot> {
+        if self.round != RoundState::Idle {
+            return None;
+        }
+        let (mut offers, rescinded) = (mem::take(&mut self.offers), mem::take(&mut self.rescinded));
+        offers.retain(|offer| !rescinded.contains(offer.id()));
+        if offers.is_empty() {
+            return None;
+        }
+        self.settle(now);
+        self.round = RoundState::UnderWay;
+        let streaks = offers.iter().map(|offer| self.liveness.count_offer(now, offer)).collect();
+        let queued = self.queue.in_order().take_while(|_| !self.framework.paused);
+        let demands = queued.filter_map(|id| {
+            let mut demand = self.jobs.get(&id)?.demand(id, now);
+            if demand.avoided.len() >= self.liveness.agents() {
+                demand.avoided.clear(); // There is nowhere better to go.
+            }
+            Some(demand)
+        });
+        Some(Snapshot {
+            now,
+            policies: self.policies.clone(),
+            offers,
+            streaks,
+            demands: demands.collect(),
+        })
+    }
+
+    /// When [`Self::poll_output`] will have something to do, if nothing happens before then.
+    pub fn poll_timeout(&self) -> Option<Timestamp> {
+        let sweep = (self.link == Link::Up).then_some(self.next_sweep);
+        let revive =
+            self.liveness.timeout().filter(|_| sweep.is_some() && self.round == RoundState::Idle);
+        earliest(self.queue.timeout(), earliest(sweep, revive))
+    }
+
+    /// The policies that the next round will use.
+    pub fn policies(&self) -> &Arc<Policies> {
+        &self.policies
+    }
+
+    /// Swaps the policies, from the next round on.
+    pub fn set_policies(&mut self, policies: Arc<Policies>) {
+        self.policies = policies;
+        self.liveness.mark_stale();
+    }
+
+    /// Sets the master that drivers are pointed at from now on, such as `mesos://leader:5050`.
+    pub fn set_driver_master(&mut self, url: &str) {
+        self.driver_master = shlex::try_quote(url).unwrap_or_default().into_owned();
+    }
+
+    /// Stops or resumes launching. Running tasks are left alone.
+    pub fn set_paused(&mut self, paused: bool) {
+        self.framework.paused = paused;
+        self.unsaved.framework = true;
+        self.liveness.mark_stale();
+    }
+
+    /// Kills every job, and asks the master to remove the framework. False if it is not subscribed.
+    pub fn tear_down(&mut self, now: Timestamp) -> bool {
+        if self.link != Link::Up {
+            return false;
+        }
+        let alive = self.jobs.iter().filter(|(_, entry)| !entry.state(now).has_ended());
+        for id in Vec::from_iter(alive.map(|(&id, _)| id)) {
+            self.stop(id, Stop::Killed);
+        }
+        self.output.calls.push(call::teardown());
+        true
+    }
+
+    /// Forgets the id of a framework that the master has removed, so that the next subscription
+    /// registers a new one. False if it has not been removed.
+    pub fn renew(&mut self) -> bool {
+        if self.link != Link::Removed {
+            return false;
+        }
+        self.link = Link::Down("registering as a new framework".to_owned());
+        self.framework.id = None;
+        self.unsaved.framework = true;
+        true
+    }
+
+    /// Its configuration.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Its id, and whether it is paused.
+    pub fn framework(&self) -> &Framework {
+        &self.framework
+    }
+
+    /// How things stand with the master.
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    fn handle_subscribed(&mut self, now: Timestamp, id: FrameworkId) {
+        self.handle_disconnect(String::new());
+        self.link = Link::Up;
+        self.unsaved.framework |= self.framework.id.replace(id.clone()) != Some(id);
+        self.liveness.subscribed();
+        // With no id before, there can be no stale tasks yet.
+        self.next_sweep = if self.unsaved.framework { now + SWEEP_INTERVAL } else { now };
+        for (&id, entry) in &mut self.jobs {
+            for attempt in entry.instances.iter_mut().filter_map(Instance::live_mut) {
+                attempt.check_from(now);
+                self.touched.insert(id);
+            }
+        }
+    }
+
+    fn handle_offers(&mut self, offers: Vec<proto::Offer>) {
+        self.offers.reserve(offers.len());
+        let mut unusable = Vec::new();
+        for offer in offers {
+            match Offer::try_from(offer) {
+                Ok(offer) => self.offers.push(offer),
+                Err(error) => {
+                    unusable.push(error.id.clone());
+                    self.output.unusable.push(error);
+                }
+            }
+        }
+        self.output.calls.extend((!unusable.is_empty()).then(|| call::decline(unusable, None)));
+    }
+
+    /// haggle can leave an agent if it has no task there. It does not move tasks of its own accord.
+    fn handle_inverse_offers(&mut self, offers: Vec<InverseOffer>) {
+        let attempts = self.jobs.values().flat_map(Entry::live);
+        let busy: HashSet<_> = attempts.map(|attempt| &attempt.agent.id).collect();
+        let is_busy =
+            |offer: &InverseOffer| offer.agent_id.as_ref().is_none_or(|id| busy.contains(id));
+        let (staying, leaving): (Vec<_>, Vec<_>) = offers.into_iter().partition(is_busy);
+        for (offers, accept) in [(staying, false), (leaving, true)] {
+            let ids: Vec<OfferId> = offers.into_iter().map(|offer| offer.id).collect();
+            self.output.calls.extend(
+                (!ids.is_empty()).then(|| call::answer_inverse(ids, accept, INVERSE_REFUSAL)),
+            );
+        }
+    }
+
+    fn handle_error(&mut self, now: Timestamp, message: String) {
+        let removed = message.contains("has been removed");
+        self.handle_disconnect(format!("the master says: {message}"));
+        if removed {
+            self.link = Link::Removed;
+            self.lose_all_tasks(now);
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! What users do to jobs, and keeping each job's place in the queue up to date.
+
+use std::mem;
+use std::sync::Arc;
+
+use haggle_mesos::call;
+
+use super::queue::Standing;
+use super::{Entry, Instance, Link, Record, Scheduler, Stop};
+use crate::time::earliest;
+use crate::{Job, JobId, JobKind, JobName, Timestamp, text};
+
+/// Why a command about a job is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum JobError {
+    /// No job has the name.
+    #[error("there is no job `{0}`")]
+    Unknown(String),
+    /// A job on record has the name.
+    #[error("there is already a job `{0}`; delete it first, or choose another name")]
+    Exists(JobName),
+    /// No offer will ever be for the job's role. The last field is a suggestion.
+    #[error("haggle has not subscribed with the role `{0}`; {1}")]
+    UnknownRole(Arc<str>, String),
+    /// The job has been killed.
+    #[error("job `{0}` was killed; delete it and submit it again")]
+    Stopped(JobName),
+    /// Too many instances.
+    #[error("a job can have at most {} instances", Job::MAX_INSTANCES)]
+    TooManyInstances,
+    /// Too many unfinished drivers.
+    #[error(
+        "Already reached maximum submission size: {0} drivers are unfinished (spark.mesos.maxDrivers)"
+    )]
+    TooManyDrivers(usize),
+    /// The framework is gone.
+    #[error("the master has removed this framework; `haggle framework renew` registers a new one")]
+    Removed,
+}
+
+impl Scheduler {
+    /// Queues a job that the policies have [admitted](crate::Judge::admit).
+    pub fn submit(&mut self, now: Timestamp, job: Job) -> Result<JobId, JobError> {
+        if self.link == Link::Removed {
+            return Err(JobError::Removed);
+        }
+        if self.names.contains_key(&job.name) {
+            return Err(JobError::Exists(job.name));
+        }
+        if job.instances > Job::MAX_INSTANCES {
+            return Err(JobError::TooManyInstances);
+        }
+        let roles = || self.config.roles.iter().map(String::as_str);
+        if let Some(role) = &job.shape.role
+            && roles().next().is_some()
+            && roles().all(|known| known != &**role)
+        {
+            return Err(JobError::UnknownRole(role.clone(), text::suggestion(role, roles())));
+        }
+        if job.shape.kind == JobKind::SparkDriver {
+            self.settle(now);
+            if self.queue.unfinished_drivers() >= self.config.max_drivers {
+                return Err(JobError::TooManyDrivers(self.queue.unfinished_drivers()));
+            }
+        }
+        let id = self.framework.next_job;
+        self.framework.next_job = JobId(id.0 + 1);
+        self.unsaved.framework = true;
+        self.unsaved.records.insert(id);
+        let record =
+            Record { wanted: job.instances, job: Arc::new(job), submitted: now, stop: None };
+        self.enter(id, Entry::new(record, Vec::new()));
+        Ok(id)
+    }
+
+    /// Sets how many instances a job has. Scaling down kills those with the highest numbers.
+    pub fn scale(&mut self, name: &str, instances: u32) -> Result<(), JobError> {
+        let (id, entry) = self.find(name)?;
+        if entry.record.stop.is_some() {
+            return Err(JobError::Stopped(entry.record.job.name.clone()));
+        }
+        if instances > Job::MAX_INSTANCES {
+            return Err(JobError::TooManyInstances);
+        }
+        self.amend(id, |record| record.wanted = instances);
+        Ok(())
+    }
+
+    /// Stops a job and keeps its record. False if it had already ended, and then nothing changes.
+    pub fn kill(&mut self, now: Timestamp, name: &str) -> Result<bool, JobError> {
+        let (id, entry) = self.find(name)?;
+        let alive = !entry.state(now).has_ended();
+        if alive {
+            self.stop(id, Stop::Killed);
+        }
+        Ok(alive)
+    }
+
+    /// Stops a job and forgets it.
+    pub fn delete(&mut self, name: &str) -> Result<(), JobError> {
+        self.stop(self.find(name)?.0, Stop::Deleted);
+        Ok(())
+    }
+
+    /// The job with this name.
+    pub fn job(&self, name: &str) -> Result<&Entry, JobError> {
+        self.find(name).map(|found| found.1)
+    }
+
+    /// The jobs on record, in their order of arrival.
+    pub fn jobs(&self) -> impl Iterator<Item = &Entry> {
+        self.jobs.values().filter(|entry| entry.record.stop != Some(Stop::Deleted))
+    }
+
+    pub(super) fn enter(&mut self, id: JobId, entry: Entry) {
+        if entry.record.stop != Some(Stop::Deleted) {
+            self.names.insert(entry.record.job.name.clone(), id);
+        }
+        for (number, instance) in (0..).zip(&entry.instances) {
+            let live = instance.attempts.last().filter(|attempt| !attempt.state.has_ended());
+            self.tasks.extend(live.map(|attempt| (attempt.task_id.clone(), (id, number))));
+        }
+        self.jobs.insert(id, entry);
+        self.touched.insert(id);
+    }
+
+    pub(super) fn stop(&mut self, id: JobId, stop: Stop) {
+        if let Some(entry) = self.jobs.get(&id).filter(|it| it.record.stop < Some(Stop::Deleted)) {
+            if stop == Stop::Deleted {
+                self.names.remove(&entry.record.job.name);
+            }
+            self.amend(id, |record| record.stop = Some(stop));
+        }
+    }
+
+    /// Brings every job that has changed, or whose timer is due, up to date: asks about or kills
+    /// its tasks where that is due, and moves it in the queue.
+    pub(super) fn settle(&mut self, now: Timestamp) {
+        self.touched.extend(self.queue.due(now));
+        let mut questions = Vec::new();
+        while !self.touched.is_empty() {
+            for id in mem::take(&mut self.touched) {
+                let Some(entry) = self.jobs.get_mut(&id) else { continue };
+                let attempts = entry.instances.iter_mut().filter_map(Instance::live_mut);
+                for attempt in attempts.filter_map(|it| it.take_check(now).then_some(it)) {
+                    let (task, agent) = (attempt.task_id.clone(), attempt.agent.id.clone());
+                    match (self.link == Link::Up, attempt.unwanted) {
+                        (true, true) => self.output.calls.push(call::kill(task, Some(agent))),
+                        (true, false) => questions.push((task, agent)),
+                        (false, _) => attempt.check = None, // Subscribing checks everything.
+                    }
+                }
+                self.requeue(id, now);
+            }
+            for id in Vec::from_iter(self.queue.surplus_drivers(self.config.retained_drivers)) {
+                self.stop(id, Stop::Deleted);
+            }
+        }
+        self.output.calls.extend((!questions.is_empty()).then(|| call::reconcile(questions)));
+    }
+
+    fn requeue(&mut self, id: JobId, now: Timestamp) {
+        let Some(entry) = self.jobs.get_mut(&id) else { return };
+        let deleted = entry.record.stop == Some(Stop::Deleted);
+        let (old, mut new) = (entry.standing, standing(id, entry, now));
+        new.finished = new.finished.filter(|_| !deleted);
+        self.queue.update(id, &entry.record.job, old, new);
+        entry.standing = new;
+        if new.wants_offers && (!old.wants_offers || old.next_change.is_some_and(|due| due <= now))
+        {
+            self.liveness.mark_stale();
+        }
+        if !new.queued {
+            entry.funnel = None;
+        }
+        if deleted && !new.unfinished {
+            self.unsaved.forgotten.push((id, entry.instances.len() as u32));
+            self.jobs.remove(&id);
+        }
+    }
+
+    /// Changes a job's record, and sets about killing the tasks that it no longer has room for.
+    fn amend(&mut self, id: JobId, change: impl FnOnce(&mut Record)) {
+        let Some(entry) = self.jobs.get_mut(&id) else { return };
+        change(&mut entry.record);
+        let wanted = entry.wanted() as usize;
+        for (number, instance) in (0..).zip(&mut entry.instances).skip(wanted) {
+            if let Some(attempt) = instance.live_mut().filter(|attempt| !attempt.unwanted) {
+                attempt.unwanted = true;
+                attempt.check_from(Timestamp::default());
+                self.unsaved.instances.insert((id, number));
+            }
+        }
+        self.unsaved.records.insert(id);
+        self.touched.insert(id);
+    }
+
+    fn find(&self, name: &str) -> Result<(JobId, &Entry), JobError> {
+        let found = self.names.get(name).and_then(|&id| Some((id, self.jobs.get(&id)?)));
+        found.ok_or_else(|| JobError::Unknown(text::one_line(name, 128)))
+    }
+}
+
+fn standing(id: JobId, entry: &Entry, now: Timestamp) -> Standing {
+    let demand = entry.demand(id, now);
+    let next_check = entry.live().filter_map(|attempt| Some(attempt.check?.0)).min();
+    let next_change = entry.next_change(now);
+    let unfinished = !entry.state(now).has_ended();
+    let last_news = entry.instances.iter().filter_map(|it| Some(it.attempts.last()?.since)).max();
+    Standing {
+        queued: demand.waiting > 0
+            || (demand.job.shape.kind.is_application() && entry.record.stop.is_none()),
+        wants_offers: demand.waiting > 0
+            && demand.cap_reached(demand.executors.is_empty()).is_none(),
+        next_change,
+        timer: earliest(next_check, next_change),
+        unfinished,
+        finished: (!unfinished).then(|| last_news.unwrap_or(entry.record.submitted)),
+    }
+}

@@ -1,0 +1,97 @@
+//! What outlives the process.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use haggle_mesos::proto::FrameworkId;
+use serde::{Deserialize, Serialize};
+
+use super::{Instance, Record, Scheduler};
+use crate::JobId;
+
+/// All of a scheduler's durable state.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stored {
+    /// What is not about one job.
+    pub framework: Framework,
+    /// Each job, and its instances by number.
+    pub jobs: BTreeMap<JobId, (Record, Vec<Instance>)>,
+}
+
+/// The durable state that is not about one job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Framework {
+    /// The id that the master gave it.
+    pub id: Option<FrameworkId>,
+    /// Whether launching is paused.
+    pub paused: bool,
+    /// The id of the next job to be submitted.
+    pub next_job: JobId,
+}
+
+/// One change to [`Stored`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// The framework's new state.
+    Framework(Framework),
+    /// A job's new record.
+    Record(JobId, Record),
+    /// The new state of a job's instance.
+    Instance(JobId, u32, Instance),
+    /// A job is gone, with so many instances.
+    Forget(JobId, u32),
+}
+
+impl Stored {
+    /// Applies `change`. An instance must come after its job's record and its lower numbers;
+    /// otherwise nothing changes, and this is false.
+    #[must_use]
+    pub fn apply(&mut self, change: Change) -> bool {
+        match change {
+            Change::Framework(framework) => self.framework = framework,
+            Change::Record(id, record) => {
+                let instances = self.jobs.remove(&id).map(|job| job.1).unwrap_or_default();
+                self.jobs.insert(id, (record, instances));
+            }
+            Change::Instance(id, number, instance) => {
+                let Some((_, instances)) = self.jobs.get_mut(&id) else { return false };
+                let is_next = number as usize == instances.len();
+                match instances.get_mut(number as usize) {
+                    Some(slot) => *slot = instance,
+                    None if is_next => instances.push(instance),
+                    None => return false,
+                }
+            }
+            Change::Forget(id, _) => _ = self.jobs.remove(&id),
+        }
+        true
+    }
+}
+
+/// What has changed since the last output.
+#[derive(Default)]
+pub(super) struct Unsaved {
+    pub(super) framework: bool,
+    pub(super) records: BTreeSet<JobId>,
+    pub(super) instances: BTreeSet<(JobId, u32)>,
+    pub(super) forgotten: Vec<(JobId, u32)>,
+}
+
+impl Scheduler {
+    pub(super) fn take_changes(&mut self) -> Vec<Change> {
+        let Unsaved { framework, records, instances, forgotten } = mem::take(&mut self.unsaved);
+        let framework = framework.then(|| Change::Framework(self.framework.clone()));
+        let record = |id| Some(Change::Record(id, self.jobs.get(&id)?.record.clone()));
+        let instance = |(id, number): (JobId, u32)| {
+            Some(Change::Instance(
+                id,
+                number,
+                self.jobs.get(&id)?.instances.get(number as usize)?.clone(),
+            ))
+        };
+        let records = records.into_iter().filter_map(record);
+        let instances = instances.into_iter().filter_map(instance);
+        let forgotten = forgotten.into_iter().map(|(id, instances)| Change::Forget(id, instances));
+        framework.into_iter().chain(records).chain(instances).chain(forgotten).collect()
+    }
+}

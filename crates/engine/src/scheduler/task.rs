@@ -1,0 +1,130 @@
+//! Making Mesos' description of a task from a job and verified slices.
+
+use haggle_mesos::Offer;
+use haggle_mesos::proto::environment::Variable;
+use haggle_mesos::proto::{CommandInfo, ExecutorInfo, FrameworkId, Label, TaskInfo, executor_info};
+use haggle_resources::Amount;
+
+use crate::verify::Verified;
+use crate::{Job, JobId, JobKind, Template, Want};
+
+/// A task id that no other attempt has had. Drivers' are spelled as Spark's dispatcher spells them.
+pub(super) fn id(id: JobId, job: &Job, instance: u32, attempt: u32) -> String {
+    // Mesos makes a folder of it, and Docker a mount point.
+    let name = job.name.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    match (job.shape.kind, instance, attempt) {
+        (JobKind::SparkDriver, 0, 0) => name,
+        (JobKind::SparkDriver, 0, retry) => format!("{name}-retry-{retry}"),
+        _ => format!("{name}.{}.{instance}.{attempt}", id.0),
+    }
+}
+
+pub(super) struct Builder<'a> {
+    pub(super) framework: Option<&'a FrameworkId>,
+    /// As a shell word.
+    pub(super) driver_master: &'a str,
+    pub(super) job: &'a Job,
+    pub(super) instance: u32,
+    pub(super) offer: &'a Offer,
+    pub(super) task_id: String,
+}
+
+impl Builder<'_> {
+    /// The task's ports in the order that its job asked for them.
+    pub(super) fn ports(&self, slices: &Verified) -> Vec<u64> {
+        let asked = self.job.shape.needs.iter().find(|need| &*need.name == "ports");
+        let Some(Want::Numbers(asked)) = asked.map(|need| &need.want) else { return Vec::new() };
+        let taken = slices.slices().iter().filter_map(|slice| {
+            match (self.offer.resources().get(slice.index)?.name.as_str(), &slice.amount) {
+                ("ports", Amount::Ranges(ranges)) => Some(ranges.numbers()),
+                _ => None,
+            }
+        });
+        let mut chosen = taken.flatten().filter(|port| *port == 0 || !asked.contains(port));
+        asked
+            .iter()
+            .filter_map(|&port| if port == 0 { chosen.next() } else { Some(port) })
+            .collect()
+    }
+
+    /// An executor for this task and the job's later ones on its agent.
+    pub(super) fn executor(&self, slices: &Verified) -> ExecutorInfo {
+        ExecutorInfo {
+            r#type: Some(executor_info::Type::Custom.into()),
+            executor_id: format!("{}.executor", self.task_id).into(),
+            framework_id: self.framework.cloned(),
+            name: Some(self.job.template.name.clone()),
+            command: Some(self.command(vec![Variable::new("HAGGLE_JOB", self.job.name.as_str())])),
+            container: self.job.template.container.as_deref().cloned(),
+            resources: slices.resources(self.offer),
+            data: None,
+        }
+    }
+
+    pub(super) fn task(
+        &self,
+        slices: &Verified,
+        ports: &[u64],
+        executor: Option<&ExecutorInfo>,
+    ) -> TaskInfo {
+        let template = &self.job.template;
+        let variables = self.variables(slices, ports);
+        let mut task = TaskInfo {
+            name: template.name.clone(),
+            task_id: self.task_id.as_str().into(),
+            agent_id: self.offer.agent().id.clone(),
+            resources: slices.resources(self.offer),
+            labels: template.labels.clone(),
+            data: template.data.clone().map(String::into_bytes),
+            ..TaskInfo::default()
+        };
+        if let Some(executor) = executor {
+            // Such a task has no environment of its own.
+            let label = |variable: Variable| Label { key: variable.name, value: variable.value };
+            task.labels.get_or_insert_default().labels.extend(variables.into_iter().map(label));
+            task.executor = Some(Box::new(executor.clone()));
+        } else {
+            task.command = Some(self.command(variables));
+            task.container.clone_from(&template.container);
+        }
+        task
+    }
+
+    fn variables(&self, slices: &Verified, ports: &[u64]) -> Vec<Variable> {
+        let mut variables = vec![
+            Variable::new("HAGGLE_JOB", self.job.name.as_str()),
+            Variable::new("HAGGLE_INSTANCE", self.instance.to_string()),
+            Variable::new("HAGGLE_TASK_ID", &self.task_id),
+            Variable::new("HAGGLE_HOSTNAME", &self.offer.agent().hostname),
+            Variable::new("HAGGLE_CPUS", slices.usage().cpus.to_string()),
+        ];
+        let numbered = ports.iter().enumerate();
+        variables
+            .extend(numbered.map(|(n, port)| Variable::new(format!("PORT{n}"), port.to_string())));
+        variables
+    }
+
+    fn command(&self, variables: Vec<Variable>) -> CommandInfo {
+        let mut command = self.job.template.command.clone();
+        let environment = &mut command.environment.get_or_insert_default().variables;
+        environment.retain(|own| variables.iter().all(|variable| variable.name != own.name));
+        environment.extend(variables);
+        if self.job.shape.kind == JobKind::SparkDriver {
+            self.name_the_drivers_framework(environment);
+            command.value =
+                command.value.map(|line| line.replacen(Template::MASTER, self.driver_master, 1));
+        }
+        command
+    }
+
+    /// As Spark's dispatcher does, so that a driver's executors can be traced to it.
+    fn name_the_drivers_framework(&self, environment: &mut Vec<Variable>) {
+        const OPTIONS: &str = "SPARK_SUBMIT_OPTS";
+        let own = environment.extract_if(.., |variable| variable.name == OPTIONS).last();
+        let own = own.and_then(|variable| variable.value).unwrap_or_default();
+        let framework = self.framework.map_or("", |id| &id.value);
+        let options =
+            format!("{own} -Dspark.mesos.driver.frameworkId={framework}-{}", self.task_id);
+        environment.push(Variable::new(OPTIONS, options));
+    }
+}

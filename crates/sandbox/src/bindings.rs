@@ -1,0 +1,22 @@
+//! The generated bindings. A component exports only the stages that it serves, so each interface
+//! is looked up on its own.
+
+wasmtime::component::bindgen!({
+    path: "wit",
+    inline: "
+        package haggle:host;
+
+        world every-stage {
+            include haggle:policy/constraint-policy@1.0.0;
+            export haggle:policy/partition@1.0.0;
+            export haggle:policy/decline@1.0.0;
+            export haggle:policy/reservation@1.0.0;
+        }
+    ",
+    imports: { default: trappable },
+});
+
+pub(crate) use self::exports::haggle::policy::{
+    constraint, decline, partition, reservation, setup,
+};
+pub(crate) use self::haggle::policy::{log, types};

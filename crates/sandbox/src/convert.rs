@@ -1,0 +1,176 @@
+//! The one place where the engine's types meet the WIT's.
+
+use haggle_engine::policy::{Batch, Fault, Interest, JobView, Lens, Obstacles, Question, Source};
+use haggle_engine::{Need, Want};
+use haggle_mesos::proto::{Resource, Unavailability};
+use haggle_mesos::{Agent, AttributeValue};
+use haggle_resources::{Amount, Millis, Ranges, Slice};
+
+use crate::bindings::{constraint, decline, types as wit};
+
+pub(crate) fn interest(interest: wit::Interest) -> Interest {
+    let wit::Interest { parts, attributes, resources, placements, scores, tenancy } = interest;
+    let lens = Lens {
+        id: parts.contains(wit::AgentParts::ID),
+        hostname: parts.contains(wit::AgentParts::HOSTNAME),
+        region: parts.contains(wit::AgentParts::REGION),
+        zone: parts.contains(wit::AgentParts::ZONE),
+        unavailability: parts.contains(wit::AgentParts::UNAVAILABILITY),
+        attributes,
+    };
+    Interest { lens, resources, placements, scores, tenancy }
+}
+
+pub(crate) fn job(job: &JobView) -> wit::Job {
+    let need = |need: &Need| wit::Need { name: need.name.to_string(), want: want(&need.want) };
+    let demand = job.demand.as_ref().map(|demand| {
+        wit::Demand::Tasks(wit::Tasks {
+            role: demand.role.as_deref().map(str::to_owned),
+            priority: f64::from_bits(demand.priority_bits),
+            needs: demand.needs.iter().map(need).collect(),
+        })
+    });
+    let kind = job.kind.name().to_owned();
+    wit::Job {
+        kind,
+        options: job.options.clone(),
+        name: job.name.clone(),
+        demand,
+        extensions: Vec::new(),
+    }
+}
+
+pub(crate) fn agent(agent: Agent) -> wit::Agent {
+    let attributes = agent.attributes.iter().filter_map(|attribute| {
+        Some(wit::Attribute { name: attribute.name.clone(), value: value(attribute.value()?) })
+    });
+    wit::Agent {
+        attributes: attributes.collect(),
+        id: agent.id.value,
+        hostname: agent.hostname,
+        region: agent.region,
+        zone: agent.zone,
+        unavailability: agent.unavailability.map(unavailability),
+        extensions: Vec::new(),
+    }
+}
+
+pub(crate) fn kind(resource: &Resource) -> wit::Kind {
+    let pair = |key: &str, value: &str| wit::Pair { key: key.to_owned(), value: value.to_owned() };
+    let reservations = resource.reservation_stack().map(|level| wit::ReservationLevel {
+        role: level.role.to_owned(),
+        dynamic: level.dynamic,
+        principal: level.principal.map(str::to_owned),
+        labels: level.labels.iter().map(|label| pair(&label.key, label.value())).collect(),
+    });
+    let extensions = [
+        resource.volume_id().map(|id| pair("volume", id)),
+        resource.disk_source().map(|source| pair("disk-source", source.as_str_name())),
+        resource.shared.map(|_| pair("shared", "")),
+    ];
+    wit::Kind {
+        name: resource.name.clone(),
+        reservations: reservations.collect(),
+        revocable: resource.revocable.is_some(),
+        indivisible: resource.is_indivisible(),
+        extensions: extensions.into_iter().flatten().collect(),
+    }
+}
+
+pub(crate) fn batch(
+    Batch { job, now, candidates, free, placements }: Batch<'_>,
+) -> constraint::Batch {
+    let placements =
+        placements.iter().map(|&(agent, tasks)| constraint::Placement { agent, tasks });
+    constraint::Batch { job, now: now.0, candidates, free, placements: placements.collect() }
+}
+
+pub(crate) fn verdict(verdict: constraint::Verdict) -> Result<f64, u32> {
+    match verdict {
+        constraint::Verdict::Fit(score) => Ok(score),
+        constraint::Verdict::Reject(reason) => Err(reason),
+    }
+}
+
+pub(crate) fn want(want: &Want) -> wit::Want {
+    match want {
+        Want::Scalar(span) => wit::Want::Scalar(wit::Span {
+            least: span.least.get(),
+            most: span.most.get(),
+            step: span.step.get(),
+        }),
+        Want::Numbers(numbers) => {
+            let fixed: Vec<u64> = numbers.iter().copied().filter(|&number| number != 0).collect();
+            wit::Want::Numbers(wit::Numbers { any: (numbers.len() - fixed.len()) as u32, fixed })
+        }
+        Want::Items(items) => wit::Want::Items(items.iter().cloned().collect()),
+        Want::Volume(_) => wit::Want::Whole,
+    }
+}
+
+pub(crate) fn source(source: &Source<'_>) -> wit::Source {
+    let free = match source.free {
+        Amount::Scalar(scalar) => wit::Amount::Scalar(scalar.get()),
+        Amount::Ranges(ranges) => wit::Amount::Ranges(
+            ranges.spans().iter().map(|&(begin, end)| wit::Range { begin, end }).collect(),
+        ),
+        Amount::Set(items) => wit::Amount::Items(items.iter().cloned().collect()),
+    };
+    wit::Source { want: source.need as u32, kind: source.kind, free }
+}
+
+pub(crate) fn slice(slice: wit::Slice) -> Result<Slice, Fault> {
+    let amount = match slice.amount {
+        wit::Amount::Scalar(scalar) => Amount::Scalar(Millis::new(scalar)),
+        wit::Amount::Ranges(ranges) => {
+            let spans: Vec<_> = ranges.iter().map(|range| (range.begin, range.end)).collect();
+            Amount::Ranges(Ranges::try_from(spans).map_err(|error| Fault(error.to_string()))?)
+        }
+        wit::Amount::Items(items) => Amount::Set(items.into_iter().collect()),
+    };
+    Ok(Slice { index: slice.source as usize, amount })
+}
+
+pub(crate) fn question(question: &Question) -> decline::Question {
+    let waiter = |&(job, met): &(u32, Obstacles)| {
+        let pairs = [
+            (Obstacles::IDLE, decline::Obstacles::IDLE),
+            (Obstacles::SATISFIED, decline::Obstacles::SATISFIED),
+            (Obstacles::ROLE, decline::Obstacles::ROLE),
+            (Obstacles::CONSTRAINT, decline::Obstacles::CONSTRAINT),
+            (Obstacles::CAP, decline::Obstacles::CAP),
+            (Obstacles::RESOURCES, decline::Obstacles::RESOURCES),
+        ];
+        let present = pairs.into_iter().filter(|pair| met.contains(pair.0));
+        decline::Waiter {
+            job,
+            obstacles: present.fold(decline::Obstacles::empty(), |all, pair| all | pair.1),
+        }
+    };
+    decline::Question {
+        agent: question.agent,
+        leftover: question.leftover,
+        streak: question.streak,
+        waiters: question.waiters.iter().map(waiter).collect(),
+        requested: None,
+    }
+}
+
+fn value(value: AttributeValue<'_>) -> wit::Value {
+    match value {
+        AttributeValue::Text(text) => wit::Value::Text(text.to_owned()),
+        AttributeValue::Scalar(number) => wit::Value::Scalar(number),
+        AttributeValue::Ranges(ranges) => wit::Value::Ranges(
+            ranges.iter().map(|r| wit::Range { begin: r.begin, end: r.end }).collect(),
+        ),
+        AttributeValue::Set(items) => wit::Value::Items(items.to_vec()),
+    }
+}
+
+fn unavailability(window: Unavailability) -> wit::Unavailability {
+    let millis = |nanoseconds: i64| u64::try_from(nanoseconds / 1_000_000).unwrap_or(0);
+    wit::Unavailability {
+        start: millis(window.start.nanoseconds),
+        length: window.duration.map(|duration| millis(duration.nanoseconds)),
+    }
+}

@@ -1,0 +1,178 @@
+//! One running instance. It has a store to itself, since a trap poisons the whole store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use haggle_engine::policy::{
+    Batch, Fault, Guest, Interest, JobView, Judgement, Limits, Question, Source,
+};
+use haggle_engine::{Need, Timestamp};
+use haggle_mesos::Agent;
+use haggle_mesos::proto::Resource;
+use haggle_resources::Slice;
+use wasmtime::{Store, Trap};
+
+use crate::bindings::{constraint, decline, partition, setup};
+use crate::component::Compiled;
+use crate::convert;
+use crate::log::{Budget, Log};
+use crate::resources::Allowance;
+
+/// Everything that the host keeps for a guest, which is everything that it can touch.
+pub(crate) struct State {
+    pub(crate) log: Log,
+    allowance: Allowance,
+    limits: Limits,
+}
+
+impl State {
+    pub(crate) fn new(name: &str, limits: Limits, log_budget: Arc<Budget>) -> Self {
+        Self {
+            log: Log::new(name, log_budget),
+            allowance: Allowance::new(limits.memory_mib),
+            limits,
+        }
+    }
+}
+
+pub(crate) struct WasmGuest {
+    meter: Meter,
+    setup: setup::Guest,
+    constraint: Option<constraint::Guest>,
+    partition: Option<partition::Guest>,
+    decline: Option<decline::Guest>,
+}
+
+impl WasmGuest {
+    pub(crate) fn start(compiled: &Compiled, state: State) -> Result<Self, Fault> {
+        let result_size = (state.limits.result_kib as usize).saturating_mul(1 << 10);
+        let mut store = Store::new(compiled.pre.engine(), state);
+        store.limiter(|state| &mut state.allowance);
+        store.set_hostcall_fuel(result_size);
+        let mut meter = Meter { store, overrun: 0 };
+        // Start functions run here, so this burns fuel like any call.
+        let instance = meter.run(0, |store| compiled.pre.instantiate(store))?;
+        macro_rules! load {
+            ($stage:ident) => {
+                meter.run(0, |store| {
+                    compiled.$stage.as_ref().map(|it| it.load(store, &instance)).transpose()
+                })?
+            };
+        }
+        let _reservation = load!(reservation);
+        Ok(Self {
+            setup: meter.run(0, |store| compiled.setup.load(store, &instance))?,
+            constraint: load!(constraint),
+            partition: load!(partition),
+            decline: load!(decline),
+            meter,
+        })
+    }
+}
+
+impl Guest for WasmGuest {
+    fn configure(&mut self, settings: &str) -> Result<Result<Interest, String>, Fault> {
+        let answer =
+            self.meter.run(0, |store| self.setup.call_configure(store, &settings.to_owned()))?;
+        Ok(answer.map(convert::interest))
+    }
+
+    fn put_job(&mut self, id: u32, job: &JobView) -> Result<Result<Interest, String>, Fault> {
+        let answer =
+            self.meter.run(0, |store| self.setup.call_put_job(store, id, &convert::job(job)))?;
+        Ok(answer.map(convert::interest))
+    }
+
+    fn put_agents(&mut self, agents: Vec<(u32, Agent)>) -> Result<(), Fault> {
+        let agents: Vec<_> =
+            agents.into_iter().map(|(id, agent)| (id, convert::agent(agent))).collect();
+        self.meter.run(agents.len(), |store| self.setup.call_put_agents(store, &agents))
+    }
+
+    fn put_kinds(&mut self, kinds: &[(u32, &Resource)]) -> Result<(), Fault> {
+        let kinds: Vec<_> =
+            kinds.iter().map(|&(id, resource)| (id, convert::kind(resource))).collect();
+        self.meter.run(kinds.len(), |store| self.setup.call_put_kinds(store, &kinds))
+    }
+
+    fn evaluate(&mut self, batch: Batch<'_>) -> Result<Judgement, Fault> {
+        let (stage, batch) = (exported(&self.constraint)?, convert::batch(batch));
+        let items = batch.candidates.len() + batch.placements.len();
+        let judgement = self.meter.run(items, |store| stage.call_evaluate(store, &batch))?;
+        Ok(Judgement {
+            verdicts: judgement.verdicts.into_iter().map(convert::verdict).collect(),
+            reasons: judgement.reasons,
+            valid_until: judgement.valid_until.map(Timestamp),
+        })
+    }
+
+    fn carve(
+        &mut self,
+        job: u32,
+        agent: u32,
+        needs: &[Need],
+        sources: &[Source<'_>],
+    ) -> Result<Result<Vec<Slice>, String>, Fault> {
+        let stage = exported(&self.partition)?;
+        let wants: Vec<_> = needs.iter().map(|need| convert::want(&need.want)).collect();
+        let sources: Vec<_> = sources.iter().map(convert::source).collect();
+        match self
+            .meter
+            .run(sources.len(), |store| stage.call_carve(store, job, agent, &wants, &sources))?
+        {
+            Ok(slices) => slices.into_iter().map(convert::slice).collect::<Result<_, _>>().map(Ok),
+            Err(reason) => Ok(Err(reason)),
+        }
+    }
+
+    fn refuse(&mut self, question: &Question) -> Result<Option<Duration>, Fault> {
+        let (stage, question) = (exported(&self.decline)?, convert::question(question));
+        let refusal =
+            self.meter.run(question.waiters.len(), |store| stage.call_refuse(store, &question))?;
+        Ok(refusal.map(Duration::from_millis))
+    }
+
+    fn take_overrun(&mut self) -> u64 {
+        std::mem::take(&mut self.meter.overrun)
+    }
+}
+
+fn exported<T>(stage: &Option<T>) -> Result<&T, Fault> {
+    stage.as_ref().ok_or_else(|| Fault("it does not serve this stage".to_owned()))
+}
+
+/// A store that is fuelled for one call at a time.
+struct Meter {
+    store: Store<State>,
+    overrun: u64,
+}
+
+impl Meter {
+    fn run<T>(
+        &mut self,
+        items: usize,
+        call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+    ) -> Result<T, Fault> {
+        let limits = self.store.data().limits;
+        let entitled = limits.fuel_per_item.saturating_mul(items.max(1) as u64);
+        let fuel = limits.fuel.saturating_add(entitled);
+        self.store.data_mut().log.begin_call();
+        let result = self.store.set_fuel(fuel).and_then(|()| call(&mut self.store));
+        let burnt = fuel.saturating_sub(self.store.get_fuel().unwrap_or(0));
+        self.overrun = self.overrun.saturating_add(burnt.saturating_sub(entitled));
+        result.map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &wasmtime::Error) -> Fault {
+        Fault(match (error.downcast_ref::<Trap>(), self.store.data().log.last_error()) {
+            (Some(Trap::OutOfFuel), _) => "it ran out of fuel; see `limits.fuel`".to_owned(),
+            (Some(Trap::UnreachableCodeReached), Some(last_words)) => last_words.to_owned(),
+            (Some(trap), _) => trap.to_string(),
+            // wasmtime has no type for this error.
+            (None, _) if error.root_cause().to_string().contains("fuel") => {
+                "its answer is too large; see `limits.result_kib`".to_owned()
+            }
+            (None, _) => error.root_cause().to_string(),
+        })
+    }
+}
