@@ -1,0 +1,250 @@
+//! Single HTTP/1.1 connections, plain or over TLS. There is no pool: Mesos cares which connection
+//! a request travels on.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{HOST, HeaderMap};
+use http::{HeaderValue, Method, Request, Response, Uri};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::task::JoinHandle;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+
+use crate::{Error, within};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A server and a path on it: `HOST:PORT`, or an `http` or `https` URL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Url {
+    /// Whether it speaks TLS.
+    pub tls: bool,
+    host: String,
+    port: u16,
+    /// The path, with no slash at its end.
+    pub path: String,
+}
+
+impl Url {
+    /// Reads an address in which a host with no scheme and no port means `default_port`.
+    pub fn parse(text: &str, default_port: u16) -> Result<Self, Error> {
+        // Whatever stands before an `@` is a password.
+        let error =
+            |help| Error::Address(text.rsplit('@').next().unwrap_or_default().to_owned(), help);
+        let (tls, port, rest) = match text.trim().split_once("://") {
+            Some(("http", rest)) => (false, 80, rest),
+            Some(("https", rest)) => (true, 443, rest),
+            Some(_) => return Err(error("its scheme must be `http` or `https`")),
+            None => (false, default_port, text.trim()),
+        };
+        let uri = Uri::from_str(&format!("http://{rest}"))
+            .map_err(|_| error("write `HOST:PORT` or a URL"))?;
+        let authority = uri
+            .authority()
+            .filter(|it| !it.host().is_empty())
+            .ok_or_else(|| error("it has no host"))?;
+        if authority.as_str().contains('@') {
+            return Err(error("credentials do not belong in it"));
+        }
+        let port = match authority.port_u16() {
+            None if authority.as_str() != authority.host() => {
+                return Err(error("its port must be from 0 to 65535"));
+            }
+            given => given.unwrap_or(port),
+        };
+        let path = uri.path().trim_end_matches('/').to_owned();
+        Ok(Self { tls, host: authority.host().to_owned(), port, path })
+    }
+
+    /// Where a `Location` header leads. A master's has no scheme. TLS is never given up.
+    pub fn follow(&self, headers: &HeaderMap) -> Result<Self, Error> {
+        let location = headers.get("location").and_then(|value| value.to_str().ok());
+        let location =
+            location.ok_or_else(|| Error::Protocol("a redirect has no `Location`".to_owned()))?;
+        let next = match (location.starts_with("//"), location.starts_with('/')) {
+            (true, _) => Self::parse(&format!("{}:{location}", self.scheme()), 0)?,
+            (false, true) => Self { path: location.to_owned(), ..self.clone() },
+            (false, false) => Self::parse(location, 0)?,
+        };
+        if self.tls && !next.tls {
+            return Err(Error::Protocol(format!("refusing a redirect from TLS to {next}")));
+        }
+        Ok(next)
+    }
+
+    /// The scheme, host and port.
+    pub fn origin(&self) -> String {
+        format!("{}://{}", self.scheme(), self.authority())
+    }
+
+    /// The host.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The host and port.
+    pub fn authority(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+
+    /// The same with `more` added to its path.
+    pub fn join(&self, more: &str) -> Self {
+        Self { path: format!("{}{more}", self.path), ..self.clone() }
+    }
+
+    fn scheme(&self) -> &'static str {
+        if self.tls { "https" } else { "http" }
+    }
+}
+
+impl fmt::Display for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.origin(), self.path)
+    }
+}
+
+/// Whose certificates are trusted. By default, the system's authorities, read on first use.
+#[derive(Clone, Debug, Default)]
+pub struct Trust(Arc<OnceLock<Arc<ClientConfig>>>);
+
+impl Trust {
+    /// Only the authorities in this PEM text.
+    pub fn only(pem: &[u8]) -> Result<Self, Error> {
+        let mut roots = RootCertStore::empty();
+        match roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten()) {
+            (0, _) => Err(Error::Certificates),
+            _ => Ok(Self(Arc::new(tls_config(roots).into()))),
+        }
+    }
+
+    fn connector(&self) -> TlsConnector {
+        let config = self.0.get_or_init(|| {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            tls_config(roots)
+        });
+        config.clone().into()
+    }
+}
+
+fn tls_config(roots: RootCertStore) -> Arc<ClientConfig> {
+    #[expect(
+        deprecated,
+        reason = "no Mesos speaks post-quantum TLS, and ring builds without CMake"
+    )]
+    let builder = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()));
+    #[expect(clippy::expect_used, reason = "ring's provider has every default version")]
+    let builder = builder.with_safe_default_protocol_versions().expect("TLS is supported");
+    Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
+/// One connection, which is closed when this is dropped.
+#[derive(Debug)]
+pub struct Connection {
+    sender: SendRequest<Full<Bytes>>,
+    driver: JoinHandle<()>,
+}
+
+impl Connection {
+    /// Connects to the server of `url`.
+    pub async fn open(url: &Url, trust: &Trust) -> Result<Self, Error> {
+        let host = url.host.trim_matches(['[', ']']);
+        within(CONNECT_TIMEOUT, "a connection", async {
+            let stream = TcpStream::connect((host, url.port)).await?;
+            stream.set_nodelay(true)?;
+            if !url.tls {
+                return Self::over(stream).await;
+            }
+            let name = ServerName::try_from(host.to_owned()).map_err(std::io::Error::other)?;
+            Self::over(trust.connector().connect(name, stream).await?).await
+        })
+        .await
+    }
+
+    /// Whether it can take another request. Servers close idle connections.
+    pub async fn is_usable(&mut self) -> bool {
+        self.sender.ready().await.is_ok()
+    }
+
+    /// Sends one request, and gives the response as soon as its head has come.
+    pub async fn send(
+        &mut self,
+        method: Method,
+        url: &Url,
+        mut headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<Incoming>, Error> {
+        let malformed = |_| Error::Address(url.to_string(), "it cannot be sent");
+        headers.extend(HeaderValue::try_from(url.authority()).map(|host| (HOST, host)));
+        let path = if url.path.is_empty() { "/" } else { &url.path };
+        let mut request =
+            Request::builder().method(method).uri(path).body(Full::new(body)).map_err(malformed)?;
+        *request.headers_mut() = headers;
+        self.sender.ready().await?;
+        Ok(self.sender.send_request(request).await?)
+    }
+
+    async fn over(
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<Self, Error> {
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        // Its errors reach whoever is waiting for a response.
+        Ok(Self { sender, driver: tokio::spawn(async { _ = connection.await }) })
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+/// A response's body, of at most `limit` bytes.
+pub async fn read_body(response: Response<Incoming>, limit: usize) -> Result<Bytes, Error> {
+    let body = Limited::new(response.into_body(), limit).collect().await;
+    Ok(body
+        .map_err(|error| Error::Protocol(format!("cannot read the response: {error}")))?
+        .to_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(text: &str) -> String {
+        Url::parse(text, 5050).map_or_else(|error| error.to_string(), |url| url.to_string())
+    }
+
+    fn followed(from: &str, location: &'static str) -> Result<String, Error> {
+        let headers =
+            HeaderMap::from_iter([(http::header::LOCATION, HeaderValue::from_static(location))]);
+        Url::parse(from, 0)?.follow(&headers).map(|url| url.to_string())
+    }
+
+    #[test]
+    fn reads_hosts_and_urls() {
+        assert_eq!(parsed("leader"), "http://leader:5050");
+        assert_eq!(parsed("[::1]:5051"), "http://[::1]:5051");
+        assert_eq!(parsed("https://proxy/mesos/"), "https://proxy:443/mesos");
+        assert!(parsed("leader:99999").contains("its port"));
+        assert!(!parsed("http://me:hunter2@leader").contains("hunter2"));
+    }
+
+    #[test]
+    fn a_redirect_keeps_its_scheme_and_never_drops_tls() {
+        assert_eq!(followed("https://a:1", "//b:2/master/api").unwrap(), "https://b:2/master/api");
+        assert!(followed("https://a:1", "http://b:2/api").is_err());
+    }
+}

@@ -1,0 +1,52 @@
+//! A client for the Mesos v1 scheduler API that stays subscribed.
+//!
+//! [`connect`] finds the leading master, subscribes, and does so again whenever the stream ends,
+//! falls silent or a call fails. A failed call is never repeated: the subscription is renewed,
+//! which voids its offers, and reconciliation then finds out what became of any launch.
+
+pub mod http;
+mod link;
+mod masters;
+mod subscription;
+pub mod zk;
+
+pub use link::{Config, Update, connect};
+pub use masters::Masters;
+pub use subscription::{Caller, Credentials};
+
+/// Why a server could not be reached or understood.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// An address is malformed.
+    #[error("`{0}` is not an address; {1}")]
+    Address(String, &'static str),
+    /// The network failed.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// HTTP failed.
+    #[error(transparent)]
+    Http(#[from] hyper::Error),
+    /// ZooKeeper failed.
+    #[error("ZooKeeper: {0}")]
+    ZooKeeper(#[from] zookeeper_client::Error),
+    /// A certificate file is unusable.
+    #[error("it holds no usable certificate")]
+    Certificates,
+    /// Nothing came in time.
+    #[error("timed out waiting for {0}")]
+    Timeout(&'static str),
+    /// A request was refused.
+    #[error("{0} was answered with {1}: {2}")]
+    Refused(&'static str, ::http::StatusCode, String),
+    /// The peer broke the protocol.
+    #[error("{0}")]
+    Protocol(String),
+}
+
+async fn within<T>(
+    limit: std::time::Duration,
+    what: &'static str,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    tokio::time::timeout(limit, work).await.map_err(|_| Error::Timeout(what))?
+}

@@ -1,0 +1,90 @@
+//! ZooKeeper addresses, as Mesos writes them: `zk://[USER:PASSWORD@]HOST:PORT,.../PATH`.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use zookeeper_client::Client;
+
+use crate::{Error, within};
+
+/// An ensemble, and a path in it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Address {
+    login: Option<String>,
+    hosts: String,
+    /// The path, which starts with a slash and does not end with one.
+    pub path: String,
+}
+
+impl Address {
+    /// Opens a session that ends after `timeout` without contact.
+    pub async fn connect(&self, timeout: Duration) -> Result<Client, Error> {
+        let mut connector = Client::connector().with_session_timeout(timeout);
+        if let Some(login) = &self.login {
+            connector = connector.with_auth("digest", login.as_bytes());
+        }
+        within(timeout, "ZooKeeper", async { Ok(connector.connect(&self.hosts).await?) }).await
+    }
+
+    /// Whether it has a user and a password.
+    pub fn has_login(&self) -> bool {
+        self.login.is_some()
+    }
+
+    /// All of it, the password included.
+    pub fn reveal(&self) -> String {
+        let login = self.login.as_ref().map(|login| format!("{login}@")).unwrap_or_default();
+        format!("zk://{login}{}{}", self.hosts, self.path)
+    }
+}
+
+impl FromStr for Address {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let rest = text.trim().strip_prefix("zk://");
+        let (login, rest) = match rest.and_then(|rest| rest.rsplit_once('@')) {
+            Some((login, rest)) => (Some(login.to_owned()), Some(rest)),
+            None => (None, rest),
+        };
+        match rest.and_then(|rest| rest.trim_end_matches('/').split_once('/')) {
+            Some((hosts, path)) if !hosts.is_empty() => {
+                Ok(Self { login, hosts: hosts.to_owned(), path: format!("/{path}") })
+            }
+            _ => Err(Error::Address(
+                rest.unwrap_or(text).to_owned(),
+                "write `zk://HOST:PORT,.../PATH`",
+            )),
+        }
+    }
+}
+
+/// Without the password.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "zk://{}{}", self.hosts, self.path)
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_kept_but_not_shown() {
+        let address: Address = "zk://me:p@ss@a:2181,b:2181/mesos/".parse().unwrap();
+        assert_eq!(
+            format!("{address} {address:?}"),
+            "zk://a:2181,b:2181/mesos zk://a:2181,b:2181/mesos"
+        );
+        assert_eq!(address.reveal(), "zk://me:p@ss@a:2181,b:2181/mesos");
+        assert!("zk://a:2181/".parse::<Address>().is_err());
+    }
+}

@@ -1,0 +1,272 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use haggle_mesos::Bag;
+use haggle_mesos::proto::scheduler::{Call, Event, call, event};
+use haggle_mesos::proto::task_status::Reason;
+use haggle_mesos::proto::{
+    AgentId, ExecutorId, ExecutorInfo, Offer, TaskId, TaskInfo, TaskState, TaskStatus,
+};
+
+use crate::allocator::Allocator;
+use crate::tasks::status;
+use crate::{Machine, Task};
+
+/// The master and its agents, without I/O. Times are in milliseconds.
+#[derive(Default)]
+pub struct Master {
+    allocator: Allocator,
+    tasks: BTreeMap<TaskId, Task>,
+    executors: BTreeMap<ExecutorId, ExecutorInfo>,
+    subscribed: bool,
+    removed: bool,
+    events: Vec<Event>,
+    /// Tasks that were refused as invalid.
+    invalid: BTreeSet<TaskId>,
+}
+
+impl Master {
+    /// A master with these agents.
+    pub fn new(machines: impl IntoIterator<Item = Machine>) -> Self {
+        let mut master = Self::default();
+        master
+            .allocator
+            .machines
+            .extend(machines.into_iter().map(|machine| (machine.id.clone(), machine)));
+        master
+    }
+
+    /// Takes a call from the framework.
+    pub fn handle_call(&mut self, now: u64, call: Call) {
+        if let Some(subscribe) = call.subscribe {
+            self.subscribe(subscribe.framework_info.roles);
+        } else if !self.subscribed {
+            // A real master answers 403.
+        } else if call.r#type() == call::Type::Teardown {
+            self.remove_framework();
+        } else if let Some(accept) = call.accept {
+            self.accept(now, accept);
+        } else if let Some(decline) = call.decline {
+            for offer in Vec::from_iter(
+                decline.offer_ids.iter().filter_map(|id| self.allocator.offers.remove(id)),
+            ) {
+                self.allocator.refuse(
+                    now,
+                    &offer,
+                    offer.resources.iter().collect(),
+                    decline.filters,
+                );
+            }
+        } else if let Some(revive) = call.revive {
+            self.allocator.revive(&revive.roles);
+        } else if let Some(suppress) = call.suppress {
+            self.allocator.suppressed.extend(suppress.roles);
+        } else if let Some(acknowledge) = call.acknowledge {
+            self.tasks
+                .get_mut(&acknowledge.task_id)
+                .into_iter()
+                .for_each(|it| it.acknowledge(&acknowledge.uuid));
+        } else if let Some(kill) = call.kill {
+            self.kill(&kill.task_id, &kill.agent_id.unwrap_or_default());
+        } else if let Some(shutdown) = call.shutdown {
+            let executor = self.executors.remove(&shutdown.executor_id).unwrap_or_default();
+            self.allocator.recover(&shutdown.agent_id, &executor.resources.iter().collect());
+        } else if let Some(reconcile) = call.reconcile {
+            self.reconcile(reconcile.tasks);
+        }
+    }
+
+    /// Lets tasks end and makes offers, and gives the events that are due.
+    pub fn poll(&mut self, now: u64) -> Vec<Event> {
+        let mut updates = Vec::new();
+        for task in self.tasks.values_mut() {
+            task.meet_fate(now)
+                .into_iter()
+                .for_each(|freed| self.allocator.recover(&task.info.agent_id, &freed));
+            let reachable =
+                self.allocator.machines.get(&task.info.agent_id).is_some_and(|it| it.reachable);
+            updates.extend((reachable && self.subscribed).then(|| task.poll_update(now)).flatten());
+        }
+        updates.into_iter().for_each(|status| self.update(status));
+        let offers = if self.subscribed { self.allocator.allocate(now) } else { Vec::new() };
+        if !offers.is_empty() {
+            self.events
+                .push(Event { offers: Some(event::Offers { offers }), ..of(event::Type::Offers) });
+        }
+        std::mem::take(&mut self.events)
+    }
+
+    /// The stream breaks, as it also does in a failover: offers are void, and filters are forgotten.
+    pub fn disconnect(&mut self) {
+        self.subscribed = false;
+        self.events.clear();
+        self.allocator.rescind(|_| true);
+        self.allocator.revive(&[]);
+    }
+
+    /// Takes back the offers that `chosen` picks.
+    pub fn rescind(&mut self, chosen: impl Fn(&Offer) -> bool) {
+        for offer_id in self.allocator.rescind(chosen) {
+            self.events.push(Event {
+                rescind: Some(event::Rescind { offer_id }),
+                ..of(event::Type::Rescind)
+            });
+        }
+    }
+
+    /// Cuts an agent off, or lets it back. Its tasks go on meanwhile.
+    pub fn set_reachable(&mut self, agent: &AgentId, reachable: bool) {
+        self.allocator
+            .machines
+            .get_mut(agent)
+            .into_iter()
+            .for_each(|machine| machine.reachable = reachable);
+        self.rescind(|offer| offer.agent_id == *agent);
+        let there = self
+            .tasks
+            .values()
+            .filter(|it| it.info.agent_id == *agent && it.known_state().is_some());
+        for id in Vec::from_iter(there.map(|task| task.info.task_id.clone())) {
+            self.answer(&id, agent);
+        }
+    }
+
+    /// Ends a task, if it is running.
+    pub fn end_task(&mut self, id: &TaskId, state: TaskState) {
+        let Some(task) = self.tasks.get_mut(id) else { return };
+        task.end(state)
+            .into_iter()
+            .for_each(|freed| self.allocator.recover(&task.info.agent_id, &freed));
+    }
+
+    /// Kills every task, and refuses the framework's id from now on.
+    pub fn remove_framework(&mut self) {
+        for id in Vec::from_iter(self.tasks.keys().cloned()) {
+            self.end_task(&id, TaskState::TaskKilled);
+        }
+        self.removed = true;
+        self.subscribe(Vec::new());
+    }
+
+    /// Every task that was ever started.
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.values()
+    }
+
+    /// The tasks that were refused with TASK_ERROR.
+    pub fn invalid_tasks(&self) -> &BTreeSet<TaskId> {
+        &self.invalid
+    }
+
+    /// The agents.
+    pub fn machines(&self) -> impl Iterator<Item = &Machine> {
+        self.allocator.machines.values()
+    }
+
+    /// How many offers have been neither answered nor taken back.
+    pub fn outstanding_offers(&self) -> usize {
+        self.allocator.offers.len()
+    }
+
+    /// Whether `role` is suppressed.
+    pub fn is_suppressed(&self, role: &str) -> bool {
+        self.allocator.suppressed.contains(role)
+    }
+
+    fn subscribe(&mut self, roles: Vec<String>) {
+        self.disconnect();
+        if self.removed {
+            let error = Some(event::Error { message: "Framework has been removed".to_owned() });
+            return self.events.push(Event { error, ..of(event::Type::Error) });
+        }
+        (self.subscribed, self.allocator.roles) = (true, roles);
+        let subscribed =
+            Some(event::Subscribed { framework_id: "simulated".into(), ..Default::default() });
+        self.events.push(Event { subscribed, ..of(event::Type::Subscribed) });
+    }
+
+    fn accept(&mut self, now: u64, accept: call::Accept) {
+        let offer = accept.offer_ids.first().and_then(|id| self.allocator.offers.remove(id));
+        let mut left: Bag = offer.iter().flat_map(|offer| &offer.resources).collect();
+        for operation in accept.operations {
+            for task in operation.launch.into_iter().flat_map(|launch| launch.task_infos) {
+                match offer.as_ref().map(|_| self.launch(now, &task, &left)) {
+                    Some(Some(rest)) => left = rest,
+                    Some(None) => {
+                        self.invalid.insert(task.task_id.clone());
+                        self.update(status(
+                            &task.task_id,
+                            &task.agent_id,
+                            TaskState::TaskError,
+                            Some(Reason::TaskInvalid),
+                        ));
+                    }
+                    None => self.update(status(
+                        &task.task_id,
+                        &task.agent_id,
+                        TaskState::TaskDropped,
+                        Some(Reason::InvalidOffers),
+                    )),
+                }
+            }
+        }
+        offer
+            .into_iter()
+            .for_each(|offer| self.allocator.refuse(now, &offer, left.clone(), accept.filters));
+    }
+
+    /// Gives what the task leaves of `offered`, unless it is invalid.
+    fn launch(&mut self, now: u64, task: &TaskInfo, offered: &Bag) -> Option<Bag> {
+        let mut left =
+            offered.without(&task.resources).filter(|_| !self.tasks.contains_key(&task.task_id))?;
+        if let Some(executor) = task.executor.as_deref() {
+            match self.executors.get(&executor.executor_id) {
+                Some(running) if running != executor => return None,
+                Some(_) => {}
+                None => left = left.without(&executor.resources)?,
+            }
+            self.executors.insert(executor.executor_id.clone(), executor.clone());
+        }
+        self.tasks.insert(task.task_id.clone(), Task::start(now, task.clone()));
+        Some(left)
+    }
+
+    fn kill(&mut self, id: &TaskId, agent: &AgentId) {
+        let reachable = self.allocator.machines.get(agent).is_some_and(|machine| machine.reachable);
+        match self.tasks.get(id).and_then(Task::known_state) {
+            Some(_) if reachable => self.end_task(id, TaskState::TaskKilled),
+            _ => self.answer(id, agent),
+        }
+    }
+
+    fn reconcile(&mut self, asked: Vec<call::reconcile::Task>) {
+        let mut asked: Vec<_> =
+            asked.into_iter().map(|it| (it.task_id, it.agent_id.unwrap_or_default())).collect();
+        if asked.is_empty() {
+            let known = self.tasks.values().filter(|task| task.known_state().is_some());
+            asked.extend(known.map(|task| (task.info.task_id.clone(), task.info.agent_id.clone())));
+        }
+        asked.iter().for_each(|(id, agent)| self.answer(id, agent));
+    }
+
+    fn answer(&mut self, id: &TaskId, agent: &AgentId) {
+        let state = match self.allocator.machines.get(agent) {
+            None => TaskState::TaskUnknown,
+            Some(machine) if !machine.reachable => TaskState::TaskUnreachable,
+            Some(_) => {
+                self.tasks.get(id).and_then(Task::known_state).unwrap_or(TaskState::TaskGone)
+            }
+        };
+        self.update(status(id, agent, state, Some(Reason::Reconciliation)));
+    }
+
+    fn update(&mut self, status: TaskStatus) {
+        if self.subscribed {
+            self.events
+                .push(Event { update: Some(event::Update { status }), ..of(event::Type::Update) });
+        }
+    }
+}
+
+pub(crate) fn of(kind: event::Type) -> Event {
+    Event { r#type: Some(kind.into()), ..Event::default() }
+}

@@ -1,0 +1,111 @@
+//! Electing one haggle among several, in ZooKeeper.
+//!
+//! Each candidate makes a sequential, ephemeral node, and the lowest leads. Every write checks in
+//! the same transaction that the writer's node is still there, so a deposed leader cannot write,
+//! however long it was paused and whatever it believes.
+
+use std::time::Duration;
+
+use haggle_client::zk::Address;
+use zookeeper_client::{self as zk, Acls, Client, CreateMode, CreateOptions, SessionState};
+
+use crate::log::Log;
+use crate::{Error, Store};
+
+/// A place in the line of candidates, held for as long as its session lasts.
+#[derive(Debug)]
+pub struct Candidacy(Lease);
+
+/// The lead, held for as long as its session lasts.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    pub(crate) client: Client,
+    pub(crate) address: Address,
+    node: String,
+}
+
+impl Candidacy {
+    /// Joins the line. While it leads, the others are told `about`.
+    pub async fn enter(
+        address: &Address,
+        session_timeout: Duration,
+        about: &[u8],
+    ) -> Result<Self, Error> {
+        let client = address.connect(session_timeout).await?;
+        let mut lease = Lease { client, address: address.clone(), node: String::new() };
+        let line = format!("{}/candidates", address.path);
+        lease.client.mkdir(&line, &lease.options(CreateMode::Persistent)).await?;
+        let (prefix, options) =
+            (format!("{line}/haggle-"), lease.options(CreateMode::EphemeralSequential));
+        let (_, sequence) = lease.client.create(&prefix, about, &options).await?;
+        lease.node = format!("{prefix}{sequence}");
+        Ok(Self(lease))
+    }
+
+    /// Waits to be first in the line, and meanwhile tells `follow` what each leader said of itself.
+    pub async fn win(self, mut follow: impl FnMut(&[u8])) -> Result<Lease, Error> {
+        let Self(lease) = self;
+        let line = format!("{}/candidates", lease.address.path);
+        loop {
+            let (children, _, watcher) = lease.client.get_and_watch_children(&line).await?;
+            let nodes: Vec<String> =
+                children.iter().map(|child| format!("{line}/{child}")).collect();
+            let first =
+                nodes.iter().min().filter(|_| nodes.contains(&lease.node)).ok_or(Error::Deposed)?;
+            if *first == lease.node {
+                return Ok(lease);
+            }
+            match lease.client.get_data(first).await {
+                Ok((about, _)) => follow(&about),
+                Err(zk::Error::NoNode) => {}
+                Err(error) => return Err(error.into()),
+            }
+            watcher.changed().await;
+        }
+    }
+}
+
+impl Lease {
+    /// The state that the lease guards. Its calls block, so they need a thread of their own.
+    pub fn store(&self) -> Box<dyn Store> {
+        Box::new(Log::new(self.clone(), tokio::runtime::Handle::current()))
+    }
+
+    /// Waits until the lead is known to be lost.
+    pub async fn lost(&self) {
+        while !self.has_ended() {
+            match self.client.check_and_watch_stat(&self.node).await {
+                Ok((Some(_), watcher)) => _ = watcher.changed().await,
+                Ok((None, _)) => return,
+                Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
+            }
+        }
+    }
+
+    /// Gives up the lead now, rather than when the session times out.
+    pub async fn resign(&self) {
+        _ = tokio::time::timeout(Duration::from_secs(1), self.client.delete(&self.node, None))
+            .await;
+    }
+
+    /// A transaction that fails unless the lease still holds.
+    pub(crate) fn transaction(&self) -> Result<zk::CheckWriter<'_>, zk::Error> {
+        self.client.new_check_writer(&self.node, None)
+    }
+
+    /// With a login, only its holder can read the state, secrets and all.
+    pub(crate) fn options(&self, mode: CreateMode) -> CreateOptions<'static> {
+        mode.with_acls(if self.address.has_login() {
+            Acls::creator_all()
+        } else {
+            Acls::anyone_all()
+        })
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(
+            self.client.state(),
+            SessionState::Expired | SessionState::Closed | SessionState::AuthFailed
+        )
+    }
+}

@@ -1,0 +1,63 @@
+//! haggle's durable state.
+//!
+//! The state is a sorted map from keys to bytes, changed by atomic [`Batch`]es. `records` says
+//! what is under which key. The map is kept in a [`Folder`], or in ZooKeeper under a [`Lease`], and
+//! a [backup] moves it between the two.
+
+pub mod backup;
+mod embedded;
+mod lease;
+mod log;
+mod records;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub use embedded::Folder;
+pub use lease::{Candidacy, Lease};
+pub use records::{Batch, FORMAT, Loaded};
+
+/// The whole state.
+pub type Entries = BTreeMap<String, Vec<u8>>;
+
+/// Where the state is kept. Every call blocks.
+pub trait Store: Send {
+    /// Reads everything. A store that is new has only its format; one that is damaged is an error.
+    fn read(&mut self) -> Result<Entries, Error>;
+
+    /// Makes all of `batch` durable, or none of it. Even for an empty batch, success shows that this
+    /// process still has the store to itself.
+    fn write(&mut self, batch: &Batch) -> Result<(), Error>;
+}
+
+/// Why the state cannot be read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Another process has the folder.
+    #[error("another haggle is using the state folder {}", .0.display())]
+    InUse(PathBuf),
+    /// The file system failed, or is full.
+    #[error("{}: {}", .0.display(), .1)]
+    Io(PathBuf, std::io::Error),
+    /// What is there makes no sense.
+    #[error("{0} is damaged: {1}; restore a backup with `haggle state restore`")]
+    Damaged(String, String),
+    /// A later haggle wrote it.
+    #[error("the state is in format {0}, and this haggle reads formats up to {FORMAT}")]
+    Newer(u32),
+    /// A backup is unusable.
+    #[error("line {0}: {1}")]
+    Backup(usize, String),
+    /// This haggle no longer leads.
+    #[error("this haggle has lost its ZooKeeper session, and no longer leads")]
+    Deposed,
+    /// ZooKeeper cannot be reached, or refuses.
+    #[error(transparent)]
+    ZooKeeper(#[from] haggle_client::Error),
+}
+
+impl From<zookeeper_client::Error> for Error {
+    fn from(error: zookeeper_client::Error) -> Self {
+        Self::ZooKeeper(error.into())
+    }
+}
