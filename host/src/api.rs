@@ -1,0 +1,105 @@
+//! The daemon's HTTP API, which the commands use, and Spark's submission protocol.
+
+mod guard;
+mod routes;
+pub(crate) mod spark_rest;
+pub(crate) mod views;
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequestParts, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use http::StatusCode;
+use http::request::Parts;
+use tokio::sync::watch;
+
+use self::views::Failure;
+use crate::Problem;
+use crate::daemon::metrics::Metrics;
+use crate::daemon::{Leader, Role};
+
+/// What every request can see.
+#[derive(Clone)]
+pub(crate) struct Api {
+    pub(crate) role: watch::Receiver<Role>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) token: Option<Arc<str>>,
+}
+
+impl Api {
+    pub(crate) fn router(self) -> Router {
+        let unknown = async || Problem::Missing("there is no such route".to_owned());
+        let guarded = routes::all().route("/metrics", get(metrics)).fallback(unknown);
+        // Probes carry no token, and learn nothing but a status.
+        guarded
+            .layer(middleware::from_fn_with_state(self.clone(), guard::check))
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(ready))
+            .with_state(self)
+    }
+}
+
+async fn ready(State(api): State<Api>) -> (StatusCode, &'static str) {
+    match api.metrics.subscribed.get() {
+        0 => (StatusCode::SERVICE_UNAVAILABLE, "not subscribed\n"),
+        _ => (StatusCode::OK, "subscribed\n"),
+    }
+}
+
+async fn metrics(State(api): State<Api>) -> impl IntoResponse {
+    ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], api.metrics.render())
+}
+
+/// A route that takes a `Leader` is answered only by the leader. A standby sends the client there.
+impl FromRequestParts<Api> for Leader {
+    type Rejection = Response;
+
+    async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Response> {
+        match settled(&api.role).await {
+            Role::Leader(leader) => Ok(leader),
+            Role::Standby(leader) => Err(redirect(&leader.api, &request.uri)),
+            Role::Waiting(why) => {
+                Err(Problem::Unavailable(format!("the daemon is not ready: {why}")).into_response())
+            }
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        failure(self.status(), self.to_string())
+    }
+}
+
+/// The daemon's role. A request that comes just as it starts waits a little for it to have one.
+async fn settled(role: &watch::Receiver<Role>) -> Role {
+    let mut role = role.clone();
+    let decided = async { _ = role.wait_for(|role| !matches!(role, Role::Waiting(_))).await };
+    _ = tokio::time::timeout(std::time::Duration::from_secs(5), decided).await;
+    role.borrow().clone()
+}
+
+fn redirect(origin: &str, uri: &http::Uri) -> Response {
+    Redirect::temporary(&format!("{origin}{}", uri.path_and_query().map_or("/", |it| it.as_str())))
+        .into_response()
+}
+
+fn failure(status: StatusCode, error: String) -> Response {
+    (status, Json(Failure { error })).into_response()
+}
+
+/// A request's body, of at most `limit` bytes.
+async fn read(body: Body, limit: usize) -> Result<Bytes, Problem> {
+    let too_large = || {
+        Problem::Unusable(format!(
+            "the request is cut short, or over the limit of {} MiB",
+            limit >> 20
+        ))
+    };
+    let reading =
+        tokio::time::timeout(std::time::Duration::from_secs(60), axum::body::to_bytes(body, limit));
+    reading.await.map_err(|_| too_large())?.map_err(|_| too_large())
+}

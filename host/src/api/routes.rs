@@ -1,0 +1,184 @@
+//! The routes under `/v1`.
+
+use axum::body::Body;
+use axum::extract::Path;
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use haggle_engine::policy::Stage;
+use haggle_engine::{JobError, Scheduler, Timestamp};
+use haggle_sandbox::MAX_COMPONENT;
+use http::StatusCode;
+use serde::de::DeserializeOwned;
+
+use super::views::{
+    JobDetails, JobSummary, PolicyChoice, PolicyList, Rollback, Scale, Status, Swap,
+};
+use super::{Api, read};
+use crate::Problem;
+use crate::daemon::Leader;
+use crate::daemon::desk::Choice;
+use crate::input::{self, MAX_DOCUMENT};
+
+type Answer<T> = Result<Json<T>, Problem>;
+
+pub(super) fn all() -> Router<Api> {
+    Router::new()
+        .route("/v1/status", get(status))
+        .route("/v1/pause", post(async |leader| set_paused(leader, true).await))
+        .route("/v1/resume", post(async |leader| set_paused(leader, false).await))
+        .route("/v1/framework/teardown", post(tear_down))
+        .route("/v1/framework/renew", post(renew))
+        .route("/v1/backup", get(back_up))
+        .route("/v1/jobs", get(list_jobs).post(submit))
+        .route("/v1/jobs/{name}", get(show).delete(delete))
+        .route("/v1/jobs/{name}/scale", post(scale))
+        .route("/v1/jobs/{name}/kill", post(kill))
+        .route("/v1/policies", get(list_policies))
+        .route("/v1/policies/{stage}", put(set_policies))
+        .route("/v1/policies/{stage}/rollback", post(roll_back))
+}
+
+async fn status(leader: Leader) -> Answer<Status> {
+    let errors = leader.desk.errors();
+    leader.core.run(|core, _| Json(Status::of(core, errors))).await
+}
+
+async fn set_paused(leader: Leader, paused: bool) -> Answer<Status> {
+    leader.core.run(move |core, _| core.scheduler.set_paused(paused)).await?;
+    tracing::info!("launching is {}", if paused { "paused" } else { "resumed" });
+    status(leader).await
+}
+
+async fn tear_down(leader: Leader) -> Answer<Status> {
+    if !leader.core.run(|core, now| core.scheduler.tear_down(now)).await? {
+        return Err(Problem::Refused(
+            "haggle is not subscribed, so it cannot tear the framework down".to_owned(),
+        ));
+    }
+    tracing::warn!("tearing the framework down");
+    status(leader).await
+}
+
+async fn renew(leader: Leader) -> Answer<Status> {
+    if !leader.core.run(|core, _| core.scheduler.renew()).await? {
+        return Err(Problem::Refused("the master has not removed the framework".to_owned()));
+    }
+    status(leader).await
+}
+
+async fn back_up(leader: Leader) -> Result<Vec<u8>, Problem> {
+    let entries = leader.core.read_store().await?;
+    tokio::task::spawn_blocking(|| haggle_store::backup::encode(entries))
+        .await
+        .map_err(Problem::unavailable)
+}
+
+async fn list_jobs(leader: Leader) -> Answer<Vec<JobSummary>> {
+    leader
+        .core
+        .run(|core, now| {
+            Json(core.scheduler.jobs().map(|entry| JobSummary::of(entry, now)).collect())
+        })
+        .await
+}
+
+/// The body is a job file, in TOML or JSON.
+async fn submit(leader: Leader, body: Body) -> Result<(StatusCode, Json<JobSummary>), Problem> {
+    let text = input::decode(&read(body, MAX_DOCUMENT).await?).map_err(Problem::unusable)?;
+    let job = input::job::parse(&text).map_err(Problem::unusable)?;
+    let name = job.name.to_string();
+    let admitted = leader.desk.admit(job).await?;
+    let admitted = admitted
+        .map_err(|error| Problem::Refused(input::job::refusal(&text, &error).to_string()))?;
+    let summary = change(&leader, name, |scheduler, now, _| {
+        admitted.submit(scheduler, now, |_| {}).map(drop)
+    })
+    .await?;
+    tracing::info!(job = summary.name, "submitted");
+    Ok((StatusCode::CREATED, summary))
+}
+
+async fn show(leader: Leader, Path(name): Path<String>) -> Answer<JobDetails> {
+    leader
+        .core
+        .run(move |core, now| Ok(Json(JobDetails::of(core, core.scheduler.job(&name)?, now))))
+        .await?
+}
+
+async fn scale(leader: Leader, Path(name): Path<String>, body: Body) -> Answer<JobSummary> {
+    let Scale { instances } = json(body, MAX_DOCUMENT).await?;
+    let summary =
+        change(&leader, name, move |scheduler, _, name| scheduler.scale(name, instances)).await?;
+    tracing::info!(job = summary.name, "scaled to {instances}");
+    Ok(summary)
+}
+
+async fn kill(leader: Leader, Path(name): Path<String>) -> Answer<JobSummary> {
+    let summary =
+        change(&leader, name, |scheduler, now, name| scheduler.kill(now, name).map(drop)).await?;
+    tracing::info!(job = summary.name, "killed");
+    Ok(summary)
+}
+
+async fn delete(leader: Leader, Path(name): Path<String>) -> Answer<serde_json::Value> {
+    let job = name.clone();
+    leader.core.run(move |core, _| core.scheduler.delete(&job)).await??;
+    tracing::info!(job = name, "deleted");
+    Ok(Json(serde_json::json!({ "deleted": name })))
+}
+
+async fn list_policies(leader: Leader) -> Answer<PolicyList> {
+    let errors = leader.desk.errors();
+    leader.core.run(|core, _| Json(PolicyList::of(core.scheduler.policies(), errors))).await
+}
+
+async fn set_policies(leader: Leader, Path(stage): Path<String>, body: Body) -> Answer<PolicyList> {
+    let stage: Stage = stage.parse().map_err(Problem::Missing)?;
+    let Swap { policies, settings, force } = json(body, 2 * MAX_COMPONENT).await?;
+    let choice = |choice| match choice {
+        PolicyChoice::Named(name) => Ok(Choice::Named(name)),
+        PolicyChoice::Uploaded { file, base64 } => {
+            BASE64_STANDARD.decode(base64).map(|bytes| Choice::Uploaded(file, bytes))
+        }
+    };
+    let choices =
+        policies.into_iter().map(choice).collect::<Result<_, _>>().map_err(Problem::unusable)?;
+    let desk = leader.desk.clone();
+    to_the_end(async move { desk.set(stage, choices, settings, force).await }).await?;
+    list_policies(leader).await
+}
+
+async fn roll_back(leader: Leader, Path(stage): Path<String>, body: Body) -> Answer<PolicyList> {
+    let stage: Stage = stage.parse().map_err(Problem::Missing)?;
+    let Rollback { force } = json(body, MAX_DOCUMENT).await?;
+    let desk = leader.desk.clone();
+    to_the_end(async move { desk.roll_back(stage, force).await }).await?;
+    list_policies(leader).await
+}
+
+/// Does something to the job with this name, and says how it stands then.
+async fn change(
+    leader: &Leader,
+    name: String,
+    work: impl FnOnce(&mut Scheduler, Timestamp, &str) -> Result<(), JobError> + Send + 'static,
+) -> Answer<JobSummary> {
+    let summary = leader.core.run(move |core, now| {
+        work(&mut core.scheduler, now, &name)?;
+        Ok(Json(JobSummary::of(core.scheduler.job(&name)?, now)))
+    });
+    summary.await?
+}
+
+/// A client that hangs up must not leave a swap half done.
+async fn to_the_end(
+    work: impl Future<Output = Result<(), Problem>> + Send + 'static,
+) -> Result<(), Problem> {
+    tokio::spawn(work).await.map_err(Problem::unavailable)?
+}
+
+/// No body is an empty object.
+async fn json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, Problem> {
+    let bytes = read(body, limit).await?;
+    serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }).map_err(Problem::unusable)
+}

@@ -1,0 +1,257 @@
+//! Spark's REST submission protocol, as its Mesos dispatcher speaks it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{ConnectInfo, Request, State};
+use axum::response::{IntoResponse, Response};
+use haggle_engine::{
+    Attempt, Entry, JobError, JobKind, JobName, JobState, Scheduler, Timestamp, text,
+};
+use haggle_spark::{Dispatcher, Submission};
+use http::{Method, StatusCode};
+use ipnet::IpNet;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::{guard, read, redirect, settled};
+use crate::daemon::{Leader, Role};
+use crate::input::MAX_DOCUMENT;
+use crate::{Problem, clock};
+
+/// The version whose protocol this is.
+const SPARK_VERSION: &str = "3.5.10";
+const WHERE_TO: &str = "Please submit requests through http://[host]:[port]/v1/submissions/...";
+
+pub(crate) struct SparkRest {
+    pub(crate) role: watch::Receiver<Role>,
+    pub(crate) dispatcher: Dispatcher,
+    /// Who may connect, besides this machine. `spark-submit` cannot send a token.
+    pub(crate) allowed: Vec<IpNet>,
+}
+
+enum Action {
+    Create,
+    Status(String),
+    Kill(String),
+}
+
+/// A status, and a body that has yet to be given the server's version.
+struct Reply(StatusCode, Value);
+
+impl SparkRest {
+    pub(crate) fn router(self) -> Router {
+        Router::new().fallback(handle).with_state(Arc::new(self))
+    }
+}
+
+async fn handle(
+    State(rest): State<Arc<SparkRest>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+) -> Response {
+    let peer = peer.ip().to_canonical();
+    if !peer.is_loopback() && !rest.allowed.iter().any(|network| network.contains(&peer)) {
+        return error(
+            StatusCode::FORBIDDEN,
+            format!("{peer} is not in haggle's --spark-rest-allow"),
+        )
+        .into_response();
+    }
+    if guard::is_from_any_page(request.headers()) {
+        return error(StatusCode::FORBIDDEN, "Requests from web pages are refused.")
+            .into_response();
+    }
+    let action = match route(request.method(), request.uri().path()) {
+        Ok(action) => action,
+        Err(reply) => return reply.into_response(),
+    };
+    let unavailable = |why: &str| error(StatusCode::SERVICE_UNAVAILABLE, why).into_response();
+    let leader = match settled(&rest.role).await {
+        Role::Leader(leader) => leader,
+        Role::Standby(leader) => {
+            return leader
+                .spark_rest
+                .map_or(unavailable("The leader has no --spark-rest."), |it| {
+                    redirect(&it, request.uri())
+                });
+        }
+        Role::Waiting(why) => return unavailable(&why),
+    };
+    let reply = match action {
+        Action::Create => create(&leader, &rest.dispatcher, request).await,
+        Action::Status(id) => {
+            leader.core.run(move |core, now| status(&core.scheduler, now, &id)).await
+        }
+        Action::Kill(id) => {
+            leader.core.run(move |core, now| kill(&mut core.scheduler, now, &id)).await
+        }
+    };
+    match reply {
+        Ok(body) => Reply(StatusCode::OK, body).into_response(),
+        Err(Problem::Unusable(why)) => {
+            error(StatusCode::BAD_REQUEST, format!("Malformed request: {why}")).into_response()
+        }
+        Err(problem) => unavailable(&problem.to_string()),
+    }
+}
+
+fn route(method: &Method, path: &str) -> Result<Action, Reply> {
+    let lost = |message: &str| error(StatusCode::BAD_REQUEST, format!("{message} {WHERE_TO}"));
+    let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
+    let (expected, action) = match *parts.as_slice() {
+        ["v1", "submissions", "create", ..] => (Method::POST, Action::Create),
+        ["v1", "submissions", "status", id, ..] => (Method::GET, Action::Status(id.to_owned())),
+        ["v1", "submissions", "kill", id, ..] => (Method::POST, Action::Kill(id.to_owned())),
+        ["v1", "submissions", action @ ("status" | "kill")] => {
+            return Err(error(
+                StatusCode::BAD_REQUEST,
+                format!("Submission ID is missing in {action} request."),
+            ));
+        }
+        ["v1", "submissions", ..] => {
+            return Err(lost(
+                "Missing an action: please specify one of /create, /kill, or /status.",
+            ));
+        }
+        ["v1", ..] => return Err(lost("Missing the /submissions prefix.")),
+        [] => return Err(lost("Missing protocol version.")),
+        [version, ..] => {
+            let message = format!("Unknown protocol version '{version}'. {WHERE_TO}");
+            let body = json!({"action": "ErrorResponse", "message": message, "highestProtocolVersion": "v1"});
+            return Err(Reply(StatusCode::from_u16(468).unwrap_or(StatusCode::BAD_REQUEST), body));
+        }
+    };
+    match *method == expected {
+        true => Ok(action),
+        false => {
+            Err(error(StatusCode::METHOD_NOT_ALLOWED, format!("This route takes {expected}.")))
+        }
+    }
+}
+
+async fn create(
+    leader: &Leader,
+    dispatcher: &Dispatcher,
+    request: Request,
+) -> Result<Value, Problem> {
+    let body = read(request.into_body(), MAX_DOCUMENT).await?;
+    let submission = Submission::parse(&body).map_err(Problem::unusable)?;
+    let job =
+        dispatcher.job(driver_name(clock::now(), 0)?, &submission).map_err(Problem::unusable)?;
+    let admitted = leader.desk.admit(job).await??;
+    let submitted = leader.core.run(|core, now| {
+        // Job ids are stored and never used again, so neither is this.
+        let name = driver_name(now, core.scheduler.framework().next_job.0 + 1)?;
+        Ok::<_, Problem>(
+            admitted.submit(&mut core.scheduler, now, |job| job.name = name.clone()).map(|_| name),
+        )
+    });
+    let unknown_fields = Some(submission.unknown_fields).filter(|fields| !fields.is_empty());
+    Ok(match submitted.await?? {
+        Ok(id) => {
+            tracing::info!(job = id.as_str(), "driver submitted");
+            json!({"action": "CreateSubmissionResponse", "success": true, "submissionId": id, "unknownFields": unknown_fields})
+        }
+        Err(JobError::TooManyDrivers(_)) => {
+            json!({"action": "CreateSubmissionResponse", "success": false, "message": "Already reached maximum submission size"})
+        }
+        Err(other) => {
+            json!({"action": "CreateSubmissionResponse", "success": false, "message": other.to_string()})
+        }
+    })
+}
+
+fn status(scheduler: &Scheduler, now: Timestamp, id: &str) -> Value {
+    let entry = driver(scheduler, id);
+    let state = match entry.map(|entry| (entry.state(now), last_attempt(entry))) {
+        None => "NOT_FOUND",
+        Some((JobState::Running | JobState::Killing, _)) => "RUNNING",
+        Some((state, _)) if state.has_ended() => "FINISHED",
+        Some((_, Some(_))) => "RETRYING",
+        Some((_, None)) => "QUEUED",
+    };
+    json!({
+        "action": "SubmissionStatusResponse",
+        "submissionId": id,
+        "success": entry.is_some(),
+        "driverState": state,
+        "message": entry.and_then(last_attempt).and_then(as_protobuf_text),
+    })
+}
+
+fn kill(scheduler: &mut Scheduler, now: Timestamp, id: &str) -> Value {
+    let found =
+        driver(scheduler, id).map(|entry| (entry.state(now), last_attempt(entry).is_some()));
+    let (success, message) = match found {
+        None => (false, "Cannot find driver"),
+        Some((state, _)) if state.has_ended() => (false, "Driver already terminated"),
+        Some((JobState::Running | JobState::Killing, _)) => {
+            (scheduler.kill(now, id).is_ok(), "Killing running driver")
+        }
+        Some((_, true)) => {
+            (scheduler.delete(id).is_ok(), "Removed driver while it's being retried")
+        }
+        Some((_, false)) => {
+            (scheduler.delete(id).is_ok(), "Removed driver while it's still pending")
+        }
+    };
+    if success {
+        tracing::info!(job = id, "driver killed");
+    }
+    json!({"action": "KillSubmissionResponse", "submissionId": id, "success": success, "message": message})
+}
+
+/// This port has no token, so it knows nothing of other jobs.
+fn driver<'a>(scheduler: &'a Scheduler, id: &str) -> Option<&'a Entry> {
+    scheduler.job(id).ok().filter(|entry| entry.record.job.shape.kind == JobKind::SparkDriver)
+}
+
+fn last_attempt(entry: &Entry) -> Option<&Attempt> {
+    entry
+        .instances
+        .first()?
+        .attempts
+        .iter()
+        .rfind(|attempt| attempt.state != haggle_engine::AttemptState::Dropped)
+}
+
+/// Scripts look in this for `TASK_FINISHED`, since the driver's state is the same after a failure.
+fn as_protobuf_text(attempt: &Attempt) -> Option<String> {
+    let message = attempt
+        .message
+        .as_ref()
+        .map(|message| format!("message: {}\n", json!(message)))
+        .unwrap_or_default();
+    let (task, state, agent) =
+        (json!(attempt.task_id.value), attempt.reported.as_ref()?, json!(attempt.agent.id.value));
+    Some(format!(
+        "task_id {{\n  value: {task}\n}}\nstate: {state}\n{message}slave_id {{\n  value: {agent}\n}}\n"
+    ))
+}
+
+fn driver_name(now: Timestamp, number: u64) -> Result<JobName, Problem> {
+    format!("driver-{}-{number:04}", clock::format(now, "%Y%m%d%H%M%S"))
+        .try_into()
+        .map_err(Problem::unavailable)
+}
+
+fn error(status: StatusCode, message: impl AsRef<str>) -> Reply {
+    Reply(
+        status,
+        json!({"action": "ErrorResponse", "message": text::one_line(message.as_ref(), 1000)}),
+    )
+}
+
+impl IntoResponse for Reply {
+    fn into_response(self) -> Response {
+        let Self(status, mut body) = self;
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+            fields.insert("serverSparkVersion".to_owned(), SPARK_VERSION.into());
+        }
+        (status, [("content-type", "application/json;charset=utf-8")], body.to_string())
+            .into_response()
+    }
+}

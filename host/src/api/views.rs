@@ -1,0 +1,237 @@
+//! The API's JSON, which `--json` prints as well. Commands and environments are never in it, since
+//! they may hold secrets.
+
+use haggle_engine::policy::{Options, Policies, Stage};
+use haggle_engine::{
+    Attempt, AttemptState, Counts, Entry, JobKind, JobState, Link, Restart, Step, Timestamp,
+};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::stock_name;
+use crate::clock;
+use crate::daemon::core::Core;
+
+/// The most attempts that one job's details list.
+const MAX_ATTEMPTS: usize = 10_000;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub(crate) error: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Status {
+    pub(crate) version: String,
+    pub(crate) subscribed: bool,
+    /// Whether the master has removed the framework.
+    pub(crate) removed: bool,
+    /// Why it is not subscribed.
+    pub(crate) reason: Option<String>,
+    pub(crate) master: Option<String>,
+    pub(crate) framework_id: Option<String>,
+    pub(crate) roles: Vec<String>,
+    pub(crate) paused: bool,
+    pub(crate) config_errors: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct JobSummary {
+    pub(crate) name: String,
+    /// Its tasks' name in Mesos.
+    pub(crate) task_name: String,
+    pub(crate) kind: JobKind,
+    pub(crate) state: JobState,
+    pub(crate) priority: f64,
+    pub(crate) instances: u32,
+    pub(crate) counts: Counts,
+    pub(crate) submitted: String,
+    /// Why it waits, by the offers of its last round.
+    pub(crate) why: Vec<Step>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct JobDetails {
+    #[serde(flatten)]
+    pub(crate) summary: JobSummary,
+    pub(crate) needs: Vec<String>,
+    pub(crate) role: Option<String>,
+    pub(crate) restart: Restart,
+    pub(crate) policy: Options,
+    pub(crate) attempts: Vec<AttemptView>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct AttemptView {
+    pub(crate) instance: u32,
+    pub(crate) attempt: u32,
+    pub(crate) task_id: String,
+    pub(crate) state: AttemptState,
+    pub(crate) mesos_state: Option<String>,
+    pub(crate) message: Option<String>,
+    pub(crate) agent_id: String,
+    pub(crate) hostname: String,
+    pub(crate) role: Option<String>,
+    pub(crate) ports: Vec<u64>,
+    pub(crate) launched: String,
+    pub(crate) ended: Option<String>,
+    pub(crate) sandbox: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PolicyList {
+    pub(crate) policies: Vec<PolicyView>,
+    /// What of the config file is not in force, and why.
+    pub(crate) errors: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PolicyView {
+    pub(crate) stage: Stage,
+    pub(crate) name: String,
+    /// The name in its manifest.
+    pub(crate) component: String,
+    pub(crate) version: String,
+    pub(crate) stock: bool,
+    pub(crate) digest: String,
+    pub(crate) settings: Options,
+    pub(crate) weight: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Scale {
+    pub(crate) instances: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Swap {
+    pub(crate) policies: Vec<PolicyChoice>,
+    #[serde(default)]
+    pub(crate) settings: Options,
+    #[serde(default)]
+    pub(crate) force: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a name, or an object with `file` and `base64`")]
+pub(crate) enum PolicyChoice {
+    Named(String),
+    Uploaded { file: String, base64: String },
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Rollback {
+    pub(crate) force: bool,
+}
+
+impl Status {
+    pub(super) fn of(core: &Core, config_errors: Vec<String>) -> Self {
+        let (link, framework) = (core.scheduler.link(), core.scheduler.framework());
+        Self {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            subscribed: *link == Link::Up,
+            removed: *link == Link::Removed,
+            reason: match link {
+                Link::Up => None,
+                Link::Down(reason) => Some(reason.clone()),
+                Link::Removed => Some(haggle_engine::JobError::Removed.to_string()),
+            },
+            master: core
+                .master
+                .as_ref()
+                .filter(|_| *link == Link::Up)
+                .map(|master| master.origin()),
+            framework_id: framework.id.as_ref().map(ToString::to_string),
+            roles: core.scheduler.config().roles.clone(),
+            paused: framework.paused,
+            config_errors,
+        }
+    }
+}
+
+impl JobSummary {
+    pub(crate) fn of(entry: &Entry, now: Timestamp) -> Self {
+        let job = &entry.record.job;
+        Self {
+            name: job.name.to_string(),
+            task_name: job.template.name.clone(),
+            kind: job.shape.kind,
+            state: entry.state(now),
+            priority: job.priority,
+            instances: entry.record.wanted,
+            counts: entry.counts(now),
+            submitted: clock::rfc3339(entry.record.submitted),
+            why: entry.funnel.as_ref().map(|funnel| funnel.steps()).unwrap_or_default(),
+        }
+    }
+}
+
+impl JobDetails {
+    pub(super) fn of(core: &Core, entry: &Entry, now: Timestamp) -> Self {
+        let job = &entry.record.job;
+        let attempts = (0..).zip(&entry.instances).flat_map(|(number, instance)| {
+            instance.attempts.iter().map(move |attempt| AttemptView::of(core, number, attempt))
+        });
+        Self {
+            summary: JobSummary::of(entry, now),
+            needs: job.shape.needs.iter().map(ToString::to_string).collect(),
+            role: job.shape.role.as_deref().map(str::to_owned),
+            restart: job.restart,
+            policy: job.shape.options.clone(),
+            attempts: attempts.take(MAX_ATTEMPTS).collect(),
+        }
+    }
+}
+
+impl AttemptView {
+    fn of(core: &Core, instance: u32, attempt: &Attempt) -> Self {
+        const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+        let sandbox = core.master.as_ref().zip(core.scheduler.framework().id.as_ref()).map(
+            |(master, framework)| {
+                let [agent, framework, executor] =
+                    [&attempt.agent.id.value, &framework.value, attempt.executor_id()]
+                        .map(|id| utf8_percent_encode(id, UNSAFE));
+                format!(
+                    "{}/#/agents/{agent}/frameworks/{framework}/executors/{executor}/browse",
+                    master.origin()
+                )
+            },
+        );
+        Self {
+            instance,
+            attempt: attempt.number,
+            task_id: attempt.task_id.to_string(),
+            state: attempt.state,
+            mesos_state: attempt.reported.clone(),
+            message: attempt.message.clone(),
+            agent_id: attempt.agent.id.to_string(),
+            hostname: attempt.agent.hostname.clone(),
+            role: attempt.role.as_deref().map(str::to_owned),
+            ports: attempt.ports.clone(),
+            launched: clock::rfc3339(attempt.launched),
+            ended: attempt.state.has_ended().then(|| clock::rfc3339(attempt.since)),
+            sandbox: sandbox.filter(|_| attempt.state != AttemptState::Dropped),
+        }
+    }
+}
+
+impl PolicyList {
+    pub(super) fn of(policies: &Policies, errors: Vec<String>) -> Self {
+        let views = Stage::ALL.into_iter().flat_map(|stage| {
+            policies.stage(stage).iter().map(move |mount| PolicyView {
+                stage,
+                name: mount.name.to_string(),
+                component: mount.component.manifest().name.clone(),
+                version: mount.component.manifest().version.clone(),
+                stock: stock_name(&*mount.component).is_some(),
+                digest: mount.component.digest().to_owned(),
+                settings: mount.settings.clone(),
+                weight: mount.weight,
+            })
+        });
+        Self { policies: views.collect(), errors }
+    }
+}

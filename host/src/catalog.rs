@@ -1,0 +1,186 @@
+//! What policies' names stand for: stock components, and the config file's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use haggle_engine::policy::{Component, Mount, Policies, Stage};
+use haggle_engine::text;
+use haggle_sandbox::{MAX_COMPONENT, Sandbox};
+use haggle_spark::Properties;
+
+use crate::input;
+use crate::input::config::Config;
+
+/// Makes mounts from names.
+#[derive(Clone)]
+pub struct Catalog {
+    /// Where components are loaded.
+    pub sandbox: Arc<Sandbox>,
+    /// The config file.
+    pub config: Config,
+    /// Spark's properties. One that a policy lists as a setting is handed to it, unless the config
+    /// file sets it too.
+    pub properties: Properties,
+}
+
+/// A sandbox that caches compiled code in `HAGGLE_CACHE_DIR`, the user's cache folder or `fallback`,
+/// whichever is the first that will do.
+pub fn sandbox(fallback: Option<&Path>) -> Result<Arc<Sandbox>> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let folders = [
+        variable("HAGGLE_CACHE_DIR"),
+        user.map(|it| it.join("haggle/compiled")),
+        fallback.map(|it| it.join("compiled")),
+    ];
+    Ok(Arc::new(Sandbox::new(folders.into_iter().flatten())?))
+}
+
+/// Whether a POLICY argument is the path of a file, rather than a name.
+pub fn is_path(policy: &str) -> bool {
+    policy.ends_with(".wasm") || policy.contains('/')
+}
+
+/// The name of the stock policy that `component` is, if it is one.
+pub fn stock_name(component: &dyn Component) -> Option<&'static str> {
+    haggle_stock::COMPONENTS
+        .iter()
+        .find(|(_, bytes)| *bytes == component.bytes())
+        .map(|stock| stock.0)
+}
+
+impl Catalog {
+    /// The policies of every stage: those in `chosen`, or else the config file's, or the defaults.
+    /// A path in `chosen` starts at the working folder.
+    pub fn policies(&self, chosen: &[(Stage, Vec<String>)]) -> Result<Policies> {
+        let mut stages = BTreeMap::new();
+        for stage in Stage::ALL {
+            let mounts: Result<Vec<Mount>> = match chosen.iter().rfind(|choice| choice.0 == stage) {
+                Some((_, names)) => names.iter().map(|name| self.argument(name)).collect(),
+                None => self.names(stage).iter().map(|name| self.mount(name)).collect(),
+            };
+            stages.insert(stage, mounts?.into_iter().map(Arc::new).collect());
+        }
+        let policies = Policies::new(stages)?;
+        // A stock policy that may never be asked is not worth compiling yet.
+        let can_wait = |mount: &Mount| mount.is_silent() && stock_name(&*mount.component).is_some();
+        for mount in policies.mounts().filter(|mount| !can_wait(mount)) {
+            mount.check().map_err(|error| self.place(&mount.name, error.into()))?;
+        }
+        Ok(policies)
+    }
+
+    /// The names that the config file gives for `stage`, or the defaults.
+    pub fn names(&self, stage: Stage) -> Vec<String> {
+        let defaults: &[&str] = match stage {
+            Stage::Constraint => &["spark-constraints"],
+            Stage::Partition => &["offer-order"],
+            Stage::Decline => &["spark-decline"],
+            Stage::Reservation => &[],
+        };
+        match self.config.stages.get(&stage) {
+            Some(names) => names.as_slice().to_vec(),
+            None => defaults.iter().map(|&name| name.to_owned()).collect(),
+        }
+    }
+
+    /// Everything that [`Self::mount`] knows: stock names, and the config file's names and paths.
+    pub fn known(&self) -> BTreeSet<&str> {
+        let paths = self
+            .config
+            .stages
+            .values()
+            .flat_map(|names| names.as_slice())
+            .filter(|name| is_path(name));
+        let own = self.config.policies.keys().chain(paths).map(String::as_str);
+        haggle_stock::COMPONENTS.iter().map(|stock| stock.0).chain(own).collect()
+    }
+
+    /// The files that the config file names.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let components =
+            self.config.policies.values().filter_map(|definition| definition.component.as_deref());
+        self.known()
+            .into_iter()
+            .chain(components)
+            .filter(|it| is_path(it))
+            .map(|it| self.config.locate(it))
+            .collect()
+    }
+
+    /// The policy that `name` stands for. Its component is read, but not yet compiled.
+    pub fn mount(&self, name: &str) -> Result<Mount> {
+        if !self.known().contains(name) {
+            let error = anyhow!(
+                "there is no policy `{}`; {}",
+                text::one_line(name, 80),
+                text::suggestion(name, self.known())
+            );
+            return Err(self.place(name, error));
+        }
+        let definition = self.config.policies.get(name).cloned().unwrap_or_default();
+        let component = match definition.component.as_deref().unwrap_or(name) {
+            path if is_path(path) => self.file(&self.config.locate(path)),
+            stock => self.stock(stock),
+        };
+        let mut mount = self.bare(component.map_err(|error| self.place(name, error))?);
+        mount.settings.extend(definition.settings);
+        Ok(Mount {
+            name: name.into(),
+            weight: definition.weight.unwrap_or(1.0),
+            limits: definition.limits,
+            ..mount
+        })
+    }
+
+    /// `component` under its own name, with no settings but those among Spark's properties.
+    pub fn bare(&self, component: Arc<dyn Component>) -> Mount {
+        let keys = component.manifest().settings.keys().filter(|key| key.starts_with("spark."));
+        let settings =
+            keys.filter_map(|key| Some((key.clone(), self.properties.get(key)?.into()))).collect();
+        Mount { settings, ..Mount::new(component) }
+    }
+
+    /// A stock component.
+    pub fn stock(&self, name: &str) -> Result<Arc<dyn Component>> {
+        let names = haggle_stock::COMPONENTS.iter().map(|stock| stock.0);
+        let (_, bytes) =
+            haggle_stock::COMPONENTS.iter().find(|stock| stock.0 == name).with_context(|| {
+                format!(
+                    "`{name}` is neither a `.wasm` file nor a stock policy; {}",
+                    text::suggestion(name, names)
+                )
+            })?;
+        Ok(self.sandbox.load(bytes)?)
+    }
+
+    /// Puts the config file's name before an error about a policy that it names.
+    pub fn place(&self, name: &str, error: anyhow::Error) -> anyhow::Error {
+        let listed =
+            self.config.stages.values().any(|names| names.as_slice().iter().any(|it| it == name));
+        match &self.config.path {
+            Some(path) if self.config.policies.contains_key(name) => {
+                error.context(format!("{}: [policies.{name}]", path.display()))
+            }
+            Some(path) if listed => error.context(format!("{}: [stages]", path.display())),
+            _ => error,
+        }
+    }
+
+    fn argument(&self, policy: &str) -> Result<Mount> {
+        if is_path(policy) {
+            Ok(self.bare(self.file(Path::new(policy))?))
+        } else {
+            self.mount(policy)
+        }
+    }
+
+    fn file(&self, path: &Path) -> Result<Arc<dyn Component>> {
+        self.sandbox
+            .load(&input::read(path, MAX_COMPONENT)?)
+            .with_context(|| path.display().to_string())
+    }
+}

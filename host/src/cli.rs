@@ -1,0 +1,373 @@
+//! The command line. Doc comments here are its help.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use haggle_client::{Masters, zk};
+use haggle_engine::policy::{Options, Stage};
+use ipnet::IpNet;
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:5070";
+
+/// Judges Mesos resource offers with hot-swappable WebAssembly policies.
+#[derive(Parser)]
+#[command(name = "haggle", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Watch haggle place jobs and swap a policy, on a simulated cluster
+    Demo {
+        /// Keep the daemon and the cluster running afterwards, to try commands on
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Judge the offers in a file, without a cluster
+    Eval {
+        #[command(flatten)]
+        inputs: Inputs,
+        /// What to print
+        #[arg(long, value_enum, default_value = "table")]
+        format: Format,
+    },
+    /// Time one round over the offers in a file
+    Bench {
+        #[command(flatten)]
+        inputs: Inputs,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run the daemon
+    Serve(Box<Serve>),
+    /// Submit and manage jobs
+    Job(Remotely<JobCommand>),
+    /// List and swap the daemon's policies
+    Policy(Remotely<PolicyCommand>),
+    /// Show how the daemon stands with the master
+    Status {
+        #[command(flatten)]
+        server: Server,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop launching tasks; those that run are left alone
+    Pause(Server),
+    /// Launch tasks again
+    Resume(Server),
+    /// Remove haggle's framework from Mesos, or register a new one
+    Framework(Remotely<FrameworkCommand>),
+    /// Back up or restore the daemon's state
+    #[command(subcommand)]
+    State(StateCommand),
+}
+
+/// Offers, and what asks for them.
+#[derive(Args)]
+#[command(group = ArgGroup::new("demand").required(true).args(["job", "spark"]))]
+pub(crate) struct Inputs {
+    /// Mesos v1 offers: a JSON array, JSON lines, or an event stream; `-` is standard input
+    #[arg(long, value_name = "FILE")]
+    pub(crate) offers: PathBuf,
+    /// Job files, in their order of arrival
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    pub(crate) job: Vec<PathBuf>,
+    /// Ask for what this scheduler of Spark's would
+    #[arg(long, value_enum, value_name = "SCHEDULER")]
+    pub(crate) spark: Option<Spark>,
+    /// With `--spark fine`: how many tasks are pending
+    #[arg(long, value_name = "N", required_if_eq("spark", "fine"))]
+    pub(crate) tasks: Option<u32>,
+    /// With `--spark cluster`: CreateSubmissionRequest bodies, one a line
+    #[arg(long, value_name = "FILE", required_if_eq("spark", "cluster"))]
+    pub(crate) submissions: Option<PathBuf>,
+    /// Use these policies for a stage: stock names, names from the config file, or .wasm files
+    #[arg(long, value_name = "STAGE=POLICY[,POLICY]", value_parser = stage_choice)]
+    pub(crate) policy: Vec<(Stage, Vec<String>)>,
+    #[command(flatten)]
+    pub(crate) settings: Settings,
+}
+
+/// Where policies get their settings.
+#[derive(Args, Clone, Default)]
+pub(crate) struct Settings {
+    /// The config file, which chooses policies and their settings
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// A file of Spark properties
+    #[arg(long, value_name = "FILE")]
+    pub(crate) properties_file: Option<PathBuf>,
+    /// A Spark property, over those of the file
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub(crate) conf: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Spark {
+    /// An application's executors
+    Coarse,
+    /// An application's tasks, in an executor on each agent
+    Fine,
+    /// The dispatcher's drivers
+    Cluster,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    /// Each offer's outcome, and why jobs wait
+    Table,
+    /// The same as one JSON object
+    Json,
+    /// The v1 calls that answer the offers, one JSON object a line
+    Mesos,
+}
+
+#[derive(Parser)]
+pub(crate) struct Serve {
+    /// The masters: HOST:PORT or an http(s) URL, several of those with commas, or zk://HOSTS/PATH
+    #[arg(long, value_name = "ADDR", value_parser = Quietly::<Masters>::default())]
+    pub(crate) master: Masters,
+    /// The folder for the state, which one daemon has to itself
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state_dir: PathBuf,
+    /// Keep the state in ZooKeeper instead, and elect a leader among the daemons that share it
+    #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = Quietly::<zk::Address>::default())]
+    pub(crate) state_zk: Option<zk::Address>,
+    /// How long a leader may be silent before ZooKeeper lets another lead
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
+    pub(crate) zk_session_timeout: Duration,
+    /// Where the API listens; anywhere but loopback needs a token
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_LISTEN, value_parser = socket_address)]
+    pub(crate) listen: SocketAddr,
+    /// The host by which others reach this daemon, if not the one that it listens on
+    #[arg(long, value_name = "ADDR")]
+    pub(crate) advertise: Option<String>,
+    /// A file that holds the API's token; or set HAGGLE_TOKEN
+    #[arg(long, value_name = "FILE")]
+    pub(crate) token_file: Option<PathBuf>,
+    /// A role to take offers in; repeat it for several [default: spark.mesos.role, or *]
+    #[arg(long)]
+    pub(crate) role: Vec<String>,
+    /// The framework's name
+    #[arg(long, default_value = "haggle")]
+    pub(crate) name: String,
+    /// The user that tasks run as [default: the user that runs haggle]
+    #[arg(long)]
+    pub(crate) user: Option<String>,
+    /// The framework's principal
+    #[arg(long, value_name = "NAME")]
+    pub(crate) principal: Option<String>,
+    /// A file that holds the principal's secret
+    #[arg(long, value_name = "FILE")]
+    pub(crate) secret_file: Option<PathBuf>,
+    /// Trust only the authorities in this PEM file, and speak TLS to masters found in ZooKeeper
+    #[arg(long, value_name = "FILE")]
+    pub(crate) ca_file: Option<PathBuf>,
+    /// How long to wait for a task on an unreachable agent before it counts as lost
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = humantime::parse_duration)]
+    pub(crate) unreachable_grace: Duration,
+    /// Take spark-submit's cluster-mode submissions here
+    #[arg(long, value_name = "ADDR", value_parser = socket_address)]
+    pub(crate) spark_rest: Option<SocketAddr>,
+    /// The networks that may use --spark-rest, besides loopback; required anywhere else
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network, requires = "spark_rest")]
+    pub(crate) spark_rest_allow: Vec<IpNet>,
+    /// Append each decision to this file as a line of JSON; `-` is standard output
+    #[arg(long, value_name = "FILE")]
+    pub(crate) decision_log: Option<PathBuf>,
+    /// The least important messages to log: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub(crate) log_level: tracing::Level,
+    #[command(flatten)]
+    pub(crate) settings: Settings,
+}
+
+/// How to reach the daemon.
+#[derive(Args)]
+pub(crate) struct Server {
+    /// The daemon's API; with several, separated by commas, the first that answers
+    #[arg(long, global = true, env = "HAGGLE_SERVER", value_name = "URL", default_value = DEFAULT_LISTEN)]
+    pub(crate) server: String,
+    /// A file that holds the API's token; or set HAGGLE_TOKEN
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) token_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Remotely<C: Subcommand> {
+    #[command(flatten)]
+    pub(crate) server: Server,
+    #[command(subcommand)]
+    pub(crate) command: C,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum JobCommand {
+    /// Queue the job in a TOML or JSON file; `-` is standard input
+    Submit { file: PathBuf },
+    /// List the jobs
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a job, why it waits, and each attempt's agent, exit message and sandbox
+    Show {
+        name: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Set how many instances a job has
+    Scale {
+        name: String,
+        #[arg(value_name = "N")]
+        instances: u32,
+    },
+    /// Stop a job and keep its record
+    Kill { name: String },
+    /// Stop a job, release what it holds and forget it
+    Delete { name: String },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum PolicyCommand {
+    /// List the active policies, and what went wrong with the config file
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Swap a stage's policies
+    Set {
+        /// constraint, partition, decline or reservation
+        stage: Stage,
+        /// Stock names, names from the config file, or .wasm files; `none` empties a chain
+        #[arg(required = true, value_name = "POLICY", value_delimiter = ',')]
+        policies: Vec<String>,
+        /// Settings, each for those of the policies that take it
+        #[arg(long, value_name = "JSON", value_parser = settings)]
+        settings: Option<Options>,
+        /// Swap even if that leaves a live job's key unread
+        #[arg(long)]
+        force: bool,
+    },
+    /// Go back to the policies that a stage had before
+    Rollback {
+        /// constraint, partition, decline or reservation
+        stage: Stage,
+        /// Go back even if that leaves a live job's key unread
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum FrameworkCommand {
+    /// Kill every task and remove the framework from Mesos
+    Teardown {
+        /// Yes, kill every task
+        #[arg(long, required = true)]
+        yes: bool,
+    },
+    /// Register as a new framework, after the master has removed the old one
+    Renew,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum StateCommand {
+    /// Write the state to a new file: a running daemon's, or that of a store which none is using
+    Backup {
+        file: PathBuf,
+        #[command(flatten)]
+        store: StoreChoice,
+        #[command(flatten)]
+        server: Server,
+    },
+    /// Fill an empty store from a backup
+    #[command(mut_group("StoreChoice", |group| group.required(true)))]
+    Restore {
+        file: PathBuf,
+        #[command(flatten)]
+        store: StoreChoice,
+    },
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+pub(crate) struct StoreChoice {
+    /// A state folder
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state_dir: Option<PathBuf>,
+    /// State in ZooKeeper
+    #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = Quietly::<zk::Address>::default())]
+    pub(crate) state_zk: Option<zk::Address>,
+}
+
+/// Parses a value that may hold a password, which clap's own errors would repeat.
+#[derive(Clone)]
+struct Quietly<T>(std::marker::PhantomData<fn() -> T>);
+
+impl<T> Default for Quietly<T> {
+    fn default() -> Self {
+        Self(std::marker::PhantomData)
+    }
+}
+
+impl<T> clap::builder::TypedValueParser for Quietly<T>
+where
+    T: std::str::FromStr<Err = haggle_client::Error> + Clone + Send + Sync + 'static,
+{
+    type Value = T;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        flag: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<T, clap::Error> {
+        let flag = flag.and_then(clap::Arg::get_long).unwrap_or_default();
+        let error = |error| {
+            clap::Error::raw(
+                clap::error::ErrorKind::ValueValidation,
+                format!("--{flag}: {error}\n"),
+            )
+        };
+        value.to_string_lossy().parse().map_err(error)
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or("it has no `=`")
+}
+
+fn stage_choice(text: &str) -> Result<(Stage, Vec<String>), String> {
+    let (stage, policies) = pair(text)?;
+    let policies = policies.split(',').map(str::trim).filter(|name| !["", "none"].contains(name));
+    Ok((stage.trim().parse()?, policies.map(str::to_owned).collect()))
+}
+
+fn settings(text: &str) -> Result<Options, String> {
+    serde_json::from_str(text).map_err(|error| format!("it must be a JSON object: {error}"))
+}
+
+fn socket_address(text: &str) -> Result<SocketAddr, String> {
+    let addresses = text.to_socket_addrs().map_err(|error| format!("write HOST:PORT ({error})"))?;
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let single = |_| text.trim().parse::<std::net::IpAddr>().map(IpNet::from);
+    text.trim()
+        .parse()
+        .or_else(single)
+        .map_err(|_| "write a network such as 10.0.0.0/8, or an address")
+}

@@ -1,0 +1,29 @@
+use std::sync::LazyLock;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use haggle_engine::Timestamp;
+
+/// The time of day at the start, advanced by a clock that is never set back, so that no wait is
+/// cut short or drawn out when someone corrects the machine's.
+pub(crate) fn now() -> Timestamp {
+    static START: LazyLock<(Timestamp, Instant)> = LazyLock::new(|| {
+        (
+            Timestamp(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),
+            Instant::now(),
+        )
+    });
+    START.0 + START.1.elapsed()
+}
+
+/// `time` in UTC, spelled by a `strftime` pattern.
+pub(crate) fn format(time: Timestamp, pattern: &str) -> String {
+    let time = i64::try_from(time.0)
+        .ok()
+        .and_then(|millis| jiff::Timestamp::from_millisecond(millis).ok());
+    time.unwrap_or_default().strftime(pattern).to_string()
+}
+
+/// `time` as RFC 3339, to the second.
+pub(crate) fn rfc3339(time: Timestamp) -> String {
+    format(time, "%Y-%m-%dT%H:%M:%SZ")
+}

@@ -1,0 +1,66 @@
+//! What each command does.
+
+mod bench;
+mod demo;
+mod eval;
+mod framework;
+mod job;
+mod offline;
+mod policy;
+mod serve;
+mod state;
+
+use anyhow::Result;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::cli::{Cli, Command};
+use crate::remote::Remote;
+
+pub(crate) fn run(Cli { command }: Cli) -> Result<()> {
+    start_logging(match &command {
+        Command::Serve(serve) => serve.log_level,
+        Command::Eval { .. } => Level::INFO,
+        _ => Level::WARN,
+    });
+    match command {
+        Command::Eval { inputs, format } => eval::run(&inputs, format),
+        Command::Bench { inputs, json } => bench::run(&inputs, json),
+        Command::Demo { keep } => block_on(demo::run(keep)),
+        Command::Serve(arguments) => block_on(serve::run(*arguments)),
+        Command::Job(it) => block_on(job::run(&Remote::new(&it.server)?, it.command)),
+        Command::Policy(it) => block_on(policy::run(&Remote::new(&it.server)?, it.command)),
+        Command::Status { server, json } => {
+            block_on(framework::status(&Remote::new(&server)?, json))
+        }
+        Command::Pause(server) => block_on(framework::set_paused(&Remote::new(&server)?, true)),
+        Command::Resume(server) => block_on(framework::set_paused(&Remote::new(&server)?, false)),
+        Command::Framework(it) => block_on(framework::run(&Remote::new(&it.server)?, it.command)),
+        Command::State(command) => block_on(state::run(command)),
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder
+        .worker_threads(2)
+        .max_blocking_threads(16)
+        .thread_stack_size(haggle_sandbox::STACK_SIZE)
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(work);
+    // A compile that is still under way is of no use any more.
+    runtime.shutdown_background();
+    result
+}
+
+/// Libraries log only their errors.
+fn start_logging(level: Level) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_writer(std::io::stderr);
+    let filter = Targets::new().with_target("haggle", level).with_default(Level::ERROR);
+    tracing_subscriber::registry().with(lines.with_filter(filter)).init();
+}

@@ -1,0 +1,66 @@
+//! `haggle bench`: the CPU time of one round, from decoded offers to encoded calls.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use haggle_engine::Judge;
+use haggle_mesos::Encoding;
+use rustix::time::{ClockId, clock_gettime};
+use serde_json::json;
+
+use super::offline::{Scenario, round};
+use crate::cli::Inputs;
+use crate::output;
+
+const LEAST_ROUNDS: usize = 3;
+const MOST_ROUNDS: usize = 51;
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) fn run(inputs: &Inputs, json: bool) -> Result<()> {
+    let mut warm_judge = Judge::default();
+    let mut scenario = Scenario::read(inputs, &mut warm_judge)?;
+    // This also compiles whatever only a round needs.
+    let (_, tasks) = time_round(&mut scenario, &mut warm_judge)?;
+    let cold = median(|| Ok(time_round(&mut scenario, &mut Judge::default())?.0))?;
+    let warm = median(|| Ok(time_round(&mut scenario, &mut warm_judge)?.0))?;
+    let offers = scenario.offers.len();
+    if json {
+        return output::json(
+            &json!({"offers": offers, "tasks": tasks, "cold_cpu_ms": cold, "warm_cpu_ms": warm}),
+        );
+    }
+    let (offers, tasks) = (output::count(offers, "offer"), output::count(tasks, "task"));
+    Ok(output::line(&format!("{offers}, {tasks}: {cold} ms of CPU cold, {warm} ms warm"))?)
+}
+
+/// One round on a new scheduler, with new offer ids. Gives its milliseconds and its tasks.
+fn time_round(scenario: &mut Scenario, judge: &mut Judge) -> Result<(f64, usize)> {
+    let (mut scheduler, mut offers) = (scenario.scheduler()?, scenario.offers.clone());
+    scenario.now = scenario.now + Duration::from_millis(1);
+    offers
+        .iter_mut()
+        .for_each(|offer| offer.id = format!("{}-{}", offer.id, scenario.now.0).into());
+
+    let start = cpu_time();
+    let (result, _) = round(&mut scheduler, judge, scenario.now, offers);
+    result.calls.iter().for_each(|call| _ = black_box(Encoding::Protobuf.encode(call)));
+    let elapsed = cpu_time().saturating_sub(start);
+    let tasks = result.decisions.iter().flat_map(|decision| &decision.outcome).map(Vec::len).sum();
+    Ok((elapsed.as_micros() as f64 / 1000.0, tasks))
+}
+
+fn median(mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
+    let (start, mut samples) = (Instant::now(), Vec::new());
+    while samples.len() < LEAST_ROUNDS
+        || (samples.len() < MOST_ROUNDS && start.elapsed() < PATIENCE)
+    {
+        samples.push(sample()?);
+    }
+    samples.sort_by(f64::total_cmp);
+    Ok(samples.get(samples.len() / 2).copied().unwrap_or_default())
+}
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}

@@ -1,0 +1,114 @@
+//! `haggle eval`.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Result;
+use haggle_engine::verify::Verified;
+use haggle_engine::{Decision, Judge, Placed};
+use haggle_mesos::Offer;
+use serde_json::{Value, json};
+
+use super::job::print_why;
+use super::offline::{Scenario, round};
+use crate::api::views::JobSummary;
+use crate::cli::{Format, Inputs};
+use crate::{Problem, output};
+
+pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
+    let mut judge = Judge::default();
+    let mut scenario = Scenario::read(inputs, &mut judge)?;
+    let mut scheduler = scenario.scheduler()?;
+    let (result, faults) =
+        round(&mut scheduler, &mut judge, scenario.now, std::mem::take(&mut scenario.offers));
+    let jobs: Vec<JobSummary> =
+        scheduler.jobs().map(|entry| JobSummary::of(entry, scenario.now)).collect();
+    match format {
+        Format::Table => print_table(&result.decisions, &jobs)?,
+        Format::Json => print_json(&result.decisions, &jobs, &scenario.refused)?,
+        Format::Mesos => {
+            let mut out = BufWriter::new(io::stdout().lock());
+            for call in &result.calls {
+                writeln!(out, "{}", serde_json::to_string(call)?)?;
+            }
+            out.flush()?;
+        }
+    }
+    faults.iter().for_each(|fault| {
+        output::note(&format!("warning: policy `{}` failed: {}", fault.policy, fault.text))
+    });
+    scenario.refused.iter().for_each(|why| output::note(&format!("refused: {why}")));
+    match scenario.refused.len() {
+        0 => Ok(()),
+        count => {
+            Err(Problem::Refused(format!("refused {}", output::count(count, "submission"))).into())
+        }
+    }
+}
+
+fn print_table(decisions: &[Decision], jobs: &[JobSummary]) -> io::Result<()> {
+    let rows = decisions.iter().flat_map(|decision| {
+        let offer = &decision.offer;
+        let row = |outcome: String, detail| {
+            [
+                offer.id().to_string(),
+                offer.agent().hostname.clone(),
+                offer.role().unwrap_or("").to_owned(),
+                outcome,
+                detail,
+            ]
+        };
+        match &decision.outcome {
+            Ok(tasks) => {
+                tasks.iter().map(|task| row("launch".to_owned(), describe(offer, task))).collect()
+            }
+            Err(reason) => {
+                let seconds =
+                    decision.refusal.map_or(5.0, |refusal| refusal.as_millis() as f64 / 1000.0);
+                vec![row(format!("decline {seconds}s"), reason.to_string())]
+            }
+        }
+    });
+    match decisions {
+        [] => output::line("There are no offers.")?,
+        _ => output::table(["OFFER", "AGENT", "ROLE", "OUTCOME", "DETAIL"], rows)?,
+    }
+    output::line("")?;
+    for job in jobs {
+        let placed = output::count(job.counts.running, "task");
+        match (job.counts.waiting, job.instances == haggle_engine::Job::MAX_INSTANCES) {
+            (0, _) => output::line(&format!("{}: {placed} placed", job.name))?,
+            (_, true) => {
+                output::line(&format!("{}: {placed} placed, and it would take more", job.name))?
+            }
+            (waiting, false) => {
+                output::line(&format!("{}: {placed} placed, {waiting} waiting", job.name))?
+            }
+        }
+        print_why(&job.why)?;
+    }
+    Ok(())
+}
+
+fn describe(offer: &Offer, task: &Placed) -> String {
+    let spell = |slices: &Verified| {
+        Vec::from_iter(slices.resources(offer).iter().map(ToString::to_string)).join(" ")
+    };
+    let executor =
+        task.executor.as_ref().map(|slices| format!(", and a new executor: {}", spell(slices)));
+    format!("{}: {}{}", task.job, spell(&task.slices), executor.unwrap_or_default())
+}
+
+/// Equal inputs print equal output, so times are left out.
+fn print_json(decisions: &[Decision], jobs: &[JobSummary], refused: &[String]) -> Result<()> {
+    let timeless = |decision| {
+        let mut decision = json!(decision);
+        decision.as_object_mut().map(|fields| fields.remove("time"));
+        decision
+    };
+    let job = |job: &JobSummary| json!({"name": job.name, "placed": job.counts.running, "waiting": job.counts.waiting, "why": job.why});
+    output::json(&json!({
+        "decisions": decisions.iter().map(timeless).collect::<Value>(),
+        "jobs": jobs.iter().map(job).collect::<Value>(),
+        "refused": refused,
+    }))
+}

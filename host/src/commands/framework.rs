@@ -1,0 +1,67 @@
+//! `haggle status`, `pause`, `resume` and `framework`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use http::Method;
+use serde_json::json;
+
+use crate::api::views::Status;
+use crate::cli::FrameworkCommand;
+use crate::remote::Remote;
+use crate::{Problem, output};
+
+pub(super) async fn status(remote: &Remote, json: bool) -> Result<()> {
+    let status: Status = remote.get("/v1/status").await?;
+    if json {
+        return output::json(&status);
+    }
+    let facts = [
+        ("version", Some(status.version)),
+        (
+            "master",
+            status.master.or(status.reason.map(|reason| format!("not subscribed: {reason}"))),
+        ),
+        ("framework", status.framework_id),
+        ("roles", Some(status.roles.join(", "))),
+        ("launching", Some(if status.paused { "paused" } else { "on" }.to_owned())),
+    ];
+    let errors = status.config_errors.into_iter().map(|error| ("not applied", Some(error)));
+    Ok(output::facts(facts.into_iter().chain(errors))?)
+}
+
+pub(super) async fn set_paused(remote: &Remote, paused: bool) -> Result<()> {
+    let (path, done) = match paused {
+        true => ("/v1/pause", "Launching is paused. Running tasks are left alone."),
+        false => ("/v1/resume", "Launching has resumed."),
+    };
+    remote.call::<Status>(Method::POST, path, &json!({})).await?;
+    Ok(output::line(done)?)
+}
+
+pub(super) async fn run(remote: &Remote, command: FrameworkCommand) -> Result<()> {
+    let done = match command {
+        FrameworkCommand::Teardown { .. } => {
+            remote.call::<Status>(Method::POST, "/v1/framework/teardown", &json!({})).await?;
+            wait_until(remote, "removed the framework", |status| status.removed).await?;
+            "The framework is removed, and its tasks are killed."
+        }
+        FrameworkCommand::Renew => {
+            remote.call::<Status>(Method::POST, "/v1/framework/renew", &json!({})).await?;
+            wait_until(remote, "taken the subscription", |status| status.subscribed).await?;
+            "Subscribed as a new framework."
+        }
+    };
+    Ok(output::line(done)?)
+}
+
+async fn wait_until(remote: &Remote, what: &str, holds: impl Fn(&Status) -> bool) -> Result<()> {
+    for _ in 0..300 {
+        if holds(&remote.get("/v1/status").await?) {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Err(Problem::Unavailable(format!("the master has not {what} after 30 s; see `haggle status`"))
+        .into())
+}

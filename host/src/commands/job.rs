@@ -1,0 +1,172 @@
+//! `haggle job`.
+
+use std::io;
+
+use anyhow::{Context, Result};
+use haggle_engine::{JobKind, JobState, Step, text};
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::api::views::{JobDetails, JobSummary, Scale, Status};
+use crate::cli::JobCommand;
+use crate::input::{self, MAX_DOCUMENT};
+use crate::output::{self, line};
+use crate::remote::{self, Remote, job_path};
+
+pub(super) async fn run(remote: &Remote, command: JobCommand) -> Result<()> {
+    match command {
+        JobCommand::Submit { file } => {
+            let text = input::read_text(&file, MAX_DOCUMENT)?;
+            let job = submit(remote, text).await.with_context(|| file.display().to_string())?;
+            line(&format!(
+                "Submitted {}, with {}.",
+                job.name,
+                output::count(job.instances, "instance")
+            ))?;
+        }
+        JobCommand::List { json: true } => output::json(&remote.get::<Value>("/v1/jobs").await?)?,
+        JobCommand::List { json: false } => {
+            print_list(&remote.get::<Vec<JobSummary>>("/v1/jobs").await?)?;
+            warn_if_stuck(remote).await?;
+        }
+        JobCommand::Show { name, json: true } => {
+            output::json(&remote.get::<Value>(&job_path(&name)).await?)?
+        }
+        JobCommand::Show { name, json: false } => {
+            print_details(&remote.get(&job_path(&name)).await?)?;
+            warn_if_stuck(remote).await?;
+        }
+        JobCommand::Scale { name, instances } => {
+            let job: JobSummary = remote
+                .call(Method::POST, &(job_path(&name) + "/scale"), &Scale { instances })
+                .await?;
+            line(&format!("Scaled {} to {}.", job.name, output::count(instances, "instance")))?;
+        }
+        JobCommand::Kill { name } => {
+            let job: JobSummary =
+                remote.call(Method::POST, &(job_path(&name) + "/kill"), &json!({})).await?;
+            line(&match job.state {
+                JobState::Killing => format!(
+                    "Killing {}: {} to end.",
+                    job.name,
+                    output::count(job.counts.running, "task")
+                ),
+                JobState::Killed => format!("Killed {}.", job.name),
+                state => format!("{} had already ended: {}.", job.name, state.name()),
+            })?;
+        }
+        JobCommand::Delete { name } => {
+            remote.call::<Value>(Method::DELETE, &job_path(&name), &json!({})).await?;
+            line(&format!("Deleted {name}."))?;
+        }
+    }
+    Ok(())
+}
+
+/// Submits a job file's text. It is read here first, so that a slip shows with no daemon at hand.
+pub(super) async fn submit(remote: &Remote, text: String) -> Result<JobSummary> {
+    input::job::parse(&text)?;
+    remote::decode(
+        &remote.send(Method::POST, "/v1/jobs", "text/plain; charset=utf-8", text.into()).await?,
+    )
+}
+
+pub(super) fn print_list(jobs: &[JobSummary]) -> io::Result<()> {
+    if jobs.is_empty() {
+        return line("There are no jobs.");
+    }
+    let row = |job: &JobSummary| {
+        let why = job.why.first().map(|step| step.message.clone());
+        let note = why.or((job.kind == JobKind::SparkDriver).then(|| job.task_name.clone()));
+        let (running, waiting) = (
+            format!("{}/{}", job.counts.running, job.instances),
+            job.counts.waiting + job.counts.retrying,
+        );
+        [
+            job.name.clone(),
+            job.state.name().to_owned(),
+            running,
+            waiting.to_string(),
+            note.unwrap_or_default(),
+        ]
+    };
+    output::table(["NAME", "STATE", "RUNNING", "WAITING", "NOTE"], jobs.iter().map(row))
+}
+
+pub(super) fn print_why(steps: &[Step]) -> io::Result<()> {
+    let print = |step: &Step| {
+        line(&format!(
+            "  {}: {}",
+            output::count(step.offers, "offer"),
+            text::one_line(&step.message, 600)
+        ))
+    };
+    steps.iter().try_for_each(print)
+}
+
+fn print_details(job: &JobDetails) -> io::Result<()> {
+    let (summary, counts) = (&job.summary, job.summary.counts);
+    let states = [
+        (counts.running, "running"),
+        (counts.waiting, "waiting"),
+        (counts.retrying, "backing off"),
+        (counts.finished, "finished"),
+        (counts.failed, "failed"),
+        (counts.lost, "lost"),
+    ];
+    let states: String = states
+        .iter()
+        .filter(|state| state.0 > 0)
+        .map(|(count, state)| format!(", {count} {state}"))
+        .collect();
+    let facts = [
+        ("name", Some(summary.name.clone())),
+        ("task name", Some(summary.task_name.clone()).filter(|name| *name != summary.name)),
+        ("state", Some(summary.state.name().to_owned())),
+        ("instances", Some(format!("{} wanted{states}", summary.instances))),
+        ("needs", Some(job.needs.join(", "))),
+        ("role", job.role.clone()),
+        ("priority", Some(summary.priority.to_string())),
+        ("restart", json!(job.restart).as_str().map(str::to_owned)),
+        ("policy", (!job.policy.is_empty()).then(|| json!(job.policy).to_string())),
+        ("submitted", Some(summary.submitted.clone())),
+    ];
+    output::facts(facts)?;
+    if counts.waiting > 0 {
+        line(if summary.why.is_empty() {
+            "\nNo offer has come for it yet."
+        } else {
+            "\nWhy it waits, by its last round:"
+        })?;
+        print_why(&summary.why)?;
+    }
+    for attempt in &job.attempts {
+        line(&format!(
+            "\nInstance {}, attempt {}: {}",
+            attempt.instance,
+            attempt.attempt,
+            attempt.state.name()
+        ))?;
+        output::facts([
+            ("  task", Some(attempt.task_id.clone())),
+            ("  agent", Some(format!("{} ({})", attempt.hostname, attempt.agent_id))),
+            ("  ports", (!attempt.ports.is_empty()).then(|| json!(attempt.ports).to_string())),
+            ("  launched", Some(attempt.launched.clone())),
+            ("  ended", attempt.ended.clone()),
+            ("  message", attempt.message.clone()),
+            ("  sandbox", attempt.sandbox.clone()),
+        ])?;
+    }
+    Ok(())
+}
+
+/// Says so when nothing can be launched, whatever the jobs are.
+async fn warn_if_stuck(remote: &Remote) -> Result<()> {
+    let status: Status = remote.get("/v1/status").await?;
+    if let Some(reason) = status.reason {
+        output::note(&format!("warning: haggle is not subscribed: {reason}"));
+    } else if status.paused {
+        output::note("warning: launching is paused; `haggle resume` resumes it");
+    }
+    Ok(())
+}

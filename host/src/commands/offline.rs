@@ -1,0 +1,155 @@
+//! The daemon's scheduler on files: what `eval` and `bench` share.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use haggle_engine::policy::Policies;
+use haggle_engine::{Blame, Config, Job, Judge, Output, Scheduler, Stored, Timestamp};
+use haggle_mesos::proto::scheduler::{Event, event};
+use haggle_mesos::proto::{FrameworkId, Offer};
+use haggle_spark::{Dispatcher, Properties, Submission};
+
+use crate::catalog::{self, Catalog};
+use crate::cli::{Inputs, Spark};
+use crate::clock;
+use crate::input::{self, MAX_COLLECTION, MAX_DOCUMENT};
+
+/// Offers, and jobs that the policies have admitted.
+pub(super) struct Scenario {
+    pub(super) offers: Vec<Offer>,
+    pub(super) jobs: Vec<Job>,
+    /// Why submissions were turned away.
+    pub(super) refused: Vec<String>,
+    pub(super) policies: Arc<Policies>,
+    pub(super) now: Timestamp,
+}
+
+impl Scenario {
+    pub(super) fn read(inputs: &Inputs, judge: &mut Judge) -> Result<Self> {
+        let Inputs { settings, spark, tasks, submissions, .. } = inputs;
+        ensure!(tasks.is_none() || *spark == Some(Spark::Fine), "--tasks goes with `--spark fine`");
+        ensure!(
+            submissions.is_none() || *spark == Some(Spark::Cluster),
+            "--submissions goes with `--spark cluster`"
+        );
+        let offers = input::offers::read(&inputs.offers)?;
+        let properties = input::properties(settings.properties_file.as_deref(), &settings.conf)?;
+        let config = input::config::Config::read(settings.config.as_deref())?;
+        let catalog = Catalog { sandbox: catalog::sandbox(None)?, config, properties };
+        let policies = Arc::new(catalog.policies(&inputs.policy)?);
+        let mut scenario =
+            Self { offers, jobs: Vec::new(), refused: Vec::new(), policies, now: clock::now() };
+
+        for path in &inputs.job {
+            scenario.add_file(path, judge)?;
+        }
+        let application = match spark {
+            Some(Spark::Coarse) => Some(haggle_spark::coarse(&catalog.properties)?),
+            Some(Spark::Fine) => Some(haggle_spark::fine(&catalog.properties, tasks.unwrap_or(0))?),
+            Some(Spark::Cluster) | None => None,
+        };
+        if let Some(job) = application {
+            judge.admit(&scenario.policies, &job).context("Spark's properties")?;
+            scenario.jobs.push(job);
+        }
+        if let Some(path) = submissions {
+            scenario.add_drivers(path, catalog.properties, judge)?;
+        }
+        Ok(scenario)
+    }
+
+    /// A scheduler that has subscribed and queued the jobs.
+    pub(super) fn scheduler(&self) -> Result<Scheduler> {
+        let config = Config { max_drivers: usize::MAX, ..Config::default() };
+        let mut scheduler = Scheduler::new(config, self.policies.clone(), Stored::default());
+        scheduler.set_driver_master("mesos://master.invalid:5050");
+        let framework_id = self
+            .offers
+            .iter()
+            .find_map(|offer| offer.framework_id.clone())
+            .unwrap_or(FrameworkId::from("eval"));
+        let subscribed = Some(event::Subscribed { framework_id, ..Default::default() });
+        scheduler.handle_event(self.now, Event { subscribed, ..Event::default() });
+        for job in &self.jobs {
+            scheduler.submit(self.now, job.clone())?;
+        }
+        scheduler.poll_output(self.now);
+        Ok(scheduler)
+    }
+
+    fn add_file(&mut self, path: &Path, judge: &mut Judge) -> Result<()> {
+        let text = input::read_text(path, MAX_DOCUMENT)?;
+        let mut add = || {
+            let job = input::job::parse(&text)?;
+            ensure!(
+                self.jobs.iter().all(|other| other.name != job.name),
+                "an earlier job is also named `{}`",
+                job.name
+            );
+            judge
+                .admit(&self.policies, &job)
+                .map_err(|error| input::job::refusal(&text, &error))?;
+            self.jobs.push(job);
+            Ok(())
+        };
+        add().with_context(|| path.display().to_string())
+    }
+
+    /// A line that is not JSON makes the file unusable. Any other fault refuses that submission.
+    fn add_drivers(
+        &mut self,
+        path: &Path,
+        mut properties: Properties,
+        judge: &mut Judge,
+    ) -> Result<()> {
+        properties.0.entry("spark.home".to_owned()).or_insert_with(|| "/opt/spark".to_owned());
+        let mut dispatcher = Dispatcher::new(properties)?;
+        dispatcher.revocable = true;
+        let text = input::read_text(path, MAX_COLLECTION)?;
+        for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+            let place = || format!("{}: line {number}", path.display());
+            let is_json = serde_json::from_str::<serde::de::IgnoredAny>(line);
+            is_json
+                .map_err(|error| {
+                    anyhow::anyhow!("not one JSON object, at column {}", error.column())
+                })
+                .with_context(place)?;
+            let mut add = || {
+                ensure!(line.len() <= MAX_DOCUMENT, "it is over the limit of 1 MiB");
+                let job = dispatcher.job(
+                    format!("driver-{number:04}").try_into()?,
+                    &Submission::parse(line.as_bytes())?,
+                )?;
+                judge.admit(&self.policies, &job)?;
+                ensure!(
+                    self.jobs.len() < dispatcher.max_drivers,
+                    haggle_engine::JobError::TooManyDrivers(self.jobs.len())
+                );
+                self.jobs.push(job);
+                Ok(())
+            };
+            let refusal = add().with_context(place).err();
+            self.refused.extend(refusal.map(|error| format!("{error:#}")));
+        }
+        Ok(())
+    }
+}
+
+/// Takes `offers` through the daemon's own path, and gives the output and the policies' faults.
+pub(super) fn round(
+    scheduler: &mut Scheduler,
+    judge: &mut Judge,
+    now: Timestamp,
+    offers: Vec<Offer>,
+) -> (Output, Vec<Blame>) {
+    scheduler
+        .handle_event(now, Event { offers: Some(event::Offers { offers }), ..Event::default() });
+    let mut faults = Vec::new();
+    if let Some(snapshot) = scheduler.poll_round(now) {
+        let plan = judge.judge(snapshot);
+        faults = plan.faults().to_vec();
+        scheduler.handle_plan(now, plan);
+    }
+    (scheduler.poll_output(now), faults)
+}

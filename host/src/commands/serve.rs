@@ -1,0 +1,252 @@
+//! `haggle serve`: checking the flags, opening the ports, and running the daemon.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use axum::Router;
+use haggle_client::Credentials;
+use haggle_client::http::{Trust, Url};
+use haggle_spark::{Dispatcher, Properties};
+use haggle_store::Folder;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+
+use crate::api::Api;
+use crate::api::spark_rest::SparkRest;
+use crate::cli::Serve;
+use crate::daemon::{Addresses, Daemon, DecisionLog, Role, Source};
+use crate::input::{self, MAX_DOCUMENT};
+use crate::{Problem, catalog, remote};
+
+pub(super) async fn run(arguments: Serve) -> Result<()> {
+    Started::new(arguments).await?.run().await
+}
+
+/// A daemon whose ports are open.
+pub(super) struct Started {
+    pub(super) api: SocketAddr,
+    arguments: Serve,
+    daemon: Daemon,
+    folder: Folder,
+    addresses: Addresses,
+    servers: JoinSet<()>,
+    stop: watch::Sender<bool>,
+}
+
+impl Started {
+    pub(super) async fn new(arguments: Serve) -> Result<Self> {
+        let Serve { settings, listen, spark_rest, spark_rest_allow, .. } = &arguments;
+        let token = remote::token(arguments.token_file.as_deref())?;
+        if token.is_none() && !listen.ip().is_loopback() {
+            bail!(
+                "--listen {listen} is not loopback, so it needs a token; give one with --token-file or HAGGLE_TOKEN"
+            );
+        }
+        if let Some(address) =
+            spark_rest.filter(|it| !it.ip().is_loopback() && spark_rest_allow.is_empty())
+        {
+            bail!(
+                "--spark-rest {address} is not loopback, and spark-submit sends no token; list the networks that may submit with --spark-rest-allow"
+            );
+        }
+        let mut properties =
+            input::properties(settings.properties_file.as_deref(), &settings.conf)?;
+        if let Ok(home) = std::env::var("SPARK_HOME") {
+            properties.0.entry("spark.home".to_owned()).or_insert(home);
+        }
+        let dispatcher = Dispatcher::new(properties.clone())?;
+        let scheduler = scheduler_config(&arguments, &properties, &dispatcher)?;
+        let client = client_config(&arguments, &properties, scheduler.principal.clone())?;
+
+        let folder = Folder::lock(&arguments.state_dir).map_err(Problem::unavailable)?;
+        if arguments.state_zk.is_some() && Folder::has_state(&arguments.state_dir) {
+            bail!(
+                "{} has state of its own, which --state-zk would ignore; move that with `haggle state`, and give a new --state-dir",
+                arguments.state_dir.display()
+            );
+        }
+        let (stop, hangup) = (watch::Sender::new(false), Arc::new(Notify::new()));
+        watch_signals(stop.clone(), hangup.clone())?;
+        let sandbox = catalog::sandbox(Some(&arguments.state_dir))?;
+        let daemon = Daemon {
+            scheduler,
+            client,
+            source: Source { sandbox, config: settings.config.clone(), properties, hangup },
+            decision_log: arguments.decision_log.clone().map(DecisionLog::start).transpose()?,
+            metrics: Arc::default(),
+            role: watch::Sender::new(Role::Waiting("starting".to_owned())),
+            stop: stop.subscribe(),
+        };
+
+        let mut servers = JoinSet::new();
+        let router = Api {
+            role: daemon.role.subscribe(),
+            metrics: daemon.metrics.clone(),
+            token: token.map(Into::into),
+        }
+        .router();
+        let api = open(&mut servers, "the API", *listen, router, &stop).await?;
+        let mut addresses = Addresses { api: advertised(&arguments, api)?, spark_rest: None };
+        if let Some(address) = *spark_rest {
+            let router = SparkRest {
+                role: daemon.role.subscribe(),
+                dispatcher,
+                allowed: spark_rest_allow.clone(),
+            }
+            .router();
+            let address = open(&mut servers, "Spark's REST port", address, router, &stop).await?;
+            addresses.spark_rest = Some(advertised(&arguments, address)?);
+        }
+        Ok(Self { api, arguments, daemon, folder, addresses, servers, stop })
+    }
+
+    /// Runs until SIGTERM or SIGINT, which leave tasks running, or until it cannot go on.
+    pub(super) async fn run(self) -> Result<()> {
+        let result = match &self.arguments.state_zk {
+            Some(address) => {
+                self.daemon
+                    .run_elected(address, self.arguments.zk_session_timeout, &self.addresses)
+                    .await
+            }
+            None => self.daemon.run_alone(self.folder).await,
+        };
+        self.stop.send_replace(true);
+        // Time enough for those who are waiting to hear what happened.
+        _ = tokio::time::timeout(Duration::from_secs(1), self.servers.join_all()).await;
+        tracing::info!("stopped; tasks are left running");
+        result.map_err(|error| {
+            if error.is::<haggle_store::Error>() {
+                Problem::unavailable(error).into()
+            } else {
+                error
+            }
+        })
+    }
+}
+
+fn scheduler_config(
+    arguments: &Serve,
+    properties: &Properties,
+    dispatcher: &Dispatcher,
+) -> Result<haggle_engine::Config> {
+    let mut roles = arguments.role.clone();
+    if roles.is_empty() {
+        roles.push(
+            properties
+                .get("spark.mesos.role")
+                .filter(|role| !role.is_empty())
+                .unwrap_or("*")
+                .to_owned(),
+        );
+    }
+    roles.sort();
+    roles.dedup();
+    if let Some(role) = roles.iter().find(|role| {
+        role.is_empty() || role.contains(|c: char| c.is_whitespace() || c.is_control())
+    }) {
+        bail!("`{}` cannot be a role; repeat --role for several", role.escape_debug());
+    }
+    let own_user = || uzers::get_effective_username().and_then(|name| name.into_string().ok());
+    Ok(haggle_engine::Config {
+        name: arguments.name.clone(),
+        user: arguments
+            .user
+            .clone()
+            .or_else(own_user)
+            .context("cannot tell which user this is; give --user")?,
+        principal: arguments
+            .principal
+            .clone()
+            .or(properties.get("spark.mesos.principal").map(str::to_owned)),
+        roles,
+        unreachable_grace: arguments.unreachable_grace,
+        max_drivers: dispatcher.max_drivers,
+        retained_drivers: dispatcher.retained_drivers,
+        ..haggle_engine::Config::default()
+    })
+}
+
+fn client_config(
+    arguments: &Serve,
+    properties: &Properties,
+    principal: Option<String>,
+) -> Result<haggle_client::Config> {
+    let file =
+        arguments.secret_file.clone().or(properties.get("spark.mesos.secret.file").map(Into::into));
+    let secret = file
+        .as_deref()
+        .map(input::secret)
+        .transpose()?
+        .or(properties.get("spark.mesos.secret").map(str::to_owned));
+    ensure!(secret.is_none() || principal.is_some(), "a secret needs a --principal");
+    let trust = match &arguments.ca_file {
+        Some(path) => Trust::only(&input::read(path, MAX_DOCUMENT)?)
+            .with_context(|| path.display().to_string())?,
+        None => Trust::default(),
+    };
+    Ok(haggle_client::Config {
+        masters: arguments.master.clone(),
+        credentials: principal
+            .zip(secret)
+            .map(|(principal, secret)| Credentials { principal, secret }),
+        trust,
+        elected_tls: arguments.ca_file.is_some(),
+    })
+}
+
+/// Serves `router` until it is time to stop, and gives the address that it got.
+async fn open(
+    servers: &mut JoinSet<()>,
+    what: &str,
+    address: SocketAddr,
+    router: Router,
+    stop: &watch::Sender<bool>,
+) -> Result<SocketAddr> {
+    let listener = TcpListener::bind(address).await;
+    let listener = listener
+        .map_err(|error| Problem::Unavailable(format!("cannot listen on {address}: {error}")))?;
+    let (address, mut stop) = (listener.local_addr()?, stop.subscribe());
+    tracing::info!("{what} is at http://{address}");
+    let server = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
+    let server =
+        server.with_graceful_shutdown(async move { _ = stop.wait_for(|stop| *stop).await });
+    servers.spawn(async { _ = server.await });
+    Ok(address)
+}
+
+/// The URL by which others reach the port at `address`.
+fn advertised(arguments: &Serve, address: SocketAddr) -> Result<String> {
+    let Some(advertise) = &arguments.advertise else {
+        let ambiguous = arguments.state_zk.is_some() && address.ip().is_unspecified();
+        ensure!(
+            !ambiguous,
+            "standbys cannot send clients to {address}; give this machine's name with --advertise"
+        );
+        return Ok(format!("http://{address}"));
+    };
+    Ok(format!(
+        "http://{}:{}",
+        Url::parse(advertise, 0).context("--advertise")?.host(),
+        address.port()
+    ))
+}
+
+fn watch_signals(stop: watch::Sender<bool>, hangup: Arc<Notify>) -> Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut reload = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => stop.send_modify(|stop| *stop = true),
+                _ = interrupt.recv() => stop.send_modify(|stop| *stop = true),
+                _ = reload.recv() => hangup.notify_one(),
+            }
+        }
+    });
+    Ok(())
+}

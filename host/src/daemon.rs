@@ -1,0 +1,171 @@
+//! The daemon: the engine, with sockets, storage and threads around it.
+//!
+//! One task, the [`core`], owns the scheduler and never waits for anything. Rounds run on a thread
+//! of their own. So does the [`journal`], which holds back calls and replies until what they rest on
+//! is stored. The [`desk`] compiles and checks policies before the core sees them.
+
+mod book;
+pub(crate) mod core;
+mod decision_log;
+pub(crate) mod desk;
+mod journal;
+pub(crate) mod metrics;
+mod reload;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use haggle_client::zk;
+use haggle_engine::Scheduler;
+use haggle_store::{Candidacy, Folder, Loaded, Store};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use self::book::{Book, Saved};
+use self::core::{Core, Handle};
+pub(crate) use self::decision_log::DecisionLog;
+use self::desk::Desk;
+use self::metrics::Metrics;
+pub(crate) use self::reload::Source;
+use crate::Problem;
+
+/// Everything that a daemon is started with.
+pub(crate) struct Daemon {
+    pub(crate) scheduler: haggle_engine::Config,
+    pub(crate) client: haggle_client::Config,
+    pub(crate) source: Source,
+    pub(crate) decision_log: Option<DecisionLog>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) role: watch::Sender<Role>,
+    /// Becomes true when it is time to stop.
+    pub(crate) stop: watch::Receiver<bool>,
+}
+
+/// What the daemon is doing, which decides how its API answers.
+#[derive(Clone)]
+pub(crate) enum Role {
+    /// Neither leading nor following, for this reason.
+    Waiting(String),
+    /// Another daemon leads.
+    Standby(Addresses),
+    Leader(Leader),
+}
+
+/// The ways into a daemon that leads.
+#[derive(Clone)]
+pub(crate) struct Leader {
+    pub(crate) core: Handle,
+    pub(crate) desk: Arc<Desk>,
+}
+
+/// Where a daemon's ports are, for standbys to send clients to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Addresses {
+    pub(crate) api: String,
+    pub(crate) spark_rest: Option<String>,
+}
+
+impl Daemon {
+    /// Leads alone, on the state in `folder`, until it is stopped or cannot store.
+    pub(crate) async fn run_alone(&self, folder: Folder) -> Result<()> {
+        let store = tokio::task::spawn_blocking(|| folder.open()).await??;
+        self.lead(store, std::future::pending()).await
+    }
+
+    /// Stands for election, leads when it wins, and stands again when it is deposed.
+    pub(crate) async fn run_elected(
+        &self,
+        address: &zk::Address,
+        session_timeout: Duration,
+        own: &Addresses,
+    ) -> Result<()> {
+        let about = serde_json::to_vec(own)?;
+        let follow = |about: &[u8]| {
+            let leader: Addresses = serde_json::from_slice(about).unwrap_or_default();
+            tracing::info!("standing by; the leader is {}", leader.api);
+            // After a crash, the leader's node may be this daemon's own from before.
+            let own_ghost = || Role::Waiting("waiting for an earlier session to expire".to_owned());
+            self.role.send_replace(if leader.api == own.api {
+                own_ghost()
+            } else {
+                Role::Standby(leader)
+            });
+        };
+        loop {
+            let election = async {
+                Candidacy::enter(address, session_timeout, &about).await?.win(follow).await
+            };
+            let outcome = tokio::select! {
+                outcome = election => outcome,
+                () = self.stopped() => return Ok(()),
+            };
+            let error = match outcome {
+                Ok(lease) => {
+                    tracing::info!("elected leader");
+                    let result = self.lead(lease.store(), lease.lost()).await;
+                    lease.resign().await;
+                    match result.map_err(anyhow::Error::downcast::<haggle_store::Error>) {
+                        Ok(()) => return Ok(()),
+                        Err(Ok(
+                            error @ (haggle_store::Error::Deposed
+                            | haggle_store::Error::ZooKeeper(_)),
+                        )) => error,
+                        Err(Ok(error)) => return Err(error.into()),
+                        Err(Err(error)) => return Err(error),
+                    }
+                }
+                Err(error) => error,
+            };
+            tracing::warn!("{error}; standing for election again");
+            self.role.send_replace(Role::Waiting(error.to_string()));
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }
+
+    async fn lead(
+        &self,
+        mut store: Box<dyn Store>,
+        deposed: impl Future<Output = ()>,
+    ) -> Result<()> {
+        self.role.send_replace(Role::Waiting("reading the state".to_owned()));
+        let source = self.source.clone();
+        let (store, stored, book, catalog) = tokio::task::spawn_blocking(move || {
+            let Loaded::<Saved> { stored, policies, components } = store.read()?.try_into()?;
+            let (book, catalog) = Book::open(policies, components, &source, &mut *store)?;
+            anyhow::Ok((store, stored, book, catalog))
+        })
+        .await??;
+
+        let policies = Arc::new(book.active()?);
+        let scheduler = Scheduler::new(self.scheduler.clone(), policies.clone(), stored);
+        tracing::info!(
+            "starting with {} on record",
+            crate::output::count(scheduler.jobs().count(), "job")
+        );
+        let (mut core, handle) = Core::start(self, scheduler, store)?;
+        let desk =
+            Arc::new(Desk::new(book, policies, catalog, handle.clone(), self.metrics.clone()));
+        let serve = async {
+            // Before the first offer, so that a config file which changed meanwhile is in force.
+            let seen = reload::apply(&desk, &self.source).await;
+            _ = handle.run(|core, _| core.connect()).await;
+            self.role
+                .send_replace(Role::Leader(Leader { core: handle.clone(), desk: desk.clone() }));
+            reload::watch(&desk, &self.source, seen).await;
+        };
+        let result = tokio::select! {
+            error = core.run() => Err(error),
+            () = serve => Err(Problem::Unavailable("cannot watch the config file".to_owned()).into()),
+            () = deposed => Err(haggle_store::Error::Deposed.into()),
+            () = self.stopped() => Ok(()),
+        };
+        self.role.send_replace(Role::Waiting("stopping".to_owned()));
+        core.finish().await;
+        result
+    }
+
+    async fn stopped(&self) {
+        _ = self.stop.clone().wait_for(|stop| *stop).await;
+    }
+}

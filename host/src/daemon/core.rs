@@ -1,0 +1,310 @@
+//! The event loop around the scheduler.
+
+use std::sync::{Arc, OnceLock, mpsc as threads};
+use std::time::{Duration, Instant};
+use std::{mem, thread};
+
+use anyhow::Result;
+use haggle_client::http::Url;
+use haggle_client::{Caller, Masters, Update};
+use haggle_engine::{Judge, Link, Plan, Scheduler, Snapshot, Timestamp, text};
+use haggle_mesos::proto::FrameworkInfo;
+use haggle_mesos::proto::scheduler::Event;
+use haggle_store::{Batch, Entries, Store};
+use tokio::sync::{mpsc, oneshot};
+
+use super::journal::{Journal, Release};
+use super::metrics::Metrics;
+use super::{Daemon, DecisionLog};
+use crate::{Problem, clock};
+
+/// How many events are taken together before their output is polled.
+const MAX_EVENTS_AT_ONCE: usize = 256;
+
+/// For how long the same message is not logged again.
+const QUIET: Duration = Duration::from_secs(60);
+
+type Command = Box<dyn FnOnce(&mut Core, Timestamp) + Send>;
+
+pub(crate) struct Core {
+    pub(crate) scheduler: Scheduler,
+    /// The leading master, while there is a stream from it.
+    pub(crate) master: Option<Url>,
+    /// To be stored with the scheduler's next changes.
+    pub(crate) batch: Batch,
+    /// To be done once those are stored.
+    releases: Vec<Release>,
+
+    client: haggle_client::Config,
+    link: Option<mpsc::Receiver<Update>>,
+    caller: Option<Caller>,
+    /// The link's question of whom to subscribe as, until there is an answer.
+    subscribing: Option<oneshot::Sender<FrameworkInfo>>,
+
+    commands: mpsc::UnboundedReceiver<Command>,
+    /// Commands that wait for the round under way, if there is one.
+    between_rounds: Option<Vec<Command>>,
+    snapshots: threads::Sender<Snapshot>,
+    plans: mpsc::UnboundedReceiver<Plan>,
+    journal: Journal,
+
+    decision_log: Option<DecisionLog>,
+    metrics: Arc<Metrics>,
+    warned: Vec<(String, Timestamp)>,
+}
+
+/// Runs commands on the core.
+#[derive(Clone)]
+pub(crate) struct Handle {
+    commands: mpsc::UnboundedSender<Command>,
+    failure: Arc<OnceLock<String>>,
+}
+
+impl Handle {
+    /// Runs `work`, and gives its result once whatever it saw or changed is stored.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Core, Timestamp) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let (command, reply) = command(work);
+        _ = self.commands.send(command);
+        reply.await.map_err(|_| self.gone())
+    }
+
+    /// The same, but never while a round is under way.
+    pub(crate) async fn run_between_rounds(
+        &self,
+        work: impl FnOnce(&mut Core, Timestamp) + Send + 'static,
+    ) -> Result<(), Problem> {
+        let (command, reply) = command(work);
+        _ = self.commands.send(Box::new(|core, now| match &mut core.between_rounds {
+            Some(waiting) => waiting.push(command),
+            None => command(core, now),
+        }));
+        reply.await.map_err(|_| self.gone())
+    }
+
+    /// All of the stored state.
+    pub(crate) async fn read_store(&self) -> Result<Entries, Problem> {
+        let (sender, reply) = oneshot::channel();
+        self.run(|core, _| core.releases.push(Box::new(|store| _ = sender.send(store.read()))))
+            .await?;
+        reply.await.map_err(|_| self.gone())?.map_err(Problem::unavailable)
+    }
+
+    fn gone(&self) -> Problem {
+        Problem::Unavailable(match self.failure.get() {
+            Some(cause) => format!("the state could not be stored: {cause}"),
+            None => "the daemon stopped leading before it could answer".to_owned(),
+        })
+    }
+}
+
+fn command<T: Send + 'static>(
+    work: impl FnOnce(&mut Core, Timestamp) -> T + Send + 'static,
+) -> (Command, oneshot::Receiver<T>) {
+    let (sender, reply) = oneshot::channel();
+    let command = move |core: &mut Core, now| {
+        let result = work(core, now);
+        core.releases.push(Box::new(|_| _ = sender.send(result)));
+    };
+    (Box::new(command), reply)
+}
+
+impl Core {
+    pub(super) fn start(
+        daemon: &Daemon,
+        scheduler: Scheduler,
+        store: Box<dyn Store>,
+    ) -> Result<(Self, Handle)> {
+        let (sender, commands) = mpsc::unbounded_channel();
+        let handle = Handle { commands: sender, failure: Arc::default() };
+        let (snapshots, plans) = start_judge(daemon.metrics.clone())?;
+        let core = Self {
+            scheduler,
+            master: None,
+            batch: Batch::default(),
+            releases: Vec::new(),
+            client: daemon.client.clone(),
+            link: None,
+            caller: None,
+            subscribing: None,
+            commands,
+            between_rounds: None,
+            snapshots,
+            plans,
+            journal: Journal::start(store, handle.failure.clone())?,
+            decision_log: daemon.decision_log.clone(),
+            metrics: daemon.metrics.clone(),
+            warned: Vec::new(),
+        };
+        Ok((core, handle))
+    }
+
+    /// Starts subscribing.
+    pub(super) fn connect(&mut self) {
+        self.link = Some(haggle_client::connect(self.client.clone()));
+    }
+
+    /// Runs until something that it depends on fails.
+    pub(super) async fn run(&mut self) -> anyhow::Error {
+        let mut updates = Vec::new();
+        loop {
+            self.flush(clock::now());
+            let wait = self
+                .scheduler
+                .poll_timeout()
+                .map_or(QUIET, |due| due.since(clock::now()).min(QUIET));
+            let link = async {
+                match &mut self.link {
+                    Some(link) => link.recv_many(&mut updates, MAX_EVENTS_AT_ONCE).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                error = self.journal.failed() => return error,
+                count = link => match count {
+                    0 => return Problem::Unavailable("the link to the master has stopped".to_owned()).into(),
+                    _ => updates.drain(..).for_each(|update| self.handle_update(clock::now(), update)),
+                },
+                plan = self.plans.recv() => match plan {
+                    Some(plan) => self.handle_plan(clock::now(), plan),
+                    None => return Problem::Unavailable("the thread that runs rounds has stopped".to_owned()).into(),
+                },
+                Some(command) = self.commands.recv() => command(self, clock::now()),
+                () = tokio::time::sleep(wait) => {}
+            }
+        }
+    }
+
+    /// Waits for the journal to let go of the store. Tasks are left running.
+    pub(super) async fn finish(self) {
+        self.metrics.subscribed.set(0);
+        self.journal.finish().await;
+    }
+
+    fn handle_update(&mut self, now: Timestamp, update: Update) {
+        match update {
+            Update::Subscribing(answer) => self.subscribing = Some(answer),
+            Update::Connected(master, caller) => {
+                // Spark's driver follows ZooKeeper by itself, but not a redirect.
+                self.scheduler.set_driver_master(&match &self.client.masters {
+                    Masters::Elected(address) => format!("mesos://{}", address.reveal()),
+                    Masters::Listed(_) => format!("mesos://{}", master.authority()),
+                });
+                (self.master, self.caller) = (Some(master), Some(caller));
+            }
+            Update::Event(event) => {
+                self.log_event(&event);
+                self.scheduler.handle_event(now, *event);
+            }
+            Update::Disconnected(reason) => {
+                let reason = text::one_line(&reason, 500);
+                self.warn(now, format!("not subscribed: {reason}"));
+                self.caller = None;
+                self.scheduler.handle_disconnect(reason);
+            }
+        }
+    }
+
+    fn handle_plan(&mut self, now: Timestamp, plan: Plan) {
+        for fault in plan.faults() {
+            self.metrics.faults.inc();
+            self.warn(now, format!("policy `{}` failed: {}", fault.policy, fault.text));
+        }
+        // A rescind that has already arrived must be seen before the plan is acted on.
+        for _ in 0..MAX_EVENTS_AT_ONCE {
+            let Some(Ok(update)) = self.link.as_mut().map(mpsc::Receiver::try_recv) else { break };
+            self.handle_update(now, update);
+        }
+        self.scheduler.handle_plan(now, plan);
+        for command in self.between_rounds.take().unwrap_or_default() {
+            command(self, now);
+        }
+    }
+
+    /// Hands the scheduler's output to the journal, and its next round to the judge.
+    fn flush(&mut self, now: Timestamp) {
+        let output = self.scheduler.poll_output(now);
+        self.metrics.subscribed.set((*self.scheduler.link() == Link::Up).into());
+        self.metrics.count(&output.decisions);
+        for offer in &output.unusable {
+            self.warn(
+                now,
+                format!("declined an unusable offer: {}", text::one_line(&offer.cause, 500)),
+            );
+        }
+        // Through the journal, so that a deposed leader cannot take the subscription back.
+        if let Some(answer) = self.subscribing.take_if(|_| *self.scheduler.link() != Link::Removed)
+        {
+            let framework = self.scheduler.framework_info();
+            self.releases.push(Box::new(|_| _ = answer.send(framework)));
+        }
+        if let Some(caller) = self.caller.clone().filter(|_| !output.calls.is_empty()) {
+            self.releases.insert(
+                0,
+                Box::new(move |_| output.calls.into_iter().for_each(|call| caller.send(call))),
+            );
+        }
+        if let Some(log) = self.decision_log.clone().filter(|_| !output.decisions.is_empty()) {
+            self.releases.push(Box::new(move |_| log.write(output.decisions)));
+        }
+        self.journal.write(
+            output.changes,
+            mem::take(&mut self.batch),
+            mem::take(&mut self.releases),
+        );
+
+        if let Some(snapshot) = self.scheduler.poll_round(now) {
+            self.between_rounds = Some(Vec::new());
+            _ = self.snapshots.send(snapshot);
+        }
+    }
+
+    fn log_event(&mut self, event: &Event) {
+        if let Some((subscribed, master)) = event.subscribed.as_ref().zip(self.master.as_ref()) {
+            self.warned.clear();
+            tracing::info!(
+                framework = subscribed.framework_id.value,
+                "subscribed to {}",
+                master.authority()
+            );
+        }
+        if let Some(update) = &event.update {
+            let (task, state) = (&update.status.task_id.value, update.status.state().as_str_name());
+            match update.status.uuid.is_some()
+                || update.status.message.is_some() && state != "TASK_RUNNING"
+            {
+                true => tracing::info!(task, "{state}"),
+                false => tracing::debug!(task, "{state}"),
+            }
+        }
+    }
+
+    fn warn(&mut self, now: Timestamp, message: String) {
+        self.warned.retain(|(_, when)| now.since(*when) < QUIET);
+        if self.warned.len() < 64 && self.warned.iter().all(|(said, _)| *said != message) {
+            tracing::warn!("{message}");
+            self.warned.push((message, now));
+        }
+    }
+}
+
+/// The thread ends when the core does.
+fn start_judge(
+    metrics: Arc<Metrics>,
+) -> Result<(threads::Sender<Snapshot>, mpsc::UnboundedReceiver<Plan>)> {
+    let (snapshots, incoming) = threads::channel();
+    let (outgoing, plans) = mpsc::unbounded_channel();
+    thread::Builder::new().name("judge".to_owned()).stack_size(haggle_sandbox::STACK_SIZE).spawn(
+        move || {
+            let mut judge = Judge::default();
+            for snapshot in incoming {
+                let start = Instant::now();
+                _ = outgoing.send(judge.judge(snapshot));
+                metrics.rounds.observe(start.elapsed().as_secs_f64());
+            }
+        },
+    )?;
+    Ok((snapshots, plans))
+}

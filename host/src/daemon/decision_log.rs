@@ -1,0 +1,58 @@
+//! One line of JSON for each decision, written by a thread of its own.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
+
+use anyhow::{Context, Result};
+use haggle_engine::Decision;
+
+/// How many rounds may wait to be written. Beyond that, decisions are dropped rather than delayed.
+const BACKLOG: usize = 256;
+
+#[derive(Clone)]
+pub(crate) struct DecisionLog(SyncSender<Vec<Decision>>);
+
+impl DecisionLog {
+    /// The file is opened for each round, so it can be rotated at any time. `-` is standard output.
+    pub(crate) fn start(path: PathBuf) -> Result<Self> {
+        append(&path, &[]).with_context(|| format!("cannot write {}", path.display()))?;
+        let (sender, rounds) = mpsc::sync_channel::<Vec<Decision>>(BACKLOG);
+        thread::Builder::new().name("decision log".to_owned()).spawn(move || {
+            let mut failing = false;
+            for decisions in rounds {
+                let result = append(&path, &decisions);
+                if let (Err(error), false) = (&result, failing) {
+                    tracing::error!(
+                        "cannot write {}, so decisions go unlogged: {error}",
+                        path.display()
+                    );
+                }
+                failing = result.is_err();
+            }
+        })?;
+        Ok(Self(sender))
+    }
+
+    pub(crate) fn write(&self, decisions: Vec<Decision>) {
+        if let Err(mpsc::TrySendError::Full(dropped)) = self.0.try_send(decisions) {
+            tracing::warn!("the decision log is behind; dropped {} decisions", dropped.len());
+        }
+    }
+}
+
+fn append(path: &Path, decisions: &[Decision]) -> io::Result<()> {
+    let sink: Box<dyn Write> = match path == Path::new("-") {
+        true => Box::new(io::stdout().lock()),
+        false => Box::new(File::options().append(true).create(true).open(path)?),
+    };
+    let mut sink = BufWriter::new(sink);
+    for decision in decisions {
+        let mut line = serde_json::to_vec(decision)?;
+        line.push(b'\n');
+        sink.write_all(&line)?;
+    }
+    sink.flush()
+}

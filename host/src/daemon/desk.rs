@@ -1,0 +1,241 @@
+//! Where policies are swapped and jobs are admitted, off the event loop.
+//!
+//! Whatever runs a guest or the compiler happens here, on a blocking thread. The core only ever
+//! gets policies that have started, and jobs that those policies have accepted.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use haggle_engine::policy::{JobField, Mount, Options, Policies, PolicyError, Stage};
+use haggle_engine::{Job, JobError, JobId, Judge, Scheduler, Timestamp, text};
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
+
+use super::book::{Book, Chain};
+use super::core::Handle;
+use super::metrics::Metrics;
+use crate::Problem;
+use crate::catalog::Catalog;
+
+pub(crate) struct Desk {
+    /// Held throughout a swap, so that there is one at a time.
+    pub(super) ledger: tokio::sync::Mutex<Ledger>,
+    /// Held to read from a job's admission until it is queued, and to write while a swap is checked
+    /// against the queue. So no job slips in between that the new policies have not seen.
+    gate: Arc<RwLock<Arc<Policies>>>,
+    /// Instances for admitting jobs, apart from those that judge rounds.
+    judges: Mutex<Vec<Judge>>,
+    /// What of the config file is not in force, and why.
+    errors: Mutex<Vec<String>>,
+    core: Handle,
+    metrics: Arc<Metrics>,
+}
+
+pub(super) struct Ledger {
+    pub(super) book: Book,
+    pub(super) catalog: Catalog,
+}
+
+/// A policy that an operator asks for.
+pub(crate) enum Choice {
+    Named(String),
+    /// A file's name, and its contents.
+    Uploaded(String, Vec<u8>),
+}
+
+/// A job that the policies have accepted. They are not swapped while this is kept.
+pub(crate) struct Admitted {
+    job: Job,
+    _gate: OwnedRwLockReadGuard<Arc<Policies>>,
+}
+
+impl Admitted {
+    /// Queues the job, after a last `touch` such as giving it its name.
+    pub(crate) fn submit(
+        mut self,
+        scheduler: &mut Scheduler,
+        now: Timestamp,
+        touch: impl FnOnce(&mut Job),
+    ) -> Result<JobId, JobError> {
+        touch(&mut self.job);
+        scheduler.submit(now, self.job)
+    }
+}
+
+impl Desk {
+    pub(super) fn new(
+        book: Book,
+        policies: Arc<Policies>,
+        catalog: Catalog,
+        core: Handle,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let (ledger, gate) = (Ledger { book, catalog }.into(), Arc::new(policies.into()));
+        Self { ledger, gate, judges: Mutex::default(), errors: Mutex::default(), core, metrics }
+    }
+
+    /// Has the active policies check `job`.
+    pub(crate) async fn admit(&self, job: Job) -> Result<Result<Admitted, PolicyError>, Problem> {
+        let gate = self.gate.clone().read_owned().await;
+        let mut judge = lock(&self.judges).pop().unwrap_or_default();
+        let (judge, admitted) = blocking(move || {
+            let admitted = judge.admit(&gate, &job).map(|()| Admitted { job, _gate: gate });
+            (judge, admitted)
+        })
+        .await?;
+        let mut judges = lock(&self.judges);
+        judges.truncate(3);
+        judges.push(judge);
+        Ok(admitted)
+    }
+
+    /// Swaps a stage's policies. Each of `settings` goes to those that take it.
+    pub(crate) async fn set(
+        &self,
+        stage: Stage,
+        choices: Vec<Choice>,
+        settings: Options,
+        force: bool,
+    ) -> Result<(), Problem> {
+        let mut ledger = self.ledger.lock().await;
+        let catalog = ledger.catalog.clone();
+        let chain = blocking(move || prepare(&catalog, choices, &settings)).await??;
+        let mut book = ledger.book.clone();
+        book.push(stage, chain);
+        self.enact(&mut ledger, book, force).await
+    }
+
+    /// Goes back to the policies that a stage had before.
+    pub(crate) async fn roll_back(&self, stage: Stage, force: bool) -> Result<(), Problem> {
+        let mut ledger = self.ledger.lock().await;
+        let mut book = ledger.book.clone();
+        if !book.pop(stage) {
+            return Err(Problem::Refused(format!("the {stage} stage has nothing to go back to")));
+        }
+        let chain = book.chain(stage).to_vec();
+        blocking(move || chain.iter().try_for_each(Mount::check)).await??;
+        self.enact(&mut ledger, book, force).await
+    }
+
+    pub(crate) fn errors(&self) -> Vec<String> {
+        lock(&self.errors).clone()
+    }
+
+    pub(super) fn set_errors(&self, errors: Vec<String>) {
+        self.metrics.config_errors.set(errors.len() as i64);
+        *lock(&self.errors) = errors;
+    }
+
+    /// Stores `book` and puts it into force, between two rounds. On an error nothing has changed.
+    pub(super) async fn enact(
+        &self,
+        ledger: &mut Ledger,
+        book: Book,
+        force: bool,
+    ) -> Result<(), Problem> {
+        let policies = Arc::new(book.active()?);
+        let changed: Vec<Stage> =
+            Stage::ALL.into_iter().filter(|&it| book.chain(it) != ledger.book.chain(it)).collect();
+        let mut gate = self.gate.write().await;
+        if !force && !changed.is_empty() {
+            let live = self.core.run(|core, now| {
+                let live = core
+                    .scheduler
+                    .jobs()
+                    .filter(|it| it.record.stop.is_none() && !it.state(now).has_ended());
+                live.map(|entry| entry.record.job.clone()).collect::<Vec<_>>()
+            });
+            let (live, old, new) = (live.await?, gate.clone(), policies.clone());
+            blocking(move || check_jobs(&live, &old, &new)).await??;
+        }
+        let (batch, swap) = (
+            book.changes_since(Some(&ledger.book)),
+            (!changed.is_empty()).then(|| policies.clone()),
+        );
+        // Jobs need not wait for the round under way: from here on the new policies admit them.
+        *gate = policies;
+        drop(gate);
+        self.core
+            .run_between_rounds(|core, _| {
+                core.batch.extend(batch);
+                swap.into_iter().for_each(|policies| core.scheduler.set_policies(policies));
+            })
+            .await?;
+        for stage in changed {
+            self.metrics.swaps.inc();
+            let names: Vec<_> = book
+                .chain(stage)
+                .iter()
+                .map(|it| format!("{}@{:.12}", it.name, it.component.digest()))
+                .collect();
+            tracing::info!("the {stage} stage is now [{}]", names.join(", "));
+        }
+        ledger.book = book;
+        Ok(())
+    }
+}
+
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Problem> {
+    tokio::task::spawn_blocking(work).await.map_err(Problem::unavailable)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn prepare(catalog: &Catalog, choices: Vec<Choice>, settings: &Options) -> Result<Chain, Problem> {
+    if choices.len() > Policies::MAX_CHAIN {
+        return Err(PolicyError::TooMany.into());
+    }
+    let mount = |choice| match choice {
+        Choice::Named(name) => catalog.mount(&name).map_err(Problem::unusable),
+        Choice::Uploaded(file, bytes) => match catalog.sandbox.load(&bytes) {
+            Ok(component) => Ok(catalog.bare(component)),
+            Err(error) => {
+                Err(Problem::Unusable(format!("{}: {error}", text::one_line(&file, 200))))
+            }
+        },
+    };
+    let mut mounts: Vec<Mount> = choices.into_iter().map(mount).collect::<Result<_, _>>()?;
+    for (key, value) in settings {
+        let takers =
+            mounts.iter_mut().filter(|mount| mount.component.manifest().settings.contains_key(key));
+        if takers.map(|mount| mount.settings.insert(key.clone(), value.clone())).count() == 0 {
+            let known = mounts.iter().flat_map(|mount| mount.component.manifest().settings.keys());
+            let hint = text::suggestion(key, known.map(String::as_str));
+            return Err(Problem::Unusable(format!(
+                "no policy here has the setting `{}`; {hint}",
+                text::one_line(key, 128)
+            )));
+        }
+    }
+    let chain: Chain = mounts.into_iter().map(Arc::new).collect();
+    chain.iter().try_for_each(Mount::check)?;
+    Ok(chain)
+}
+
+/// Refuses a swap that would leave a live job's key unread, or under which a policy refuses one.
+/// What an earlier swap was forced to leave that way does not count against this one.
+fn check_jobs(live: &[Arc<Job>], old: &Policies, new: &Policies) -> Result<(), Problem> {
+    let by_name =
+        new.mounts().any(|mount| mount.component.manifest().job_fields.contains(&JobField::Name));
+    let (mut seen, mut before, mut after) = (HashSet::new(), Judge::default(), Judge::default());
+    for job in live.iter().filter(|job| by_name || seen.insert(&job.shape)) {
+        let mut job = Job::clone(job);
+        job.shape.options.retain(|key, _| old.reads(key));
+        if let Err(error) = after.admit(new, &job)
+            && (matches!(error, PolicyError::UnreadKey(..)) || before.admit(old, &job).is_ok())
+        {
+            let cause = match error {
+                PolicyError::UnreadKey(key, _) => format!("its key `{key}` would go unread"),
+                other => other.to_string(),
+            };
+            return Err(Problem::Refused(format!(
+                "job `{}` is live, and {cause}; kill the job, or swap with --force",
+                job.name
+            )));
+        }
+    }
+    Ok(())
+}

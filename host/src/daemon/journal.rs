@@ -1,0 +1,79 @@
+//! Storing first, and acting second.
+//!
+//! Every call to the master and every reply to a user passes through here, in order, behind the
+//! changes that came before it. Whatever has piled up during one commit shares the next.
+
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
+
+use haggle_engine::Change;
+use haggle_store::{Batch, Store};
+use tokio::sync::oneshot;
+
+use crate::Problem;
+
+/// Something to do once all that came before it is stored.
+pub(super) type Release = Box<dyn FnOnce(&mut dyn Store) + Send>;
+
+pub(super) struct Journal {
+    items: mpsc::Sender<(Vec<Change>, Batch, Vec<Release>)>,
+    /// How the thread ended, until that has been heard.
+    outcome: Option<oneshot::Receiver<haggle_store::Error>>,
+}
+
+impl Journal {
+    /// After an error nothing more is stored or released, and `failure` says why.
+    pub(super) fn start(
+        mut store: Box<dyn Store>,
+        failure: Arc<OnceLock<String>>,
+    ) -> std::io::Result<Self> {
+        let (items, incoming) = mpsc::channel::<(Vec<Change>, Batch, Vec<Release>)>();
+        let (report, outcome) = oneshot::channel();
+        thread::Builder::new().name("journal".to_owned()).spawn(move || {
+            while let Ok(first) = incoming.recv() {
+                let (mut batch, mut releases) = (Batch::default(), Vec::new());
+                for (changes, more, then) in
+                    [first].into_iter().chain(incoming.try_iter().take(4096))
+                {
+                    changes.iter().for_each(|change| batch.change(change));
+                    batch.extend(more);
+                    releases.extend(then);
+                }
+                if let Err(error) = store.write(&batch) {
+                    failure.get_or_init(|| error.to_string());
+                    drop(store);
+                    _ = report.send(error);
+                    return;
+                }
+                releases.into_iter().for_each(|release| release(&mut *store));
+            }
+            drop(store);
+        })?;
+        Ok(Self { items, outcome: Some(outcome) })
+    }
+
+    pub(super) fn write(&self, changes: Vec<Change>, batch: Batch, releases: Vec<Release>) {
+        if !changes.is_empty() || batch != Batch::default() || !releases.is_empty() {
+            _ = self.items.send((changes, batch, releases));
+        }
+    }
+
+    /// Waits for a write to fail.
+    pub(super) async fn failed(&mut self) -> anyhow::Error {
+        let Some(outcome) = &mut self.outcome else { return std::future::pending().await };
+        let error = outcome.await;
+        self.outcome = None;
+        error.map_or_else(
+            |_| Problem::Unavailable("the thread that stores has stopped".to_owned()).into(),
+            Into::into,
+        )
+    }
+
+    /// Waits, though not for ever, until what has been written is stored and the store is closed.
+    pub(super) async fn finish(self) {
+        drop(self.items);
+        if let Some(outcome) = self.outcome {
+            _ = tokio::time::timeout(std::time::Duration::from_secs(5), outcome).await;
+        }
+    }
+}

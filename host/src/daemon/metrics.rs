@@ -1,0 +1,76 @@
+//! What `/metrics` shows. Labels are haggle's own fixed words, never a user's.
+
+use haggle_engine::Decision;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    pub(crate) subscribed: Gauge,
+    pub(crate) faults: Counter,
+    pub(crate) swaps: Counter,
+    pub(crate) config_errors: Gauge,
+    pub(crate) rounds: Histogram,
+    offers: Family<[(&'static str, &'static str); 1], Counter>,
+    tasks: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut it = Self {
+            registry: Registry::with_prefix("haggle"),
+            subscribed: Gauge::default(),
+            faults: Counter::default(),
+            swaps: Counter::default(),
+            config_errors: Gauge::default(),
+            rounds: Histogram::new(exponential_buckets(0.0005, 4.0, 8)),
+            offers: Family::default(),
+            tasks: Counter::default(),
+        };
+        it.registry.register("subscribed", "1 while subscribed to a master", it.subscribed.clone());
+        it.registry.register(
+            "offers",
+            "Offers answered: launched, or the cause of the decline",
+            it.offers.clone(),
+        );
+        it.registry.register("tasks_launched", "Tasks launched", it.tasks.clone());
+        it.registry.register(
+            "round_seconds",
+            "Time taken to judge a round of offers",
+            it.rounds.clone(),
+        );
+        it.registry.register(
+            "policy_faults",
+            "Distinct faults of policies, counted in each round",
+            it.faults.clone(),
+        );
+        it.registry.register("policy_swaps", "Swaps of a stage's policies", it.swaps.clone());
+        it.registry.register(
+            "config_errors",
+            "Parts of the config file that are not in force",
+            it.config_errors.clone(),
+        );
+        it
+    }
+}
+
+impl Metrics {
+    pub(crate) fn count(&self, decisions: &[Decision]) {
+        for decision in decisions {
+            let outcome =
+                decision.outcome.as_ref().map_or_else(|reason| reason.cause.code(), |_| "launched");
+            self.offers.get_or_create(&[("outcome", outcome)]).inc();
+            self.tasks.inc_by(decision.outcome.as_ref().map_or(0, |tasks| tasks.len() as u64));
+        }
+    }
+
+    pub(crate) fn render(&self) -> String {
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

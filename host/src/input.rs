@@ -1,0 +1,74 @@
+//! Files that people write. Every error names the file, and the line where there is one.
+
+pub mod config;
+mod document;
+pub mod job;
+pub mod offers;
+mod quantity;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use haggle_spark::Properties;
+
+/// The largest job, config or properties file, and the largest submission.
+pub const MAX_DOCUMENT: usize = 1 << 20;
+
+/// The largest file of offers or of submissions.
+pub const MAX_COLLECTION: usize = 512 << 20;
+
+/// Reads a file of at most `limit` bytes, or standard input for `-`.
+pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let too_large = || format!("{} is over the limit of {} MiB", path.display(), limit >> 20);
+    let cannot_read = || format!("cannot read {}", path.display());
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin().lock())
+    } else {
+        let file = File::open(path).with_context(cannot_read)?;
+        ensure!(file.metadata().with_context(cannot_read)?.len() <= limit as u64, too_large());
+        Box::new(file)
+    };
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
+    ensure!(bytes.len() <= limit, too_large());
+    Ok(bytes)
+}
+
+/// Reads a text file of at most `limit` bytes.
+pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+    decode(&read(path, limit)?).with_context(|| path.display().to_string())
+}
+
+/// UTF-8, or UTF-16 after a byte order mark, with Unix line ends.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed || text.contains('\0') {
+        let line = text.lines().take_while(|line| !line.contains(['\u{fffd}', '\0'])).count() + 1;
+        return Err(anyhow!("line {line} is not UTF-8 text; save the file as UTF-8"));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Spark's properties: those of a file, overlaid by `KEY=VALUE` pairs.
+pub fn properties(file: Option<&Path>, pairs: &[(String, String)]) -> Result<Properties> {
+    let mut properties = match file {
+        Some(path) => Properties::parse(&read_text(path, MAX_DOCUMENT)?)
+            .with_context(|| path.display().to_string())?,
+        None => Properties::default(),
+    };
+    pairs.iter().for_each(|(key, value)| properties.set(key, value));
+    Ok(properties)
+}
+
+/// A secret in a file of its own, without the blanks around it.
+pub fn secret(path: &Path) -> Result<String> {
+    let secret = read_text(path, MAX_DOCUMENT)?.trim().to_owned();
+    ensure!(
+        !secret.is_empty() && !secret.contains('\n'),
+        "{} must hold one line: the secret",
+        path.display()
+    );
+    Ok(secret)
+}

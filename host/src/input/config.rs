@@ -1,0 +1,90 @@
+//! The config file: which policies serve each stage, and their settings.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use haggle_engine::policy::{Limits, Options, Stage};
+use serde::Deserialize;
+
+use super::{MAX_DOCUMENT, document, read_text};
+
+/// A config file. An empty one leaves everything at its default.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Where it was read from.
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
+    /// The names of the policies of each stage that is not to have its defaults.
+    pub stages: BTreeMap<Stage, Names>,
+    /// Policies by name: new ones, and settings for stock ones.
+    pub policies: BTreeMap<String, Definition>,
+}
+
+/// One name, or a list of them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a policy's name, or a list of names")]
+pub enum Names {
+    /// One.
+    One(String),
+    /// A chain.
+    Many(Vec<String>),
+}
+
+/// A `[policies.NAME]` table.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Definition {
+    /// A stock policy's name, or the path of a `.wasm` file. By default, the table's own name.
+    pub component: Option<String>,
+    /// Its settings.
+    pub settings: Options,
+    /// What its scores are multiplied by.
+    pub weight: Option<f64>,
+    /// What it may use.
+    pub limits: Limits,
+}
+
+impl Config {
+    /// Reads the file at `path`, if there is one.
+    pub fn read(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let config = Self::parse(&read_text(path, MAX_DOCUMENT)?)
+            .with_context(|| path.display().to_string())?;
+        Ok(Self { path: Some(path.to_owned()), ..config })
+    }
+
+    /// Reads a config file's text.
+    pub fn parse(text: &str) -> Result<Self> {
+        let config: Self = document::parse(text)?;
+        for (name, definition) in &config.policies {
+            let is_word =
+                name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+            ensure!(
+                is_word && (1..=64).contains(&name.len()),
+                "`{name}`: name a policy with up to 64 letters, digits, `-` and `_`"
+            );
+            ensure!(
+                definition.weight.is_none_or(|weight| weight.abs() <= 1e6),
+                "`policies.{name}.weight` must be from -1e6 to 1e6"
+            );
+        }
+        Ok(config)
+    }
+
+    /// Where a `.wasm` file that this names is. A relative path starts at the config file.
+    pub fn locate(&self, file: &str) -> PathBuf {
+        self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).join(file)
+    }
+}
+
+impl Names {
+    /// The names.
+    pub fn as_slice(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Many(names) => names,
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! TOML or JSON into a type, with errors that say where.
+
+use anyhow::{Result, anyhow};
+use haggle_engine::text;
+use serde::de::DeserializeOwned;
+use serde_path_to_error::Path;
+
+/// Reads `text` as JSON if it starts with a brace, and otherwise as TOML.
+pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    if text.trim_start().starts_with('{') {
+        return json(text, 0);
+    }
+    let place = |error: &toml::de::Error| {
+        // An error about the whole file, such as a missing key, has an empty span at its start.
+        error.span().filter(|span| span.end > 0).map(|span| line_of(text, span.start))
+    };
+    let document = toml::Deserializer::parse(text)
+        .map_err(|error| describe(place(&error), None, error.message()))?;
+    serde_path_to_error::deserialize(document).map_err(|error| {
+        describe(place(error.inner()), Some(error.path()), error.inner().message())
+    })
+}
+
+/// Reads one JSON value that follows so many lines of its file.
+pub(super) fn json<T: DeserializeOwned>(text: &str, lines_before: usize) -> Result<T> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let value = serde_path_to_error::deserialize(&mut reader)
+        .map_err(|error| json_error(error.inner(), Some(error.path()), lines_before))?;
+    reader.end().map_err(|error| json_error(&error, None, lines_before))?;
+    Ok(value)
+}
+
+pub(super) fn json_error(
+    error: &serde_json::Error,
+    path: Option<&Path>,
+    lines_before: usize,
+) -> anyhow::Error {
+    let (message, position) =
+        (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+    describe(Some(lines_before + error.line()), path, message.trim_end_matches(&position))
+}
+
+/// The line that holds the byte at `offset`.
+pub(super) fn line_of(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
+fn describe(line: Option<usize>, path: Option<&Path>, message: &str) -> anyhow::Error {
+    let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();
+    // serde's two ways to say that a word is not among those it knows.
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let unknown = [("unknown field", "key"), ("unknown variant", "value")];
+    let unknown =
+        unknown.into_iter().find(|(start, _)| message.starts_with(start)).zip(quoted.next());
+    let message = match unknown {
+        Some(((_, what), word)) => format!(
+            "unknown {what} `{}`; {}",
+            text::one_line(word, 80),
+            text::suggestion(word, quoted)
+        ),
+        None => text::one_line(&message.replace("missing field", "missing key"), 400),
+    };
+    match path.filter(|path| path.iter().len() > 0 && !message.starts_with("unknown key")) {
+        Some(path) => anyhow!("{line}`{}`: {message}", text::one_line(&path.to_string(), 200)),
+        None => anyhow!("{line}{message}"),
+    }
+}

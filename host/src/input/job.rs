@@ -1,0 +1,273 @@
+//! Job files, in TOML or JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use haggle_engine::policy::{Options, PolicyError};
+use haggle_engine::{Caps, Job, JobKind, JobName, Need, Restart, Shape, Template, Want};
+use haggle_mesos::proto::command_info::Uri;
+use haggle_mesos::proto::environment::Variable;
+use haggle_mesos::proto::{CommandInfo, ContainerInfo, Environment};
+use haggle_resources::Millis;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::document;
+use super::quantity::{Custom, Elastic, Number, Numbers, Size};
+
+const DEFAULT_MEM: Millis = Millis::whole(128);
+const MAX_NEEDS: usize = 64;
+
+/// Reads a job file's text.
+pub fn parse(text: &str) -> Result<Job> {
+    let file: JobFile = document::parse(text)?;
+    file.into_job().map_err(|error| locate(text, error.to_string()))
+}
+
+/// A policy's refusal of the job in `text`, with the line of the key that it names.
+pub fn refusal(text: &str, error: &PolicyError) -> anyhow::Error {
+    locate(text, error.to_string())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct JobFile {
+    name: JobName,
+    command: Option<Text>,
+    instances: Option<u32>,
+    cpus: Option<Elastic<false>>,
+    mem: Option<Elastic<true>>,
+    disk: Option<Elastic<true>>,
+    gpus: Option<Elastic<false>>,
+    #[serde(default)]
+    ports: Numbers,
+    #[serde(default)]
+    resources: BTreeMap<String, Custom>,
+    #[serde(default)]
+    volumes: BTreeSet<String>,
+    max_cpus: Option<Number>,
+    max_mem: Option<Size>,
+    max_gpus: Option<Number>,
+    #[serde(default)]
+    restart: Restart,
+    role: Option<String>,
+    #[serde(default)]
+    revocable: bool,
+    user: Option<Text>,
+    #[serde(default)]
+    priority: f64,
+    #[serde(default)]
+    env: BTreeMap<String, Text>,
+    #[serde(default)]
+    labels: BTreeMap<String, Text>,
+    #[serde(default)]
+    uris: Vec<Fetch>,
+    image: Option<Text>,
+    #[serde(default)]
+    containerizer: Containerizer,
+    #[serde(default)]
+    force_pull_image: bool,
+    executor: Option<Executor>,
+    #[serde(default)]
+    policy: Options,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Executor {
+    command: Text,
+    cpus: Option<Number>,
+    mem: Option<Size>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Containerizer {
+    #[default]
+    Docker,
+    Mesos,
+}
+
+/// Text for a program. A number or a boolean is taken as it is written.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Text(String);
+
+/// A URI, or a table that also says how to fetch it.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Fetch(Uri);
+
+impl JobFile {
+    fn into_job(self) -> Result<Job> {
+        ensure!(self.priority.is_finite(), "`priority` must be a number");
+        let instances = self.instances.unwrap_or(1);
+        ensure!(
+            instances <= Job::MAX_INSTANCES,
+            "`instances` can be at most {}",
+            Job::MAX_INSTANCES
+        );
+        let executor = self.executor.as_ref().map(|executor| {
+            let cpus = Need::exactly("cpus", executor.cpus.map_or(Millis::new(100), |cpus| cpus.0));
+            let mem = Need::exactly("mem", executor.mem.map_or(DEFAULT_MEM, |mem| mem.0));
+            [cpus, mem].into_iter().filter(|need| !need.least().is_zero()).collect()
+        });
+        let shape = Shape {
+            kind: JobKind::Job,
+            role: self.role.as_deref().map(Into::into),
+            revocable: self.revocable,
+            needs: self.needs()?,
+            executor,
+            options: self.policy.clone(),
+        };
+        let caps = Caps {
+            cpus: self.max_cpus.map(|cap| cap.0),
+            mem: self.max_mem.map(|cap| cap.0),
+            gpus: self.max_gpus.map(|cap| cap.0),
+        };
+        let (name, priority, restart) = (self.name.clone(), self.priority, self.restart);
+        Ok(Job { instances, caps, priority, restart, ..Job::new(name, shape, self.template()?) })
+    }
+
+    fn needs(&self) -> Result<Vec<Need>> {
+        if let Some(port) = self.ports.0.iter().find(|&&port| port > 65_535) {
+            bail!("`ports` has {port}, and a port is at most 65535");
+        }
+        let is_whole = |amount: Millis| amount.round_down_to(Millis::ONE) == amount;
+        let whole_gpus = |Elastic(it): Elastic<false>| {
+            is_whole(it.least) && (it.least == it.most || is_whole(it.step))
+        };
+        ensure!(self.gpus.is_none_or(whole_gpus), "`gpus` must be a whole number");
+
+        // A custom executor's tasks share its memory.
+        let mem = self.mem.or(self.executor.is_none().then_some(Elastic::exactly(DEFAULT_MEM)));
+        let mut wants = BTreeMap::from_iter(
+            self.resources.iter().map(|(name, custom)| (name.as_str(), custom.0.clone())),
+        );
+        let standard = [
+            ("cpus", Some(Want::Scalar(self.cpus.unwrap_or(Elastic::exactly(Millis::ONE)).0))),
+            ("mem", mem.map(|mem| Want::Scalar(mem.0))),
+            ("disk", self.disk.map(|disk| Want::Scalar(disk.0))),
+            ("ports", Some(Want::Numbers(self.ports.0.clone()))),
+            ("gpus", self.gpus.map(|gpus| Want::Scalar(gpus.0))),
+        ];
+        let mut needs = Vec::new();
+        for (name, want) in standard {
+            ensure!(
+                wants.remove(name).is_none(),
+                "`{name}` belongs at the top of the file, not under `resources`"
+            );
+            needs.extend(want.map(|want| Need::new(name, want)));
+        }
+        needs.extend(wants.into_iter().map(|(name, want)| Need::new(name, want)));
+        needs.extend(self.volumes.iter().map(|id| Need::new("disk", Want::Volume(id.clone()))));
+        needs.retain(|need| match &need.want {
+            Want::Scalar(span) => !span.most.is_zero(),
+            Want::Numbers(numbers) => !numbers.is_empty(),
+            Want::Items(_) | Want::Volume(_) => true,
+        });
+        ensure!(
+            needs.iter().any(|need| !need.least().is_zero()),
+            "a task must need some `cpus` or `mem`"
+        );
+        ensure!(
+            needs.len() <= MAX_NEEDS,
+            "a task can need at most {MAX_NEEDS} `resources` and volumes"
+        );
+        Ok(needs)
+    }
+
+    fn template(self) -> Result<Template> {
+        if let Some(name) =
+            self.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0']))
+        {
+            bail!("`env` has `{}`, which cannot name a variable", name.escape_debug());
+        }
+        let (line, data) = match self.executor {
+            Some(executor) => (Some(executor.command.0), self.command.map(|text| text.0)),
+            None => (self.command.map(|text| text.0), None),
+        };
+        let line = line.filter(|line| !line.trim().is_empty());
+        ensure!(line.is_some() || self.image.is_some(), "a job needs a `command` or an `image`");
+        let variables =
+            self.env.into_iter().map(|(name, value)| Variable::new(name, value.0)).collect();
+        let container = self.image.map(|Text(image)| match self.containerizer {
+            Containerizer::Docker => ContainerInfo::docker(image, self.force_pull_image),
+            Containerizer::Mesos => ContainerInfo::mesos(Some(image), self.force_pull_image),
+        });
+        Ok(Template {
+            name: self.name.to_string(),
+            command: CommandInfo {
+                // Without a command, the image's own runs.
+                shell: line.is_none().then_some(false),
+                value: line,
+                user: self.user.map(|user| user.0),
+                uris: self.uris.into_iter().map(|fetch| fetch.0).collect(),
+                environment: Some(Environment { variables }),
+                arguments: Vec::new(),
+            },
+            container: container.map(Box::new),
+            labels: (!self.labels.is_empty())
+                .then(|| self.labels.into_iter().map(|(key, value)| (key, value.0)).collect()),
+            data,
+        })
+    }
+}
+
+impl TryFrom<Value> for Text {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::String(text) if text.contains('\0') => {
+                Err("a NUL character cannot be passed to a program")
+            }
+            Value::String(text) if text.len() > 127 << 10 => {
+                Err("Linux passes a program at most 127 KiB in one piece")
+            }
+            Value::String(text) => Ok(Self(text)),
+            Value::Number(number) if number.is_f64() => {
+                Err("put a number with a fraction in quotes, to keep its digits")
+            }
+            Value::Number(_) | Value::Bool(_) => Ok(Self(value.to_string())),
+            _ => Err("expected text"),
+        }
+    }
+}
+
+impl TryFrom<Value> for Fetch {
+    type Error = serde_json::Error;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields, expecting = "a URI, or a table with `uri`")]
+        struct Table {
+            uri: String,
+            executable: Option<bool>,
+            extract: Option<bool>,
+            cache: Option<bool>,
+            output_file: Option<String>,
+        }
+        if let Value::String(value) = value {
+            return Ok(Self(Uri { value, ..Uri::default() }));
+        }
+        let Table { uri, executable, extract, cache, output_file } = Table::deserialize(value)?;
+        Ok(Self(Uri { value: uri, executable, extract, cache, output_file }))
+    }
+}
+
+/// Puts before `message` the line of the first key that it quotes, if `text` sets that key.
+fn locate(text: &str, message: String) -> anyhow::Error {
+    let sets = |line: &str, key: &str| {
+        let rest = line.trim_start().trim_start_matches('"').strip_prefix(key);
+        rest.is_some_and(|rest| {
+            rest.trim_start_matches('"').trim_start().starts_with(['=', ':', '.'])
+        })
+    };
+    let mut keys =
+        message.split('`').skip(1).step_by(2).map(|key| key.split('[').next().unwrap_or(key));
+    match keys.find_map(|key| text.lines().position(|line| sets(line, key))) {
+        Some(index) => anyhow!("line {}: {message}", index + 1),
+        None => anyhow!(message),
+    }
+}

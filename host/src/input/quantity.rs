@@ -1,0 +1,122 @@
+//! Amounts as a job file writes them.
+
+use std::collections::BTreeSet;
+
+use haggle_engine::{Span, Want};
+use haggle_resources::{Millis, units};
+use serde::Deserialize;
+use serde_json::Value;
+
+/// A number.
+pub(super) type Number = Scalar<false>;
+/// A number of MiB, or a size such as `"2g"`.
+pub(super) type Size = Scalar<true>;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Scalar<const SIZE: bool>(pub(super) Millis);
+
+/// A scalar, or `{ min, max, step }` for as much as an offer has within those bounds.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Elastic<const SIZE: bool>(pub(super) Span);
+
+/// Ports, or numbers from any other resource of ranges. 0 is any.
+#[derive(Clone, Default, Deserialize)]
+#[serde(try_from = "Vec<u64>")]
+pub(super) struct Numbers(pub(super) Vec<u64>);
+
+/// A resource of the site's own: a scalar, a list of numbers, or a list of a set's items.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Custom(pub(super) Want);
+
+impl<const SIZE: bool> TryFrom<Value> for Scalar<SIZE> {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let number = match &value {
+            Value::String(text) if SIZE => {
+                return units::mebibytes(text).map(Self).map_err(|error| error.to_string());
+            }
+            Value::String(text) => text.trim().parse().ok(),
+            other => other.as_f64(),
+        };
+        let number = number.ok_or_else(|| format!("expected a number, found {value}"))?;
+        match Millis::try_from(number).map_err(|error| error.to_string())? {
+            Millis::ZERO if number > 0.0 => {
+                Err(format!("`{number}` is under 0.001, the least that Mesos counts"))
+            }
+            amount => Ok(Self(amount)),
+        }
+    }
+}
+
+impl<const SIZE: bool> Elastic<SIZE> {
+    pub(super) const fn exactly(amount: Millis) -> Self {
+        Self(Span { least: amount, most: amount, step: Millis::LEAST })
+    }
+}
+
+impl<const SIZE: bool> TryFrom<Value> for Elastic<SIZE> {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let Value::Object(mut bounds) = value else {
+            return Ok(Self::exactly(Scalar::<SIZE>::try_from(value)?.0));
+        };
+        let mut bound = |key| {
+            bounds
+                .remove(key)
+                .map(|value| Scalar::<SIZE>::try_from(value).map(|it| it.0))
+                .transpose()
+        };
+        let (least, most, step) =
+            (bound("min")?, bound("max")?.unwrap_or(Millis::MAX), bound("step")?);
+        let least = least
+            .filter(|_| bounds.is_empty())
+            .ok_or("write `{ min = 1, max = 4 }`, with `step` if you like")?;
+        let is_whole = |amount: Millis| amount.round_down_to(Millis::ONE) == amount;
+        let step = step.unwrap_or(if is_whole(least) && is_whole(most) {
+            Millis::ONE
+        } else {
+            Millis::LEAST
+        });
+        if least > most || step.is_zero() || least.round_down_to(step) != least {
+            return Err("`min` must be at most `max`, and a multiple of `step`".to_owned());
+        }
+        Ok(Self(Span { least, most, step }))
+    }
+}
+
+impl TryFrom<Vec<u64>> for Numbers {
+    type Error = String;
+
+    fn try_from(numbers: Vec<u64>) -> Result<Self, String> {
+        if numbers.len() > 1024 {
+            return Err("a task can ask for at most 1024".to_owned());
+        }
+        let mut seen = BTreeSet::new();
+        match numbers.iter().find(|&&number| number != 0 && !seen.insert(number)) {
+            Some(number) => Err(format!("{number} is listed twice")),
+            None => Ok(Self(numbers)),
+        }
+    }
+}
+
+impl TryFrom<Value> for Custom {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        if !value.is_array() {
+            return Ok(Self(Want::Scalar(Elastic::<false>::try_from(value)?.0)));
+        }
+        match (Vec::<u64>::deserialize(&value), BTreeSet::<String>::deserialize(&value)) {
+            (Ok(numbers), _) => Ok(Self(Want::Numbers(Numbers::try_from(numbers)?.0))),
+            (_, Ok(items)) if items.len() <= 1024 => Ok(Self(Want::Items(items))),
+            _ => {
+                Err("a list must be of whole numbers or of texts, and at most 1024 long".to_owned())
+            }
+        }
+    }
+}

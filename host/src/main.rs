@@ -1,0 +1,5 @@
+//! The `haggle` command.
+
+fn main() -> std::process::ExitCode {
+    haggle::main()
+}

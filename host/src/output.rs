@@ -1,0 +1,56 @@
+//! Writing for people and for programs. A closed pipe is an error here, never a panic.
+
+use std::io::{self, Write};
+
+use comfy_table::{Table, presets};
+use haggle_engine::text;
+use serde::Serialize;
+
+/// Writes a line to standard output.
+pub(crate) fn line(text: &str) -> io::Result<()> {
+    writeln!(io::stdout().lock(), "{text}")
+}
+
+/// Writes to standard error. `text` may quote anyone, so it is disarmed.
+pub(crate) fn note(text: &str) {
+    let printable = text.replace(|c: char| c.is_control() && c != '\n', " ");
+    _ = writeln!(io::stderr().lock(), "{printable}");
+}
+
+/// Writes indented JSON.
+pub(crate) fn json(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(line(&serde_json::to_string_pretty(value)?)?)
+}
+
+/// Writes aligned columns under `header`.
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell, 500))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    line(&table.trim_fmt())
+}
+
+/// `1 offer`, `2 offers`.
+pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// Whether the reader has gone, as `head` does when it has had enough.
+pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Writes each name that has a value, with the values aligned.
+pub(crate) fn facts<'a>(
+    facts: impl IntoIterator<Item = (&'a str, Option<String>)>,
+) -> io::Result<()> {
+    let mut known = facts.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    known.try_for_each(|(name, value)| line(&format!("{name:<12}{}", text::one_line(&value, 2000))))
+}

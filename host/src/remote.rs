@@ -1,0 +1,127 @@
+//! The commands' client for the daemon's API.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use haggle_client::http::{Connection, Trust, Url, read_body};
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::api::views::Failure;
+use crate::cli::Server;
+use crate::{Problem, input};
+
+/// A swap waits for the compiler, which can take a while over a large component.
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+pub(crate) struct Remote {
+    servers: Vec<Url>,
+    headers: HeaderMap,
+}
+
+/// The API's token: a file's, or else the environment's.
+pub(crate) fn token(file: Option<&Path>) -> Result<Option<String>> {
+    let from_environment = std::env::var("HAGGLE_TOKEN").ok().map(|token| token.trim().to_owned());
+    let token =
+        file.map(input::secret).transpose()?.or(from_environment).filter(|token| !token.is_empty());
+    anyhow::ensure!(
+        token.iter().all(|it| it.bytes().all(|b| b.is_ascii_graphic())),
+        "a token must be visible ASCII"
+    );
+    Ok(token)
+}
+
+/// The route of the job with this name.
+pub(crate) fn job_path(name: &str) -> String {
+    format!("/v1/jobs/{}", utf8_percent_encode(name, NON_ALPHANUMERIC))
+}
+
+impl Remote {
+    pub(crate) fn new(server: &Server) -> Result<Self> {
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token(server.token_file.as_deref())? {
+            headers.insert(AUTHORIZATION, HeaderValue::try_from(format!("Bearer {token}"))?);
+        }
+        let servers = server.server.split(',').map(|url| Url::parse(url, 5070));
+        Ok(Self { servers: servers.collect::<Result<_, _>>().context("--server")?, headers })
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.call(Method::GET, path, &()).await
+    }
+
+    /// Sends `body` as JSON, and reads the answer likewise.
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        let body = if method == Method::GET { Vec::new() } else { serde_json::to_vec(body)? };
+        decode(&self.send(method, path, "application/json", body.into()).await?)
+    }
+
+    /// Follows a standby to the leader. Only a server that cannot be reached is passed over: one
+    /// that took the request may have acted on it.
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &'static str,
+        body: Bytes,
+    ) -> Result<Bytes, Problem> {
+        let mut headers = self.headers.clone();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        let mut failures = Vec::new();
+        let mut pending: Vec<Url> =
+            self.servers.iter().rev().map(|server| server.join(path)).collect();
+        for _ in 0..self.servers.len() * 3 {
+            let Some(url) = pending.pop() else { break };
+            let mut connection = match Connection::open(&url, &Trust::default()).await {
+                Ok(connection) => connection,
+                Err(error) => {
+                    failures.push(format!("{}: {error}", url.origin()));
+                    continue;
+                }
+            };
+            let broken = |error: &dyn std::fmt::Display| {
+                Problem::Unavailable(format!("{}: {error}", url.origin()))
+            };
+            let request = tokio::time::timeout(
+                TIMEOUT,
+                connection.send(method.clone(), &url, headers.clone(), body.clone()),
+            );
+            let response =
+                request.await.map_err(|error| broken(&error))?.map_err(|error| broken(&error))?;
+            let status = response.status();
+            if status == StatusCode::TEMPORARY_REDIRECT {
+                pending.push(url.follow(response.headers()).map_err(|error| broken(&error))?);
+                continue;
+            }
+            let answer = read_body(response, usize::MAX).await.map_err(|error| broken(&error))?;
+            if status.is_success() {
+                return Ok(answer);
+            }
+            let failure = serde_json::from_slice(&answer).map(|failure: Failure| failure.error);
+            return Err(Problem::from_status(
+                status,
+                failure.unwrap_or_else(|_| format!("{url} answered {status}")),
+            ));
+        }
+        let hint = "is `haggle serve` running there? Name another with --server or HAGGLE_SERVER";
+        Err(Problem::Unavailable(format!(
+            "cannot reach the daemon at {}; {hint}",
+            failures.join(", ")
+        )))
+    }
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {
+    let unreadable = |error| Problem::Unavailable(format!("the answer is not haggle's: {error}"));
+    Ok(serde_json::from_slice(answer).map_err(unreadable)?)
+}
