@@ -19,6 +19,9 @@ use crate::{Problem, input};
 /// A swap waits for the compiler, which can take a while over a large component.
 const TIMEOUT: Duration = Duration::from_secs(300);
 
+const SMALL_BODY: usize = 16 << 10;
+const STATUS: &str = "/v1/status";
+
 pub(crate) struct Remote {
     servers: Vec<Url>,
     headers: HeaderMap,
@@ -66,8 +69,6 @@ impl Remote {
         decode(&self.send(method, path, "application/json", body.into()).await?)
     }
 
-    /// Follows a standby to the leader. Only a server that cannot be reached is passed over: one
-    /// that took the request may have acted on it.
     pub(crate) async fn send(
         &self,
         method: Method,
@@ -75,12 +76,34 @@ impl Remote {
         content_type: &'static str,
         body: Bytes,
     ) -> Result<Bytes, Problem> {
+        // A redirect or a refusal would be lost behind a large body that is still being sent.
+        let mut leader = None;
+        if body.len() > SMALL_BODY {
+            let (mut url, _) = self
+                .exchange(&self.servers, Method::GET, STATUS, content_type, Bytes::new())
+                .await?;
+            url.path = url.path.trim_end_matches(STATUS).to_owned();
+            leader = Some([url]);
+        }
+        let servers = leader.as_ref().map_or(&self.servers[..], |leader| leader);
+        Ok(self.exchange(servers, method, path, content_type, body).await?.1)
+    }
+
+    /// Follows a standby to the leader, and gives the URL that answered. Only a server that cannot
+    /// be reached is passed over: one that took the request may have acted on it.
+    async fn exchange(
+        &self,
+        servers: &[Url],
+        method: Method,
+        path: &str,
+        content_type: &'static str,
+        body: Bytes,
+    ) -> Result<(Url, Bytes), Problem> {
         let mut headers = self.headers.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         let mut failures = Vec::new();
-        let mut pending: Vec<Url> =
-            self.servers.iter().rev().map(|server| server.join(path)).collect();
-        for _ in 0..self.servers.len() * 3 {
+        let mut pending: Vec<Url> = servers.iter().rev().map(|server| server.join(path)).collect();
+        for _ in 0..servers.len() * 3 {
             let Some(url) = pending.pop() else { break };
             let mut connection = match Connection::open(&url, &Trust::default()).await {
                 Ok(connection) => connection,
@@ -105,7 +128,7 @@ impl Remote {
             }
             let answer = read_body(response, usize::MAX).await.map_err(|error| broken(&error))?;
             if status.is_success() {
-                return Ok(answer);
+                return Ok((url, answer));
             }
             let failure = serde_json::from_slice(&answer).map(|failure: Failure| failure.error);
             return Err(Problem::from_status(

@@ -142,7 +142,7 @@ impl Funnel {
 
     pub(crate) fn charge(&mut self, cause: &Cause) {
         let same = |known: &Cause| match (known, cause) {
-            (Cause::Resources(a), Cause::Resources(b)) => a.need == b.need && a.taken == b.taken,
+            (Cause::Resources(a), Cause::Resources(b)) => a.need == b.need,
             _ => known == cause,
         };
         let position = self.causes.iter().position(|(known, _)| same(known)).or_else(|| {
@@ -153,12 +153,13 @@ impl Funnel {
             return self.causes.push((cause.clone(), 1));
         };
         *offers += 1;
-        let size = |shortage: &Shortage| shortage.offered.as_ref().map(Amount::scalar);
+        let size =
+            |shortage: &Shortage| (shortage.taken, shortage.offered.as_ref().map(Amount::scalar));
         if let (Cause::Resources(nearest), Cause::Resources(miss)) = (known, cause)
             && nearest.need == miss.need
             && size(miss) > size(nearest)
         {
-            nearest.offered.clone_from(&miss.offered);
+            nearest.clone_from(miss);
         }
     }
 }

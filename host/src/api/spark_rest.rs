@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::Bytes;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::response::{IntoResponse, Response};
 use haggle_engine::{
@@ -67,6 +68,9 @@ async fn handle(
         Ok(action) => action,
         Err(reply) => return reply.into_response(),
     };
+    // Read first, so that a client which is still sending does not miss a redirect.
+    let (request, body) = request.into_parts();
+    let body = read(body, MAX_DOCUMENT).await;
     let unavailable = |why: &str| error(StatusCode::SERVICE_UNAVAILABLE, why).into_response();
     let leader = match settled(&rest.role).await {
         Role::Leader(leader) => leader,
@@ -74,13 +78,13 @@ async fn handle(
             return leader
                 .spark_rest
                 .map_or(unavailable("The leader has no --spark-rest."), |it| {
-                    redirect(&it, request.uri())
+                    redirect(&it, &request.uri)
                 });
         }
         Role::Waiting(why) => return unavailable(&why),
     };
     let reply = match action {
-        Action::Create => create(&leader, &rest.dispatcher, request).await,
+        Action::Create => create(&leader, &rest.dispatcher, body).await,
         Action::Status(id) => {
             leader.core.run(move |core, now| status(&core.scheduler, now, &id)).await
         }
@@ -134,10 +138,9 @@ fn route(method: &Method, path: &str) -> Result<Action, Reply> {
 async fn create(
     leader: &Leader,
     dispatcher: &Dispatcher,
-    request: Request,
+    body: Result<Bytes, Problem>,
 ) -> Result<Value, Problem> {
-    let body = read(request.into_body(), MAX_DOCUMENT).await?;
-    let submission = Submission::parse(&body).map_err(Problem::unusable)?;
+    let submission = Submission::parse(&body?).map_err(Problem::unusable)?;
     let job =
         dispatcher.job(driver_name(clock::now(), 0)?, &submission).map_err(Problem::unusable)?;
     let admitted = leader.desk.admit(job).await??;

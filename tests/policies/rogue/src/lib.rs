@@ -48,7 +48,7 @@ impl Policy for Rogue {
 impl Constraint for Rogue {
     fn check(&self, job: &Job<Self>, candidate: &Candidate<'_>) -> Verdict {
         match self.perform(Some(job), candidate.agent).as_str() {
-            "nan" => Verdict::score(f64::NAN),
+            "bad-score" => Verdict::score(f64::NAN),
             "huge" => Verdict::reject("x".repeat(2 << 20)),
             "emptiest" => Verdict::score(candidate.free("cpus").unwrap_or(0) as f64),
             "alone" if candidate.placements.iter().any(|p| p.agent == candidate.agent) => {

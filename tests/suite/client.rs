@@ -1,0 +1,219 @@
+//! The client against masters that misbehave in ways a real one cannot be made to.
+
+use std::sync::{Arc, Mutex};
+
+use haggle_mesos::proto::scheduler::Call;
+use haggle_mesos::proto::scheduler::call::Type;
+use haggle_mesos::{Encoding, recordio};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+
+use crate::support::process::{Daemon, RUNTIME, Scratch};
+use crate::support::{assert_has, until};
+
+/// Each request's head, in lower case, and its call.
+type Seen = Arc<Mutex<Vec<(String, Call)>>>;
+type Script = Arc<dyn Fn(&Call) -> Vec<u8> + Send + Sync>;
+
+/// A master that answers each call with the bytes of a script, and keeps its connections open.
+struct Scripted {
+    address: String,
+    seen: Seen,
+}
+
+impl Scripted {
+    fn start(
+        tls: Option<TlsAcceptor>,
+        script: impl Fn(&Call) -> Vec<u8> + Send + Sync + 'static,
+    ) -> Self {
+        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let master =
+            Self { address: listener.local_addr().unwrap().to_string(), seen: Seen::default() };
+        let (seen, script): (_, Script) = (master.seen.clone(), Arc::new(script));
+        RUNTIME.spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let (tls, seen, script) = (tls.clone(), seen.clone(), script.clone());
+                tokio::spawn(async move {
+                    match tls {
+                        Some(tls) => converse(tls.accept(stream).await?, seen, script).await,
+                        None => converse(stream, seen, script).await,
+                    }
+                });
+            }
+        });
+        master
+    }
+
+    fn calls(&self, kind: Type) -> Vec<(String, Call)> {
+        self.seen
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|(_, call)| call.r#type() == kind)
+            .cloned()
+            .collect()
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    seen: Seen,
+    script: Script,
+) -> std::io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    loop {
+        let mut head = String::new();
+        while stream.read_line(&mut head).await? > 2 {}
+        let head = head.to_lowercase();
+        let Some(length) = head.lines().find_map(|line| line.strip_prefix("content-length: "))
+        else {
+            return Ok(());
+        };
+        let mut body = vec![0; length.parse().unwrap()];
+        stream.read_exact(&mut body).await?;
+        let call: Call = Encoding::Protobuf.decode(&body).unwrap();
+        let answer = script(&call);
+        seen.lock().unwrap().push((head, call));
+        stream.write_all(&answer).await?;
+        stream.flush().await?;
+    }
+}
+
+fn status(line: &str) -> Vec<u8> {
+    format!("HTTP/1.1 {line}\r\nContent-Length: 0\r\n\r\n").into_bytes()
+}
+
+/// A stream, in JSON, that starts with these bytes and then falls silent.
+fn stream(records: &[u8]) -> Vec<u8> {
+    let head = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nMESOS-STREAM-ID: s1\r\nTransfer-Encoding: chunked\r\n\r\n";
+    [format!("{head}{:x}\r\n", records.len()).as_bytes(), records, b"\r\n"].concat()
+}
+
+/// A master that subscribes the framework, sends `events`, and takes every call but `failing`.
+fn ordinary(heartbeat: f64, events: &[Value], failing: Type) -> impl Fn(&Call) -> Vec<u8> + use<> {
+    let subscribed = json!({"type": "SUBSCRIBED", "subscribed": {"framework_id": {"value": "f"}, "heartbeat_interval_seconds": heartbeat}});
+    let records: Vec<u8> = [subscribed]
+        .iter()
+        .chain(events)
+        .flat_map(|it| recordio::encode(it.to_string().as_bytes()))
+        .collect();
+    move |call| match call.r#type() {
+        Type::Subscribe => stream(&records),
+        kind if kind == failing => status("503 Service Unavailable"),
+        _ => status("202 Accepted"),
+    }
+}
+
+#[test]
+fn a_list_of_masters_leads_through_a_redirect_with_credentials() {
+    let update = |uuid: Option<&str>| {
+        let status = json!({"task_id": {"value": "t"}, "agent_id": {"value": "a"}, "state": "TASK_FAILED", "uuid": uuid});
+        json!({"type": "UPDATE", "update": {"status": status}})
+    };
+    let leader = Scripted::start(
+        None,
+        ordinary(
+            15.0,
+            &[json!({"type": "NEWS"}), update(None), update(Some("+/8="))],
+            Type::Unknown,
+        ),
+    );
+    let location =
+        format!("307 Temporary Redirect\r\nLocation: //{}/master/api/v1/scheduler", leader.address);
+    let follower = Scripted::start(None, move |_| status(&location));
+    let recovering = Scripted::start(None, |_| status("503 Service Unavailable"));
+
+    let scratch = Scratch::new();
+    let secret = scratch.write("secret", "\u{feff}hunter2\r\n");
+    let masters = format!("{},{}", recovering.address, follower.address);
+    let daemon = Daemon::start(&masters, &["--principal=ops", "--secret-file", &secret]);
+    until("the update is acknowledged", || !leader.calls(Type::Acknowledge).is_empty());
+
+    let acknowledgements = leader.calls(Type::Acknowledge);
+    let (head, call) = &acknowledgements[0];
+    assert_eq!(
+        (acknowledgements.len(), call.acknowledge.clone().unwrap().uuid),
+        (1, vec![0xfb, 0xff])
+    );
+    for part in [
+        "post /master/api/v1/scheduler ",
+        "mesos-stream-id: s1",
+        "authorization: basic b3bzomh1bnrlcji=",
+    ] {
+        assert_has(head, part);
+    }
+    assert!(
+        !leader.calls(Type::Subscribe)[0].0.contains("mesos-stream-id")
+            && !daemon.log().contains("hunter2")
+    );
+}
+
+#[test]
+fn silence_renews_the_subscription_under_the_same_id() {
+    let master = Scripted::start(None, ordinary(0.05, &[], Type::Unknown));
+    let daemon = Daemon::spawn(Scratch::new(), &master.address, &[]);
+    until("it subscribes again", || master.calls(Type::Subscribe).len() >= 2);
+    let ids: Vec<_> =
+        master.calls(Type::Subscribe).into_iter().map(|(_, call)| call.framework_id).collect();
+    assert_eq!(ids[..2], [None, Some("f".into())]);
+    assert_has(&daemon.log(), "timed out waiting for a heartbeat");
+}
+
+#[test]
+fn a_failed_decline_renews_the_subscription_so_no_offer_stays_outstanding() {
+    let offer = json!({"id": {"value": "o"}, "agent_id": {"value": "a"}, "hostname": "h"});
+    let master = Scripted::start(
+        None,
+        ordinary(15.0, &[json!({"type": "OFFERS", "offers": {"offers": [offer]}})], Type::Decline),
+    );
+    let daemon = Daemon::spawn(Scratch::new(), &master.address, &[]);
+    until("it subscribes again", || master.calls(Type::Subscribe).len() >= 2);
+    assert_has(&daemon.log(), "DECLINE was answered with 503");
+}
+
+#[test]
+fn garbage_and_refusals_are_shown_and_survived() {
+    let error = recordio::encode(br#"{"type":"ERROR","error":{"message":"Role is not valid"}}"#);
+    for (records, words) in [
+        (&b"99999999999\n"[..], "over the limit"),
+        (b"2\n{]", "garbled"),
+        (&error, "Role is not valid"),
+    ] {
+        let answer = stream(records);
+        let master = Scripted::start(None, move |_| answer.clone());
+        let daemon = Daemon::spawn(Scratch::new(), &master.address, &[]);
+        until("it subscribes again", || master.calls(Type::Subscribe).len() >= 2);
+        assert_has(&daemon.run(&["status"]).ok(), words);
+        assert!(!daemon.is_ready());
+    }
+}
+
+#[test]
+fn tls_trusts_only_the_given_authority() {
+    let [own, other] =
+        [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
+    #[expect(deprecated, reason = "it is the provider that the client uses")]
+    let provider = tokio_rustls::rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let config = config
+        .with_no_client_auth()
+        .with_single_cert(vec![own.cert.der().clone()], own.signing_key.into());
+    let master =
+        Scripted::start(Some(Arc::new(config.unwrap()).into()), ordinary(15.0, &[], Type::Unknown));
+    let (url, scratch) = (format!("https://{}", master.address), Scratch::new());
+
+    let wary = Daemon::spawn(
+        Scratch::new(),
+        &url,
+        &["--ca-file", &scratch.write("other.pem", other.cert.pem())],
+    );
+    until("the certificate is refused", || wary.log().contains("invalid peer certificate"));
+    assert!(master.calls(Type::Subscribe).is_empty());
+    let _daemon = Daemon::start(&url, &["--ca-file", &scratch.write("own.pem", own.cert.pem())]);
+    until("a call comes", || !master.calls(Type::Suppress).is_empty());
+}

@@ -1,0 +1,26 @@
+//! The end-to-end tests, in one binary because each takes long to link.
+//!
+//! Those in `real_mesos` need a real cluster, so they are ignored unless `tests/real-mesos` runs them.
+
+#![expect(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    reason = "helpers fail their test"
+)]
+
+mod api;
+mod chaos;
+mod client;
+mod drivers;
+mod eval;
+mod faults;
+mod offers;
+mod real_mesos;
+mod recovery;
+mod resources;
+mod spark_rest;
+mod support;
+mod swaps;
+mod verifier;
+mod wire;

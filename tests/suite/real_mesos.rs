@@ -1,0 +1,130 @@
+//! Against a real Mesos cluster. `tests/real-mesos` installs one and runs these.
+
+mod availability;
+mod dispatcher;
+mod scheduling;
+mod schema;
+
+use std::io::{BufRead, BufReader, Lines};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::support::process::{Scratch, request, signal};
+use crate::support::tests_folder;
+
+fn rig() -> Command {
+    Command::new(tests_folder().join("rigs/real-mesos/real-mesos"))
+}
+
+/// A master and its agents, which stop with all their tasks when this is dropped.
+struct Cluster {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+    leader: String,
+    /// With several masters: `zk://HOST:PORT/mesos`.
+    zk: String,
+    scratch: Scratch,
+}
+
+impl Cluster {
+    fn start(agents: &[&str], flags: &[&str]) -> Self {
+        let scratch = Scratch::new();
+        let mut rig = rig();
+        rig.args([
+            "run",
+            "--port=0",
+            "--allocation_interval=100ms",
+            "--work-dir",
+            &scratch.path("mesos"),
+        ]);
+        rig.args(flags).args(agents.iter().flat_map(|agent| ["--agent", agent]));
+        let mut child = rig.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut cluster = Self { child, lines, leader: String::new(), zk: String::new(), scratch };
+        cluster.wait_until_ready();
+        cluster
+    }
+
+    /// Kills the leading master, and waits until there is a leader with all the agents again.
+    fn fail_over(&mut self) {
+        signal(self.child.id(), Signal::HUP);
+        self.wait_until_ready();
+    }
+
+    fn wait_until_ready(&mut self) {
+        let Some(Ok(line)) = self.lines.next() else {
+            panic!("the cluster did not start; run `tests/real-mesos`")
+        };
+        let field = |name| {
+            line.split(' ').find_map(|word| word.strip_prefix(name)).unwrap_or_default().to_owned()
+        };
+        (self.leader, self.zk) = (field("leader="), field("zk="));
+    }
+
+    fn get(&self, path: &str) -> Value {
+        serde_json::from_str(&request("GET", &format!("{}{path}", self.leader), &[], "").1).unwrap()
+    }
+
+    fn metric(&self, name: &str) -> f64 {
+        self.get("/metrics/snapshot")[format!("master/{name}")].as_f64().unwrap()
+    }
+
+    /// The running tasks of this name, as the master has them.
+    fn running(&self, name: &str) -> Vec<Value> {
+        let state = self.get("/master/state");
+        let tasks = state["frameworks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|it| it["tasks"].as_array().unwrap());
+        tasks
+            .filter(|task| task["name"] == name && task["state"] == "TASK_RUNNING")
+            .cloned()
+            .collect()
+    }
+
+    /// Each agent as the master has it, in the order of their hostnames.
+    fn agents(&self) -> Vec<Value> {
+        let mut agents = self.get("/master/slaves")["slaves"].as_array().unwrap().clone();
+        agents.sort_by_key(|agent| agent["hostname"].to_string());
+        agents
+    }
+
+    /// Reserves `resources` on the first agent, as an operator would.
+    fn reserve(&self, resources: &Value) {
+        let call = serde_json::json!({"type": "RESERVE_RESOURCES",
+            "reserve_resources": {"agent_id": {"value": self.agents()[0]["id"]}, "resources": resources}});
+        let answer = request(
+            "POST",
+            &format!("{}/api/v1", self.leader),
+            &[("content-type", "application/json")],
+            &call.to_string(),
+        );
+        assert_eq!(answer.0, 202, "{}", answer.1);
+    }
+
+    fn kill_agent(&self, hostname: &str) {
+        signal(
+            self.scratch.read(&format!("mesos/{hostname}.pid")).trim().parse().unwrap(),
+            Signal::KILL,
+        );
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        signal(self.child.id(), Signal::TERM);
+        _ = self.child.wait();
+    }
+}
+
+/// The resources in one of the master's `_full` lists, sorted.
+fn spell(resources: &Value) -> String {
+    let resources: Vec<haggle_mesos::proto::Resource> =
+        serde_json::from_value(resources.clone()).unwrap_or_default();
+    let mut words: Vec<String> = resources.iter().map(ToString::to_string).collect();
+    words.sort();
+    words.join(" ")
+}

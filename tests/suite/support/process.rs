@@ -1,0 +1,274 @@
+//! The real binary: commands, and daemons.
+
+use std::fs::{self, File};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use haggle_client::http::{Connection, Trust, Url, read_body};
+use haggle_sim::Master;
+use http::{HeaderMap, HeaderName};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+use super::world::machine;
+use super::{CACHE, eventually, until};
+
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+/// A folder that goes when the test ends.
+pub(crate) struct Scratch(TempDir);
+
+impl Scratch {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub(crate) fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        fs::write(self.path(name), contents).unwrap();
+        self.path(name)
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) status: i32,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+impl Ran {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let output = command.stdin(Stdio::null()).output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            status: output.status.code().unwrap(),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
+    }
+
+    /// Its output, given that it succeeded.
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert_eq!(self.status, 0, "{}{}", self.out, self.err);
+        self.out
+    }
+
+    #[track_caller]
+    pub(crate) fn json(self) -> Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    /// Checks that it failed with this status and these words, and printed no result.
+    #[track_caller]
+    pub(crate) fn fails(self, status: i32, words: &str) {
+        assert_eq!((self.status, self.out.as_str()), (status, ""), "{}", self.err);
+        super::assert_has(&self.err, words);
+    }
+}
+
+pub(crate) fn command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_haggle"));
+    command.args(arguments).env("HAGGLE_CACHE_DIR", CACHE);
+    command.env_remove("HAGGLE_TOKEN").env_remove("HAGGLE_SERVER").env_remove("SPARK_HOME");
+    command
+}
+
+pub(crate) fn haggle(arguments: &[&str]) -> Ran {
+    Ran::of(&mut command(arguments))
+}
+
+pub(crate) fn signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+/// One request. The status is 0 if there is no answer.
+pub(crate) fn request(
+    method: &str,
+    url: &str,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> (u16, String) {
+    let url = Url::parse(url, 0).unwrap();
+    let header = |&(name, value): &(&str, &str)| {
+        (name.parse::<HeaderName>().unwrap(), value.parse().unwrap())
+    };
+    let exchange = async {
+        let mut connection = Connection::open(&url, &Trust::default()).await?;
+        let headers = HeaderMap::from_iter(headers.iter().map(header));
+        let response =
+            connection.send(method.parse().unwrap(), &url, headers, body.to_owned().into()).await?;
+        let status = response.status().as_u16();
+        Ok((status, String::from_utf8_lossy(&read_body(response, usize::MAX).await?).into_owned()))
+    };
+    RUNTIME.block_on(exchange).unwrap_or_else(|error: haggle_client::Error| (0, error.to_string()))
+}
+
+/// A simulated master that listens on loopback.
+pub(crate) struct Simulated {
+    pub(crate) address: String,
+    pub(crate) master: Arc<Mutex<Master>>,
+    server: tokio::task::JoinHandle<std::io::Result<()>>,
+}
+
+impl Simulated {
+    pub(crate) fn start(machines: &[&str]) -> Self {
+        let master = Arc::new(Mutex::new(Master::new(machines.iter().map(|it| machine(it)))));
+        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        Self { address, server: RUNTIME.spawn(haggle_sim::serve(listener, master.clone())), master }
+    }
+
+    pub(crate) fn running(&self) -> usize {
+        self.master.lock().unwrap().tasks().filter(|task| task.is_running()).count()
+    }
+}
+
+impl Drop for Simulated {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+/// `haggle serve`, with its state, its log and its decision log in a scratch folder.
+pub(crate) struct Daemon {
+    pub(crate) scratch: Scratch,
+    pub(crate) flags: Vec<String>,
+    pub(crate) url: String,
+    pub(crate) child: Child,
+}
+
+impl Daemon {
+    /// Starts it, and waits until it has subscribed.
+    pub(crate) fn start(master: &str, flags: &[&str]) -> Self {
+        let daemon = Self::spawn(Scratch::new(), master, flags);
+        daemon.wait_until_ready();
+        daemon
+    }
+
+    /// Starts it, and waits only until it listens.
+    pub(crate) fn spawn(scratch: Scratch, master: &str, flags: &[&str]) -> Self {
+        let (state, decisions) = (scratch.path("state"), scratch.path("decisions"));
+        let own = [
+            "serve",
+            "--master",
+            master,
+            "--state-dir",
+            &state,
+            "--decision-log",
+            &decisions,
+            "--listen=127.0.0.1:0",
+        ];
+        let flags: Vec<String> = own.iter().chain(flags).map(|&flag| flag.to_owned()).collect();
+        let (child, url) = launch(&mut command(&[]), &scratch, &flags);
+        Self { scratch, flags, url, child }
+    }
+
+    /// Kills it with SIGKILL, unless it has ended, and starts it again on the same state.
+    pub(crate) fn restart(&mut self) {
+        self.kill();
+        self.relaunch(&mut command(&[]));
+    }
+
+    /// Starts it again through `program`, which is given its flags.
+    pub(crate) fn relaunch(&mut self, program: &mut Command) {
+        (self.child, self.url) = launch(program, &self.scratch, &self.flags);
+    }
+
+    pub(crate) fn kill(&mut self) {
+        _ = self.child.kill();
+        self.child.wait().unwrap();
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        request("GET", &format!("{}/readyz", self.url), &[], "").0 == 200
+    }
+
+    pub(crate) fn wait_until_ready(&self) {
+        until("the daemon has subscribed", || self.is_ready());
+    }
+
+    pub(crate) fn spark_rest(&self) -> String {
+        eventually("the REST port is open", || address_in(&self.log(), "Spark's REST port is at "))
+    }
+
+    pub(crate) fn run(&self, arguments: &[&str]) -> Ran {
+        Ran::of(command(arguments).env("HAGGLE_SERVER", &self.url))
+    }
+
+    /// Submits a job of this name, with the rest of its file, in which `;;` is a line break.
+    pub(crate) fn submit(&self, name: &str, rest: &str) -> Ran {
+        let file = self
+            .scratch
+            .write("job.toml", format!("name = '{name}'\n{}\n", rest.replace(";;", "\n")));
+        self.run(&["job", "submit", &file])
+    }
+
+    pub(crate) fn job(&self, name: &str) -> Value {
+        self.run(&["job", "show", name, "--json"]).json()
+    }
+
+    /// Waits for the job to be in this state, and gives its details.
+    #[track_caller]
+    pub(crate) fn wait_for(&self, name: &str, state: &str) -> Value {
+        eventually(&format!("{name} is {state}"), || {
+            Some(self.job(name)).filter(|job| job["state"] == state)
+        })
+    }
+
+    /// The first policy of a stage.
+    pub(crate) fn policy(&self, stage: &str) -> Value {
+        let list = self.run(&["policy", "list", "--json"]).json();
+        list["policies"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["stage"] == stage)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn log(&self) -> String {
+        self.scratch.read("log")
+    }
+
+    pub(crate) fn decisions(&self) -> Vec<Value> {
+        // The last line may be on its way.
+        self.scratch.read("decisions").lines().flat_map(serde_json::from_str).collect()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("The daemon's log:\n{}", self.log());
+        }
+    }
+}
+
+fn launch(program: &mut Command, scratch: &Scratch, flags: &[String]) -> (Child, String) {
+    let log = File::create(scratch.path("log")).unwrap();
+    let mut child = program.args(flags).stdin(Stdio::null()).stderr(log).spawn().unwrap();
+    let url = eventually("the daemon listens", || {
+        let url = address_in(&scratch.read("log"), "the API is at ");
+        assert!(url.is_some() || child.try_wait().unwrap().is_none(), "{}", scratch.read("log"));
+        url
+    });
+    (child, url)
+}
+
+fn address_in(log: &str, prefix: &str) -> Option<String> {
+    Some(log.split_once(prefix)?.1.split_once('\n')?.0.to_owned())
+}

@@ -1,0 +1,181 @@
+//! The scheduler, the real components and a simulated master, in virtual time.
+
+use std::sync::Arc;
+
+use haggle_engine::policy::Policies;
+use haggle_engine::{
+    Attempt, Config, Decision, JobError, JobState, Judge, Output, Scheduler, Stored, Timestamp,
+};
+use haggle_mesos::call;
+use haggle_mesos::proto::scheduler::Call;
+use haggle_mesos::proto::scheduler::call::Type;
+use haggle_sim::{Machine, Master, Task};
+
+use super::policies;
+
+const STEP: u64 = 100;
+
+pub(crate) struct World {
+    pub(crate) now: Timestamp,
+    pub(crate) master: Master,
+    pub(crate) scheduler: Scheduler,
+    pub(crate) judge: Judge,
+    pub(crate) stored: Stored,
+    pub(crate) sent: Vec<Call>,
+    pub(crate) decisions: Vec<Decision>,
+}
+
+/// A machine of `HOSTNAME RESOURCES [ATTRIBUTES]`.
+pub(crate) fn machine(description: &str) -> Machine {
+    let words: Vec<&str> = description.split(' ').collect();
+    Machine::new(words[0], words[1], words.get(2).unwrap_or(&"")).unwrap()
+}
+
+impl World {
+    pub(crate) fn new(machines: &[&str]) -> Self {
+        Self::with(machines, &["*"], policies(""))
+    }
+
+    pub(crate) fn with(machines: &[&str], roles: &[&str], policies: Arc<Policies>) -> Self {
+        let config = Config {
+            roles: roles.iter().map(|&role| role.to_owned()).collect(),
+            ..Config::default()
+        };
+        let mut world = Self {
+            now: Timestamp(0),
+            master: Master::new(machines.iter().map(|description| machine(description))),
+            scheduler: Scheduler::new(config, policies, Stored::default()),
+            judge: Judge::default(),
+            stored: Stored::default(),
+            sent: Vec::new(),
+            decisions: Vec::new(),
+        };
+        world.subscribe();
+        world
+    }
+
+    pub(crate) fn subscribe(&mut self) {
+        self.scheduler.handle_disconnect("resubscribing".to_owned());
+        self.master.handle_call(self.now.0, call::subscribe(self.scheduler.framework_info()));
+    }
+
+    /// Loses everything that is not stored.
+    pub(crate) fn restart(&mut self) {
+        let (config, policies) =
+            (self.scheduler.config().clone(), self.scheduler.policies().clone());
+        // As the store would give it back.
+        let mut stored = self.stored.clone();
+        stored.jobs = serde_json::from_str(&serde_json::to_string(&stored.jobs).unwrap()).unwrap();
+        self.scheduler = Scheduler::new(config, policies, stored);
+        self.subscribe();
+    }
+
+    /// Submits a job of this name, with the rest of its file, in which `;;` is a line break.
+    pub(crate) fn try_submit(&mut self, name: &str, rest: &str) -> Result<(), String> {
+        let command = if rest.contains("command") { "" } else { "command = 'serve'" };
+        let job = haggle::input::job::parse(&format!(
+            "name = '{name}'\n{command}\n{}",
+            rest.replace(";;", "\n")
+        ))
+        .unwrap();
+        self.judge.admit(self.scheduler.policies(), &job).map_err(|error| error.to_string())?;
+        self.scheduler.submit(self.now, job).map(drop).map_err(|error: JobError| error.to_string())
+    }
+
+    pub(crate) fn submit(&mut self, name: &str, rest: &str) {
+        self.try_submit(name, rest).unwrap();
+    }
+
+    pub(crate) fn run(&mut self, seconds: f64) {
+        for _ in 0..(seconds * 1000.0) as u64 / STEP {
+            self.now.0 += STEP;
+            self.receive();
+            self.flush();
+            self.round();
+            self.flush();
+        }
+    }
+
+    pub(crate) fn receive(&mut self) {
+        for event in self.master.poll(self.now.0) {
+            self.scheduler.handle_event(self.now, event);
+        }
+    }
+
+    pub(crate) fn round(&mut self) {
+        if let Some(snapshot) = self.scheduler.poll_round(self.now) {
+            let plan = self.judge.judge(snapshot);
+            self.scheduler.handle_plan(self.now, plan);
+        }
+    }
+
+    pub(crate) fn flush(&mut self) {
+        let calls = self.store();
+        self.send(calls);
+    }
+
+    /// Stores the scheduler's output, and gives the calls that may now be sent.
+    pub(crate) fn store(&mut self) -> Vec<Call> {
+        let Output { changes, calls, decisions, .. } = self.scheduler.poll_output(self.now);
+        changes.into_iter().for_each(|change| assert!(self.stored.apply(change)));
+        self.decisions.extend(decisions);
+        calls
+    }
+
+    pub(crate) fn send(&mut self, calls: Vec<Call>) {
+        for call in calls {
+            self.sent.push(call.clone());
+            self.master.handle_call(self.now.0, call);
+        }
+    }
+
+    pub(crate) fn count(&self, kind: Type) -> usize {
+        self.sent.iter().filter(|call| call.r#type() == kind).count()
+    }
+
+    /// The tasks of this job that the master runs.
+    pub(crate) fn running(&self, job: &str) -> Vec<&Task> {
+        self.master.tasks().filter(|task| task.is_running() && task.info.name == job).collect()
+    }
+
+    /// Their agents, in the order of the instances.
+    pub(crate) fn hosts(&self, job: &str) -> Vec<&str> {
+        self.running(job).iter().map(|task| task.info.agent_id.value.as_str()).collect()
+    }
+
+    /// What each of them takes.
+    pub(crate) fn takes(&self, job: &str) -> Vec<String> {
+        let spell = |task: &&Task| {
+            Vec::from_iter(task.info.resources.iter().map(ToString::to_string)).join(" ")
+        };
+        self.running(job).iter().map(spell).collect()
+    }
+
+    pub(crate) fn state(&self, job: &str) -> JobState {
+        self.scheduler.job(job).unwrap().state(self.now)
+    }
+
+    /// The attempts of its first instance.
+    pub(crate) fn attempts(&self, job: &str) -> &[Attempt] {
+        self.scheduler
+            .job(job)
+            .unwrap()
+            .instances
+            .first()
+            .map_or(&[], |instance| &instance.attempts)
+    }
+
+    pub(crate) fn why(&self, job: &str) -> Vec<String> {
+        let steps = self.scheduler.job(job).unwrap().funnel.as_ref().unwrap().steps();
+        steps.iter().map(|step| format!("{}: {}", step.offers, step.message)).collect()
+    }
+
+    /// The latest decision on this agent: its refusal in seconds, and its reason or `launched`.
+    pub(crate) fn decision(&self, agent: &str) -> (Option<u64>, String) {
+        let decision =
+            self.decisions.iter().rfind(|it| it.offer.agent().hostname == agent).unwrap();
+        let outcome =
+            decision.outcome.as_ref().map_or_else(ToString::to_string, |_| "launched".to_owned());
+        (decision.refusal.map(|refusal| refusal.as_secs()), outcome)
+    }
+}

@@ -1,0 +1,120 @@
+//! Swapping policies in a running daemon: by command, and by editing files.
+
+use serde_json::{Value, json};
+
+use crate::support::process::{Daemon, Scratch, Simulated};
+use crate::support::{assert_has, rogue, until};
+
+const AGENT: [&str; 1] = ["a cpus:4;mem:4096 rack:a"];
+
+fn errors(daemon: &Daemon) -> String {
+    let list = daemon.run(&["policy", "list", "--json"]).json();
+    list["errors"].as_array().unwrap().iter().map(Value::to_string).collect()
+}
+
+#[test]
+fn a_swap_takes_effect_survives_a_restart_and_rolls_back() {
+    let master = Simulated::start(&AGENT);
+    let mut daemon = Daemon::start(&master.address, &[]);
+    daemon.run(&["policy", "rollback", "decline"]).fails(1, "nothing to go back to");
+    daemon.run(&["policy", "set", "decline", "backoff", "--settings", r#"{"initial": "9s"}"#]).ok();
+    let copy = daemon.scratch.write("copy.wasm", std::fs::read(rogue()).unwrap());
+    daemon.run(&["policy", "set", "decline", &copy]).ok();
+    std::fs::remove_file(copy).unwrap();
+    daemon.restart();
+    daemon.submit("huge", "command = 'serve';;cpus = 64").ok();
+    until("the stored policy decides", || {
+        daemon.decisions().last().is_some_and(|it| it["refuse_seconds"] == 77.0)
+    });
+
+    daemon.run(&["policy", "rollback", "decline"]).ok();
+    until("the earlier one decides", || {
+        daemon.decisions().last().unwrap()["refuse_seconds"] == 9.0
+    });
+    let decision = daemon.decisions().pop().unwrap();
+    let decider = decision["policies"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["stage"] == "decline")
+        .unwrap();
+    assert_eq!(
+        (&decider["digest"], &decider["settings"]),
+        (&daemon.policy("decline")["digest"], &json!({"initial": "9s"}))
+    );
+}
+
+#[test]
+fn a_swap_that_fails_changes_nothing() {
+    let master = Simulated::start(&[]);
+    let daemon = Daemon::start(&master.address, &[]);
+    daemon.submit("job", "command = 'serve';;policy.constraints = 'rack:z'").ok();
+    let before = daemon.run(&["policy", "list", "--json"]).ok();
+    let set = |arguments: &[&str]| daemon.run(&[&["policy", "set"], arguments].concat());
+    set(&["decline", "backoff", "--settings", r#"{"max": "soon"}"#])
+        .fails(2, "policy `backoff`: `max`");
+    set(&["decline", "backoff", "--settings", r#"{"maxx": "1s"}"#]).fails(2, "did you mean `max`?");
+    set(&["decline", "offer-order"]).fails(2, "does not serve the decline stage");
+    set(&["decline", &daemon.scratch.write("text.wasm", "hello")])
+        .fails(2, "text.wasm: it is not WebAssembly");
+    set(&["constraint", "none"])
+        .fails(1, "job `job` is live, and its key `constraints` would go unread");
+    assert_eq!(daemon.run(&["policy", "list", "--json"]).ok(), before);
+
+    set(&["constraint", "none", "--force"]).ok();
+    set(&["decline", "backoff"]).ok();
+}
+
+#[test]
+fn a_reload_applies_what_is_good_and_keeps_the_last_good_copy_of_the_rest() {
+    let (master, scratch, bytes) =
+        (Simulated::start(&AGENT), Scratch::new(), std::fs::read(rogue()).unwrap());
+    let text = "[stages]\npartition = 'a'\ndecline = 'b'\n[policies.a]\ncomponent = 'a.wasm'\n[policies.b]\ncomponent = 'backoff'\n";
+    scratch.write("a.wasm", &bytes);
+    let config = scratch.write("haggle.toml", text);
+    let mut daemon = Daemon::spawn(scratch, &master.address, &["--config", &config]);
+    daemon.wait_until_ready();
+    let good = daemon.policy("partition");
+    daemon.run(&["policy", "set", "constraint", "none"]).ok();
+
+    daemon.scratch.write("a.wasm", &bytes[..bytes.len() / 2]);
+    daemon.scratch.write("haggle.toml", format!("{text}settings.max = '7s'"));
+    until("b has its settings", || daemon.policy("decline")["settings"] == json!({"max": "7s"}));
+    for _ in 0..2 {
+        until("the error shows", || errors(&daemon).contains("a.wasm: it is damaged or cut short"));
+        assert_eq!(
+            (daemon.policy("partition"), daemon.policy("constraint")),
+            (good.clone(), Value::Null)
+        );
+        daemon.restart();
+    }
+    daemon.submit("job", "command = 'serve'").ok();
+    until("the old copy places a job", || master.running() == 1);
+
+    let stock = haggle_stock::COMPONENTS.iter().find(|stock| stock.0 == "reserved-only").unwrap();
+    daemon.scratch.write("a.wasm", stock.1);
+    until("the new file serves", || {
+        daemon.policy("partition")["component"] == "reserved-only" && errors(&daemon).is_empty()
+    });
+    daemon.scratch.write("haggle.toml", "[stages");
+    until("the error shows", || errors(&daemon).contains("haggle.toml: line 1"));
+    assert_eq!(daemon.policy("decline")["name"], "b");
+}
+
+#[test]
+fn stored_policies_win_unless_the_config_file_changed_meanwhile() {
+    let (master, scratch) = (Simulated::start(&[]), Scratch::new());
+    let config = scratch.write("haggle.toml", "stages.partition = 'reserved-only'");
+    let mut daemon = Daemon::spawn(scratch, &master.address, &["--config", &config]);
+    daemon.wait_until_ready();
+    daemon.run(&["policy", "set", "partition", "reserved-first"]).ok();
+    for (text, serving) in
+        [("stages.partition = 'reserved-only' # as before", "reserved-first"), ("", "offer-order")]
+    {
+        daemon.kill();
+        daemon.scratch.write("haggle.toml", text);
+        daemon.restart();
+        daemon.wait_until_ready();
+        assert_has(&daemon.run(&["policy", "list"]).ok(), serving);
+    }
+}

@@ -1,0 +1,235 @@
+//! Properties of the verifier, and of carving through the real components.
+
+use std::collections::BTreeMap;
+
+use haggle_engine::verify::{Claim, Violation};
+use haggle_engine::{Caps, Need, Span, Want};
+use haggle_mesos::proto::{self, Resource};
+use haggle_mesos::{Bag, Offer};
+use haggle_resources::{Amount, Millis, Slice};
+use haggle_sim::Master;
+use proptest::collection::{btree_set, vec};
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use crate::support::policies;
+use crate::support::world::{World, machine};
+
+/// Every way in which one resource can differ from another of its name, for the role `a/b`.
+fn kinds() -> Vec<Value> {
+    let labels = json!({"labels": [{"key": "app", "value": "db"}, {"key": "bare"}]});
+    vec![
+        json!({}),
+        json!({"role": "a/b"}),
+        json!({"role": "a/b", "reservation": {"principal": ""}}),
+        json!({"role": "a/b", "reservation": {"principal": "ops", "labels": labels}}),
+        json!({"reservations": [{"type": "STATIC", "role": "a"}, {"type": "DYNAMIC", "role": "a/b", "labels": labels}]}),
+        json!({"revocable": {}}),
+        json!({"provider_id": {"value": "p"}}),
+    ]
+}
+
+fn resource(name: &str, kind: &Value, amount: &Amount) -> Resource {
+    let mut fields = kind.clone();
+    (fields["name"], fields["type"]) = (name.into(), "SCALAR".into());
+    serde_json::from_value::<Resource>(fields).unwrap().with_amount(amount)
+}
+
+fn scalar(thousandths: u64) -> Amount {
+    Amount::Scalar(Millis::new(thousandths))
+}
+
+prop_compose! {
+    fn spread(name: &'static str, most: u64)(kinds in subsequence(kinds(), 1..5), amounts in vec(1..most, 5)) -> Vec<Resource> {
+        kinds.iter().zip(amounts).map(|(kind, amount)| resource(name, kind, &scalar(amount))).collect()
+    }
+}
+
+prop_compose! {
+    fn resources()(
+        cpus in spread("cpus", 4000), mem in spread("mem", 900_000), disk in spread("disk", 500_000),
+        ports in btree_set(8000..8012u64, 2..10), kind in select(kinds()),
+    ) -> Vec<Resource> {
+        let half = |odd| Amount::Ranges(ports.iter().copied().filter(|port| port % 3 == odd).collect());
+        let mount = json!({"disk": {"source": {"type": "MOUNT", "mount": {"root": "/m"}}}});
+        let volume = json!({"role": "a/b", "disk": {"persistence": {"id": "v"}, "volume": {"mode": "RW", "container_path": "d"}}});
+        let others = vec![
+            resource("ports", &kinds()[3], &half(0)),
+            resource("ports", &json!({}), &half(1)),
+            resource("disk", &mount, &scalar(300_000)),
+            resource("disk", &volume, &scalar(700_000)),
+            resource("seats", &kind, &Amount::Set(["x", "y"].map(String::from).into())),
+        ];
+        [cpus, mem, disk, others].concat()
+    }
+}
+
+prop_compose! {
+    fn job()(
+        cpus in 1..3000u64, elastic in any::<bool>(), mem in 1..400u64, disk in select(vec![0, 100, 300, 450]),
+        ports in select(vec!["[]", "[0]", "[0, 8001, 0]"]), revocable in any::<bool>(), instances in 1..5u32,
+        extra in select(vec!["", "", "volumes = ['v']", "resources.seats = ['y']", "max_cpus = 2.5"]),
+    ) -> String {
+        let cpus = if elastic { format!("{{ min = {}, max = 3.5 }}", Millis::new(cpus)) } else { Millis::new(cpus).to_string() };
+        format!("cpus = {cpus};;mem = {mem};;disk = {disk};;ports = {ports};;revocable = {revocable};;instances = {instances};;{extra}")
+    }
+}
+
+fn offer(resources: Vec<Resource>) -> Offer {
+    proto::Offer { id: "o".into(), agent_id: "a".into(), resources, ..Default::default() }
+        .try_into()
+        .unwrap()
+}
+
+/// Sums by kind, with nothing of the code under test but the arithmetic.
+fn totals<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> BTreeMap<String, Amount> {
+    let mut totals = BTreeMap::<String, Amount>::new();
+    for resource in resources {
+        let amount = resource.amount().unwrap();
+        let mut kind = serde_json::to_value(resource).unwrap();
+        kind.as_object_mut().unwrap().retain(|key, _| {
+            !["scalar", "ranges", "set", "allocation_info"].contains(&key.as_str())
+        });
+        totals
+            .entry(kind.to_string())
+            .and_modify(|sum| *sum = sum.checked_add(&amount).unwrap())
+            .or_insert(amount);
+    }
+    totals.retain(|_, amount| !amount.is_empty());
+    totals
+}
+
+#[test]
+fn taken_plus_left_equals_offered_with_all_metadata_kept() {
+    let partitions = ["offer-order", "reserved-first", "reserved-only"]
+        .map(|it| policies(&format!("stages.partition = '{it}'")));
+    let config = ProptestConfig {
+        cases: 500,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let launched = std::cell::Cell::new(0);
+    proptest!(config, |(offered in resources(), jobs in vec(job(), 1..4), policies in select(partitions.to_vec()))| {
+        let mut agent = machine("a cpus:1");
+        agent.free = Bag::from_iter(&offered);
+        let mut world = World::with(&[], &["a/b"], policies);
+        world.master = Master::new([agent]);
+        world.subscribe();
+        jobs.iter().enumerate().for_each(|(number, job)| world.submit(&format!("j{number}"), job));
+        world.run(0.1);
+
+        let decision = &world.decisions[0];
+        prop_assert!(!matches!(&decision.outcome, Err(reason) if reason.cause.code() == "fault"), "{:?}", decision.outcome);
+        let mut left = decision.offer.amounts().clone();
+        decision.outcome.iter().flatten().flat_map(|task| task.slices.slices()).for_each(|slice| left.take(slice).unwrap());
+        let left: Vec<_> = decision.offer.resources().iter().zip(left.amounts()).map(|(it, amount)| it.with_amount(amount)).collect();
+        let taken: Vec<&Resource> = world.master.tasks().flat_map(|task| &task.info.resources).collect();
+        prop_assert_eq!(totals(taken.iter().copied().chain(&left)), totals(&offered));
+        prop_assert!(taken.iter().all(|it| it.allocation_info.as_ref().unwrap().role() == "a/b"));
+        prop_assert!(world.master.invalid_tasks().is_empty());
+        launched.set(launched.get() + world.master.tasks().count());
+    });
+    assert!(launched.get() > 300, "only {} tasks were placed", launched.get());
+}
+
+#[test]
+fn the_verifier_rejects_exactly_the_plans_that_break_a_rule() {
+    let config = ProptestConfig {
+        cases: 4000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let seen = std::cell::RefCell::new(BTreeMap::<&str, u32>::new());
+    let plans = vec((0..4usize, 0..4u64), 0..4);
+    proptest!(config, |(offered in vec(1..6u64, 3), plan in plans, least in 1..4u64, slack in 0..4u64, cap in 0..8u64)| {
+        let offer = offer(offered.iter().zip(kinds()).map(|(&it, kind)| resource("cpus", &kind, &scalar(it))).collect());
+        let span = Span { least: Millis::new(least), most: Millis::new(least + slack), step: Millis::LEAST };
+        let needs = [Need::new("cpus", Want::Scalar(span))];
+        let allowance = Caps { cpus: Some(Millis::new(cap)), ..Caps::default() };
+        let slices = plan.iter().map(|&(index, amount)| Slice { index, amount: scalar(amount) }).collect();
+        let verdict = Claim { needs: &needs, revocable: false, allowance, executor: &[] }.verify(&offer, offer.amounts(), slices);
+
+        let from = |index| plan.iter().filter(|slice| slice.0 == index).map(|slice| slice.1).sum::<u64>();
+        let total: u64 = (0..4).map(from).sum();
+        let expected = match () {
+            () if (0..4).any(|index| from(index) > offered.get(index).copied().unwrap_or(0)) => "over the offer",
+            () if total > least + slack => "over the need",
+            () if total < least => "under the need",
+            () if total > cap => "over a cap",
+            () => "valid",
+        };
+        let actual = match verdict {
+            Ok(_) => "valid",
+            Err(Violation::OverOffer(_)) => "over the offer",
+            Err(Violation::OverNeed(..)) => "over the need",
+            Err(Violation::UnderNeed(_)) => "under the need",
+            Err(Violation::OverCap(..)) => "over a cap",
+            Err(_) => "something else",
+        };
+        prop_assert_eq!(actual, expected);
+        *seen.borrow_mut().entry(expected).or_default() += 1;
+    });
+    assert!(
+        seen.borrow().len() == 5 && seen.borrow().values().all(|&count| count > 50),
+        "{seen:?}"
+    );
+}
+
+#[test]
+fn the_verifier_keeps_mesos_rules_on_kinds() {
+    let mount = json!({"disk": {"source": {"type": "MOUNT"}}});
+    let volume = json!({"disk": {"persistence": {"id": "v"}}});
+    let ports = |numbers: &[u64]| Amount::Ranges(numbers.iter().copied().collect());
+    let offer = offer(vec![
+        resource("disk", &json!({}), &scalar(10)),
+        resource("disk", &json!({"revocable": {}}), &scalar(10)),
+        resource("disk", &mount, &scalar(10)),
+        resource("disk", &volume, &scalar(4)),
+        resource("ports", &json!({}), &ports(&[1, 2, 3])),
+    ]);
+    let verify = |need: Need, revocable, executor: &[Resource], slices: &[(usize, Amount)]| {
+        let slices =
+            slices.iter().cloned().map(|(index, amount)| Slice { index, amount }).collect();
+        let claim = Claim { needs: &[need], revocable, allowance: Caps::default(), executor };
+        claim.verify(&offer, offer.amounts(), slices).map(drop)
+    };
+    let disk = || Need::exactly("disk", Millis::new(4));
+    let port = || Need::new("ports", Want::Numbers(vec![2, 0]));
+    let named = || Need::new("disk", Want::Volume("v".to_owned()));
+
+    assert_eq!(verify(disk(), true, &[], &[(1, scalar(4))]), Ok(()));
+    assert!(matches!(verify(disk(), false, &[], &[(1, scalar(4))]), Err(Violation::Unclaimed(_))));
+    assert!(matches!(
+        verify(disk(), true, &offer.resources()[..1], &[(1, scalar(4))]),
+        Err(Violation::Unclaimed(_))
+    ));
+    assert!(matches!(
+        verify(disk(), true, &[], &[(0, scalar(2)), (1, scalar(2))]),
+        Err(Violation::Mixed(_))
+    ));
+    assert!(matches!(verify(disk(), true, &[], &[(2, scalar(4))]), Err(Violation::Split(_))));
+    assert!(matches!(verify(disk(), true, &[], &[(3, scalar(4))]), Err(Violation::Unclaimed(_))));
+    assert!(matches!(
+        verify(disk(), true, &[], &[(0, scalar(4)), (4, ports(&[1]))]),
+        Err(Violation::Unclaimed(_))
+    ));
+    assert_eq!(verify(named(), false, &[], &[(3, scalar(4))]), Ok(()));
+    assert!(matches!(verify(named(), false, &[], &[(3, scalar(2))]), Err(Violation::Split(_))));
+    assert_eq!(verify(port(), false, &[], &[(4, ports(&[2, 3]))]), Ok(()));
+    assert!(matches!(
+        verify(port(), false, &[], &[(4, ports(&[1, 3]))]),
+        Err(Violation::UnderNeed(_))
+    ));
+    assert!(matches!(
+        verify(port(), false, &[], &[(4, ports(&[1, 2, 3]))]),
+        Err(Violation::OverNeed(..))
+    ));
+    assert!(matches!(
+        verify(port(), false, &[], &[(4, ports(&[2, 4]))]),
+        Err(Violation::OverOffer(_))
+    ));
+}

@@ -1,0 +1,111 @@
+//! Recordings from a real master.
+
+use std::fs;
+
+use haggle_mesos::proto::scheduler::Event;
+use haggle_mesos::proto::{self, Resource};
+use haggle_mesos::recordio::Decoder;
+use haggle_mesos::{Encoding, Offer};
+use serde_json::Value;
+
+use crate::support::fixture;
+
+fn records(name: &str) -> Vec<bytes::Bytes> {
+    let mut decoder = Decoder::default();
+    decoder.push(&fs::read(fixture(&format!("mesos-wire/{name}"))).unwrap());
+    let records = std::iter::from_fn(|| decoder.next_record().unwrap()).collect();
+    assert!(!decoder.is_mid_record(), "{name}");
+    records
+}
+
+fn offers(name: &str, encoding: Encoding) -> Vec<proto::Offer> {
+    let events = records(name).into_iter().map(|record| encoding.decode::<Event>(&record).unwrap());
+    events.flat_map(|event| event.offers).flat_map(|event| event.offers).collect()
+}
+
+fn scenarios() -> Vec<String> {
+    let names =
+        fs::read_dir(fixture("mesos-wire")).unwrap().map(|entry| entry.unwrap().file_name());
+    let names: Vec<_> = names
+        .filter_map(|name| Some(name.to_str()?.strip_suffix(".pb.recordio")?.to_owned()))
+        .collect();
+    assert_eq!(names.len(), 9);
+    names
+}
+
+#[test]
+fn every_event_stream_decodes_in_both_encodings() {
+    for scenario in scenarios() {
+        for (suffix, encoding) in [("pb", Encoding::Protobuf), ("json", Encoding::Json)] {
+            for record in records(&format!("{scenario}.{suffix}.recordio")) {
+                let event: Event = encoding.decode(&record).unwrap();
+                // Its type names the one body that it has.
+                let kind = event.r#type().as_str_name().to_lowercase();
+                let fields = serde_json::to_value(&event).unwrap();
+                assert!(kind == "heartbeat" || fields[&kind].is_object(), "{scenario}: {fields}");
+                assert_eq!(
+                    Encoding::Json.decode::<Event>(&Encoding::Json.encode(&event)).unwrap(),
+                    event
+                );
+                event
+                    .offers
+                    .into_iter()
+                    .flat_map(|it| it.offers)
+                    .for_each(|it| _ = Offer::try_from(it).unwrap());
+            }
+        }
+    }
+}
+
+#[test]
+fn both_encodings_give_the_same_resources() {
+    for scenario in ["reserved-old", "reserved-new", "volume-refined"] {
+        let [protobuf, json] =
+            [("pb", Encoding::Protobuf), ("json", Encoding::Json)].map(|(suffix, encoding)| {
+                let mut resources = offers(&format!("{scenario}.{suffix}.recordio"), encoding)
+                    .pop()
+                    .unwrap()
+                    .resources;
+                resources.sort_by_key(|resource| format!("{resource:?}"));
+                resources
+            });
+        assert_eq!(protobuf, json, "{scenario}");
+    }
+}
+
+#[test]
+fn a_resource_is_written_back_as_the_master_wrote_it() {
+    for scenario in scenarios() {
+        for record in records(&format!("{scenario}.json.recordio")) {
+            let event: Value = serde_json::from_slice(&record).unwrap();
+            let offers = event["offers"]["offers"].as_array().into_iter().flatten();
+            for original in offers.flat_map(|offer| offer["resources"].as_array().unwrap()) {
+                let resource: Resource = serde_json::from_value(original.clone()).unwrap();
+                let copy = resource.with_amount(&resource.amount().unwrap());
+                let mut sorted = original.clone();
+                sorted
+                    .pointer_mut("/set/item")
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .for_each(|it| it.sort_by_key(Value::to_string));
+                assert_eq!(serde_json::to_value(copy).unwrap(), sorted);
+            }
+        }
+    }
+}
+
+#[test]
+fn both_reservation_formats_mean_the_same() {
+    let [old, new] = ["old", "new"].map(|format| {
+        let offer =
+            offers(&format!("reserved-{format}.pb.recordio"), Encoding::Protobuf).pop().unwrap();
+        let describe =
+            |it: &Resource| format!("{it} {:?}", it.reservation_stack().collect::<Vec<_>>());
+        offer.resources.iter().map(describe).collect::<std::collections::BTreeSet<_>>()
+    });
+    assert_eq!(old, new);
+    assert!(
+        old.iter()
+            .any(|it| it.starts_with("cpus(spark-role,dynamic):2") && it.contains(r#"Some("")"#))
+    );
+}
