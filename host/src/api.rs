@@ -19,7 +19,10 @@ use tokio::sync::watch;
 use self::views::Failure;
 use crate::Problem;
 use crate::daemon::metrics::Metrics;
-use crate::daemon::{Leader, Role};
+use crate::daemon::{Addresses, Leader, Role};
+
+const NO_WAY_TO_LEADER: &str =
+    "this daemon stands by, and the leader has no such port that it can send you to";
 
 /// What every request can see.
 #[derive(Clone)]
@@ -60,7 +63,12 @@ impl FromRequestParts<Api> for Leader {
     async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Response> {
         match settled(&api.role).await {
             Role::Leader(leader) => Ok(leader),
-            Role::Standby(leader) => Err(redirect(&leader.api, &request.uri)),
+            Role::Standby(Addresses { api: Some(leader), .. }) => {
+                Err(redirect(&leader, &request.uri))
+            }
+            Role::Standby(_) => {
+                Err(Problem::Unavailable(NO_WAY_TO_LEADER.to_owned()).into_response())
+            }
             Role::Waiting(why) => {
                 Err(Problem::Unavailable(format!("the daemon is not ready: {why}")).into_response())
             }

@@ -21,8 +21,8 @@ pub struct Catalog {
     pub sandbox: Arc<Sandbox>,
     /// The config file.
     pub config: Config,
-    /// Spark's properties. One that a policy lists as a setting is handed to it, unless the config
-    /// file sets it too.
+    /// Spark's properties. One that a policy lists as a setting is handed to it, over the config
+    /// file's.
     pub properties: Properties,
 }
 
@@ -64,10 +64,20 @@ impl Catalog {
             };
             stages.insert(stage, mounts?.into_iter().map(Arc::new).collect());
         }
-        let policies = Policies::new(stages)?;
+        let policies =
+            Policies::new(stages).map_err(|error| match (&self.config.path, chosen) {
+                (Some(path), []) => anyhow!("{}: [stages]: {error}", path.display()),
+                _ => error.into(),
+            })?;
+        let idle = self
+            .config
+            .policies
+            .keys()
+            .filter(|&name| policies.mounts().all(|mount| *mount.name != **name));
+        let idle = idle.map(|name| self.mount(name).map(Arc::new)).collect::<Result<Vec<_>>>()?;
         // A stock policy that may never be asked is not worth compiling yet.
         let can_wait = |mount: &Mount| mount.is_silent() && stock_name(&*mount.component).is_some();
-        for mount in policies.mounts().filter(|mount| !can_wait(mount)) {
+        for mount in policies.mounts().chain(&idle).filter(|mount| !can_wait(mount)) {
             mount.check().map_err(|error| self.place(&mount.name, error.into()))?;
         }
         Ok(policies)
@@ -76,10 +86,10 @@ impl Catalog {
     /// The names that the config file gives for `stage`, or the defaults.
     pub fn names(&self, stage: Stage) -> Vec<String> {
         let defaults: &[&str] = match stage {
-            Stage::Constraint => &["spark-constraints"],
+            Stage::Constraint => &["spark-constraints", "marathon-constraints", "cel"],
             Stage::Partition => &["offer-order"],
             Stage::Decline => &["spark-decline"],
-            Stage::Reservation => &[],
+            Stage::Reservation => &["sticky"],
         };
         match self.config.stages.get(&stage) {
             Some(names) => names.as_slice().to_vec(),
@@ -127,10 +137,11 @@ impl Catalog {
             stock => self.stock(stock),
         };
         let mut mount = self.bare(component.map_err(|error| self.place(name, error))?);
-        mount.settings.extend(definition.settings);
+        mount.settings = definition.settings.into_iter().chain(mount.settings).collect();
         Ok(Mount {
             name: name.into(),
             weight: definition.weight.unwrap_or(1.0),
+            soft: definition.soft,
             limits: definition.limits,
             ..mount
         })

@@ -49,6 +49,8 @@ pub(crate) enum Command {
     Job(Remotely<JobCommand>),
     /// List and swap the daemon's policies
     Policy(Remotely<PolicyCommand>),
+    /// List what is reserved, and free what is left over
+    Reservation(Remotely<ReservationCommand>),
     /// Show how the daemon stands with the master
     Status {
         #[command(flatten)]
@@ -151,8 +153,8 @@ pub(crate) struct Serve {
     /// A file that holds the API's token; or set HAGGLE_TOKEN
     #[arg(long, value_name = "FILE")]
     pub(crate) token_file: Option<PathBuf>,
-    /// A role to take offers in; repeat it for several [default: spark.mesos.role, or *]
-    #[arg(long)]
+    /// A role to take offers in; several go with commas or repeats [default: spark.mesos.role, or *]
+    #[arg(long, value_delimiter = ',')]
     pub(crate) role: Vec<String>,
     /// The framework's name
     #[arg(long, default_value = "haggle")]
@@ -269,10 +271,31 @@ pub(crate) enum PolicyCommand {
 }
 
 #[derive(Subcommand)]
+pub(crate) enum ReservationCommand {
+    /// List what is held and for whom, and anything orphaned
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Free an orphan, or a volume that outlived its reservation
+    Release {
+        /// Its key in the list
+        key: String,
+        /// Also destroy its volume, and all the data on it
+        #[arg(long)]
+        destroy_volume: bool,
+        /// Only drop the record, of a reservation that no longer exists
+        #[arg(long, conflicts_with = "destroy_volume")]
+        forget: bool,
+    },
+}
+
+#[derive(Subcommand)]
 pub(crate) enum FrameworkCommand {
-    /// Kill every task and remove the framework from Mesos
+    /// Kill every job, queued ones too, and remove the framework from Mesos
     Teardown {
-        /// Yes, kill every task
+        /// Yes, kill every job
         #[arg(long, required = true)]
         yes: bool,
     },

@@ -7,6 +7,7 @@ mod framework;
 mod job;
 mod offline;
 mod policy;
+mod reservation;
 mod serve;
 mod state;
 
@@ -31,6 +32,9 @@ pub(crate) fn run(Cli { command }: Cli) -> Result<()> {
         Command::Serve(arguments) => block_on(serve::run(*arguments)),
         Command::Job(it) => block_on(job::run(&Remote::new(&it.server)?, it.command)),
         Command::Policy(it) => block_on(policy::run(&Remote::new(&it.server)?, it.command)),
+        Command::Reservation(it) => {
+            block_on(reservation::run(&Remote::new(&it.server)?, it.command))
+        }
         Command::Status { server, json } => {
             block_on(framework::status(&Remote::new(&server)?, json))
         }

@@ -62,7 +62,7 @@ pub(crate) struct Leader {
 /// Where a daemon's ports are, for standbys to send clients to.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Addresses {
-    pub(crate) api: String,
+    pub(crate) api: Option<String>,
     pub(crate) spark_rest: Option<String>,
 }
 
@@ -70,27 +70,28 @@ impl Daemon {
     /// Leads alone, on the state in `folder`, until it is stopped or cannot store.
     pub(crate) async fn run_alone(&self, folder: Folder) -> Result<()> {
         let store = tokio::task::spawn_blocking(|| folder.open()).await??;
-        self.lead(store, std::future::pending()).await
+        self.lead(store, || Ok(()), std::future::pending()).await
     }
 
     /// Stands for election, leads when it wins, and stands again when it is deposed.
     pub(crate) async fn run_elected(
         &self,
+        folder: &Folder,
         address: &zk::Address,
         session_timeout: Duration,
         own: &Addresses,
     ) -> Result<()> {
         let about = serde_json::to_vec(own)?;
         let follow = |about: &[u8]| {
-            let leader: Addresses = serde_json::from_slice(about).unwrap_or_default();
-            tracing::info!("standing by; the leader is {}", leader.api);
-            // After a crash, the leader's node may be this daemon's own from before.
-            let own_ghost = || Role::Waiting("waiting for an earlier session to expire".to_owned());
-            self.role.send_replace(if leader.api == own.api {
-                own_ghost()
-            } else {
-                Role::Standby(leader)
-            });
+            let mut leader: Addresses = serde_json::from_slice(about).unwrap_or_default();
+            tracing::info!(
+                "standing by; the leader is {}",
+                leader.api.as_deref().unwrap_or("a command")
+            );
+            // This daemon's own from before a crash, or the same loopback port on another machine.
+            leader.api.take_if(|it| Some(&*it) == own.api.as_ref());
+            leader.spark_rest.take_if(|it| Some(&*it) == own.spark_rest.as_ref());
+            self.role.send_replace(Role::Standby(leader));
         };
         loop {
             let election = async {
@@ -103,7 +104,10 @@ impl Daemon {
             let error = match outcome {
                 Ok(lease) => {
                     tracing::info!("elected leader");
-                    let result = self.lead(lease.store(), lease.lost()).await;
+                    let opened = || folder.note_seen(address);
+                    let result = self
+                        .lead(lease.store(folder.has_seen(address)), opened, lease.lost())
+                        .await;
                     lease.resign().await;
                     match result.map_err(anyhow::Error::downcast::<haggle_store::Error>) {
                         Ok(()) => return Ok(()),
@@ -126,6 +130,7 @@ impl Daemon {
     async fn lead(
         &self,
         mut store: Box<dyn Store>,
+        opened: impl FnOnce() -> Result<(), haggle_store::Error>,
         deposed: impl Future<Output = ()>,
     ) -> Result<()> {
         self.role.send_replace(Role::Waiting("reading the state".to_owned()));
@@ -137,6 +142,7 @@ impl Daemon {
         })
         .await??;
 
+        opened()?;
         let policies = Arc::new(book.active()?);
         let scheduler = Scheduler::new(self.scheduler.clone(), policies.clone(), stored);
         tracing::info!(

@@ -59,6 +59,7 @@ pub fn properties(file: Option<&Path>, pairs: &[(String, String)]) -> Result<Pro
         None => Properties::default(),
     };
     pairs.iter().for_each(|(key, value)| properties.set(key, value));
+    properties.doubts().for_each(|doubt| crate::output::note(&format!("warning: {doubt}")));
     Ok(properties)
 }
 

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use comfy_table::{Table, presets};
 use haggle_engine::text;
+use haggle_mesos::proto::Resource;
 use serde::Serialize;
 
 /// Writes a line to standard output.
@@ -32,6 +33,11 @@ pub(crate) fn table<const N: usize>(
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell, 500))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     line(&table.trim_fmt())
+}
+
+/// `cpus(web):1.5 mem:256`.
+pub(crate) fn spell(resources: &[Resource]) -> String {
+    Vec::from_iter(resources.iter().map(ToString::to_string)).join(" ")
 }
 
 /// `1 offer`, `2 offers`.

@@ -1,5 +1,5 @@
-use haggle_engine::JobError;
 use haggle_engine::policy::PolicyError;
+use haggle_engine::{JobError, ReleaseError};
 use http::StatusCode;
 
 /// Why something was not done. It decides both the API's status and the command's.
@@ -52,6 +52,15 @@ impl From<JobError> for Problem {
         match error {
             JobError::Unknown(_) => Self::Missing(error.to_string()),
             JobError::TooManyInstances => Self::unusable(error),
+            _ => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+impl From<ReleaseError> for Problem {
+    fn from(error: ReleaseError) -> Self {
+        match error {
+            ReleaseError::Unknown(_) => Self::Missing(error.to_string()),
             _ => Self::Refused(error.to_string()),
         }
     }

@@ -41,7 +41,12 @@ pub(crate) fn token(file: Option<&Path>) -> Result<Option<String>> {
 
 /// The route of the job with this name.
 pub(crate) fn job_path(name: &str) -> String {
-    format!("/v1/jobs/{}", utf8_percent_encode(name, NON_ALPHANUMERIC))
+    format!("/v1/jobs/{}", segment(name))
+}
+
+/// `text` as one part of a route.
+pub(crate) fn segment(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
 impl Remote {
@@ -130,11 +135,12 @@ impl Remote {
             if status.is_success() {
                 return Ok((url, answer));
             }
-            let failure = serde_json::from_slice(&answer).map(|failure: Failure| failure.error);
-            return Err(Problem::from_status(
-                status,
-                failure.unwrap_or_else(|_| format!("{url} answered {status}")),
-            ));
+            return Err(match serde_json::from_slice(&answer) {
+                Ok(Failure { error }) => Problem::from_status(status, error),
+                Err(_) => {
+                    Problem::Unavailable(format!("{url} answered {status}; is that haggle's API?"))
+                }
+            });
         }
         let hint = "is `haggle serve` running there? Name another with --server or HAGGLE_SERVER";
         Err(Problem::Unavailable(format!(

@@ -107,6 +107,7 @@ fn a_backup_restores_into_an_empty_folder_only() {
     let (live, offline, state) =
         (daemon.scratch.path("live"), daemon.scratch.path("offline"), daemon.scratch.path("state"));
     assert_has(&daemon.run(&["state", "backup", &live]).ok(), "1 job");
+    daemon.run(&["state", "backup", &format!("{state}/state.redb")]).fails(2, "File exists");
     daemon.kill();
     haggle(&["state", "backup", &offline, "--state-dir", &state]).ok();
     assert_eq!(daemon.scratch.read("live"), daemon.scratch.read("offline"));

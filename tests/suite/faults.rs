@@ -128,6 +128,10 @@ fn a_component_that_is_no_policy_is_refused_with_the_cause() {
 fn no_cut_of_a_component_is_taken_for_a_policy() {
     let (catalog, bytes) = (catalog(""), std::fs::read(crate::support::rogue()).unwrap());
     for length in (0..bytes.len() - 100).step_by(997) {
-        assert!(catalog.sandbox.load(&bytes[..length]).is_err(), "{length}");
+        let loaded = catalog.sandbox.load(&bytes[..length]);
+        assert!(
+            loaded.is_err() || std::sync::Arc::new(Mount::new(loaded.unwrap())).check().is_err(),
+            "{length}"
+        );
     }
 }

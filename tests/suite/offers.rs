@@ -118,6 +118,24 @@ fn a_rescind_costs_no_retry_whether_it_comes_during_the_round_or_after() {
 }
 
 #[test]
+fn scaling_up_during_a_round_is_not_stranded_behind_its_refusals() {
+    let mut world = World::new(&AGENTS);
+    world.submit("job", "cpus = 4");
+    world.scheduler.set_paused(true);
+    world.run(10.0);
+    world.scheduler.set_paused(false);
+    world.flush();
+    world.now.0 += 5000;
+    world.flush();
+    world.receive();
+    let snapshot = world.scheduler.poll_round(world.now).unwrap();
+    world.scheduler.scale("job", 3).unwrap();
+    world.scheduler.handle_plan(world.now, world.judge.judge(snapshot));
+    world.run(2.0);
+    assert_eq!(world.running("job").len(), 3);
+}
+
+#[test]
 fn a_job_killed_during_a_round_is_not_launched() {
     let mut world = World::new(&AGENTS[..1]);
     world.submit("job", "");
@@ -169,7 +187,7 @@ fn instances_are_dealt_round_robin_and_scaled_down_from_the_top() {
 fn only_roles_with_work_get_offers() {
     let mut world = World::with(&AGENTS[..1], &["batch", "web"], policies(""));
     world.submit("huge", "cpus = 64;;role = 'web'");
-    world.run(1.0);
+    world.run(4.0);
     assert!(world.master.is_suppressed("batch") && !world.master.is_suppressed("web"));
     assert_eq!(
         world.try_submit("other", "role = 'wbe'").unwrap_err(),

@@ -2,6 +2,7 @@
 
 mod availability;
 mod dispatcher;
+mod reservations;
 mod scheduling;
 mod schema;
 

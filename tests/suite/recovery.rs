@@ -10,6 +10,17 @@ use crate::support::world::World;
 
 const AGENTS: [&str; 2] = ["a cpus:1;mem:512", "b cpus:1;mem:512"];
 
+/// Reports this state of the first attempt of `job`, behind the master's back.
+fn tell(world: &mut World, state: TaskState) {
+    let task_id = world.attempts("job")[0].task_id.clone();
+    let status =
+        haggle_mesos::proto::TaskStatus { task_id, state: state.into(), ..Default::default() };
+    world.scheduler.handle_event(
+        world.now,
+        Event { update: Some(event::Update { status }), ..Event::default() },
+    );
+}
+
 /// A restartable job whose first attempt's agent has been cut off for longer than the grace.
 fn replaced() -> World {
     let mut world = World::new(&AGENTS);
@@ -86,6 +97,7 @@ fn a_restart_reconciles_and_launches_once_until_the_framework_is_removed() {
     world.master.remove_framework();
     world.run(1.0);
     assert_eq!((world.scheduler.link(), world.state("running")), (&Link::Removed, JobState::Lost));
+    world.restart();
     assert_has(&world.try_submit("new", "").unwrap_err(), "the master has removed this framework");
     assert!(world.scheduler.renew() && world.scheduler.framework_info().id.is_none());
 }
@@ -104,6 +116,30 @@ fn a_launch_that_never_reached_the_master_is_made_again() {
         (states, world.master.tasks().count()),
         (vec![AttemptState::Dropped, AttemptState::Running], 1)
     );
+}
+
+#[test]
+fn so_is_one_that_only_the_master_ever_had() {
+    let mut world = World::new(&AGENTS);
+    world.submit("job", "");
+    world.receive();
+    world.round();
+    world.store();
+    tell(&mut world, TaskState::TaskStaging);
+    world.subscribe();
+    world.run(2.0);
+    assert_eq!(world.state("job"), JobState::Running);
+}
+
+#[test]
+fn the_lost_kill_of_a_replaced_attempt_is_repeated_soon() {
+    let mut world = replaced();
+    world.run(700.0);
+    world.master.set_reachable(&"a".into(), true);
+    world.receive();
+    assert!(world.store().iter().any(|call| call.kill.is_some()));
+    world.run(6.0);
+    assert_eq!(world.hosts("job"), ["b"]);
 }
 
 #[test]
@@ -130,15 +166,7 @@ fn every_way_of_ending_meets_the_restart_policy() {
             let mut world = World::new(&AGENTS);
             world.submit("job", &format!("restart = '{restart}'"));
             world.run(1.0);
-            let status = haggle_mesos::proto::TaskStatus {
-                task_id: world.attempts("job")[0].task_id.clone(),
-                state: state.into(),
-                ..Default::default()
-            };
-            world.scheduler.handle_event(
-                world.now,
-                Event { update: Some(event::Update { status }), ..Event::default() },
-            );
+            tell(&mut world, state);
             world.run(3.0);
             world.attempts("job").len() == 2
         });

@@ -81,6 +81,26 @@ fn an_executor_is_charged_once_and_repeated_unchanged() {
 }
 
 #[test]
+fn no_task_is_sent_ahead_of_the_offer_that_pays_for_its_executor() {
+    let offer = |id, cpus| {
+        json!({"id": {"value": id}, "agent_id": {"value": "a"}, "hostname": "h",
+        "resources": [{"name": "cpus", "type": "SCALAR", "scalar": {"value": cpus}}]})
+    };
+    let (scratch, job) = (
+        Scratch::new(),
+        "cpus = 0.5;;instances = 2;;executor = { command = 'run', cpus = 1, mem = 0 }",
+    );
+    let tasks = |first, second| {
+        launched(
+            &scratch.write("offers", json!([offer("1", first), offer("2", second)]).to_string()),
+            job,
+            &[],
+        )
+    };
+    assert_eq!([tasks(1.5, 0.5).len(), tasks(0.5, 1.5).len()], [2, 1]);
+}
+
+#[test]
 fn an_executor_counts_against_the_cap() {
     let mut world = World::new(&["a cpus:8;mem:512", "b cpus:8;mem:512"]);
     world.submit("job", "instances = 10;;max_cpus = 4.5;;executor = { command = 'run', cpus = 2 }");
@@ -93,8 +113,9 @@ fn a_scalar_attribute_matches_at_least_and_never_text() {
     let mut world = World::new(&["a cpus:4;mem:512 rack:109"]);
     world.submit("number", "policy.constraints = 'rack:3'");
     world.submit("text", "policy.constraints = 'rack:abc'");
+    world.submit("marathon", "policy.placement = [['rack', 'CLUSTER', '109']]");
     world.run(0.1);
-    assert_eq!(world.hosts("number"), ["a"]);
+    assert_eq!([world.hosts("number"), world.hosts("marathon")], [["a"], ["a"]]);
     assert_eq!(world.why("text"), ["1: needs `rack:abc` (spark-constraints)"]);
 }
 

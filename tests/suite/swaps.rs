@@ -96,9 +96,13 @@ fn a_reload_applies_what_is_good_and_keeps_the_last_good_copy_of_the_rest() {
     until("the new file serves", || {
         daemon.policy("partition")["component"] == "reserved-only" && errors(&daemon).is_empty()
     });
-    daemon.scratch.write("haggle.toml", "[stages");
-    until("the error shows", || errors(&daemon).contains("haggle.toml: line 1"));
-    assert_eq!(daemon.policy("decline")["name"], "b");
+    for (text, words) in
+        [("[stages", "haggle.toml: line 1"), ("[policies.bakoff]", "did you mean `backoff`?")]
+    {
+        daemon.scratch.write("haggle.toml", text);
+        until("the error shows", || errors(&daemon).contains(words));
+        assert_eq!(daemon.policy("decline")["settings"], json!({"max": "7s"}));
+    }
 }
 
 #[test]

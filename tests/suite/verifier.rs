@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use haggle_engine::verify::{Claim, Violation};
+use haggle_engine::verify::{Access, Claim, Violation};
 use haggle_engine::{Caps, Need, Span, Want};
 use haggle_mesos::proto::{self, Resource};
 use haggle_mesos::{Bag, Offer};
@@ -70,7 +70,7 @@ prop_compose! {
     fn job()(
         cpus in 1..3000u64, elastic in any::<bool>(), mem in 1..400u64, disk in select(vec![0, 100, 300, 450]),
         ports in select(vec!["[]", "[0]", "[0, 8001, 0]"]), revocable in any::<bool>(), instances in 1..5u32,
-        extra in select(vec!["", "", "volumes = ['v']", "resources.seats = ['y']", "max_cpus = 2.5"]),
+        extra in select(vec!["", "", "volumes = ['v']", "resources.seats = ['y']", "max_cpus = 3"]),
     ) -> String {
         let cpus = if elastic { format!("{{ min = {}, max = 3.5 }}", Millis::new(cpus)) } else { Millis::new(cpus).to_string() };
         format!("cpus = {cpus};;mem = {mem};;disk = {disk};;ports = {ports};;revocable = {revocable};;instances = {instances};;{extra}")
@@ -151,7 +151,7 @@ fn the_verifier_rejects_exactly_the_plans_that_break_a_rule() {
         let needs = [Need::new("cpus", Want::Scalar(span))];
         let allowance = Caps { cpus: Some(Millis::new(cap)), ..Caps::default() };
         let slices = plan.iter().map(|&(index, amount)| Slice { index, amount: scalar(amount) }).collect();
-        let verdict = Claim { needs: &needs, revocable: false, allowance, executor: &[] }.verify(&offer, offer.amounts(), slices);
+        let verdict = Claim { needs: &needs, revocable: false, allowance, executor: &[], access: Access::Open }.verify(&offer, offer.amounts(), slices);
 
         let from = |index| plan.iter().filter(|slice| slice.0 == index).map(|slice| slice.1).sum::<u64>();
         let total: u64 = (0..4).map(from).sum();
@@ -194,7 +194,13 @@ fn the_verifier_keeps_mesos_rules_on_kinds() {
     let verify = |need: Need, revocable, executor: &[Resource], slices: &[(usize, Amount)]| {
         let slices =
             slices.iter().cloned().map(|(index, amount)| Slice { index, amount }).collect();
-        let claim = Claim { needs: &[need], revocable, allowance: Caps::default(), executor };
+        let claim = Claim {
+            needs: &[need],
+            revocable,
+            allowance: Caps::default(),
+            executor,
+            access: Access::Open,
+        };
         claim.verify(&offer, offer.amounts(), slices).map(drop)
     };
     let disk = || Need::exactly("disk", Millis::new(4));

@@ -31,12 +31,6 @@ impl Address {
     pub fn has_login(&self) -> bool {
         self.login.is_some()
     }
-
-    /// All of it, the password included.
-    pub fn reveal(&self) -> String {
-        let login = self.login.as_ref().map(|login| format!("{login}@")).unwrap_or_default();
-        format!("zk://{login}{}{}", self.hosts, self.path)
-    }
 }
 
 impl FromStr for Address {
@@ -84,7 +78,7 @@ mod tests {
             format!("{address} {address:?}"),
             "zk://a:2181,b:2181/mesos zk://a:2181,b:2181/mesos"
         );
-        assert_eq!(address.reveal(), "zk://me:p@ss@a:2181,b:2181/mesos");
+        assert_eq!(address.login.as_deref(), Some("me:p@ss"));
         assert!("zk://a:2181/".parse::<Address>().is_err());
     }
 }

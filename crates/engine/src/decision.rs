@@ -2,8 +2,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{Resource, TaskId};
-use haggle_mesos::{AttributeValue, Offer};
+use haggle_mesos::{AttributeValue, Conversion, Offer};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -18,8 +19,10 @@ pub struct Decision {
     pub time: Timestamp,
     /// The offer.
     pub offer: Offer,
-    /// The tasks launched on it, or why there are none.
+    /// The tasks launched on it if it was accepted, or else why it was declined.
     pub outcome: Result<Vec<Placed>, Reason>,
+    /// What was reserved or released on it.
+    pub operations: Vec<Operation>,
     /// For how long it, or what is left of it, is refused. `None` is the master's default.
     pub refusal: Option<Duration>,
     /// The policies that decided.
@@ -39,6 +42,17 @@ pub struct Placed {
     pub executor: Option<Verified>,
 }
 
+impl Decision {
+    /// `launched`, `declined`, or `converted` if resources were only reserved or released.
+    pub fn outcome_name(&self) -> &'static str {
+        match &self.outcome {
+            Ok(tasks) if tasks.is_empty() => "converted",
+            Ok(_) => "launched",
+            Err(_) => "declined",
+        }
+    }
+}
+
 impl Serialize for Decision {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (offer, agent) = (&self.offer, self.offer.agent());
@@ -53,6 +67,7 @@ impl Serialize for Decision {
             })
         };
         let reason = |reason: &Reason| json!({"job": reason.job, "cause": reason.cause.code(), "message": reason.cause.to_string()});
+        let operations = self.operations.iter().filter_map(Conversion::of);
         let policies = Stage::ALL.into_iter().flat_map(|stage| {
             self.policies.stage(stage).iter().map(move |mount| {
                 let digest = mount.component.digest();
@@ -68,7 +83,8 @@ impl Serialize for Decision {
             "role": offer.role(),
             "attributes": attributes.collect::<BTreeMap<_, _>>(),
             "resources": resources(offer.resources()),
-            "outcome": if self.outcome.is_ok() { "launched" } else { "declined" },
+            "outcome": self.outcome_name(),
+            "operations": operations.map(|(kind, all)| json!({"type": kind, "resources": resources(all)})).collect::<Value>(),
             "tasks": self.outcome.iter().flatten().map(task).collect::<Value>(),
             "reason": self.outcome.as_ref().err().map(reason),
             "refuse_seconds": self.refusal.map(|refusal| refusal.as_millis() as f64 / 1000.0),

@@ -214,7 +214,7 @@ pub struct JobName(Arc<str>);
 /// Text that cannot name a job.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "`{0}` cannot name a job; use 1 to 128 bytes of printable text, with no blank at either end"
+    "`{0}` cannot name a job; use 1 to 128 bytes of printable text, with no blank at either end, and not only dots"
 )]
 pub struct NameError(String);
 

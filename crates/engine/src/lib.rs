@@ -10,6 +10,7 @@
 //! 5. [`Scheduler::poll_output`] gives the changes to store, and the calls to send after that.
 
 mod decision;
+mod holding;
 mod job;
 mod need;
 pub mod policy;
@@ -21,12 +22,13 @@ mod time;
 pub mod verify;
 
 pub use decision::{Decision, Placed};
+pub use holding::{Holding, HoldingId, Orphan, POLICY_LABEL, Quantities, TENANT_LABEL, Tenant};
 pub use job::{Caps, Job, JobId, JobKind, JobName, NameError, Restart, Shape, Template, Usage};
 pub use need::{Need, Shortage, Span, Want};
 pub use reason::{Blame, Cause, Funnel, Reason, Step};
 pub use round::{Judge, Plan, Snapshot};
 pub use scheduler::{
     Attempt, AttemptState, Change, Config, Counts, Entry, Framework, Instance, JobError, JobState,
-    Link, Output, Record, Scheduler, Stop, Stored,
+    Link, Output, Record, ReleaseError, Scheduler, Stop, Stored,
 };
 pub use time::Timestamp;

@@ -14,8 +14,8 @@ mod session;
 mod verdicts;
 
 pub use contract::{
-    Batch, Component, DemandView, Fault, Guest, Interest, JobView, Judgement, Limits, Obstacles,
-    Question, Source,
+    Appetite, Batch, Component, DemandView, Fault, Findings, Guest, HoldingView, Interest, JobView,
+    Judgement, Limits, Obstacles, Opening, Question, Source, Tenancy, Volume,
 };
 pub use lens::Lens;
 pub use manifest::{JobField, Manifest, Stage};

@@ -30,15 +30,19 @@ pub enum Cause {
     Fault(Blame),
     /// The job must run in this role, and the offer is for another.
     Role(Arc<str>),
+    /// The job must run in this role, which haggle no longer subscribes with.
+    Unsubscribed(Arc<str>),
     /// The job's tasks keep failing on this agent.
     Avoided,
     /// A constraint rejects the agent.
     Constraint(Blame),
+    /// The job waits for a reservation of its own.
+    Reservation(Arc<str>),
     /// The job is at this cap on this resource.
     Cap(&'static str, Millis),
     /// The offer is too small.
     Resources(Shortage),
-    /// The partition policy turned the offer down.
+    /// The partition policy, or a reservation policy, turned the offer down.
     Partition(Blame),
 }
 
@@ -59,9 +63,10 @@ impl Cause {
             Self::Paused => "paused",
             Self::Overtaken => "overtaken",
             Self::Fault(_) => "fault",
-            Self::Role(_) => "role",
+            Self::Role(_) | Self::Unsubscribed(_) => "role",
             Self::Avoided => "avoided",
             Self::Constraint(_) => "constraint",
+            Self::Reservation(_) => "reservation",
             Self::Cap(..) => "cap",
             Self::Resources(_) => "resources",
             Self::Partition(_) => "partition",
@@ -92,10 +97,14 @@ impl fmt::Display for Cause {
             Self::Overtaken => f.write_str("its tasks were no longer wanted"),
             Self::Fault(blame) => write!(f, "policy `{}` failed: {}", blame.policy, blame.text),
             Self::Role(role) => write!(f, "needs an offer for role `{role}`"),
+            Self::Unsubscribed(role) => {
+                write!(f, "needs the role `{role}`, which haggle was not started with")
+            }
             Self::Avoided => f.write_str("keeps failing on this agent"),
             Self::Constraint(blame) | Self::Partition(blame) => {
                 write!(f, "{} ({})", blame.text, blame.policy)
             }
+            Self::Reservation(why) => f.write_str(why),
             Self::Cap(name, cap) => write!(f, "one more task would pass its cap of {cap} {name}"),
             Self::Resources(shortage) => f.write_str(&shortage.describe("the offer")),
         }
@@ -138,6 +147,11 @@ impl Funnel {
         let mut steps: Vec<Step> = self.causes.iter().map(step).collect();
         steps.sort_by_key(|step| std::cmp::Reverse(step.offers));
         steps
+    }
+
+    /// A cause that no offer has been charged to.
+    pub(crate) fn of(cause: Cause) -> Self {
+        Self { causes: vec![(cause, 0)] }
     }
 
     pub(crate) fn charge(&mut self, cause: &Cause) {

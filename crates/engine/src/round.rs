@@ -6,7 +6,9 @@ mod explain;
 mod group;
 mod lot;
 mod place;
+mod reserve;
 mod seeker;
+mod tenants;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,8 +17,10 @@ use haggle_mesos::Offer;
 
 use self::group::Group;
 use self::lot::Lot;
+pub(crate) use self::reserve::{Estate, Held, Proposal, Review};
 use self::seeker::Seeker;
 pub(crate) use self::seeker::{Demand, Executor};
+pub(crate) use self::tenants::Seat;
 use crate::policy::{Mount, Policies, PolicyError, Scene, Session, Stage};
 use crate::verify::Verified;
 use crate::{Blame, Funnel, Job, JobId, Reason, Timestamp};
@@ -31,6 +35,7 @@ pub struct Snapshot {
     pub(crate) streaks: Vec<u32>,
     /// In the order of the queue.
     pub(crate) demands: Vec<Demand>,
+    pub(crate) estate: Estate,
 }
 
 /// What a round decided. Every slice in it is verified.
@@ -42,6 +47,9 @@ pub struct Plan {
     pub(crate) answers: Vec<Answer>,
     /// In the order in which they were placed.
     pub(crate) launches: Vec<Launch>,
+    pub(crate) proposals: Vec<Proposal>,
+    /// If the reservation policies looked at their holdings.
+    pub(crate) review: Option<Review>,
     /// Why jobs still wait.
     pub(crate) funnels: Vec<(JobId, Arc<Funnel>)>,
     /// When a verdict that it rests on may change.
@@ -59,6 +67,8 @@ pub(crate) struct Answer {
 #[derive(Debug)]
 pub(crate) struct Launch {
     pub(crate) job: JobId,
+    /// The instance, if it must be that one.
+    pub(crate) instance: Option<u32>,
     /// The offer's position.
     pub(crate) offer: usize,
     pub(crate) task: Verified,
@@ -83,38 +93,47 @@ pub struct Judge {
 impl Judge {
     /// Decides what happens to every offer of `snapshot`.
     pub fn judge(&mut self, snapshot: Snapshot) -> Plan {
-        let Snapshot { now, policies, offers, streaks, demands } = snapshot;
-        self.begin(&policies, offers.len() + demands.len());
+        let Snapshot { now, policies, offers, streaks, demands, mut estate } = snapshot;
+        self.begin(&policies, offers.len() + demands.len() + estate.held.len());
         let (mut groups, mut seekers) = Group::gather(&policies, demands);
         let mut round = Round {
             scene: Scene { now, offers: &offers },
             judge: self,
             lots: offers.iter().map(Lot::new).collect(),
             launches: Vec::new(),
+            proposals: Vec::new(),
             valid_until: None,
         };
+        let review = estate.review_due.then(|| round.review(&mut estate));
+        round.feed(&estate);
         for seeker in &mut seekers {
             if let Some(group) = groups.get_mut(seeker.group) {
                 round.place(group, seeker);
             }
         }
         let (answers, funnels) = round.explain(&mut groups, &seekers, &streaks);
-        let Round { launches, valid_until, .. } = round;
+        let Round { launches, proposals, valid_until, .. } = round;
         let faults =
             self.sessions.iter().flat_map(|(_, session)| session.faults()).cloned().collect();
-        Plan { policies, offers, answers, launches, funnels, valid_until, faults }
+        Plan {
+            policies,
+            offers,
+            answers,
+            launches,
+            proposals,
+            review,
+            funnels,
+            valid_until,
+            faults,
+        }
     }
 
     /// Has every policy that will be asked about `job` check it.
     pub fn admit(&mut self, policies: &Policies, job: &Job) -> Result<(), PolicyError> {
         policies.check_keys(&job.shape.options)?;
         self.begin(policies, 1);
-        for (stage, session) in &mut self.sessions {
-            if !stage.is_chain() || session.mount.speaks_of(job) {
-                session.put_job(job).map_err(PolicyError::Refused)?;
-            }
-        }
-        Ok(())
+        self.only(Stage::Decline).put_job(job).map_err(PolicyError::Refused)?;
+        group::Briefing::new(self, job).map(drop).map_err(PolicyError::Refused)
     }
 
     /// Keeps the sessions of the policies that are still mounted, and opens the others.
@@ -152,5 +171,6 @@ struct Round<'a> {
     /// One for each offer.
     lots: Vec<Lot<'a>>,
     launches: Vec<Launch>,
+    proposals: Vec<Proposal>,
     valid_until: Option<Timestamp>,
 }

@@ -3,9 +3,11 @@
 mod attempt;
 mod commit;
 mod entry;
+mod holdings;
 mod jobs;
 mod liveness;
 mod queue;
+mod reservations;
 mod stored;
 mod task;
 mod updates;
@@ -18,22 +20,31 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use haggle_mesos::proto::framework_info::Capability;
 use haggle_mesos::proto::framework_info::capability::Type as Can;
+use haggle_mesos::proto::scheduler::event::Failure;
 use haggle_mesos::proto::scheduler::{Call, Event};
 use haggle_mesos::proto::{self, FrameworkId, FrameworkInfo, InverseOffer, OfferId, TaskId};
 use haggle_mesos::{Offer, UnusableOffer, call};
 
 pub use self::attempt::{Attempt, AttemptState};
 pub use self::entry::{Counts, Entry, Instance, JobState, Record, Stop};
+use self::holdings::Holdings;
 pub use self::jobs::JobError;
 use self::liveness::Liveness;
 use self::queue::Queue;
+pub use self::reservations::ReleaseError;
 pub use self::stored::{Change, Framework, Stored};
 use crate::policy::Policies;
-use crate::time::earliest;
+use crate::round::{Demand, Estate};
+use crate::time::{doubled, earliest};
 use crate::{Decision, JobId, JobName, Snapshot, Timestamp};
 
-/// How often the master is asked for all the tasks that it knows, to find stale ones.
+/// The master is asked for all the tasks that it knows, to find stale ones: soon after a
+/// subscription or a stale task's kill, and then ever less often.
+const FIRST_SWEEP: Duration = Duration::from_secs(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+
+/// For how long after subscribing offers are taken in every role that can have reservations.
+const SURVEY: Duration = Duration::from_secs(3);
 
 /// After how long the master may ask again whether haggle can leave an agent.
 const INVERSE_REFUSAL: Duration = Duration::from_secs(30);
@@ -117,6 +128,7 @@ pub struct Scheduler {
     /// Jobs whose place in `queue` must be worked out again.
     touched: BTreeSet<JobId>,
     queue: Queue,
+    holdings: Holdings,
 
     /// Offers for the next round.
     offers: Vec<Offer>,
@@ -124,7 +136,10 @@ pub struct Scheduler {
     rescinded: HashSet<OfferId>,
     round: RoundState,
     liveness: Liveness,
-    next_sweep: Timestamp,
+    /// When all tasks are next asked for, and how often that has been done since there was cause to.
+    sweep: (Timestamp, u32),
+    /// Until when every role takes offers, in which orphans may show.
+    survey_until: Option<Timestamp>,
 
     unsaved: stored::Unsaved,
     output: Output,
@@ -143,8 +158,12 @@ impl Scheduler {
     pub fn new(config: Config, policies: Arc<Policies>, stored: Stored) -> Self {
         let mut scheduler = Self {
             config,
+            link: if stored.framework.removed {
+                Link::Removed
+            } else {
+                Link::Down("not connected yet".to_owned())
+            },
             framework: stored.framework,
-            link: Link::Down("not connected yet".to_owned()),
             policies,
             driver_master: String::new(),
             jobs: BTreeMap::new(),
@@ -152,17 +171,24 @@ impl Scheduler {
             tasks: HashMap::default(),
             touched: BTreeSet::new(),
             queue: Queue::default(),
+            holdings: Holdings::default(),
             offers: Vec::new(),
             rescinded: HashSet::default(),
             round: RoundState::Idle,
             liveness: Liveness::default(),
-            next_sweep: Timestamp::default(),
+            sweep: Default::default(),
+            survey_until: None,
             unsaved: stored::Unsaved::default(),
             output: Output::default(),
         };
         for (id, (record, instances)) in stored.jobs {
             scheduler.enter(id, Entry::new(record, instances));
         }
+        stored
+            .holdings
+            .into_iter()
+            .for_each(|(id, holding)| scheduler.holdings.insert(id, holding));
+        scheduler.release_abandoned();
         scheduler
     }
 
@@ -195,13 +221,16 @@ impl Scheduler {
         if let Some(subscribed) = event.subscribed {
             self.handle_subscribed(now, subscribed.framework_id);
         } else if let Some(offers) = event.offers {
-            self.handle_offers(offers.offers);
+            self.handle_offers(now, offers.offers);
         } else if let Some(rescind) = event.rescind {
             self.rescinded.insert(rescind.offer_id);
         } else if let Some(update) = event.update {
             self.handle_update(now, &update.status);
         } else if let Some(update) = event.update_operation_status {
-            self.output.calls.extend(call::acknowledge_operation(&update.status));
+            self.handle_operation_update(now, &update.status);
+        } else if let Some(Failure { agent_id: Some(agent), executor_id: None, .. }) = event.failure
+        {
+            self.handle_agent_failure(&agent);
         } else if let Some(inverse) = event.inverse_offers {
             self.handle_inverse_offers(inverse.inverse_offers);
         } else if let Some(error) = event.error {
@@ -224,13 +253,25 @@ impl Scheduler {
     /// What is to be stored, sent and logged.
     pub fn poll_output(&mut self, now: Timestamp) -> Output {
         self.settle(now);
-        if self.link == Link::Up && self.next_sweep <= now {
-            self.next_sweep = now + SWEEP_INTERVAL;
+        self.settle_holdings(now);
+        self.survey_until.take_if(|end| *end <= now);
+        if self.link == Link::Up && self.sweep.0 <= now {
+            self.sweep = (
+                now + doubled(FIRST_SWEEP, self.sweep.1, SWEEP_INTERVAL),
+                self.sweep.1.saturating_add(1),
+            );
             self.output.calls.push(call::reconcile([]));
+            self.ask_about_holdings(|_| true);
         }
         // A round under way may yet refuse offers for reasons that a revive is meant to undo.
         if self.link == Link::Up && self.round == RoundState::Idle {
-            let wanted = |role: &str| !self.framework.paused && self.queue.wants(role);
+            let paused = self.framework.paused;
+            let surveyed = |role: &str| self.survey_until.is_some() && role != "*";
+            let wanted = |role: &str| {
+                (!paused && self.queue.wants(role))
+                    || self.holdings.wants(role, paused)
+                    || surveyed(role)
+            };
             self.liveness.poll(now, &self.config.roles, wanted, &mut self.output.calls);
         }
         let mut output = mem::take(&mut self.output);
@@ -241,42 +282,58 @@ impl Scheduler {
         output
     }
 
-    /// The next round, if there are offers and none is under way.
+    /// The next round, if there are offers or holdings to review, and none is under way.
     pub fn poll_round(&mut self, now: Timestamp) -> Option<Snapshot> {
         if self.round != RoundState::Idle {
             return None;
         }
         let (mut offers, rescinded) = (mem::take(&mut self.offers), mem::take(&mut self.rescinded));
         offers.retain(|offer| !rescinded.contains(offer.id()));
-        if offers.is_empty() {
+        let review_due = self.review_due().is_some_and(|due| due <= now);
+        if offers.is_empty() && !review_due {
             return None;
         }
+        self.holdings.review.take_if(|_| review_due);
         self.settle(now);
         self.round = RoundState::UnderWay;
         let streaks = offers.iter().map(|offer| self.liveness.count_offer(now, offer)).collect();
-        let queued = self.queue.in_order().take_while(|_| !self.framework.paused);
+        let queued =
+            self.queue.in_order().take_while(|_| !self.framework.paused && !offers.is_empty());
         let demands = queued.filter_map(|id| {
-            let mut demand = self.jobs.get(&id)?.demand(id, now);
+            let entry = self.jobs.get(&id)?;
+            let mut demand = Demand { seats: self.seats(id, entry), ..entry.demand(id, now) };
             if demand.avoided.len() >= self.liveness.agents() {
                 demand.avoided.clear(); // There is nowhere better to go.
             }
             Some(demand)
         });
-        Some(Snapshot {
-            now,
-            policies: self.policies.clone(),
-            offers,
-            streaks,
-            demands: demands.collect(),
-        })
+        let demands = demands.collect();
+        let estate = Estate {
+            held: if review_due || !self.holdings.appetites.is_empty() {
+                self.held(now)
+            } else {
+                Vec::new()
+            },
+            appetites: self.holdings.appetites.clone(),
+            review_due,
+            paused: self.framework.paused,
+            roles: self.config.roles.clone(),
+        };
+        Some(Snapshot { now, policies: self.policies.clone(), offers, streaks, demands, estate })
     }
 
     /// When [`Self::poll_output`] will have something to do, if nothing happens before then.
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        let sweep = (self.link == Link::Up).then_some(self.next_sweep);
-        let revive =
-            self.liveness.timeout().filter(|_| sweep.is_some() && self.round == RoundState::Idle);
-        earliest(self.queue.timeout(), earliest(sweep, revive))
+        let (up, idle) = (self.link == Link::Up, self.round == RoundState::Idle);
+        let timeouts = [
+            self.queue.timeout(),
+            self.holdings.timeout(),
+            self.survey_until,
+            up.then_some(self.sweep.0),
+            self.liveness.timeout().filter(|_| up && idle),
+            self.review_due().filter(|_| idle),
+        ];
+        timeouts.into_iter().fold(None, earliest)
     }
 
     /// The policies that the next round will use.
@@ -287,6 +344,7 @@ impl Scheduler {
     /// Swaps the policies, from the next round on.
     pub fn set_policies(&mut self, policies: Arc<Policies>) {
         self.policies = policies;
+        self.release_abandoned();
         self.liveness.mark_stale();
     }
 
@@ -322,7 +380,7 @@ impl Scheduler {
             return false;
         }
         self.link = Link::Down("registering as a new framework".to_owned());
-        self.framework.id = None;
+        (self.framework.id, self.framework.removed) = (None, false);
         self.unsaved.framework = true;
         true
     }
@@ -347,8 +405,7 @@ impl Scheduler {
         self.link = Link::Up;
         self.unsaved.framework |= self.framework.id.replace(id.clone()) != Some(id);
         self.liveness.subscribed();
-        // With no id before, there can be no stale tasks yet.
-        self.next_sweep = if self.unsaved.framework { now + SWEEP_INTERVAL } else { now };
+        (self.sweep, self.survey_until) = ((now, 0), Some(now + SURVEY));
         for (&id, entry) in &mut self.jobs {
             for attempt in entry.instances.iter_mut().filter_map(Instance::live_mut) {
                 attempt.check_from(now);
@@ -357,12 +414,15 @@ impl Scheduler {
         }
     }
 
-    fn handle_offers(&mut self, offers: Vec<proto::Offer>) {
+    fn handle_offers(&mut self, now: Timestamp, offers: Vec<proto::Offer>) {
         self.offers.reserve(offers.len());
         let mut unusable = Vec::new();
         for offer in offers {
             match Offer::try_from(offer) {
-                Ok(offer) => self.offers.push(offer),
+                Ok(offer) => {
+                    let spare = self.do_chores(now, offer);
+                    self.offers.extend(spare);
+                }
                 Err(error) => {
                     unusable.push(error.id.clone());
                     self.output.unusable.push(error);
@@ -391,7 +451,8 @@ impl Scheduler {
         let removed = message.contains("has been removed");
         self.handle_disconnect(format!("the master says: {message}"));
         if removed {
-            self.link = Link::Removed;
+            (self.link, self.framework.removed, self.unsaved.framework) =
+                (Link::Removed, true, true);
             self.lose_all_tasks(now);
         }
     }

@@ -1,4 +1,6 @@
-//! The verifier. Nothing that a policy proposes reaches a task except through [`Claim::verify`].
+//! The verifier. Nothing that a policy proposes reaches the master except through here.
+
+use std::sync::Arc;
 
 use haggle_mesos::Offer;
 use haggle_mesos::proto::Resource;
@@ -6,6 +8,7 @@ use haggle_mesos::proto::resource::disk_info::source::Type as DiskType;
 use haggle_mesos::proto::value::Type;
 use haggle_resources::{Amount, Millis, Remainder, Slice, TakeError};
 
+use crate::holding::{KEY_LABEL, TENANT_LABEL};
 use crate::{Caps, Need, Shortage, Usage, Want};
 
 /// What one task or executor is entitled to.
@@ -19,6 +22,19 @@ pub struct Claim<'a> {
     pub allowance: Caps,
     /// Its executor's resources. Mesos wants the two to agree on which names are revocable.
     pub executor: &'a [Resource],
+    /// Whose resources it may take.
+    pub access: Access<'a>,
+}
+
+/// Whose resources a claim may take.
+#[derive(Clone, Copy, Debug)]
+pub enum Access<'a> {
+    /// Any but those that some haggle has reserved for one instance.
+    Open,
+    /// Unreserved ones, in order to reserve them.
+    Unreserved,
+    /// Those of the holdings with these keys.
+    Holdings(&'a [Arc<str>]),
 }
 
 /// Slices that have passed the verifier.
@@ -52,6 +68,9 @@ pub enum Violation {
     /// They would take the job over a cap.
     #[error("it takes {1} {0} where the job's cap leaves {2}")]
     OverCap(String, Millis, Millis),
+    /// A trim names something that is not the policy's.
+    #[error("it releases holding {0}, and has only {1} of its own")]
+    NotItsOwn(usize, usize),
 }
 
 impl Claim<'_> {
@@ -95,9 +114,16 @@ impl Claim<'_> {
         if (revocable && !self.revocable) || self.executor.iter().any(disagrees) {
             return None;
         }
-        self.needs
+        let need = self
+            .needs
             .iter()
-            .position(|need| *need.name == resource.name && serves(resource, &need.want))
+            .position(|need| *need.name == resource.name && serves(resource, &need.want))?;
+        let accessible = match self.access {
+            Access::Open => resource.label(TENANT_LABEL).is_none(),
+            Access::Unreserved => resource.reservation_stack().next().is_none(),
+            Access::Holdings(keys) => keys.iter().any(|key| resource.label(KEY_LABEL) == Some(key)),
+        };
+        accessible.then_some(need)
     }
 
     /// The first need that `left` is certainly too small for.
@@ -138,6 +164,18 @@ impl Claim<'_> {
             _ => Ok(()),
         }
     }
+}
+
+/// Checks that a policy trims only the `own` holdings that it was shown. It can name nothing else,
+/// and a trim never reaches a volume.
+pub(crate) fn trims(
+    positions: impl IntoIterator<Item = usize>,
+    own: usize,
+) -> Result<(), Violation> {
+    positions
+        .into_iter()
+        .find(|&position| position >= own)
+        .map_or(Ok(()), |it| Err(Violation::NotItsOwn(it, own)))
 }
 
 impl Verified {

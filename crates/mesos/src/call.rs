@@ -6,8 +6,8 @@ use crate::proto::offer::{Operation, operation};
 use crate::proto::scheduler::Call;
 use crate::proto::scheduler::call::{self, Type};
 use crate::proto::{
-    AgentId, ExecutorId, Filters, FrameworkInfo, OfferId, OperationStatus, TaskId, TaskInfo,
-    TaskStatus,
+    AgentId, ExecutorId, Filters, FrameworkInfo, OfferId, OperationId, OperationStatus, TaskId,
+    TaskInfo, TaskStatus,
 };
 
 /// Opens a subscription, as the same framework as before if `framework` has an id.
@@ -74,6 +74,17 @@ pub fn reconcile(tasks: impl IntoIterator<Item = (TaskId, AgentId)>) -> Call {
     let task = |(task_id, agent)| call::reconcile::Task { task_id, agent_id: Some(agent) };
     let body = call::Reconcile { tasks: tasks.into_iter().map(task).collect() };
     Call { reconcile: Some(body), ..of(Type::Reconcile) }
+}
+
+/// Asks what became of `operations`.
+pub fn reconcile_operations(operations: Vec<(OperationId, AgentId)>) -> Call {
+    let operation = |(operation_id, agent)| call::reconcile_operations::Operation {
+        operation_id,
+        agent_id: Some(agent),
+    };
+    let body =
+        call::ReconcileOperations { operations: operations.into_iter().map(operation).collect() };
+    Call { reconcile_operations: Some(body), ..of(Type::ReconcileOperations) }
 }
 
 /// Acknowledges an update, if it is one of those that must be: the ones with a uuid.

@@ -1,12 +1,15 @@
 //! The one place where the engine's types meet the WIT's.
 
-use haggle_engine::policy::{Batch, Fault, Interest, JobView, Lens, Obstacles, Question, Source};
-use haggle_engine::{Need, Want};
+use haggle_engine::policy::{
+    Appetite, Batch, Fault, Findings, HoldingView, Interest, JobView, Lens, Obstacles, Question,
+    Source, Tenancy, Volume,
+};
+use haggle_engine::{Need, Quantities, Timestamp, Want};
 use haggle_mesos::proto::{Resource, Unavailability};
 use haggle_mesos::{Agent, AttributeValue};
 use haggle_resources::{Amount, Millis, Ranges, Slice};
 
-use crate::bindings::{constraint, decline, types as wit};
+use crate::bindings::{constraint, decline, reservation, types as wit};
 
 pub(crate) fn interest(interest: wit::Interest) -> Interest {
     let wit::Interest { parts, attributes, resources, placements, scores, tenancy } = interest;
@@ -18,7 +21,10 @@ pub(crate) fn interest(interest: wit::Interest) -> Interest {
         unavailability: parts.contains(wit::AgentParts::UNAVAILABILITY),
         attributes,
     };
-    Interest { lens, resources, placements, scores, tenancy }
+    let volume = tenancy.as_ref().and_then(|tenancy| tenancy.volume.clone());
+    let volume =
+        volume.map(|it| Volume { size: Millis::new(it.size), container_path: it.container_path });
+    Interest { lens, resources, placements, scores, tenancy: tenancy.is_some(), volume }
 }
 
 pub(crate) fn job(job: &JobView) -> wit::Job {
@@ -119,7 +125,58 @@ pub(crate) fn source(source: &Source<'_>) -> wit::Source {
     wit::Source { want: source.need as u32, kind: source.kind, free }
 }
 
-pub(crate) fn slice(slice: wit::Slice) -> Result<Slice, Fault> {
+pub(crate) fn slices(
+    answer: Result<Vec<wit::Slice>, String>,
+) -> Result<Result<Vec<Slice>, String>, Fault> {
+    answer.map_or_else(
+        |reason| Ok(Err(reason)),
+        |slices| slices.into_iter().map(slice).collect::<Result<_, _>>().map(Ok),
+    )
+}
+
+pub(crate) fn holding(holding: &HoldingView<'_>) -> reservation::Holding {
+    let tenant = holding.tenant.map(|tenancy| match tenancy {
+        Tenancy::Active => reservation::Tenant::Active,
+        Tenancy::Ended => reservation::Tenant::Ended,
+        Tenancy::ScaledDown => reservation::Tenant::ScaledDown,
+    });
+    let HoldingView { agent, reachable, role, keeps, .. } = *holding;
+    reservation::Holding {
+        agent,
+        reachable,
+        role: role.to_owned(),
+        tenant,
+        keeps: quantities(keeps),
+    }
+}
+
+pub(crate) fn findings(findings: reservation::Findings) -> Findings {
+    let keep = |all: Vec<wit::Quantity>| {
+        all.into_iter().map(|it| (it.name, Millis::new(it.amount))).collect()
+    };
+    Findings {
+        trims: findings
+            .trims
+            .into_iter()
+            .map(|trim| (trim.holding as usize, keep(trim.keep)))
+            .collect(),
+        wants: findings
+            .wants
+            .into_iter()
+            .map(|it| Appetite { role: it.role.into(), resources: it.resources })
+            .collect(),
+        valid_until: findings.valid_until.map(Timestamp),
+    }
+}
+
+pub(crate) fn quantities(quantities: &Quantities) -> Vec<wit::Quantity> {
+    quantities
+        .iter()
+        .map(|(name, amount)| wit::Quantity { name: name.clone(), amount: amount.get() })
+        .collect()
+}
+
+fn slice(slice: wit::Slice) -> Result<Slice, Fault> {
     let amount = match slice.amount {
         wit::Amount::Scalar(scalar) => Amount::Scalar(Millis::new(scalar)),
         wit::Amount::Ranges(ranges) => {

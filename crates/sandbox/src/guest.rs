@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_engine::policy::{
-    Batch, Fault, Guest, Interest, JobView, Judgement, Limits, Question, Source,
+    Batch, Fault, Findings, Guest, HoldingView, Interest, JobView, Judgement, Limits, Opening,
+    Question, Source,
 };
 use haggle_engine::{Need, Timestamp};
 use haggle_mesos::Agent;
@@ -12,7 +13,7 @@ use haggle_mesos::proto::Resource;
 use haggle_resources::Slice;
 use wasmtime::{Store, Trap};
 
-use crate::bindings::{constraint, decline, partition, setup};
+use crate::bindings::{constraint, decline, partition, reservation, setup};
 use crate::component::Compiled;
 use crate::convert;
 use crate::log::{Budget, Log};
@@ -41,6 +42,7 @@ pub(crate) struct WasmGuest {
     constraint: Option<constraint::Guest>,
     partition: Option<partition::Guest>,
     decline: Option<decline::Guest>,
+    reservation: Option<reservation::Guest>,
 }
 
 impl WasmGuest {
@@ -59,12 +61,13 @@ impl WasmGuest {
                 })?
             };
         }
-        let _reservation = load!(reservation);
+
         Ok(Self {
             setup: meter.run(0, |store| compiled.setup.load(store, &instance))?,
             constraint: load!(constraint),
             partition: load!(partition),
             decline: load!(decline),
+            reservation: load!(reservation),
             meter,
         })
     }
@@ -116,13 +119,40 @@ impl Guest for WasmGuest {
         let stage = exported(&self.partition)?;
         let wants: Vec<_> = needs.iter().map(|need| convert::want(&need.want)).collect();
         let sources: Vec<_> = sources.iter().map(convert::source).collect();
-        match self
-            .meter
-            .run(sources.len(), |store| stage.call_carve(store, job, agent, &wants, &sources))?
-        {
-            Ok(slices) => slices.into_iter().map(convert::slice).collect::<Result<_, _>>().map(Ok),
-            Err(reason) => Ok(Err(reason)),
-        }
+        convert::slices(
+            self.meter.run(sources.len(), |store| {
+                stage.call_carve(store, job, agent, &wants, &sources)
+            })?,
+        )
+    }
+
+    fn review(&mut self, now: Timestamp, holdings: &[HoldingView<'_>]) -> Result<Findings, Fault> {
+        let (stage, holdings) =
+            (exported(&self.reservation)?, Vec::from_iter(holdings.iter().map(convert::holding)));
+        self.meter
+            .run(holdings.len(), |store| stage.call_review(store, now.0, &holdings))
+            .map(convert::findings)
+    }
+
+    fn reserve(
+        &mut self,
+        opening: Opening<'_>,
+        agent: u32,
+        role: &str,
+        needs: &[Need],
+        sources: &[Source<'_>],
+    ) -> Result<Result<Vec<Slice>, String>, Fault> {
+        let opening = reservation::Opening {
+            agent,
+            role: role.to_owned(),
+            applicant: opening.applicant,
+            wants: needs.iter().map(|need| convert::want(&need.want)).collect(),
+            sources: sources.iter().map(convert::source).collect(),
+            held_here: convert::quantities(opening.held_here),
+            held_in_all: convert::quantities(opening.held_in_all),
+        };
+        let stage = exported(&self.reservation)?;
+        convert::slices(self.meter.run(sources.len(), |store| stage.call_reserve(store, &opening))?)
     }
 
     fn refuse(&mut self, question: &Question) -> Result<Option<Duration>, Fault> {

@@ -1,6 +1,9 @@
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use crate::{Agent, Job, Policy};
+use crate::{Agent, Field, Job, Policy, Tally};
 
 /// May this job run on this agent, and how well does it fit?
 pub trait Constraint: Policy {
@@ -20,6 +23,8 @@ pub struct Candidate<'a> {
     pub placements: &'a [Placement<'a>],
     pub(crate) resources: &'a [String],
     pub(crate) free: &'a [u64],
+    /// Shared by a batch's candidates.
+    pub(crate) tallies: Option<&'a RefCell<BTreeMap<Field, Rc<Tally>>>>,
 }
 
 /// So many of the job's tasks are on agents like this one.
@@ -34,12 +39,21 @@ pub struct Placement<'a> {
 impl<'a> Candidate<'a> {
     /// A candidate with nothing free and no placements, for tests.
     pub fn new(agent: &'a Agent) -> Self {
-        Self { agent, now: 0, placements: &[], resources: &[], free: &[] }
+        Self { agent, now: 0, placements: &[], resources: &[], free: &[], tallies: None }
     }
 
     /// The same with so many thousandths free of each of `resources`, for tests.
     pub fn with_free(self, resources: &'a [String], free: &'a [u64]) -> Self {
         Self { resources, free, ..self }
+    }
+
+    /// The job's placements, counted by their agents' value of `field`. This is worked out once for
+    /// a whole batch of candidates.
+    pub fn tally(&self, field: &Field) -> Rc<Tally> {
+        let count = || Rc::new(Tally::new(field, self.placements));
+        self.tallies.map_or_else(count, |kept| {
+            kept.borrow_mut().entry(field.clone()).or_insert_with(count).clone()
+        })
     }
 
     /// The thousandths that the offer has free of a resource that the interest names.

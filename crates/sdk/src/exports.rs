@@ -36,6 +36,7 @@ impl<P: Policy> setup::Guest for Exports<P> {
     fn configure(settings: String) -> Result<Interest, String> {
         std::panic::set_hook(Box::new(|panic| log::write(log::Level::Error, &panic.to_string())));
         let policy: P = parse(&settings)?;
+        policy.validate()?;
         let interest = policy.interest(None);
         let state =
             State { policy, jobs: Table(vec![]), agents: Table(vec![]), kinds: Table(vec![]) };
@@ -73,11 +74,13 @@ impl<P: Constraint> constraint::Guest for Exports<P> {
             };
             let placements: &[_] = &batch.placements.iter().map(placed).collect::<Vec<_>>();
             let mut rows = batch.free.chunks(resources.len().max(1));
+            let tallies = Some(&RefCell::default());
             let mut positions = BTreeMap::<Cow<'_, str>, u32>::new();
             let (mut reasons, mut valid_until) = (Vec::new(), None);
             let verdicts = batch.candidates.iter().map(|&id| {
                 let (agent, free) = (state.agents.get(id), rows.next().unwrap_or_default());
-                let candidate = Candidate { agent, now: batch.now, placements, resources, free };
+                let candidate =
+                    Candidate { agent, now: batch.now, placements, resources, free, tallies };
                 let verdict = state.policy.check(job, &candidate);
                 valid_until = valid_until.into_iter().chain(verdict.valid_until).min();
                 verdict.outcome.map_or_else(
@@ -130,23 +133,20 @@ impl<P: Decline> decline::Guest for Exports<P> {
 impl<P: Reservation> reservation::Guest for Exports<P> {
     fn review(now: u64, holdings: Vec<reservation::Holding>) -> Findings {
         State::<P>::with(|state| {
-            let holding = |reservation::Holding { agent, role, tenant, keeps }| Holding {
-                agent: state.agents.get(agent),
-                role,
-                tenant,
-                keeps,
+            let holding = |reservation::Holding { agent, reachable, role, tenant, keeps }| {
+                Holding { reachable, agent: state.agents.get(agent), role, tenant, keeps }
             };
             state.policy.review(now, &holdings.into_iter().map(holding).collect::<Vec<_>>())
         })
     }
 
-    fn reserve(opening: reservation::Opening) -> Result<Proposal, String> {
+    fn reserve(opening: reservation::Opening) -> Result<Vec<Slice>, String> {
         State::<P>::with(|state| {
             state.policy.reserve(&Opening {
                 request: state.request(opening.agent, opening.wants, opening.sources),
                 role: opening.role,
                 applicant: opening.applicant.map(|id| state.job(id)),
-                has_volume: opening.has_volume,
+
                 held_here: opening.held_here,
                 held_in_all: opening.held_in_all,
             })

@@ -39,6 +39,7 @@ mod constraint;
 mod decline;
 #[doc(hidden)]
 pub mod exports;
+mod field;
 pub mod log;
 mod partition;
 mod policy;
@@ -46,14 +47,16 @@ mod reservation;
 
 pub use bindings::decline::exports::haggle::policy::decline::Obstacles;
 pub use bindings::reservation::exports::haggle::policy::reservation::{
-    Appetite, Findings, Proposal, Tenant, Trim, Volume,
+    Appetite, Findings, Tenant, Trim,
 };
 pub use bindings::setup::haggle::policy::types::{
     Agent, AgentParts, Amount, Attribute, Demand, Framework, Interest, Kind, Need, Numbers, Pair,
-    Quantity, Range, ReservationLevel, Slice, Span, Tasks, Unavailability, Value, Want,
+    Quantity, Range, ReservationLevel, Slice, Span, Tasks, Tenancy, Unavailability, Value, Volume,
+    Want,
 };
 pub use constraint::{Candidate, Constraint, Placement, Verdict};
 pub use decline::{Decline, Question, Waiter};
+pub use field::{Field, Tally};
 pub use partition::{Partition, Request, Source};
 pub use policy::{Job, NoOptions, Policy};
 pub use reservation::{Holding, Opening, Reservation};

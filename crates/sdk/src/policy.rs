@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::{AgentParts, Demand, Interest};
+use crate::{AgentParts, Demand, Field, Interest, Tenancy, Volume, Want};
 
 /// What every policy implements. The type itself is deserialized from the policy's settings, so
 /// whatever its `Deserialize` refuses is refused when the operator sets it.
@@ -16,6 +16,11 @@ pub trait Policy: DeserializeOwned + 'static {
     fn interest(&self, job: Option<&Job<Self::Options>>) -> Interest {
         let _ = job;
         Interest::WHOLE_AGENT
+    }
+
+    /// Refuses settings that are well-formed one by one, but not together.
+    fn validate(&self) -> Result<(), String> {
+        Ok(())
     }
 
     /// Refuses a job that is well-formed but that this policy cannot serve.
@@ -48,6 +53,14 @@ impl<Options> Job<Options> {
     pub fn new(options: Options) -> Self {
         Self { kind: "job".to_owned(), options, name: None, demand: None }
     }
+
+    /// The least that a task needs of a scalar resource, in thousandths. It is 0 unless the
+    /// manifest's `job_fields` has `demand`.
+    pub fn least(&self, resource: &str) -> u64 {
+        let Some(Demand::Tasks(tasks)) = &self.demand else { return 0 };
+        let wants = tasks.needs.iter().filter(|need| need.name == resource);
+        wants.map(|need| if let Want::Scalar(span) = need.want { span.least } else { 0 }).sum()
+    }
 }
 
 impl Interest {
@@ -58,7 +71,7 @@ impl Interest {
         resources: Vec::new(),
         placements: false,
         scores: false,
-        tenancy: false,
+        tenancy: None,
     };
 
     /// Everything about the agent, but neither its free resources nor the job's placements.
@@ -68,7 +81,7 @@ impl Interest {
         resources: Vec::new(),
         placements: false,
         scores: false,
-        tenancy: false,
+        tenancy: None,
     };
 
     /// Also the attributes with these names.
@@ -100,8 +113,18 @@ impl Interest {
         Self { scores: true, ..self }
     }
 
-    /// And each of the job's instances runs only on a holding of its own.
-    pub fn tenancy(self) -> Self {
-        Self { tenancy: true, ..self }
+    /// And each of the job's instances runs only on a holding of its own, perhaps with a volume.
+    pub fn tenancy(self, volume: Option<Volume>) -> Self {
+        Self { tenancy: Some(Tenancy { volume }), ..self }
+    }
+
+    /// Also this field of the agent.
+    pub fn field(self, field: &Field) -> Self {
+        match field {
+            Field::Hostname => self.parts(AgentParts::HOSTNAME),
+            Field::Region => self.parts(AgentParts::REGION),
+            Field::Zone => self.parts(AgentParts::ZONE),
+            Field::Attribute(name) => self.attributes([name]),
+        }
     }
 }

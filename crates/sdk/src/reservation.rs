@@ -1,4 +1,4 @@
-use crate::{Agent, Findings, Job, Policy, Proposal, Quantity, Request, Tenant};
+use crate::{Agent, Findings, Job, Policy, Quantity, Request, Slice, Tenant};
 
 /// What is reserved or released on this agent?
 ///
@@ -7,8 +7,8 @@ pub trait Reservation: Policy {
     /// Says which holdings to trim, by position, and what the policy wants more of.
     fn review(&self, now: u64, holdings: &[Holding<'_>]) -> Findings;
 
-    /// Proposes a new holding, or says why not.
-    fn reserve(&self, opening: &Opening<'_, Self::Options>) -> Result<Proposal, String>;
+    /// Names the slices of a new holding, or says why there is to be none.
+    fn reserve(&self, opening: &Opening<'_, Self::Options>) -> Result<Vec<Slice>, String>;
 }
 
 /// Resources that one proposal reserved on one agent.
@@ -16,6 +16,8 @@ pub trait Reservation: Policy {
 pub struct Holding<'a> {
     /// The agent.
     pub agent: &'a Agent,
+    /// False while the master has lost the agent, which may yet come back.
+    pub reachable: bool,
     /// The role that they are reserved for.
     pub role: String,
     /// The instance that it is for. Without one, any job in the role may use it.
@@ -28,16 +30,14 @@ pub struct Holding<'a> {
 #[derive(Debug)]
 pub struct Opening<'a, Options> {
     /// The agent, what is wanted and what can be reserved. For an applicant the wants are its
-    /// task's, and then any amount of disk for a volume. Otherwise they are the appetite's.
+    /// task's, with a new volume's size added. Otherwise they are any amount of the appetite's.
     pub request: Request<'a>,
     /// The offer's role.
     pub role: String,
     /// A job one of whose instances has nowhere to run. It is the tenant of whatever is proposed.
     pub applicant: Option<&'a Job<Options>>,
-    /// Whether that instance already has a volume here.
-    pub has_volume: bool,
     /// The sum of the policy's holdings without a tenant on this agent.
     pub held_here: Vec<Quantity>,
-    /// The same on all agents.
+    /// The same on all agents that are reachable.
     pub held_in_all: Vec<Quantity>,
 }

@@ -12,6 +12,8 @@ pub struct Machine {
     pub attributes: Vec<Attribute>,
     /// What is neither in use nor on offer.
     pub free: Bag,
+    /// When it is due for maintenance.
+    pub unavailability: Option<proto::Unavailability>,
     pub(crate) reachable: bool,
 }
 
@@ -34,6 +36,7 @@ impl Machine {
                 .map(|(name, value)| Attribute::new(name, value))
                 .collect(),
             free: resources?.iter().collect(),
+            unavailability: None,
             reachable: true,
         })
     }
@@ -48,6 +51,7 @@ impl Machine {
             agent_id: self.id.clone(),
             hostname: self.id.value.clone(),
             attributes: self.attributes.clone(),
+            unavailability: self.unavailability,
             resources: usable
                 .map(|it| Resource { allocation_info: allocation_info.clone(), ..it.clone() })
                 .collect(),

@@ -1,7 +1,7 @@
 //! A simulated Mesos master with its agents, for haggle's demo and for tests in virtual time.
 //!
 //! It serves one framework, and copies what a real master was seen to do with offers, filters,
-//! updates and reconciliation. Nothing runs: a task's command only says how it ends. `sleep N`
+//! updates, reservations and reconciliation. Nothing runs: a task's command only says how it ends. `sleep N`
 //! finishes after N seconds, `false` fails at once, and anything else runs until it is killed.
 
 mod agent;

@@ -1,14 +1,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use haggle_mesos::Bag;
 use haggle_mesos::proto::scheduler::{Call, Event, call, event};
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{
-    AgentId, ExecutorId, ExecutorInfo, Offer, TaskId, TaskInfo, TaskState, TaskStatus,
+    AgentId, ExecutorId, ExecutorInfo, Offer, OperationId, OperationState, OperationStatus, TaskId,
+    TaskInfo, TaskState, TaskStatus, Uuid,
 };
+use haggle_mesos::{Bag, Conversion};
 
 use crate::allocator::Allocator;
-use crate::tasks::status;
+use crate::tasks::{RESEND_AFTER, status};
 use crate::{Machine, Task};
 
 /// The master and its agents, without I/O. Times are in milliseconds.
@@ -17,6 +18,8 @@ pub struct Master {
     allocator: Allocator,
     tasks: BTreeMap<TaskId, Task>,
     executors: BTreeMap<ExecutorId, ExecutorInfo>,
+    /// Operations that are done but not acknowledged, and when each is next reported.
+    operations: BTreeMap<OperationId, (AgentId, u64)>,
     subscribed: bool,
     removed: bool,
     events: Vec<Event>,
@@ -72,6 +75,19 @@ impl Master {
             self.allocator.recover(&shutdown.agent_id, &executor.resources.iter().collect());
         } else if let Some(reconcile) = call.reconcile {
             self.reconcile(reconcile.tasks);
+        } else if let Some(acknowledge) = call.acknowledge_operation_status {
+            self.operations.remove(&acknowledge.operation_id);
+        } else if let Some(reconcile) = call.reconcile_operations {
+            for asked in reconcile.operations {
+                let state = match self.allocator.machines.get(&asked.agent_id.unwrap_or_default()) {
+                    Some(machine) if !machine.reachable => OperationState::OperationUnreachable,
+                    _ if self.operations.contains_key(&asked.operation_id) => {
+                        OperationState::OperationFinished
+                    }
+                    _ => OperationState::OperationUnknown,
+                };
+                self.events.push(feedback(asked.operation_id, state, None));
+            }
         }
     }
 
@@ -87,6 +103,16 @@ impl Master {
             updates.extend((reachable && self.subscribed).then(|| task.poll_update(now)).flatten());
         }
         updates.into_iter().for_each(|status| self.update(status));
+        for (id, (agent, due)) in
+            self.operations.iter_mut().filter(|(_, it)| self.subscribed && it.1 <= now)
+        {
+            *due = now + RESEND_AFTER;
+            self.events.push(feedback(
+                id.clone(),
+                OperationState::OperationFinished,
+                Some(agent.clone()),
+            ));
+        }
         let offers = if self.subscribed { self.allocator.allocate(now) } else { Vec::new() };
         if !offers.is_empty() {
             self.events
@@ -121,6 +147,11 @@ impl Master {
             .into_iter()
             .for_each(|machine| machine.reachable = reachable);
         self.rescind(|offer| offer.agent_id == *agent);
+        if self.subscribed && !reachable {
+            let failure =
+                Some(event::Failure { agent_id: Some(agent.clone()), ..Default::default() });
+            self.events.push(Event { failure, ..of(event::Type::Failure) });
+        }
         let there = self
             .tasks
             .values()
@@ -188,6 +219,20 @@ impl Master {
         let offer = accept.offer_ids.first().and_then(|id| self.allocator.offers.remove(id));
         let mut left: Bag = offer.iter().flat_map(|offer| &offer.resources).collect();
         for operation in accept.operations {
+            if let Some(((conversion, named), id)) =
+                Conversion::of(&operation).zip(operation.id.clone())
+            {
+                let (taken, made): (Vec<_>, Vec<_>) =
+                    named.iter().map(|it| conversion.exchange(it)).unzip();
+                match offer.as_ref().zip(left.without(&taken)) {
+                    Some((offer, rest)) => {
+                        left = rest;
+                        left.extend(&made);
+                        self.operations.insert(id, (offer.agent_id.clone(), now));
+                    }
+                    None => self.events.push(feedback(id, OperationState::OperationError, None)),
+                }
+            }
             for task in operation.launch.into_iter().flat_map(|launch| launch.task_infos) {
                 match offer.as_ref().map(|_| self.launch(now, &task, &left)) {
                     Some(Some(rest)) => left = rest,
@@ -264,6 +309,22 @@ impl Master {
             self.events
                 .push(Event { update: Some(event::Update { status }), ..of(event::Type::Update) });
         }
+    }
+}
+
+/// With an agent, it must be acknowledged.
+fn feedback(id: OperationId, state: OperationState, agent_id: Option<AgentId>) -> Event {
+    let uuid = agent_id.as_ref().map(|_| Uuid { value: id.value.clone().into() });
+    let status = OperationStatus {
+        operation_id: Some(id),
+        state: state.into(),
+        agent_id,
+        uuid,
+        ..Default::default()
+    };
+    Event {
+        update_operation_status: Some(event::UpdateOperationStatus { status }),
+        ..of(event::Type::UpdateOperationStatus)
     }
 }
 

@@ -6,7 +6,7 @@ use haggle_mesos::Bag;
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{AgentId, TaskId, TaskInfo, TaskState, TaskStatus};
 
-const RESEND_AFTER: u64 = 10_000;
+pub(crate) const RESEND_AFTER: u64 = 10_000;
 
 /// A task that an agent has started.
 #[derive(Clone, Debug)]

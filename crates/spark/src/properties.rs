@@ -11,6 +11,24 @@ const MIN_OVERHEAD: u64 = 384;
 /// Properties under this prefix become keys of the job's `[policy]` table.
 const POLICY_PREFIX: &str = "spark.haggle.policy.";
 
+/// The properties that decide placement, to catch slips in their spelling.
+const NOTABLE: [&str; 14] = [
+    "spark.cores.max",
+    "spark.driver.cores",
+    "spark.driver.memory",
+    "spark.executor.cores",
+    "spark.executor.memory",
+    "spark.mesos.constraints",
+    "spark.mesos.driver.constraints",
+    "spark.mesos.gpus.max",
+    "spark.mesos.maxDrivers",
+    "spark.mesos.rejectOfferDuration",
+    "spark.mesos.rejectOfferDurationForReachedMaxCores",
+    "spark.mesos.rejectOfferDurationForUnmetConstraints",
+    "spark.mesos.retainedDrivers",
+    "spark.mesos.role",
+];
+
 /// Spark properties. Values are kept as they were written, and trimmed when they are interpreted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Properties(pub BTreeMap<String, String>);
@@ -56,6 +74,24 @@ impl Properties {
     /// A property's value, trimmed.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(|value| value.trim())
+    }
+
+    /// What to say about keys that look like mistakes. Spark has too many for any to be refused.
+    pub fn doubts(&self) -> impl Iterator<Item = String> {
+        let doubt = |key: &String| {
+            let shown = text::one_line(key, 80);
+            let is_near = |known: &&str| {
+                strsim::damerau_levenshtein(&known.to_lowercase(), &shown.to_lowercase()) <= 1
+            };
+            match NOTABLE.into_iter().find(is_near).filter(|known| known != key) {
+                Some(known) => {
+                    Some(format!("haggle does not read `{shown}`; did you mean `{known}`?"))
+                }
+                None => (!key.starts_with("spark."))
+                    .then(|| format!("ignoring `{shown}`, which does not start with `spark.`")),
+            }
+        };
+        self.0.keys().filter_map(doubt).take(10)
     }
 
     /// The properties under `prefix`, without it.

@@ -9,9 +9,16 @@ macro_rules! components {
 /// Each stock policy's name and component.
 pub const COMPONENTS: &[(&str, &[u8])] = components![
     "spark-constraints",
+    "marathon-constraints",
+    "cel",
+    "binpack",
+    "spread",
+    "maintenance",
     "offer-order",
     "reserved-first",
     "reserved-only",
     "spark-decline",
     "backoff",
+    "sticky",
+    "pool",
 ];

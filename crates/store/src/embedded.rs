@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
+use haggle_client::zk::Address;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
 use crate::{Batch, Entries, Error, Store};
@@ -14,6 +15,7 @@ const TABLE: TableDefinition<'_, &str, &[u8]> = TableDefinition::new("state");
 const FILE: &str = "state.redb";
 /// Stays when the state file is lost, so that the loss is not taken for a first start.
 const MARKER: &str = "state.exists";
+const SEEN: &str = "zookeeper.seen";
 const CACHE_SIZE: usize = 16 << 20;
 
 /// A state folder that this process has to itself.
@@ -39,6 +41,17 @@ impl Folder {
     /// Whether state has ever been kept here.
     pub fn has_state(path: &Path) -> bool {
         path.join(FILE).exists() || path.join(MARKER).exists()
+    }
+
+    /// Whether this folder's daemon has seen state at this ZooKeeper address.
+    pub fn has_seen(&self, address: &Address) -> bool {
+        fs::read_to_string(self.path.join(SEEN)).is_ok_and(|seen| seen == address.path)
+    }
+
+    /// Notes that it has, so that the loss of that state is not taken for a first start.
+    pub fn note_seen(&self, address: &Address) -> Result<(), Error> {
+        fs::write(self.path.join(SEEN), &address.path)
+            .map_err(|error| Error::Io(self.path.clone(), error))
     }
 
     /// Opens the state and checks all of it, or starts a new one if there has never been any.

@@ -7,7 +7,10 @@
 use std::time::Duration;
 
 use haggle_client::zk::Address;
-use zookeeper_client::{self as zk, Acls, Client, CreateMode, CreateOptions, SessionState};
+use zookeeper_client::{
+    self as zk, Acls, CheckWriteError, Client, CreateMode, CreateOptions, MultiWriteResult,
+    SessionState,
+};
 
 use crate::log::Log;
 use crate::{Error, Store};
@@ -67,8 +70,9 @@ impl Candidacy {
 
 impl Lease {
     /// The state that the lease guards. Its calls block, so they need a thread of their own.
-    pub fn store(&self) -> Box<dyn Store> {
-        Box::new(Log::new(self.clone(), tokio::runtime::Handle::current()))
+    /// If there `has_been` state here, finding none is damage.
+    pub fn store(&self, has_been: bool) -> Box<dyn Store> {
+        Box::new(Log::new(self.clone(), has_been))
     }
 
     /// Waits until the lead is known to be lost.
@@ -88,9 +92,40 @@ impl Lease {
             .await;
     }
 
-    /// A transaction that fails unless the lease still holds.
-    pub(crate) fn transaction(&self) -> Result<zk::CheckWriter<'_>, zk::Error> {
-        self.client.new_check_writer(&self.node, None)
+    /// Commits a transaction that fails unless the lease still holds.
+    ///
+    /// When the connection breaks, whether a transaction happened is unknown, so it is sent again.
+    /// Nobody else can write, so finding it done then means that it was.
+    pub(crate) async fn transact(
+        &self,
+        fill: impl Fn(&mut zk::CheckWriter<'_>) -> Result<(), zk::Error>,
+    ) -> Result<(), Error> {
+        let mut repeated = false;
+        loop {
+            let mut transaction = self.client.new_check_writer(&self.node, None)?;
+            fill(&mut transaction)?;
+            let result: Result<Vec<MultiWriteResult>, _> = transaction.commit().await;
+            match result {
+                Ok(_) => return Ok(()),
+                Err(CheckWriteError::OperationFailed {
+                    source: zk::Error::NodeExists | zk::Error::NoNode,
+                    ..
+                }) if repeated => {
+                    return Ok(());
+                }
+                Err(CheckWriteError::OperationFailed { source, .. }) => return Err(source.into()),
+                Err(CheckWriteError::RequestFailed { .. }) if !self.has_ended() => repeated = true,
+                Err(_) => return Err(Error::Deposed),
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    pub(crate) async fn delete(&self, paths: Vec<String>) -> Result<(), Error> {
+        for some in paths.chunks(500) {
+            self.transact(|it| some.iter().try_for_each(|path| it.add_delete(path, None))).await?;
+        }
+        Ok(())
     }
 
     /// With a login, only its holder can read the state, secrets and all.
@@ -102,7 +137,7 @@ impl Lease {
         })
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
+    fn has_ended(&self) -> bool {
         matches!(
             self.client.state(),
             SessionState::Expired | SessionState::Closed | SessionState::AuthFailed

@@ -5,6 +5,7 @@
 //! a [backup] moves it between the two.
 
 pub mod backup;
+mod blobs;
 mod embedded;
 mod lease;
 mod log;

@@ -1,20 +1,19 @@
 //! The state in ZooKeeper, as a log.
 //!
-//! A node holds under 1 MB and a component can be 20, so each batch is cut into numbered nodes
+//! A node holds under 1 MB so each batch is cut into numbered nodes
 //! under `PATH/log`, and counts only once its last is there. `PATH/log` itself holds the number of
 //! the next node, so a lost tail shows. Now and then the whole state is written as one batch, a
-//! snapshot, and what came before it is removed.
-
-use std::time::Duration;
+//! snapshot, and what came before it is removed. Large values are [kept apart](crate::blobs).
 
 use prost::Message;
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
-use zookeeper_client::{self as zk, CheckWriteError, CreateMode, MultiWriteResult};
+use zookeeper_client::CreateMode;
 
-use crate::{Batch, Entries, Error, Lease, Store};
+use crate::{Batch, Entries, Error, Lease, Store, blobs};
 
-const NODE_SIZE: usize = 512 << 10;
+/// Well under the limit, since a JVM with a small heap wastes much of it on larger arrays.
+pub(crate) const NODE_SIZE: usize = 128 << 10;
 const READ_AHEAD: usize = 32;
 
 /// A snapshot is due when what follows the last is larger than it and than `MIN_TAIL`, or when
@@ -41,6 +40,7 @@ pub(crate) struct Log {
     lease: Lease,
     runtime: Handle,
     path: String,
+    has_been: bool,
     /// The numbers of the nodes, once they have been read.
     nodes: Option<std::ops::Range<u64>>,
     snapshot_size: usize,
@@ -49,13 +49,19 @@ pub(crate) struct Log {
 
 impl Store for Log {
     fn read(&mut self) -> Result<Entries, Error> {
-        self.runtime.clone().block_on(self.replay())
+        self.runtime.clone().block_on(async {
+            let mut entries = self.replay().await?;
+            for value in entries.values_mut() {
+                *value = blobs::get(&self.lease, std::mem::take(value)).await?;
+            }
+            Ok(entries)
+        })
     }
 
     fn write(&mut self, batch: &Batch) -> Result<(), Error> {
         self.runtime.clone().block_on(async {
             if batch.0.is_empty() {
-                return self.transact(|_| Ok(())).await;
+                return self.lease.transact(|_| Ok(())).await;
             }
             if self.nodes.is_none() {
                 self.replay().await?;
@@ -67,26 +73,35 @@ impl Store for Log {
             {
                 self.compact().await?;
             }
-            let put = batch.0.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
+            let mut put = Entries::new();
+            for (key, value) in
+                batch.0.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)))
+            {
+                put.insert(key.clone(), blobs::put(&self.lease, value).await?);
+                // So that the large values which have been removed are swept in time.
+                self.tail_size += if value.len() > NODE_SIZE { value.len() } else { 0 };
+            }
             let remove =
                 batch.0.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key.clone());
-            self.tail_size += self
-                .append(&Record { snapshot: false, put: put.collect(), remove: remove.collect() })
-                .await?;
+            self.tail_size +=
+                self.append(&Record { snapshot: false, put, remove: remove.collect() }).await?;
             Ok(())
         })
     }
 }
 
 impl Log {
-    pub(crate) fn new(lease: Lease, runtime: Handle) -> Self {
+    pub(crate) fn new(lease: Lease, has_been: bool) -> Self {
+        let runtime = Handle::current();
         let path = format!("{}/log", lease.address.path);
-        Self { lease, runtime, path, nodes: None, snapshot_size: 0, tail_size: 0 }
+        Self { lease, runtime, path, has_been, nodes: None, snapshot_size: 0, tail_size: 0 }
     }
 
     async fn replay(&mut self) -> Result<Entries, Error> {
         let client = self.lease.client.clone();
-        client.mkdir(&self.path, &self.lease.options(CreateMode::Persistent)).await?;
+        for path in [&self.path, &blobs::folder(&self.lease)] {
+            client.mkdir(path, &self.lease.options(CreateMode::Persistent)).await?;
+        }
         // This server may be behind the last leader's writes.
         client.sync(&self.path).await?;
         let head =
@@ -94,10 +109,11 @@ impl Log {
         let mut numbers: Vec<u64> =
             client.list_children(&self.path).await?.iter().flat_map(|n| n.parse()).collect();
         numbers.sort_unstable();
-        if head.is_none() && numbers.is_empty() {
+        if head.is_none() && numbers.is_empty() && !self.has_been {
             self.nodes = Some(0..0);
             let mut put = Entries::new();
             Batch::initial().apply_to(&mut put);
+            put.values_mut().for_each(|value| *value = blobs::inline(value));
             self.append(&Record { snapshot: true, put: put.clone(), remove: Vec::new() }).await?;
             return Ok(put);
         }
@@ -111,13 +127,10 @@ impl Log {
                 reader.take(number, &request.await?.0);
             }
         }
-        let damaged = || {
-            Error::Damaged(
-                self.lease.address.to_string(),
-                "part of its log is missing or altered".to_owned(),
-            )
-        };
-        let entries = reader.entries.filter(|_| head == Some(reader.next)).ok_or_else(damaged)?;
+        let entries = reader
+            .entries
+            .filter(|_| head == Some(reader.next))
+            .ok_or_else(|| damaged(&self.lease))?;
         self.nodes = Some(numbers.first().copied().unwrap_or_default()..reader.next);
         (self.snapshot_size, self.tail_size) = (reader.snapshot_size, reader.tail_size);
         Ok(entries)
@@ -125,16 +138,12 @@ impl Log {
 
     async fn compact(&mut self) -> Result<(), Error> {
         let put = self.replay().await?;
+        blobs::sweep(&self.lease, &put).await?;
         let old = self.nodes.clone().unwrap_or_default();
         self.snapshot_size =
             self.append(&Record { snapshot: true, put, remove: Vec::new() }).await?;
         self.tail_size = 0;
-        for numbers in Vec::from_iter(old.clone()).chunks(1000) {
-            self.transact(|it| {
-                numbers.iter().try_for_each(|&n| it.add_delete(&self.node(n), None))
-            })
-            .await?;
-        }
+        self.lease.delete(old.clone().map(|number| self.node(number)).collect()).await?;
         self.nodes.iter_mut().for_each(|nodes| nodes.start = old.end);
         Ok(())
     }
@@ -145,11 +154,16 @@ impl Log {
         let mut size = 0;
         for data in cut(record) {
             let mut nodes = self.nodes.take().unwrap_or_default();
-            self.transact(|transaction| {
-                transaction.add_create(&self.node(nodes.end), &data, &options)?;
-                transaction.add_set_data(&self.path, (nodes.end + 1).to_string().as_bytes(), None)
-            })
-            .await?;
+            self.lease
+                .transact(|transaction| {
+                    transaction.add_create(&self.node(nodes.end), &data, &options)?;
+                    transaction.add_set_data(
+                        &self.path,
+                        (nodes.end + 1).to_string().as_bytes(),
+                        None,
+                    )
+                })
+                .await?;
             nodes.end += 1;
             self.nodes = Some(nodes);
             size += data.len();
@@ -157,38 +171,13 @@ impl Log {
         Ok(size)
     }
 
-    /// When the connection breaks, whether a transaction happened is unknown, so it is sent again.
-    /// Nobody else can write, so finding it done then means that it was.
-    async fn transact(
-        &self,
-        fill: impl Fn(&mut zk::CheckWriter<'_>) -> Result<(), zk::Error>,
-    ) -> Result<(), Error> {
-        let mut repeated = false;
-        loop {
-            let mut transaction = self.lease.transaction()?;
-            fill(&mut transaction)?;
-            let result: Result<Vec<MultiWriteResult>, _> = transaction.commit().await;
-            match result {
-                Ok(_) => return Ok(()),
-                Err(CheckWriteError::OperationFailed {
-                    source: zk::Error::NodeExists | zk::Error::NoNode,
-                    ..
-                }) if repeated => {
-                    return Ok(());
-                }
-                Err(CheckWriteError::OperationFailed { source, .. }) => return Err(source.into()),
-                Err(CheckWriteError::RequestFailed { .. }) if !self.lease.has_ended() => {
-                    repeated = true
-                }
-                Err(_) => return Err(Error::Deposed),
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    }
-
     fn node(&self, number: u64) -> String {
         format!("{}/{number:012}", self.path)
     }
+}
+
+pub(crate) fn damaged(lease: &Lease) -> Error {
+    Error::Damaged(lease.address.to_string(), "its state is missing or altered".to_owned())
 }
 
 /// The contents of the nodes that hold `record`.

@@ -6,6 +6,7 @@
 //! | `framework` | the framework's id, whether it is paused, and the next job's id |
 //! | `job/ID` | a job's record |
 //! | `job/ID/NUMBER` | one of its instances, with its attempts |
+//! | `holding/ID` | a reservation |
 //! | `policies` | the active policies and their history |
 //! | `component/SHA256` | a component that those refer to |
 //!
@@ -13,7 +14,7 @@
 
 use std::collections::BTreeMap;
 
-use haggle_engine::{Change, JobId, Stored};
+use haggle_engine::{Change, HoldingId, JobId, Stored};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -46,6 +47,13 @@ impl Batch {
             Change::Framework(framework) => self.put("framework".to_owned(), framework),
             Change::Record(id, record) => self.put(job(id), record),
             Change::Instance(id, number, state) => self.put(instance(id, *number), state),
+            Change::Holding(id, holding) => {
+                let key = format!("holding/{:016x}", id.0);
+                match holding {
+                    Some(holding) => self.put(key, holding),
+                    None => _ = self.0.insert(key, None),
+                }
+            }
             Change::Forget(id, instances) => {
                 let keys = (0..*instances).map(|number| instance(id, number)).chain([job(id)]);
                 self.0.extend(keys.map(|key| (key, None)));
@@ -119,6 +127,9 @@ impl<Policies: DeserializeOwned> TryFrom<Entries> for Loaded<Policies> {
                 ["job", job, number] => {
                     let number = u32::from_str_radix(number, 16).map_err(|_| stray())?;
                     Change::Instance(id(job)?, number, decode(&key, &value)?)
+                }
+                ["holding", number] => {
+                    Change::Holding(HoldingId(id(number)?.0), Some(decode(&key, &value)?))
                 }
                 ["policies"] => {
                     loaded.policies = Some(decode(&key, &value)?);

@@ -16,7 +16,8 @@ const BUILDS: [(&str, &str); 2] =
     [("policies", "crates/stock/components"), ("tests/policies", "tests/fixtures/components")];
 
 /// What the components are built from, besides their own crates.
-const SHARED_SOURCES: [&str; 3] = ["wit", "crates/sdk/Cargo.toml", "crates/sdk/src"];
+const SHARED_SOURCES: [&str; 4] =
+    ["wit", "crates/sdk/Cargo.toml", "crates/sdk/src", "crates/resources/src"];
 
 /// Holds the digest of the sources that the committed components were built from.
 const STAMP: &str = "crates/stock/components/sources.sha256";
@@ -31,7 +32,8 @@ fn main() -> Result<()> {
 fn build_policies() -> Result<()> {
     let mut crates = Vec::new();
     for (folder, output) in BUILDS {
-        for path in entries(&root().join(folder))? {
+        let folders = entries(&root().join(folder))?.into_iter();
+        for path in folders.filter(|path| path.join("policy.toml").exists()) {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             crates.push((name, root().join(output)));
         }

@@ -12,7 +12,8 @@ use http::StatusCode;
 use serde::de::DeserializeOwned;
 
 use super::views::{
-    JobDetails, JobSummary, PolicyChoice, PolicyList, Rollback, Scale, Status, Swap,
+    JobDetails, JobSummary, PolicyChoice, PolicyList, Release, ReservationView, Rollback, Scale,
+    Status, Swap,
 };
 use super::{Api, read};
 use crate::Problem;
@@ -34,6 +35,8 @@ pub(super) fn all() -> Router<Api> {
         .route("/v1/jobs/{name}", get(show).delete(delete))
         .route("/v1/jobs/{name}/scale", post(scale))
         .route("/v1/jobs/{name}/kill", post(kill))
+        .route("/v1/reservations", get(list_reservations))
+        .route("/v1/reservations/{key}/release", post(release))
         .route("/v1/policies", get(list_policies))
         .route("/v1/policies/{stage}", put(set_policies))
         .route("/v1/policies/{stage}/rollback", post(roll_back))
@@ -126,6 +129,25 @@ async fn delete(leader: Leader, Path(name): Path<String>) -> Answer<serde_json::
     leader.core.run(move |core, _| core.scheduler.delete(&job)).await??;
     tracing::info!(job = name, "deleted");
     Ok(Json(serde_json::json!({ "deleted": name })))
+}
+
+async fn list_reservations(leader: Leader) -> Answer<Vec<ReservationView>> {
+    leader.core.run(|core, _| Json(ReservationView::all(&core.scheduler))).await
+}
+
+async fn release(leader: Leader, Path(key): Path<String>, body: Body) -> Answer<serde_json::Value> {
+    let (Release { destroy_volume, forget }, released) =
+        (json(body, MAX_DOCUMENT).await?, key.clone());
+    let done = leader.core.run(move |core, _| {
+        if forget {
+            core.scheduler.forget(&key)
+        } else {
+            core.scheduler.release(&key, destroy_volume)
+        }
+    });
+    done.await??;
+    tracing::info!(key = released, destroy_volume, forget, "reservation released");
+    Ok(Json(serde_json::json!({ "released": released })))
 }
 
 async fn list_policies(leader: Leader) -> Answer<PolicyList> {

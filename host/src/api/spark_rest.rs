@@ -77,9 +77,7 @@ async fn handle(
         Role::Standby(leader) => {
             return leader
                 .spark_rest
-                .map_or(unavailable("The leader has no --spark-rest."), |it| {
-                    redirect(&it, &request.uri)
-                });
+                .map_or(unavailable(super::NO_WAY_TO_LEADER), |it| redirect(&it, &request.uri));
         }
         Role::Waiting(why) => return unavailable(&why),
     };

@@ -5,6 +5,9 @@ use haggle_engine::policy::{Options, Policies, Stage};
 use haggle_engine::{
     Attempt, AttemptState, Counts, Entry, JobKind, JobState, Link, Restart, Step, Timestamp,
 };
+use haggle_engine::{POLICY_LABEL, Scheduler, TENANT_LABEL};
+use haggle_mesos::Agent;
+use haggle_mesos::proto::Resource;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -96,6 +99,29 @@ pub(crate) struct PolicyView {
     pub(crate) digest: String,
     pub(crate) settings: Options,
     pub(crate) weight: f64,
+    pub(crate) soft: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ReservationView {
+    pub(crate) key: String,
+    /// `reserving`, `held`, `releasing`, `failed`, `unreachable` or `orphaned`.
+    pub(crate) state: String,
+    pub(crate) agent_id: String,
+    pub(crate) hostname: String,
+    pub(crate) role: String,
+    pub(crate) policy: String,
+    /// `JOB/INSTANCE`.
+    pub(crate) tenant: Option<String>,
+    pub(crate) resources: Vec<String>,
+    pub(crate) error: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Release {
+    pub(crate) destroy_volume: bool,
+    pub(crate) forget: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -218,6 +244,42 @@ impl AttemptView {
     }
 }
 
+impl ReservationView {
+    pub(super) fn all(scheduler: &Scheduler) -> Vec<Self> {
+        let held = scheduler.holdings().map(|it| Self {
+            role: it.role.to_string(),
+            policy: it.policy.to_string(),
+            tenant: it.tenant.as_ref().map(|tenant| format!("{}/{}", tenant.name, tenant.instance)),
+            error: it.error.clone(),
+            ..Self::of(&it.key, it.state(), &it.agent, it.resources())
+        });
+        let orphans = scheduler
+            .orphans()
+            .map(|(key, it)| Self::of(key, "orphaned", &it.agent, it.resources.resources()));
+        held.chain(orphans).collect()
+    }
+
+    /// As far as the resources' own labels tell.
+    fn of(key: &str, state: &str, agent: &Agent, resources: &[Resource]) -> Self {
+        let label = |key| resources.first().and_then(|it| it.label(key)).map(str::to_owned);
+        let brief = |it: &Resource| {
+            let name = if it.volume_id().is_some() { "volume" } else { &it.name };
+            it.amount().map(|amount| format!("{name}:{amount}")).ok()
+        };
+        Self {
+            key: key.to_owned(),
+            state: state.to_owned(),
+            agent_id: agent.id.to_string(),
+            hostname: agent.hostname.clone(),
+            role: resources.first().map_or("", Resource::reserved_role).to_owned(),
+            policy: label(POLICY_LABEL).unwrap_or_default(),
+            tenant: label(TENANT_LABEL),
+            resources: resources.iter().filter_map(brief).collect(),
+            error: None,
+        }
+    }
+}
+
 impl PolicyList {
     pub(super) fn of(policies: &Policies, errors: Vec<String>) -> Self {
         let views = Stage::ALL.into_iter().flat_map(|stage| {
@@ -230,6 +292,7 @@ impl PolicyList {
                 digest: mount.component.digest().to_owned(),
                 settings: mount.settings.clone(),
                 weight: mount.weight,
+                soft: mount.soft,
             })
         });
         Self { policies: views.collect(), errors }

@@ -135,11 +135,11 @@ fn show(master: &Mutex<Master>, jobs: &[JobSummary], before: &[Task]) -> Result<
     let tasks = running(master);
     let row = |Task { info, .. }: &Task| {
         let is_new = before.iter().all(|old| old.info.task_id != info.task_id);
-        let resources: Vec<String> = info.resources.iter().map(ToString::to_string).collect();
+
         [
             info.name.clone(),
             info.agent_id.to_string(),
-            resources.join(" "),
+            output::spell(&info.resources),
             if is_new { "new" } else { "" }.to_owned(),
         ]
     };

@@ -4,15 +4,16 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use haggle_engine::verify::Verified;
-use haggle_engine::{Decision, Judge, Placed};
-use haggle_mesos::Offer;
+use haggle_engine::{Decision, Job, JobKind, Judge, Placed};
+use haggle_mesos::{Conversion, Offer};
 use serde_json::{Value, json};
 
 use super::job::print_why;
 use super::offline::{Scenario, round};
+use crate::Problem;
 use crate::api::views::JobSummary;
 use crate::cli::{Format, Inputs};
-use crate::{Problem, output};
+use crate::output::{self, spell};
 
 pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     let mut judge = Judge::default();
@@ -59,7 +60,14 @@ fn print_table(decisions: &[Decision], jobs: &[JobSummary]) -> io::Result<()> {
         };
         match &decision.outcome {
             Ok(tasks) => {
-                tasks.iter().map(|task| row("launch".to_owned(), describe(offer, task))).collect()
+                let conversions = decision
+                    .operations
+                    .iter()
+                    .filter_map(Conversion::of)
+                    .map(|(kind, all)| row(kind.name().to_owned(), spell(all)));
+                conversions
+                    .chain(tasks.iter().map(|task| row("launch".to_owned(), describe(offer, task))))
+                    .collect()
             }
             Err(reason) => {
                 let seconds =
@@ -75,7 +83,10 @@ fn print_table(decisions: &[Decision], jobs: &[JobSummary]) -> io::Result<()> {
     output::line("")?;
     for job in jobs {
         let placed = output::count(job.counts.running, "task");
-        match (job.counts.waiting, job.instances == haggle_engine::Job::MAX_INSTANCES) {
+        match (
+            job.counts.waiting,
+            job.kind == JobKind::SparkCoarse && job.instances == Job::MAX_INSTANCES,
+        ) {
             (0, _) => output::line(&format!("{}: {placed} placed", job.name))?,
             (_, true) => {
                 output::line(&format!("{}: {placed} placed, and it would take more", job.name))?
@@ -90,9 +101,7 @@ fn print_table(decisions: &[Decision], jobs: &[JobSummary]) -> io::Result<()> {
 }
 
 fn describe(offer: &Offer, task: &Placed) -> String {
-    let spell = |slices: &Verified| {
-        Vec::from_iter(slices.resources(offer).iter().map(ToString::to_string)).join(" ")
-    };
+    let spell = |slices: &Verified| spell(&slices.resources(offer));
     let executor =
         task.executor.as_ref().map(|slices| format!(", and a new executor: {}", spell(slices)));
     format!("{}: {}{}", task.job, spell(&task.slices), executor.unwrap_or_default())

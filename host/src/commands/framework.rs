@@ -44,7 +44,7 @@ pub(super) async fn run(remote: &Remote, command: FrameworkCommand) -> Result<()
         FrameworkCommand::Teardown { .. } => {
             remote.call::<Status>(Method::POST, "/v1/framework/teardown", &json!({})).await?;
             wait_until(remote, "removed the framework", |status| status.removed).await?;
-            "The framework is removed, and its tasks are killed."
+            "The framework is removed, and every job is killed."
         }
         FrameworkCommand::Renew => {
             remote.call::<Status>(Method::POST, "/v1/framework/renew", &json!({})).await?;

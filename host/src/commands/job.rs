@@ -95,11 +95,12 @@ pub(super) fn print_list(jobs: &[JobSummary]) -> io::Result<()> {
 
 pub(super) fn print_why(steps: &[Step]) -> io::Result<()> {
     let print = |step: &Step| {
-        line(&format!(
-            "  {}: {}",
-            output::count(step.offers, "offer"),
-            text::one_line(&step.message, 600)
-        ))
+        let offers = if step.offers == 0 {
+            "always".to_owned()
+        } else {
+            output::count(step.offers, "offer")
+        };
+        line(&format!("  {offers}: {}", text::one_line(&step.message, 600)))
     };
     steps.iter().try_for_each(print)
 }

@@ -118,7 +118,7 @@ impl Scenario {
             let mut add = || {
                 ensure!(line.len() <= MAX_DOCUMENT, "it is over the limit of 1 MiB");
                 let job = dispatcher.job(
-                    format!("driver-{number:04}").try_into()?,
+                    format!("driver-{:04}", self.jobs.len() + self.refused.len() + 1).try_into()?,
                     &Submission::parse(line.as_bytes())?,
                 )?;
                 judge.admit(&self.policies, &job)?;

@@ -90,7 +90,7 @@ impl Started {
         }
         .router();
         let api = open(&mut servers, "the API", *listen, router, &stop).await?;
-        let mut addresses = Addresses { api: advertised(&arguments, api)?, spark_rest: None };
+        let mut addresses = Addresses { api: Some(advertised(&arguments, api)?), spark_rest: None };
         if let Some(address) = *spark_rest {
             let router = SparkRest {
                 role: daemon.role.subscribe(),
@@ -109,7 +109,12 @@ impl Started {
         let result = match &self.arguments.state_zk {
             Some(address) => {
                 self.daemon
-                    .run_elected(address, self.arguments.zk_session_timeout, &self.addresses)
+                    .run_elected(
+                        &self.folder,
+                        address,
+                        self.arguments.zk_session_timeout,
+                        &self.addresses,
+                    )
                     .await
             }
             None => self.daemon.run_alone(self.folder).await,

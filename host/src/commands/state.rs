@@ -5,12 +5,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use haggle_store::{Candidacy, Entries, Folder, Loaded, Store, backup};
+use haggle_engine::{Change, Framework};
+use haggle_store::{Batch, Candidacy, Entries, Folder, Loaded, Store, backup};
 use http::Method;
+use serde::de::IgnoredAny;
 
 use crate::cli::{StateCommand, StoreChoice};
 use crate::remote::Remote;
-use crate::{Problem, input, output};
+use crate::{Problem, clock, input, output};
 
 const MAX_BACKUP: usize = 4 << 30;
 
@@ -45,13 +47,19 @@ pub(super) async fn run(command: StateCommand) -> Result<()> {
             let place = || file.display().to_string();
             let entries =
                 backup::decode(&input::read_text(&file, MAX_BACKUP)?).with_context(place)?;
-            let jobs = count_jobs(entries.clone()).with_context(place)?;
-            with_store(store, |store| {
+            let Loaded::<IgnoredAny> { stored, .. } =
+                entries.clone().try_into().with_context(place)?;
+            let (jobs, mut batch) = (output::count(stored.jobs.len(), "job"), Batch::from(entries));
+            batch.change(&Change::Framework(Framework {
+                restored: Some(clock::now().0 / 1000),
+                ..stored.framework
+            }));
+            with_store(store, move |store| {
                 let occupied = Problem::Refused(
                     "there is state there already; restore into a new folder or path".to_owned(),
                 );
                 ensure!(store.read()?.into_keys().eq(["format"]), occupied);
-                Ok(store.write(&entries.into())?)
+                Ok(store.write(&batch)?)
             })
             .await?;
             output::line(&format!("Restored {jobs}."))?;
@@ -75,7 +83,7 @@ async fn with_store<T: Send + 'static>(
         .map_err(Problem::unavailable)?;
     let in_use = |_| Problem::Refused(format!("a daemon is using {address}"));
     let lease = tokio::time::timeout(ELECTION, candidacy.win(|_| {})).await.map_err(in_use)??;
-    let mut store = lease.store();
+    let mut store = lease.store(false);
     let result = tokio::task::spawn_blocking(move || work(&mut *store)).await?;
     lease.resign().await;
     result
@@ -83,21 +91,18 @@ async fn with_store<T: Send + 'static>(
 
 /// Decoding them shows that this haggle could start on them.
 fn count_jobs(entries: Entries) -> Result<String> {
-    let loaded: Loaded<serde::de::IgnoredAny> = entries.try_into()?;
+    let loaded: Loaded<IgnoredAny> = entries.try_into()?;
     Ok(output::count(loaded.stored.jobs.len(), "job"))
 }
 
-/// An earlier backup of the same name is replaced only by a whole one.
+/// The file appears whole, and replaces nothing.
 fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    ensure!(
-        path.metadata().map_or(true, |existing| existing.is_file()),
-        "it is not an ordinary file"
-    );
+
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
-    file.persist(path)?;
+    file.persist_noclobber(path).map_err(|failure| failure.error)?;
     Ok(())
 }

@@ -46,6 +46,7 @@ pub(super) struct Spec {
     code: Code,
     settings: Options,
     weight: f64,
+    soft: bool,
     limits: Limits,
 }
 
@@ -69,6 +70,7 @@ impl Spec {
             code,
             settings: mount.settings.clone(),
             weight: mount.weight,
+            soft: mount.soft,
             limits: mount.limits,
         }
     }
@@ -112,14 +114,14 @@ impl Book {
             return Ok((book, catalog));
         };
         let catalog = source.without_file();
-        let mount = |Spec { name, code, settings, weight, limits }| {
+        let mount = |Spec { name, code, settings, weight, soft, limits }| {
             let component = match code {
                 Code::Stock(name) => catalog.stock(&name)?,
                 Code::Sha256(digest) => catalog
                     .sandbox
                     .load(components.get(&digest).context("its component is missing")?)?,
             };
-            anyhow::Ok(Arc::new(Mount { name, component, settings, weight, limits }))
+            anyhow::Ok(Arc::new(Mount { name, component, settings, weight, soft, limits }))
         };
         let chain = |specs: Vec<Spec>| specs.into_iter().map(mount).collect::<Result<Chain>>();
         let history = history.into_iter().map(|(stage, chains)| {

@@ -178,7 +178,8 @@ impl Core {
     }
 
     /// Waits for the journal to let go of the store. Tasks are left running.
-    pub(super) async fn finish(self) {
+    pub(super) async fn finish(mut self) {
+        self.link = None;
         self.metrics.subscribed.set(0);
         self.journal.finish().await;
     }
@@ -187,9 +188,10 @@ impl Core {
         match update {
             Update::Subscribing(answer) => self.subscribing = Some(answer),
             Update::Connected(master, caller) => {
-                // Spark's driver follows ZooKeeper by itself, but not a redirect.
+                // Spark's driver follows ZooKeeper by itself, but not a redirect. It needs no
+                // password, since masters let anyone read their nodes.
                 self.scheduler.set_driver_master(&match &self.client.masters {
-                    Masters::Elected(address) => format!("mesos://{}", address.reveal()),
+                    Masters::Elected(address) => format!("mesos://{address}"),
                     Masters::Listed(_) => format!("mesos://{}", master.authority()),
                 });
                 (self.master, self.caller) = (Some(master), Some(caller));

@@ -33,7 +33,7 @@ impl Default for Metrics {
         it.registry.register("subscribed", "1 while subscribed to a master", it.subscribed.clone());
         it.registry.register(
             "offers",
-            "Offers answered: launched, or the cause of the decline",
+            "Offers answered: launched, converted, or the cause of the decline",
             it.offers.clone(),
         );
         it.registry.register("tasks_launched", "Tasks launched", it.tasks.clone());
@@ -60,8 +60,10 @@ impl Default for Metrics {
 impl Metrics {
     pub(crate) fn count(&self, decisions: &[Decision]) {
         for decision in decisions {
-            let outcome =
-                decision.outcome.as_ref().map_or_else(|reason| reason.cause.code(), |_| "launched");
+            let outcome = decision
+                .outcome
+                .as_ref()
+                .map_or_else(|reason| reason.cause.code(), |_| decision.outcome_name());
             self.offers.get_or_create(&[("outcome", outcome)]).inc();
             self.tasks.inc_by(decision.outcome.as_ref().map_or(0, |tasks| tasks.len() as u64));
         }

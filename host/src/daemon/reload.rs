@@ -89,7 +89,9 @@ pub(super) async fn apply(desk: &Desk, source: &Source) -> Seen {
     let mut ledger = desk.ledger.lock().await;
     let mut seen = Seen::of(source.config.clone());
     if source.config.is_none() && ledger.book.applied.from_file {
-        tracing::info!("there is no --config this time, so the stored policies stay");
+        tracing::warn!(
+            "there is no --config this time, so the stored policies stay, and --conf does not change their settings"
+        );
         return seen;
     }
     let mut errors = Vec::new();
@@ -185,7 +187,7 @@ async fn converge(
 }
 
 /// Every usable policy that the catalog knows, and what is wrong with the others. Those that are
-/// about to serve, because they are newly `listed` or are `active` and redefined, are also started.
+/// newly `listed`, and those that are redefined and are `active` or in the file, are also started.
 fn load(
     catalog: &Catalog,
     known: &BTreeMap<String, Spec>,
@@ -201,7 +203,8 @@ fn load(
     {
         let loaded = catalog.mount(name).map(Arc::new).and_then(|mount| {
             if listed.contains(name)
-                || (active.contains(name) && known.get(name) != Some(&Spec::of(&mount)))
+                || ((active.contains(name) || catalog.config.policies.contains_key(name))
+                    && known.get(name) != Some(&Spec::of(&mount)))
             {
                 mount.check().map_err(|error| catalog.place(name, error.into()))?;
             }

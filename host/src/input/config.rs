@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use haggle_engine::policy::{Limits, Options, Stage};
+use haggle_engine::text;
 use serde::Deserialize;
 
 use super::{MAX_DOCUMENT, document, read_text};
@@ -42,6 +43,8 @@ pub struct Definition {
     pub settings: Options,
     /// What its scores are multiplied by.
     pub weight: Option<f64>,
+    /// Whether, as a constraint, it only prefers.
+    pub soft: bool,
     /// What it may use.
     pub limits: Limits,
 }
@@ -58,7 +61,15 @@ impl Config {
     /// Reads a config file's text.
     pub fn parse(text: &str) -> Result<Self> {
         let config: Self = document::parse(text)?;
+        let stock = || haggle_stock::COMPONENTS.iter().map(|stock| stock.0);
         for (name, definition) in &config.policies {
+            // Taken as a part that can fail alone, a misspelt table would strip the real one of its settings.
+            let is_something = definition.component.is_some() || stock().any(|stock| stock == name);
+            ensure!(
+                is_something,
+                "[policies.{name}] has no `component`, and is not a stock policy; {}",
+                text::suggestion(name, stock())
+            );
             let is_word =
                 name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
             ensure!(
@@ -83,6 +94,7 @@ impl Names {
     /// The names.
     pub fn as_slice(&self) -> &[String] {
         match self {
+            Self::One(name) if name == "none" => &[],
             Self::One(name) => std::slice::from_ref(name),
             Self::Many(names) => names,
         }

@@ -5,6 +5,17 @@ use haggle_engine::text;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Path;
 
+/// serde's words, and ours.
+const PLAINER: [(&str, &str); 7] = [
+    ("missing field", "missing key"),
+    ("expected u32", "expected a whole number"),
+    ("expected u64", "expected a whole number"),
+    ("expected f64", "expected a number"),
+    ("expected a sequence", "expected a list"),
+    ("wanted string or table", "expected a word in quotes"),
+    ("expected ident", "this is not JSON"),
+];
+
 /// Reads `text` as JSON if it starts with a brace, and otherwise as TOML.
 pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     if text.trim_start().starts_with('{') {
@@ -58,9 +69,16 @@ fn describe(line: Option<usize>, path: Option<&Path>, message: &str) -> anyhow::
             text::one_line(word, 80),
             text::suggestion(word, quoted)
         ),
-        None => text::one_line(&message.replace("missing field", "missing key"), 400),
+        None => text::one_line(
+            &PLAINER.iter().fold(message.to_owned(), |text, (from, to)| text.replace(from, to)),
+            400,
+        ),
     };
-    match path.filter(|path| path.iter().len() > 0 && !message.starts_with("unknown key")) {
+    match path.filter(|path| {
+        path.iter().len() > 0
+            && !path.to_string().ends_with('?')
+            && !message.starts_with("unknown key")
+    }) {
         Some(path) => anyhow!("{line}`{}`: {message}", text::one_line(&path.to_string(), 200)),
         None => anyhow!("{line}{message}"),
     }

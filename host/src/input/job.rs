@@ -125,6 +125,14 @@ impl JobFile {
             mem: self.max_mem.map(|cap| cap.0),
             gpus: self.max_gpus.map(|cap| cap.0),
         };
+        let needs = || shape.needs.iter().chain(shape.executor.iter().flatten());
+        for name in ["cpus", "mem", "gpus"] {
+            let least: Millis = needs().filter(|need| &*need.name == name).map(Need::least).sum();
+            ensure!(
+                caps.on(name).is_none_or(|cap| cap >= least),
+                "`max_{name}` is under the {least} that one task needs"
+            );
+        }
         let (name, priority, restart) = (self.name.clone(), self.priority, self.restart);
         Ok(Job { instances, caps, priority, restart, ..Job::new(name, shape, self.template()?) })
     }
@@ -182,6 +190,9 @@ impl JobFile {
             self.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0']))
         {
             bail!("`env` has `{}`, which cannot name a variable", name.escape_debug());
+        }
+        for (key, text) in [("image", &self.image), ("user", &self.user)] {
+            ensure!(text.as_ref().is_none_or(|text| !text.0.trim().is_empty()), "`{key}` is empty");
         }
         let (line, data) = match self.executor {
             Some(executor) => (Some(executor.command.0), self.command.map(|text| text.0)),

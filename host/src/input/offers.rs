@@ -4,14 +4,16 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use haggle_engine::text;
 use haggle_mesos::Encoding;
 use haggle_mesos::proto::Offer;
 use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::recordio::Decoder;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{MAX_COLLECTION, decode, document};
+use crate::output;
 
 /// Reads the offers in a file, and checks each. Those that the file goes on to rescind are left out.
 pub fn read(path: &Path) -> Result<Vec<Offer>> {
@@ -58,10 +60,11 @@ fn documents(text: &str, offers: &mut Vec<Offer>) -> Result<()> {
 
     if text.trim_start().starts_with('[') {
         *offers = document::json(text, 0)?;
+        warn_of_unknown_keys::<Vec<Offer>>(text, &mut HashSet::new());
         return Ok(());
     }
     let mut outlines = serde_json::Deserializer::from_str(text).into_iter::<Outline>();
-    let (mut start, mut lines_before) = (0, 0);
+    let (mut start, mut lines_before, mut warned) = (0, 0, HashSet::new());
     while let Some(outline) = outlines.next() {
         let outline = outline.map_err(|error| document::json_error(&error, None, 0))?;
         let object = text.get(start..outlines.byte_offset()).unwrap_or_default();
@@ -76,12 +79,31 @@ fn documents(text: &str, offers: &mut Vec<Offer>) -> Result<()> {
                     .offers,
                 );
             }
-            (None, None) => offers.push(document::json(object, lines_before)?),
+            (None, None) => {
+                offers.push(document::json(object, lines_before)?);
+                warn_of_unknown_keys::<Offer>(object, &mut warned);
+            }
         }
         start = outlines.byte_offset();
         lines_before += document::line_of(object, object.len()) - 1;
     }
     Ok(())
+}
+
+/// A master would ignore them too, but in a file they are more likely slips.
+fn warn_of_unknown_keys<T: DeserializeOwned>(text: &str, warned: &mut HashSet<String>) {
+    let warn = |path: serde_ignored::Path<'_>| {
+        if let serde_ignored::Path::Map { key, .. } = path
+            && warned.len() < 10
+            && warned.insert(key.clone())
+        {
+            output::note(&format!(
+                "warning: ignoring the unknown key `{}` in the offers",
+                text::one_line(&key, 80)
+            ));
+        }
+    };
+    _ = serde_ignored::deserialize::<_, _, T>(&mut serde_json::Deserializer::from_str(text), warn);
 }
 
 fn take(event: Event, offers: &mut Vec<Offer>) {

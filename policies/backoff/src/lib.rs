@@ -25,6 +25,10 @@ impl Default for Backoff {
 impl Policy for Backoff {
     type Options = NoOptions;
 
+    fn validate(&self) -> Result<(), String> {
+        if self.initial <= self.max { Ok(()) } else { Err("`initial` is over `max`".to_owned()) }
+    }
+
     fn interest(&self, _job: Option<&Job<NoOptions>>) -> Interest {
         Interest::NOTHING
     }

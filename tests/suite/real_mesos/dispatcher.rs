@@ -26,7 +26,7 @@ fn unmodified_spark_submit_runs_pi_asks_for_status_and_kills() {
     let address = daemon.spark_rest().replace("http", "mesos");
     let client = format!("spark-submit --master {address} --conf spark.master.rest.enabled=true");
     // spark-submit shows the reply to `--status` and `--kill` only in its log.
-    let logging = "rootLogger.level=info\nrootLogger.appenderRef.a.ref=a\nappender.a.type=Console\nappender.a.name=a";
+    let logging = "logger.r.name=org.apache.spark.deploy.rest\nlogger.r.level=info\nrootLogger.appenderRef.a.ref=a\nappender.a.type=Console\nappender.a.name=a";
     let logging = daemon.scratch.write("log4j2.properties", logging);
     let ask = |flag: &str, id: &str| {
         spark(&format!(

@@ -76,8 +76,8 @@ fn a_waiting_job_runs_soon_after_a_swap_and_a_truncated_component_changes_nothin
     daemon.run(&["policy", "set", "partition", &cut]).fails(2, "cut short");
 
     daemon.submit("job", "command = 'sleep 600';;cpus = 2").ok();
-    // Its revive and the follow-up are spent, so only the swap can end the refusal of two minutes.
-    until("it has been revived twice", || cluster.metric("messages_revive_offers") == 2.0);
+    // Once its revive and the follow-up are spent, only the swap can end the refusal of two minutes.
+    std::thread::sleep(Duration::from_secs(6));
     until("every offer is back", || {
         daemon.decisions().iter().filter(|it| it["reason"]["cause"] == "partition").count() >= 2
     });

@@ -65,7 +65,10 @@ impl World {
             (self.scheduler.config().clone(), self.scheduler.policies().clone());
         // As the store would give it back.
         let mut stored = self.stored.clone();
-        stored.jobs = serde_json::from_str(&serde_json::to_string(&stored.jobs).unwrap()).unwrap();
+        (stored.jobs, stored.holdings) = serde_json::from_str(
+            &serde_json::to_string(&(&stored.jobs, &stored.holdings)).unwrap(),
+        )
+        .unwrap();
         self.scheduler = Scheduler::new(config, policies, stored);
         self.subscribe();
     }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use haggle_mesos::Agent;
 use haggle_mesos::proto::Resource;
-use haggle_resources::{Amount, Slice};
+use haggle_resources::{Amount, Millis, Slice};
 use serde::{Deserialize, Serialize};
 
 use super::{Lens, Manifest};
-use crate::{JobKind, Need, Timestamp};
+use crate::{JobKind, Need, Quantities, Timestamp};
 
 /// A policy's code.
 pub trait Component: Debug + Send + Sync {
@@ -56,6 +56,19 @@ pub trait Guest: Send {
     /// `decline.refuse`.
     fn refuse(&mut self, question: &Question) -> Result<Option<Duration>, Fault>;
 
+    /// `reservation.review`.
+    fn review(&mut self, now: Timestamp, holdings: &[HoldingView<'_>]) -> Result<Findings, Fault>;
+
+    /// `reservation.reserve`. A slice's index is a position in `sources`.
+    fn reserve(
+        &mut self,
+        opening: Opening<'_>,
+        agent: u32,
+        role: &str,
+        needs: &[Need],
+        sources: &[Source<'_>],
+    ) -> Result<Result<Vec<Slice>, String>, Fault>;
+
     /// The fuel burnt since this was last asked, beyond what the calls' items were entitled to.
     fn take_overrun(&mut self) -> u64;
 }
@@ -98,6 +111,17 @@ pub struct Interest {
     pub scores: bool,
     /// Whether each instance runs only on a holding of its own.
     pub tenancy: bool,
+    /// The volume that such a holding has.
+    pub volume: Option<Volume>,
+}
+
+/// A persistent volume.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Volume {
+    /// Its size in MiB.
+    pub size: Millis,
+    /// Where a task finds it, relative to its sandbox.
+    pub container_path: String,
 }
 
 /// As much of a job as one policy sees.
@@ -172,6 +196,63 @@ pub struct Question {
     pub streak: u32,
     /// Jobs, and what keeps each off it.
     pub waiters: Vec<(u32, Obstacles)>,
+}
+
+/// As much of a holding as its policy sees.
+#[derive(Clone, Copy, Debug)]
+pub struct HoldingView<'a> {
+    /// Its agent.
+    pub agent: u32,
+    /// False while the master has lost that.
+    pub reachable: bool,
+    /// Its role.
+    pub role: &'a str,
+    /// What has become of the instance that it is for.
+    pub tenant: Option<Tenancy>,
+    /// Its scalars, less whatever is being released.
+    pub keeps: &'a Quantities,
+}
+
+/// What has become of the instance that a holding is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tenancy {
+    /// It runs, or is to run.
+    Active,
+    /// Its job has ended.
+    Ended,
+    /// Its job was scaled down past it.
+    ScaledDown,
+}
+
+/// A policy's unchecked review of its holdings.
+#[derive(Clone, Debug)]
+pub struct Findings {
+    /// Positions among the holdings, and what to keep of each.
+    pub trims: Vec<(usize, Quantities)>,
+    /// What it wants more of.
+    pub wants: Vec<Appetite>,
+    /// When to review again.
+    pub valid_until: Option<Timestamp>,
+}
+
+/// Scalars that a policy would like to be shown in a role's offers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Appetite {
+    /// The role.
+    pub role: Arc<str>,
+    /// The scalars' names.
+    pub resources: Vec<String>,
+}
+
+/// For whom something could be reserved, and what the policy has already.
+#[derive(Clone, Copy, Debug)]
+pub struct Opening<'a> {
+    /// A job one of whose instances has no holding.
+    pub applicant: Option<u32>,
+    /// The sum of the policy's holdings without a tenant, on this agent.
+    pub held_here: &'a Quantities,
+    /// The same on all agents that are reachable.
+    pub held_in_all: &'a Quantities,
 }
 
 bitflags::bitflags! {

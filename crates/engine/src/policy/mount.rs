@@ -15,6 +15,8 @@ pub struct Mount {
     pub settings: Options,
     /// What its scores are multiplied by.
     pub weight: f64,
+    /// Whether, as a constraint, it only prefers: a pass scores 1, and a rejection 0.
+    pub soft: bool,
     /// What it may use.
     pub limits: Limits,
 }
@@ -53,7 +55,14 @@ impl Mount {
     /// `component` under its own name, with no settings.
     pub fn new(component: Arc<dyn Component>) -> Self {
         let name = component.manifest().name.as_str().into();
-        Self { name, component, settings: Options::new(), weight: 1.0, limits: Limits::default() }
+        Self {
+            name,
+            component,
+            settings: Options::new(),
+            weight: 1.0,
+            soft: false,
+            limits: Limits::default(),
+        }
     }
 
     /// Compiles and starts the policy, and has it check its settings.
@@ -107,8 +116,15 @@ impl Mount {
 
 impl PartialEq for Mount {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, self.component.digest(), &self.settings, self.weight, self.limits)
-            == (&other.name, other.component.digest(), &other.settings, other.weight, other.limits)
+        (&self.name, self.component.digest(), &self.settings, self.weight, self.soft, self.limits)
+            == (
+                &other.name,
+                other.component.digest(),
+                &other.settings,
+                other.weight,
+                other.soft,
+                other.limits,
+            )
     }
 }
 

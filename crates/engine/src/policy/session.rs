@@ -5,11 +5,12 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Agent, Offer};
+use haggle_resources::Millis;
 use indexmap::{IndexMap, IndexSet};
 
 use super::intern::Interner;
 use super::verdicts::Cache;
-use super::{Fault, Guest, Interest, JobView, Lens, Mount};
+use super::{Fault, Guest, Interest, JobView, Lens, Mount, Volume};
 use crate::{Blame, Job, Timestamp};
 
 /// How many calls' worth of fuel a policy may overrun by in a round, in all and on one job. Past
@@ -267,6 +268,18 @@ fn bounded(interest: Interest) -> Result<Interest, Fault> {
     let names = || attributes.iter().chain(&interest.resources);
     if names().count() > 256 || names().any(|name| name.len() > 1024) {
         return Err(Fault("its interest has more than 256 names, or one over 1 KiB".to_owned()));
+    }
+    let is_usable = |Volume { size, container_path: path }: &Volume| {
+        let is_folder =
+            |part: &str| !["", ".", ".."].contains(&part) && !part.contains(char::is_control);
+        (Millis::ONE..=Millis::MAX).contains(size)
+            && path.len() <= 255
+            && path.split('/').all(is_folder)
+    };
+    if !interest.volume.iter().all(is_usable) {
+        return Err(Fault(
+            "a `volume` needs a size of at least 1 MiB, and a path inside the sandbox".to_owned(),
+        ));
     }
     Ok(interest)
 }

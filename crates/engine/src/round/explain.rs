@@ -25,21 +25,23 @@ impl Round<'_> {
         seekers: &[Seeker],
         streaks: &[u32],
     ) -> (Vec<Answer>, Vec<(JobId, Arc<Funnel>)>) {
-        let mut reasons: Vec<Option<Reason>> = vec![None; self.lots.len()];
+        let faults = self.lots.iter().map(|lot| lot.fault.clone().map(Reason::from));
+        let mut reasons: Vec<Option<Reason>> = faults.collect();
         let mut met = Met::new();
         let mut shared = HashMap::<_, Arc<Funnel>>::default();
         let mut funnels = Vec::new();
         for seeker in with_a_say(seekers) {
             let Some(group) = groups.get_mut(seeker.group) else { continue };
             let demand = &seeker.demand;
-            let placed = group.briefing(self.judge).is_ok_and(|b| b.placements)
-                && !demand.placements.is_empty();
+            let placed =
+                group.briefing(self.judge).is_ok_and(|it| it.placements || it.lease.is_some())
+                    && !demand.placements.is_empty();
             let likeness =
-                (seeker.group, seeker.was_idle, demand.waiting == 0, placed.then_some(demand.id));
+                (seeker.group, seeker.was_idle, seeker.is_waiting(), placed.then_some(demand.id));
             let funnel = shared
                 .entry(likeness)
                 .or_insert_with(|| Arc::new(self.survey(group, seeker, &mut reasons, &mut met)));
-            if demand.waiting > 0 {
+            if seeker.is_waiting() {
                 funnels.push((demand.id, funnel.clone()));
             }
         }
@@ -60,11 +62,25 @@ impl Round<'_> {
             self.lots.iter().map(|lot| demand.barred_from(lot.offer)).collect();
         let waiter = self.judge.only(Stage::Decline).put_job(&demand.job).map(|(id, _)| id);
         let open = (0..causes.len()).filter(|&at| matches!(causes.get(at), Some(None))).collect();
-        match waiter.clone().and_then(|_| group.briefing(self.judge)) {
-            Ok(briefing) => drop(self.sift(&briefing, demand, open, |position, cause| {
+        let briefing = waiter.clone().and_then(|_| group.briefing(self.judge));
+        let lease = briefing.as_ref().ok().and_then(|briefing| briefing.lease.as_ref());
+        // The instances that have just reserved wait for that, like those that had before.
+        let reserved = || Cause::Reservation("waits for its new reservation".into());
+        let pinned = seeker
+            .pinned
+            .clone()
+            .or_else(|| lease.map(|_| reserved()))
+            .filter(|_| demand.waiting == 0);
+        match &briefing {
+            Ok(_) if pinned.is_some() => {
+                causes = (0..causes.len())
+                    .map(|at| seeker.setbacks.get(&at).or(pinned.as_ref()).cloned())
+                    .collect();
+            }
+            Ok(briefing) => drop(self.sift(briefing, demand, open, |position, cause| {
                 causes.get_mut(position).into_iter().for_each(|slot| *slot = Some(cause.clone()));
             })),
-            Err(blame) => causes.fill(Some(Cause::Fault(blame))),
+            Err(blame) => causes.fill(Some(Cause::Fault(blame.clone()))),
         }
 
         let mut funnel = Funnel::default();
@@ -75,16 +91,19 @@ impl Round<'_> {
         {
             let executor = demand.executor_on(lot.offer);
             let cap = demand.cap_reached(executor.is_none());
-            let shortage = lot.shortage(&group.claim(executor)).map(Cause::Resources);
+            let shortage = lot.shortage(&group.claim(lease, executor)).map(Cause::Resources);
             let shortage = shortage.or_else(|| group.setbacks.get(&position).cloned());
 
             let mut obstacles = Obstacles::empty();
             obstacles.set(Obstacles::IDLE, seeker.was_idle);
-            obstacles.set(Obstacles::SATISFIED, demand.waiting == 0);
+            obstacles.set(Obstacles::SATISFIED, !seeker.is_waiting());
             obstacles.set(Obstacles::ROLE, matches!(rejection, Some(Cause::Role(_))));
             obstacles.set(
                 Obstacles::CONSTRAINT,
-                matches!(rejection, Some(Cause::Constraint(_) | Cause::Avoided)),
+                matches!(
+                    rejection,
+                    Some(Cause::Constraint(_) | Cause::Avoided | Cause::Reservation(_))
+                ),
             );
             obstacles.set(Obstacles::CAP, cap.is_some());
             obstacles.set(Obstacles::RESOURCES, shortage.is_some());
@@ -92,8 +111,12 @@ impl Round<'_> {
                 *mask |= 1 << obstacles.bits();
             }
 
-            let Some(cause) = rejection.or(cap).or(shortage) else { continue };
-            if demand.waiting > 0 {
+            let Some(cause) = rejection.or(cap.or(shortage).filter(|it| {
+                seeker.is_waiting() || matches!(it, Cause::Cap(..) | Cause::Fault(_))
+            })) else {
+                continue;
+            };
+            if seeker.is_waiting() {
                 funnel.charge(&cause);
             }
             if reason.as_ref().is_none_or(|known| rank(&cause) > rank(&known.cause)) {
@@ -143,9 +166,8 @@ impl Round<'_> {
 /// The jobs that have a say in refusals: those that still wait, and applications. If there are
 /// none, the first job stands in, so that an offer which it passed over is still explained.
 fn with_a_say(seekers: &[Seeker]) -> Vec<&Seeker> {
-    let speaks = |seeker: &&Seeker| {
-        seeker.demand.waiting > 0 || seeker.demand.job.shape.kind.is_application()
-    };
+    let speaks =
+        |seeker: &&Seeker| seeker.is_waiting() || seeker.demand.job.shape.kind.is_application();
     let speaking: Vec<&Seeker> = seekers.iter().filter(speaks).collect();
     if speaking.is_empty() { seekers.iter().take(1).collect() } else { speaking }
 }

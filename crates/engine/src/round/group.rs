@@ -3,9 +3,10 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
+use super::tenants::Lease;
 use super::{Demand, Judge, Launch, Seeker};
 use crate::policy::{JobField, Policies, Stage};
-use crate::verify::Claim;
+use crate::verify::{Access, Claim};
 use crate::{Blame, Caps, Cause, Job, Need, Usage, Want};
 
 /// Jobs that neither the host nor any policy can tell apart. What one learns about an offer holds
@@ -30,9 +31,10 @@ pub(super) struct Group {
 
 /// The ids under which the policies know a group's jobs.
 pub(super) struct Briefing {
-    /// For each constraint of the chain, unless it has nothing to say: the id, and what its scores
-    /// are multiplied by.
-    pub(super) constraints: Vec<Option<(u32, f64)>>,
+    /// For each constraint of the chain, unless it has nothing to say: the id, and whether it scores.
+    pub(super) constraints: Vec<Option<(u32, bool)>>,
+    /// If its instances run only on holdings of their own.
+    pub(super) lease: Option<Lease>,
     pub(super) partition: u32,
     /// Whether some constraint scores.
     pub(super) scores: bool,
@@ -58,11 +60,7 @@ impl Group {
             position
         };
         let memberships: Vec<usize> = demands.iter().map(group_of).collect();
-        let seeker = |(demand, group): (Demand, usize)| Seeker {
-            was_idle: demand.waiting == 0,
-            demand,
-            group,
-        };
+        let seeker = |(demand, group): (Demand, usize)| Seeker::new(demand, group);
         (groups, demands.into_iter().zip(memberships).map(seeker).collect())
     }
 
@@ -71,14 +69,28 @@ impl Group {
         self.briefing.get_or_insert_with(|| Briefing::new(judge, &self.job).map(Arc::new)).clone()
     }
 
-    /// All that `demand` would take from an offer for one more task, to see if it is worth asking.
-    pub(super) fn claim<'a>(&'a self, executor: Option<&'a super::Executor>) -> Claim<'a> {
+    /// All that a job would take from an offer for one more task, to see if it is worth asking.
+    pub(super) fn claim<'a>(
+        &'a self,
+        lease: Option<&'a Lease>,
+        executor: Option<&'a super::Executor>,
+    ) -> Claim<'a> {
+        if let Some(lease) = lease {
+            return Claim {
+                needs: &lease.needs,
+                revocable: false,
+                allowance: Caps::default(),
+                executor: &[],
+                access: Access::Unreserved,
+            };
+        }
         let new_executor = self.job.shape.executor.is_some() && executor.is_none();
         Claim {
             needs: if new_executor { &self.with_executor } else { &self.job.shape.needs },
             revocable: self.job.shape.revocable,
             allowance: Caps::default(),
             executor: executor.map_or(&[], |executor| &executor.resources),
+            access: Access::Open,
         }
     }
 
@@ -121,29 +133,52 @@ impl Group {
 }
 
 impl Briefing {
-    fn new(judge: &mut Judge, job: &Job) -> Result<Self, Blame> {
+    pub(super) fn new(judge: &mut Judge, job: &Job) -> Result<Self, Blame> {
         let partition = judge.only(Stage::Partition).put_job(job)?.0;
-        let mut briefing =
-            Self { constraints: Vec::new(), partition, scores: false, placements: false };
+        let mut briefing = Self {
+            constraints: Vec::new(),
+            lease: None,
+            partition,
+            scores: false,
+            placements: false,
+        };
         for session in judge.stage(Stage::Constraint) {
             if !session.mount.speaks_of(job) {
                 briefing.constraints.push(None);
                 continue;
             }
             let (id, interest) = session.put_job(job)?;
-            briefing
-                .constraints
-                .push(Some((id, if interest.scores { session.mount.weight } else { 0.0 })));
-            briefing.scores |= interest.scores;
+            briefing.constraints.push(Some((id, interest.scores)));
+            briefing.scores |= interest.scores || session.mount.soft;
             briefing.placements |= interest.placements;
+        }
+        for session in
+            judge.stage(Stage::Reservation).filter(|session| session.mount.speaks_of(job))
+        {
+            let (id, interest) = session.put_job(job)?;
+            if interest.tenancy && job.shape.executor.is_some() {
+                return Err(session.mount.blame(
+                    "tasks that share an `executor` cannot have reservations of their own",
+                ));
+            }
+            let lease = || {
+                Lease::new(
+                    session.mount.name.clone(),
+                    id,
+                    interest.volume.clone(),
+                    &job.shape.needs,
+                )
+            };
+            briefing.lease = briefing.lease.or_else(|| interest.tenancy.then(lease));
         }
         Ok(briefing)
     }
 }
 
-fn sum(task: &[Need], executor: &[Need]) -> Vec<Need> {
+/// `task`, with the scalars of `more` added.
+pub(super) fn sum(task: &[Need], more: &[Need]) -> Vec<Need> {
     let mut needs = task.to_vec();
-    for extra in executor {
+    for extra in more {
         let same =
             |need: &&mut Need| need.name == extra.name && matches!(need.want, Want::Scalar(_));
         match needs.iter_mut().find(same) {

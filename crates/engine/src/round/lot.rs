@@ -3,8 +3,9 @@ use std::borrow::Cow;
 use haggle_mesos::Offer;
 use haggle_resources::{Millis, Remainder};
 
+use crate::holding::TENANT_LABEL;
 use crate::verify::Claim;
-use crate::{Shortage, Usage};
+use crate::{Cause, Shortage, Usage};
 
 /// An offer, and what the round has left of it.
 pub(super) struct Lot<'a> {
@@ -12,12 +13,14 @@ pub(super) struct Lot<'a> {
     left: Cow<'a, Remainder>,
     /// All that is left, of whatever kind: a quick way to see that a task cannot fit.
     ceiling: Usage,
+    /// A reservation policy's fault over it.
+    pub(super) fault: Option<Cause>,
 }
 
 impl<'a> Lot<'a> {
     pub(super) fn new(offer: &'a Offer) -> Self {
         let left = offer.amounts();
-        Self { offer, ceiling: ceiling(offer, left), left: Cow::Borrowed(left) }
+        Self { offer, ceiling: ceiling(offer, left), left: Cow::Borrowed(left), fault: None }
     }
 
     pub(super) fn left(&self) -> &Remainder {
@@ -48,12 +51,13 @@ impl<'a> Lot<'a> {
         claim.shortage(self.offer, self.offer.amounts()).or(Some(Shortage { taken: true, ..now }))
     }
 
-    /// What is left of a scalar, not counting volumes, nor revocable resources unless asked.
+    /// What is left of a scalar, not counting volumes and instances' holdings, nor revocable resources unless asked.
     pub(super) fn free(&self, name: &str, revocable: bool) -> Millis {
         let resources = self.offer.resources().iter().zip(self.left.amounts());
         let plain = resources.filter(|(resource, _)| {
             resource.name == name
                 && resource.volume_id().is_none()
+                && resource.label(TENANT_LABEL).is_none()
                 && (revocable || resource.revocable.is_none())
         });
         plain.map(|(_, amount)| amount.scalar()).sum()

@@ -6,23 +6,31 @@ use super::group::{Briefing, Group};
 use super::{Demand, Executor, Launch, Lot, Round, Seeker};
 use crate::policy::{Stage, Verdict};
 use crate::time::earliest;
-use crate::verify::Claim;
+use crate::verify::{Access, Claim};
 use crate::{Cause, Need};
 
 impl Round<'_> {
     /// Deals the job's instances round-robin over the offers, until none waits or none fits.
-    pub(super) fn place(&mut self, group: &mut Group, Seeker { demand, .. }: &mut Seeker) {
-        let mut next = 0;
+    pub(super) fn place(&mut self, group: &mut Group, seeker: &mut Seeker) {
+        let briefing = group.briefing(self.judge);
+        if let Ok(briefing @ Briefing { lease: Some(lease), .. }) = briefing.as_deref() {
+            self.seat(briefing, lease, seeker);
+        }
+        let (demand, mut next) = (&mut seeker.demand, 0);
         while demand.waiting > 0 && demand.cap_reached(demand.executors.is_empty()).is_none() {
-            let Ok(briefing) = group.briefing(self.judge) else { break };
+            let Ok(briefing) = &briefing else { break };
             group.catch_up(self.lots.len(), &self.launches);
             let order = [next..self.lots.len(), 0..next];
             let placed = match briefing.scores {
-                true => self.best_fit(group, &briefing, demand, order),
-                false => self.first_fit(group, &briefing, demand, order),
+                true => self.best_fit(group, briefing, demand, order),
+                false => self.first_fit(group, briefing, demand, order),
             };
             let Some(position) = placed else { break };
             next = position + 1;
+        }
+        // Offers that were refused in earlier rounds may pass under the new placements.
+        if next > 0 && demand.waiting > 0 && briefing.is_ok_and(|briefing| briefing.placements) {
+            self.valid_until = Some(self.scene.now);
         }
         group.next_turn();
     }
@@ -45,14 +53,19 @@ impl Round<'_> {
                 .unwrap_or_default()
         };
         for (session, asked) in self.judge.stage(Stage::Constraint).zip(&briefing.constraints) {
-            let Some((job, weight)) = *asked else { continue };
+            let Some((job, scores)) = *asked else { continue };
+            let (soft, weight) = (session.mount.soft, session.mount.weight);
             let mut candidates = std::mem::take(&mut passed).into_iter();
             let placements = demand.placements.iter().map(|agent| (agent, 1));
             let valid_until =
                 session.judge(job, self.scene, placements, &positions, free, |verdict| {
                     let Some((position, score)) = candidates.next() else { return };
                     match verdict {
-                        Verdict::Fit(more) => passed.push((position, score + weight * more)),
+                        Verdict::Fit(own) => {
+                            let own = f64::from(soft) + if scores { *own } else { 0.0 };
+                            passed.push((position, score + weight * own));
+                        }
+                        Verdict::Reject(_) if soft => passed.push((position, score)),
                         Verdict::Reject(blame) => {
                             reject(position, Cause::Constraint(blame.clone()))
                         }
@@ -120,7 +133,10 @@ impl Round<'_> {
             if group.hopeless.contains(position) {
                 return false;
             }
-            let fits = self.lots.get(position).is_some_and(|lot| could_take(group, demand, lot));
+            let fits = self
+                .lots
+                .get(position)
+                .is_some_and(|lot| could_take(group, briefing, demand, (position, lot)));
             group.hopeless.set(position, !fits);
             fits
         });
@@ -137,7 +153,7 @@ impl Round<'_> {
         )
     }
 
-    /// Puts one task on the offer at `position`, if the partition policy finds a way.
+    /// Puts one task, or its reservation, on the offer at `position`, if the policy finds a way.
     fn launch(
         &mut self,
         group: &mut Group,
@@ -145,14 +161,19 @@ impl Round<'_> {
         demand: &mut Demand,
         position: usize,
     ) -> bool {
-        match self.carve(briefing, demand, position) {
-            Ok(launch) => {
+        let result = match &briefing.lease {
+            Some(lease) => self.apply_for_next(lease, demand, position),
+            None => self.carve(briefing, demand, position).map(|launch| {
                 if launch.executor.is_some() {
                     // Its agent's other offers no longer have to hold an executor.
                     group.hopeless.clear();
                 }
-                group.setbacks.remove(&position);
                 self.launches.push(launch);
+            }),
+        };
+        match result {
+            Ok(()) => {
+                group.setbacks.remove(&position);
                 true
             }
             Err(cause) => {
@@ -181,6 +202,7 @@ impl Round<'_> {
             revocable: shape.revocable,
             allowance: demand.allowance(),
             executor: &[],
+            access: Access::Open,
         };
 
         let running = demand.executor_on(offer);
@@ -188,8 +210,11 @@ impl Round<'_> {
         if let Some(needs) = shape.executor.as_ref().filter(|_| running.is_none()) {
             let (slices, left) = carve(lot.left(), Claim { needs, ..claim })?;
             claim.allowance = claim.allowance.less(slices.usage());
-            let executor =
-                Executor { role: offer.role().map(Into::into), resources: slices.resources(offer) };
+            let executor = Executor {
+                role: offer.role().map(Into::into),
+                resources: slices.resources(offer),
+                paid_by: Some(position),
+            };
             started = Some((slices, left, executor));
         }
         let executor = started.as_ref().map(|started| &started.2).or(running);
@@ -208,16 +233,23 @@ impl Round<'_> {
             demand.executors.insert(offer.agent().id.clone(), executor);
             slices
         });
-        Ok(Launch { job: demand.id, offer: position, task, executor })
+        Ok(Launch { job: demand.id, instance: None, offer: position, task, executor })
     }
 }
 
 /// Whether the host sees no reason against one more task here.
-fn could_take(group: &Group, demand: &Demand, lot: &Lot<'_>) -> bool {
+fn could_take(
+    group: &Group,
+    briefing: &Briefing,
+    demand: &Demand,
+    (position, lot): (usize, &Lot<'_>),
+) -> bool {
     if !lot.may_hold(group.floor) || demand.barred_from(lot.offer).is_some() {
         return false;
     }
+    // Offers are accepted in their order, and an executor must be paid for before it is used.
     let executor = demand.executor_on(lot.offer);
-    demand.cap_reached(executor.is_none()).is_none()
-        && group.claim(executor).shortage(lot.offer, lot.left()).is_none()
+    executor.is_none_or(|executor| executor.paid_by <= Some(position))
+        && demand.cap_reached(executor.is_none()).is_none()
+        && group.claim(briefing.lease.as_ref(), executor).shortage(lot.offer, lot.left()).is_none()
 }

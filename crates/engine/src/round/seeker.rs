@@ -1,9 +1,12 @@
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use haggle_mesos::proto::{AgentId, Resource};
 use haggle_mesos::{Agent, Offer};
 
+use super::Seat;
 use crate::{Caps, Cause, Job, JobId, Need, Usage};
 
 /// A job as a round finds it.
@@ -20,6 +23,13 @@ pub(crate) struct Demand {
     pub(crate) executors: HashMap<AgentId, Executor>,
     /// Agents on which it keeps failing.
     pub(crate) avoided: Vec<AgentId>,
+    /// The numbers of the waiting instances: those that have been tried, and those that have not.
+    pub(crate) retries: Vec<u32>,
+    pub(crate) untried: Range<u32>,
+    /// What its instances that have no task hold.
+    pub(crate) seats: Vec<Seat>,
+    /// Those instances, and those that the round has reserved for.
+    pub(crate) seated: BTreeSet<u32>,
 }
 
 /// A custom executor that is running, or that this round starts.
@@ -28,6 +38,8 @@ pub(crate) struct Executor {
     /// Mesos wants all of an executor's tasks in its own role.
     pub(crate) role: Option<Arc<str>>,
     pub(crate) resources: Vec<Resource>,
+    /// The position of the offer that pays for it, if that is this round's.
+    pub(crate) paid_by: Option<usize>,
 }
 
 /// A job in a round: its demand, which shrinks as it is met, and the group that it belongs to.
@@ -35,9 +47,37 @@ pub(super) struct Seeker {
     pub(super) demand: Demand,
     pub(super) group: usize,
     pub(super) was_idle: bool,
+    /// Why an instance that has a holding waits, and why for each of its own agent's offers.
+    pub(super) pinned: Option<Cause>,
+    pub(super) setbacks: HashMap<usize, Cause>,
+}
+
+impl Seeker {
+    pub(super) fn new(demand: Demand, group: usize) -> Self {
+        Self {
+            was_idle: demand.waiting == 0,
+            demand,
+            group,
+            pinned: None,
+            setbacks: HashMap::default(),
+        }
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.demand.waiting > 0 || self.pinned.is_some()
+    }
 }
 
 impl Demand {
+    /// The instances that were waiting when the round began.
+    pub(super) fn ready(&self) -> impl Iterator<Item = u32> {
+        self.retries.iter().copied().chain(self.untried.clone())
+    }
+
+    pub(super) fn is_ready(&self, instance: u32) -> bool {
+        self.untried.contains(&instance) || self.retries.binary_search(&instance).is_ok()
+    }
+
     /// What the job may still take.
     pub(super) fn allowance(&self) -> Caps {
         self.job.caps.less(self.used)
@@ -81,5 +121,6 @@ impl Demand {
         self.job.caps != Caps::default()
             || self.job.shape.executor.is_some()
             || !self.avoided.is_empty()
+            || !self.seats.is_empty()
     }
 }

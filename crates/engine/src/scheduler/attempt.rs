@@ -39,7 +39,7 @@ pub struct Attempt {
     pub reported: Option<String>,
     /// That update's message.
     pub message: Option<String>,
-    /// Whether Mesos has ever said that it has the task. If not, it may never have got there.
+    /// Whether its agent has ever said that it has the task. If not, it may never have got there.
     pub confirmed: bool,
     /// Whether it is being killed.
     pub unwanted: bool,

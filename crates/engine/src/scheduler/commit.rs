@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{AgentId, ExecutorInfo, OfferId, TaskInfo};
 use haggle_mesos::{Offer, call};
 
@@ -20,6 +21,7 @@ use crate::{Cause, Decision, JobId, Placed, Plan, Timestamp};
 struct Load {
     tasks: Vec<TaskInfo>,
     placed: Vec<Placed>,
+    operations: Vec<Operation>,
     /// Whether a task that was planned for it has been left out.
     overtaken: bool,
 }
@@ -34,11 +36,39 @@ struct Progress {
 impl Scheduler {
     /// Takes the plan that was made of the last snapshot, and answers each of its offers once.
     pub fn handle_plan(&mut self, now: Timestamp, plan: Plan) {
+        let Plan {
+            policies,
+            offers,
+            answers,
+            launches,
+            proposals,
+            review,
+            funnels,
+            valid_until,
+            ..
+        } = plan;
+        // A policy that has been swapped out has no more say over reservations.
+        let outdated = !Arc::ptr_eq(&policies, &self.policies);
+        review.into_iter().filter(|_| !outdated).for_each(|review| self.apply_review(review));
         if mem::replace(&mut self.round, RoundState::Idle) != RoundState::UnderWay {
             return;
         }
-        let Plan { policies, offers, answers, launches, funnels, valid_until, .. } = plan;
         let mut loads: Vec<Load> = offers.iter().map(|_| Load::default()).collect();
+        for proposal in proposals {
+            let Some((offer, load)) = offers.get(proposal.offer).zip(loads.get_mut(proposal.offer))
+            else {
+                continue;
+            };
+            let usable =
+                !outdated && !self.framework.paused && !self.rescinded.contains(offer.id());
+            match usable.then(|| self.reserve(now, offer, proposal)).flatten() {
+                Some(operation) => load.operations.push(operation),
+                None => {
+                    load.overtaken = true;
+                    self.liveness.mark_stale();
+                }
+            }
+        }
         let mut progress = None;
         for launch in launches {
             let Some((offer, load)) = offers.get(launch.offer).zip(loads.get_mut(launch.offer))
@@ -63,8 +93,13 @@ impl Scheduler {
             if self.rescinded.contains(offer.id()) {
                 continue;
             }
-            let refusal = answer.refusal.filter(|_| !load.overtaken);
-            let outcome = if load.tasks.is_empty() {
+            // What has been reserved is wanted back at once.
+            let refusal = if load.operations.is_empty() {
+                answer.refusal.filter(|_| !load.overtaken)
+            } else {
+                Some(Duration::ZERO)
+            };
+            let outcome = if load.tasks.is_empty() && load.operations.is_empty() {
                 declines.entry(refusal).or_default().push(offer.id().clone());
                 Err(match (self.framework.paused, load.overtaken) {
                     (true, _) => Cause::Paused.into(),
@@ -73,17 +108,16 @@ impl Scheduler {
                 })
             } else {
                 self.liveness.count_launch(&offer);
-                self.output.calls.push(call::accept(
-                    offer.id().clone(),
-                    vec![call::launch(load.tasks)],
-                    refusal,
-                ));
+                let launch = (!load.tasks.is_empty()).then(|| call::launch(load.tasks));
+                let operations = load.operations.iter().cloned().chain(launch).collect();
+                self.output.calls.push(call::accept(offer.id().clone(), operations, refusal));
                 Ok(load.placed)
             };
             self.output.decisions.push(Decision {
                 time: now,
                 offer,
                 outcome,
+                operations: load.operations,
                 refusal,
                 policies: policies.clone(),
             });
@@ -119,13 +153,14 @@ impl Scheduler {
                 entry.live().filter_map(|it| Some((it.agent.id.clone(), it.executor.clone()?)));
             Progress { job: launch.job, next_instance: 0, executors: running.collect() }
         });
-        let number = entry.next_ready(progress.next_instance, now)?;
+        let number = entry.next_ready(launch.instance.unwrap_or(progress.next_instance), now);
+        let number = number.filter(|&number| launch.instance.is_none_or(|it| it == number))?;
         let attempt = entry.instances.get(number as usize).map_or(0, Instance::next_number);
         let (job, agent) = (&*entry.record.job, offer.agent());
         let builder = Builder {
             framework: self.framework.id.as_ref(),
             driver_master: &self.driver_master,
-            task_id: task::id(launch.job, job, number, attempt),
+            task_id: task::id(launch.job, job, number, attempt, self.framework.restored),
             instance: number,
             job,
             offer,
@@ -169,9 +204,11 @@ impl Scheduler {
         };
 
         progress.next_instance = number + 1;
-        entry
-            .instances
-            .resize_with(entry.instances.len().max(number as usize + 1), Instance::default);
+        // Instances with reservations start in any order.
+        for skipped in entry.instances.len() as u32..=number {
+            entry.instances.push(Instance { due: Some(now), ..Instance::default() });
+            self.unsaved.instances.insert((launch.job, skipped));
+        }
         entry.instances.get_mut(number as usize)?.begin(attempt);
         self.tasks.insert(task.task_id.clone(), (launch.job, number));
         self.unsaved.instances.insert((launch.job, number));

@@ -209,13 +209,26 @@ impl Entry {
                     .iter()
                     .map(|r| (&*r.name, r.amount().map_or(Millis::ZERO, |a| a.scalar())));
                 used += amounts.collect();
-                Executor { role: attempt.role.clone(), resources: info.resources.clone() }
+                Executor {
+                    role: attempt.role.clone(),
+                    resources: info.resources.clone(),
+                    paid_by: None,
+                }
             });
         }
+        let tried = (0..self.wanted()).zip(&self.instances);
+        let retries = Vec::from_iter(
+            tried.filter(|(_, it)| it.due.is_some_and(|due| due <= now)).map(|it| it.0),
+        );
+        let untried = self.instances.len() as u32..self.wanted();
         Demand {
             id,
             job: self.record.job.clone(),
-            waiting: self.counts(now).waiting,
+            waiting: (retries.len() + untried.len()) as u32,
+            retries,
+            untried,
+            seats: Vec::new(),
+            seated: Default::default(),
             used,
             placements: live.iter().map(|attempt| attempt.agent.clone()).collect(),
             executors,

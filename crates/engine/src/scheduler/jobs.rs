@@ -8,7 +8,7 @@ use haggle_mesos::call;
 use super::queue::Standing;
 use super::{Entry, Instance, Link, Record, Scheduler, Stop};
 use crate::time::earliest;
-use crate::{Job, JobId, JobKind, JobName, Timestamp, text};
+use crate::{Cause, Funnel, Job, JobId, JobKind, JobName, Timestamp, text};
 
 /// Why a command about a job is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,6 +25,9 @@ pub enum JobError {
     /// The job has been killed.
     #[error("job `{0}` was killed; delete it and submit it again")]
     Stopped(JobName),
+    /// A driver has one instance.
+    #[error("job `{0}` is a Spark driver, which cannot be scaled")]
+    Driver(JobName),
     /// Too many instances.
     #[error("a job can have at most {} instances", Job::MAX_INSTANCES)]
     TooManyInstances,
@@ -82,7 +85,11 @@ impl Scheduler {
         if instances > Job::MAX_INSTANCES {
             return Err(JobError::TooManyInstances);
         }
+        if entry.record.job.shape.kind == JobKind::SparkDriver {
+            return Err(JobError::Driver(entry.record.job.name.clone()));
+        }
         self.amend(id, |record| record.wanted = instances);
+        self.liveness.mark_stale();
         Ok(())
     }
 
@@ -112,13 +119,20 @@ impl Scheduler {
         self.jobs.values().filter(|entry| entry.record.stop != Some(Stop::Deleted))
     }
 
-    pub(super) fn enter(&mut self, id: JobId, entry: Entry) {
+    pub(super) fn enter(&mut self, id: JobId, mut entry: Entry) {
         if entry.record.stop != Some(Stop::Deleted) {
             self.names.insert(entry.record.job.name.clone(), id);
         }
         for (number, instance) in (0..).zip(&entry.instances) {
             let live = instance.attempts.last().filter(|attempt| !attempt.state.has_ended());
             self.tasks.extend(live.map(|attempt| (attempt.task_id.clone(), (id, number))));
+        }
+        let is_subscribed = |role: &Arc<str>| {
+            self.config.roles.is_empty() || self.config.roles.iter().any(|it| **it == **role)
+        };
+        if let Some(role) = entry.record.job.shape.role.as_ref().filter(|role| !is_subscribed(role))
+        {
+            entry.funnel = Some(Arc::new(Funnel::of(Cause::Unsubscribed(role.clone()))));
         }
         self.jobs.insert(id, entry);
         self.touched.insert(id);
@@ -130,6 +144,9 @@ impl Scheduler {
                 self.names.remove(&entry.record.job.name);
             }
             self.amend(id, |record| record.stop = Some(stop));
+            if stop == Stop::Deleted {
+                self.release_job(id);
+            }
         }
     }
 
@@ -152,7 +169,11 @@ impl Scheduler {
                 }
                 self.requeue(id, now);
             }
-            for id in Vec::from_iter(self.queue.surplus_drivers(self.config.retained_drivers)) {
+            // Only an operator's delete may cost a volume.
+            let surplus = self.queue.surplus_drivers(self.config.retained_drivers);
+            for id in Vec::from_iter(
+                surplus.filter(|&id| self.holdings.of_job(id).all(|(_, it)| it.volume().is_none())),
+            ) {
                 self.stop(id, Stop::Deleted);
             }
         }
@@ -177,6 +198,9 @@ impl Scheduler {
             self.unsaved.forgotten.push((id, entry.instances.len() as u32));
             self.jobs.remove(&id);
         }
+        if old.unfinished != new.unfinished {
+            self.tenants_changed(id);
+        }
     }
 
     /// Changes a job's record, and sets about killing the tasks that it no longer has room for.
@@ -193,6 +217,14 @@ impl Scheduler {
         }
         self.unsaved.records.insert(id);
         self.touched.insert(id);
+        self.tenants_changed(id);
+    }
+
+    /// Has the job's holdings reviewed.
+    fn tenants_changed(&mut self, id: JobId) {
+        if self.holdings.tenants.contains_key(&id) {
+            self.holdings.review = Some(Timestamp::default());
+        }
     }
 
     fn find(&self, name: &str) -> Result<(JobId, &Entry), JobError> {

@@ -7,7 +7,7 @@ use haggle_mesos::proto::FrameworkId;
 use serde::{Deserialize, Serialize};
 
 use super::{Instance, Record, Scheduler};
-use crate::JobId;
+use crate::{Holding, HoldingId, JobId};
 
 /// All of a scheduler's durable state.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,6 +16,8 @@ pub struct Stored {
     pub framework: Framework,
     /// Each job, and its instances by number.
     pub jobs: BTreeMap<JobId, (Record, Vec<Instance>)>,
+    /// What is reserved.
+    pub holdings: BTreeMap<HoldingId, Holding>,
 }
 
 /// The durable state that is not about one job.
@@ -27,6 +29,13 @@ pub struct Framework {
     pub paused: bool,
     /// The id of the next job to be submitted.
     pub next_job: JobId,
+    /// The id of the next holding.
+    pub next_holding: HoldingId,
+    /// Whether the master has removed it.
+    pub removed: bool,
+    /// When the state was last restored from a backup, in seconds. Tasks launched since the backup
+    /// was made may still run, so new ones have this in their ids.
+    pub restored: Option<u64>,
 }
 
 /// One change to [`Stored`].
@@ -40,6 +49,8 @@ pub enum Change {
     Instance(JobId, u32, Instance),
     /// A job is gone, with so many instances.
     Forget(JobId, u32),
+    /// A holding's new state, or that it is gone.
+    Holding(HoldingId, Option<Box<Holding>>),
 }
 
 impl Stored {
@@ -63,6 +74,8 @@ impl Stored {
                 }
             }
             Change::Forget(id, _) => _ = self.jobs.remove(&id),
+            Change::Holding(id, Some(holding)) => _ = self.holdings.insert(id, *holding),
+            Change::Holding(id, None) => _ = self.holdings.remove(&id),
         }
         true
     }
@@ -80,6 +93,9 @@ pub(super) struct Unsaved {
 impl Scheduler {
     pub(super) fn take_changes(&mut self) -> Vec<Change> {
         let Unsaved { framework, records, instances, forgotten } = mem::take(&mut self.unsaved);
+        let holdings = mem::take(&mut self.holdings.unsaved).into_iter();
+        let holdings = holdings
+            .map(|id| Change::Holding(id, self.holdings.all.get(&id).cloned().map(Box::new)));
         let framework = framework.then(|| Change::Framework(self.framework.clone()));
         let record = |id| Some(Change::Record(id, self.jobs.get(&id)?.record.clone()));
         let instance = |(id, number): (JobId, u32)| {
@@ -92,6 +108,12 @@ impl Scheduler {
         let records = records.into_iter().filter_map(record);
         let instances = instances.into_iter().filter_map(instance);
         let forgotten = forgotten.into_iter().map(|(id, instances)| Change::Forget(id, instances));
-        framework.into_iter().chain(records).chain(instances).chain(forgotten).collect()
+        framework
+            .into_iter()
+            .chain(records)
+            .chain(instances)
+            .chain(forgotten)
+            .chain(holdings)
+            .collect()
     }
 }

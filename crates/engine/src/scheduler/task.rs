@@ -8,15 +8,25 @@ use haggle_resources::Amount;
 use crate::verify::Verified;
 use crate::{Job, JobId, JobKind, Template, Want};
 
+/// What follows its first task's id in a custom executor's.
+pub(super) const EXECUTOR_SUFFIX: &str = ".executor";
+
 /// A task id that no other attempt has had. Drivers' are spelled as Spark's dispatcher spells them.
-pub(super) fn id(id: JobId, job: &Job, instance: u32, attempt: u32) -> String {
+pub(super) fn id(
+    id: JobId,
+    job: &Job,
+    instance: u32,
+    attempt: u32,
+    restored: Option<u64>,
+) -> String {
     // Mesos makes a folder of it, and Docker a mount point.
     let name = job.name.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    match (job.shape.kind, instance, attempt) {
+    let id = match (job.shape.kind, instance, attempt) {
         (JobKind::SparkDriver, 0, 0) => name,
         (JobKind::SparkDriver, 0, retry) => format!("{name}-retry-{retry}"),
         _ => format!("{name}.{}.{instance}.{attempt}", id.0),
-    }
+    };
+    restored.into_iter().fold(id, |id, time| format!("{id}-r{time:x}"))
 }
 
 pub(super) struct Builder<'a> {
@@ -51,7 +61,7 @@ impl Builder<'_> {
     pub(super) fn executor(&self, slices: &Verified) -> ExecutorInfo {
         ExecutorInfo {
             r#type: Some(executor_info::Type::Custom.into()),
-            executor_id: format!("{}.executor", self.task_id).into(),
+            executor_id: format!("{}{EXECUTOR_SUFFIX}", self.task_id).into(),
             framework_id: self.framework.cloned(),
             name: Some(self.job.template.name.clone()),
             command: Some(self.command(vec![Variable::new("HAGGLE_JOB", self.job.name.as_str())])),

@@ -9,7 +9,8 @@ use haggle_mesos::call;
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{TaskState, TaskStatus};
 
-use super::{Attempt, AttemptState, Instance, Scheduler};
+use super::task::EXECUTOR_SUFFIX;
+use super::{Attempt, AttemptState, Entry, FIRST_SWEEP, Instance, Scheduler};
 use crate::time::doubled;
 use crate::{Job, JobId, Restart, Timestamp, text};
 
@@ -30,6 +31,17 @@ impl Scheduler {
                 TaskState::TaskStaging | TaskState::TaskStarting | TaskState::TaskRunning
             ) {
                 self.output.calls.push(call::kill(status.task_id.clone(), status.agent_id.clone()));
+                self.sweep = (self.sweep.0.min(now + FIRST_SWEEP), 0);
+            } else if let Some((executor, agent)) =
+                status.executor_id.clone().zip(status.agent_id.clone())
+                && executor.value.ends_with(EXECUTOR_SUFFIX)
+                && self
+                    .jobs
+                    .values()
+                    .flat_map(Entry::live)
+                    .all(|it| it.executor_id() != executor.value)
+            {
+                self.output.calls.push(call::shutdown(executor, agent));
             }
             return;
         };
@@ -39,6 +51,11 @@ impl Scheduler {
         };
         let before = attempt.clone();
         let reason = status.reason.and_then(|reason| Reason::try_from(reason).ok());
+        // Only the master says TASK_STAGING, and the agent may yet never hear of the task.
+        attempt.confirmed |= matches!(
+            state,
+            TaskState::TaskStarting | TaskState::TaskRunning | TaskState::TaskKilling
+        );
         attempt.reported = Some(state.as_str_name().to_owned());
         let state = interpret(attempt, state, reason);
 
@@ -50,7 +67,7 @@ impl Scheduler {
         if state != attempt.state {
             (attempt.state, attempt.since) = (state, now);
         }
-        attempt.confirmed |= state != AttemptState::Unreachable && !state.has_ended();
+
         if state == AttemptState::Unreachable && now.since(attempt.since) >= grace {
             (attempt.state, attempt.since) = (AttemptState::Lost, now);
             attempt.message =

@@ -79,4 +79,18 @@ impl Decline for Rogue {
     }
 }
 
-export!(Rogue: constraint, partition, decline);
+impl Reservation for Rogue {
+    fn review(&self, _now: u64, holdings: &[Holding<'_>]) -> Findings {
+        let beyond = Trim { holding: holdings.len() as u32, keep: Vec::new() };
+        let trims =
+            Vec::from_iter((self.perform(None, &Agent::new("")) == "steal").then_some(beyond));
+        let wants = vec![Appetite { role: "web".to_owned(), resources: vec!["cpus".to_owned()] }];
+        Findings { trims, wants, valid_until: None }
+    }
+
+    fn reserve(&self, opening: &Opening<'_, Self>) -> Result<Vec<Slice>, String> {
+        self.carve(&Job::new(Self { act: None }), &opening.request)
+    }
+}
+
+export!(Rogue: constraint, partition, decline, reservation);

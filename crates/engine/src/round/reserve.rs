@@ -1,0 +1,199 @@
+//! The reservation policies' own part of a round, which comes before any job's: reviewing what they
+//! hold, and reserving what they want more of.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use haggle_mesos::Agent;
+use haggle_mesos::proto::AgentId;
+use haggle_resources::Millis;
+
+use super::Round;
+use crate::policy::{Appetite, Opening, Stage, Tenancy, Volume};
+use crate::time::earliest;
+use crate::verify::{Access, Claim, Verified};
+use crate::{Caps, HoldingId, JobId, Need, Quantities, Span, Timestamp, Want};
+
+/// How long after a fault a policy's holdings are reviewed again. Until then they stay as they are.
+const REVIEW_RETRY: Duration = Duration::from_secs(5);
+
+/// The reservations as a round finds them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Estate {
+    pub(crate) held: Vec<Held>,
+    pub(crate) appetites: Vec<(Arc<str>, Appetite)>,
+    pub(crate) review_due: bool,
+    pub(crate) paused: bool,
+    /// The roles that haggle has subscribed with, or none for any.
+    pub(crate) roles: Vec<String>,
+}
+
+/// A holding as its policy sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Held {
+    pub(crate) id: HoldingId,
+    pub(crate) policy: Arc<str>,
+    pub(crate) agent: Arc<Agent>,
+    pub(crate) reachable: bool,
+    pub(crate) role: Arc<str>,
+    pub(crate) tenant: Option<Tenancy>,
+    pub(crate) keeps: Quantities,
+    /// It was refused, and its agent is to be left alone for a moment.
+    pub(crate) has_failed: bool,
+}
+
+/// What the policies made of their holdings.
+#[derive(Debug, Default)]
+pub(crate) struct Review {
+    pub(crate) trims: Vec<(HoldingId, Quantities)>,
+    pub(crate) appetites: Vec<(Arc<str>, Appetite)>,
+    pub(crate) valid_until: Option<Timestamp>,
+}
+
+/// A new holding.
+#[derive(Debug)]
+pub(crate) struct Proposal {
+    /// The offer's position.
+    pub(crate) offer: usize,
+    pub(crate) policy: Arc<str>,
+    pub(crate) tenant: Option<(JobId, u32)>,
+    pub(crate) slices: Verified,
+    /// Its volume, and the position of the slice that this is made of.
+    pub(crate) volume: Option<(usize, Volume)>,
+}
+
+impl Round<'_> {
+    pub(super) fn review(&mut self, estate: &mut Estate) -> Review {
+        let mut review = Review::default();
+        for session in self.judge.stage(Stage::Reservation) {
+            let policy = session.mount.name.clone();
+            let mut own: Vec<&mut Held> =
+                estate.held.iter_mut().filter(|it| it.policy == policy && !it.has_failed).collect();
+            if own.is_empty() && session.mount.is_silent() {
+                continue;
+            }
+            let Ok(findings) = session.review(self.scene.now, &own) else {
+                review
+                    .appetites
+                    .extend(estate.appetites.iter().filter(|it| it.0 == policy).cloned());
+                review.valid_until =
+                    earliest(review.valid_until, Some(self.scene.now + REVIEW_RETRY));
+                continue;
+            };
+            for (position, keep) in findings.trims {
+                let Some(held) = own.get_mut(position) else { continue };
+                let before = held.keeps.clone();
+                held.keeps.iter_mut().for_each(|(name, it)| {
+                    *it = (*it).min(keep.get(name).copied().unwrap_or_default())
+                });
+                review.trims.extend((held.keeps != before).then_some((held.id, keep)));
+            }
+            for appetite in findings.wants {
+                match estate.roles.is_empty()
+                    || estate.roles.iter().any(|role| **role == *appetite.role)
+                {
+                    true => review.appetites.push((policy.clone(), appetite)),
+                    false => {
+                        _ = session.fault(&format!(
+                            "it wants the role `{}`, which haggle has not subscribed with",
+                            appetite.role
+                        ))
+                    }
+                }
+            }
+            let soonest = self.scene.now + Duration::from_secs(1);
+            review.valid_until =
+                earliest(review.valid_until, findings.valid_until.map(|end| end.max(soonest)));
+        }
+        estate.appetites.clone_from(&review.appetites);
+        review
+    }
+
+    /// Shows each offer to the policies that have an appetite in its role.
+    pub(super) fn feed(&mut self, estate: &Estate) {
+        for (policy, Appetite { role, resources }) in
+            estate.appetites.iter().filter(|it| !estate.paused && &*it.1.role != "*")
+        {
+            let Some(session) =
+                self.judge.stage(Stage::Reservation).find(|it| it.mount.name == *policy)
+            else {
+                continue;
+            };
+            let any_amount =
+                Want::Scalar(Span { least: Millis::ZERO, most: Millis::MAX, step: Millis::LEAST });
+            let needs: Vec<Need> =
+                resources.iter().map(|name| Need::new(name, any_amount.clone())).collect();
+            let claim = Claim {
+                needs: &needs,
+                revocable: false,
+                allowance: Caps::default(),
+                executor: &[],
+                access: Access::Unreserved,
+            };
+            let mut sums = Sums::default();
+            let mut resting = Vec::new();
+            for held in estate
+                .held
+                .iter()
+                .filter(|it| it.policy == *policy && it.role == *role && it.tenant.is_none())
+            {
+                sums.add(
+                    &held.agent.id,
+                    held.reachable,
+                    held.keeps.iter().map(|(name, &amount)| (&**name, amount)),
+                );
+                resting.extend(held.has_failed.then_some(&held.agent.id));
+            }
+
+            for (position, lot) in self.lots.iter_mut().enumerate() {
+                let (offer, agent) = (lot.offer, &lot.offer.agent().id);
+                if offer.role() != Some(role) || resting.contains(&agent) {
+                    continue;
+                }
+                let held_here = sums.by_agent.get(agent).cloned().unwrap_or_default();
+                let opening =
+                    Opening { applicant: None, held_here: &held_here, held_in_all: &sums.in_all };
+                match session.reserve(opening, self.scene, (position, offer), lot.left(), &claim) {
+                    Ok((slices, left)) if !slices.slices().is_empty() => {
+                        lot.leave(left);
+                        let taken = slices.slices().iter().filter_map(|it| {
+                            Some((&*offer.resources().get(it.index)?.name, it.amount.scalar()))
+                        });
+                        sums.add(agent, true, taken);
+                        self.proposals.push(Proposal {
+                            offer: position,
+                            policy: policy.clone(),
+                            tenant: None,
+                            slices,
+                            volume: None,
+                        });
+                    }
+                    Err(cause @ crate::Cause::Fault(_)) => lot.fault = Some(cause),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Sums<'a> {
+    by_agent: HashMap<&'a AgentId, Quantities>,
+    in_all: Quantities,
+}
+
+impl<'a> Sums<'a> {
+    fn add<'n>(
+        &mut self,
+        agent: &'a AgentId,
+        reachable: bool,
+        amounts: impl Iterator<Item = (&'n str, Millis)>,
+    ) {
+        for (name, amount) in amounts {
+            *self.by_agent.entry(agent).or_default().entry(name.to_owned()).or_default() += amount;
+            *self.in_all.entry(name.to_owned()).or_default() +=
+                if reachable { amount } else { Millis::ZERO };
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Jobs whose instances each wait for a holding of their own, and then run only there.
+
+use std::sync::Arc;
+
+use haggle_mesos::Agent;
+use haggle_resources::Millis;
+
+use super::group::{Briefing, sum};
+use super::{Demand, Launch, Proposal, Round, Seeker};
+use crate::policy::{Opening, Stage, Volume};
+use crate::verify::{Access, Claim};
+use crate::{Cause, Holding, Need, Quantities, Usage, Want};
+
+/// What an instance that has no task holds.
+#[derive(Clone, Debug)]
+pub(crate) struct Seat {
+    pub(crate) instance: u32,
+    pub(crate) agent: Arc<Agent>,
+    pub(crate) role: Arc<str>,
+    /// Its holdings. After a scale-down and up, its volume is an older one's.
+    pub(crate) keys: Vec<Arc<str>>,
+    pub(crate) volume: Option<String>,
+    /// What it has reserved for its task, unless it has only a volume.
+    pub(crate) reserved: Option<Usage>,
+    /// Whether the master has confirmed all that.
+    pub(crate) settled: bool,
+    pub(crate) error: Option<String>,
+}
+
+/// A reservation policy's claim on a job.
+pub(super) struct Lease {
+    pub(super) policy: Arc<str>,
+    pub(super) job: u32,
+    pub(super) volume: Option<Volume>,
+    /// A task's needs, with the volume's size added to its disk.
+    pub(super) needs: Vec<Need>,
+}
+
+impl Seat {
+    pub(crate) fn new(instance: u32, holding: &Holding) -> Self {
+        let (agent, role) = (holding.agent.clone(), holding.role.clone());
+        Self {
+            instance,
+            agent,
+            role,
+            keys: Vec::new(),
+            volume: None,
+            reserved: None,
+            settled: false,
+            error: None,
+        }
+    }
+
+    fn cause(&self) -> Cause {
+        let agent = &self.agent.hostname;
+        Cause::Reservation(match (&self.error, self.reserved.is_some(), self.settled) {
+            (Some(error), ..) => format!("on {agent} it {error}").into(),
+            (None, false, _) => format!("waits for room beside its volume on {agent}").into(),
+            (None, true, _) => format!("waits for its reservation on {agent}").into(),
+        })
+    }
+}
+
+impl Lease {
+    pub(super) fn new(policy: Arc<str>, job: u32, volume: Option<Volume>, task: &[Need]) -> Self {
+        let disk = Vec::from_iter(volume.iter().map(|volume| Need::exactly("disk", volume.size)));
+        Self { policy, job, volume, needs: sum(task, &disk) }
+    }
+}
+
+impl Round<'_> {
+    /// Launches the instances whose holdings are on offer. Afterwards `demand.waiting` counts only
+    /// those that have no holding, and the others count as placements.
+    pub(super) fn seat(&mut self, briefing: &Briefing, lease: &Lease, seeker: &mut Seeker) {
+        let seats = std::mem::take(&mut seeker.demand.seats);
+        let demand = &mut seeker.demand;
+        let first = demand.placements.len();
+        demand.placements.extend(seats.iter().map(|seat| seat.agent.clone()));
+        demand.seated = seats.iter().map(|seat| seat.instance).collect();
+        for (seat, slot) in seats
+            .iter()
+            .zip(first..)
+            .filter(|(seat, _)| seeker.demand.is_ready(seat.instance))
+            .collect::<Vec<_>>()
+        {
+            let demand = &mut seeker.demand;
+            demand.waiting = demand.waiting.saturating_sub(1);
+            // It is not in its own way.
+            let own = demand.placements.remove(slot);
+            let here = |&at: &usize| {
+                self.lots.get(at).is_some_and(|it| {
+                    it.offer.agent().id == seat.agent.id && it.offer.role() == Some(&seat.role)
+                })
+            };
+            let positions = (0..self.lots.len()).filter(here).collect();
+            let passed = self.sift(briefing, demand, positions, |position, cause| {
+                _ = seeker.setbacks.insert(position, cause)
+            });
+            let mut tried = passed.into_iter().map(|(position, _)| {
+                let result = match (seat.reserved, seat.settled) {
+                    (Some(_), true) => self.launch_on(briefing, seat, demand, position),
+                    (Some(_), false) => Err(seat.cause()),
+                    (None, _) => self.apply(lease, false, seat.instance, demand, position),
+                };
+                result.map_err(|cause| seeker.setbacks.insert(position, cause)).is_ok()
+            });
+            if !(tried.any(|done| done) && seat.settled) {
+                seeker.pinned.get_or_insert_with(|| seat.cause());
+            }
+            seeker.demand.placements.insert(slot, own);
+        }
+        let launched = |seat: &Seat| {
+            self.launches
+                .iter()
+                .any(|it| it.job == seeker.demand.id && it.instance == Some(seat.instance))
+        };
+        let idle: Vec<Usage> =
+            seats.iter().filter(|seat| !launched(seat)).filter_map(|seat| seat.reserved).collect();
+        idle.into_iter().for_each(|reserved| seeker.demand.used += reserved);
+    }
+
+    /// Reserves on the offer at `position` for the first instance that has no holding.
+    pub(super) fn apply_for_next(
+        &mut self,
+        lease: &Lease,
+        demand: &mut Demand,
+        position: usize,
+    ) -> Result<(), Cause> {
+        let instance =
+            demand.ready().find(|number| !demand.seated.contains(number)).ok_or(Cause::NoWork)?;
+        self.apply(lease, true, instance, demand, position)?;
+        demand.seated.insert(instance);
+        demand.waiting -= 1;
+        demand.placements.extend(self.lots.get(position).map(|lot| lot.offer.agent().clone()));
+        Ok(())
+    }
+
+    fn apply(
+        &mut self,
+        lease: &Lease,
+        is_new: bool,
+        instance: u32,
+        demand: &mut Demand,
+        position: usize,
+    ) -> Result<(), Cause> {
+        let lot = self.lots.get_mut(position).ok_or(Cause::NoWork)?;
+        if lot.offer.role().is_none_or(|role| role == "*") {
+            return Err(Cause::Reservation(
+                "nothing can be reserved for the role `*`; start haggle with a --role".into(),
+            ));
+        }
+        let session = self
+            .judge
+            .stage(Stage::Reservation)
+            .find(|it| it.mount.name == lease.policy)
+            .ok_or(Cause::NoWork)?;
+        let allowance = demand.allowance();
+        let needs = if is_new { &lease.needs } else { &demand.job.shape.needs };
+        let needs: Vec<Need> = needs.iter().map(|need| need.within(&allowance)).collect();
+        let claim = Claim {
+            needs: &needs,
+            revocable: false,
+            allowance,
+            executor: &[],
+            access: Access::Unreserved,
+        };
+        if let Some(cause) =
+            demand.cap_reached(false).or(lot.shortage(&claim).map(Cause::Resources))
+        {
+            return Err(cause);
+        }
+        let none = Quantities::new();
+        let opening = Opening { applicant: Some(lease.job), held_here: &none, held_in_all: &none };
+        let (slices, left) =
+            session.reserve(opening, self.scene, (position, lot.offer), lot.left(), &claim)?;
+
+        let can_hold = |size: Millis| {
+            slices.resources(lot.offer).iter().position(|disk| {
+                let amount = disk.amount().map_or(Millis::ZERO, |amount| amount.scalar());
+                disk.name == "disk" && (amount == size || (amount > size && !disk.is_indivisible()))
+            })
+        };
+        let too_small = || Cause::Reservation("no one disk of the offer holds its volume".into());
+        let volume = lease
+            .volume
+            .clone()
+            .filter(|_| is_new)
+            .map(|it| Ok((can_hold(it.size).ok_or_else(too_small)?, it)))
+            .transpose()?;
+        lot.leave(left);
+        demand.used += slices.usage();
+        self.proposals.push(Proposal {
+            offer: position,
+            policy: lease.policy.clone(),
+            tenant: Some((demand.id, instance)),
+            slices,
+            volume,
+        });
+        Ok(())
+    }
+
+    fn launch_on(
+        &mut self,
+        briefing: &Briefing,
+        seat: &Seat,
+        demand: &mut Demand,
+        position: usize,
+    ) -> Result<(), Cause> {
+        let lot = self.lots.get_mut(position).ok_or(Cause::NoWork)?;
+        let allowance = demand.allowance();
+        let mut needs: Vec<Need> =
+            demand.job.shape.needs.iter().map(|need| need.within(&allowance)).collect();
+        needs.extend(seat.volume.clone().map(|id| Need::new("disk", Want::Volume(id))));
+        let claim = Claim {
+            needs: &needs,
+            revocable: false,
+            allowance,
+            executor: &[],
+            access: Access::Holdings(&seat.keys),
+        };
+        if let Some(cause) =
+            demand.cap_reached(false).or(lot.shortage(&claim).map(|_| seat.cause()))
+        {
+            return Err(cause);
+        }
+        let session = self.judge.only(Stage::Partition);
+        let (task, left) = session.carve(
+            briefing.partition,
+            self.scene,
+            (position, lot.offer),
+            lot.left(),
+            &claim,
+        )?;
+        lot.leave(left);
+        demand.used += task.usage();
+        self.launches.push(Launch {
+            job: demand.id,
+            instance: Some(seat.instance),
+            offer: position,
+            task,
+            executor: None,
+        });
+        Ok(())
+    }
+}

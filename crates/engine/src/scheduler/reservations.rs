@@ -1,0 +1,272 @@
+//! Deciding what is held: by policies, by deletes, and by operators.
+
+use std::sync::Arc;
+
+use haggle_mesos::proto::offer::Operation;
+use haggle_mesos::proto::{Labels, Resource};
+use haggle_mesos::{Bag, Conversion, Offer};
+use haggle_resources::Amount;
+
+use super::holdings::operation;
+use super::{Entry, Scheduler};
+use crate::holding::{KEY_LABEL, POLICY_LABEL, TENANT_LABEL};
+use crate::policy::{Stage, Tenancy};
+use crate::round::{Held, Proposal, Review, Seat};
+use crate::{Holding, HoldingId, JobId, Orphan, Quantities, Tenant, Timestamp, text};
+
+/// Why a reservation cannot be released.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReleaseError {
+    /// Nothing has the key.
+    #[error("there is no reservation `{0}`")]
+    Unknown(String),
+    /// A policy still wants it.
+    #[error(
+        "the policy `{0}` holds it; change that policy's settings, or delete or scale down its job"
+    )]
+    InUse(Arc<str>),
+    /// It has a volume.
+    #[error(
+        "it has a volume, which --destroy-volume erases; without that there is nothing more to release"
+    )]
+    HasVolume,
+}
+
+impl Scheduler {
+    /// What is held, the oldest first.
+    pub fn holdings(&self) -> impl Iterator<Item = &Holding> {
+        self.holdings
+            .all
+            .values()
+            .filter(|holding| !holding.resources().is_empty() || holding.error.is_some())
+    }
+
+    /// What has been offered with haggle's labels but is not on record, by key.
+    pub fn orphans(&self) -> impl Iterator<Item = (&str, &Orphan)> {
+        self.holdings.orphans.iter().map(|(key, orphan)| (&**key, orphan))
+    }
+
+    /// Releases an orphan, or the volume that a holding has been trimmed to.
+    pub fn release(&mut self, key: &str, destroy_volume: bool) -> Result<(), ReleaseError> {
+        let id = match self.holdings.orphans.remove_entry(key) {
+            Some((key, orphan)) => self.adopt(key, orphan),
+            None => self
+                .holdings
+                .find(key)
+                .ok_or_else(|| ReleaseError::Unknown(text::one_line(key, 200)))?,
+        };
+        let Some(holding) = self.holdings.edit(id) else { return Ok(()) };
+        if !holding.is_vacated() {
+            return Err(ReleaseError::InUse(holding.policy.clone()));
+        }
+        holding.doomed |= destroy_volume;
+        if holding.pending.is_none() && !holding.is_owed_work() && holding.volume().is_some() {
+            return Err(ReleaseError::HasVolume);
+        }
+        self.liveness.mark_stale();
+        Ok(())
+    }
+
+    /// Drops the record of a holding that is gone without the master having said so. If it is not
+    /// gone after all, it comes back as an orphan.
+    pub fn forget(&mut self, key: &str) -> Result<(), ReleaseError> {
+        match (self.holdings.find(key), self.holdings.orphans.remove(key)) {
+            (Some(id), _) => self.holdings.remove(id),
+            (None, Some(_)) => {}
+            (None, None) => return Err(ReleaseError::Unknown(text::one_line(key, 200))),
+        }
+        self.liveness.mark_stale();
+        Ok(())
+    }
+
+    /// A deleted job's holdings go, volumes and all, whatever their policy would say.
+    pub(super) fn release_job(&mut self, job: JobId) {
+        for id in Vec::from_iter(self.holdings.of_job(job).map(|(id, _)| id)) {
+            let Some(holding) = self.holdings.edit(id) else { continue };
+            holding.trim(&Quantities::new());
+            holding.doomed = true;
+            self.liveness.mark_stale();
+        }
+    }
+
+    /// The holdings of a policy that is no longer mounted go, but for their volumes.
+    pub(super) fn release_abandoned(&mut self) {
+        let mounted = |name: &Arc<str>| {
+            self.policies.stage(Stage::Reservation).iter().any(|it| it.name == *name)
+        };
+        self.holdings.appetites.retain(|(policy, _)| mounted(policy));
+        let abandoned =
+            self.holdings.all.iter().filter(|(_, it)| !it.is_vacated() && !mounted(&it.policy));
+        for id in Vec::from_iter(abandoned.map(|(&id, _)| id)) {
+            self.holdings.edit(id).into_iter().for_each(|holding| holding.trim(&Quantities::new()));
+        }
+        self.holdings.review = Some(Timestamp::default());
+    }
+
+    /// When a round is needed even without offers.
+    pub(super) fn review_due(&self) -> Option<Timestamp> {
+        let any_to_ask =
+            self.policies.stage(Stage::Reservation).iter().any(|mount| !mount.is_silent());
+        self.holdings.review.filter(|_| any_to_ask || !self.holdings.all.is_empty())
+    }
+
+    /// The holdings as their policies see them. One that has failed counts until it has rested.
+    pub(super) fn held(&self, now: Timestamp) -> Vec<Held> {
+        let mut ended = foldhash::HashMap::<JobId, bool>::default();
+        let mut tenancy = |tenant: &Tenant| match self.jobs.get(&tenant.job) {
+            Some(entry) if tenant.instance >= entry.record.wanted => Tenancy::ScaledDown,
+            Some(entry)
+                if !*ended.entry(tenant.job).or_insert_with(|| entry.state(now).has_ended()) =>
+            {
+                Tenancy::Active
+            }
+            _ => Tenancy::Ended,
+        };
+        let held = self.holdings.all.iter().filter(|(_, holding)| !holding.is_vacated()).map(
+            |(&id, holding)| Held {
+                id,
+                policy: holding.policy.clone(),
+                agent: holding.agent.clone(),
+                reachable: holding.reachable,
+                role: holding.role.clone(),
+                tenant: holding.tenant.as_ref().map(&mut tenancy),
+                keeps: holding.keeps(),
+                has_failed: holding.resources().is_empty(),
+            },
+        );
+        held.collect()
+    }
+
+    /// What the job's instances that have no task hold.
+    pub(super) fn seats(&self, job: JobId, entry: &Entry) -> Vec<Seat> {
+        let mut seats = std::collections::BTreeMap::<u32, Seat>::new();
+        for (_, holding) in self
+            .holdings
+            .of_job(job)
+            .filter(|(_, it)| !it.is_vacated() || (it.volume().is_some() && !it.doomed))
+        {
+            let Some(instance) = holding.tenant.as_ref().map(|tenant| tenant.instance) else {
+                continue;
+            };
+            let attempt = entry.instances.get(instance as usize).and_then(|it| it.attempts.last());
+            if instance >= entry.wanted()
+                || attempt.is_some_and(|attempt| !attempt.state.has_ended())
+            {
+                continue;
+            }
+            let seat = seats.entry(instance).or_insert_with(|| Seat::new(instance, holding));
+            seat.keys.push(holding.key.clone());
+            seat.volume = holding
+                .volume()
+                .and_then(Resource::volume_id)
+                .map(str::to_owned)
+                .or(seat.volume.take());
+            if !holding.is_vacated() {
+                seat.reserved =
+                    Some(holding.keeps().iter().map(|(name, &amount)| (&**name, amount)).collect());
+                seat.settled = holding.state() == "held";
+                seat.error = holding.error.clone();
+            }
+        }
+        seats.into_values().collect()
+    }
+
+    pub(super) fn apply_review(&mut self, review: Review) {
+        for (id, keep) in review.trims {
+            self.holdings.edit(id).into_iter().for_each(|holding| holding.trim(&keep));
+            self.liveness.mark_stale();
+        }
+        if self.holdings.appetites != review.appetites {
+            self.holdings.appetites = review.appetites;
+            self.liveness.mark_stale();
+        }
+        self.holdings.review = crate::time::earliest(self.holdings.review, review.valid_until);
+    }
+
+    /// Records a new holding and gives the operation that makes it, unless it no longer makes sense.
+    pub(super) fn reserve(
+        &mut self,
+        now: Timestamp,
+        offer: &Offer,
+        proposal: Proposal,
+    ) -> Option<Operation> {
+        let Proposal { policy, tenant, slices, volume, .. } = proposal;
+        let tenant = match tenant {
+            Some((job, instance)) => {
+                let entry = self
+                    .jobs
+                    .get(&job)
+                    .filter(|entry| entry.next_ready(instance, now) == Some(instance))?;
+                Some(Tenant { job, name: entry.record.job.name.clone(), instance })
+            }
+            None => None,
+        };
+        let (role, principal) = (offer.role()?, self.config.principal.as_deref());
+        let key = format!("{}-{}", self.framework.id.as_ref()?, self.framework.next_holding.0);
+        let owner = tenant
+            .as_ref()
+            .map(|tenant| (TENANT_LABEL, format!("{}/{}", tenant.name, tenant.instance)));
+        let labels: Labels = [(KEY_LABEL, key.clone()), (POLICY_LABEL, policy.to_string())]
+            .into_iter()
+            .chain(owner)
+            .collect();
+        let resources: Vec<Resource> = slices
+            .resources(offer)
+            .into_iter()
+            .map(|it| it.reserved(role, principal, labels.clone()))
+            .collect();
+        let planned_volume = volume.and_then(|(position, volume)| {
+            let disk = resources.get(position)?.with_amount(&Amount::Scalar(volume.size));
+            Some(disk.as_volume(&key, principal, &volume.container_path))
+        });
+        let mut holding = Holding {
+            tenant,
+            planned_volume,
+            ..blank(key.into(), policy, offer.agent().clone(), role.into())
+        };
+        let step = holding.begin(Conversion::Reserve, resources);
+        self.record(holding);
+        Some(operation(step, offer))
+    }
+
+    fn adopt(&mut self, key: Arc<str>, Orphan { agent, resources }: Orphan) -> HoldingId {
+        let first = resources.resources().first();
+        let policy = first.and_then(|it| it.label(POLICY_LABEL)).unwrap_or_default().into();
+        let holding = blank(key, policy, agent, first.map_or("*", Resource::reserved_role).into());
+        self.record(Holding { held: resources, keep: Some(Quantities::new()), ..holding })
+    }
+
+    fn record(&mut self, holding: Holding) -> HoldingId {
+        let id = self.framework.next_holding;
+        self.framework.next_holding = HoldingId(id.0 + 1);
+        self.unsaved.framework = true;
+        self.holdings.insert(id, holding);
+        self.holdings.edit(id);
+        id
+    }
+}
+
+fn blank(
+    key: Arc<str>,
+    policy: Arc<str>,
+    agent: Arc<haggle_mesos::Agent>,
+    role: Arc<str>,
+) -> Holding {
+    Holding {
+        key,
+        policy,
+        agent,
+        role,
+        tenant: None,
+        held: Bag::default(),
+        planned_volume: None,
+        keep: None,
+        doomed: false,
+        pending: None,
+        doubted: Vec::new(),
+        steps: 0,
+        error: None,
+        resting: None,
+        reachable: true,
+    }
+}

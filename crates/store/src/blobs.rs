@@ -1,0 +1,77 @@
+//! Large values in ZooKeeper. They are kept beside the log, so that a snapshot need not copy them:
+//! ZooKeeper has everything in memory, and its recent writes more than once.
+
+use sha2::{Digest, Sha256};
+use zookeeper_client::{self as zk, CreateMode};
+
+use crate::log::{NODE_SIZE, damaged};
+use crate::{Entries, Error, Lease};
+
+/// In the log, a value starts with one of these. A reference is `SHA256/NODES`.
+const INLINE: u8 = 0;
+const REFERENCE: u8 = 1;
+
+/// A value as it stands in the log.
+pub(crate) fn inline(value: &[u8]) -> Vec<u8> {
+    [&[INLINE], value].concat()
+}
+
+/// Stores `value` if it is large, and gives what stands for it in the log.
+pub(crate) async fn put(lease: &Lease, value: &[u8]) -> Result<Vec<u8>, Error> {
+    if value.len() <= NODE_SIZE {
+        return Ok(inline(value));
+    }
+    let (digest, options) =
+        (hex::encode(Sha256::digest(value)), lease.options(CreateMode::Persistent));
+    for (number, chunk) in value.chunks(NODE_SIZE).enumerate() {
+        match lease
+            .transact(|it| it.add_create(&node(lease, &digest, number), chunk, &options))
+            .await
+        {
+            // Its name says what is in it.
+            Ok(())
+            | Err(Error::ZooKeeper(haggle_client::Error::ZooKeeper(zk::Error::NodeExists))) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok([&[REFERENCE], format!("{digest}/{}", value.len().div_ceil(NODE_SIZE)).as_bytes()].concat())
+}
+
+/// The value that `logged` stands for.
+pub(crate) async fn get(lease: &Lease, mut logged: Vec<u8>) -> Result<Vec<u8>, Error> {
+    let Some((digest, nodes)) = reference(&logged) else {
+        return Ok(logged.split_off(logged.len().min(1)));
+    };
+    let mut value = Vec::new();
+    for number in 0..nodes {
+        match lease.client.get_data(&node(lease, digest, number)).await {
+            Ok((chunk, _)) => value.extend(chunk),
+            Err(zk::Error::NoNode) => break,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if hex::encode(Sha256::digest(&value)) == digest { Ok(value) } else { Err(damaged(lease)) }
+}
+
+/// Removes whatever `logged`, the whole state, does not refer to.
+pub(crate) async fn sweep(lease: &Lease, logged: &Entries) -> Result<(), Error> {
+    let wanted: Vec<&str> = logged.values().filter_map(|value| Some(reference(value)?.0)).collect();
+    let children = lease.client.list_children(&folder(lease)).await?;
+    let unwanted =
+        children.iter().filter(|child| !wanted.iter().any(|digest| child.starts_with(digest)));
+    lease.delete(unwanted.map(|child| format!("{}/{child}", folder(lease))).collect()).await
+}
+
+pub(crate) fn folder(lease: &Lease) -> String {
+    format!("{}/blobs", lease.address.path)
+}
+
+fn node(lease: &Lease, digest: &str, number: usize) -> String {
+    format!("{}/{digest}-{number}", folder(lease))
+}
+
+fn reference(logged: &[u8]) -> Option<(&str, usize)> {
+    let (digest, nodes) =
+        str::from_utf8(logged.strip_prefix(&[REFERENCE])?).ok()?.split_once('/')?;
+    Some((digest, nodes.parse().ok()?))
+}

@@ -1,0 +1,51 @@
+//! `haggle reservation`.
+
+use anyhow::Result;
+use http::Method;
+use serde_json::Value;
+
+use crate::api::views::{Release, ReservationView};
+use crate::cli::ReservationCommand;
+use crate::output;
+use crate::remote::{Remote, segment};
+
+pub(super) async fn run(remote: &Remote, command: ReservationCommand) -> Result<()> {
+    match command {
+        ReservationCommand::List { json: true } => {
+            output::json(&remote.get::<Value>("/v1/reservations").await?)?
+        }
+        ReservationCommand::List { json: false } => {
+            let reservations: Vec<ReservationView> = remote.get("/v1/reservations").await?;
+            if reservations.is_empty() {
+                return Ok(output::line("Nothing is reserved.")?);
+            }
+            let row = |it: ReservationView| {
+                let state =
+                    it.error.map_or(it.state.clone(), |error| format!("{}: {error}", it.state));
+                [
+                    it.key,
+                    it.hostname,
+                    it.role,
+                    it.policy,
+                    it.tenant.unwrap_or_default(),
+                    it.resources.join(" "),
+                    state,
+                ]
+            };
+            output::table(
+                ["KEY", "AGENT", "ROLE", "POLICY", "FOR", "RESOURCES", "STATE"],
+                reservations.into_iter().map(row),
+            )?;
+        }
+        ReservationCommand::Release { key, destroy_volume, forget } => {
+            let path = format!("/v1/reservations/{}/release", segment(&key));
+            remote.call::<Value>(Method::POST, &path, &Release { destroy_volume, forget }).await?;
+            output::line(if forget {
+                "Forgotten."
+            } else {
+                "It will be released as soon as it is offered."
+            })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,338 @@
+//! Reserving and releasing.
+
+use std::sync::Arc;
+
+use haggle_engine::policy::Policies;
+use haggle_engine::{ReleaseError, Stored};
+use haggle_mesos::Conversion;
+use haggle_mesos::proto::{Resource, TaskState};
+use haggle_resources::{Amount, Millis};
+use haggle_sim::Master;
+
+use crate::support::world::{World, machine};
+use crate::support::{assert_has, policies};
+
+const STICKY: &str = "restart = 'always';;ports = [0];;policy = { reserve = true, volume = { size = 100, path = 'data' } }";
+const AGENT: &str = "cpus:4;mem:1024;disk:1000;ports:80-89";
+
+/// Agents `a`, `b` and `c`, on the first of which another framework has reserved a cpu.
+fn world(config: &str) -> World {
+    let mut machines = [("a", "x"), ("b", "x"), ("c", "y")]
+        .map(|(name, rack)| machine(&format!("{name} {AGENT} rack:{rack}")));
+    machines[0].free.add(&Resource::new("cpus", &Amount::Scalar(Millis::ONE)).reserved(
+        "web",
+        Some("other"),
+        [("k", "v")].into_iter().collect(),
+    ));
+    let mut world = World::with(&[], &["web"], policies(config));
+    world.master = Master::new(machines);
+    world.subscribe();
+    world
+}
+
+fn pool(settings: &str) -> String {
+    format!(
+        "stages.reservation = ['sticky', 'pool']\n[policies.pool.settings]\nrole = 'web'\n{settings}"
+    )
+}
+
+/// What haggle has reserved on each agent, in use or not, by the master's own account.
+fn reserved(world: &World) -> Vec<String> {
+    assert_eq!(world.master.outstanding_offers(), 0);
+    let held = world.master.machines().map(|machine| {
+        let used = world
+            .master
+            .tasks()
+            .filter(|it| it.is_running() && it.info.agent_id == machine.id)
+            .flat_map(|it| &it.info.resources);
+        let all: Vec<&Resource> = machine.free.resources().iter().chain(used).collect();
+        assert_eq!(
+            all.iter().any(|it| it.label("k").is_some()),
+            machine.id.value == "a",
+            "the other's reservation has changed"
+        );
+        let plain = |it: &&Resource| {
+            Resource::new(
+                if it.volume_id().is_some() { "volume" } else { &it.name },
+                &it.amount().unwrap(),
+            )
+        };
+        let ours: Vec<Resource> =
+            all.iter().filter(|it| it.label("haggle.holding").is_some()).map(plain).collect();
+        let mut words = Vec::from_iter(
+            haggle_mesos::Bag::from_iter(&ours).resources().iter().map(ToString::to_string),
+        );
+        words.sort();
+        words.join(" ")
+    });
+    held.collect()
+}
+
+fn destroyed(world: &World) -> usize {
+    let operations =
+        world.sent.iter().flat_map(|call| &call.accept).flat_map(|accept| &accept.operations);
+    operations.filter_map(Conversion::of).filter(|it| it.0 == Conversion::Destroy).count()
+}
+
+fn volume(world: &World) -> String {
+    world.running("db")[0].info.resources.iter().find_map(Resource::volume_id).unwrap().to_owned()
+}
+
+fn fail(world: &mut World) {
+    world.master.end_task(&world.running("db")[0].info.task_id.clone(), TaskState::TaskFailed);
+}
+
+fn swap(world: &mut World, policies: Arc<Policies>) {
+    world.scheduler.set_policies(policies);
+    world.run(10.0);
+}
+
+#[test]
+fn a_sticky_instance_comes_back_to_its_own_and_nobody_else_gets_it() {
+    let mut world = world("");
+    world.submit("db", STICKY);
+    world.run(5.0);
+    assert_eq!(reserved(&world), ["cpus:1 mem:128 ports:[80] volume:100", "", ""]);
+    let before = volume(&world);
+    world.submit("greedy", "instances = 99;;priority = 9;;mem = 1");
+    fail(&mut world);
+    world.run(5.0);
+    assert_eq!(
+        (world.hosts("db"), volume(&world), world.running("greedy").len()),
+        (vec!["a"], before, 12)
+    );
+}
+
+#[test]
+fn reservations_that_wait_for_their_tasks_count_as_placements_and_against_caps() {
+    let mut world = world("");
+    world.submit(
+        "unique",
+        "instances = 4;;policy = { reserve = true, placement = [['hostname', 'UNIQUE']] }",
+    );
+    world.submit("capped", "instances = 4;;max_cpus = 2;;policy.reserve = true");
+    world.run(10.0);
+    assert_eq!(
+        (world.hosts("unique"), world.running("capped").len(), world.scheduler.holdings().count()),
+        (vec!["a", "b", "c"], 2, 5)
+    );
+}
+
+#[test]
+fn a_delete_keeps_offers_coming_until_its_own_is_released_even_across_a_restart() {
+    let mut world = world("");
+    world.submit("db", STICKY);
+    world.run(10.0);
+    assert!(world.master.is_suppressed("web"));
+    world.scheduler.delete("db").unwrap();
+    world.store();
+    world.restart();
+    world.master.set_reachable(&"a".into(), false);
+    world.run(60.0);
+    assert!(!world.master.is_suppressed("web"));
+    world.master.set_reachable(&"a".into(), true);
+    world.run(70.0);
+    assert_eq!(reserved(&world), ["", "", ""]);
+    assert!(world.master.is_suppressed("web") && world.stored.holdings.is_empty());
+}
+
+#[test]
+fn a_crash_before_or_after_any_write_leaves_nothing_behind() {
+    for point in 0.. {
+        let (mut world, mut writes) = (world(""), 0);
+        for step in 0..400 {
+            world.now.0 += 100;
+            let on_record = world.scheduler.job("db").is_ok();
+            match step {
+                ..200 if !on_record => world.submit("db", STICKY),
+                200.. if on_record => {
+                    assert_eq!(
+                        reserved(&world).concat(),
+                        "cpus:1 mem:128 ports:[80] volume:100",
+                        "point {point}"
+                    );
+                    world.scheduler.delete("db").unwrap();
+                }
+                _ => {}
+            }
+            world.receive();
+            world.round();
+            let output = world.scheduler.poll_output(world.now);
+            let here =
+                [0, 1, 2].map(|side| !output.changes.is_empty() && point == writes * 3 + side);
+            writes += usize::from(!output.changes.is_empty());
+            output
+                .changes
+                .into_iter()
+                .filter(|_| !here[0])
+                .for_each(|change| assert!(world.stored.apply(change)));
+            world.send(output.calls.into_iter().filter(|_| !here[0] && !here[1]).collect());
+            if here.contains(&true) {
+                world.restart();
+            }
+        }
+        assert_eq!(
+            (reserved(&world).concat(), world.scheduler.holdings().count()),
+            (String::new(), 0),
+            "point {point}"
+        );
+        if point > writes * 3 {
+            return assert!(writes >= 8);
+        }
+    }
+}
+
+#[test]
+fn a_volume_is_waited_for_while_its_agent_is_away() {
+    let mut world = world("");
+    world.submit("db", STICKY);
+    world.run(5.0);
+    let before = volume(&world);
+    world.master.set_reachable(&"a".into(), false);
+    fail(&mut world);
+    world.run(1200.0);
+    assert_eq!(world.why("db"), ["2: waits for its reservation on a"]);
+    world.master.set_reachable(&"a".into(), true);
+    world.run(5.0);
+    assert_eq!((world.hosts("db"), volume(&world), destroyed(&world)), (vec!["a"], before, 0));
+}
+
+#[test]
+fn with_an_empty_state_a_volume_is_an_orphan_until_an_operator_says_otherwise() {
+    let mut world = world("");
+    world.submit("db", STICKY);
+    world.run(5.0);
+    fail(&mut world);
+    world.stored = Stored::default();
+    world.restart();
+    world.run(60.0);
+    world.submit("db", "instances = 99;;mem = 1");
+    world.run(60.0);
+    let key = world.scheduler.orphans().next().unwrap().0.to_owned();
+    assert_eq!(
+        (reserved(&world).concat().as_str(), world.running("db").len()),
+        ("cpus:1 mem:128 ports:[80] volume:100", 12)
+    );
+
+    world.scheduler.delete("db").unwrap();
+    world.scheduler.release(&key, false).unwrap();
+    world.run(10.0);
+    assert_eq!((reserved(&world).concat().as_str(), destroyed(&world)), ("volume:100", 0));
+    assert_eq!(world.scheduler.release(&key, false), Err(ReleaseError::HasVolume));
+    world.scheduler.release(&key, true).unwrap();
+    world.run(10.0);
+    assert_eq!(reserved(&world).concat(), "");
+}
+
+#[test]
+fn a_scale_down_or_the_policys_removal_releases_all_but_the_volume() {
+    let mut world = world("");
+    world.submit("db", STICKY);
+    world.run(5.0);
+    let before = volume(&world);
+    assert!(matches!(world.scheduler.release(&before, true), Err(ReleaseError::InUse(_))));
+    world.scheduler.scale("db", 0).unwrap();
+    world.run(10.0);
+    assert_eq!(reserved(&world).concat(), "volume:100");
+    world.scheduler.scale("db", 1).unwrap();
+    world.run(10.0);
+    assert_eq!(volume(&world), before);
+
+    world.scheduler.kill(world.now, "db").unwrap();
+    world.run(10.0);
+    assert_eq!(reserved(&world).concat(), "cpus:1 mem:128 ports:[80] volume:100");
+    swap(&mut world, policies("stages.reservation = []"));
+    assert_eq!((reserved(&world).concat().as_str(), destroyed(&world)), ("volume:100", 0));
+    world.scheduler.delete("db").unwrap();
+    world.run(10.0);
+    assert_eq!(reserved(&world).concat(), "");
+}
+
+#[test]
+fn a_pool_follows_its_settings_beside_a_sticky_job() {
+    let mut world = world(&pool("resources = { cpus = 2, mem = '0.5g' }"));
+    world.run(5.0);
+    assert_eq!(reserved(&world), ["cpus:2 mem:512"; 3]);
+    world.submit("db", "policy.reserve = true");
+    swap(&mut world, policies(&pool("resources = { cpus = 0.5 }\nconstraints = 'rack:x'")));
+    assert_eq!(reserved(&world), ["cpus:1.5 mem:128", "cpus:0.5", ""]);
+    swap(&mut world, policies(&pool("resources = { cpus = 3 }\ntotal = { cpus = 7 }")));
+    assert_eq!(reserved(&world), ["cpus:4 mem:128", "cpus:3", ""]);
+    assert!(world.master.is_suppressed("web"));
+    swap(&mut world, policies(""));
+    assert_eq!(reserved(&world), ["cpus:1 mem:128", "", ""]);
+}
+
+#[test]
+fn a_pool_keeps_its_total_as_agents_go_and_come() {
+    let mut world = world(&pool("resources = { cpus = 2 }\ntotal = { cpus = 4 }"));
+    world.run(10.0);
+    world.master.set_reachable(&"a".into(), false);
+    world.run(10.0);
+    assert_eq!(reserved(&world), ["cpus:2"; 3]);
+    world.master.set_reachable(&"a".into(), true);
+    world.run(10.0);
+    assert_eq!(reserved(&world), ["cpus:2", "cpus:2", ""]);
+}
+
+#[test]
+fn what_a_task_is_using_is_released_when_it_ends() {
+    let mut world = world(&format!(
+        "stages.partition = 'reserved-only'\n{}",
+        pool("resources = { cpus = 2, mem = 256 }\nconstraints = 'rack:y'")
+    ));
+    world.submit("job", "cpus = 1.5;;command = 'sleep 30'");
+    world.run(5.0);
+    swap(&mut world, policies(&pool("resources = { cpus = 1 }\nconstraints = 'rack:y'")));
+    assert_eq!(reserved(&world)[2], "cpus:1.5 mem:128");
+    world.run(20.0);
+    assert_eq!(reserved(&world)[2], "cpus:1");
+}
+
+#[test]
+fn the_verifier_stops_a_release_of_what_is_not_the_policys_and_a_fault_releases_nothing() {
+    let rogue = |act| {
+        policies(&format!(
+            "stages.reservation = ['sticky', 'r']\npolicies.r = {{ component = 'ROGUE', settings.act = '{act}' }}"
+        ))
+    };
+    let mut world = world("");
+    world.submit("db", "policy.reserve = true");
+    world.run(5.0);
+    swap(&mut world, rogue("behave"));
+    let before = reserved(&world);
+    assert_eq!(before, ["cpus:4 mem:128", "cpus:4", "cpus:4"]);
+    for (act, words) in [
+        ("steal", "its plan was rejected: it releases holding 3, and has only 3 of its own"),
+        ("panic", "panicked"),
+    ] {
+        world.scheduler.set_policies(rogue(act));
+        let plan = world.judge.judge(world.scheduler.poll_round(world.now).unwrap());
+        assert_has(&plan.faults()[0].text, words);
+        world.scheduler.handle_plan(world.now, plan);
+        world.run(30.0);
+        assert_eq!(reserved(&world), before);
+    }
+}
+
+#[test]
+fn what_cannot_be_reserved_says_why() {
+    let mut world = World::new(&[&format!("a {AGENT}")]);
+    assert_has(
+        &world.try_submit("j", "policy.volume = { size = 1, path = 'd' }").unwrap_err(),
+        "needs `reserve = true`",
+    );
+    assert_has(
+        &world.try_submit("j", &STICKY.replace("data", "../etc")).unwrap_err(),
+        "a path inside the sandbox",
+    );
+    assert_has(
+        &world.try_submit("j", &format!("executor.command = 'e';;{STICKY}")).unwrap_err(),
+        "share an `executor`",
+    );
+    world.submit("db", STICKY);
+    world.submit("large", &STICKY.replace("100", "2000"));
+    world.run(1.0);
+    assert_has(&world.why("db")[0], "nothing can be reserved for the role `*`");
+    assert_eq!(world.why("large"), ["1: needs 2000 MiB of disk and the largest offer has 1000"]);
+}
