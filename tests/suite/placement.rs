@@ -121,8 +121,8 @@ fn scores_pack_or_spread_and_without_one_the_order_is_sparks() {
         )
     };
     assert_eq!(hosts("", ""), "abcd");
-    assert_eq!(with("binpack", ""), "aadd");
-    assert_eq!(with("binpack", "resources = ['mem']"), "dddd");
+    assert_eq!(with("binpack", ""), "dddd");
+    assert_eq!(with("binpack", "resources = ['cpus']"), "aacc");
     assert_eq!(with("spread", ""), "bbbb");
     assert_eq!(with("spread", "attribute = 'rack'"), "acac");
     assert_eq!(with("binpack", "attribute = 'rack'"), "abab");
@@ -134,7 +134,7 @@ fn weights_settle_a_conflict_between_scores() {
         format!("stages.constraint = ['cel', 'binpack']\npolicies.binpack.weight = {weight}")
     };
     let job = "policy.score = \"agent.hostname == 'b'\"";
-    assert_eq!([hosts(&config(1), job), hosts(&config(100), job)], ["bbbb", "aadd"]);
+    assert_eq!([hosts(&config(1), job), hosts(&config(100), job)], ["bbbb", "dddd"]);
 }
 
 #[test]

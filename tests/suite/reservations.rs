@@ -231,12 +231,14 @@ fn a_scale_down_or_the_policys_removal_releases_all_but_the_volume() {
     world.run(5.0);
     let before = volume(&world);
     assert!(matches!(world.scheduler.release(&before, true), Err(ReleaseError::InUse(_))));
+    assert!(matches!(world.scheduler.forget(&before), Err(ReleaseError::InUse(_))));
     world.scheduler.scale("db", 0).unwrap();
     world.run(10.0);
     assert_eq!(reserved(&world).concat(), "volume:100");
     world.scheduler.scale("db", 1).unwrap();
     world.run(10.0);
     assert_eq!(volume(&world), before);
+    assert!(matches!(world.scheduler.release(&before, true), Err(ReleaseError::InUse(_))));
 
     world.scheduler.kill(world.now, "db").unwrap();
     world.run(10.0);
@@ -261,6 +263,60 @@ fn a_pool_follows_its_settings_beside_a_sticky_job() {
     assert!(world.master.is_suppressed("web"));
     swap(&mut world, policies(""));
     assert_eq!(reserved(&world), ["cpus:1 mem:128", "", ""]);
+}
+
+#[test]
+fn a_share_that_outgrows_its_agents_moves_and_then_rests() {
+    let mut world = world(&pool("resources = { cpus = 1 }\ntotal = { cpus = 2 }"));
+    world.run(5.0);
+    world.submit("hog", "cpus = 3.5;;instances = 2;;policy.constraints = 'rack:x'");
+    world.run(5.0);
+    swap(&mut world, policies(&pool("resources = { cpus = 3 }\ntotal = { cpus = 3 }")));
+    world.scheduler.kill(world.now, "hog").unwrap();
+    world.run(10.0);
+    world.sent.clear();
+    world.run(30.0);
+    assert_eq!(reserved(&world), ["", "", "cpus:3"]);
+    assert!(world.sent.iter().all(|call| call.accept.is_none()));
+}
+
+#[test]
+fn what_chose_an_instances_agent_does_not_keep_it_off_there() {
+    let mut world = world("");
+    world.submit("db", "cpus = 3;;restart = 'always';;policy = { reserve = true, where = 'agent.free.cpus >= 4', placement = [['rack', 'UNIQUE']] }");
+    world.run(5.0);
+    fail(&mut world);
+    world.run(5.0);
+    assert_eq!(world.running("db").len(), 1);
+}
+
+#[test]
+fn a_capped_batch_job_gets_through_all_its_instances() {
+    let mut world = world("");
+    world
+        .submit("batch", "command = 'sleep 1';;instances = 4;;max_cpus = 2;;policy.reserve = true");
+    world.run(15.0);
+    assert_eq!(world.state("batch"), haggle_engine::JobState::Finished);
+}
+
+#[test]
+fn a_restored_state_never_takes_a_later_volume_for_its_own() {
+    let mut world = world("");
+    world.run(1.0);
+    let mut backup = world.stored.clone();
+    world.submit("db", STICKY);
+    world.run(5.0);
+    backup.framework.restored = Some(1);
+    world.stored = backup;
+    world.restart();
+    world.submit("other", STICKY);
+    world.run(10.0);
+    world.scheduler.delete("other").unwrap();
+    world.run(10.0);
+    assert_eq!(
+        (reserved(&world).concat().as_str(), destroyed(&world)),
+        ("cpus:1 mem:128 ports:[80] volume:100", 1)
+    );
 }
 
 #[test]

@@ -57,6 +57,8 @@ fn a_swap_that_fails_changes_nothing() {
     set(&["decline", "offer-order"]).fails(2, "does not serve the decline stage");
     set(&["decline", &daemon.scratch.write("text.wasm", "hello")])
         .fails(2, "text.wasm: it is not WebAssembly");
+    set(&["reservation", "pool", "--settings", r#"{"role": "web", "resources": {"cpus": 1}}"#])
+        .fails(2, "has not subscribed with the role `web`");
     set(&["constraint", "none"])
         .fails(1, "job `job` is live, and its key `constraints` would go unread");
     assert_eq!(daemon.run(&["policy", "list", "--json"]).ok(), before);

@@ -124,6 +124,12 @@ impl Holding {
         self.held.resources().iter().find(|resource| resource.volume_id().is_some())
     }
 
+    /// Whether it has a volume, or the master may yet say that it has.
+    pub(crate) fn may_have_volume(&self) -> bool {
+        let mut unconfirmed = self.pending.iter().chain(&self.doubted);
+        self.volume().is_some() || unconfirmed.any(|step| step.conversion == Conversion::Create)
+    }
+
     /// Its scalars but for a volume, less whatever is being released.
     pub(crate) fn keeps(&self) -> Quantities {
         let mut keeps = scalars(self.resources());

@@ -10,10 +10,13 @@ mod reserve;
 mod seeker;
 mod tenants;
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use haggle_mesos::Offer;
+use haggle_mesos::proto::AgentId;
 
 use self::group::Group;
 use self::lot::Lot;
@@ -100,6 +103,7 @@ impl Judge {
             scene: Scene { now, offers: &offers },
             judge: self,
             lots: offers.iter().map(Lot::new).collect(),
+            by_agent: OnceCell::new(),
             launches: Vec::new(),
             proposals: Vec::new(),
             valid_until: None,
@@ -170,6 +174,8 @@ struct Round<'a> {
     judge: &'a mut Judge,
     /// One for each offer.
     lots: Vec<Lot<'a>>,
+    /// The positions of each agent's offers, once they are needed.
+    by_agent: OnceCell<HashMap<&'a AgentId, Vec<usize>>>,
     launches: Vec<Launch>,
     proposals: Vec<Proposal>,
     valid_until: Option<Timestamp>,

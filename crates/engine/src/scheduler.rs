@@ -9,6 +9,7 @@ mod liveness;
 mod queue;
 mod reservations;
 mod stored;
+mod subscription;
 mod task;
 mod updates;
 
@@ -18,11 +19,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use haggle_mesos::proto::framework_info::Capability;
-use haggle_mesos::proto::framework_info::capability::Type as Can;
 use haggle_mesos::proto::scheduler::event::Failure;
 use haggle_mesos::proto::scheduler::{Call, Event};
-use haggle_mesos::proto::{self, FrameworkId, FrameworkInfo, InverseOffer, OfferId, TaskId};
+use haggle_mesos::proto::{self, InverseOffer, OfferId, TaskId};
 use haggle_mesos::{Offer, UnusableOffer, call};
 
 pub use self::attempt::{Attempt, AttemptState};
@@ -33,6 +32,7 @@ use self::liveness::Liveness;
 use self::queue::Queue;
 pub use self::reservations::ReleaseError;
 pub use self::stored::{Change, Framework, Stored};
+pub use self::subscription::{Config, Link};
 use crate::policy::Policies;
 use crate::round::{Demand, Estate};
 use crate::time::{doubled, earliest};
@@ -43,58 +43,8 @@ use crate::{Decision, JobId, JobName, Snapshot, Timestamp};
 const FIRST_SWEEP: Duration = Duration::from_secs(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 
-/// For how long after subscribing offers are taken in every role that can have reservations.
-const SURVEY: Duration = Duration::from_secs(3);
-
 /// After how long the master may ask again whether haggle can leave an agent.
 const INVERSE_REFUSAL: Duration = Duration::from_secs(30);
-
-/// Who the scheduler is to Mesos, and how patient it is.
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// The framework's name.
-    pub name: String,
-    /// The user that tasks run as, unless their job says otherwise.
-    pub user: String,
-    /// The framework's principal.
-    pub principal: Option<String>,
-    /// The roles to subscribe with. With none, any role is accepted, as `eval` needs.
-    pub roles: Vec<String>,
-    /// For how long the master keeps the tasks of a scheduler that has gone.
-    pub failover_timeout: Duration,
-    /// For how long a task on an unreachable agent is waited for.
-    pub unreachable_grace: Duration,
-    /// The most Spark drivers that may be unfinished.
-    pub max_drivers: usize,
-    /// The most finished Spark drivers that stay on record.
-    pub retained_drivers: usize,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            name: "haggle".to_owned(),
-            user: "root".to_owned(),
-            principal: None,
-            roles: Vec::new(),
-            failover_timeout: Duration::from_secs(i32::MAX as u64),
-            unreachable_grace: Duration::from_secs(15),
-            max_drivers: 200,
-            retained_drivers: 200,
-        }
-    }
-}
-
-/// How things stand with the master.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Link {
-    /// Not subscribed, for this reason.
-    Down(String),
-    /// Subscribed.
-    Up,
-    /// The master has removed the framework. No new work is taken until it is renewed.
-    Removed,
-}
 
 /// What the scheduler wants done, in this order.
 #[derive(Debug, Default)]
@@ -192,30 +142,6 @@ impl Scheduler {
         scheduler
     }
 
-    /// What to subscribe with.
-    pub fn framework_info(&self) -> FrameworkInfo {
-        let capabilities = [
-            Can::MultiRole,
-            Can::ReservationRefinement,
-            Can::SharedResources,
-            Can::RevocableResources,
-            Can::GpuResources,
-            Can::PartitionAware,
-            Can::TaskKillingState,
-        ];
-        FrameworkInfo {
-            id: self.framework.id.clone(),
-            name: self.config.name.clone(),
-            user: self.config.user.clone(),
-            principal: self.config.principal.clone(),
-            roles: self.config.roles.clone(),
-            failover_timeout: Some(self.config.failover_timeout.as_secs_f64()),
-            checkpoint: Some(true),
-            capabilities: capabilities.map(|can| Capability { r#type: Some(can.into()) }).into(),
-            ..FrameworkInfo::default()
-        }
-    }
-
     /// Takes an event from the master.
     pub fn handle_event(&mut self, now: Timestamp, event: Event) {
         if let Some(subscribed) = event.subscribed {
@@ -235,18 +161,6 @@ impl Scheduler {
             self.handle_inverse_offers(inverse.inverse_offers);
         } else if let Some(error) = event.error {
             self.handle_error(now, error.message);
-        }
-    }
-
-    /// The subscription has ended, or could not be made. Its offers are void.
-    pub fn handle_disconnect(&mut self, reason: String) {
-        if self.link != Link::Removed {
-            self.link = Link::Down(reason);
-        }
-        self.offers.clear();
-        self.output.calls.clear();
-        if self.round == RoundState::UnderWay {
-            self.round = RoundState::Void;
         }
     }
 
@@ -360,31 +274,6 @@ impl Scheduler {
         self.liveness.mark_stale();
     }
 
-    /// Kills every job, and asks the master to remove the framework. False if it is not subscribed.
-    pub fn tear_down(&mut self, now: Timestamp) -> bool {
-        if self.link != Link::Up {
-            return false;
-        }
-        let alive = self.jobs.iter().filter(|(_, entry)| !entry.state(now).has_ended());
-        for id in Vec::from_iter(alive.map(|(&id, _)| id)) {
-            self.stop(id, Stop::Killed);
-        }
-        self.output.calls.push(call::teardown());
-        true
-    }
-
-    /// Forgets the id of a framework that the master has removed, so that the next subscription
-    /// registers a new one. False if it has not been removed.
-    pub fn renew(&mut self) -> bool {
-        if self.link != Link::Removed {
-            return false;
-        }
-        self.link = Link::Down("registering as a new framework".to_owned());
-        (self.framework.id, self.framework.removed) = (None, false);
-        self.unsaved.framework = true;
-        true
-    }
-
     /// Its configuration.
     pub fn config(&self) -> &Config {
         &self.config
@@ -398,20 +287,6 @@ impl Scheduler {
     /// How things stand with the master.
     pub fn link(&self) -> &Link {
         &self.link
-    }
-
-    fn handle_subscribed(&mut self, now: Timestamp, id: FrameworkId) {
-        self.handle_disconnect(String::new());
-        self.link = Link::Up;
-        self.unsaved.framework |= self.framework.id.replace(id.clone()) != Some(id);
-        self.liveness.subscribed();
-        (self.sweep, self.survey_until) = ((now, 0), Some(now + SURVEY));
-        for (&id, entry) in &mut self.jobs {
-            for attempt in entry.instances.iter_mut().filter_map(Instance::live_mut) {
-                attempt.check_from(now);
-                self.touched.insert(id);
-            }
-        }
     }
 
     fn handle_offers(&mut self, now: Timestamp, offers: Vec<proto::Offer>) {
@@ -444,16 +319,6 @@ impl Scheduler {
             self.output.calls.extend(
                 (!ids.is_empty()).then(|| call::answer_inverse(ids, accept, INVERSE_REFUSAL)),
             );
-        }
-    }
-
-    fn handle_error(&mut self, now: Timestamp, message: String) {
-        let removed = message.contains("has been removed");
-        self.handle_disconnect(format!("the master says: {message}"));
-        if removed {
-            (self.link, self.framework.removed, self.unsaved.framework) =
-                (Link::Removed, true, true);
-            self.lose_all_tasks(now);
         }
     }
 }

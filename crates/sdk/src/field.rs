@@ -9,7 +9,7 @@ use crate::{Agent, Placement};
 /// Something that agents can be grouped by, spelled as in Marathon: `hostname` or `@hostname`,
 /// `@region`, `@zone`, or an attribute's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(from = "String")]
+#[serde(try_from = "String")]
 pub enum Field {
     /// The hostname.
     Hostname,
@@ -44,14 +44,21 @@ impl Field {
     }
 }
 
-impl From<String> for Field {
-    fn from(name: String) -> Self {
-        match name.as_str() {
+impl TryFrom<String> for Field {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        Ok(match name.as_str() {
             "hostname" | "@hostname" => Self::Hostname,
             "@region" => Self::Region,
             "@zone" => Self::Zone,
+            _ if name.is_empty() || name.starts_with('@') => {
+                return Err(format!(
+                    "`{name}` is none of `hostname`, `@region`, `@zone` and an attribute's name"
+                ));
+            }
             _ => Self::Attribute(name),
-        }
+        })
     }
 }
 

@@ -146,7 +146,7 @@ async fn release(leader: Leader, Path(key): Path<String>, body: Body) -> Answer<
         }
     });
     done.await??;
-    tracing::info!(key = released, destroy_volume, forget, "reservation released");
+    tracing::info!(key = released, destroy_volume, forget, "an operator asks for a release");
     Ok(Json(serde_json::json!({ "released": released })))
 }
 

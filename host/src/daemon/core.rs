@@ -8,6 +8,7 @@ use anyhow::Result;
 use haggle_client::http::Url;
 use haggle_client::{Caller, Masters, Update};
 use haggle_engine::{Judge, Link, Plan, Scheduler, Snapshot, Timestamp, text};
+use haggle_mesos::Conversion;
 use haggle_mesos::proto::FrameworkInfo;
 use haggle_mesos::proto::scheduler::Event;
 use haggle_store::{Batch, Entries, Store};
@@ -16,6 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::journal::{Journal, Release};
 use super::metrics::Metrics;
 use super::{Daemon, DecisionLog};
+use crate::output::spell;
 use crate::{Problem, clock};
 
 /// How many events are taken together before their output is polled.
@@ -230,6 +232,22 @@ impl Core {
         let output = self.scheduler.poll_output(now);
         self.metrics.subscribed.set((*self.scheduler.link() == Link::Up).into());
         self.metrics.count(&output.decisions);
+        for decision in &output.decisions {
+            for (operation, (kind, resources)) in decision
+                .operations
+                .iter()
+                .filter_map(|it| Some((it.id.as_ref()?, Conversion::of(it)?)))
+            {
+                let agent = &decision.offer.agent().hostname;
+                tracing::info!(
+                    operation = operation.value,
+                    agent,
+                    resources = spell(resources),
+                    "asking to {}",
+                    kind.name()
+                );
+            }
+        }
         for offer in &output.unusable {
             self.warn(
                 now,

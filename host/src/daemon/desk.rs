@@ -135,6 +135,13 @@ impl Desk {
         let policies = Arc::new(book.active()?);
         let changed: Vec<Stage> =
             Stage::ALL.into_iter().filter(|&it| book.chain(it) != ledger.book.chain(it)).collect();
+        if changed.contains(&Stage::Reservation) {
+            let (now, roles) =
+                self.core.run(|core, now| (now, core.scheduler.config().roles.clone())).await?;
+            let chain = book.chain(Stage::Reservation).to_vec();
+            blocking(move || chain.iter().try_for_each(|mount| mount.check_appetite(now, &roles)))
+                .await??;
+        }
         let mut gate = self.gate.write().await;
         if !force && !changed.is_empty() {
             let live = self.core.run(|core, now| {

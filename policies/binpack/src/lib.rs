@@ -16,7 +16,8 @@ impl Policy for Binpack {
 
 impl Constraint for Binpack {
     fn check(&self, job: &Job<NoOptions>, candidate: &Candidate<'_>) -> Verdict {
-        Verdict::score(self.0.crowding(job, candidate).unwrap_or(0.0))
+        // An agent that is full in one resource only has the others stranded.
+        Verdict::score(self.0.crowding(job, candidate, f64::min).unwrap_or(0.0))
     }
 }
 

@@ -42,8 +42,14 @@ impl Packing {
         }
     }
 
-    /// From 0 for an empty agent to 1 for a full one. `None` for one that lacks the attribute.
-    pub fn crowding(&self, job: &Job<NoOptions>, candidate: &Candidate<'_>) -> Option<f64> {
+    /// From 0 for an empty agent to 1 for a full one, with several resources' shares made one by
+    /// `pick`. `None` for an agent that lacks the attribute.
+    pub fn crowding(
+        &self,
+        job: &Job<NoOptions>,
+        candidate: &Candidate<'_>,
+        pick: fn(f64, f64) -> f64,
+    ) -> Option<f64> {
         match self {
             // An offer does not say how large its agent is, so this goes by what is free.
             Self::Resources(names) => {
@@ -51,7 +57,7 @@ impl Packing {
                     let need = Some(job.least(name)).filter(|&need| need > 0).unwrap_or(1000);
                     need as f64 / candidate.free(name).unwrap_or(0).max(need) as f64
                 };
-                Some(names.iter().map(share).sum::<f64>() / names.len() as f64)
+                names.iter().map(share).reduce(pick)
             }
             Self::Field(field) => {
                 let tasks = f64::from(candidate.tally(field).count(&field.of(candidate.agent)?));

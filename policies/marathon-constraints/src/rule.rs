@@ -93,7 +93,7 @@ impl TryFrom<serde_json::Value> for Rule {
             }
         };
         Ok(Self {
-            field: field.clone().into(),
+            field: field.clone().try_into()?,
             reason: format!("needs `{}`", words.join(" ")),
             operator,
         })

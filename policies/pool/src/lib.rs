@@ -24,8 +24,8 @@ impl Policy for Pool {
     type Options = NoOptions;
 
     fn validate(&self) -> Result<(), String> {
-        if self.role == "*" {
-            return Err("`role`: nothing can be reserved for `*`".to_owned());
+        if ["", "*"].contains(&self.role.trim()) {
+            return Err(format!("`role`: nothing can be reserved for `{}`", self.role));
         }
         match self.total.keys().find(|name| !self.resources.contains_key(*name)) {
             Some(name) => Err(format!("`total` has `{name}`, which `resources` has not")),
@@ -41,23 +41,13 @@ impl Policy for Pool {
 }
 
 impl Reservation for Pool {
-    /// The agents that came first keep their shares. One that is out of reach keeps its own too,
-    /// but does not count until it is back.
     fn review(&self, _now: u64, holdings: &[Holding<'_>]) -> Findings {
-        let mut room = BTreeMap::<&str, BTreeMap<&str, u64>>::new();
-        let (mut shares, mut trims) = (0, Vec::new());
+        let (members, shares) = self.members(holdings);
+        let share = || BTreeMap::from_iter(self.resources.iter().map(|(name, it)| (&**name, it.0)));
+        let mut room = BTreeMap::from_iter(members.into_iter().map(|agent| (agent, share())));
+        let mut trims = Vec::new();
         for (position, holding) in (0..).zip(holdings) {
-            let belongs = holding.role == self.role && self.matches(holding.agent);
-            if belongs
-                && !room.contains_key(&*holding.agent.id)
-                && (!holding.reachable || shares < self.most_shares())
-            {
-                shares += u64::from(holding.reachable);
-                room.insert(
-                    &holding.agent.id,
-                    self.resources.iter().map(|(name, it)| (&**name, it.0)).collect(),
-                );
-            }
+            let belongs = holding.role == self.role;
             let mut keep = holding.keeps.clone();
             for Quantity { name, amount } in &mut keep {
                 let left = room
@@ -85,14 +75,16 @@ impl Reservation for Pool {
         let held = |sums: &[Quantity], name: &str| {
             sums.iter().find(|it| it.name == name).map_or(0, |it| it.amount)
         };
+        // Short of the total, some place is empty or partly filled, and a whole share takes it.
+        let is_full = |(name, share): (&String, &Amount)| {
+            held(&opening.held_in_all, name) >= self.most_shares().saturating_mul(share.0)
+        };
+        if self.resources.iter().all(is_full) {
+            return Err("the pool is at its total".to_owned());
+        }
         let mut request = opening.request.clone();
         for ((name, share), want) in self.resources.iter().zip(&mut request.wants) {
             let lacking = share.0.saturating_sub(held(&opening.held_here, name));
-            if held(&opening.held_in_all, name).saturating_add(lacking)
-                > self.most_shares().saturating_mul(share.0)
-            {
-                return Err("the pool is at its total".to_owned());
-            }
             *want = Want::Scalar(Span { least: lacking, most: lacking, step: 1 });
         }
         request
@@ -104,6 +96,35 @@ impl Reservation for Pool {
 haggle_sdk::export!(Pool: reservation);
 
 impl Pool {
+    /// The agents that keep what they have, and how many of them count towards the total. Whole
+    /// shares go first, and then the oldest. An agent that is out of reach does not count until it
+    /// is back.
+    fn members<'a>(&self, holdings: &'a [Holding<'_>]) -> (Vec<&'a str>, u64) {
+        let mut agents = BTreeMap::<&str, (usize, bool, Vec<&Quantity>)>::new();
+        for (age, it) in holdings
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.role == self.role && self.matches(it.agent))
+        {
+            agents
+                .entry(&it.agent.id)
+                .or_insert((age, it.reachable, Vec::new()))
+                .2
+                .extend(&it.keeps);
+        }
+        let (mut present, away): (Vec<_>, Vec<_>) =
+            agents.into_iter().partition(|(_, (_, reachable, _))| *reachable);
+        present.sort_by_cached_key(|(_, (age, _, keeps))| {
+            let has = |name: &str| {
+                keeps.iter().filter(|it| it.name == name).map(|it| it.amount).sum::<u64>()
+            };
+            (self.resources.iter().any(|(name, share)| has(name) < share.0), *age)
+        });
+        present.truncate(self.most_shares().try_into().unwrap_or(usize::MAX));
+        let shares = present.len() as u64;
+        (present.into_iter().chain(away).map(|agent| agent.0).collect(), shares)
+    }
+
     fn matches(&self, agent: &Agent) -> bool {
         self.constraints.0.iter().all(|rule| rule.holds(agent))
     }

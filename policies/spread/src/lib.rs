@@ -16,7 +16,9 @@ impl Policy for Spread {
 
 impl Constraint for Spread {
     fn check(&self, job: &Job<NoOptions>, candidate: &Candidate<'_>) -> Verdict {
-        Verdict::score(self.0.crowding(job, candidate).map_or(0.0, |crowding| 1.0 - crowding))
+        Verdict::score(
+            self.0.crowding(job, candidate, f64::max).map_or(0.0, |crowding| 1.0 - crowding),
+        )
     }
 }
 

@@ -58,9 +58,19 @@ impl Reservation for Sticky {
         &self,
         Opening { request, .. }: &Opening<'_, Options>,
     ) -> Result<Vec<Slice>, String> {
-        request
-            .take(|_| Some(()))
-            .map_err(|want| format!("not enough unreserved {}", request.name(want)))
+        request.take(|_| Some(())).map_err(|want| {
+            match request
+                .sources
+                .iter()
+                .find(|source| source.want == want && source.kind.indivisible)
+            {
+                Some(mount) => format!(
+                    "a MOUNT disk goes whole, and this one has {} MiB",
+                    mount.free.scalar() / 1000
+                ),
+                None => format!("not enough unreserved {}", request.name(want)),
+            }
+        })
     }
 }
 

@@ -50,10 +50,9 @@ fn unmodified_spark_submit_runs_pi_asks_for_status_and_kills() {
     ]));
     assert_has(&sandboxes.ok(), "Pi is roughly 3.1");
 
-    let id = submit(
-        &daemon.scratch.write("nap time.py", "import time; time.sleep(600)").replace(' ', "\\ "),
-    );
-    until("it runs", || cluster.running("Driver for nap time.py").len() == 1);
+    let script = daemon.scratch.write("nap time.py", "import time; time.sleep(600)");
+    let id = submit(&format!("--name nap '{script}'"));
+    until("it runs", || cluster.running("Driver for nap").len() == 1);
     assert_has(&ask("--kill", &id), "\"success\" : true");
     assert_has(wait_for(&daemon, &id, "FINISHED")["message"].as_str().unwrap(), "TASK_KILLED");
 

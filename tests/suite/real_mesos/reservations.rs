@@ -129,23 +129,20 @@ fn a_kill_at_any_step_of_reserving_or_releasing_leaves_nothing_behind() {
         .flat_map(|kind| [kind; 2])
         .enumerate()
     {
-        let metric = format!(
-            "messages_{kind}_{}",
-            if kind.ends_with("reserve") { "resources" } else { "volumes" }
-        );
         let logged = |daemon: &Daemon| {
             daemon.scratch.read("decisions").matches(&format!(r#""type":"{kind}""#)).count()
         };
-        let progress = |daemon: &Daemon| {
-            if step % 2 == 0 { logged(daemon) } else { cluster.metric(&metric) as usize }
+        let done = || {
+            let held = reserved(&cluster).concat();
+            held.contains(if kind.ends_with("reserve") { "mem" } else { "]:64" }) == (step < 4)
         };
-        let before = progress(&daemon);
+        let before = logged(&daemon);
         daemon.submit("db", &sticky("sleep 600")).ok();
         if step >= 4 {
             until("it runs", || cluster.running("db").len() == 1);
             daemon.run(&["job", "delete", "db"]).ok();
         }
-        assert!((0..60_000).any(|_| progress(&daemon) > before || {
+        assert!((0..60_000).any(|_| (logged(&daemon) > before && (step % 2 == 0 || done())) || {
             std::thread::sleep(Duration::from_millis(1));
             false
         }));

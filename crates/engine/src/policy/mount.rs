@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Component, DemandView, JobField, JobView, Limits, Options, Session, Stage};
-use crate::{Blame, Job, text};
+use crate::{Blame, Job, Timestamp, text};
 
 /// A component under a name, with its settings. One component can be mounted many times.
 #[derive(Clone, Debug)]
@@ -73,6 +73,15 @@ impl Mount {
             return Err(PolicyError::UnknownSetting(self.name.clone(), key.clone(), hint));
         }
         Session::new(self.clone()).own_lens().map(drop).map_err(PolicyError::Refused)
+    }
+
+    /// Has a reservation policy say what it would want, and checks that against haggle's `roles`.
+    pub fn check_appetite(
+        self: &Arc<Self>,
+        now: Timestamp,
+        roles: &[String],
+    ) -> Result<(), PolicyError> {
+        Session::new(self.clone()).review(now, &[], roles).map(drop).map_err(PolicyError::Refused)
     }
 
     /// Whether it has nothing to say about a job without any of its keys.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::round::Held;
 use crate::verify::{self, Claim, Verified};
-use crate::{Blame, Cause, Timestamp};
+use crate::{Blame, Cause, Timestamp, text};
 
 /// The longest filter that a master keeps.
 const MAX_REFUSAL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -53,8 +53,14 @@ impl Session {
         })
     }
 
-    /// Has the policy look over its `own` holdings, and verifies what it would release.
-    pub(crate) fn review(&mut self, now: Timestamp, own: &[&mut Held]) -> Result<Findings, Blame> {
+    /// Has the policy look over its `own` holdings, and verifies what it would release. One that
+    /// wants a role which is not among `roles` is misconfigured, and releases nothing.
+    pub(crate) fn review(
+        &mut self,
+        now: Timestamp,
+        own: &[&mut Held],
+        roles: &[String],
+    ) -> Result<Findings, Blame> {
         let lens = self.own_lens()?;
         let views = own.iter().map(|held| HoldingView {
             agent: self.agent(lens, &held.agent),
@@ -79,7 +85,18 @@ impl Session {
                     "it wants over 16 roles, or over 64 resources, or one twice".to_owned(),
                 ));
             }
-            Ok(findings)
+            let known = || roles.iter().map(String::as_str);
+            match findings
+                .wants
+                .iter()
+                .find(|it| !roles.is_empty() && known().all(|role| *role != *it.role))
+            {
+                Some(Appetite { role, .. }) => Err(Fault(format!(
+                    "haggle has not subscribed with the role `{role}`; {}",
+                    text::suggestion(role, known())
+                ))),
+                None => Ok(findings),
+            }
         })
     }
 

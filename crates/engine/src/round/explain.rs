@@ -77,9 +77,14 @@ impl Round<'_> {
                     .map(|at| seeker.setbacks.get(&at).or(pinned.as_ref()).cloned())
                     .collect();
             }
-            Ok(briefing) => drop(self.sift(briefing, demand, open, |position, cause| {
-                causes.get_mut(position).into_iter().for_each(|slot| *slot = Some(cause.clone()));
-            })),
+            Ok(briefing) => {
+                drop(self.sift(&briefing.constraints, demand, open, |position, cause| {
+                    causes
+                        .get_mut(position)
+                        .into_iter()
+                        .for_each(|slot| *slot = Some(cause.clone()));
+                }))
+            }
             Err(blame) => causes.fill(Some(Cause::Fault(blame.clone()))),
         }
 

@@ -33,6 +33,9 @@ pub(super) struct Group {
 pub(super) struct Briefing {
     /// For each constraint of the chain, unless it has nothing to say: the id, and whether it scores.
     pub(super) constraints: Vec<Option<(u32, bool)>>,
+    /// The same without those that look at placements or free resources. They chose where an
+    /// instance has its holding, and could now only keep it from ever using that.
+    pub(super) on_return: Vec<Option<(u32, bool)>>,
     /// If its instances run only on holdings of their own.
     pub(super) lease: Option<Lease>,
     pub(super) partition: u32,
@@ -137,6 +140,7 @@ impl Briefing {
         let partition = judge.only(Stage::Partition).put_job(job)?.0;
         let mut briefing = Self {
             constraints: Vec::new(),
+            on_return: Vec::new(),
             lease: None,
             partition,
             scores: false,
@@ -145,11 +149,15 @@ impl Briefing {
         for session in judge.stage(Stage::Constraint) {
             if !session.mount.speaks_of(job) {
                 briefing.constraints.push(None);
+                briefing.on_return.push(None);
                 continue;
             }
             let (id, interest) = session.put_job(job)?;
             briefing.constraints.push(Some((id, interest.scores)));
             briefing.scores |= interest.scores || session.mount.soft;
+            briefing.on_return.push(
+                (!interest.placements && interest.resources.is_empty()).then_some((id, false)),
+            );
             briefing.placements |= interest.placements;
         }
         for session in

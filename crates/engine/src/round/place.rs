@@ -39,7 +39,7 @@ impl Round<'_> {
     /// scores, and tells `reject` about the others.
     pub(super) fn sift(
         &mut self,
-        briefing: &Briefing,
+        constraints: &[Option<(u32, bool)>],
         demand: &Demand,
         mut positions: Vec<usize>,
         mut reject: impl FnMut(usize, Cause),
@@ -52,7 +52,7 @@ impl Round<'_> {
                 .map(|lot| lot.free(name, demand.job.shape.revocable))
                 .unwrap_or_default()
         };
-        for (session, asked) in self.judge.stage(Stage::Constraint).zip(&briefing.constraints) {
+        for (session, asked) in self.judge.stage(Stage::Constraint).zip(constraints) {
             let Some((job, scores)) = *asked else { continue };
             let (soft, weight) = (session.mount.soft, session.mount.weight);
             let mut candidates = std::mem::take(&mut passed).into_iter();
@@ -146,11 +146,9 @@ impl Round<'_> {
         }
         // A verdict that rests on placements may change with the next one, wherever that is.
         let lasting = !briefing.placements;
-        Some(
-            self.sift(briefing, demand, positions, |position, _| {
-                group.hopeless.set(position, lasting)
-            }),
-        )
+        Some(self.sift(&briefing.constraints, demand, positions, |position, _| {
+            group.hopeless.set(position, lasting)
+        }))
     }
 
     /// Puts one task, or its reservation, on the offer at `position`, if the policy finds a way.

@@ -73,7 +73,7 @@ impl Round<'_> {
             if own.is_empty() && session.mount.is_silent() {
                 continue;
             }
-            let Ok(findings) = session.review(self.scene.now, &own) else {
+            let Ok(findings) = session.review(self.scene.now, &own, &estate.roles) else {
                 review
                     .appetites
                     .extend(estate.appetites.iter().filter(|it| it.0 == policy).cloned());
@@ -89,19 +89,7 @@ impl Round<'_> {
                 });
                 review.trims.extend((held.keeps != before).then_some((held.id, keep)));
             }
-            for appetite in findings.wants {
-                match estate.roles.is_empty()
-                    || estate.roles.iter().any(|role| **role == *appetite.role)
-                {
-                    true => review.appetites.push((policy.clone(), appetite)),
-                    false => {
-                        _ = session.fault(&format!(
-                            "it wants the role `{}`, which haggle has not subscribed with",
-                            appetite.role
-                        ))
-                    }
-                }
-            }
+            review.appetites.extend(findings.wants.into_iter().map(|it| (policy.clone(), it)));
             let soonest = self.scene.now + Duration::from_secs(1);
             review.valid_until =
                 earliest(review.valid_until, findings.valid_until.map(|end| end.max(soonest)));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use haggle_mesos::Agent;
 use haggle_resources::Millis;
 
@@ -72,51 +73,46 @@ impl Round<'_> {
     /// Launches the instances whose holdings are on offer. Afterwards `demand.waiting` counts only
     /// those that have no holding, and the others count as placements.
     pub(super) fn seat(&mut self, briefing: &Briefing, lease: &Lease, seeker: &mut Seeker) {
-        let seats = std::mem::take(&mut seeker.demand.seats);
-        let demand = &mut seeker.demand;
-        let first = demand.placements.len();
-        demand.placements.extend(seats.iter().map(|seat| seat.agent.clone()));
-        demand.seated = seats.iter().map(|seat| seat.instance).collect();
-        for (seat, slot) in seats
-            .iter()
-            .zip(first..)
-            .filter(|(seat, _)| seeker.demand.is_ready(seat.instance))
-            .collect::<Vec<_>>()
-        {
-            let demand = &mut seeker.demand;
-            demand.waiting = demand.waiting.saturating_sub(1);
-            // It is not in its own way.
-            let own = demand.placements.remove(slot);
-            let here = |&at: &usize| {
-                self.lots.get(at).is_some_and(|it| {
-                    it.offer.agent().id == seat.agent.id && it.offer.role() == Some(&seat.role)
-                })
-            };
-            let positions = (0..self.lots.len()).filter(here).collect();
-            let passed = self.sift(briefing, demand, positions, |position, cause| {
-                _ = seeker.setbacks.insert(position, cause)
+        let Seeker { demand, pinned, setbacks, .. } = seeker;
+        let (seats, mut unused) = (std::mem::take(&mut demand.seats), Usage::default());
+        for seat in &seats {
+            let is_ready = demand.is_ready(seat.instance);
+            demand.waiting -= u32::from(is_ready);
+            let positions = if is_ready { self.offers_for(seat) } else { Vec::new() };
+            let passed = self.sift(&briefing.on_return, demand, positions, |position, cause| {
+                _ = setbacks.insert(position, cause)
             });
             let mut tried = passed.into_iter().map(|(position, _)| {
                 let result = match (seat.reserved, seat.settled) {
-                    (Some(_), true) => self.launch_on(briefing, seat, demand, position),
+                    (Some(_), true) => self.launch_on(briefing, lease, seat, demand, position),
                     (Some(_), false) => Err(seat.cause()),
                     (None, _) => self.apply(lease, false, seat.instance, demand, position),
                 };
-                result.map_err(|cause| seeker.setbacks.insert(position, cause)).is_ok()
+                result.map_err(|cause| setbacks.insert(position, cause)).is_ok()
             });
             if !(tried.any(|done| done) && seat.settled) {
-                seeker.pinned.get_or_insert_with(|| seat.cause());
+                unused += seat.reserved.unwrap_or_default();
+                *pinned = pinned.take().or_else(|| is_ready.then(|| seat.cause()));
             }
-            seeker.demand.placements.insert(slot, own);
         }
-        let launched = |seat: &Seat| {
-            self.launches
+        demand.used += unused;
+        demand.placements.extend(seats.iter().map(|seat| seat.agent.clone()));
+        demand.seated = seats.iter().map(|seat| seat.instance).collect();
+    }
+
+    /// The positions of the offers in which `seat` can be.
+    fn offers_for(&self, seat: &Seat) -> Vec<usize> {
+        let by_agent = self.by_agent.get_or_init(|| {
+            let mut by_agent = HashMap::<_, Vec<usize>>::default();
+            self.lots
                 .iter()
-                .any(|it| it.job == seeker.demand.id && it.instance == Some(seat.instance))
-        };
-        let idle: Vec<Usage> =
-            seats.iter().filter(|seat| !launched(seat)).filter_map(|seat| seat.reserved).collect();
-        idle.into_iter().for_each(|reserved| seeker.demand.used += reserved);
+                .enumerate()
+                .for_each(|(at, lot)| by_agent.entry(&lot.offer.agent().id).or_default().push(at));
+            by_agent
+        });
+        let in_role =
+            |&at: &usize| self.lots.get(at).is_some_and(|lot| lot.offer.role() == Some(&seat.role));
+        by_agent.get(&seat.agent.id).into_iter().flatten().copied().filter(in_role).collect()
     }
 
     /// Reserves on the offer at `position` for the first instance that has no holding.
@@ -128,6 +124,7 @@ impl Round<'_> {
     ) -> Result<(), Cause> {
         let instance =
             demand.ready().find(|number| !demand.seated.contains(number)).ok_or(Cause::NoWork)?;
+        demand.untried.start = demand.untried.start.max(instance);
         self.apply(lease, true, instance, demand, position)?;
         demand.seated.insert(instance);
         demand.waiting -= 1;
@@ -202,10 +199,16 @@ impl Round<'_> {
     fn launch_on(
         &mut self,
         briefing: &Briefing,
+        lease: &Lease,
         seat: &Seat,
         demand: &mut Demand,
         position: usize,
     ) -> Result<(), Cause> {
+        if lease.volume.is_some() && seat.volume.is_none() {
+            return Err(Cause::Reservation(
+                "has lost its volume; scale the job down and up to start afresh".into(),
+            ));
+        }
         let lot = self.lots.get_mut(position).ok_or(Cause::NoWork)?;
         let allowance = demand.allowance();
         let mut needs: Vec<Need> =

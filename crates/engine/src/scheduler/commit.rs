@@ -160,7 +160,7 @@ impl Scheduler {
         let builder = Builder {
             framework: self.framework.id.as_ref(),
             driver_master: &self.driver_master,
-            task_id: task::id(launch.job, job, number, attempt, self.framework.restored),
+            task_id: self.framework.unique(task::id(launch.job, job, number, attempt)),
             instance: number,
             job,
             offer,

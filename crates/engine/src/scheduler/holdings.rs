@@ -43,6 +43,8 @@ pub(super) struct Holdings {
     /// The roles in which a holding needs an offer, and when one next needs attention.
     owed: BTreeSet<Arc<str>>,
     timer: Option<Timestamp>,
+    /// The agents that are out of reach.
+    absent: BTreeSet<AgentId>,
     next_question: Option<Timestamp>,
 }
 
@@ -97,6 +99,9 @@ impl Scheduler {
     /// Answers `offer` at once if a holding needs it, and otherwise gives it back. What that leaves
     /// over is not refused, so it returns with the master's next allocation.
     pub(super) fn do_chores(&mut self, now: Timestamp, offer: Offer) -> Option<Offer> {
+        if self.holdings.absent.remove(&offer.agent().id) {
+            self.set_reachable(&offer.agent().id, true);
+        }
         let mut labelled = BTreeMap::<&str, Vec<Resource>>::new();
         for resource in offer.resources() {
             resource
@@ -189,10 +194,7 @@ impl Scheduler {
 
     /// The master has lost `agent`, perhaps for good.
     pub(super) fn handle_agent_failure(&mut self, agent: &AgentId) {
-        let there = self.holdings.all.iter().filter(|(_, holding)| holding.agent.id == *agent);
-        for id in Vec::from_iter(there.map(|(&id, _)| id)) {
-            self.holdings.edit(id).into_iter().for_each(|holding| holding.reachable = false);
-        }
+        self.set_reachable(agent, false);
         self.holdings.orphans.retain(|_, orphan| orphan.agent.id != *agent);
         self.ask_about_holdings(|holding| holding.agent.id == *agent);
     }
@@ -237,13 +239,21 @@ impl Scheduler {
             }
             self.liveness.mark_stale();
         }
-        let Holdings { all, owed, timer, next_question, .. } = &mut self.holdings;
+        let Holdings { all, owed, absent, timer, next_question, .. } = &mut self.holdings;
         // Only an offer shows that an agent is back.
         let needy = all.values().filter(|holding| holding.is_owed_work() || !holding.reachable);
         *owed = needy.map(|holding| holding.role.clone()).collect();
+        *absent = all.values().filter(|it| !it.reachable).map(|it| it.agent.id.clone()).collect();
         *timer = all.values().filter_map(|holding| holding.resting).min();
         let waiting = all.values().any(|holding| holding.pending.is_some());
         *next_question = waiting.then(|| next_question.unwrap_or(now + QUESTION_INTERVAL));
+    }
+
+    fn set_reachable(&mut self, agent: &AgentId, reachable: bool) {
+        let there = self.holdings.all.iter().filter(|(_, holding)| holding.agent.id == *agent);
+        for id in Vec::from_iter(there.map(|(&id, _)| id)) {
+            self.holdings.edit(id).into_iter().for_each(|holding| holding.reachable = reachable);
+        }
     }
 
     /// Brings a holding up to date with what `offer` shows of it, and gives its next operation.

@@ -56,7 +56,11 @@ impl Scheduler {
                 .ok_or_else(|| ReleaseError::Unknown(text::one_line(key, 200)))?,
         };
         let Some(holding) = self.holdings.edit(id) else { return Ok(()) };
-        if !holding.is_vacated() {
+        let is_wanted =
+            |it: &Tenant| self.jobs.get(&it.job).is_some_and(|entry| it.instance < entry.wanted());
+        let is_mounted =
+            self.policies.stage(Stage::Reservation).iter().any(|it| it.name == holding.policy);
+        if !holding.is_vacated() || (is_mounted && holding.tenant.as_ref().is_some_and(is_wanted)) {
             return Err(ReleaseError::InUse(holding.policy.clone()));
         }
         holding.doomed |= destroy_volume;
@@ -70,6 +74,18 @@ impl Scheduler {
     /// Drops the record of a holding that is gone without the master having said so. If it is not
     /// gone after all, it comes back as an orphan.
     pub fn forget(&mut self, key: &str) -> Result<(), ReleaseError> {
+        let holding = self
+            .holdings
+            .find(key)
+            .and_then(|id| self.holdings.all.get(&id))
+            .filter(|it| it.reachable);
+        if let Some((holding, tenant)) = holding.and_then(|it| Some((it, it.tenant.as_ref()?)))
+            && let Some(instance) =
+                self.jobs.get(&tenant.job).and_then(|it| it.instances.get(tenant.instance as usize))
+            && instance.attempts.last().is_some_and(|attempt| !attempt.state.has_ended())
+        {
+            return Err(ReleaseError::InUse(holding.policy.clone()));
+        }
         match (self.holdings.find(key), self.holdings.orphans.remove(key)) {
             (Some(id), _) => self.holdings.remove(id),
             (None, Some(_)) => {}
@@ -137,24 +153,26 @@ impl Scheduler {
         held.collect()
     }
 
-    /// What the job's instances that have no task hold.
+    /// What the job's instances that are yet to be launched hold.
     pub(super) fn seats(&self, job: JobId, entry: &Entry) -> Vec<Seat> {
         let mut seats = std::collections::BTreeMap::<u32, Seat>::new();
         for (_, holding) in self
             .holdings
             .of_job(job)
-            .filter(|(_, it)| !it.is_vacated() || (it.volume().is_some() && !it.doomed))
+            .filter(|(_, it)| !it.is_vacated() || (it.may_have_volume() && !it.doomed))
         {
             let Some(instance) = holding.tenant.as_ref().map(|tenant| tenant.instance) else {
                 continue;
             };
-            let attempt = entry.instances.get(instance as usize).and_then(|it| it.attempts.last());
-            if instance >= entry.wanted()
-                || attempt.is_some_and(|attempt| !attempt.state.has_ended())
-            {
+            let runs_or_is_done =
+                entry.instances.get(instance as usize).is_some_and(|it| it.due.is_none());
+            if instance >= entry.wanted() || runs_or_is_done {
                 continue;
             }
             let seat = seats.entry(instance).or_insert_with(|| Seat::new(instance, holding));
+            if seat.agent.id != holding.agent.id {
+                continue;
+            }
             seat.keys.push(holding.key.clone());
             seat.volume = holding
                 .volume()
@@ -202,7 +220,11 @@ impl Scheduler {
             None => None,
         };
         let (role, principal) = (offer.role()?, self.config.principal.as_deref());
-        let key = format!("{}-{}", self.framework.id.as_ref()?, self.framework.next_holding.0);
+        let key = self.framework.unique(format!(
+            "{}-{}",
+            self.framework.id.as_ref()?,
+            self.framework.next_holding.0
+        ));
         let owner = tenant
             .as_ref()
             .map(|tenant| (TENANT_LABEL, format!("{}/{}", tenant.name, tenant.instance)));

@@ -33,9 +33,16 @@ pub struct Framework {
     pub next_holding: HoldingId,
     /// Whether the master has removed it.
     pub removed: bool,
-    /// When the state was last restored from a backup, in seconds. Tasks launched since the backup
-    /// was made may still run, so new ones have this in their ids.
+    /// When the state was last restored from a backup, in seconds. Tasks and reservations made
+    /// since the backup may still be there, so new ones have this in their names.
     pub restored: Option<u64>,
+}
+
+impl Framework {
+    /// `name`, made unlike any from before the last restore.
+    pub(super) fn unique(&self, name: String) -> String {
+        self.restored.into_iter().fold(name, |name, time| format!("{name}-r{time:x}"))
+    }
 }
 
 /// One change to [`Stored`].

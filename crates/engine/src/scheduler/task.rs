@@ -12,21 +12,14 @@ use crate::{Job, JobId, JobKind, Template, Want};
 pub(super) const EXECUTOR_SUFFIX: &str = ".executor";
 
 /// A task id that no other attempt has had. Drivers' are spelled as Spark's dispatcher spells them.
-pub(super) fn id(
-    id: JobId,
-    job: &Job,
-    instance: u32,
-    attempt: u32,
-    restored: Option<u64>,
-) -> String {
+pub(super) fn id(id: JobId, job: &Job, instance: u32, attempt: u32) -> String {
     // Mesos makes a folder of it, and Docker a mount point.
     let name = job.name.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    let id = match (job.shape.kind, instance, attempt) {
+    match (job.shape.kind, instance, attempt) {
         (JobKind::SparkDriver, 0, 0) => name,
         (JobKind::SparkDriver, 0, retry) => format!("{name}-retry-{retry}"),
         _ => format!("{name}.{}.{instance}.{attempt}", id.0),
-    };
-    restored.into_iter().fold(id, |id, time| format!("{id}-r{time:x}"))
+    }
 }
 
 pub(super) struct Builder<'a> {

@@ -24,6 +24,9 @@ impl Scheduler {
         // It goes out after what follows is stored.
         self.output.calls.extend(call::acknowledge(status));
         let Ok(state) = TaskState::try_from(status.state) else { return };
+        if state == TaskState::TaskGoneByOperator {
+            self.ask_about_holdings(|holding| Some(&holding.agent.id) == status.agent_id.as_ref());
+        }
         let Some(&(id, number)) = self.tasks.get(&status.task_id) else {
             // An attempt that was given up on, or one that haggle has no record of.
             if matches!(
