@@ -83,11 +83,11 @@ pub(crate) struct Inputs {
     /// Ask for what this scheduler of Spark's would
     #[arg(long, value_enum, value_name = "SCHEDULER")]
     pub(crate) spark: Option<Spark>,
-    /// With `--spark fine`: how many tasks are pending
-    #[arg(long, value_name = "N", required_if_eq("spark", "fine"))]
+    /// With `--spark fine`: how many tasks are pending [default: 1]
+    #[arg(long, value_name = "N")]
     pub(crate) tasks: Option<u32>,
     /// With `--spark cluster`: CreateSubmissionRequest bodies, one a line
-    #[arg(long, value_name = "FILE", required_if_eq("spark", "cluster"))]
+    #[arg(long, value_name = "FILE")]
     pub(crate) submissions: Option<PathBuf>,
     /// Use these policies for a stage: stock names, names from the config file, or .wasm files
     #[arg(long, value_name = "STAGE=POLICY[,POLICY]", value_parser = stage_choice)]

@@ -17,6 +17,7 @@ fn a_panic_and_a_loop_each_cost_one_short_decline() {
     for stage in ["constraint", "partition"] {
         let mut world = world(stage, &["panic", "loop", "behave"]);
         world.submit("job", "");
+        world.submit("huge", "cpus = 64;;policy.act = 'behave'");
         world.run(0.1);
         let (panicked, looped) = (world.decision("h0"), world.decision("h1"));
         assert_eq!((panicked.0, looped.0), (Some(5), Some(5)));

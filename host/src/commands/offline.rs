@@ -46,7 +46,7 @@ impl Scenario {
         }
         let application = match spark {
             Some(Spark::Coarse) => Some(haggle_spark::coarse(&catalog.properties)?),
-            Some(Spark::Fine) => Some(haggle_spark::fine(&catalog.properties, tasks.unwrap_or(0))?),
+            Some(Spark::Fine) => Some(haggle_spark::fine(&catalog.properties, tasks.unwrap_or(1))?),
             Some(Spark::Cluster) | None => None,
         };
         if let Some(job) = application {

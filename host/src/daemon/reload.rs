@@ -14,7 +14,7 @@ use haggle_sandbox::Sandbox;
 use haggle_spark::Properties;
 use tokio::sync::Notify;
 
-use super::book::{Applied, Chain, Spec};
+use super::book::{Applied, Book, Chain, Spec};
 use super::desk::{Desk, Ledger, blocking};
 use crate::Problem;
 use crate::catalog::Catalog;
@@ -115,75 +115,90 @@ async fn converge(
     ledger: &mut Ledger,
     errors: &mut Vec<String>,
 ) -> Result<(), Problem> {
-    let (catalog, old) = (ledger.catalog.clone(), ledger.book.applied.clone());
-    let mut applied = Applied { from_file: catalog.config.path.is_some(), ..old.clone() };
-
-    // A stage whose line is as it was keeps its names, even if `policy set` chose them.
-    let line = |stage| catalog.config.stages.get(&stage).map(|names| names.as_slice().to_vec());
-    let relisted = |stage| line(stage).as_ref() != old.stages.get(&stage);
-    let names = Stage::ALL.map(|stage| match relisted(stage) {
-        true => (stage, catalog.names(stage)),
-        false => {
-            (stage, ledger.book.chain(stage).iter().map(|mount| mount.name.to_string()).collect())
-        }
-    });
-    let listed: BTreeSet<String> =
-        names.iter().filter(|it| relisted(it.0)).flat_map(|it| it.1.clone()).collect();
-    let active: BTreeSet<String> = names.iter().flat_map(|it| it.1.clone()).collect();
-    let (loader, known) = (catalog.clone(), old.definitions.clone());
-    let (mut fresh, failures) = blocking(move || load(&loader, &known, &listed, &active)).await?;
+    let (catalog, book) = (ledger.catalog.clone(), ledger.book.clone());
+    let Wanted { chains, mut mounts, failures } =
+        blocking(move || Wanted::of(&catalog, &book)).await?;
     errors.extend(failures);
 
-    let mut chains = BTreeMap::<Stage, Chain>::new();
-    for (stage, names) in names {
-        let serving =
-            |name: &str| ledger.book.chain(stage).iter().find(|mount| *mount.name == *name);
-        let redefined = |mount: &&Arc<Mount>| {
-            relisted(stage) || old.definitions.get(&*mount.name) != Some(&Spec::of(mount))
-        };
-        let chain =
-            names.iter().map(|name| fresh.get(name).filter(redefined).or(serving(name)).cloned());
-        chains.extend(chain.collect::<Option<Chain>>().map(|chain| (stage, chain)));
-    }
     // All at once if that works, since a key may move from one stage's policy to another's.
-    let mut attempts = vec![Vec::from_iter(chains.keys().copied())];
-    while let Some(stages) = attempts.pop() {
-        let mut book = ledger.book.clone();
-        chains
-            .iter()
-            .filter(|it| stages.contains(it.0))
-            .for_each(|(&stage, chain)| book.push(stage, chain.clone()));
-        let unchanged = stages.iter().all(|&stage| book.chain(stage) == ledger.book.chain(stage));
-        match (
-            if unchanged { Ok(()) } else { desk.enact(ledger, book, false).await },
-            stages.as_slice(),
-        ) {
-            (Ok(()), _) => {
-                applied.stages.retain(|stage, _| !stages.contains(stage));
-                applied
-                    .stages
-                    .extend(stages.iter().filter_map(|&stage| Some((stage, line(stage)?))));
-            }
-            (Err(problem), [stage]) => {
+    let mut in_force = Vec::from_iter(chains.keys().copied());
+    if swap(desk, ledger, chains.clone()).await.is_err() {
+        for (stage, chain) in chains {
+            if let Err(problem) = swap(desk, ledger, [(stage, chain.clone())]).await {
                 errors.push(format!("the {stage} stage: {problem}"));
-                chains
-                    .get(stage)
-                    .into_iter()
-                    .flatten()
-                    .for_each(|mount| _ = fresh.remove(&*mount.name));
+                in_force.retain(|&other| other != stage);
+                mounts.retain(|name, _| chain.iter().all(|mount| *mount.name != **name));
             }
-            (Err(_), _) => attempts.extend(stages.iter().map(|&stage| vec![stage])),
         }
     }
 
-    applied.definitions.retain(|name, _| catalog.known().contains(name.as_str()));
-    applied.definitions.extend(fresh.iter().map(|(name, mount)| (name.clone(), Spec::of(mount))));
-    if applied != old {
-        let mut book = ledger.book.clone();
-        book.applied = applied;
-        desk.enact(ledger, book, false).await?;
+    // What is not in force stays unrecorded, and so counts as a change next time too.
+    let (catalog, mut book) = (&ledger.catalog, ledger.book.clone());
+    let Applied { from_file, stages, definitions } = &mut book.applied;
+    *from_file = catalog.config.path.is_some();
+    stages.retain(|stage, _| !in_force.contains(stage));
+    stages.extend(in_force.iter().filter_map(|&stage| Some((stage, line(catalog, stage)?))));
+    definitions.retain(|name, _| catalog.known().contains(name.as_str()));
+    definitions.extend(mounts.iter().map(|(name, mount)| (name.clone(), Spec::of(mount))));
+    if book.applied == ledger.book.applied {
+        return Ok(());
     }
-    Ok(())
+    desk.enact(ledger, book, false).await
+}
+
+async fn swap(
+    desk: &Desk,
+    ledger: &mut Ledger,
+    chains: impl IntoIterator<Item = (Stage, Chain)>,
+) -> Result<(), Problem> {
+    let mut book = ledger.book.clone();
+    chains.into_iter().for_each(|(stage, chain)| book.push(stage, chain));
+    if Stage::ALL.into_iter().all(|stage| book.chain(stage) == ledger.book.chain(stage)) {
+        return Ok(());
+    }
+    desk.enact(ledger, book, false).await
+}
+
+/// What the config file asks for, as far as that can be had.
+struct Wanted {
+    /// A stage is left out if it needs a policy that is unusable and has no last good copy.
+    chains: BTreeMap<Stage, Chain>,
+    mounts: BTreeMap<String, Arc<Mount>>,
+    failures: Vec<String>,
+}
+
+impl Wanted {
+    fn of(catalog: &Catalog, book: &Book) -> Self {
+        let Applied { stages, definitions, .. } = &book.applied;
+        // A stage whose line is as it was keeps its names, even if `policy set` chose them.
+        let relisted = |stage: Stage| line(catalog, stage).as_ref() != stages.get(&stage);
+        let names = |stage: Stage| match relisted(stage) {
+            true => catalog.names(stage),
+            false => book.chain(stage).iter().map(|mount| mount.name.to_string()).collect(),
+        };
+        let listed =
+            Stage::ALL.into_iter().filter(|&stage| relisted(stage)).flat_map(names).collect();
+        let active = Stage::ALL.into_iter().flat_map(names).collect();
+        let (mounts, failures) = load(catalog, definitions, &listed, &active);
+
+        let choose = |stage: Stage, name: &String| {
+            let is_new = |mount: &&Arc<Mount>| {
+                relisted(stage) || definitions.get(name) != Some(&Spec::of(mount))
+            };
+            let serving = book.chain(stage).iter().find(|mount| *mount.name == **name);
+            mounts.get(name).filter(is_new).or(serving).cloned()
+        };
+        let chain = |stage: Stage| {
+            names(stage).iter().map(|name| choose(stage, name)).collect::<Option<Chain>>()
+        };
+        let chains = Stage::ALL.into_iter().filter_map(|stage| Some((stage, chain(stage)?)));
+        Self { chains: chains.collect(), mounts, failures }
+    }
+}
+
+/// The names that the config file gives for `stage`, if it gives any.
+fn line(catalog: &Catalog, stage: Stage) -> Option<Vec<String>> {
+    catalog.config.stages.get(&stage).map(|names| names.as_slice().to_vec())
 }
 
 /// Every usable policy that the catalog knows, and what is wrong with the others. Those that are

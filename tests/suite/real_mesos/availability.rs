@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Cluster;
 use crate::drivers::submission;
-use crate::support::process::{Daemon, Scratch, haggle, request, signal};
+use crate::support::process::{Daemon, Ran, Scratch, command, haggle, request, signal};
 use crate::support::{assert_has, rogue, until};
 
 /// A job that writes its name to the file `runs`.
@@ -105,7 +105,7 @@ fn a_killed_leader_and_a_paused_one_lose_and_double_nothing() {
         "--conf=spark.home=/none",
     ];
     let mut first = Daemon::start(&cluster.zk, &flags);
-    let second = Daemon::spawn(Scratch::new(), &cluster.zk, &flags);
+    let mut second = Daemon::spawn(Scratch::new(), &cluster.zk, &flags);
     until("the second stands by", || second.log().contains("standing by"));
     assert!(!second.is_ready());
     let body = submission("app", serde_json::json!({})).to_string();
@@ -146,6 +146,12 @@ fn a_killed_leader_and_a_paused_one_lose_and_double_nothing() {
     cluster.fail_over();
     assert_each_ran_once(&second, &scratch, &acknowledged);
     assert_eq!(second.run(&["policy", "list", "--json"]).ok(), policies);
+
+    // State that has vanished is not taken for a first start.
+    second.kill();
+    second.scratch.write("state/zookeeper.seen", "/haggle/gone");
+    let flags = second.flags.iter().map(|flag| flag.replace("/haggle/one", "/haggle/gone"));
+    Ran::of(command(&[]).args(flags)).fails(1, "its state is missing");
 
     // A backup moves the state from ZooKeeper to a folder, and from there to ZooKeeper.
     first.run(&["state", "backup", &scratch.path("a")]).ok();

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::group::Briefing;
 use super::{Answer, Group, Round, Seeker};
 use crate::policy::{Obstacles, Question, Stage};
 use crate::{Blame, Cause, Funnel, JobId, Reason};
@@ -25,8 +26,7 @@ impl Round<'_> {
         seekers: &[Seeker],
         streaks: &[u32],
     ) -> (Vec<Answer>, Vec<(JobId, Arc<Funnel>)>) {
-        let faults = self.lots.iter().map(|lot| lot.fault.clone().map(Reason::from));
-        let mut reasons: Vec<Option<Reason>> = faults.collect();
+        let mut reasons = Vec::from_iter(self.lots.iter_mut().map(|lot| lot.fault.take()));
         let mut met = Met::new();
         let mut shared = HashMap::<_, Arc<Funnel>>::default();
         let mut funnels = Vec::new();
@@ -58,69 +58,31 @@ impl Round<'_> {
         met: &mut Met,
     ) -> Funnel {
         let demand = &seeker.demand;
-        let mut causes: Vec<Option<Cause>> =
-            self.lots.iter().map(|lot| demand.barred_from(lot.offer)).collect();
         let waiter = self.judge.only(Stage::Decline).put_job(&demand.job).map(|(id, _)| id);
-        let open = (0..causes.len()).filter(|&at| matches!(causes.get(at), Some(None))).collect();
         let briefing = waiter.clone().and_then(|_| group.briefing(self.judge));
-        let lease = briefing.as_ref().ok().and_then(|briefing| briefing.lease.as_ref());
-        // The instances that have just reserved wait for that, like those that had before.
-        let reserved = || Cause::Reservation("waits for its new reservation".into());
-        let pinned = seeker
-            .pinned
-            .clone()
-            .or_else(|| lease.map(|_| reserved()))
-            .filter(|_| demand.waiting == 0);
-        match &briefing {
-            Ok(_) if pinned.is_some() => {
-                causes = (0..causes.len())
-                    .map(|at| seeker.setbacks.get(&at).or(pinned.as_ref()).cloned())
-                    .collect();
-            }
-            Ok(briefing) => {
-                drop(self.sift(&briefing.constraints, demand, open, |position, cause| {
-                    causes
-                        .get_mut(position)
-                        .into_iter()
-                        .for_each(|slot| *slot = Some(cause.clone()));
-                }))
-            }
-            Err(blame) => causes.fill(Some(Cause::Fault(blame.clone()))),
-        }
+        let (rejections, lease) = match &briefing {
+            Ok(briefing) => (self.rejections(briefing, seeker), briefing.lease.as_ref()),
+            Err(blame) => (vec![Some(Cause::Fault(blame.clone())); self.lots.len()], None),
+        };
 
         let mut funnel = Funnel::default();
-        let mut masks =
-            waiter.ok().map(|id| met.entry(id).or_insert_with(|| vec![0; causes.len()]).iter_mut());
-        for (position, ((lot, rejection), reason)) in
-            self.lots.iter().zip(causes).zip(reasons).enumerate()
-        {
+        let masks = waiter.ok().map(|id| met.entry(id).or_insert_with(|| vec![0; self.lots.len()]));
+        let mut masks = masks.into_iter().flatten();
+        let offers = self.lots.iter().zip(rejections).zip(reasons).enumerate();
+        for (position, ((lot, rejection), reason)) in offers {
             let executor = demand.executor_on(lot.offer);
             let cap = demand.cap_reached(executor.is_none());
             let shortage = lot.shortage(&group.claim(lease, executor)).map(Cause::Resources);
             let shortage = shortage.or_else(|| group.setbacks.get(&position).cloned());
-
-            let mut obstacles = Obstacles::empty();
-            obstacles.set(Obstacles::IDLE, seeker.was_idle);
-            obstacles.set(Obstacles::SATISFIED, !seeker.is_waiting());
-            obstacles.set(Obstacles::ROLE, matches!(rejection, Some(Cause::Role(_))));
-            obstacles.set(
-                Obstacles::CONSTRAINT,
-                matches!(
-                    rejection,
-                    Some(Cause::Constraint(_) | Cause::Avoided | Cause::Reservation(_))
-                ),
-            );
-            obstacles.set(Obstacles::CAP, cap.is_some());
-            obstacles.set(Obstacles::RESOURCES, shortage.is_some());
-            if let Some(mask) = masks.as_mut().and_then(Iterator::next) {
-                *mask |= 1 << obstacles.bits();
+            if let Some(mask) = masks.next() {
+                *mask |= 1
+                    << obstacles(seeker, rejection.as_ref(), cap.is_some(), shortage.is_some())
+                        .bits();
             }
 
-            let Some(cause) = rejection.or(cap.or(shortage).filter(|it| {
-                seeker.is_waiting() || matches!(it, Cause::Cap(..) | Cause::Fault(_))
-            })) else {
-                continue;
-            };
+            // An offer is not too small for a job that wants no more.
+            let shortage = shortage.filter(|_| seeker.is_waiting());
+            let Some(cause) = rejection.or(cap).or(shortage) else { continue };
             if seeker.is_waiting() {
                 funnel.charge(&cause);
             }
@@ -129,6 +91,27 @@ impl Round<'_> {
             }
         }
         funnel
+    }
+
+    /// For each offer, what keeps the job off it however much it holds.
+    fn rejections(&mut self, briefing: &Briefing, seeker: &Seeker) -> Vec<Option<Cause>> {
+        let demand = &seeker.demand;
+        if briefing.lease.is_some() && demand.waiting == 0 {
+            // Every instance has a holding, or has just asked for one, and can use nothing else.
+            let just_asked = Cause::Reservation("waits for its new reservation".into());
+            let elsewhere = seeker.pinned.as_ref().unwrap_or(&just_asked);
+            let cause = |position| seeker.setbacks.get(&position).unwrap_or(elsewhere).clone();
+            return (0..self.lots.len()).map(cause).map(Some).collect();
+        }
+        let mut causes = Vec::from_iter(self.lots.iter().map(|lot| demand.barred_from(lot.offer)));
+        let open = causes.iter().enumerate().filter(|(_, cause)| cause.is_none());
+        let open = open.map(|(position, _)| position).collect();
+        self.sift(&briefing.constraints, demand, open, |position, cause| {
+            if let Some(slot) = causes.get_mut(position) {
+                *slot = Some(cause);
+            }
+        });
+        causes
     }
 
     /// Asks the decline policy, once for each distinct question.
@@ -175,6 +158,19 @@ fn with_a_say(seekers: &[Seeker]) -> Vec<&Seeker> {
         |seeker: &&Seeker| seeker.is_waiting() || seeker.demand.job.shape.kind.is_application();
     let speaking: Vec<&Seeker> = seekers.iter().filter(speaks).collect();
     if speaking.is_empty() { seekers.iter().take(1).collect() } else { speaking }
+}
+
+fn obstacles(seeker: &Seeker, rejection: Option<&Cause>, capped: bool, short: bool) -> Obstacles {
+    let mut obstacles = match rejection {
+        Some(Cause::Role(_)) => Obstacles::ROLE,
+        Some(_) => Obstacles::CONSTRAINT,
+        None => Obstacles::empty(),
+    };
+    obstacles.set(Obstacles::IDLE, seeker.was_idle);
+    obstacles.set(Obstacles::SATISFIED, !seeker.is_waiting());
+    obstacles.set(Obstacles::CAP, capped);
+    obstacles.set(Obstacles::RESOURCES, short);
+    obstacles
 }
 
 /// Which job's cause is given for an offer: a fault above all, and a wrong role least.

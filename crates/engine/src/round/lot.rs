@@ -5,7 +5,7 @@ use haggle_resources::{Millis, Remainder};
 
 use crate::holding::TENANT_LABEL;
 use crate::verify::Claim;
-use crate::{Cause, Shortage, Usage};
+use crate::{Cause, JobName, Reason, Shortage, Usage};
 
 /// An offer, and what the round has left of it.
 pub(super) struct Lot<'a> {
@@ -13,8 +13,8 @@ pub(super) struct Lot<'a> {
     left: Cow<'a, Remainder>,
     /// All that is left, of whatever kind: a quick way to see that a task cannot fit.
     ceiling: Usage,
-    /// A reservation policy's fault over it.
-    pub(super) fault: Option<Cause>,
+    /// The first fault over it. That stands, even if the job then found a place elsewhere.
+    pub(super) fault: Option<Reason>,
 }
 
 impl<'a> Lot<'a> {
@@ -30,6 +30,13 @@ impl<'a> Lot<'a> {
     pub(super) fn leave(&mut self, left: Remainder) {
         self.ceiling = ceiling(self.offer, &left);
         self.left = Cow::Owned(left);
+    }
+
+    /// Remembers `cause` if it is a fault.
+    pub(super) fn note(&mut self, job: Option<&JobName>, cause: &Cause) {
+        if matches!(cause, Cause::Fault(_)) && self.fault.is_none() {
+            self.fault = Some(Reason { job: job.cloned(), cause: cause.clone() });
+        }
     }
 
     pub(super) fn is_used(&self) -> bool {

@@ -28,8 +28,10 @@ impl Round<'_> {
             let Some(position) = placed else { break };
             next = position + 1;
         }
-        // Offers that were refused in earlier rounds may pass under the new placements.
-        if next > 0 && demand.waiting > 0 && briefing.is_ok_and(|briefing| briefing.placements) {
+        // An offer that was of no use may be now, under the new placements or beside a new executor.
+        let unsettles =
+            briefing.is_ok_and(|briefing| briefing.placements) || !demand.executors.is_empty();
+        if next > 0 && demand.waiting > 0 && unsettles {
             self.valid_until = Some(self.scene.now);
         }
         group.next_turn();
@@ -146,9 +148,19 @@ impl Round<'_> {
         }
         // A verdict that rests on placements may change with the next one, wherever that is.
         let lasting = !briefing.placements;
-        Some(self.sift(&briefing.constraints, demand, positions, |position, _| {
-            group.hopeless.set(position, lasting)
-        }))
+        let mut faults = Vec::new();
+        let passed = self.sift(&briefing.constraints, demand, positions, |position, cause| {
+            group.hopeless.set(position, lasting);
+            faults.extend(matches!(cause, Cause::Fault(_)).then_some((position, cause)));
+        });
+        faults.iter().for_each(|(position, cause)| self.note(*position, demand, cause));
+        Some(passed)
+    }
+
+    fn note(&mut self, position: usize, demand: &Demand, cause: &Cause) {
+        if let Some(lot) = self.lots.get_mut(position) {
+            lot.note(Some(&demand.job.name), cause);
+        }
     }
 
     /// Puts one task, or its reservation, on the offer at `position`, if the policy finds a way.
@@ -175,6 +187,7 @@ impl Round<'_> {
                 true
             }
             Err(cause) => {
+                self.note(position, demand, &cause);
                 group.hopeless.insert(position);
                 group.setbacks.insert(position, cause);
                 false

@@ -157,8 +157,8 @@ impl Round<'_> {
                             volume: None,
                         });
                     }
-                    Err(cause @ crate::Cause::Fault(_)) => lot.fault = Some(cause),
-                    _ => {}
+                    Ok(_) => {}
+                    Err(cause) => lot.note(None, &cause),
                 }
             }
         }
