@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::document;
-use super::quantity::{Custom, Elastic, Number, Numbers, Size};
+use super::quantity::{Custom, Elastic, Number, Numbers, Size, is_whole};
 
 const DEFAULT_MEM: Millis = Millis::whole(128);
 const MAX_NEEDS: usize = 64;
@@ -141,7 +141,6 @@ impl JobFile {
         if let Some(port) = self.ports.0.iter().find(|&&port| port > 65_535) {
             bail!("`ports` has {port}, and a port is at most 65535");
         }
-        let is_whole = |amount: Millis| amount.round_down_to(Millis::ONE) == amount;
         let whole_gpus = |Elastic(it): Elastic<false>| {
             is_whole(it.least) && (it.least == it.most || is_whole(it.step))
         };

@@ -76,7 +76,6 @@ impl<const SIZE: bool> TryFrom<Value> for Elastic<SIZE> {
         let least = least
             .filter(|_| bounds.is_empty())
             .ok_or("write `{ min = 1, max = 4 }`, with `step` if you like")?;
-        let is_whole = |amount: Millis| amount.round_down_to(Millis::ONE) == amount;
         let step = step.unwrap_or(if is_whole(least) && is_whole(most) {
             Millis::ONE
         } else {
@@ -119,4 +118,8 @@ impl TryFrom<Value> for Custom {
             }
         }
     }
+}
+
+pub(super) fn is_whole(amount: Millis) -> bool {
+    amount.round_down_to(Millis::ONE) == amount
 }

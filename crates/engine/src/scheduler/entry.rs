@@ -174,10 +174,7 @@ impl Entry {
 
     /// Its attempts that have not ended.
     pub fn live(&self) -> impl Iterator<Item = &Attempt> {
-        self.instances
-            .iter()
-            .filter_map(|instance| instance.attempts.last())
-            .filter(|a| !a.state.has_ended())
+        self.instances.iter().filter_map(Instance::live)
     }
 
     pub(super) fn new(record: Record, instances: Vec<Instance>) -> Self {
@@ -271,6 +268,10 @@ impl Entry {
 }
 
 impl Instance {
+    pub(super) fn live(&self) -> Option<&Attempt> {
+        self.attempts.last().filter(|attempt| !attempt.state.has_ended())
+    }
+
     pub(super) fn live_mut(&mut self) -> Option<&mut Attempt> {
         self.attempts.last_mut().filter(|attempt| !attempt.state.has_ended())
     }

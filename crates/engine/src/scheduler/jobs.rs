@@ -53,12 +53,11 @@ impl Scheduler {
         if job.instances > Job::MAX_INSTANCES {
             return Err(JobError::TooManyInstances);
         }
-        let roles = || self.config.roles.iter().map(String::as_str);
         if let Some(role) = &job.shape.role
-            && roles().next().is_some()
-            && roles().all(|known| known != &**role)
+            && !self.config.accepts_role(role)
         {
-            return Err(JobError::UnknownRole(role.clone(), text::suggestion(role, roles())));
+            let roles = self.config.roles.iter().map(String::as_str);
+            return Err(JobError::UnknownRole(role.clone(), text::suggestion(role, roles)));
         }
         if job.shape.kind == JobKind::SparkDriver {
             self.settle(now);
@@ -124,13 +123,11 @@ impl Scheduler {
             self.names.insert(entry.record.job.name.clone(), id);
         }
         for (number, instance) in (0..).zip(&entry.instances) {
-            let live = instance.attempts.last().filter(|attempt| !attempt.state.has_ended());
-            self.tasks.extend(live.map(|attempt| (attempt.task_id.clone(), (id, number))));
+            self.tasks
+                .extend(instance.live().map(|attempt| (attempt.task_id.clone(), (id, number))));
         }
-        let is_subscribed = |role: &Arc<str>| {
-            self.config.roles.is_empty() || self.config.roles.iter().any(|it| **it == **role)
-        };
-        if let Some(role) = entry.record.job.shape.role.as_ref().filter(|role| !is_subscribed(role))
+        if let Some(role) = &entry.record.job.shape.role
+            && !self.config.accepts_role(role)
         {
             entry.funnel = Some(Arc::new(Funnel::of(Cause::Unsubscribed(role.clone()))));
         }

@@ -82,7 +82,7 @@ impl Scheduler {
         if let Some((holding, tenant)) = holding.and_then(|it| Some((it, it.tenant.as_ref()?)))
             && let Some(instance) =
                 self.jobs.get(&tenant.job).and_then(|it| it.instances.get(tenant.instance as usize))
-            && instance.attempts.last().is_some_and(|attempt| !attempt.state.has_ended())
+            && instance.live().is_some()
         {
             return Err(ReleaseError::InUse(holding.policy.clone()));
         }

@@ -34,6 +34,12 @@ pub struct Config {
     pub retained_drivers: usize,
 }
 
+impl Config {
+    pub(super) fn accepts_role(&self, role: &str) -> bool {
+        self.roles.is_empty() || self.roles.iter().any(|known| known == role)
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
