@@ -27,6 +27,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".mesos.v1.Resource.disk")
         .boxed(".mesos.v1.TaskInfo.executor")
         .boxed(".mesos.v1.TaskInfo.container")
+        .boxed(".mesos.v1.Offer.Operation.launch_group")
+        .boxed(".mesos.v1.Offer.Operation.grow_volume")
+        .boxed(".mesos.v1.Offer.Operation.shrink_volume")
+        .boxed(".mesos.v1.Offer.Operation.create_disk")
+        .boxed(".mesos.v1.Offer.Operation.destroy_disk")
+        .boxed(".mesos.v1.scheduler.Call.update_framework")
         .boxed(".mesos.v1.scheduler.Call.subscribe")
         .compile_fds(files)?;
     Ok(())

@@ -1,6 +1,6 @@
 //! The daemon's HTTP API, which the commands use, and Spark's submission protocol.
 
-mod guard;
+pub(crate) mod guard;
 mod routes;
 pub(crate) mod spark_rest;
 pub(crate) mod views;
@@ -83,7 +83,7 @@ impl IntoResponse for Problem {
 }
 
 /// The daemon's role. A request that comes just as it starts waits a little for it to have one.
-async fn settled(role: &watch::Receiver<Role>) -> Role {
+pub(crate) async fn settled(role: &watch::Receiver<Role>) -> Role {
     let mut role = role.clone();
     let decided = async { _ = role.wait_for(|role| !matches!(role, Role::Waiting(_))).await };
     _ = tokio::time::timeout(std::time::Duration::from_secs(5), decided).await;
@@ -100,7 +100,7 @@ fn failure(status: StatusCode, error: String) -> Response {
 }
 
 /// A request's body, of at most `limit` bytes.
-async fn read(body: Body, limit: usize) -> Result<Bytes, Problem> {
+pub(crate) async fn read(body: Body, limit: usize) -> Result<Bytes, Problem> {
     let too_large = || {
         Problem::Unusable(format!(
             "the request is cut short, or over the limit of {} MiB",

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use haggle_engine::gateway::{Regime, Rule};
 use haggle_engine::policy::{Component, Mount, Policies, Stage};
 use haggle_engine::text;
 use haggle_sandbox::{MAX_COMPONENT, Sandbox};
 use haggle_spark::Properties;
 
 use crate::input;
-use crate::input::config::Config;
+use crate::input::config::{Config, Names};
 
 /// Makes mounts from names.
 #[derive(Clone)]
@@ -60,7 +61,7 @@ impl Catalog {
         for stage in Stage::ALL {
             let mounts: Result<Vec<Mount>> = match chosen.iter().rfind(|choice| choice.0 == stage) {
                 Some((_, names)) => names.iter().map(|name| self.argument(name)).collect(),
-                None => self.names(stage).iter().map(|name| self.mount(name)).collect(),
+                None => self.config.names(stage).iter().map(|name| self.mount(name)).collect(),
             };
             stages.insert(stage, mounts?.into_iter().map(Arc::new).collect());
         }
@@ -83,27 +84,41 @@ impl Catalog {
         Ok(policies)
     }
 
-    /// The names that the config file gives for `stage`, or the defaults.
-    pub fn names(&self, stage: Stage) -> Vec<String> {
-        let defaults: &[&str] = match stage {
-            Stage::Constraint => &["spark-constraints", "marathon-constraints", "cel"],
-            Stage::Partition => &["offer-order"],
-            Stage::Decline => &["spark-decline"],
-            Stage::Reservation => &["sticky"],
+    /// The config file's rules for frameworks, with their own policies started.
+    pub fn rules(&self) -> Result<Vec<Rule>> {
+        let chain = |names: &Names| {
+            let mounts = names.as_slice().iter().map(|name| {
+                let mount = Arc::new(self.mount(name)?);
+                mount.check().map_err(|error| self.place(name, error.into()))?;
+                Ok(mount)
+            });
+            mounts.collect::<Result<Vec<_>>>()
         };
-        match self.config.stages.get(&stage) {
-            Some(names) => names.as_slice().to_vec(),
-            None => defaults.iter().map(|&name| name.to_owned()).collect(),
+        let rules = (1..).zip(&self.config.framework).map(|(number, rule)| {
+            let stages = rule.stages.iter().map(|(&stage, names)| Ok((stage, chain(names)?)));
+            let stages =
+                stages.collect::<Result<_>>().with_context(|| format!("[[framework]] {number}"))?;
+            Ok(Rule { spec: rule.spec.clone(), stages })
+        });
+        rules.collect()
+    }
+
+    /// The config file's policies and rules, checked against each other.
+    pub fn regime(&self) -> Result<Regime> {
+        let regime = Regime { policies: Arc::new(self.policies(&[])?), rules: self.rules()? };
+        for (number, rule) in (1..).zip(&regime.rules) {
+            let path = self.config.path.as_deref().unwrap_or(Path::new("the config file"));
+            rule.check(&regime.policies)
+                .with_context(|| format!("{}: [[framework]] {number}", path.display()))?;
         }
+        Ok(regime)
     }
 
     /// Everything that [`Self::mount`] knows: stock names, and the config file's names and paths.
     pub fn known(&self) -> BTreeSet<&str> {
-        let paths = self
-            .config
-            .stages
-            .values()
-            .flat_map(|names| names.as_slice())
+        let paths = (self.config.stages.values())
+            .chain(self.config.framework.iter().flat_map(|rule| rule.stages.values()))
+            .flat_map(Names::as_slice)
             .filter(|name| is_path(name));
         let own = self.config.policies.keys().chain(paths).map(String::as_str);
         haggle_stock::COMPONENTS.iter().map(|stock| stock.0).chain(own).collect()

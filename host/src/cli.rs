@@ -63,7 +63,7 @@ pub(crate) enum Command {
     Pause(Server),
     /// Launch tasks again
     Resume(Server),
-    /// Remove haggle's framework from Mesos, or register a new one
+    /// List the frameworks behind the gateway; remove haggle's own from Mesos, or register a new one
     Framework(Remotely<FrameworkCommand>),
     /// Back up or restore the daemon's state
     #[command(subcommand)]
@@ -142,12 +142,12 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = Quietly::<zk::Address>::default())]
     pub(crate) state_zk: Option<zk::Address>,
     /// How long a leader may be silent before ZooKeeper lets another lead
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = crate::input::duration)]
     pub(crate) zk_session_timeout: Duration,
     /// Where the API listens; anywhere but loopback needs a token
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_LISTEN, value_parser = socket_address)]
     pub(crate) listen: SocketAddr,
-    /// The host by which others reach this daemon, if not the one that it listens on
+    /// The host by which others reach this daemon, if not the one that it listens on; a port is the gateway's
     #[arg(long, value_name = "ADDR")]
     pub(crate) advertise: Option<String>,
     /// A file that holds the API's token; or set HAGGLE_TOKEN
@@ -172,7 +172,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "FILE")]
     pub(crate) ca_file: Option<PathBuf>,
     /// How long to wait for a task on an unreachable agent before it counts as lost
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = crate::input::duration)]
     pub(crate) unreachable_grace: Duration,
     /// Take spark-submit's cluster-mode submissions here
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
@@ -180,6 +180,18 @@ pub(crate) struct Serve {
     /// The networks that may use --spark-rest, besides loopback; required anywhere else
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network, requires = "spark_rest")]
     pub(crate) spark_rest_allow: Vec<IpNet>,
+    /// Stand in for the master here, so that frameworks see only what the policies allow
+    #[arg(long, value_name = "ADDR", value_parser = socket_address)]
+    pub(crate) gateway: Option<SocketAddr>,
+    /// The secrets that v0 frameworks authenticate with, in the format of a master's --credentials
+    #[arg(long, value_name = "FILE", requires = "gateway")]
+    pub(crate) gateway_credentials: Option<PathBuf>,
+    /// Announce the gateway here, for zk:// frameworks [default: `gateway` under --state-zk]
+    #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = Quietly::<zk::Address>::default(), requires = "gateway")]
+    pub(crate) gateway_zk: Option<zk::Address>,
+    /// Answer a v0 framework at the address that it names, even if it connects from another
+    #[arg(long, requires = "gateway")]
+    pub(crate) gateway_any_pid: bool,
     /// Append each decision to this file as a line of JSON; `-` is standard output
     #[arg(long, value_name = "FILE")]
     pub(crate) decision_log: Option<PathBuf>,
@@ -293,6 +305,12 @@ pub(crate) enum ReservationCommand {
 
 #[derive(Subcommand)]
 pub(crate) enum FrameworkCommand {
+    /// List the frameworks behind the gateway
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Kill every job, queued ones too, and remove the framework from Mesos
     Teardown {
         /// Yes, kill every job

@@ -49,7 +49,7 @@ fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder
         .worker_threads(2)
-        .max_blocking_threads(16)
+        .max_blocking_threads(64)
         .thread_stack_size(haggle_sandbox::STACK_SIZE)
         .enable_all()
         .build()?;

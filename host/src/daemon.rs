@@ -10,6 +10,7 @@ mod decision_log;
 pub(crate) mod desk;
 mod journal;
 pub(crate) mod metrics;
+mod observer;
 mod reload;
 
 use std::sync::Arc;
@@ -26,17 +27,18 @@ use self::book::{Book, Saved};
 use self::core::{Core, Handle};
 pub(crate) use self::decision_log::DecisionLog;
 use self::desk::Desk;
-use self::metrics::Metrics;
+pub(crate) use self::observer::Observer;
 pub(crate) use self::reload::Source;
 use crate::Problem;
+use crate::gateway::{self, Gateway};
 
 /// Everything that a daemon is started with.
 pub(crate) struct Daemon {
     pub(crate) scheduler: haggle_engine::Config,
     pub(crate) client: haggle_client::Config,
     pub(crate) source: Source,
-    pub(crate) decision_log: Option<DecisionLog>,
-    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) observer: Observer,
+    pub(crate) gateway: Option<gateway::Settings>,
     pub(crate) role: watch::Sender<Role>,
     /// Becomes true when it is time to stop.
     pub(crate) stop: watch::Receiver<bool>,
@@ -57,6 +59,7 @@ pub(crate) enum Role {
 pub(crate) struct Leader {
     pub(crate) core: Handle,
     pub(crate) desk: Arc<Desk>,
+    pub(crate) gateway: Option<Arc<Gateway>>,
 }
 
 /// Where a daemon's ports are, for standbys to send clients to.
@@ -64,6 +67,7 @@ pub(crate) struct Leader {
 pub(crate) struct Addresses {
     pub(crate) api: Option<String>,
     pub(crate) spark_rest: Option<String>,
+    pub(crate) gateway: Option<String>,
 }
 
 impl Daemon {
@@ -91,6 +95,7 @@ impl Daemon {
             // This daemon's own from before a crash, or the same loopback port on another machine.
             leader.api.take_if(|it| Some(&*it) == own.api.as_ref());
             leader.spark_rest.take_if(|it| Some(&*it) == own.spark_rest.as_ref());
+            leader.gateway.take_if(|it| Some(&*it) == own.gateway.as_ref());
             self.role.send_replace(Role::Standby(leader));
         };
         loop {
@@ -135,7 +140,7 @@ impl Daemon {
     ) -> Result<()> {
         self.role.send_replace(Role::Waiting("reading the state".to_owned()));
         let source = self.source.clone();
-        let (store, stored, book, catalog) = tokio::task::spawn_blocking(move || {
+        let (store, mut stored, book, catalog) = tokio::task::spawn_blocking(move || {
             let Loaded::<Saved> { stored, policies, components } = store.read()?.try_into()?;
             let (book, catalog) = Book::open(policies, components, &source, &mut *store)?;
             anyhow::Ok((store, stored, book, catalog))
@@ -143,22 +148,52 @@ impl Daemon {
         .await??;
 
         opened()?;
-        let policies = Arc::new(book.active()?);
+        let (policies, frameworks) =
+            (Arc::new(book.active()?), std::mem::take(&mut stored.frameworks));
+        if self.gateway.is_none() && !(frameworks.is_empty() && book.rules.is_empty()) {
+            tracing::warn!("there are frameworks or rules for the gateway, but no --gateway");
+        }
         let scheduler = Scheduler::new(self.scheduler.clone(), policies.clone(), stored);
         tracing::info!(
             "starting with {} on record",
             crate::output::count(scheduler.jobs().count(), "job")
         );
         let (mut core, handle) = Core::start(self, scheduler, store)?;
-        let desk =
-            Arc::new(Desk::new(book, policies, catalog, handle.clone(), self.metrics.clone()));
+        let desk = Arc::new(Desk::new(
+            book,
+            policies,
+            catalog,
+            handle.clone(),
+            self.observer.metrics.clone(),
+        ));
         let serve = async {
             // Before the first offer, so that a config file which changed meanwhile is in force.
             let seen = reload::apply(&desk, &self.source).await;
             _ = handle.run(|core, _| core.connect()).await;
-            self.role
-                .send_replace(Role::Leader(Leader { core: handle.clone(), desk: desk.clone() }));
-            reload::watch(&desk, &self.source, seen).await;
+            let gateway = self.gateway.clone().map(|settings| {
+                let (client, regime) = (self.client.clone(), desk.regime.subscribe());
+                Gateway::open(
+                    settings,
+                    client,
+                    handle.clone(),
+                    regime,
+                    self.observer.clone(),
+                    frameworks,
+                )
+            });
+            self.role.send_replace(Role::Leader(Leader {
+                core: handle.clone(),
+                desk: desk.clone(),
+                gateway,
+            }));
+            let announce = async {
+                if let Some(publication) =
+                    self.gateway.as_ref().and_then(|it| it.publication.as_ref())
+                {
+                    publication.keep_up().await;
+                }
+            };
+            tokio::join!(reload::watch(&desk, &self.source, seen), announce);
         };
         let result = tokio::select! {
             error = core.run() => Err(error),
@@ -166,7 +201,9 @@ impl Daemon {
             () = deposed => Err(haggle_store::Error::Deposed.into()),
             () = self.stopped() => Ok(()),
         };
-        self.role.send_replace(Role::Waiting("stopping".to_owned()));
+        if let Role::Leader(leader) = self.role.send_replace(Role::Waiting("stopping".to_owned())) {
+            leader.gateway.iter().for_each(|gateway| gateway.close());
+        }
         core.finish().await;
         result
     }

@@ -1,10 +1,12 @@
 //! Files that people write. Every error names the file, and the line where there is one.
 
 pub mod config;
+pub mod credentials;
 mod document;
 pub mod job;
 pub mod offers;
 mod quantity;
+pub mod rule;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,6 +14,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use haggle_spark::Properties;
+
+pub use self::quantity::duration;
 
 /// The largest job, config or properties file, and the largest submission.
 pub const MAX_DOCUMENT: usize = 1 << 20;

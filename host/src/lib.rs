@@ -8,6 +8,7 @@ mod cli;
 mod clock;
 mod commands;
 mod daemon;
+mod gateway;
 pub mod input;
 mod output;
 mod problem;

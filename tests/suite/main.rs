@@ -15,6 +15,7 @@ mod client;
 mod drivers;
 mod eval;
 mod faults;
+mod gateway;
 mod manual;
 mod offers;
 mod placement;

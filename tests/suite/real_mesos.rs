@@ -2,6 +2,7 @@
 
 mod availability;
 mod dispatcher;
+mod gateway;
 mod reservations;
 mod scheduling;
 mod schema;
@@ -12,11 +13,17 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::process::{Scratch, request, signal};
+use crate::support::process::{Ran, Scratch, request, signal};
 use crate::support::tests_folder;
 
 fn rig() -> Command {
     Command::new(tests_folder().join("rigs/real-mesos/real-mesos"))
+}
+
+/// Runs a shell line in Spark's environment, and gives all that it printed.
+fn spark(line: &str) -> String {
+    let environment = Ran::of(rig().arg("spark-env")).ok();
+    Ran::of(Command::new("bash").args(["-c", &format!("{environment}\n{line} 2>&1")])).ok()
 }
 
 /// A master and its agents, which stop with all their tasks when this is dropped.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use haggle_engine::policy::Policies;
-use haggle_engine::{ReleaseError, Stored};
+use haggle_engine::{Config, JobKind, ReleaseError, Stored};
 use haggle_mesos::Conversion;
 use haggle_mesos::proto::{Resource, TaskState};
 use haggle_resources::{Amount, Millis};
@@ -391,4 +391,26 @@ fn what_cannot_be_reserved_says_why() {
     world.run(1.0);
     assert_has(&world.why("db")[0], "nothing can be reserved for the role `*`");
     assert_eq!(world.why("large"), ["1: needs 2000 MiB of disk and the largest offer has 1000"]);
+}
+
+#[test]
+fn evicting_a_finished_driver_never_costs_a_volume_that_is_unconfirmed() {
+    let config = Config { roles: vec!["web".into()], retained_drivers: 0, ..Config::default() };
+    let mut world = World::configured(&[&format!("a {AGENT}")], config, policies(""));
+    let text = format!("name = 'driver'\ncommand = 'serve'\n{}", STICKY.replace(";;", "\n"));
+    let mut driver = haggle::input::job::parse(&text).unwrap();
+    driver.shape.kind = JobKind::SparkDriver;
+    world.scheduler.submit(world.now, driver).unwrap();
+    let creates = |world: &World| {
+        let operations =
+            world.sent.iter().flat_map(|call| &call.accept).flat_map(|it| &it.operations);
+        operations.filter(|it| it.create.is_some()).count()
+    };
+    while creates(&world) == 0 {
+        world.run(0.1);
+    }
+    world.scheduler.kill(world.now, "driver").unwrap();
+    world.flush();
+    world.run(30.0);
+    assert!(world.scheduler.holdings().any(|holding| holding.volume().is_some()));
 }

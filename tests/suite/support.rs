@@ -1,5 +1,6 @@
 //! What the tests stand on.
 
+pub(crate) mod framework;
 pub(crate) mod process;
 pub(crate) mod world;
 

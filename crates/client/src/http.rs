@@ -25,6 +25,8 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use crate::{Error, within};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const MAX_REDIRECTS: usize = 5;
 
 /// A server and a path on it: `HOST:PORT`, or an `http` or `https` URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +66,8 @@ impl Url {
             }
             given => given.unwrap_or(port),
         };
-        let path = uri.path().trim_end_matches('/').to_owned();
+        let path =
+            uri.path_and_query().map_or("", |it| it.as_str()).trim_end_matches('/').to_owned();
         Ok(Self { tls, host: authority.host().to_owned(), port, path })
     }
 
@@ -160,22 +163,9 @@ pub struct Connection {
 impl Connection {
     /// Connects to the server of `url`.
     pub async fn open(url: &Url, trust: &Trust) -> Result<Self, Error> {
-        let host = url.host.trim_matches(['[', ']']);
-        within(CONNECT_TIMEOUT, "a connection", async {
-            let stream = TcpStream::connect((host, url.port)).await?;
-            stream.set_nodelay(true)?;
-            if !url.tls {
-                return Self::over(stream).await;
-            }
-            let name = ServerName::try_from(host.to_owned()).map_err(std::io::Error::other)?;
-            Self::over(trust.connector().connect(name, stream).await?).await
-        })
-        .await
-    }
-
-    /// Whether it can take another request. Servers close idle connections.
-    pub async fn is_usable(&mut self) -> bool {
-        self.sender.ready().await.is_ok()
+        let (sender, connection) = http1::handshake(TokioIo::new(dial(url, trust).await?)).await?;
+        // Its errors reach whoever is waiting for a response.
+        Ok(Self { sender, driver: tokio::spawn(async { _ = connection.await }) })
     }
 
     /// Sends one request, and gives the response as soon as its head has come.
@@ -195,20 +185,59 @@ impl Connection {
         self.sender.ready().await?;
         Ok(self.sender.send_request(request).await?)
     }
-
-    async fn over(
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    ) -> Result<Self, Error> {
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        // Its errors reach whoever is waiting for a response.
-        Ok(Self { sender, driver: tokio::spawn(async { _ = connection.await }) })
-    }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
         self.driver.abort();
     }
+}
+
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+pub(crate) async fn dial(url: &Url, trust: &Trust) -> Result<Box<dyn Stream>, Error> {
+    let host = url.host.trim_matches(['[', ']']);
+    within(CONNECT_TIMEOUT, "a connection", async {
+        let stream = TcpStream::connect((host, url.port)).await?;
+        stream.set_nodelay(true)?;
+        if !url.tls {
+            return Ok(Box::new(stream) as Box<dyn Stream>);
+        }
+        let name = ServerName::try_from(host.to_owned()).map_err(std::io::Error::other)?;
+        Ok(Box::new(trust.connector().connect(name, stream).await?))
+    })
+    .await
+}
+
+/// Fetches `url`, following redirects, and gives a body of at most `limit` bytes.
+pub async fn get(
+    mut url: Url,
+    trust: &Trust,
+    mut headers: HeaderMap,
+    limit: usize,
+) -> Result<Bytes, Error> {
+    within(FETCH_TIMEOUT, "a download", async {
+        for _ in 0..=MAX_REDIRECTS {
+            let mut connection = Connection::open(&url, trust).await?;
+            let response =
+                connection.send(Method::GET, &url, headers.clone(), Bytes::new()).await?;
+            match response.status() {
+                status if status.is_redirection() => {
+                    let next = url.follow(response.headers())?;
+                    if next.host != url.host {
+                        headers.remove(http::header::AUTHORIZATION);
+                    }
+                    url = next;
+                }
+                status if status.is_success() => return read_body(response, limit).await,
+                status => return Err(Error::Refused("GET", status, url.to_string())),
+            }
+        }
+        Err(Error::Protocol("it redirects in a circle".to_owned()))
+    })
+    .await
 }
 
 /// A response's body, of at most `limit` bytes.

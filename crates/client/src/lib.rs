@@ -4,15 +4,17 @@
 //! falls silent or a call fails. A failed call is never repeated: the subscription is renewed,
 //! which voids its offers, and reconciliation then finds out what became of any launch.
 
+mod calls;
 pub mod http;
 mod link;
 mod masters;
 mod subscription;
 pub mod zk;
 
-pub use link::{Config, Update, connect};
+pub use calls::{Answer, Calls};
+pub use link::{Backoff, Caller, Config, Update, connect};
 pub use masters::Masters;
-pub use subscription::{Caller, Credentials};
+pub use subscription::{Credentials, ENDPOINT, Events, STREAM_ID, Subscription};
 
 /// Why a server could not be reached or understood.
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +28,9 @@ pub enum Error {
     /// HTTP failed.
     #[error(transparent)]
     Http(#[from] hyper::Error),
+    /// An answer is not HTTP.
+    #[error(transparent)]
+    Framing(#[from] haggle_mesos::http::FramingError),
     /// ZooKeeper failed.
     #[error("ZooKeeper: {0}")]
     ZooKeeper(#[from] zookeeper_client::Error),
@@ -41,6 +46,13 @@ pub enum Error {
     /// The peer broke the protocol.
     #[error("{0}")]
     Protocol(String),
+}
+
+impl Error {
+    /// Whether a server has refused the request itself, so that trying again is no use.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Refused(_, status, _) if status.is_client_error())
+    }
 }
 
 async fn within<T>(

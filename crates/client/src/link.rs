@@ -3,16 +3,14 @@
 use std::time::Duration;
 
 use haggle_mesos::proto::FrameworkInfo;
-use haggle_mesos::proto::scheduler::Event;
+use haggle_mesos::proto::scheduler::{Call, Event};
+use haggle_mesos::{Encoding, Raw, call};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
 use crate::http::{Trust, Url};
-use crate::subscription::subscribe;
-use crate::{Caller, Credentials, Error, Masters};
+use crate::{Credentials, Error, Masters, Subscription};
 
-/// Waits between subscriptions double from the first to the longest, and are then cut by up to
-/// half at random. They start afresh after a subscription that lasted.
 const FIRST_WAIT: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const LASTING: Duration = Duration::from_secs(10);
@@ -28,6 +26,45 @@ pub struct Config {
     pub trust: Trust,
     /// Whether masters that are found through ZooKeeper speak TLS.
     pub elected_tls: bool,
+}
+
+impl Config {
+    /// Where to look for the leader on the given try.
+    pub async fn master(&self, attempt: usize) -> Result<Url, Error> {
+        self.masters.pick(attempt, self.elected_tls).await
+    }
+}
+
+/// Sends calls, in order, on one subscription. Once that has ended they go nowhere.
+#[derive(Clone, Debug)]
+pub struct Caller(mpsc::UnboundedSender<(Raw, &'static str)>);
+
+impl Caller {
+    /// Queues a call.
+    pub fn send(&self, call: &Call) {
+        let name = call.r#type().as_str_name();
+        tracing::debug!("sending {name}");
+        _ = self.0.send((Raw::new(Encoding::Protobuf, call), name));
+    }
+}
+
+/// Waits between subscriptions. They double from the first to the longest, and are then cut by up
+/// to half at random. They start afresh after a subscription that lasted.
+#[derive(Debug, Default)]
+pub struct Backoff {
+    wait: Duration,
+}
+
+impl Backoff {
+    /// The wait after a try that `lasted` so long.
+    pub fn after(&mut self, lasted: Duration) -> Duration {
+        self.wait = if lasted >= LASTING {
+            FIRST_WAIT
+        } else {
+            (self.wait * 2).clamp(FIRST_WAIT, LONGEST_WAIT)
+        };
+        self.wait.mul_f64(0.5 + fastrand::f64() / 2.0)
+    }
 }
 
 /// What happens on the link, in order.
@@ -57,13 +94,13 @@ pub fn connect(config: Config) -> mpsc::Receiver<Update> {
 }
 
 async fn stay_subscribed(config: &Config, updates: &mpsc::Sender<Update>) -> Option<()> {
-    let mut wait = FIRST_WAIT;
+    let mut backoff = Backoff::default();
     for attempt in 0.. {
         let (sender, framework) = oneshot::channel();
         updates.send(Update::Subscribing(sender)).await.ok()?;
         let framework = framework.await.ok()?;
         let start = Instant::now();
-        let reason = match config.masters.pick(attempt, config.elected_tls).await {
+        let reason = match config.master(attempt).await {
             Ok(master) => match serve(config, &master, framework, updates).await {
                 Ok(()) => return None,
                 Err(error) => format!("{}: {error}", master.authority()),
@@ -71,9 +108,7 @@ async fn stay_subscribed(config: &Config, updates: &mpsc::Sender<Update>) -> Opt
             Err(error) => format!("{}: {error}", config.masters),
         };
         updates.send(Update::Disconnected(reason)).await.ok()?;
-        wait = if start.elapsed() >= LASTING { FIRST_WAIT } else { wait };
-        sleep(wait.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        wait = (wait * 2).min(LONGEST_WAIT);
+        sleep(backoff.after(start.elapsed())).await;
     }
     None
 }
@@ -85,12 +120,16 @@ async fn serve(
     framework: FrameworkInfo,
     updates: &mpsc::Sender<Update>,
 ) -> Result<(), Error> {
-    let (mut events, mut calls, caller) =
-        subscribe(master, &config.trust, config.credentials.as_ref(), framework).await?;
-    _ = updates.send(Update::Connected(calls.leader.clone(), caller)).await;
+    let authorization = config.credentials.as_ref().map(Credentials::authorization);
+    let call = Raw::new(Encoding::Protobuf, &call::subscribe(framework));
+    let Subscription { mut events, calls } =
+        Subscription::open(master, &config.trust, authorization.as_deref(), &call, call.encoding)
+            .await?;
+    let (caller, queue) = mpsc::unbounded_channel();
+    _ = updates.send(Update::Connected(calls.leader.clone(), Caller(caller))).await;
     let forward = async {
         loop {
-            let event = events.next().await?;
+            let (event, _) = events.next().await?;
             let error =
                 event.error.as_ref().map(|error| format!("the master says: {}", error.message));
             if updates.send(Update::Event(Box::new(event))).await.is_err() {
@@ -104,6 +143,9 @@ async fn serve(
     tokio::select! {
         biased;
         result = forward => result,
-        result = calls.run(&config.trust) => result,
+        result = calls.run(queue, |name, answer| match answer.status.is_success() {
+            true => Ok(()),
+            false => Err(answer.refusal_of(name)),
+        }) => result,
     }
 }

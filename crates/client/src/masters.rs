@@ -20,6 +20,11 @@ pub enum Masters {
 }
 
 impl Masters {
+    /// How many places there are to try.
+    pub fn count(&self) -> usize {
+        if let Self::Listed(urls) = self { urls.len() } else { 1 }
+    }
+
     /// Where to subscribe on the given try. `tls` holds for an address from ZooKeeper, which does
     /// not say.
     pub(crate) async fn pick(&self, attempt: usize, tls: bool) -> Result<Url, Error> {

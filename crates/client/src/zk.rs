@@ -4,7 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use zookeeper_client::Client;
+use haggle_mesos::Encoding;
+use haggle_mesos::proto::MasterInfo;
+use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Permission};
 
 use crate::{Error, within};
 
@@ -25,6 +27,38 @@ impl Address {
             connector = connector.with_auth("digest", login.as_bytes());
         }
         within(timeout, "ZooKeeper", async { Ok(connector.connect(&self.hosts).await?) }).await
+    }
+
+    /// The path `name` under this one.
+    pub fn child(&self, name: &str) -> Self {
+        Self { path: format!("{}/{name}", self.path), ..self.clone() }
+    }
+
+    /// Stands here as the master that `info` describes, until that fails or this is dropped.
+    pub async fn announce(&self, info: &MasterInfo, timeout: Duration) -> Error {
+        let stand = async {
+            let client = self.connect(timeout).await?;
+            // Drivers have no login.
+            let acls = [
+                Acl::new(Permission::READ, AuthId::anyone()),
+                Acl::new(Permission::ALL, AuthId::authed()),
+            ];
+            let acls = if self.has_login() { Acls::new(&acls) } else { Acls::anyone_all() };
+            client.mkdir(&self.path, &CreateMode::Persistent.with_acls(acls)).await?;
+            let (prefix, json) = (format!("{}/json.info_", self.path), Encoding::Json.encode(info));
+            let (_, number) = client
+                .create(&prefix, &json, &CreateMode::EphemeralSequential.with_acls(acls))
+                .await?;
+            while !client.state().is_terminated() {
+                match client.check_and_watch_stat(&format!("{prefix}{number}")).await {
+                    Ok((Some(_), watcher)) => _ = watcher.changed().await,
+                    Ok((None, _)) => break,
+                    Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
+                }
+            }
+            Ok(())
+        };
+        stand.await.err().unwrap_or(Error::Protocol("its node is gone".to_owned()))
     }
 
     /// Whether it has a user and a password.

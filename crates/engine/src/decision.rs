@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_mesos::proto::offer::Operation;
-use haggle_mesos::proto::{Resource, TaskId};
+use haggle_mesos::proto::{FrameworkId, Resource, TaskId};
 use haggle_mesos::{AttributeValue, Conversion, Offer};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -27,6 +27,17 @@ pub struct Decision {
     pub refusal: Option<Duration>,
     /// The policies that decided.
     pub policies: Arc<Policies>,
+    /// If the offer was for a framework behind the gateway.
+    pub passage: Option<Box<Passage>>,
+}
+
+/// An offer's passage through the gateway.
+#[derive(Clone, Debug)]
+pub struct Passage {
+    /// The framework that it was for.
+    pub framework: FrameworkId,
+    /// What that saw of it.
+    pub shown: Vec<Resource>,
 }
 
 /// One task of a [`Decision`].
@@ -43,9 +54,22 @@ pub struct Placed {
 }
 
 impl Decision {
-    /// `launched`, `declined`, or `converted` if resources were only reserved or released.
+    /// What has been reserved or released is wanted back at once.
+    pub(crate) fn converted(
+        time: Timestamp,
+        offer: Offer,
+        operations: Vec<Operation>,
+        policies: Arc<Policies>,
+    ) -> Self {
+        let refusal = Some(Duration::ZERO);
+        Self { time, offer, outcome: Ok(Vec::new()), operations, refusal, policies, passage: None }
+    }
+
+    /// `launched`, `declined`, `shown` to a framework, or `converted` if resources were only
+    /// reserved or released.
     pub fn outcome_name(&self) -> &'static str {
         match &self.outcome {
+            Ok(_) if self.passage.is_some() => "shown",
             Ok(tasks) if tasks.is_empty() => "converted",
             Ok(_) => "launched",
             Err(_) => "declined",
@@ -86,6 +110,8 @@ impl Serialize for Decision {
             "outcome": self.outcome_name(),
             "operations": operations.map(|(kind, all)| json!({"type": kind, "resources": resources(all)})).collect::<Value>(),
             "tasks": self.outcome.iter().flatten().map(task).collect::<Value>(),
+            "framework_id": self.passage.as_ref().map(|it| &it.framework.value),
+            "shown": self.passage.as_ref().map(|it| resources(&it.shown)),
             "reason": self.outcome.as_ref().err().map(reason),
             "refuse_seconds": self.refusal.map(|refusal| refusal.as_millis() as f64 / 1000.0),
             "policies": policies.collect::<Value>(),

@@ -1,9 +1,10 @@
 use std::fmt;
+use std::iter::Sum;
 use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels};
+use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels, Resource};
 use haggle_resources::Millis;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,18 @@ pub struct Job {
     pub max_backoff: Duration,
     /// What its tasks run.
     pub template: Template,
+    /// Who it is, if it stands for a framework behind the gateway.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Box<Identity>>,
+}
+
+/// What policies can know of a framework besides its name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    /// Its roles.
+    pub roles: Vec<String>,
+    /// Its principal.
+    pub principal: Option<String>,
 }
 
 impl Job {
@@ -46,6 +59,7 @@ impl Job {
             restart: Restart::Never,
             max_backoff: Duration::from_secs(60),
             template,
+            identity: None,
         }
     }
 }
@@ -80,6 +94,8 @@ pub enum JobKind {
     SparkFine,
     /// A Spark driver, submitted in cluster mode.
     SparkDriver,
+    /// A framework behind the gateway.
+    Framework,
 }
 
 impl JobKind {
@@ -90,6 +106,7 @@ impl JobKind {
             Self::SparkCoarse => "spark-coarse",
             Self::SparkFine => "spark-fine",
             Self::SparkDriver => "spark-driver",
+            Self::Framework => "framework",
         }
     }
 
@@ -135,7 +152,7 @@ impl Template {
 }
 
 /// The most that a job may hold, or what it may still take.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Caps {
     /// Cores.
     pub cpus: Option<Millis>,
@@ -154,6 +171,12 @@ impl Caps {
             "gpus" => self.gpus,
             _ => None,
         }
+    }
+
+    /// Whether `usage` is within them.
+    pub fn admit(&self, usage: Usage) -> bool {
+        let pairs = [(self.cpus, usage.cpus), (self.mem, usage.mem), (self.gpus, usage.gpus)];
+        pairs.into_iter().all(|(cap, used)| cap.is_none_or(|cap| used <= cap))
     }
 
     /// What is left after `used`, which is never less than nothing.
@@ -175,6 +198,24 @@ pub struct Usage {
     pub mem: Millis,
     /// Gpus.
     pub gpus: Millis,
+}
+
+impl Usage {
+    /// What `resources` hold.
+    pub fn of(resources: &[Resource]) -> Self {
+        resources
+            .iter()
+            .map(|it| (&*it.name, it.amount().map_or(Millis::ZERO, |it| it.scalar())))
+            .collect()
+    }
+}
+
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let mut sum = Self::default();
+        all.for_each(|usage| sum += usage);
+        sum
+    }
 }
 
 impl AddAssign for Usage {
@@ -219,6 +260,13 @@ pub struct JobName(Arc<str>);
 pub struct NameError(String);
 
 impl JobName {
+    /// As much of `text` as can be a name.
+    pub(crate) fn nearest(text: &str) -> Self {
+        let line = text::one_line(text, 128);
+        let start = line.get(..line.floor_char_boundary(128)).unwrap_or_default();
+        start.trim().to_owned().try_into().unwrap_or_else(|_| Self("unnamed".into()))
+    }
+
     /// The name.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -8,10 +8,14 @@
 //!    that they propose goes through the [verifier](verify). This step can run on another thread.
 //! 4. [`Scheduler::handle_plan`] checks the plan against what has happened since, and builds tasks.
 //! 5. [`Scheduler::poll_output`] gives the changes to store, and the calls to send after that.
+//!
+//! The [gateway] is a second state machine, around the same judge.
 
 mod decision;
+pub mod gateway;
 mod holding;
 mod job;
+mod liveness;
 mod need;
 pub mod policy;
 mod reason;
@@ -21,14 +25,16 @@ pub mod text;
 mod time;
 pub mod verify;
 
-pub use decision::{Decision, Placed};
+pub use decision::{Decision, Passage, Placed};
 pub use holding::{Holding, HoldingId, Orphan, POLICY_LABEL, Quantities, TENANT_LABEL, Tenant};
-pub use job::{Caps, Job, JobId, JobKind, JobName, NameError, Restart, Shape, Template, Usage};
+pub use job::{
+    Caps, Identity, Job, JobId, JobKind, JobName, NameError, Restart, Shape, Template, Usage,
+};
 pub use need::{Need, Shortage, Span, Want};
 pub use reason::{Blame, Cause, Funnel, Reason, Step};
 pub use round::{Judge, Plan, Snapshot};
 pub use scheduler::{
     Attempt, AttemptState, Change, Config, Counts, Entry, Framework, Instance, JobError, JobState,
-    Link, Output, Record, ReleaseError, Scheduler, Stop, Stored,
+    Link, Loan, Output, Record, ReleaseError, Repayment, Scheduler, Stop, Stored,
 };
 pub use time::Timestamp;

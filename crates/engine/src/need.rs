@@ -28,6 +28,8 @@ pub enum Want {
     Items(BTreeSet<String>),
     /// All of the persistent volume with this id.
     Volume(String),
+    /// Any part of whatever there is, or nothing: what a framework behind the gateway may see.
+    Any,
 }
 
 /// Any multiple of `step` from `least` to `most`.
@@ -88,6 +90,7 @@ impl Want {
             }
             (Self::Items(items), Some(Amount::Set(free))) => items.is_subset(free),
             (Self::Volume(_), Some(free)) => !free.is_empty(),
+            (Self::Any, _) => true,
             _ => false,
         }
     }
@@ -102,7 +105,7 @@ impl Want {
                 taken.count() <= numbers.len() as u64
             }
             (Self::Items(items), Amount::Set(taken)) => taken.is_subset(items),
-            (Self::Volume(_), Amount::Scalar(_)) => true,
+            (Self::Volume(_), Amount::Scalar(_)) | (Self::Any, _) => true,
             _ => false,
         }
     }
@@ -125,6 +128,7 @@ impl fmt::Display for Need {
             }
             Want::Items(items) => write!(f, "{name} {}", Amount::Set(items.clone())),
             Want::Volume(id) => write!(f, "the volume `{id}`"),
+            Want::Any => write!(f, "any {name}"),
         }
     }
 }

@@ -44,6 +44,10 @@ pub enum Cause {
     Resources(Shortage),
     /// The partition policy, or a reservation policy, turned the offer down.
     Partition(Blame),
+    /// A framework's ACCEPT names an offer that it does not hold, or offers of several agents.
+    InvalidOffers,
+    /// A framework's ACCEPT uses what it was not shown.
+    Overreach(Arc<str>),
 }
 
 /// A policy, and what it said or did.
@@ -70,7 +74,14 @@ impl Cause {
             Self::Cap(..) => "cap",
             Self::Resources(_) => "resources",
             Self::Partition(_) => "partition",
+            Self::InvalidOffers => "invalid-offers",
+            Self::Overreach(_) => "overreach",
         }
+    }
+
+    /// This as the reason that an offer was no use to `job`.
+    pub(crate) fn about(self, job: &JobName) -> Reason {
+        Reason { job: Some(job.clone()), cause: self }
     }
 }
 
@@ -104,7 +115,10 @@ impl fmt::Display for Cause {
             Self::Constraint(blame) | Self::Partition(blame) => {
                 write!(f, "{} ({})", blame.text, blame.policy)
             }
-            Self::Reservation(why) => f.write_str(why),
+            Self::Reservation(why) | Self::Overreach(why) => f.write_str(why),
+            Self::InvalidOffers => {
+                f.write_str("its offers are no longer valid, or are not of one agent")
+            }
             Self::Cap(name, cap) => write!(f, "one more task would pass its cap of {cap} {name}"),
             Self::Resources(shortage) => f.write_str(&shortage.describe("the offer")),
         }

@@ -7,6 +7,7 @@ mod group;
 mod lot;
 mod place;
 mod reserve;
+mod screen;
 mod seeker;
 mod tenants;
 
@@ -21,6 +22,8 @@ use haggle_mesos::proto::AgentId;
 use self::group::Group;
 use self::lot::Lot;
 pub(crate) use self::reserve::{Estate, Held, Proposal, Review};
+pub(crate) use self::screen::{BRIEF_REFUSAL, Errand, Ruling, View};
+pub use self::screen::{Screened, Screening};
 use self::seeker::Seeker;
 pub(crate) use self::seeker::{Demand, Executor};
 pub(crate) use self::tenants::Seat;
@@ -99,15 +102,7 @@ impl Judge {
         let Snapshot { now, policies, offers, streaks, demands, mut estate } = snapshot;
         self.begin(&policies, offers.len() + demands.len() + estate.held.len());
         let (mut groups, mut seekers) = Group::gather(&policies, demands);
-        let mut round = Round {
-            scene: Scene { now, offers: &offers },
-            judge: self,
-            lots: offers.iter().map(Lot::new).collect(),
-            by_agent: OnceCell::new(),
-            launches: Vec::new(),
-            proposals: Vec::new(),
-            valid_until: None,
-        };
+        let mut round = Round::new(self, Scene { now, offers: &offers });
         let review = estate.review_due.then(|| round.review(&mut estate));
         round.feed(&estate);
         for seeker in &mut seekers {
@@ -117,8 +112,7 @@ impl Judge {
         }
         let (answers, funnels) = round.explain(&mut groups, &seekers, &streaks);
         let Round { launches, proposals, valid_until, .. } = round;
-        let faults =
-            self.sessions.iter().flat_map(|(_, session)| session.faults()).cloned().collect();
+        let faults = self.faults();
         Plan {
             policies,
             offers,
@@ -156,6 +150,10 @@ impl Judge {
         }
     }
 
+    fn faults(&self) -> Vec<Blame> {
+        self.sessions.iter().flat_map(|(_, session)| session.faults()).cloned().collect()
+    }
+
     /// The sessions of one stage, in the order of its chain.
     fn stage(&mut self, stage: Stage) -> impl Iterator<Item = &mut Session> {
         self.sessions.iter_mut().filter(move |entry| entry.0 == stage).map(|entry| &mut entry.1)
@@ -179,4 +177,21 @@ struct Round<'a> {
     launches: Vec<Launch>,
     proposals: Vec<Proposal>,
     valid_until: Option<Timestamp>,
+    /// Whether a constraint's fault counts as a pass.
+    lenient: bool,
+}
+
+impl<'a> Round<'a> {
+    fn new(judge: &'a mut Judge, scene: Scene<'a>) -> Self {
+        Self {
+            scene,
+            judge,
+            lots: scene.offers.iter().map(Lot::new).collect(),
+            by_agent: OnceCell::new(),
+            launches: Vec::new(),
+            proposals: Vec::new(),
+            valid_until: None,
+            lenient: false,
+        }
+    }
 }

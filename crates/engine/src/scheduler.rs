@@ -5,7 +5,7 @@ mod commit;
 mod entry;
 mod holdings;
 mod jobs;
-mod liveness;
+mod loans;
 mod queue;
 mod reservations;
 mod stored;
@@ -13,7 +13,7 @@ mod subscription;
 mod task;
 mod updates;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,13 +28,15 @@ pub use self::attempt::{Attempt, AttemptState};
 pub use self::entry::{Counts, Entry, Instance, JobState, Record, Stop};
 use self::holdings::Holdings;
 pub use self::jobs::JobError;
-use self::liveness::Liveness;
+use self::loans::Borrowed;
+pub use self::loans::{Loan, Repayment};
 use self::queue::Queue;
 pub use self::reservations::ReleaseError;
 pub use self::stored::{Change, Framework, Stored};
 pub use self::subscription::{Config, Link};
+use crate::liveness::Liveness;
 use crate::policy::Policies;
-use crate::round::{Demand, Estate};
+use crate::round::Demand;
 use crate::time::{doubled, earliest};
 use crate::{Decision, JobId, JobName, Snapshot, Timestamp};
 
@@ -57,6 +59,8 @@ pub struct Output {
     pub decisions: Vec<Decision>,
     /// Offers that were declined unread, to be logged as well.
     pub unusable: Vec<UnusableOffer>,
+    /// Loans that can go back to their frameworks once `changes` are safe.
+    pub repayments: Vec<(u64, Repayment)>,
 }
 
 /// A Mesos framework as a state machine.
@@ -85,6 +89,11 @@ pub struct Scheduler {
     /// Those among them, or in the round under way, that the master has taken back.
     rescinded: HashSet<OfferId>,
     round: RoundState,
+    /// Frameworks' offers that wait for a round, and those in the round under way.
+    loans: VecDeque<(u64, Loan)>,
+    borrowed: Option<Borrowed>,
+    /// Loans take turns with the scheduler's own offers.
+    loans_turn: bool,
     liveness: Liveness,
     /// When all tasks are next asked for, and how often that has been done since there was cause to.
     sweep: (Timestamp, u32),
@@ -125,6 +134,9 @@ impl Scheduler {
             offers: Vec::new(),
             rescinded: HashSet::default(),
             round: RoundState::Idle,
+            loans: VecDeque::new(),
+            borrowed: None,
+            loans_turn: false,
             liveness: Liveness::default(),
             sweep: Default::default(),
             survey_until: None,
@@ -153,6 +165,7 @@ impl Scheduler {
         } else if let Some(update) = event.update {
             self.handle_update(now, &update.status);
         } else if let Some(update) = event.update_operation_status {
+            self.output.calls.extend(call::acknowledge_operation(&update.status));
             self.handle_operation_update(now, &update.status);
         } else if let Some(Failure { agent_id: Some(agent), executor_id: None, .. }) = event.failure
         {
@@ -183,7 +196,7 @@ impl Scheduler {
             let surveyed = |role: &str| self.survey_until.is_some() && role != "*";
             let wanted = |role: &str| {
                 (!paused && self.queue.wants(role))
-                    || self.holdings.wants(role, paused)
+                    || self.holdings.wanted_roles(paused).any(|it| it == role)
                     || surveyed(role)
             };
             self.liveness.poll(now, &self.config.roles, wanted, &mut self.output.calls);
@@ -201,11 +214,16 @@ impl Scheduler {
         if self.round != RoundState::Idle {
             return None;
         }
+        let review_due = self.review_due().is_some_and(|due| due <= now);
+        let turn = mem::replace(&mut self.loans_turn, true) || self.offers.is_empty();
+        if let Some(snapshot) = (turn && !review_due).then(|| self.poll_loan(now)).flatten() {
+            self.loans_turn = false;
+            return Some(snapshot);
+        }
         let (mut offers, rescinded) = (mem::take(&mut self.offers), mem::take(&mut self.rescinded));
         offers.retain(|offer| !rescinded.contains(offer.id()));
-        let review_due = self.review_due().is_some_and(|due| due <= now);
         if offers.is_empty() && !review_due {
-            return None;
+            return self.poll_loan(now);
         }
         self.holdings.review.take_if(|_| review_due);
         self.settle(now);
@@ -222,17 +240,7 @@ impl Scheduler {
             Some(demand)
         });
         let demands = demands.collect();
-        let estate = Estate {
-            held: if review_due || !self.holdings.appetites.is_empty() {
-                self.held(now)
-            } else {
-                Vec::new()
-            },
-            appetites: self.holdings.appetites.clone(),
-            review_due,
-            paused: self.framework.paused,
-            roles: self.config.roles.clone(),
-        };
+        let estate = self.estate(now, review_due);
         Some(Snapshot { now, policies: self.policies.clone(), offers, streaks, demands, estate })
     }
 
@@ -295,8 +303,19 @@ impl Scheduler {
         for offer in offers {
             match Offer::try_from(offer) {
                 Ok(offer) => {
-                    let spare = self.do_chores(now, offer);
-                    self.offers.extend(spare);
+                    let operations = self.chores(now, &offer);
+                    if operations.is_empty() {
+                        self.offers.push(offer);
+                        continue;
+                    }
+                    let decision =
+                        Decision::converted(now, offer, operations.clone(), self.policies.clone());
+                    self.output.calls.push(call::accept(
+                        decision.offer.id().clone(),
+                        operations,
+                        decision.refusal,
+                    ));
+                    self.output.decisions.push(decision);
                 }
                 Err(error) => {
                     unusable.push(error.id.clone());

@@ -147,7 +147,7 @@ impl Claim<'_> {
     }
 
     fn check(&self, need: &Need, total: &Total) -> Result<(), Violation> {
-        if total.ordinary.is_some() && total.revocable.is_some() {
+        if total.ordinary.is_some() && total.revocable.is_some() && need.want != Want::Any {
             return Err(Violation::Mixed(need.name.to_string()));
         }
         let taken = total.either();
@@ -207,6 +207,7 @@ fn serves(resource: &Resource, want: &Want) -> bool {
         }
         Want::Numbers(_) => is(Type::Ranges),
         Want::Items(_) => is(Type::Set),
+        Want::Any => true,
     }
 }
 
@@ -221,7 +222,7 @@ impl Total {
     fn add(&mut self, resource: &Resource, amount: &Amount) {
         let sum =
             if resource.revocable.is_some() { &mut self.revocable } else { &mut self.ordinary };
-        // INVARIANT: resources that serve one need have one form, so the addition cannot fail.
+        // Resources that serve one need have one form, unless any will do and the sum is not used.
         *sum = sum.as_ref().map_or_else(|| Some(amount.clone()), |sum| sum.checked_add(amount));
     }
 

@@ -117,7 +117,8 @@ fn of(kind: Type) -> Call {
     Call { r#type: Some(kind.into()), ..Call::default() }
 }
 
-fn filters(refusal: Option<Duration>) -> Option<Filters> {
+/// The filters that refuse for `refusal`.
+pub fn filters(refusal: Option<Duration>) -> Option<Filters> {
     // Dividing whole milliseconds gives the double nearest to the decimal, such as 1.118.
     refusal.map(|refusal| Filters { refuse_seconds: Some(refusal.as_millis() as f64 / 1000.0) })
 }

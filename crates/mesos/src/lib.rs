@@ -3,21 +3,28 @@
 //! [`proto`] has the messages, which read and write both protobuf and Mesos' own dialect of JSON.
 //! [`recordio`] frames them. An [`Offer`] is an offer that has been checked, and the only place
 //! where a slice becomes a Mesos resource. [`call`] builds what a scheduler sends.
+//!
+//! The gateway also needs [`event`], a [`Raw`] for what only passes through, and [`v0`].
 
 mod agent;
 mod bag;
 pub mod call;
 mod encoding;
+pub mod event;
+pub mod http;
 mod json;
 mod offer;
 mod operation;
 pub mod proto;
+pub mod raw;
 pub mod recordio;
 mod resource;
+pub mod v0;
 
 pub use agent::{Agent, AttributeValue};
 pub use bag::Bag;
 pub use encoding::{DecodeError, Encoding};
 pub use offer::{Offer, UnusableOffer};
 pub use operation::Conversion;
+pub use raw::Raw;
 pub use resource::{Reservation, ResourceError};

@@ -56,6 +56,11 @@ impl Offer {
         &self.amounts
     }
 
+    /// The same with every resource [refined](Resource::refined).
+    pub fn refined(&self) -> Self {
+        Self { resources: self.resources.iter().map(Resource::refined).collect(), ..self.clone() }
+    }
+
     /// The offered resource that `slice` names, changed in nothing but its amount.
     pub fn resource(&self, slice: &Slice) -> Option<Resource> {
         Some(self.resources.get(slice.index)?.with_amount(&slice.amount))

@@ -26,7 +26,9 @@ impl Conversion {
     pub fn operation(self, id: OperationId, resources: Vec<Resource>) -> Operation {
         let mut it = Operation { id: Some(id), ..Operation::default() };
         match self {
-            Self::Reserve => it.reserve = Some(operation::Reserve { resources }),
+            Self::Reserve => {
+                it.reserve = Some(operation::Reserve { resources, source: Vec::new() })
+            }
             Self::Unreserve => it.unreserve = Some(operation::Unreserve { resources }),
             Self::Create => it.create = Some(operation::Create { volumes: resources }),
             Self::Destroy => it.destroy = Some(operation::Destroy { volumes: resources }),
@@ -42,11 +44,16 @@ impl Conversion {
 
     /// The conversion that `operation` is, and the resources that it names.
     pub fn of(operation: &Operation) -> Option<(Self, &[Resource])> {
+        Self::all_of(operation).next()
+    }
+
+    /// The same for each body that it has. Only a malformed operation has several.
+    pub fn all_of(operation: &Operation) -> impl Iterator<Item = (Self, &[Resource])> {
         let reserve = operation.reserve.as_ref().map(|it| (Self::Reserve, &*it.resources));
         let unreserve = operation.unreserve.as_ref().map(|it| (Self::Unreserve, &*it.resources));
         let create = operation.create.as_ref().map(|it| (Self::Create, &*it.volumes));
         let destroy = operation.destroy.as_ref().map(|it| (Self::Destroy, &*it.volumes));
-        reserve.or(unreserve).or(create).or(destroy)
+        [reserve, unreserve, create, destroy].into_iter().flatten()
     }
 
     /// What it takes away, and what it leaves instead, for one resource that it names.
@@ -60,6 +67,7 @@ impl Conversion {
                     .iter_mut()
                     .for_each(|disk| (disk.persistence, disk.volume) = (None, None));
                 plain.disk.take_if(|disk| disk.source.is_none());
+                plain.shared = None;
             }
         }
         match self {

@@ -78,3 +78,18 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Labels {
         Self { labels: pairs.into_iter().map(label).collect() }
     }
 }
+
+impl FrameworkInfo {
+    /// Whether it has this capability.
+    pub fn can(&self, capability: framework_info::capability::Type) -> bool {
+        self.capabilities.iter().any(|it| it.r#type() == capability)
+    }
+
+    /// Its roles, whichever way it gives them.
+    pub fn all_roles(&self) -> Vec<String> {
+        match self.can(framework_info::capability::Type::MultiRole) {
+            true => self.roles.clone(),
+            false => vec![self.role.clone().unwrap_or_else(|| "*".to_owned())],
+        }
+    }
+}

@@ -4,6 +4,7 @@ use std::fmt;
 
 use haggle_resources::{Amount, BackwardsRange, Millis, Ranges, ScalarError};
 
+use crate::proto::resource::ReservationInfo;
 use crate::proto::resource::disk_info::source::Type as DiskType;
 use crate::proto::resource::reservation_info::Type as ReservationType;
 use crate::proto::{Label, Resource, value};
@@ -99,6 +100,38 @@ impl Resource {
             principal: info.and_then(|info| info.principal.as_deref()),
             labels: info.and_then(|info| info.labels.as_ref()).map_or(&[], |all| &all.labels),
         })
+    }
+
+    /// The same in the format with `reservations`, which is the one that haggle computes in.
+    pub fn refined(&self) -> Self {
+        let mut refined = Self { role: None, reservation: None, ..self.clone() };
+        if let (true, Some(level)) = (self.reservations.is_empty(), self.reservation_stack().next())
+        {
+            let how =
+                if level.dynamic { ReservationType::Dynamic } else { ReservationType::Static };
+            refined.reservations.push(ReservationInfo {
+                role: Some(level.role.to_owned()),
+                r#type: Some(how.into()),
+                ..self.reservation.clone().unwrap_or_default()
+            });
+        }
+        refined
+    }
+
+    /// The same without what a master ignores when it compares two resources: the format, the order
+    /// of labels, and where a volume is mounted.
+    pub fn canonical(&self) -> Self {
+        let mut canonical = self.refined();
+        for level in &mut canonical.reservations {
+            level.labels.iter_mut().for_each(|all| {
+                all.labels.sort_by(|a, b| (&a.key, &a.value).cmp(&(&b.key, &b.value)))
+            });
+        }
+        if let Some(disk) = &mut canonical.disk {
+            disk.volume = None;
+            disk.persistence.iter_mut().for_each(|it| it.principal = None);
+        }
+        canonical
     }
 
     /// The role that it is reserved for, or `*`.

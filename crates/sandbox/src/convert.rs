@@ -1,8 +1,8 @@
 //! The one place where the engine's types meet the WIT's.
 
 use haggle_engine::policy::{
-    Appetite, Batch, Fault, Findings, HoldingView, Interest, JobView, Lens, Obstacles, Question,
-    Source, Tenancy, Volume,
+    Appetite, Batch, DemandView, Fault, Findings, HoldingView, Interest, JobView, Lens, Obstacles,
+    Question, Source, Tenancy, Volume,
 };
 use haggle_engine::{Need, Quantities, Timestamp, Want};
 use haggle_mesos::proto::{Resource, Unavailability};
@@ -29,12 +29,22 @@ pub(crate) fn interest(interest: wit::Interest) -> Interest {
 
 pub(crate) fn job(job: &JobView) -> wit::Job {
     let need = |need: &Need| wit::Need { name: need.name.to_string(), want: want(&need.want) };
-    let demand = job.demand.as_ref().map(|demand| {
-        wit::Demand::Tasks(wit::Tasks {
-            role: demand.role.as_deref().map(str::to_owned),
-            priority: f64::from_bits(demand.priority_bits),
-            needs: demand.needs.iter().map(need).collect(),
-        })
+    let demand = job.demand.as_ref().map(|demand| match demand {
+        DemandView::Tasks { role, priority_bits, needs } => wit::Demand::Tasks(wit::Tasks {
+            role: role.as_deref().map(str::to_owned),
+            priority: f64::from_bits(*priority_bits),
+            needs: needs.iter().map(need).collect(),
+        }),
+        DemandView::Framework(identity, caps) => {
+            let cap = |name: &str| {
+                Some(wit::Quantity { name: name.to_owned(), amount: caps.on(name)?.get() })
+            };
+            wit::Demand::Framework(wit::Framework {
+                roles: identity.roles.clone(),
+                principal: identity.principal.clone(),
+                caps: ["cpus", "mem", "gpus"].into_iter().filter_map(cap).collect(),
+            })
+        }
     });
     let kind = job.kind.name().to_owned();
     wit::Job {
@@ -111,6 +121,7 @@ pub(crate) fn want(want: &Want) -> wit::Want {
         }
         Want::Items(items) => wit::Want::Items(items.iter().cloned().collect()),
         Want::Volume(_) => wit::Want::Whole,
+        Want::Any => wit::Want::Any,
     }
 }
 
@@ -209,7 +220,7 @@ pub(crate) fn question(question: &Question) -> decline::Question {
         leftover: question.leftover,
         streak: question.streak,
         waiters: question.waiters.iter().map(waiter).collect(),
-        requested: None,
+        requested: question.requested.map(|refusal| refusal.as_millis() as u64),
     }
 }
 

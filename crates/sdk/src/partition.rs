@@ -33,7 +33,7 @@ pub struct Source<'a> {
 
 impl Request<'_> {
     /// Meets every want from the sources that `rank` accepts, lowest rank first, and among equals
-    /// in the offer's order. An elastic want gets as much as there is.
+    /// in the offer's order. An elastic want, or a framework's, gets as much as there is.
     ///
     /// It keeps the host's rules: revocable and ordinary sources are not mixed in one want, and an
     /// indivisible one is used whole, and only if the others do not suffice. The error is the
@@ -47,6 +47,12 @@ impl Request<'_> {
                 self.sources.iter().filter(|s| s.want == position && rank(s.kind).is_some()),
             );
             order.sort_by_key(|source| rank(source.kind));
+            if *want == Want::Any {
+                slices.extend(
+                    order.iter().map(|it| Slice { source: it.id, amount: it.free.clone() }),
+                );
+                continue;
+            }
             let preferred = order.first().is_some_and(|source| source.kind.revocable);
             let start = slices.len();
             let met = [preferred, !preferred].into_iter().any(|revocable| {
@@ -56,7 +62,7 @@ impl Request<'_> {
                     Want::Scalar(span) => take_scalar(span, sources, &mut slices),
                     Want::Numbers(numbers) => take_numbers(numbers, sources, &mut slices),
                     Want::Items(items) => take_items(items, sources, &mut slices),
-                    Want::Whole => take_whole(sources, &mut slices),
+                    Want::Whole | Want::Any => take_whole(sources, &mut slices),
                 }
             });
             if !met {

@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use haggle_mesos::event::{self as events, of};
 use haggle_mesos::proto::scheduler::{Call, Event, call, event};
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{
@@ -41,7 +42,7 @@ impl Master {
     /// Takes a call from the framework.
     pub fn handle_call(&mut self, now: u64, call: Call) {
         if let Some(subscribe) = call.subscribe {
-            self.subscribe(subscribe.framework_info.roles);
+            self.subscribe(subscribe.framework_info.all_roles());
         } else if !self.subscribed {
             // A real master answers 403.
         } else if call.r#type() == call::Type::Teardown {
@@ -115,8 +116,7 @@ impl Master {
         }
         let offers = if self.subscribed { self.allocator.allocate(now) } else { Vec::new() };
         if !offers.is_empty() {
-            self.events
-                .push(Event { offers: Some(event::Offers { offers }), ..of(event::Type::Offers) });
+            self.events.push(events::offers(offers));
         }
         std::mem::take(&mut self.events)
     }
@@ -132,10 +132,7 @@ impl Master {
     /// Takes back the offers that `chosen` picks.
     pub fn rescind(&mut self, chosen: impl Fn(&Offer) -> bool) {
         for offer_id in self.allocator.rescind(chosen) {
-            self.events.push(Event {
-                rescind: Some(event::Rescind { offer_id }),
-                ..of(event::Type::Rescind)
-            });
+            self.events.push(events::rescind(offer_id));
         }
     }
 
@@ -206,8 +203,7 @@ impl Master {
     fn subscribe(&mut self, roles: Vec<String>) {
         self.disconnect();
         if self.removed {
-            let error = Some(event::Error { message: "Framework has been removed".to_owned() });
-            return self.events.push(Event { error, ..of(event::Type::Error) });
+            return self.events.push(events::error("Framework has been removed"));
         }
         (self.subscribed, self.allocator.roles) = (true, roles);
         let subscribed =
@@ -306,8 +302,7 @@ impl Master {
 
     fn update(&mut self, status: TaskStatus) {
         if self.subscribed {
-            self.events
-                .push(Event { update: Some(event::Update { status }), ..of(event::Type::Update) });
+            self.events.push(events::update(status));
         }
     }
 }
@@ -322,12 +317,5 @@ fn feedback(id: OperationId, state: OperationState, agent_id: Option<AgentId>) -
         uuid,
         ..Default::default()
     };
-    Event {
-        update_operation_status: Some(event::UpdateOperationStatus { status }),
-        ..of(event::Type::UpdateOperationStatus)
-    }
-}
-
-pub(crate) fn of(kind: event::Type) -> Event {
-    Event { r#type: Some(kind.into()), ..Event::default() }
+    events::operation_update(status)
 }

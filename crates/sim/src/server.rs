@@ -10,12 +10,12 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
 use futures_util::stream;
+use haggle_mesos::event::of;
 use haggle_mesos::proto::scheduler::{Call, event};
 use haggle_mesos::{Encoding, recordio};
 use tokio::net::TcpListener;
 
 use crate::Master;
-use crate::master::of;
 
 const ALLOCATION_INTERVAL: Duration = Duration::from_millis(50);
 

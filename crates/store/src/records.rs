@@ -7,6 +7,8 @@
 //! | `job/ID` | a job's record |
 //! | `job/ID/NUMBER` | one of its instances, with its attempts |
 //! | `holding/ID` | a reservation |
+//! | `gateway/ID` | how a framework behind the gateway subscribed; its id is in hexadecimal |
+//! | `gateway/ID/NUMBER` | one of its tasks or executors |
 //! | `policies` | the active policies and their history |
 //! | `component/SHA256` | a component that those refer to |
 //!
@@ -15,6 +17,7 @@
 use std::collections::BTreeMap;
 
 use haggle_engine::{Change, HoldingId, JobId, Stored};
+use haggle_mesos::proto::FrameworkId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -43,16 +46,17 @@ impl Batch {
     pub fn change(&mut self, change: &Change) {
         let job = |id: &JobId| format!("job/{:016x}", id.0);
         let instance = |id: &JobId, number: u32| format!("{}/{number:08x}", job(id));
+        let framework = |id: &FrameworkId| format!("gateway/{}", hex::encode(&id.value));
         match change {
             Change::Framework(framework) => self.put("framework".to_owned(), framework),
             Change::Record(id, record) => self.put(job(id), record),
             Change::Instance(id, number, state) => self.put(instance(id, *number), state),
             Change::Holding(id, holding) => {
-                let key = format!("holding/{:016x}", id.0);
-                match holding {
-                    Some(holding) => self.put(key, holding),
-                    None => _ = self.0.insert(key, None),
-                }
+                self.set(format!("holding/{:016x}", id.0), holding.as_ref())
+            }
+            Change::Enrolment(id, enrolment) => self.set(framework(id), enrolment.as_ref()),
+            Change::Charge(id, number, charge) => {
+                self.set(format!("{}/{number:016x}", framework(id)), charge.as_ref())
             }
             Change::Forget(id, instances) => {
                 let keys = (0..*instances).map(|number| instance(id, number)).chain([job(id)]);
@@ -92,6 +96,13 @@ impl Batch {
         }
     }
 
+    fn set(&mut self, key: String, value: Option<&impl Serialize>) {
+        match value {
+            Some(value) => self.put(key, value),
+            None => _ = self.0.insert(key, None),
+        }
+    }
+
     fn put(&mut self, key: String, value: &impl Serialize) {
         #[expect(
             clippy::expect_used,
@@ -121,6 +132,10 @@ impl<Policies: DeserializeOwned> TryFrom<Entries> for Loaded<Policies> {
             let stray =
                 || Error::Damaged("the state".to_owned(), format!("`{key}` does not belong in it"));
             let id = |hex| u64::from_str_radix(hex, 16).map(JobId).map_err(|_| stray());
+            let framework = |name| {
+                let name = hex::decode(name).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+                name.map(FrameworkId::from).ok_or_else(stray)
+            };
             let change = match key.split('/').collect::<Vec<_>>().as_slice() {
                 ["framework"] => Change::Framework(decode(&key, &value)?),
                 ["job", job] => Change::Record(id(job)?, decode(&key, &value)?),
@@ -130,6 +145,12 @@ impl<Policies: DeserializeOwned> TryFrom<Entries> for Loaded<Policies> {
                 }
                 ["holding", number] => {
                     Change::Holding(HoldingId(id(number)?.0), Some(decode(&key, &value)?))
+                }
+                ["gateway", name] => {
+                    Change::Enrolment(framework(name)?, Some(decode(&key, &value)?))
+                }
+                ["gateway", name, number] => {
+                    Change::Charge(framework(name)?, id(number)?.0, Some(decode(&key, &value)?))
                 }
                 ["policies"] => {
                     loaded.policies = Some(decode(&key, &value)?);

@@ -34,7 +34,7 @@ pub(super) async fn check(State(api): State<Api>, request: Request, next: Next) 
 }
 
 /// Whether a browser says that some page made the request.
-pub(super) fn is_from_any_page(headers: &HeaderMap) -> bool {
+pub(crate) fn is_from_any_page(headers: &HeaderMap) -> bool {
     headers.contains_key(header::ORIGIN)
         || text(headers, "sec-fetch-site").is_some_and(|site| site != "none")
 }

@@ -12,8 +12,8 @@ use http::StatusCode;
 use serde::de::DeserializeOwned;
 
 use super::views::{
-    JobDetails, JobSummary, PolicyChoice, PolicyList, Release, ReservationView, Rollback, Scale,
-    Status, Swap,
+    FrameworkView, JobDetails, JobSummary, PolicyChoice, PolicyList, Release, ReservationView,
+    Rollback, Scale, Status, Swap,
 };
 use super::{Api, read};
 use crate::Problem;
@@ -35,6 +35,7 @@ pub(super) fn all() -> Router<Api> {
         .route("/v1/jobs/{name}", get(show).delete(delete))
         .route("/v1/jobs/{name}/scale", post(scale))
         .route("/v1/jobs/{name}/kill", post(kill))
+        .route("/v1/frameworks", get(list_frameworks))
         .route("/v1/reservations", get(list_reservations))
         .route("/v1/reservations/{key}/release", post(release))
         .route("/v1/policies", get(list_policies))
@@ -129,6 +130,13 @@ async fn delete(leader: Leader, Path(name): Path<String>) -> Answer<serde_json::
     leader.core.run(move |core, _| core.scheduler.delete(&job)).await??;
     tracing::info!(job = name, "deleted");
     Ok(Json(serde_json::json!({ "deleted": name })))
+}
+
+async fn list_frameworks(leader: Leader) -> Answer<Vec<FrameworkView>> {
+    Ok(Json(match leader.gateway {
+        Some(gateway) => gateway.frameworks().await,
+        None => Vec::new(),
+    }))
 }
 
 async fn list_reservations(leader: Leader) -> Answer<Vec<ReservationView>> {

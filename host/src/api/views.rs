@@ -1,11 +1,12 @@
 //! The API's JSON, which `--json` prints as well. Commands and environments are never in it, since
 //! they may hold secrets.
 
+use haggle_engine::gateway::Gate;
 use haggle_engine::policy::{Options, Policies, Stage};
 use haggle_engine::{
     Attempt, AttemptState, Counts, Entry, JobKind, JobState, Link, Restart, Step, Timestamp,
 };
-use haggle_engine::{POLICY_LABEL, Scheduler, TENANT_LABEL};
+use haggle_engine::{Caps, POLICY_LABEL, Scheduler, TENANT_LABEL, Usage};
 use haggle_mesos::Agent;
 use haggle_mesos::proto::Resource;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -79,6 +80,54 @@ pub(crate) struct AttemptView {
     pub(crate) launched: String,
     pub(crate) ended: Option<String>,
     pub(crate) sandbox: Option<String>,
+}
+
+/// A framework behind the gateway.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FrameworkView {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) roles: Vec<String>,
+    pub(crate) principal: Option<String>,
+    /// `v0` or `v1`.
+    pub(crate) protocol: String,
+    pub(crate) connected: bool,
+    /// If it has gone: when it is to be torn down.
+    pub(crate) teardown: Option<String>,
+    /// Why haggle is not subscribed for it.
+    pub(crate) trouble: Option<String>,
+    /// The number of its rule, from 1. Without one it is passed through.
+    pub(crate) rule: Option<usize>,
+    pub(crate) caps: Caps,
+    pub(crate) tasks: usize,
+    pub(crate) used: Usage,
+    pub(crate) offers: usize,
+    pub(crate) offered: Usage,
+    pub(crate) suppressed: Vec<String>,
+}
+
+impl FrameworkView {
+    pub(crate) fn of(gate: &Gate, connected: bool, trouble: Option<String>) -> Self {
+        let (info, enrolment) = (gate.info(), gate.enrolment());
+        let ((tasks, used), (offers, offered)) = (gate.running(), gate.outstanding());
+        Self {
+            id: gate.id().to_string(),
+            name: info.name.clone(),
+            roles: info.all_roles(),
+            principal: info.principal.clone(),
+            protocol: if enrolment.driver.is_some() { "v0" } else { "v1" }.to_owned(),
+            connected,
+            teardown: enrolment.deadline.map(clock::rfc3339),
+            trouble,
+            rule: gate.terms().map(|terms| terms.rule),
+            caps: gate.terms().map(|terms| terms.job.caps).unwrap_or_default(),
+            tasks,
+            used,
+            offers,
+            offered,
+            suppressed: enrolment.suppressed.iter().cloned().collect(),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

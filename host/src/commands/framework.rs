@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::api::views::Status;
+use crate::api::views::{FrameworkView, Status};
 use crate::cli::FrameworkCommand;
 use crate::remote::Remote;
 use crate::{Problem, output};
@@ -41,6 +41,12 @@ pub(super) async fn set_paused(remote: &Remote, paused: bool) -> Result<()> {
 
 pub(super) async fn run(remote: &Remote, command: FrameworkCommand) -> Result<()> {
     let done = match command {
+        FrameworkCommand::List { json: true } => {
+            return output::json(&remote.get::<Value>("/v1/frameworks").await?);
+        }
+        FrameworkCommand::List { json: false } => {
+            return Ok(print_list(remote.get("/v1/frameworks").await?)?);
+        }
         FrameworkCommand::Teardown { .. } => {
             remote.call::<Status>(Method::POST, "/v1/framework/teardown", &json!({})).await?;
             wait_until(remote, "removed the framework", |status| status.removed).await?;
@@ -53,6 +59,36 @@ pub(super) async fn run(remote: &Remote, command: FrameworkCommand) -> Result<()
         }
     };
     Ok(output::line(done)?)
+}
+
+fn print_list(frameworks: Vec<FrameworkView>) -> std::io::Result<()> {
+    if frameworks.is_empty() {
+        return output::line("There are no frameworks behind the gateway.");
+    }
+    let row = |it: FrameworkView| {
+        let state = match (it.teardown, it.trouble) {
+            (Some(time), _) => format!("gone; torn down at {time}"),
+            (None, Some(trouble)) => format!("no master: {trouble}"),
+            (None, None) => "connected".to_owned(),
+        };
+        let cpus =
+            it.caps.cpus.map_or(it.used.cpus.to_string(), |cap| format!("{}/{cap}", it.used.cpus));
+        let rule = it.rule.map_or("none".to_owned(), |rule| rule.to_string());
+        [
+            it.name,
+            it.id,
+            it.roles.join(","),
+            rule,
+            it.tasks.to_string(),
+            cpus,
+            it.offers.to_string(),
+            state,
+        ]
+    };
+    output::table(
+        ["NAME", "ID", "ROLES", "RULE", "TASKS", "CPUS", "OFFERS", "STATE"],
+        frameworks.into_iter().map(row),
+    )
 }
 
 async fn wait_until(remote: &Remote, what: &str, holds: impl Fn(&Status) -> bool) -> Result<()> {

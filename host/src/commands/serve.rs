@@ -1,5 +1,7 @@
 //! `haggle serve`: checking the flags, opening the ports, and running the daemon.
 
+mod gateway;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +20,7 @@ use tokio::task::JoinSet;
 use crate::api::Api;
 use crate::api::spark_rest::SparkRest;
 use crate::cli::Serve;
-use crate::daemon::{Addresses, Daemon, DecisionLog, Role, Source};
+use crate::daemon::{Addresses, Daemon, DecisionLog, Observer, Role, Source};
 use crate::input::{self, MAX_DOCUMENT};
 use crate::{Problem, catalog, remote};
 
@@ -72,12 +74,14 @@ impl Started {
         let (stop, hangup) = (watch::Sender::new(false), Arc::new(Notify::new()));
         watch_signals(stop.clone(), hangup.clone())?;
         let sandbox = catalog::sandbox(Some(&arguments.state_dir))?;
-        let daemon = Daemon {
+        let mut daemon = Daemon {
             scheduler,
             client,
             source: Source { sandbox, config: settings.config.clone(), properties, hangup },
-            decision_log: arguments.decision_log.clone().map(DecisionLog::start).transpose()?,
-            metrics: Arc::default(),
+            observer: Observer::new(
+                arguments.decision_log.clone().map(DecisionLog::start).transpose()?,
+            ),
+            gateway: None,
             role: watch::Sender::new(Role::Waiting("starting".to_owned())),
             stop: stop.subscribe(),
         };
@@ -85,12 +89,13 @@ impl Started {
         let mut servers = JoinSet::new();
         let router = Api {
             role: daemon.role.subscribe(),
-            metrics: daemon.metrics.clone(),
+            metrics: daemon.observer.metrics.clone(),
             token: token.map(Into::into),
         }
         .router();
         let api = open(&mut servers, "the API", *listen, router, &stop).await?;
-        let mut addresses = Addresses { api: Some(advertised(&arguments, api)?), spark_rest: None };
+        let mut addresses =
+            Addresses { api: Some(advertised(&arguments, api)?), ..Addresses::default() };
         if let Some(address) = *spark_rest {
             let router = SparkRest {
                 role: daemon.role.subscribe(),
@@ -100,6 +105,21 @@ impl Started {
             .router();
             let address = open(&mut servers, "Spark's REST port", address, router, &stop).await?;
             addresses.spark_rest = Some(advertised(&arguments, address)?);
+        }
+        if let Some(address) = arguments.gateway {
+            let (listener, mut stop) = (bind(address).await?, stop.subscribe());
+            let address = listener.local_addr()?;
+            let (settings, door, public) =
+                gateway::configure(&arguments, &daemon.client, address, daemon.role.subscribe())?;
+            (daemon.gateway, addresses.gateway) = (Some(settings), Some(public));
+            gateway::raise_file_limit();
+            tracing::info!("the gateway is at {address}");
+            servers.spawn(async move {
+                tokio::select! {
+                    () = door.serve(listener) => {}
+                    _ = stop.wait_for(|stop| *stop) => {}
+                }
+            });
         }
         Ok(Self { api, arguments, daemon, folder, addresses, servers, stop })
     }
@@ -171,6 +191,7 @@ fn scheduler_config(
         unreachable_grace: arguments.unreachable_grace,
         max_drivers: dispatcher.max_drivers,
         retained_drivers: dispatcher.retained_drivers,
+        borrows: arguments.gateway.is_some(),
         ..haggle_engine::Config::default()
     })
 }
@@ -211,9 +232,7 @@ async fn open(
     router: Router,
     stop: &watch::Sender<bool>,
 ) -> Result<SocketAddr> {
-    let listener = TcpListener::bind(address).await;
-    let listener = listener
-        .map_err(|error| Problem::Unavailable(format!("cannot listen on {address}: {error}")))?;
+    let listener = bind(address).await?;
     let (address, mut stop) = (listener.local_addr()?, stop.subscribe());
     tracing::info!("{what} is at http://{address}");
     let server = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
@@ -221,6 +240,11 @@ async fn open(
         server.with_graceful_shutdown(async move { _ = stop.wait_for(|stop| *stop).await });
     servers.spawn(async { _ = server.await });
     Ok(address)
+}
+
+async fn bind(address: SocketAddr) -> Result<TcpListener, Problem> {
+    let listener = TcpListener::bind(address).await;
+    listener.map_err(|error| Problem::Unavailable(format!("cannot listen on {address}: {error}")))
 }
 
 /// The URL by which others reach the port at `address`.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use haggle_engine::gateway::{Regime, Rule, RuleSpec};
 use haggle_engine::policy::{Limits, Mount, Options, Policies, PolicyError, Stage};
 use haggle_store::{Batch, Store};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub(super) struct Book {
     /// Each stage's chains, the oldest first. The last is active.
     history: BTreeMap<Stage, Vec<Chain>>,
     pub(super) applied: Applied,
+    /// The last good rules for frameworks, which must hold even if the file is broken at a restart.
+    pub(super) rules: Vec<Rule>,
 }
 
 /// What the config file said when it was last put into force. Only what differs from this is a
@@ -37,6 +40,13 @@ pub(super) struct Applied {
 pub(super) struct Saved {
     history: BTreeMap<Stage, Vec<Vec<Spec>>>,
     applied: Applied,
+    rules: Vec<SavedRule>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedRule {
+    spec: RuleSpec,
+    stages: BTreeMap<Stage, Vec<Spec>>,
 }
 
 /// A [`Mount`] as it is stored.
@@ -89,7 +99,7 @@ impl Applied {
                 .config
                 .stages
                 .keys()
-                .map(|&stage| (stage, catalog.names(stage)))
+                .map(|&stage| (stage, catalog.config.names(stage)))
                 .collect(),
             definitions: definitions.collect::<Result<_>>()?,
         })
@@ -104,12 +114,12 @@ impl Book {
         source: &Source,
         store: &mut dyn Store,
     ) -> Result<(Self, Catalog)> {
-        let Some(Saved { history, applied }) = saved else {
+        let Some(Saved { history, applied, rules }) = saved else {
             let catalog = source.read()?;
-            let policies = catalog.policies(&[])?;
+            let Regime { policies, rules } = catalog.regime()?;
             let history =
                 Stage::ALL.map(|stage| (stage, vec![policies.stage(stage).to_vec()])).into();
-            let book = Self { history, applied: Applied::of(&catalog)? };
+            let book = Self { history, applied: Applied::of(&catalog)?, rules };
             store.write(&book.changes_since(None))?;
             return Ok((book, catalog));
         };
@@ -127,7 +137,12 @@ impl Book {
         let history = history.into_iter().map(|(stage, chains)| {
             Ok((stage, chains.into_iter().map(chain).collect::<Result<_>>()?))
         });
+        let rules = rules.into_iter().map(|SavedRule { spec, stages }| {
+            let stages = stages.into_iter().map(|(stage, specs)| Ok((stage, chain(specs)?)));
+            Ok(Rule { spec, stages: stages.collect::<Result<_>>()? })
+        });
         let book = Self {
+            rules: rules.collect::<Result<_>>().context("a stored rule is unusable")?,
             history: history.collect::<Result<_>>().context("a stored policy is unusable")?,
             applied,
         };
@@ -163,12 +178,18 @@ impl Book {
 
     /// What to store to get from `old` to this.
     pub(super) fn changes_since(&self, old: Option<&Self>) -> Batch {
-        let specs = |chains: &Vec<Chain>| {
-            chains.iter().map(|chain| chain.iter().map(|it| Spec::of(it)).collect()).collect()
-        };
-        let history = self.history.iter().map(|(&stage, chains)| (stage, specs(chains))).collect();
+        let specs = |chain: &Chain| chain.iter().map(|it| Spec::of(it)).collect();
+        let history = self
+            .history
+            .iter()
+            .map(|(&stage, chains)| (stage, chains.iter().map(specs).collect()))
+            .collect();
+        let rules = self.rules.iter().map(|Rule { spec, stages }| SavedRule {
+            spec: spec.clone(),
+            stages: stages.iter().map(|(&stage, chain)| (stage, specs(chain))).collect(),
+        });
         let mut batch = Batch::default();
-        batch.policies(&Saved { history, applied: self.applied.clone() });
+        batch.policies(&Saved { history, applied: self.applied.clone(), rules: rules.collect() });
         let mut unused: BTreeSet<&str> =
             old.into_iter().flat_map(Self::components).map(|it| it.0).collect();
         for (digest, bytes) in BTreeMap::from_iter(self.components()) {
@@ -181,7 +202,13 @@ impl Book {
     }
 
     fn components(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        let components = self.history.values().flatten().flatten().map(|mount| &*mount.component);
+        let components = self
+            .history
+            .values()
+            .flatten()
+            .chain(self.rules.iter().flat_map(|rule| rule.stages.values()))
+            .flatten()
+            .map(|mount| &*mount.component);
         components.filter(|it| stock_name(*it).is_none()).map(|it| (it.digest(), it.bytes()))
     }
 }

@@ -1,30 +1,31 @@
 //! The event loop around the scheduler.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock, mpsc as threads};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{mem, thread};
 
 use anyhow::Result;
 use haggle_client::http::Url;
 use haggle_client::{Caller, Masters, Update};
-use haggle_engine::{Judge, Link, Plan, Scheduler, Snapshot, Timestamp, text};
+use haggle_engine::{
+    Change, Judge, Link, Loan, Plan, Repayment, Scheduler, Snapshot, Timestamp, text,
+};
 use haggle_mesos::Conversion;
-use haggle_mesos::proto::FrameworkInfo;
 use haggle_mesos::proto::scheduler::Event;
+use haggle_mesos::proto::{FrameworkInfo, OperationStatus};
 use haggle_store::{Batch, Entries, Store};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::journal::{Journal, Release};
-use super::metrics::Metrics;
-use super::{Daemon, DecisionLog};
+use super::{Daemon, Observer};
 use crate::output::spell;
 use crate::{Problem, clock};
 
 /// How many events are taken together before their output is polled.
 const MAX_EVENTS_AT_ONCE: usize = 256;
 
-/// For how long the same message is not logged again.
-const QUIET: Duration = Duration::from_secs(60);
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 type Command = Box<dyn FnOnce(&mut Core, Timestamp) + Send>;
 
@@ -50,9 +51,13 @@ pub(crate) struct Core {
     plans: mpsc::UnboundedReceiver<Plan>,
     journal: Journal,
 
-    decision_log: Option<DecisionLog>,
-    metrics: Arc<Metrics>,
-    warned: Vec<(String, Timestamp)>,
+    observer: Observer,
+    /// Where the gateway is, if drivers are to go through it.
+    gateway: Option<String>,
+    /// The roles in which frameworks should lend their offers, and those that wait to get them back.
+    lending: watch::Sender<BTreeSet<String>>,
+    lenders: HashMap<u64, oneshot::Sender<Repayment>>,
+    loans: u64,
 }
 
 /// Runs commands on the core.
@@ -60,6 +65,7 @@ pub(crate) struct Core {
 pub(crate) struct Handle {
     commands: mpsc::UnboundedSender<Command>,
     failure: Arc<OnceLock<String>>,
+    lending: watch::Receiver<BTreeSet<String>>,
 }
 
 impl Handle {
@@ -84,6 +90,38 @@ impl Handle {
             None => command(core, now),
         }));
         reply.await.map_err(|_| self.gone())
+    }
+
+    /// Stores a gate's `changes`, and tells the scheduler what became of its operations. Even with
+    /// neither, success shows that this daemon still leads.
+    pub(crate) async fn store(
+        &self,
+        changes: Vec<Change>,
+        reports: Vec<OperationStatus>,
+    ) -> Result<(), Problem> {
+        let mut batch = Batch::default();
+        changes.iter().for_each(|change| batch.change(change));
+        self.run(move |core, now| {
+            core.batch.extend(batch);
+            reports.iter().for_each(|report| core.scheduler.handle_operation_update(now, report));
+        })
+        .await
+    }
+
+    /// Shows a framework's offers to the reservation policies.
+    pub(crate) async fn lend(&self, loan: Loan) -> Result<Repayment, Problem> {
+        let (lender, repayment) = oneshot::channel();
+        _ = self.commands.send(Box::new(|core, _| {
+            core.loans += 1;
+            core.lenders.insert(core.loans, lender);
+            core.scheduler.borrow(core.loans, loan);
+        }));
+        repayment.await.map_err(|_| self.gone())
+    }
+
+    /// The roles in which frameworks should do that.
+    pub(crate) fn lending(&self) -> watch::Receiver<BTreeSet<String>> {
+        self.lending.clone()
     }
 
     /// All of the stored state.
@@ -120,8 +158,10 @@ impl Core {
         store: Box<dyn Store>,
     ) -> Result<(Self, Handle)> {
         let (sender, commands) = mpsc::unbounded_channel();
-        let handle = Handle { commands: sender, failure: Arc::default() };
-        let (snapshots, plans) = start_judge(daemon.metrics.clone())?;
+        let lending = watch::Sender::default();
+        let handle =
+            Handle { commands: sender, failure: Arc::default(), lending: lending.subscribe() };
+        let (snapshots, plans) = start_judge(daemon.observer.clone())?;
         let core = Self {
             scheduler,
             master: None,
@@ -136,9 +176,11 @@ impl Core {
             snapshots,
             plans,
             journal: Journal::start(store, handle.failure.clone())?,
-            decision_log: daemon.decision_log.clone(),
-            metrics: daemon.metrics.clone(),
-            warned: Vec::new(),
+            observer: daemon.observer.clone(),
+            gateway: daemon.gateway.as_ref().map(|it| it.url.clone()),
+            lending,
+            lenders: HashMap::new(),
+            loans: 0,
         };
         Ok((core, handle))
     }
@@ -156,7 +198,7 @@ impl Core {
             let wait = self
                 .scheduler
                 .poll_timeout()
-                .map_or(QUIET, |due| due.since(clock::now()).min(QUIET));
+                .map_or(LONGEST_SLEEP, |due| due.since(clock::now()).min(LONGEST_SLEEP));
             let link = async {
                 match &mut self.link {
                     Some(link) => link.recv_many(&mut updates, MAX_EVENTS_AT_ONCE).await,
@@ -182,7 +224,7 @@ impl Core {
     /// Waits for the journal to let go of the store. Tasks are left running.
     pub(super) async fn finish(mut self) {
         self.link = None;
-        self.metrics.subscribed.set(0);
+        self.observer.metrics.subscribed.set(0);
         self.journal.finish().await;
     }
 
@@ -192,9 +234,10 @@ impl Core {
             Update::Connected(master, caller) => {
                 // Spark's driver follows ZooKeeper by itself, but not a redirect. It needs no
                 // password, since masters let anyone read their nodes.
-                self.scheduler.set_driver_master(&match &self.client.masters {
-                    Masters::Elected(address) => format!("mesos://{address}"),
-                    Masters::Listed(_) => format!("mesos://{}", master.authority()),
+                self.scheduler.set_driver_master(&match (&self.gateway, &self.client.masters) {
+                    (Some(gateway), _) => gateway.clone(),
+                    (None, Masters::Elected(address)) => format!("mesos://{address}"),
+                    (None, Masters::Listed(_)) => format!("mesos://{}", master.authority()),
                 });
                 (self.master, self.caller) = (Some(master), Some(caller));
             }
@@ -204,7 +247,7 @@ impl Core {
             }
             Update::Disconnected(reason) => {
                 let reason = text::one_line(&reason, 500);
-                self.warn(now, format!("not subscribed: {reason}"));
+                self.observer.warn(format!("not subscribed: {reason}"));
                 self.caller = None;
                 self.scheduler.handle_disconnect(reason);
             }
@@ -212,10 +255,6 @@ impl Core {
     }
 
     fn handle_plan(&mut self, now: Timestamp, plan: Plan) {
-        for fault in plan.faults() {
-            self.metrics.faults.inc();
-            self.warn(now, format!("policy `{}` failed: {}", fault.policy, fault.text));
-        }
         // A rescind that has already arrived must be seen before the plan is acted on.
         for _ in 0..MAX_EVENTS_AT_ONCE {
             let Some(Ok(update)) = self.link.as_mut().map(mpsc::Receiver::try_recv) else { break };
@@ -230,8 +269,7 @@ impl Core {
     /// Hands the scheduler's output to the journal, and its next round to the judge.
     fn flush(&mut self, now: Timestamp) {
         let output = self.scheduler.poll_output(now);
-        self.metrics.subscribed.set((*self.scheduler.link() == Link::Up).into());
-        self.metrics.count(&output.decisions);
+        self.observer.metrics.subscribed.set((*self.scheduler.link() == Link::Up).into());
         for decision in &output.decisions {
             for (operation, (kind, resources)) in decision
                 .operations
@@ -249,10 +287,8 @@ impl Core {
             }
         }
         for offer in &output.unusable {
-            self.warn(
-                now,
-                format!("declined an unusable offer: {}", text::one_line(&offer.cause, 500)),
-            );
+            self.observer
+                .warn(format!("declined an unusable offer: {}", text::one_line(&offer.cause, 500)));
         }
         // Through the journal, so that a deposed leader cannot take the subscription back.
         if let Some(answer) = self.subscribing.take_if(|_| *self.scheduler.link() != Link::Removed)
@@ -263,11 +299,23 @@ impl Core {
         if let Some(caller) = self.caller.clone().filter(|_| !output.calls.is_empty()) {
             self.releases.insert(
                 0,
-                Box::new(move |_| output.calls.into_iter().for_each(|call| caller.send(call))),
+                Box::new(move |_| output.calls.iter().for_each(|call| caller.send(call))),
             );
         }
-        if let Some(log) = self.decision_log.clone().filter(|_| !output.decisions.is_empty()) {
-            self.releases.push(Box::new(move |_| log.write(output.decisions)));
+        for (number, repayment) in output.repayments {
+            let lender = self.lenders.remove(&number);
+            self.releases.push(Box::new(|_| _ = lender.map(|it| it.send(repayment))));
+        }
+        let roles = self.scheduler.wanted_roles();
+        self.lending.send_if_modified(|old| {
+            *old != roles && {
+                *old = roles;
+                true
+            }
+        });
+        if !output.decisions.is_empty() {
+            let observer = self.observer.clone();
+            self.releases.push(Box::new(move |_| observer.decided(output.decisions)));
         }
         self.journal.write(
             output.changes,
@@ -283,7 +331,7 @@ impl Core {
 
     fn log_event(&mut self, event: &Event) {
         if let Some((subscribed, master)) = event.subscribed.as_ref().zip(self.master.as_ref()) {
-            self.warned.clear();
+            self.observer.start_afresh();
             tracing::info!(
                 framework = subscribed.framework_id.value,
                 "subscribed to {}",
@@ -300,19 +348,11 @@ impl Core {
             }
         }
     }
-
-    fn warn(&mut self, now: Timestamp, message: String) {
-        self.warned.retain(|(_, when)| now.since(*when) < QUIET);
-        if self.warned.len() < 64 && self.warned.iter().all(|(said, _)| *said != message) {
-            tracing::warn!("{message}");
-            self.warned.push((message, now));
-        }
-    }
 }
 
 /// The thread ends when the core does.
 fn start_judge(
-    metrics: Arc<Metrics>,
+    observer: Observer,
 ) -> Result<(threads::Sender<Snapshot>, mpsc::UnboundedReceiver<Plan>)> {
     let (snapshots, incoming) = threads::channel();
     let (outgoing, plans) = mpsc::unbounded_channel();
@@ -320,9 +360,7 @@ fn start_judge(
         move || {
             let mut judge = Judge::default();
             for snapshot in incoming {
-                let start = Instant::now();
-                _ = outgoing.send(judge.judge(snapshot));
-                metrics.rounds.observe(start.elapsed().as_secs_f64());
+                _ = outgoing.send(observer.judge(&mut judge, snapshot));
             }
         },
     )?;

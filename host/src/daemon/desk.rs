@@ -6,9 +6,10 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use haggle_engine::gateway::Regime;
 use haggle_engine::policy::{JobField, Mount, Options, Policies, PolicyError, Stage};
 use haggle_engine::{Job, JobError, JobId, Judge, Scheduler, Timestamp, text};
-use tokio::sync::{OwnedRwLockReadGuard, RwLock};
+use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 
 use super::book::{Book, Chain};
 use super::core::Handle;
@@ -26,6 +27,8 @@ pub(crate) struct Desk {
     judges: Mutex<Vec<Judge>>,
     /// What of the config file is not in force, and why.
     errors: Mutex<Vec<String>>,
+    /// What the gateway goes by.
+    pub(super) regime: watch::Sender<Arc<Regime>>,
     core: Handle,
     metrics: Arc<Metrics>,
 }
@@ -69,8 +72,20 @@ impl Desk {
         core: Handle,
         metrics: Arc<Metrics>,
     ) -> Self {
+        let regime = watch::Sender::new(Arc::new(Regime {
+            policies: policies.clone(),
+            rules: book.rules.clone(),
+        }));
         let (ledger, gate) = (Ledger { book, catalog }.into(), Arc::new(policies.into()));
-        Self { ledger, gate, judges: Mutex::default(), errors: Mutex::default(), core, metrics }
+        Self {
+            ledger,
+            gate,
+            judges: Mutex::default(),
+            errors: Mutex::default(),
+            regime,
+            core,
+            metrics,
+        }
     }
 
     /// Has the active policies check `job`.
@@ -136,11 +151,18 @@ impl Desk {
         let changed: Vec<Stage> =
             Stage::ALL.into_iter().filter(|&it| book.chain(it) != ledger.book.chain(it)).collect();
         if changed.contains(&Stage::Reservation) {
-            let (now, roles) =
-                self.core.run(|core, now| (now, core.scheduler.config().roles.clone())).await?;
+            let (now, roles) = self
+                .core
+                .run(|core, now| (now, core.scheduler.config().reservable_roles().to_vec()))
+                .await?;
             let chain = book.chain(Stage::Reservation).to_vec();
             blocking(move || chain.iter().try_for_each(|mount| mount.check_appetite(now, &roles)))
                 .await??;
+        }
+        let regime = Arc::new(Regime { policies: policies.clone(), rules: book.rules.clone() });
+        if !force {
+            let (old, new) = (self.regime.borrow().clone(), regime.clone());
+            blocking(move || check_rules(&old, &new)).await??;
         }
         let mut gate = self.gate.write().await;
         if !force && !changed.is_empty() {
@@ -167,6 +189,13 @@ impl Desk {
                 swap.into_iter().for_each(|policies| core.scheduler.set_policies(policies));
             })
             .await?;
+        self.regime.send_replace(regime);
+        if book.rules != ledger.book.rules {
+            tracing::info!(
+                "the gateway now has {}",
+                crate::output::count(book.rules.len(), "rule")
+            );
+        }
         for stage in changed {
             self.metrics.swaps.inc();
             let names: Vec<_> = book
@@ -242,6 +271,25 @@ fn check_jobs(live: &[Arc<Job>], old: &Policies, new: &Policies) -> Result<(), P
                 "job `{}` is live, and {cause}; kill the job, or swap with --force",
                 job.name
             )));
+        }
+    }
+    Ok(())
+}
+
+/// The same for the gateway's rules.
+fn check_rules(old: &Regime, new: &Regime) -> Result<(), Problem> {
+    for (number, rule) in (1..).zip(&new.rules) {
+        let is_known = old.rules.contains(rule);
+        match rule.check(&new.policies) {
+            Err(error) if !is_known => {
+                return Err(Problem::Unusable(format!("[[framework]] {number}: {error}")));
+            }
+            Err(error) if rule.check(&old.policies).is_ok() => {
+                return Err(Problem::Refused(format!(
+                    "under the new policies, [[framework]] {number} fails: {error}; change it, or swap with --force"
+                )));
+            }
+            _ => {}
         }
     }
     Ok(())

@@ -16,6 +16,8 @@ pub(crate) struct Metrics {
     pub(crate) rounds: Histogram,
     offers: Family<[(&'static str, &'static str); 1], Counter>,
     tasks: Counter,
+    pub(crate) frameworks: Gauge,
+    passages: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
 impl Default for Metrics {
@@ -29,12 +31,24 @@ impl Default for Metrics {
             rounds: Histogram::new(exponential_buckets(0.0005, 4.0, 8)),
             offers: Family::default(),
             tasks: Counter::default(),
+            frameworks: Gauge::default(),
+            passages: Family::default(),
         };
         it.registry.register("subscribed", "1 while subscribed to a master", it.subscribed.clone());
         it.registry.register(
             "offers",
             "Offers answered: launched, converted, or the cause of the decline",
             it.offers.clone(),
+        );
+        it.registry.register(
+            "gateway_frameworks",
+            "Frameworks on record behind the gateway",
+            it.frameworks.clone(),
+        );
+        it.registry.register(
+            "gateway_offers",
+            "Offers for frameworks under a rule: shown, or the cause of hiding or refusing",
+            it.passages.clone(),
         );
         it.registry.register("tasks_launched", "Tasks launched", it.tasks.clone());
         it.registry.register(
@@ -64,7 +78,8 @@ impl Metrics {
                 .outcome
                 .as_ref()
                 .map_or_else(|reason| reason.cause.code(), |_| decision.outcome_name());
-            self.offers.get_or_create(&[("outcome", outcome)]).inc();
+            let family = if decision.passage.is_some() { &self.passages } else { &self.offers };
+            family.get_or_create(&[("outcome", outcome)]).inc();
             self.tasks.inc_by(decision.outcome.as_ref().map_or(0, |tasks| tasks.len() as u64));
         }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use haggle_engine::gateway::Rule;
 use haggle_engine::policy::{Mount, Stage};
 use haggle_engine::text;
 use haggle_sandbox::Sandbox;
@@ -116,20 +117,21 @@ async fn converge(
     errors: &mut Vec<String>,
 ) -> Result<(), Problem> {
     let (catalog, book) = (ledger.catalog.clone(), ledger.book.clone());
-    let Wanted { chains, mut mounts, failures } =
+    let Wanted { chains, mut mounts, failures, rules } =
         blocking(move || Wanted::of(&catalog, &book)).await?;
     errors.extend(failures);
 
     // All at once if that works, since a key may move from one stage's policy to another's.
     let mut in_force = Vec::from_iter(chains.keys().copied());
-    if swap(desk, ledger, chains.clone()).await.is_err() {
+    if swap(desk, ledger, chains.clone(), rules.clone()).await.is_err() {
         for (stage, chain) in chains {
-            if let Err(problem) = swap(desk, ledger, [(stage, chain.clone())]).await {
+            if let Err(problem) = swap(desk, ledger, [(stage, chain.clone())], None).await {
                 errors.push(format!("the {stage} stage: {problem}"));
                 in_force.retain(|&other| other != stage);
                 mounts.retain(|name, _| chain.iter().all(|mount| *mount.name != **name));
             }
         }
+        errors.extend(swap(desk, ledger, [], rules).await.err().map(|problem| problem.to_string()));
     }
 
     // What is not in force stays unrecorded, and so counts as a change next time too.
@@ -150,10 +152,14 @@ async fn swap(
     desk: &Desk,
     ledger: &mut Ledger,
     chains: impl IntoIterator<Item = (Stage, Chain)>,
+    rules: Option<Vec<Rule>>,
 ) -> Result<(), Problem> {
     let mut book = ledger.book.clone();
     chains.into_iter().for_each(|(stage, chain)| book.push(stage, chain));
-    if Stage::ALL.into_iter().all(|stage| book.chain(stage) == ledger.book.chain(stage)) {
+    book.rules = rules.unwrap_or(book.rules);
+    if book.rules == ledger.book.rules
+        && Stage::ALL.into_iter().all(|stage| book.chain(stage) == ledger.book.chain(stage))
+    {
         return Ok(());
     }
     desk.enact(ledger, book, false).await
@@ -164,6 +170,8 @@ struct Wanted {
     /// A stage is left out if it needs a policy that is unusable and has no last good copy.
     chains: BTreeMap<Stage, Chain>,
     mounts: BTreeMap<String, Arc<Mount>>,
+    /// The first rule that matches applies, so they are taken all together or not at all.
+    rules: Option<Vec<Rule>>,
     failures: Vec<String>,
 }
 
@@ -173,13 +181,14 @@ impl Wanted {
         // A stage whose line is as it was keeps its names, even if `policy set` chose them.
         let relisted = |stage: Stage| line(catalog, stage).as_ref() != stages.get(&stage);
         let names = |stage: Stage| match relisted(stage) {
-            true => catalog.names(stage),
+            true => catalog.config.names(stage),
             false => book.chain(stage).iter().map(|mount| mount.name.to_string()).collect(),
         };
         let listed =
             Stage::ALL.into_iter().filter(|&stage| relisted(stage)).flat_map(names).collect();
         let active = Stage::ALL.into_iter().flat_map(names).collect();
-        let (mounts, failures) = load(catalog, definitions, &listed, &active);
+        let (mounts, mut failures) = load(catalog, definitions, &listed, &active);
+        let rules = catalog.rules().map_err(|error| failures.push(format!("{error:#}"))).ok();
 
         let choose = |stage: Stage, name: &String| {
             let is_new = |mount: &&Arc<Mount>| {
@@ -192,7 +201,7 @@ impl Wanted {
             names(stage).iter().map(|name| choose(stage, name)).collect::<Option<Chain>>()
         };
         let chains = Stage::ALL.into_iter().filter_map(|stage| Some((stage, chain(stage)?)));
-        Self { chains: chains.collect(), mounts, failures }
+        Self { chains: chains.collect(), mounts, rules, failures }
     }
 }
 

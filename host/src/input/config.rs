@@ -8,6 +8,7 @@ use haggle_engine::policy::{Limits, Options, Stage};
 use haggle_engine::text;
 use serde::Deserialize;
 
+use super::rule::FrameworkRule;
 use super::{MAX_DOCUMENT, document, read_text};
 
 /// A config file. An empty one leaves everything at its default.
@@ -21,6 +22,8 @@ pub struct Config {
     pub stages: BTreeMap<Stage, Names>,
     /// Policies by name: new ones, and settings for stock ones.
     pub policies: BTreeMap<String, Definition>,
+    /// Rules for the frameworks behind the gateway. The first that matches applies.
+    pub framework: Vec<FrameworkRule>,
 }
 
 /// One name, or a list of them.
@@ -60,7 +63,14 @@ impl Config {
 
     /// Reads a config file's text.
     pub fn parse(text: &str) -> Result<Self> {
-        let config: Self = document::parse(text)?;
+        let mut config: Self = document::parse(text)?;
+        // Reservations outlive a framework, so the policies that make them are the daemon's.
+        let named = config.framework.iter().filter_map(|rule| rule.stages.get(&Stage::Reservation));
+        for name in Vec::from_iter(named.flat_map(Names::as_slice).cloned()) {
+            let mut names = config.names(Stage::Reservation);
+            names.extend((!names.contains(&name)).then_some(name));
+            config.stages.insert(Stage::Reservation, Names::Many(names));
+        }
         let stock = || haggle_stock::COMPONENTS.iter().map(|stock| stock.0);
         for (name, definition) in &config.policies {
             // Taken as a part that can fail alone, a misspelt table would strip the real one of its settings.
@@ -82,6 +92,20 @@ impl Config {
             );
         }
         Ok(config)
+    }
+
+    /// The names that the config file gives for `stage`, or the defaults.
+    pub fn names(&self, stage: Stage) -> Vec<String> {
+        let defaults: &[&str] = match stage {
+            Stage::Constraint => &["spark-constraints", "marathon-constraints", "cel"],
+            Stage::Partition => &["offer-order"],
+            Stage::Decline => &["spark-decline"],
+            Stage::Reservation => &["sticky"],
+        };
+        match self.stages.get(&stage) {
+            Some(names) => names.as_slice().to_vec(),
+            None => defaults.iter().map(|&name| name.to_owned()).collect(),
+        }
     }
 
     /// Where a `.wasm` file that this names is. A relative path starts at the config file.

@@ -171,7 +171,7 @@ impl JobFile {
         needs.retain(|need| match &need.want {
             Want::Scalar(span) => !span.most.is_zero(),
             Want::Numbers(numbers) => !numbers.is_empty(),
-            Want::Items(_) | Want::Volume(_) => true,
+            Want::Items(_) | Want::Volume(_) | Want::Any => true,
         });
         ensure!(
             needs.iter().any(|need| !need.least().is_zero()),

@@ -1,8 +1,9 @@
 //! Amounts as a job file writes them.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use haggle_engine::{Span, Want};
+use haggle_engine::{Span, Want, text};
 use haggle_resources::{Millis, units};
 use serde::Deserialize;
 use serde_json::Value;
@@ -122,4 +123,29 @@ impl TryFrom<Value> for Custom {
 
 pub(super) fn is_whole(amount: Millis) -> bool {
     amount.round_down_to(Millis::ONE) == amount
+}
+
+/// A number of seconds, or a duration such as `"90s"`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Period(pub(super) Duration);
+
+impl TryFrom<Value> for Period {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        duration(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).map(Self)
+    }
+}
+
+/// Reads `90`, `90s`, `1.5 min` or `1h 30m`. A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let bare =
+        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    bare.or_else(|| humantime::parse_duration(&text.trim().to_lowercase()).ok()).ok_or_else(|| {
+        format!(
+            "`{}` is not a duration; write a number of seconds, or as in `500ms` or `2m`",
+            text::one_line(text, 40)
+        )
+    })
 }

@@ -66,6 +66,10 @@ fn attribute(value: &haggle_sdk::Value) -> Value {
 
 fn describe<O>(job: &Job<O>) -> Value {
     let tasks = if let Some(Demand::Tasks(tasks)) = &job.demand { Some(tasks) } else { None };
+    let role = match &job.demand {
+        Some(Demand::Framework(framework)) => framework.roles.first(),
+        _ => tasks.and_then(|tasks| tasks.role.as_ref()),
+    };
     let needs = tasks
         .iter()
         .flat_map(|tasks| &tasks.needs)
@@ -73,7 +77,7 @@ fn describe<O>(job: &Job<O>) -> Value {
     record([
         ("name", job.name.as_deref().unwrap_or_default().into()),
         ("kind", job.kind.as_str().into()),
-        ("role", tasks.and_then(|tasks| tasks.role.as_deref()).unwrap_or_default().into()),
+        ("role", role.map_or("", String::as_str).into()),
         ("priority", Value::Float(tasks.map_or(0.0, |tasks| tasks.priority))),
         ("cpus", units(job.least("cpus"))),
         ("mem", units(job.least("mem"))),

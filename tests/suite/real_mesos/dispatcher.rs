@@ -2,17 +2,11 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{Cluster, rig};
+use super::{Cluster, spark};
 use crate::drivers::submission;
 use crate::spark_rest::{create, wait_for};
 use crate::support::process::{Daemon, Ran, Scratch};
 use crate::support::{assert_has, until};
-
-/// Runs a shell line in Spark's environment, and gives all that it printed.
-fn spark(line: &str) -> String {
-    let environment = Ran::of(rig().arg("spark-env")).ok();
-    Ran::of(Command::new("bash").args(["-c", &format!("{environment}\n{line} 2>&1")])).ok()
-}
 
 #[test]
 #[ignore = "needs real Mesos"]

@@ -203,6 +203,10 @@ impl Daemon {
         eventually("the REST port is open", || address_in(&self.log(), "Spark's REST port is at "))
     }
 
+    pub(crate) fn gateway(&self) -> String {
+        eventually("the gateway is open", || address_in(&self.log(), "the gateway is at "))
+    }
+
     pub(crate) fn run(&self, arguments: &[&str]) -> Ran {
         Ran::of(command(arguments).env("HAGGLE_SERVER", &self.url))
     }

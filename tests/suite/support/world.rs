@@ -37,10 +37,11 @@ impl World {
     }
 
     pub(crate) fn with(machines: &[&str], roles: &[&str], policies: Arc<Policies>) -> Self {
-        let config = Config {
-            roles: roles.iter().map(|&role| role.to_owned()).collect(),
-            ..Config::default()
-        };
+        let roles = roles.iter().map(|&role| role.to_owned()).collect();
+        Self::configured(machines, Config { roles, ..Config::default() }, policies)
+    }
+
+    pub(crate) fn configured(machines: &[&str], config: Config, policies: Arc<Policies>) -> Self {
         let mut world = Self {
             now: Timestamp(0),
             master: Master::new(machines.iter().map(|description| machine(description))),

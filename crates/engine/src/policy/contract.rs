@@ -10,7 +10,7 @@ use haggle_resources::{Amount, Millis, Slice};
 use serde::{Deserialize, Serialize};
 
 use super::{Lens, Manifest};
-use crate::{JobKind, Need, Quantities, Timestamp};
+use crate::{Caps, Identity, JobKind, Need, Quantities, Timestamp};
 
 /// A policy's code.
 pub trait Component: Debug + Send + Sync {
@@ -139,13 +139,18 @@ pub struct JobView {
 
 /// What a job asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct DemandView {
-    /// The role that it must run in.
-    pub role: Option<Arc<str>>,
-    /// Its priority, as the bits of a double.
-    pub priority_bits: u64,
-    /// What each task needs.
-    pub needs: Vec<Need>,
+pub enum DemandView {
+    /// Tasks of a known size.
+    Tasks {
+        /// The role that it must run in.
+        role: Option<Arc<str>>,
+        /// Its priority, as the bits of a double.
+        priority_bits: u64,
+        /// What each task needs.
+        needs: Vec<Need>,
+    },
+    /// Whatever a framework behind the gateway likes, up to its caps.
+    Framework(Identity, Caps),
 }
 
 /// One job, and candidates for its next task.
@@ -196,6 +201,8 @@ pub struct Question {
     pub streak: u32,
     /// Jobs, and what keeps each off it.
     pub waiters: Vec<(u32, Obstacles)>,
+    /// The refusal that a framework behind the gateway asked for.
+    pub requested: Option<Duration>,
 }
 
 /// As much of a holding as its policy sees.

@@ -22,7 +22,7 @@ pub struct Mount {
 }
 
 /// The policies of every stage.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Policies(BTreeMap<Stage, Vec<Arc<Mount>>>);
 
 /// Why a policy cannot be used, or a job cannot be taken.
@@ -105,10 +105,13 @@ impl Mount {
             kind: job.shape.kind,
             options: options.to_string(),
             name: self.sees(JobField::Name).then(|| job.name.to_string()),
-            demand: self.sees(JobField::Demand).then(|| DemandView {
-                role: job.shape.role.clone(),
-                priority_bits: job.priority.to_bits(),
-                needs: job.shape.needs.clone(),
+            demand: self.sees(JobField::Demand).then(|| match &job.identity {
+                Some(identity) => DemandView::Framework(*identity.clone(), job.caps),
+                None => DemandView::Tasks {
+                    role: job.shape.role.clone(),
+                    priority_bits: job.priority.to_bits(),
+                    needs: job.shape.needs.clone(),
+                },
             }),
         }
     }
@@ -158,6 +161,11 @@ impl Policies {
     /// One stage's policies, in order.
     pub fn stage(&self, stage: Stage) -> &[Arc<Mount>] {
         self.0.get(&stage).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the policy with this name serves `stage`.
+    pub fn serves(&self, stage: Stage, name: &str) -> bool {
+        self.stage(stage).iter().any(|mount| *mount.name == *name)
     }
 
     /// Whether some policy reads this key of a job's `[policy]` table.

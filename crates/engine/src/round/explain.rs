@@ -13,7 +13,7 @@ use crate::policy::{Obstacles, Question, Stage};
 use crate::{Blame, Cause, Funnel, JobId, Reason};
 
 /// For how long an offer is refused after a fault.
-const FAULT_REFUSAL: Duration = Duration::from_secs(5);
+pub(super) const FAULT_REFUSAL: Duration = Duration::from_secs(5);
 
 /// For each job as the decline policy knows it, and each offer: the sets of obstacles met, a bit
 /// for each. However long the queue, that is all the policy needs to hear of it.
@@ -119,7 +119,8 @@ impl Round<'_> {
         let session = self.judge.only(Stage::Decline);
         let lens = session.own_lens();
         let mut asked = HashMap::<Question, Result<Option<Duration>, Blame>>::default();
-        let mut question = Question { agent: 0, leftover: false, streak: 0, waiters: Vec::new() };
+        let mut question =
+            Question { agent: 0, leftover: false, streak: 0, waiters: Vec::new(), requested: None };
         let offers = self.lots.iter().zip(reasons).zip(streaks).enumerate();
         let answers = offers.map(|(position, ((lot, reason), &streak))| {
             let reason = reason.unwrap_or(Cause::NoWork.into());

@@ -169,6 +169,11 @@ impl Briefing {
                     "tasks that share an `executor` cannot have reservations of their own",
                 ));
             }
+            if interest.tenancy && job.identity.is_some() {
+                return Err(session.mount.blame(
+                    "a framework has no instances to reserve for; keep a pool for its role instead",
+                ));
+            }
             let lease = || {
                 Lease::new(
                     session.mount.name.clone(),

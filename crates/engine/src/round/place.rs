@@ -68,6 +68,7 @@ impl Round<'_> {
                             passed.push((position, score + weight * own));
                         }
                         Verdict::Reject(_) if soft => passed.push((position, score)),
+                        Verdict::Fault(_) if self.lenient => passed.push((position, score)),
                         Verdict::Reject(blame) => {
                             reject(position, Cause::Constraint(blame.clone()))
                         }

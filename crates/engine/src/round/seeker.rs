@@ -69,6 +69,23 @@ impl Seeker {
 }
 
 impl Demand {
+    /// A framework behind the gateway, which has no instances.
+    pub(super) fn open(job: Arc<Job>, used: Usage, placements: Vec<Arc<Agent>>) -> Self {
+        Self {
+            id: JobId::default(),
+            job,
+            waiting: 0,
+            used,
+            placements,
+            executors: HashMap::default(),
+            avoided: Vec::new(),
+            retries: Vec::new(),
+            untried: 0..0,
+            seats: Vec::new(),
+            seated: BTreeSet::new(),
+        }
+    }
+
     /// The instances that were waiting when the round began.
     pub(super) fn ready(&self) -> impl Iterator<Item = u32> {
         self.retries.iter().copied().chain(self.untried.clone())

@@ -50,9 +50,15 @@ impl Scheduler {
         // A policy that has been swapped out has no more say over reservations.
         let outdated = !Arc::ptr_eq(&policies, &self.policies);
         review.into_iter().filter(|_| !outdated).for_each(|review| self.apply_review(review));
-        if mem::replace(&mut self.round, RoundState::Idle) != RoundState::UnderWay {
+        let round = mem::replace(&mut self.round, RoundState::Idle);
+        if let Some(borrowed) = self.borrowed.take() {
+            let proposals = if outdated || self.framework.paused { Vec::new() } else { proposals };
+            return self.settle_loan(now, borrowed, offers, proposals);
+        }
+        if round != RoundState::UnderWay {
             return;
         }
+        let principal = self.config.principal.clone();
         let mut loads: Vec<Load> = offers.iter().map(|_| Load::default()).collect();
         for proposal in proposals {
             let Some((offer, load)) = offers.get(proposal.offer).zip(loads.get_mut(proposal.offer))
@@ -61,7 +67,8 @@ impl Scheduler {
             };
             let usable =
                 !outdated && !self.framework.paused && !self.rescinded.contains(offer.id());
-            match usable.then(|| self.reserve(now, offer, proposal)).flatten() {
+            match usable.then(|| self.reserve(now, offer, proposal, principal.as_deref())).flatten()
+            {
                 Some(operation) => load.operations.push(operation),
                 None => {
                     load.overtaken = true;
@@ -120,6 +127,7 @@ impl Scheduler {
                 operations: load.operations,
                 refusal,
                 policies: policies.clone(),
+                passage: None,
             });
         }
         self.output

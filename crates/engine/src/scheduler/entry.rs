@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use haggle_mesos::proto::AgentId;
-use haggle_resources::Millis;
 use serde::{Deserialize, Serialize};
 
 use super::queue::Standing;
@@ -201,11 +200,7 @@ impl Entry {
             used += attempt.usage;
             let Some(info) = attempt.executor.as_ref() else { continue };
             executors.entry(attempt.agent.id.clone()).or_insert_with(|| {
-                let amounts = info
-                    .resources
-                    .iter()
-                    .map(|r| (&*r.name, r.amount().map_or(Millis::ZERO, |a| a.scalar())));
-                used += amounts.collect();
+                used += Usage::of(&info.resources);
                 Executor {
                     role: attempt.role.clone(),
                     resources: info.resources.clone(),

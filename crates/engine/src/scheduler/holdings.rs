@@ -15,7 +15,7 @@ use super::{Link, Scheduler};
 use crate::holding::{KEY_LABEL, Step};
 use crate::policy::Appetite;
 use crate::time::earliest;
-use crate::{Decision, Holding, HoldingId, JobId, Orphan, Timestamp, text};
+use crate::{Holding, HoldingId, JobId, Orphan, Timestamp, text};
 
 /// How often an operation that has had no answer is asked about.
 const QUESTION_INTERVAL: Duration = Duration::from_secs(10);
@@ -84,10 +84,10 @@ impl Holdings {
         self.tenants.get(&job).into_iter().flatten().filter_map(|id| Some((*id, self.all.get(id)?)))
     }
 
-    /// Whether cleanup is owed in `role`, or, unless launching is paused, a policy wants more there.
-    pub(super) fn wants(&self, role: &str, paused: bool) -> bool {
-        self.owed.contains(role)
-            || (!paused && self.appetites.iter().any(|(_, it)| *it.role == *role))
+    /// The roles in which cleanup is owed or, unless launching is paused, a policy wants more.
+    pub(super) fn wanted_roles(&self, paused: bool) -> impl Iterator<Item = &str> {
+        let appetites = self.appetites.iter().filter(move |_| !paused);
+        self.owed.iter().chain(appetites.map(|(_, it)| &it.role)).map(|role| &**role)
     }
 
     pub(super) fn timeout(&self) -> Option<Timestamp> {
@@ -96,9 +96,8 @@ impl Holdings {
 }
 
 impl Scheduler {
-    /// Answers `offer` at once if a holding needs it, and otherwise gives it back. What that leaves
-    /// over is not refused, so it returns with the master's next allocation.
-    pub(super) fn do_chores(&mut self, now: Timestamp, offer: Offer) -> Option<Offer> {
+    /// What the holdings in `offer` need done. If anything, the offer is answered with just that.
+    pub(super) fn chores(&mut self, now: Timestamp, offer: &Offer) -> Vec<Operation> {
         if self.holdings.absent.remove(&offer.agent().id) {
             self.set_reachable(&offer.agent().id, true);
         }
@@ -112,7 +111,7 @@ impl Scheduler {
         let mut operations = Vec::new();
         for (key, resources) in labelled {
             match self.holdings.find(key) {
-                Some(id) => operations.extend(self.tend(now, id, &offer, &resources)),
+                Some(id) => operations.extend(self.tend(now, id, offer, &resources)),
                 None if self.holdings.orphans.len() < MAX_ORPHANS => {
                     let orphan = Orphan {
                         agent: offer.agent().clone(),
@@ -123,25 +122,11 @@ impl Scheduler {
                 None => {}
             }
         }
-        if operations.is_empty() {
-            return Some(offer);
-        }
-        let refusal = Some(Duration::ZERO);
-        self.output.calls.push(call::accept(offer.id().clone(), operations.clone(), refusal));
-        let policies = self.policies.clone();
-        self.output.decisions.push(Decision {
-            time: now,
-            offer,
-            outcome: Ok(Vec::new()),
-            operations,
-            refusal,
-            policies,
-        });
-        None
+        operations
     }
 
-    pub(super) fn handle_operation_update(&mut self, now: Timestamp, status: &OperationStatus) {
-        self.output.calls.extend(call::acknowledge_operation(status));
+    /// Takes the master's word on an operation. Whoever's subscription it came on acknowledges it.
+    pub fn handle_operation_update(&mut self, now: Timestamp, status: &OperationStatus) {
         let Some(operation) = &status.operation_id else { return };
         let Some(id) =
             operation.value.rsplit_once('.').and_then(|(key, _)| self.holdings.find(key))

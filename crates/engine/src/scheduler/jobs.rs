@@ -169,7 +169,7 @@ impl Scheduler {
             // Only an operator's delete may cost a volume.
             let surplus = self.queue.surplus_drivers(self.config.retained_drivers);
             for id in Vec::from_iter(
-                surplus.filter(|&id| self.holdings.of_job(id).all(|(_, it)| it.volume().is_none())),
+                surplus.filter(|&id| self.holdings.of_job(id).all(|(_, it)| !it.may_have_volume())),
             ) {
                 self.stop(id, Stop::Deleted);
             }

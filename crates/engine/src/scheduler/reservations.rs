@@ -11,7 +11,7 @@ use super::holdings::operation;
 use super::{Entry, Scheduler};
 use crate::holding::{KEY_LABEL, POLICY_LABEL, TENANT_LABEL};
 use crate::policy::{Stage, Tenancy};
-use crate::round::{Held, Proposal, Review, Seat};
+use crate::round::{Estate, Held, Proposal, Review, Seat};
 use crate::{Holding, HoldingId, JobId, Orphan, Quantities, Tenant, Timestamp, text};
 
 /// Why a reservation cannot be released.
@@ -58,8 +58,7 @@ impl Scheduler {
         let Some(holding) = self.holdings.edit(id) else { return Ok(()) };
         let is_wanted =
             |it: &Tenant| self.jobs.get(&it.job).is_some_and(|entry| it.instance < entry.wanted());
-        let is_mounted =
-            self.policies.stage(Stage::Reservation).iter().any(|it| it.name == holding.policy);
+        let is_mounted = self.policies.serves(Stage::Reservation, &holding.policy);
         if !holding.is_vacated() || (is_mounted && holding.tenant.as_ref().is_some_and(is_wanted)) {
             return Err(ReleaseError::InUse(holding.policy.clone()));
         }
@@ -107,9 +106,7 @@ impl Scheduler {
 
     /// The holdings of a policy that is no longer mounted go, but for their volumes.
     pub(super) fn release_abandoned(&mut self) {
-        let mounted = |name: &Arc<str>| {
-            self.policies.stage(Stage::Reservation).iter().any(|it| it.name == *name)
-        };
+        let mounted = |name: &str| self.policies.serves(Stage::Reservation, name);
         self.holdings.appetites.retain(|(policy, _)| mounted(policy));
         let abandoned =
             self.holdings.all.iter().filter(|(_, it)| !it.is_vacated() && !mounted(&it.policy));
@@ -126,8 +123,20 @@ impl Scheduler {
         self.holdings.review.filter(|_| any_to_ask || !self.holdings.all.is_empty())
     }
 
+    /// The reservations, as far as a round needs them.
+    pub(super) fn estate(&self, now: Timestamp, review_due: bool) -> Estate {
+        let is_needed = review_due || !self.holdings.appetites.is_empty();
+        Estate {
+            held: if is_needed { self.held(now) } else { Vec::new() },
+            appetites: self.holdings.appetites.clone(),
+            review_due,
+            paused: self.framework.paused,
+            roles: self.config.reservable_roles().to_vec(),
+        }
+    }
+
     /// The holdings as their policies see them. One that has failed counts until it has rested.
-    pub(super) fn held(&self, now: Timestamp) -> Vec<Held> {
+    fn held(&self, now: Timestamp) -> Vec<Held> {
         let mut ended = foldhash::HashMap::<JobId, bool>::default();
         let mut tenancy = |tenant: &Tenant| match self.jobs.get(&tenant.job) {
             Some(entry) if tenant.instance >= entry.record.wanted => Tenancy::ScaledDown,
@@ -207,6 +216,7 @@ impl Scheduler {
         now: Timestamp,
         offer: &Offer,
         proposal: Proposal,
+        principal: Option<&str>,
     ) -> Option<Operation> {
         let Proposal { policy, tenant, slices, volume, .. } = proposal;
         let tenant = match tenant {
@@ -219,7 +229,7 @@ impl Scheduler {
             }
             None => None,
         };
-        let (role, principal) = (offer.role()?, self.config.principal.as_deref());
+        let role = offer.role()?;
         let key = self.framework.unique(format!(
             "{}-{}",
             self.framework.id.as_ref()?,

@@ -7,6 +7,7 @@ use haggle_mesos::proto::FrameworkId;
 use serde::{Deserialize, Serialize};
 
 use super::{Instance, Record, Scheduler};
+use crate::gateway::{Charge, Charges, Enrolment};
 use crate::{Holding, HoldingId, JobId};
 
 /// All of a scheduler's durable state.
@@ -18,6 +19,8 @@ pub struct Stored {
     pub jobs: BTreeMap<JobId, (Record, Vec<Instance>)>,
     /// What is reserved.
     pub holdings: BTreeMap<HoldingId, Holding>,
+    /// The frameworks behind the gateway, and what each is running.
+    pub frameworks: BTreeMap<FrameworkId, (Enrolment, Charges)>,
 }
 
 /// The durable state that is not about one job.
@@ -58,10 +61,15 @@ pub enum Change {
     Forget(JobId, u32),
     /// A holding's new state, or that it is gone.
     Holding(HoldingId, Option<Box<Holding>>),
+    /// How a framework behind the gateway subscribed, or that it is gone.
+    Enrolment(FrameworkId, Option<Box<Enrolment>>),
+    /// One of its charges, or that this is gone.
+    Charge(FrameworkId, u64, Option<Charge>),
 }
 
 impl Stored {
-    /// Applies `change`. An instance must come after its job's record and its lower numbers;
+    /// Applies `change`. An instance must come after its job's record and its lower numbers, and a
+    /// charge after its framework's enrolment;
     /// otherwise nothing changes, and this is false.
     #[must_use]
     pub fn apply(&mut self, change: Change) -> bool {
@@ -83,6 +91,15 @@ impl Stored {
             Change::Forget(id, _) => _ = self.jobs.remove(&id),
             Change::Holding(id, Some(holding)) => _ = self.holdings.insert(id, *holding),
             Change::Holding(id, None) => _ = self.holdings.remove(&id),
+            Change::Enrolment(id, enrolment) => {
+                let charges = self.frameworks.remove(&id).map(|it| it.1).unwrap_or_default();
+                self.frameworks.extend(enrolment.map(|it| (id, (*it, charges))));
+            }
+            Change::Charge(id, number, charge) => {
+                let Some((_, charges)) = self.frameworks.get_mut(&id) else { return false };
+                charges.remove(&number);
+                charges.extend(charge.map(|charge| (number, charge)));
+            }
         }
         true
     }

@@ -32,9 +32,16 @@ pub struct Config {
     pub max_drivers: usize,
     /// The most finished Spark drivers that stay on record.
     pub retained_drivers: usize,
+    /// Whether frameworks behind the gateway lend it their offers.
+    pub borrows: bool,
 }
 
 impl Config {
+    /// The roles that something can be reserved for, or none for any.
+    pub fn reservable_roles(&self) -> &[String] {
+        if self.borrows { &[] } else { &self.roles }
+    }
+
     pub(super) fn accepts_role(&self, role: &str) -> bool {
         self.roles.is_empty() || self.roles.iter().any(|known| known == role)
     }
@@ -51,6 +58,7 @@ impl Default for Config {
             unreachable_grace: Duration::from_secs(15),
             max_drivers: 200,
             retained_drivers: 200,
+            borrows: false,
         }
     }
 }

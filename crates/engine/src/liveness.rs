@@ -24,7 +24,7 @@ const AGENT_MEMORY: Duration = Duration::from_secs(1800);
 const MAX_STREAK: u32 = 32;
 
 #[derive(Default)]
-pub(super) struct Liveness {
+pub(crate) struct Liveness {
     suppressed: BTreeSet<String>,
     /// Whether something has happened that an earlier refusal could not know of.
     stale: bool,
@@ -45,20 +45,20 @@ struct Seen {
 
 impl Liveness {
     /// A subscription starts unsuppressed, but one that takes over from another keeps its filters.
-    pub(super) fn subscribed(&mut self) {
+    pub(crate) fn subscribed(&mut self) {
         self.suppressed.clear();
         self.stale = true;
     }
 
-    pub(super) fn mark_stale(&mut self) {
+    pub(crate) fn mark_stale(&mut self) {
         self.stale = true;
     }
 
-    pub(super) fn mark_stale_at(&mut self, time: Option<Timestamp>) {
+    pub(crate) fn mark_stale_at(&mut self, time: Option<Timestamp>) {
         self.expiry = earliest(self.expiry, time);
     }
 
-    pub(super) fn poll(
+    pub(crate) fn poll(
         &mut self,
         now: Timestamp,
         roles: &[String],
@@ -86,7 +86,7 @@ impl Liveness {
         calls.push(call::revive(busy));
     }
 
-    pub(super) fn timeout(&self) -> Option<Timestamp> {
+    pub(crate) fn timeout(&self) -> Option<Timestamp> {
         let revive = if self.stale {
             Some(self.rested)
         } else {
@@ -96,7 +96,7 @@ impl Liveness {
     }
 
     /// Counts `offer` as unused until [`Self::count_launch`], and gives the streak before it.
-    pub(super) fn count_offer(&mut self, now: Timestamp, offer: &Offer) -> u32 {
+    pub(crate) fn count_offer(&mut self, now: Timestamp, offer: &Offer) -> u32 {
         if self.next_prune <= now {
             self.next_prune = now + AGENT_MEMORY / 2;
             self.agents.retain(|_, seen| now.since(seen.at) < AGENT_MEMORY);
@@ -110,12 +110,12 @@ impl Liveness {
         before
     }
 
-    pub(super) fn count_launch(&mut self, offer: &Offer) {
+    pub(crate) fn count_launch(&mut self, offer: &Offer) {
         self.agents.get_mut(&offer.agent().id).into_iter().for_each(|seen| seen.streak = 0);
     }
 
     /// How many agents have made offers lately.
-    pub(super) fn agents(&self) -> usize {
+    pub(crate) fn agents(&self) -> usize {
         self.agents.len()
     }
 }

@@ -1,0 +1,274 @@
+//! A call's way from the framework to the master.
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+use haggle_mesos::proto::framework_info::capability::Type as Can;
+use haggle_mesos::proto::offer::{Operation, operation};
+use haggle_mesos::proto::scheduler::Call;
+use haggle_mesos::proto::scheduler::call::Type;
+use haggle_mesos::proto::task_status::{Reason, Source};
+use haggle_mesos::proto::{
+    Filters, OfferId, OperationState, OperationStatus, TaskState, TaskStatus,
+};
+use haggle_mesos::raw::field;
+use haggle_mesos::{DecodeError, Offer, Raw, call, event};
+
+use super::offers::Shown;
+use super::{Charge, Gate, Request, Screened, spending};
+use crate::round::{BRIEF_REFUSAL, Errand, Ruling};
+use crate::{Cause, Timestamp, Usage, text};
+
+/// What a master makes of a refusal that is missing or makes no sense.
+const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
+
+/// An ACCEPT, or a DECLINE, which is one without operations.
+struct Answer<'a> {
+    offers: &'a [OfferId],
+    operations: &'a [Operation],
+    requested: Duration,
+}
+
+impl<'a> Answer<'a> {
+    fn of(call: &'a Call) -> Option<Self> {
+        let (offers, operations, filters): (_, &[_], Option<Filters>) = match call.r#type() {
+            Type::Accept => {
+                call.accept.as_ref().map(|it| (&it.offer_ids, &*it.operations, it.filters))?
+            }
+            Type::Decline => {
+                call.decline.as_ref().map(|it| (&it.offer_ids, &[][..], it.filters))?
+            }
+            _ => return None,
+        };
+        let seconds = filters.and_then(|it| it.refuse_seconds).filter(|seconds| *seconds >= 0.0);
+        // Whole milliseconds, which is what a policy can give back.
+        let requested = seconds.map_or(DEFAULT_REFUSAL, |it| {
+            Duration::from_millis((it.min(31_536_000.0) * 1000.0) as u64)
+        });
+        Some(Self { offers, operations, requested })
+    }
+
+    fn tasks(&self) -> usize {
+        self.operations.iter().map(|operation| spending::tasks(operation).len()).sum()
+    }
+}
+
+impl Gate {
+    /// Deals with the calls at the head of the queue that need no policy.
+    pub(super) fn pass_calls(&mut self, now: Timestamp) {
+        while let Some(request) = self.calls.pop_front() {
+            match Answer::of(&request.call) {
+                None => self.pass(request),
+                Some(answer) if self.terms.is_none() => {
+                    self.spend(&answer);
+                    self.output.calls.push((request.raw, request.ticket));
+                }
+                Some(_) if self.in_round => return self.calls.push_front(request),
+                Some(answer) => match self.objection(&answer) {
+                    Some(cause) => self.refuse(now, &request, cause),
+                    None if self.shown_of(&answer).next().is_none() => {
+                        self.output.absorbed.extend(request.ticket)
+                    }
+                    None => return self.calls.push_front(request),
+                },
+            }
+        }
+    }
+
+    pub(super) fn answer_to_check(&self) -> Option<(Errand, Vec<Offer>)> {
+        let answer = Answer::of(&self.calls.front()?.call)?;
+        let errand = Errand::Answer {
+            tasks: answer.tasks(),
+            leftover: !answer.operations.is_empty(),
+            requested: answer.requested,
+        };
+        Some((errand, self.shown_of(&answer).map(|shown| shown.known.offer.clone()).collect()))
+    }
+
+    /// Sends the first call on, with the policy's refusals, or refuses it.
+    pub(super) fn settle_answer(
+        &mut self,
+        now: Timestamp,
+        screened: Screened,
+    ) -> Result<(), DecodeError> {
+        let Some(request) = self.calls.pop_front() else { return Ok(()) };
+        let Some(answer) = Answer::of(&request.call) else { return Ok(()) };
+        // An offer may have been rescinded during the round.
+        if let Some(cause) = self.objection(&answer).or(screened.breach) {
+            self.refuse(now, &request, cause);
+            return Ok(());
+        }
+        let refusal = |(offer, ruling): &(Offer, Ruling)| {
+            let (Ruling::Hide(_, refusal), Some(shown)) =
+                (ruling, self.offers.shown.get(offer.id()))
+            else {
+                return None;
+            };
+            // The framework refuses what it saw, and would now see more.
+            let brief = Some(refusal.unwrap_or(DEFAULT_REFUSAL).min(BRIEF_REFUSAL));
+            Some((offer.id().clone(), if shown.view.pinched { brief } else { *refusal }))
+        };
+        let refusals: Vec<_> = screened.rulings.iter().filter_map(refusal).collect();
+        let is_intact = refusals.len() == answer.offers.len()
+            && refusals.iter().all(|it| it.1 == Some(answer.requested));
+        self.offers.withheld |= !is_intact;
+        self.spend(&answer);
+        match refusals.first() {
+            _ if is_intact => self.output.calls.push((request.raw, request.ticket)),
+            Some(&(_, refusal)) if !answer.operations.is_empty() => {
+                let filters =
+                    Raw::new(request.raw.encoding, &call::filters(refusal).unwrap_or_default());
+                let raw = request
+                    .raw
+                    .edit(field::CALL_ACCEPT, |it| it.with(field::ACCEPT_FILTERS, &filters))?;
+                self.output.calls.push((raw, request.ticket));
+            }
+            _ => {
+                self.decline(refusals);
+                self.output.absorbed.extend(request.ticket);
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes what a call that answers no offer changes, and sends it on.
+    fn pass(&mut self, Request { call, mut raw, ticket }: Request) {
+        let named = |roles: Option<Vec<String>>| {
+            roles.filter(|it| !it.is_empty()).unwrap_or_else(|| self.info.all_roles())
+        };
+        let mut suppressed = self.enrolment.suppressed.clone();
+        match call.r#type() {
+            Type::Suppress => {
+                let roles = named(call.suppress.map(|it| it.roles));
+                // A master drops a call that names a role which the framework lacks.
+                if roles.iter().all(|role| self.info.all_roles().contains(role)) {
+                    suppressed.extend(roles);
+                }
+            }
+            Type::Revive => named(call.revive.map(|it| it.roles))
+                .iter()
+                .for_each(|role| _ = suppressed.remove(role)),
+            Type::UpdateFramework => {
+                if let Ok((enrolment, call)) = self.enrolment.updated(&raw) {
+                    (self.updating, raw) = (ticket.map(|ticket| (ticket, enrolment)), call);
+                }
+            }
+            _ => {}
+        }
+        self.unsaved |= suppressed != self.enrolment.suppressed;
+        self.enrolment.suppressed = suppressed;
+        self.output.calls.push((raw, ticket));
+    }
+
+    fn shown_of(&self, answer: &Answer<'_>) -> impl Iterator<Item = &Shown> {
+        let mut seen = HashSet::default();
+        answer
+            .offers
+            .iter()
+            .filter(move |&id| seen.insert(id))
+            .filter_map(|id| self.offers.shown.get(id))
+    }
+
+    /// What the host itself has against an ACCEPT.
+    fn objection(&self, answer: &Answer<'_>) -> Option<Cause> {
+        if answer.operations.is_empty() {
+            return None;
+        }
+        let shown: Vec<&Shown> = self.shown_of(answer).collect();
+        let Some(first) =
+            shown.first().map(|it| &it.known).filter(|_| shown.len() == answer.offers.len())
+        else {
+            return Some(Cause::InvalidOffers);
+        };
+        let agent = &first.offer.agent().id;
+        if shown.iter().any(|it| it.known.offer.agent().id != *agent) {
+            return Some(Cause::InvalidOffers);
+        }
+        let mut ids = HashSet::default();
+        let mut tasks =
+            answer.operations.iter().flat_map(spending::tasks).map(|(task, _)| &task.task_id);
+        if let Some(id) = tasks.find(|&id| !ids.insert(id) || self.ledger.has_task(id)) {
+            return Some(Cause::Overreach(
+                text::one_line(&format!("it has the duplicate task id `{id}`"), 400).into(),
+            ));
+        }
+        let resources: Vec<_> =
+            shown.iter().flat_map(|it| it.view.resources(&it.known.offer)).collect();
+        let is_running =
+            |id: &_| self.ledger.has_executor(agent, id) || first.executors.contains(id);
+        let overreach = spending::check(&resources, answer.operations, is_running).err()?;
+        Some(Cause::Overreach(text::one_line(&overreach, 1000).into()))
+    }
+
+    /// Puts an answer's tasks on record. Its offers are gone.
+    fn spend(&mut self, answer: &Answer<'_>) {
+        let offer = self.shown_of(answer).next().map(|shown| shown.known.offer.clone());
+        answer.offers.iter().for_each(|id| _ = self.offers.forget(id));
+        let Some(offer) = offer.filter(|_| answer.tasks() > 0) else { return };
+        let agent = offer.agent();
+        for (task, executor) in answer.operations.iter().flat_map(spending::tasks) {
+            let charge = |task, resources: &[_]| Charge {
+                task,
+                executor: executor.map(|it| it.executor_id.clone()),
+                agent: agent.clone(),
+                usage: Usage::of(resources),
+                lost: false,
+            };
+            if let Some(new) =
+                executor.filter(|it| !self.ledger.has_executor(&agent.id, &it.executor_id))
+            {
+                self.ledger.add(charge(None, &new.resources));
+            }
+            self.ledger.add(charge(Some(task.task_id.clone()), &task.resources));
+        }
+        self.liveness.count_launch(&offer);
+        self.note_placed();
+    }
+
+    /// Answers an ACCEPT as a master answers an invalid one. Its offers are spent all the same.
+    fn refuse(&mut self, now: Timestamp, request: &Request, cause: Cause) {
+        let Some(answer) = Answer::of(&request.call) else { return };
+        let message = Some(format!("haggle refused the ACCEPT: {cause}"));
+        for operation in answer.operations {
+            let (state, reason) = match (&cause, operation.r#type()) {
+                (Cause::InvalidOffers, _) if self.info.can(Can::PartitionAware) => {
+                    (TaskState::TaskDropped, Reason::InvalidOffers)
+                }
+                (Cause::InvalidOffers, _) => (TaskState::TaskLost, Reason::InvalidOffers),
+                (_, operation::Type::LaunchGroup) => {
+                    (TaskState::TaskError, Reason::TaskGroupInvalid)
+                }
+                _ => (TaskState::TaskError, Reason::TaskInvalid),
+            };
+            for (task, _) in spending::tasks(operation) {
+                self.tell(&event::update(TaskStatus {
+                    task_id: task.task_id.clone(),
+                    agent_id: Some(task.agent_id.clone()),
+                    state: state.into(),
+                    source: Some(Source::Master.into()),
+                    reason: Some(reason.into()),
+                    message: message.clone(),
+                    timestamp: Some(now.0 as f64 / 1000.0),
+                    ..TaskStatus::default()
+                }));
+            }
+            if operation.id.is_some() {
+                self.tell(&event::operation_update(OperationStatus {
+                    operation_id: operation.id.clone(),
+                    state: OperationState::OperationError.into(),
+                    message: message.clone(),
+                    ..OperationStatus::default()
+                }));
+            }
+        }
+        let refusal =
+            Some(if cause == Cause::InvalidOffers { Duration::ZERO } else { answer.requested });
+        let offers = Vec::from_iter(self.shown_of(&answer).map(|shown| shown.known.offer.clone()));
+        self.decline(offers.iter().map(|offer| (offer.id().clone(), refusal)));
+        for offer in offers {
+            self.offers.forget(offer.id());
+            self.log(now, offer, &Ruling::Hide(cause.clone(), refusal));
+        }
+        self.output.absorbed.extend(request.ticket);
+    }
+}

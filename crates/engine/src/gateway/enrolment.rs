@@ -1,0 +1,128 @@
+//! All that is needed to subscribe in a framework's place.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use haggle_mesos::proto::scheduler::Call;
+use haggle_mesos::proto::scheduler::call::Type;
+use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
+use haggle_mesos::raw::field;
+use haggle_mesos::v0::Pid;
+use haggle_mesos::{DecodeError, Encoding, Raw};
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+
+/// The least for which the master is asked to keep a framework's tasks while haggle is away.
+const FAILOVER_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// A master counts nanoseconds in 63 bits, and refuses a longer timeout.
+const LONGEST_TIMEOUT: f64 = 9.2e9;
+
+/// How a framework subscribed. It holds the framework's secret.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Enrolment {
+    /// Its SUBSCRIBE, as v1 writes it.
+    pub subscribe: Raw,
+    /// The encoding in which it takes events.
+    pub events: Encoding,
+    /// The `Authorization` header that it has earned, and that goes with every call in its name.
+    pub authorization: Option<String>,
+    /// The principal in that.
+    pub principal: Option<String>,
+    /// If it speaks v0: how to reach its driver.
+    pub driver: Option<Driver>,
+    /// The roles that it has suppressed.
+    pub suppressed: BTreeSet<String>,
+    /// Once it has gone: when it is to be torn down.
+    pub deadline: Option<Timestamp>,
+}
+
+/// A v0 scheduler driver.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Driver {
+    /// Where it listens.
+    pub pid: Pid,
+    /// Where its messages come from.
+    pub peer: IpAddr,
+    /// Whom it takes haggle for.
+    pub master: Pid,
+}
+
+impl Enrolment {
+    /// A framework that sent this SUBSCRIBE, and no credentials.
+    pub fn new(subscribe: Raw, events: Encoding) -> Result<Self, DecodeError> {
+        let suppressed = subscribe.decode::<Call>()?.subscribe.unwrap_or_default().suppressed_roles;
+        Ok(Self {
+            subscribe,
+            events,
+            authorization: None,
+            principal: None,
+            driver: None,
+            suppressed: suppressed.into_iter().collect(),
+            deadline: None,
+        })
+    }
+
+    /// How it describes itself. As on a master, a principal that it leaves out is filled in.
+    pub fn info(&self) -> FrameworkInfo {
+        let call: Call = self.subscribe.decode().unwrap_or_default();
+        let info = call.subscribe.unwrap_or_default().framework_info;
+        FrameworkInfo { principal: info.principal.or(self.principal.clone()), ..info }
+    }
+
+    /// For how long it asked that its tasks be kept once it has gone.
+    pub fn failover_timeout(&self) -> Duration {
+        Duration::try_from_secs_f64(self.info().failover_timeout()).unwrap_or_default()
+    }
+
+    /// The SUBSCRIBE for the master: with a longer failover timeout, the suppression as it stands,
+    /// and `id` if the framework has been given one since.
+    pub fn upstream(&self, id: Option<&FrameworkId>) -> Result<Raw, DecodeError> {
+        let id = id.map(|id| Raw::new(self.subscribe.encoding, id));
+        let name = |it: Raw, field| id.iter().try_fold(it, |it, id| it.with(field, id));
+        let subscribe = self.subscribe.edit(field::CALL_SUBSCRIBE, |body| {
+            outlasting(body)?
+                .edit(field::SUBSCRIBE_FRAMEWORK_INFO, |info| name(info, field::FRAMEWORK_ID))?
+                .with_texts(
+                    field::SUBSCRIBE_SUPPRESSED_ROLES,
+                    &Vec::from_iter(self.suppressed.clone()),
+                )
+        })?;
+        name(subscribe, field::CALL_FRAMEWORK_ID)
+    }
+
+    /// The same once the master has accepted this UPDATE_FRAMEWORK, and the call for the master.
+    pub(super) fn updated(&self, call: &Raw) -> Result<(Self, Raw), DecodeError> {
+        // The two bodies have the same fields.
+        let blank = Raw::new(
+            call.encoding,
+            &Call { r#type: Some(Type::Subscribe.into()), ..Call::default() },
+        );
+        let subscribe =
+            blank.with(field::CALL_SUBSCRIBE, &call.get(field::CALL_UPDATE_FRAMEWORK)?)?;
+        let Self { subscribe, suppressed, .. } = Self::new(subscribe, self.events)?;
+        let updated = Self { subscribe, suppressed, ..self.clone() };
+        Ok((updated, call.edit(field::CALL_UPDATE_FRAMEWORK, outlasting)?))
+    }
+}
+
+/// A timeout that a master would refuse is left for it to refuse.
+fn outlasting(body: Raw) -> Result<Raw, DecodeError> {
+    body.edit(field::SUBSCRIBE_FRAMEWORK_INFO, |info| {
+        let least = FAILOVER_TIMEOUT.as_secs_f64();
+        match (-LONGEST_TIMEOUT..least)
+            .contains(&info.decode::<FrameworkInfo>()?.failover_timeout())
+        {
+            true => info.with_double(field::FRAMEWORK_FAILOVER_TIMEOUT, least),
+            false => Ok(info),
+        }
+    })
+}
+
+impl fmt::Debug for Enrolment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Enrolment").field("driver", &self.driver).finish_non_exhaustive()
+    }
+}

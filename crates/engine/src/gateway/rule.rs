@@ -1,0 +1,129 @@
+//! Which frameworks are held to what.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use haggle_mesos::proto::FrameworkInfo;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::policy::{Mount, Options, Policies, PolicyError, Stage};
+use crate::{Caps, Identity, Job, JobKind, JobName, Judge, Shape, Template};
+
+/// The daemon's policies, and the rules that apply them to frameworks.
+#[derive(Clone, Debug)]
+pub struct Regime {
+    /// The policies of the stages that a rule does not choose for itself.
+    pub policies: Arc<Policies>,
+    /// The first that matches a framework applies.
+    pub rules: Vec<Rule>,
+}
+
+/// A `[[framework]]` table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    /// All of it but its policies.
+    pub spec: RuleSpec,
+    /// The policies that it chooses for itself.
+    pub stages: BTreeMap<Stage, Vec<Arc<Mount>>>,
+}
+
+/// Which frameworks a [`Rule`] is for, and what it holds them to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RuleSpec {
+    /// A pattern for the framework's name, with `*` and `?`.
+    pub name: Option<String>,
+    /// The same for any one of its roles.
+    pub role: Option<String>,
+    /// The same for its principal.
+    pub principal: Option<String>,
+    /// The most that its tasks, executors and outstanding offers may hold together.
+    pub caps: Caps,
+    /// For how long it may hold an offer.
+    pub max_hold: Option<Duration>,
+    /// What a policy's fault does to an offer.
+    pub on_fault: OnFault,
+    /// Its `[framework.policy]` table.
+    pub options: Options,
+}
+
+/// What a policy's fault does to an offer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFault {
+    /// It is hidden, or its ACCEPT refused.
+    #[default]
+    Closed,
+    /// That policy counts as having no objection. The others, and the caps, still hold.
+    Open,
+}
+
+/// What one framework is held to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Terms {
+    /// Its rule's place in the config file, from 1.
+    pub rule: usize,
+    /// The framework as the policies see it, with its caps.
+    pub job: Arc<Job>,
+    /// Its policies.
+    pub policies: Arc<Policies>,
+    /// For how long it may hold an offer.
+    pub max_hold: Option<Duration>,
+    /// What a policy's fault does to an offer.
+    pub on_fault: OnFault,
+}
+
+impl Regime {
+    /// The terms of the first rule that matches `framework`.
+    pub fn terms(&self, framework: &FrameworkInfo) -> Option<Terms> {
+        let (number, rule) = (1..).zip(&self.rules).find(|(_, it)| it.spec.matches(framework))?;
+        Some(Terms {
+            rule: number,
+            job: Arc::new(rule.spec.job(framework)),
+            // INVARIANT: a rule is checked against the daemon's policies before it is in force.
+            policies: rule.policies(&self.policies).map_or(self.policies.clone(), Arc::new),
+            max_hold: rule.spec.max_hold,
+            on_fault: rule.spec.on_fault,
+        })
+    }
+}
+
+impl Rule {
+    /// Has the policies that would serve it, given the `general` ones, check its keys.
+    pub fn check(&self, general: &Policies) -> Result<(), PolicyError> {
+        Judge::default().admit(&self.policies(general)?, &self.spec.job(&FrameworkInfo::default()))
+    }
+
+    /// `general`, with the stages that the rule chooses for itself.
+    pub fn policies(&self, general: &Policies) -> Result<Policies, PolicyError> {
+        self.stages
+            .iter()
+            .try_fold(general.clone(), |all, (&stage, own)| all.with(stage, own.clone()))
+    }
+}
+
+impl RuleSpec {
+    /// `framework` as the policies see it under this rule.
+    pub fn job(&self, framework: &FrameworkInfo) -> Job {
+        let shape =
+            Shape { kind: JobKind::Framework, options: self.options.clone(), ..Shape::default() };
+        let identity =
+            Identity { roles: framework.all_roles(), principal: framework.principal.clone() };
+        Job {
+            caps: self.caps,
+            identity: Some(Box::new(identity)),
+            ..Job::new(JobName::nearest(&framework.name), shape, Template::default())
+        }
+    }
+
+    fn matches(&self, framework: &FrameworkInfo) -> bool {
+        let fits = |pattern: &Option<String>, texts: &[String]| {
+            let pattern = pattern.as_deref().map(WildMatch::new);
+            pattern.is_none_or(|pattern| texts.iter().any(|text| pattern.matches(text)))
+        };
+        fits(&self.name, std::slice::from_ref(&framework.name))
+            && fits(&self.role, &framework.all_roles())
+            && fits(&self.principal, framework.principal.as_slice())
+    }
+}

@@ -1,0 +1,36 @@
+//! The events that haggle makes itself, where it stands in for a master.
+
+use crate::proto::scheduler::Event;
+use crate::proto::scheduler::event::{self, Type};
+use crate::proto::{Offer, OfferId, OperationStatus, TaskStatus};
+
+/// Makes offers.
+pub fn offers(offers: Vec<Offer>) -> Event {
+    Event { offers: Some(event::Offers { offers }), ..of(Type::Offers) }
+}
+
+/// Takes an offer back.
+pub fn rescind(offer_id: OfferId) -> Event {
+    Event { rescind: Some(event::Rescind { offer_id }), ..of(Type::Rescind) }
+}
+
+/// Says what has become of a task.
+pub fn update(status: TaskStatus) -> Event {
+    Event { update: Some(event::Update { status }), ..of(Type::Update) }
+}
+
+/// Says what has become of an operation.
+pub fn operation_update(status: OperationStatus) -> Event {
+    let update_operation_status = Some(event::UpdateOperationStatus { status });
+    Event { update_operation_status, ..of(Type::UpdateOperationStatus) }
+}
+
+/// Ends a subscription.
+pub fn error(message: impl Into<String>) -> Event {
+    Event { error: Some(event::Error { message: message.into() }), ..of(Type::Error) }
+}
+
+/// An event of this type, with nothing in it.
+pub fn of(kind: Type) -> Event {
+    Event { r#type: Some(kind.into()), ..Event::default() }
+}

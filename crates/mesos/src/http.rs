@@ -1,0 +1,210 @@
+//! Just enough HTTP/1.1 for the two places where a library will not do: libprocess peers, which
+//! send without waiting and close at once, and pipelined calls.
+
+use bytes::{Buf, Bytes, BytesMut};
+
+/// The largest head, with its first line.
+pub const MAX_HEAD: usize = 16 << 10;
+/// The largest body.
+pub const MAX_BODY: usize = 32 << 20;
+const MAX_HEADERS: usize = 64;
+
+/// A stream that is not HTTP, or is too much of it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FramingError {
+    /// The head is malformed.
+    #[error("this is not HTTP: {0}")]
+    Head(#[from] httparse::Error),
+    /// A length is malformed, or a chunk does not end where it says.
+    #[error("a body's length is malformed")]
+    Length,
+    /// A limit is passed.
+    #[error("a message is over the limit of 16 KiB for its head, or 32 MiB for its body")]
+    TooLarge,
+}
+
+/// A request or a response.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Message {
+    /// A request's path.
+    pub path: String,
+    /// A response's status.
+    pub status: u16,
+    /// The headers, with their names in lower case.
+    pub headers: Vec<(String, String)>,
+    /// The body, without any chunking.
+    pub body: Bytes,
+}
+
+impl Message {
+    /// The value of the header with this name, which must be in lower case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|header| header.0 == name).map(|header| header.1.as_str())
+    }
+}
+
+/// Splits a stream that arrives in arbitrary pieces into messages. One with neither a length nor
+/// chunks has no body.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    buffer: BytesMut,
+    /// The message whose head has come, the body so far, and what is expected next.
+    partial: Option<(Message, BytesMut, Expect)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Expect {
+    Whole(usize),
+    ChunkSize,
+    Chunk(usize),
+    Trailer,
+}
+
+impl Decoder {
+    /// Where the next piece of the stream is to be appended.
+    pub fn buffer(&mut self) -> &mut BytesMut {
+        self.buffer.reserve(4096);
+        &mut self.buffer
+    }
+
+    /// Whether the stream so far ends inside a message.
+    pub fn is_mid_message(&self) -> bool {
+        self.partial.is_some() || !self.buffer.is_empty()
+    }
+
+    /// The next message, once all of it has arrived.
+    pub fn next_message(&mut self) -> Result<Option<Message>, FramingError> {
+        if self.partial.is_none() {
+            self.partial = self.head()?;
+        }
+        while let Some((message, body, expect)) = &mut self.partial {
+            match *expect {
+                Expect::Whole(size) | Expect::Chunk(size) if size > MAX_BODY - body.len() => {
+                    return Err(FramingError::TooLarge);
+                }
+                Expect::Whole(size) if size <= self.buffer.len() => {
+                    body.extend_from_slice(&self.buffer.split_to(size));
+                    message.body = body.split().freeze();
+                    return Ok(self.partial.take().map(|partial| partial.0));
+                }
+                Expect::Chunk(size) if size + 2 <= self.buffer.len() => {
+                    body.extend_from_slice(&self.buffer.split_to(size));
+                    if self.buffer.split_to(2) != b"\r\n"[..] {
+                        return Err(FramingError::Length);
+                    }
+                    *expect = Expect::ChunkSize;
+                }
+                Expect::Whole(_) | Expect::Chunk(_) => break,
+                Expect::ChunkSize => {
+                    let Some(line) = line(&mut self.buffer)? else { break };
+                    *expect = match httparse::parse_chunk_size(&line) {
+                        Ok(httparse::Status::Complete((_, 0))) => Expect::Trailer,
+                        Ok(httparse::Status::Complete((_, size))) => {
+                            Expect::Chunk(size.try_into().unwrap_or(usize::MAX))
+                        }
+                        _ => return Err(FramingError::Length),
+                    };
+                }
+                Expect::Trailer => match line(&mut self.buffer)? {
+                    Some(line) if line.len() <= 2 => *expect = Expect::Whole(0),
+                    Some(_) => {}
+                    None => break,
+                },
+            }
+        }
+        Ok(None)
+    }
+
+    fn head(&mut self) -> Result<Option<(Message, BytesMut, Expect)>, FramingError> {
+        let (mut headers, mut message) =
+            ([httparse::EMPTY_HEADER; MAX_HEADERS], Message::default());
+        let start = self.buffer.get(..MAX_HEAD).unwrap_or(&self.buffer);
+        let parsed = if b"HTTP/".iter().zip(start).all(|(a, b)| a == b) {
+            let mut response = httparse::Response::new(&mut headers);
+            let parsed = response.parse(start)?;
+            message.status = response.code.unwrap_or_default();
+            parsed
+        } else {
+            let mut request = httparse::Request::new(&mut headers);
+            let parsed = request.parse(start)?;
+            message.path = request.path.unwrap_or_default().to_owned();
+            parsed
+        };
+        let httparse::Status::Complete(size) = parsed else {
+            return if start.len() < MAX_HEAD { Ok(None) } else { Err(FramingError::TooLarge) };
+        };
+        let headers = headers.iter().take_while(|header| !header.name.is_empty());
+        message.headers = headers
+            .map(|it| (it.name.to_lowercase(), String::from_utf8_lossy(it.value).into_owned()))
+            .collect();
+        self.buffer.advance(size);
+        let expect = match (message.header("transfer-encoding"), message.header("content-length")) {
+            (Some(coding), _) if coding.eq_ignore_ascii_case("chunked") => Expect::ChunkSize,
+            (Some(_), _) => return Err(FramingError::Length),
+            (None, length) => {
+                Expect::Whole(length.unwrap_or("0").parse().map_err(|_| FramingError::Length)?)
+            }
+        };
+        Ok(Some((message, BytesMut::new(), expect)))
+    }
+}
+
+/// The next line, with its end.
+fn line(buffer: &mut BytesMut) -> Result<Option<BytesMut>, FramingError> {
+    match buffer.iter().take(MAX_HEAD).position(|&byte| byte == b'\n') {
+        Some(end) => Ok(Some(buffer.split_to(end + 1))),
+        None if buffer.len() < MAX_HEAD => Ok(None),
+        None => Err(FramingError::TooLarge),
+    }
+}
+
+/// Appends a POST to `out`. The caller vouches that the path and the headers are one line each.
+pub fn post<'a>(
+    path: &str,
+    headers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+    body: &[u8],
+    out: &mut Vec<u8>,
+) {
+    out.extend(format!("POST {path} HTTP/1.1\r\nContent-Length: {}\r\n", body.len()).bytes());
+    for (name, value) in headers {
+        out.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());
+    }
+    out.extend_from_slice(b"\r\n");
+    out.extend_from_slice(body);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bodies(stream: &[u8], piece: usize) -> Result<Vec<Bytes>, FramingError> {
+        let (mut decoder, mut bodies) = (Decoder::default(), Vec::new());
+        for piece in stream.chunks(piece) {
+            decoder.buffer().extend_from_slice(piece);
+            while let Some(message) = decoder.next_message()? {
+                bodies.push(message.body);
+            }
+        }
+        Ok(bodies)
+    }
+
+    #[test]
+    fn bodies_survive_any_chunking() {
+        let mut stream = b"POST /a HTTP/1.1\r\nHost: \r\nTransfer-Encoding: chunked\r\n\r\n\
+            2\r\nab\r\n1;x\r\nc\r\n0\r\nT: t\r\n\r\nHTTP/1.1 202 Accepted\r\n\r\n"
+            .to_vec();
+        post("/b", [], b"de", &mut stream);
+        for piece in 1..stream.len() {
+            assert_eq!(bodies(&stream, piece).unwrap(), ["abc", "", "de"]);
+        }
+    }
+
+    #[test]
+    fn a_huge_length_is_refused_before_its_bytes_arrive() {
+        let chunked = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nffffffffffffffff\r\n";
+        assert_eq!(bodies(chunked, 99), Err(FramingError::TooLarge));
+        let whole = b"POST / HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n";
+        assert_eq!(bodies(whole, 99), Err(FramingError::TooLarge));
+        assert_eq!(bodies(&[b'A'; MAX_HEAD], 99), Err(FramingError::TooLarge));
+    }
+}

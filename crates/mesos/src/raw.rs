@@ -1,0 +1,235 @@
+//! Messages that only pass through, kept as the bytes they came in.
+//!
+//! The generated types drop the fields that they do not declare. A [`Raw`] is edited one field at a
+//! time instead, in either encoding, and every other field stays exactly as it was.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use prost::encoding::{self as wire, DecodeContext, WireType};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::{DecodeError, Encoding};
+
+/// An encoded message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Saved", try_from = "Saved")]
+pub struct Raw {
+    /// How it is written.
+    pub encoding: Encoding,
+    /// Its bytes.
+    pub bytes: Bytes,
+}
+
+/// A field's number in protobuf, and its name in JSON.
+#[derive(Clone, Copy, Debug)]
+pub struct Field(pub u32, pub &'static str);
+
+/// The fields that are edited.
+#[expect(missing_docs, reason = "each is named for its message and its field")]
+pub mod field {
+    use super::Field;
+
+    pub const CALL_FRAMEWORK_ID: Field = Field(1, "framework_id");
+    pub const CALL_SUBSCRIBE: Field = Field(3, "subscribe");
+    pub const CALL_ACCEPT: Field = Field(4, "accept");
+    pub const CALL_UPDATE_FRAMEWORK: Field = Field(19, "update_framework");
+    pub const SUBSCRIBE_FRAMEWORK_INFO: Field = Field(1, "framework_info");
+    pub const SUBSCRIBE_SUPPRESSED_ROLES: Field = Field(2, "suppressed_roles");
+    pub const SUBSCRIBE_OFFER_CONSTRAINTS: Field = Field(3, "offer_constraints");
+    pub const FRAMEWORK_ID: Field = Field(3, "id");
+    pub const FRAMEWORK_FAILOVER_TIMEOUT: Field = Field(4, "failover_timeout");
+    pub const ACCEPT_FILTERS: Field = Field(3, "filters");
+    pub const EVENT_SUBSCRIBED: Field = Field(2, "subscribed");
+    pub const EVENT_OFFERS: Field = Field(3, "offers");
+    pub const EVENT_UPDATE: Field = Field(5, "update");
+    pub const SUBSCRIBED_MASTER_INFO: Field = Field(3, "master_info");
+    pub const OFFERS_OFFERS: Field = Field(1, "offers");
+    pub const UPDATE_STATUS: Field = Field(1, "status");
+    pub const OFFER_RESOURCES: Field = Field(5, "resources");
+    pub const RESOURCE_SCALAR: Field = Field(3, "scalar");
+    pub const RESOURCE_RANGES: Field = Field(4, "ranges");
+    pub const RESOURCE_SET: Field = Field(5, "set");
+}
+
+type Object<'a> = BTreeMap<String, &'a RawValue>;
+
+impl Raw {
+    /// `message`, encoded.
+    pub fn new<M: prost::Message + Serialize>(encoding: Encoding, message: &M) -> Self {
+        Self { encoding, bytes: encoding.encode(message).into() }
+    }
+
+    /// The fields that `M` declares.
+    pub fn decode<M: prost::Message + Default + DeserializeOwned>(&self) -> Result<M, DecodeError> {
+        self.encoding.decode(&self.bytes)
+    }
+
+    /// The message in a singular field, which is empty if the field is unset.
+    pub fn get(&self, field: Field) -> Result<Self, DecodeError> {
+        Ok(self.with_bytes(match self.encoding {
+            // A message that is there twice is the two of them merged.
+            Encoding::Protobuf => self.split(field).map(|[found, _]| found)?.concat(),
+            Encoding::Json => match self.object()?.get(field.1).map(|value| value.get()) {
+                None | Some("null") => b"{}".into(),
+                Some(value) => value.into(),
+            },
+        }))
+    }
+
+    /// The messages in a repeated field.
+    pub fn list(&self, field: Field) -> Result<Vec<Self>, DecodeError> {
+        let part = |bytes| Self { encoding: self.encoding, bytes: self.bytes.slice_ref(bytes) };
+        Ok(match self.encoding {
+            Encoding::Protobuf => {
+                self.split(field).map(|[found, _]| found)?.into_iter().map(part).collect()
+            }
+            Encoding::Json => {
+                let list = self.object()?.get(field.1).map_or("null", |value| value.get());
+                let items: Option<Vec<&RawValue>> = serde_json::from_str(list)?;
+                items.into_iter().flatten().map(|item| part(item.get().as_bytes())).collect()
+            }
+        })
+    }
+
+    /// The same with `value` in a singular field.
+    pub fn with(&self, field: Field, value: &Self) -> Result<Self, DecodeError> {
+        self.replace(field, |out| put(field.0, &value.bytes, out), || value.json())
+    }
+
+    /// The same with `values` in a repeated field.
+    pub fn with_list(&self, field: Field, values: &[Self]) -> Result<Self, DecodeError> {
+        self.replace(
+            field,
+            |out| values.iter().for_each(|value| put(field.0, &value.bytes, out)),
+            || values.iter().map(Self::json).collect::<Result<Vec<_>, _>>(),
+        )
+    }
+
+    /// The same with `values` in a repeated field of strings.
+    pub fn with_texts(&self, field: Field, values: &[String]) -> Result<Self, DecodeError> {
+        self.replace(
+            field,
+            |out| wire::string::encode_repeated(field.0, values, out),
+            || Ok(values),
+        )
+    }
+
+    /// The same with `value` in a field of doubles.
+    pub fn with_double(&self, field: Field, value: f64) -> Result<Self, DecodeError> {
+        self.replace(field, |out| wire::double::encode(field.0, &value, out), || Ok(value))
+    }
+
+    /// The same with the message in a singular field changed by `change`.
+    pub fn edit(
+        &self,
+        field: Field,
+        change: impl FnOnce(Self) -> Result<Self, DecodeError>,
+    ) -> Result<Self, DecodeError> {
+        self.with(field, &change(self.get(field)?)?)
+    }
+
+    fn replace<T: Serialize>(
+        &self,
+        field: Field,
+        protobuf: impl FnOnce(&mut Vec<u8>),
+        json: impl FnOnce() -> Result<T, serde_json::Error>,
+    ) -> Result<Self, DecodeError> {
+        Ok(self.with_bytes(match self.encoding {
+            Encoding::Protobuf => {
+                let mut bytes = self.split(field).map(|[_, others]| others)?.concat();
+                protobuf(&mut bytes);
+                bytes
+            }
+            Encoding::Json => {
+                let (value, mut object) = (to_raw_value(&json()?)?, self.object()?);
+                object.insert(field.1.to_owned(), &value);
+                serde_json::to_vec(&object)?
+            }
+        }))
+    }
+
+    /// The contents of each occurrence of `field` that has a length, and all the other fields.
+    fn split(&self, field: Field) -> Result<[Vec<&[u8]>; 2], DecodeError> {
+        let (mut found, mut others, mut rest) = (Vec::new(), Vec::new(), &self.bytes[..]);
+        while !rest.is_empty() {
+            let start = rest;
+            let (number, form) = wire::decode_key(&mut rest)?;
+            let mut contents = rest;
+            wire::skip_field(form, number, &mut rest, DecodeContext::default())?;
+            if number != field.0 {
+                others.extend(start.get(..start.len() - rest.len()));
+            } else if form == WireType::LengthDelimited {
+                wire::decode_varint(&mut contents)?;
+                found.extend(contents.get(..contents.len() - rest.len()));
+            }
+        }
+        Ok([found, others])
+    }
+
+    fn object(&self) -> Result<Object<'_>, serde_json::Error> {
+        serde_json::from_slice(&self.bytes)
+    }
+
+    fn json(&self) -> Result<&RawValue, serde_json::Error> {
+        serde_json::from_slice(&self.bytes)
+    }
+
+    fn with_bytes(&self, bytes: Vec<u8>) -> Self {
+        Self { encoding: self.encoding, bytes: bytes.into() }
+    }
+}
+
+fn put(number: u32, contents: &[u8], out: &mut Vec<u8>) {
+    wire::encode_key(number, WireType::LengthDelimited, out);
+    wire::encode_varint(contents.len() as u64, out);
+    out.extend_from_slice(contents);
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    encoding: Encoding,
+    base64: String,
+}
+
+impl From<Raw> for Saved {
+    fn from(raw: Raw) -> Self {
+        Self { encoding: raw.encoding, base64: BASE64_STANDARD.encode(raw.bytes) }
+    }
+}
+
+impl TryFrom<Saved> for Raw {
+    type Error = base64::DecodeError;
+
+    fn try_from(saved: Saved) -> Result<Self, Self::Error> {
+        Ok(Self { encoding: saved.encoding, bytes: BASE64_STANDARD.decode(saved.base64)?.into() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::field::*;
+    use super::*;
+    use crate::proto::FrameworkInfo;
+
+    #[test]
+    fn an_edit_keeps_fields_that_nobody_knows() {
+        let info = FrameworkInfo { failover_timeout: Some(1.0), ..FrameworkInfo::default() };
+        let unknown = b"\xfa\x7f\x03new";
+        let bytes = [&Encoding::Protobuf.encode(&info)[..], unknown].concat().into();
+        let edited = Raw { encoding: Encoding::Protobuf, bytes };
+        let edited = edited.with_double(FRAMEWORK_FAILOVER_TIMEOUT, 9.0).unwrap();
+        assert_eq!(edited.decode::<FrameworkInfo>().unwrap().failover_timeout, Some(9.0));
+        assert!(edited.bytes.windows(unknown.len()).any(|part| part == unknown));
+
+        let bytes = r#"{"new": [4102444800000000001, 1.10], "failover_timeout": 1}"#.into();
+        let edited = Raw { encoding: Encoding::Json, bytes };
+        assert_eq!(
+            edited.with_double(FRAMEWORK_FAILOVER_TIMEOUT, 9.0).unwrap().bytes,
+            r#"{"failover_timeout":9.0,"new":[4102444800000000001, 1.10]}"#
+        );
+    }
+}

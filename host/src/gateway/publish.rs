@@ -1,0 +1,43 @@
+//! Announcing the gateway in ZooKeeper as a master announces itself, for `zk://` frameworks.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use haggle_client::zk;
+use haggle_mesos::proto::{Address, MasterInfo};
+use haggle_mesos::v0::Pid;
+
+/// Where the gateway is announced, and as what.
+#[derive(Clone)]
+pub(crate) struct Publication {
+    pub(crate) at: zk::Address,
+    pub(crate) session_timeout: Duration,
+    pub(crate) hostname: String,
+    pub(crate) address: SocketAddr,
+}
+
+impl Publication {
+    /// Keeps the announcement up until this is dropped. A new one makes drivers subscribe again.
+    pub(crate) async fn keep_up(&self) {
+        let (ip, port) = (self.address.ip(), self.address.port());
+        let hostname = Some(self.hostname.clone());
+        let info = MasterInfo {
+            id: format!("haggle-{}", self.address),
+            ip: if let std::net::IpAddr::V4(ip) = ip { u32::from_le_bytes(ip.octets()) } else { 0 },
+            port: port.into(),
+            pid: Some(Pid::master(self.address).to_string()),
+            address: Some(Address {
+                hostname: hostname.clone(),
+                ip: Some(ip.to_string()),
+                port: port.into(),
+            }),
+            hostname,
+            version: Some("1.11.0".to_owned()),
+        };
+        loop {
+            let error = self.at.announce(&info, self.session_timeout).await;
+            tracing::warn!("the gateway is not announced at {}: {error}", self.at);
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! The comings and goings of a session's two sides.
+
+use std::time::Duration;
+
+use haggle_engine::gateway::Enrolment;
+use haggle_engine::{Timestamp, text};
+use haggle_mesos::proto::scheduler::Call;
+use haggle_mesos::proto::scheduler::call::Type;
+use haggle_mesos::{Raw, call, event};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::{Arrival, Line, Session};
+use crate::gateway::upstream::{self, Link, Opened, Refusal};
+use crate::gateway::v0;
+use crate::{Problem, clock};
+
+/// A master's words to a scheduler whose framework another has taken over.
+pub(in crate::gateway) const FAILED_OVER: &str = "Framework failed over";
+/// The least time that a framework gets to come back, when it was not its own doing that it went.
+pub(super) const GRACE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    No,
+    /// Another scheduler has the framework. Unless that is arriving here, it is not haggle's to end.
+    Superseded,
+    /// TEARDOWN is on its way.
+    Sent,
+    Done,
+}
+
+/// How a try at a new link ended.
+pub(super) enum Attempt {
+    Subscribed(Box<Opened>),
+    Refused(Refusal),
+    Elsewhere,
+    Deposed(Problem),
+}
+
+impl Session {
+    /// Carries on after haggle's own restart. A driver will not call again, so haggle calls it.
+    pub(super) fn resume(&mut self) {
+        match self.gate.enrolment() {
+            Enrolment { driver: Some(driver), deadline: None, .. } => {
+                self.line = Some(Line { outbox: v0::dial(driver), stream_id: None });
+            }
+            Enrolment { deadline: Some(deadline), .. } => {
+                self.gate.handle_departure((*deadline).max(clock::now() + GRACE))
+            }
+            _ => self.depart(GRACE),
+        }
+    }
+
+    /// A new scheduler takes the framework over.
+    pub(super) async fn arrive(
+        &mut self,
+        Arrival { enrolment, opened, line }: Arrival,
+    ) -> Result<(), Problem> {
+        self.hang_up(&self.own(&event::error(FAILED_OVER)));
+        self.lose_link(None);
+        if self.subscribed.is_some() {
+            self.flush(clock::now()).await?;
+        }
+        let name = text::one_line(&enrolment.info().name, 200);
+        tracing::info!(
+            framework = opened.id.value,
+            name,
+            "a framework has subscribed through the gateway"
+        );
+        self.gate.enrol(enrolment);
+        (self.line, self.unannounced, self.ending) = (Some(line), true, Ending::No);
+        self.connect(opened, false);
+        Ok(())
+    }
+
+    /// The driver has sent SUBSCRIBE again. If it has lost sight of haggle, it has dropped offers
+    /// meanwhile, and only a new subscription gives those back.
+    pub(super) fn repeat(&mut self, mut enrolment: Enrolment, afresh: bool) {
+        let Some(driver) = enrolment.driver.clone().filter(|driver| self.is_own(driver)) else {
+            return;
+        };
+        let old = self.gate.enrolment();
+        if self.ending != Ending::No
+            || old.deadline.is_some_and(|deadline| deadline <= clock::now())
+        {
+            return;
+        }
+        if afresh || self.line.is_none() || old.driver != enrolment.driver {
+            if enrolment.authorization.is_none() {
+                (enrolment.authorization, enrolment.principal) =
+                    (old.authorization.clone(), old.principal.clone());
+            }
+            self.lose_link(None);
+            self.gate.enrol(enrolment);
+            self.line = Some(Line { outbox: v0::dial(&driver), stream_id: None });
+        }
+        self.unannounced = true;
+    }
+
+    /// The framework has gone. It gets its own failover timeout, and at least `grace`.
+    pub(super) fn depart(&mut self, grace: Duration) {
+        self.line = None;
+        if self.gate.enrolment().deadline.is_none() {
+            let timeout = self.gate.enrolment().failover_timeout().max(grace);
+            tracing::info!(
+                framework = self.gate.id().value,
+                "a framework has gone; it has {} s to come back",
+                timeout.as_secs()
+            );
+            self.gate.handle_departure(clock::now() + timeout);
+        }
+    }
+
+    pub(super) fn lose_link(&mut self, why: Option<String>) {
+        self.attempt = JoinSet::new();
+        self.gate.handle_disconnect();
+        self.link = None;
+        self.ending = if self.ending == Ending::Sent { Ending::No } else { self.ending };
+        self.trouble = why.map(|why| text::one_line(&why, 500));
+        if let Some(why) =
+            self.trouble.as_ref().filter(|_| self.gate.enrolment().deadline.is_none())
+        {
+            self.gateway.observer.warn(format!("a framework is not subscribed: {why}"));
+        }
+    }
+
+    /// The master has sent ERROR, which is final for this scheduler.
+    pub(super) async fn fail(&mut self, error: &Raw, message: &str) -> Result<(), Problem> {
+        // A leader that has been deposed hears this when its successor subscribes, and a driver
+        // would obey it. Storing fails for such a leader.
+        self.gateway.core.store(Vec::new(), Vec::new()).await?;
+        self.hang_up(error);
+        self.lose_link(None);
+        self.depart(if message == FAILED_OVER { GRACE } else { Duration::ZERO });
+        self.ending = match message {
+            FAILED_OVER => Ending::Superseded,
+            _ if message.contains("has been removed") || self.is_overdue(clock::now()) => {
+                Ending::Done
+            }
+            _ => Ending::No,
+        };
+        Ok(())
+    }
+
+    /// Is subscribed exactly while the framework is here, or is being torn down.
+    pub(super) fn keep_presence(&mut self, now: Timestamp) {
+        let (gone, overdue) = (self.gate.enrolment().deadline.is_some(), self.is_overdue(now));
+        match (&mut self.link, self.ending) {
+            (_, Ending::Superseded) if overdue => self.ending = Ending::Done,
+            (Some(link), Ending::No) if overdue => {
+                self.tickets += 1;
+                self.awaited.insert(self.tickets, (Type::Teardown, None));
+                let call = Call { framework_id: Some(self.gate.id().clone()), ..call::teardown() };
+                link.send(Raw::new(self.gate.enrolment().events, &call), Some(self.tickets));
+                self.ending = Ending::Sent;
+            }
+            _ if gone && !overdue => self.lose_link(None),
+            (None, Ending::No) if self.attempt.is_empty() => self.try_again(overdue),
+            _ => {}
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Timestamp> {
+        self.gate.enrolment().deadline.filter(|_| self.link.is_none() && self.attempt.is_empty())
+    }
+
+    pub(super) async fn conclude(&mut self, attempt: Attempt) -> Result<(), Problem> {
+        match attempt {
+            Attempt::Subscribed(opened) => self.connect(*opened, true),
+            Attempt::Refused(Refusal::Event(error, message)) => self.fail(&error, &message).await?,
+            // With credentials that no longer work, the master's own timeout must do.
+            Attempt::Refused(Refusal::Failure(error))
+                if error.is_final() && self.is_overdue(clock::now()) =>
+            {
+                self.ending = Ending::Done
+            }
+            Attempt::Refused(Refusal::Failure(error)) => self.lose_link(Some(error.to_string())),
+            Attempt::Elsewhere => self.ending = Ending::Done,
+            Attempt::Deposed(problem) => return Err(problem),
+        }
+        Ok(())
+    }
+
+    fn connect(&mut self, opened: Opened, resumed: bool) {
+        (self.subscribed, self.trouble) = (Some(opened.subscribed.clone()), None);
+        (self.link, self.linked_at) = (Some(Link::new(opened)), Instant::now());
+        self.gate.handle_subscribed(clock::now(), resumed);
+    }
+
+    fn try_again(&mut self, to_tear_down: bool) {
+        let (gateway, id, enrolment) =
+            (self.gateway.clone(), self.gate.id().clone(), self.gate.enrolment().clone());
+        let wait =
+            self.backoff.after(std::mem::replace(&mut self.linked_at, Instant::now()).elapsed());
+        self.attempt.spawn(async move {
+            tokio::time::sleep(wait).await;
+            if to_tear_down && upstream::is_elsewhere(&gateway.client, &enrolment, &id).await {
+                return Attempt::Elsewhere;
+            }
+            // So that a deposed leader cannot take the subscription back.
+            if let Err(problem) = gateway.core.store(Vec::new(), Vec::new()).await {
+                return Attempt::Deposed(problem);
+            }
+            let result = upstream::subscribe(&gateway.client, &enrolment, Some(&id)).await;
+            result.map_or_else(Attempt::Refused, |opened| Attempt::Subscribed(Box::new(opened)))
+        });
+    }
+
+    fn is_overdue(&self, now: Timestamp) -> bool {
+        self.gate.enrolment().deadline.is_some_and(|deadline| deadline <= now)
+    }
+}
