@@ -55,7 +55,7 @@ impl Generator {
                 self.config.message_attribute(&path, "#[derive(PartialOrd, Ord)]");
             }
             for field in &message.field {
-                let attribute = format!("#[serde({})]", serde_options(field).join(", "));
+                let attribute = format!("#[serde({})]", serde_options(message, field).join(", "));
                 self.config.field_attribute(format!("{path}.{}", field.name()), attribute);
             }
             self.visit(&path, &message.nested_type, &message.enum_type);
@@ -63,12 +63,13 @@ impl Generator {
     }
 }
 
-fn serde_options(field: &FieldDescriptorProto) -> Vec<String> {
+fn serde_options(message: &DescriptorProto, field: &FieldDescriptorProto) -> Vec<String> {
     let mut options = Vec::new();
     if field.label() != Label::Required {
         options.push(r#"default, skip_serializing_if = "crate::json::is_unset""#.to_owned());
     }
-    if field.name() == "agent_id" {
+    // For files. A master ignores `slave_id`, and some frameworks send it beside `agent_id`.
+    if (message.name(), field.name()) == ("Offer", "agent_id") {
         options.push(r#"alias = "slave_id""#.to_owned());
     }
     let spelling = match field.r#type() {
@@ -78,7 +79,7 @@ fn serde_options(field: &FieldDescriptorProto) -> Vec<String> {
         }
         Type::Enum => format!("Name<{}>", rust_path(field.type_name())),
         Type::Bytes => "Base64".to_owned(),
-        Type::Double | Type::Int32 | Type::Int64 | Type::Uint32 | Type::Uint64 => {
+        Type::Bool | Type::Double | Type::Int32 | Type::Int64 | Type::Uint32 | Type::Uint64 => {
             "Number".to_owned()
         }
         _ => return options,

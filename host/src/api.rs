@@ -1,6 +1,7 @@
 //! The daemon's HTTP API, which the commands use, and Spark's submission protocol.
 
 pub(crate) mod guard;
+mod policies;
 mod routes;
 pub(crate) mod spark_rest;
 pub(crate) mod views;
@@ -8,7 +9,7 @@ pub(crate) mod views;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{FromRequestParts, State};
+use axum::extract::{ConnectInfo, FromRequestParts, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
@@ -20,6 +21,9 @@ use self::views::Failure;
 use crate::Problem;
 use crate::daemon::metrics::Metrics;
 use crate::daemon::{Addresses, Leader, Role};
+
+/// Whom a client says that it acts for. It goes into the history of policies.
+pub(crate) const USER: http::HeaderName = http::HeaderName::from_static("haggle-user");
 
 const NO_WAY_TO_LEADER: &str =
     "this daemon stands by, and the leader has no such port that it can send you to";
@@ -73,6 +77,21 @@ impl FromRequestParts<Api> for Leader {
                 Err(Problem::Unavailable(format!("the daemon is not ready: {why}")).into_response())
             }
         }
+    }
+}
+
+/// Who makes a request, by its own word, and from where.
+pub(crate) struct Who(String);
+
+impl FromRequestParts<Api> for Who {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(request: &mut Parts, _: &Api) -> Result<Self, Self::Rejection> {
+        let user =
+            request.headers.get(USER).and_then(|user| user.to_str().ok()).unwrap_or("someone");
+        let peer = request.extensions.get::<ConnectInfo<std::net::SocketAddr>>();
+        let peer = peer.map(|peer| format!(" at {}", peer.ip())).unwrap_or_default();
+        Ok(Self(haggle_engine::text::one_line(user, 64) + &peer))
     }
 }
 

@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use haggle_engine::gateway::{Regime, Rule};
-use haggle_engine::policy::{Component, Mount, Policies, Stage};
+use haggle_engine::policy::{Component, Mount, Policies, Stage, is_secret};
 use haggle_engine::text;
-use haggle_sandbox::{MAX_COMPONENT, Sandbox};
+use haggle_sandbox::Sandbox;
 use haggle_spark::Properties;
 
+use crate::cli::Settings;
 use crate::input;
 use crate::input::config::{Config, Names};
+use crate::source::{self, is_source};
 
 /// Makes mounts from names.
 #[derive(Clone)]
@@ -37,12 +39,7 @@ pub fn sandbox(fallback: Option<&Path>) -> Result<Arc<Sandbox>> {
         user.map(|it| it.join("haggle/compiled")),
         fallback.map(|it| it.join("compiled")),
     ];
-    Ok(Arc::new(Sandbox::new(folders.into_iter().flatten())?))
-}
-
-/// Whether a POLICY argument is the path of a file, rather than a name.
-pub fn is_path(policy: &str) -> bool {
-    policy.ends_with(".wasm") || policy.contains('/')
+    Ok(Arc::new(Sandbox::new("/proc/self/exe".into(), folders.into_iter().flatten())?))
 }
 
 /// The name of the stock policy that `component` is, if it is one.
@@ -54,6 +51,16 @@ pub fn stock_name(component: &dyn Component) -> Option<&'static str> {
 }
 
 impl Catalog {
+    /// The catalog of a command that works on files.
+    pub(crate) fn read(settings: &Settings) -> Result<Self> {
+        let properties = input::properties(settings.properties_file.as_deref(), &settings.conf)?;
+        Ok(Self {
+            sandbox: sandbox(None)?,
+            config: Config::read(settings.config.as_deref())?,
+            properties,
+        })
+    }
+
     /// The policies of every stage: those in `chosen`, or else the config file's, or the defaults.
     /// A path in `chosen` starts at the working folder.
     pub fn policies(&self, chosen: &[(Stage, Vec<String>)]) -> Result<Policies> {
@@ -119,7 +126,7 @@ impl Catalog {
         let paths = (self.config.stages.values())
             .chain(self.config.framework.iter().flat_map(|rule| rule.stages.values()))
             .flat_map(Names::as_slice)
-            .filter(|name| is_path(name));
+            .filter(|name| is_source(name));
         let own = self.config.policies.keys().chain(paths).map(String::as_str);
         haggle_stock::COMPONENTS.iter().map(|stock| stock.0).chain(own).collect()
     }
@@ -131,8 +138,8 @@ impl Catalog {
         self.known()
             .into_iter()
             .chain(components)
-            .filter(|it| is_path(it))
-            .map(|it| self.config.locate(it))
+            .filter(|it| is_source(it) && !source::is_url(it))
+            .map(|it| self.config.folder().join(source::split(it).0))
             .collect()
     }
 
@@ -148,7 +155,7 @@ impl Catalog {
         }
         let definition = self.config.policies.get(name).cloned().unwrap_or_default();
         let component = match definition.component.as_deref().unwrap_or(name) {
-            path if is_path(path) => self.file(&self.config.locate(path)),
+            place if is_source(place) => self.fetch(place, self.config.folder()),
             stock => self.stock(stock),
         };
         let mut mount = self.bare(component.map_err(|error| self.place(name, error))?);
@@ -162,9 +169,14 @@ impl Catalog {
         })
     }
 
-    /// `component` under its own name, with no settings but those among Spark's properties.
+    /// `component` under its own name, with no settings but those among Spark's properties. A
+    /// manifest is anyone's to write, so it cannot ask for a secret.
     pub fn bare(&self, component: Arc<dyn Component>) -> Mount {
-        let keys = component.manifest().settings.keys().filter(|key| key.starts_with("spark."));
+        let keys = component
+            .manifest()
+            .settings
+            .keys()
+            .filter(|key| key.starts_with("spark.") && !is_secret(key));
         let settings =
             keys.filter_map(|key| Some((key.clone(), self.properties.get(key)?.into()))).collect();
         Mount { settings, ..Mount::new(component) }
@@ -196,17 +208,23 @@ impl Catalog {
         }
     }
 
-    fn argument(&self, policy: &str) -> Result<Mount> {
-        if is_path(policy) {
-            Ok(self.bare(self.file(Path::new(policy))?))
+    /// The policy that a command line names. A path starts at the working folder.
+    pub(crate) fn argument(&self, policy: &str) -> Result<Mount> {
+        if is_source(policy) {
+            Ok(self.bare(self.fetch(policy, Path::new(""))?))
         } else {
             self.mount(policy)
         }
     }
 
-    fn file(&self, path: &Path) -> Result<Arc<dyn Component>> {
+    /// What is pinned and in use already is not downloaded again.
+    fn fetch(&self, place: &str, folder: &Path) -> Result<Arc<dyn Component>> {
+        let pin = source::split(place).1.filter(|_| source::is_url(place));
+        if let Some(component) = pin.and_then(|pin| self.sandbox.find(&pin.to_lowercase())) {
+            return Ok(component);
+        }
         self.sandbox
-            .load(&input::read(path, MAX_COMPONENT)?)
-            .with_context(|| path.display().to_string())
+            .load(&source::read(place, folder)?)
+            .with_context(|| source::without_query(place).to_owned())
     }
 }

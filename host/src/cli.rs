@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use haggle_client::{Masters, zk};
 use haggle_engine::policy::{Options, Stage};
+use haggle_resources::{Millis, units};
 use ipnet::IpNet;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:5070";
@@ -43,11 +44,24 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Judge a recording's rounds again, and show what would change; the status is 1 if anything would
+    Replay {
+        /// What `serve --record` wrote; its older segments are read too
+        file: PathBuf,
+        /// Use these policies for a stage, instead of the recorded ones
+        #[arg(long, value_name = "STAGE=POLICY[,POLICY]", value_parser = stage_choice)]
+        policy: Vec<(Stage, Vec<String>)>,
+        #[command(flatten)]
+        settings: Settings,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Run the daemon
     Serve(Box<Serve>),
     /// Submit and manage jobs
     Job(Remotely<JobCommand>),
-    /// List and swap the daemon's policies
+    /// Write and test policies; list, shadow and swap the daemon's
     Policy(Remotely<PolicyCommand>),
     /// List what is reserved, and free what is left over
     Reservation(Remotely<ReservationCommand>),
@@ -195,6 +209,12 @@ pub(crate) struct Serve {
     /// Append each decision to this file as a line of JSON; `-` is standard output
     #[arg(long, value_name = "FILE")]
     pub(crate) decision_log: Option<PathBuf>,
+    /// Record every round here, for `haggle replay`; older segments become FILE.1 and so on
+    #[arg(long, value_name = "FILE")]
+    pub(crate) record: Option<PathBuf>,
+    /// The most that the recording's segments may take together
+    #[arg(long, value_name = "SIZE", default_value = "1g", value_parser = record_limit, requires = "record")]
+    pub(crate) record_limit: Millis,
     /// The least important messages to log: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: tracing::Level,
@@ -259,19 +279,41 @@ pub(crate) enum PolicyCommand {
         json: bool,
     },
     /// Swap a stage's policies
+    #[command(mut_arg("policies", |policies| policies.required(true)))]
     Set {
-        /// constraint, partition, decline or reservation
-        stage: Stage,
-        /// Stock names, names from the config file, or .wasm files; `none` empties a chain
-        #[arg(required = true, value_name = "POLICY", value_delimiter = ',')]
-        policies: Vec<String>,
-        /// Settings, each for those of the policies that take it
-        #[arg(long, value_name = "JSON", value_parser = settings)]
-        settings: Option<Options>,
+        #[command(flatten)]
+        order: Order,
         /// Swap even if that leaves a live job's key unread
         #[arg(long)]
         force: bool,
     },
+    /// Run policies beside a stage's own, with no effect; without any, report how they compare
+    Shadow {
+        #[command(flatten)]
+        order: Order,
+        /// Stop the stage's shadow
+        #[arg(long, conflicts_with = "policies")]
+        stop: bool,
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a stage's shadow live
+    Promote {
+        /// constraint, partition, decline or reservation
+        stage: Stage,
+        /// Swap even if that leaves a live job's key unread
+        #[arg(long)]
+        force: bool,
+    },
+    /// Show who changed which policies, and when
+    History {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    #[command(flatten)]
+    Author(AuthorCommand),
     /// Go back to the policies that a stage had before
     Rollback {
         /// constraint, partition, decline or reservation
@@ -280,6 +322,66 @@ pub(crate) enum PolicyCommand {
         #[arg(long)]
         force: bool,
     },
+}
+
+/// Policies for a stage.
+#[derive(Args)]
+pub(crate) struct Order {
+    /// constraint, partition, decline or reservation
+    pub(crate) stage: Stage,
+    /// Stock names, names from the config file, .wasm files, or https URLs that end in #sha256=DIGEST,
+    /// as a file may too; `none` empties a chain
+    #[arg(value_name = "POLICY", value_delimiter = ',')]
+    pub(crate) policies: Vec<String>,
+    /// Settings, each for those of the policies that take it
+    #[arg(long, value_name = "JSON", value_parser = settings, requires = "policies")]
+    pub(crate) settings: Option<Options>,
+    /// Other limits for the policies, such as '{"fuel": 100000000}'
+    #[arg(long, value_name = "JSON", value_parser = settings, requires = "policies")]
+    pub(crate) limits: Option<Options>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum AuthorCommand {
+    /// Start a policy in a new folder of this name
+    New {
+        name: String,
+        /// constraint, partition, decline or reservation
+        #[arg(long)]
+        stage: Stage,
+        /// The language
+        #[arg(long, value_enum, default_value = "rust")]
+        lang: Language,
+    },
+    /// Make a policy's component
+    Build {
+        /// The policy's folder
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Run a policy's cases and the conformance kit
+    Test {
+        /// The policy's folder, which is built if need be, or a stock name or a .wasm file
+        #[arg(default_value = ".")]
+        policy: String,
+        /// The cases [default: cases.toml in the policy's folder]
+        #[arg(long, value_name = "FILE")]
+        cases: Option<PathBuf>,
+    },
+    /// Show what a policy says of itself, without running it
+    Inspect {
+        /// A stock name, a .wasm file or a pinned URL
+        policy: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Language {
+    Rust,
+    Python,
 }
 
 #[derive(Subcommand)]
@@ -411,4 +513,10 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
         .parse()
         .or_else(single)
         .map_err(|_| "write a network such as 10.0.0.0/8, or an address")
+}
+
+fn record_limit(text: &str) -> Result<Millis, String> {
+    let limit = units::mebibytes(text).map_err(|error| error.to_string())?;
+    // Each segment has the policies' bytes, and the stock ones take 1 MiB.
+    if limit >= Millis::whole(16) { Ok(limit) } else { Err("it must be at least 16m".to_owned()) }
 }

@@ -7,6 +7,7 @@ mod framework;
 mod job;
 mod offline;
 mod policy;
+mod replay;
 mod reservation;
 mod serve;
 mod state;
@@ -16,13 +17,14 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::cli::{Cli, Command};
+use crate::author;
+use crate::cli::{Cli, Command, PolicyCommand, Remotely};
 use crate::remote::Remote;
 
 pub(crate) fn run(Cli { command }: Cli) -> Result<()> {
     start_logging(match &command {
         Command::Serve(serve) => serve.log_level,
-        Command::Eval { .. } => Level::INFO,
+        Command::Eval { .. } | Command::Policy(_) | Command::Replay { .. } => Level::INFO,
         _ => Level::WARN,
     });
     match command {
@@ -31,6 +33,12 @@ pub(crate) fn run(Cli { command }: Cli) -> Result<()> {
         Command::Demo { keep } => block_on(demo::run(keep)),
         Command::Serve(arguments) => block_on(serve::run(*arguments)),
         Command::Job(it) => block_on(job::run(&Remote::new(&it.server)?, it.command)),
+        Command::Replay { file, policy, settings, json } => {
+            replay::run(&file, &policy, &settings, json)
+        }
+        Command::Policy(Remotely { command: PolicyCommand::Author(command), .. }) => {
+            author::run(command)
+        }
         Command::Policy(it) => block_on(policy::run(&Remote::new(&it.server)?, it.command)),
         Command::Reservation(it) => {
             block_on(reservation::run(&Remote::new(&it.server)?, it.command))

@@ -4,14 +4,17 @@
 //! of their own. So does the [`journal`], which holds back calls and replies until what they rest on
 //! is stored. The [`desk`] compiles and checks policies before the core sees them.
 
-mod book;
+pub(crate) mod book;
 pub(crate) mod core;
 mod decision_log;
 pub(crate) mod desk;
 mod journal;
 pub(crate) mod metrics;
 mod observer;
+mod recorder;
 mod reload;
+pub(crate) mod shadow;
+mod warden;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +30,8 @@ use self::book::{Book, Saved};
 use self::core::{Core, Handle};
 pub(crate) use self::decision_log::DecisionLog;
 use self::desk::Desk;
-pub(crate) use self::observer::Observer;
+pub(crate) use self::observer::{Account, Observer};
+pub(crate) use self::recorder::Recorder;
 pub(crate) use self::reload::Source;
 use crate::Problem;
 use crate::gateway::{self, Gateway};
@@ -159,13 +163,8 @@ impl Daemon {
             crate::output::count(scheduler.jobs().count(), "job")
         );
         let (mut core, handle) = Core::start(self, scheduler, store)?;
-        let desk = Arc::new(Desk::new(
-            book,
-            policies,
-            catalog,
-            handle.clone(),
-            self.observer.metrics.clone(),
-        ));
+        let desk =
+            Arc::new(Desk::new(book, policies, catalog, handle.clone(), self.observer.clone()));
         let serve = async {
             // Before the first offer, so that a config file which changed meanwhile is in force.
             let seen = reload::apply(&desk, &self.source).await;
@@ -193,7 +192,8 @@ impl Daemon {
                     publication.keep_up().await;
                 }
             };
-            tokio::join!(reload::watch(&desk, &self.source, seen), announce);
+            let warden = warden::watch(&desk, &self.observer, self.observer.complaints());
+            tokio::join!(reload::watch(&desk, &self.source, seen), announce, warden);
         };
         let result = tokio::select! {
             error = core.run() => Err(error),

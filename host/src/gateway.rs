@@ -15,7 +15,7 @@ mod v0;
 mod v1;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use haggle_client::Credentials;
 use haggle_engine::gateway::{Charges, Driver, Enrolment, Gate, Regime};
@@ -156,7 +156,7 @@ impl Gateway {
     }
 
     fn registry(&self) -> MutexGuard<'_, Registry> {
-        self.registry.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.registry)
     }
 }
 

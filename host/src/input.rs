@@ -2,7 +2,7 @@
 
 pub mod config;
 pub mod credentials;
-mod document;
+pub(crate) mod document;
 pub mod job;
 pub mod offers;
 mod quantity;
@@ -13,6 +13,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use haggle_engine::policy::{Manifest, Options};
+use haggle_engine::text;
 use haggle_spark::Properties;
 
 pub use self::quantity::duration;
@@ -76,4 +78,22 @@ pub fn secret(path: &Path) -> Result<String> {
         path.display()
     );
     Ok(secret)
+}
+
+/// A policy's manifest as its author writes it. A component's may have keys from a later haggle, but
+/// here those are slips.
+pub(crate) fn manifest(text: &str) -> Result<Manifest> {
+    let (manifest, written): (Manifest, Options) = (document::parse(text)?, document::parse(text)?);
+    let known: Options = serde_json::from_value(serde_json::json!(manifest))?;
+    match written.keys().find(|key| !known.contains_key(*key)) {
+        Some(key) => Err(job::locate(
+            text,
+            format!(
+                "unknown key `{}`; {}",
+                text::one_line(key, 80),
+                text::suggestion(key, known.keys().map(String::as_str))
+            ),
+        )),
+        None => Ok(manifest),
+    }
 }

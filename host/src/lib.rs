@@ -3,18 +3,23 @@
 //! This is a library so that the tests can reach into it. It is not an interface to build on.
 
 mod api;
+mod author;
 pub mod catalog;
 mod cli;
 mod clock;
 mod commands;
+mod comparison;
 mod daemon;
 mod gateway;
 pub mod input;
 mod output;
 mod problem;
+pub mod recording;
 mod remote;
+mod source;
 
 use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use clap::Parser;
 
@@ -24,6 +29,9 @@ use crate::problem::Problem;
 /// Runs the command that the arguments name. The status is 0 for done, 1 for refused or failed,
 /// and 2 for unusable input.
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == haggle_sandbox::COMPILE) {
+        return haggle_sandbox::compile_for_parent(std::env::args().skip(2));
+    }
     let Err(error) = commands::run(Cli::parse()) else { return ExitCode::SUCCESS };
     if output::is_closed_pipe(&error) {
         return ExitCode::SUCCESS;
@@ -33,4 +41,9 @@ pub fn main() -> ExitCode {
         Some(Problem::Unusable(_)) | None => ExitCode::from(2),
         Some(_) => ExitCode::FAILURE,
     }
+}
+
+/// Nothing that is shared is left half changed by a panic, so poison is ignored.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

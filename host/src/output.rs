@@ -1,6 +1,7 @@
 //! Writing for people and for programs. A closed pipe is an error here, never a panic.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
 
 use comfy_table::{Table, presets};
 use haggle_engine::text;
@@ -59,4 +60,44 @@ pub(crate) fn facts<'a>(
 ) -> io::Result<()> {
     let mut known = facts.into_iter().filter_map(|(name, value)| Some((name, value?)));
     known.try_for_each(|(name, value)| line(&format!("{name:<12}{}", text::one_line(&value, 2000))))
+}
+
+/// A line on a terminal that says how far some long work has got. It goes when this is dropped.
+pub(crate) struct Progress {
+    next: Instant,
+    shown: bool,
+}
+
+impl Progress {
+    const INTERVAL: Duration = Duration::from_millis(500);
+
+    pub(crate) fn new() -> Self {
+        Self { next: Instant::now() + Self::INTERVAL, shown: false }
+    }
+
+    pub(crate) fn show(&mut self, line: impl FnOnce() -> String) {
+        if self.next <= Instant::now() && io::stderr().is_terminal() {
+            (self.next, self.shown) = (Instant::now() + Self::INTERVAL, true);
+            _ = write!(io::stderr().lock(), "\r\x1b[K{}", text::one_line(&line(), 78));
+        }
+    }
+
+    /// Shows `what`, and for how long it has gone on, until `work` is done.
+    pub(crate) async fn during<T>(what: &str, work: impl Future<Output = T>) -> T {
+        let (mut progress, start, mut work) = (Self::new(), Instant::now(), std::pin::pin!(work));
+        loop {
+            match tokio::time::timeout(Self::INTERVAL, &mut work).await {
+                Ok(result) => return result,
+                Err(_) => progress.show(|| format!("{what}: {} s", start.elapsed().as_secs())),
+            }
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.shown {
+            _ = write!(io::stderr().lock(), "\r\x1b[K");
+        }
+    }
 }

@@ -55,6 +55,10 @@ impl Remote {
         if let Some(token) = token(server.token_file.as_deref())? {
             headers.insert(AUTHORIZATION, HeaderValue::try_from(format!("Bearer {token}"))?);
         }
+        let user = std::env::var("SUDO_USER")
+            .ok()
+            .or_else(|| uzers::get_current_username()?.into_string().ok());
+        headers.extend(user.and_then(|user| Some((crate::api::USER, user.try_into().ok()?))));
         let servers = server.server.split(',').map(|url| Url::parse(url, 5070));
         Ok(Self { servers: servers.collect::<Result<_, _>>().context("--server")?, headers })
     }

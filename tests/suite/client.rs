@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 
-use crate::support::process::{Daemon, RUNTIME, Scratch};
+use crate::support::process::{Daemon, RUNTIME, Ran, Scratch, command};
 use crate::support::{assert_has, until};
 
 /// Each request's head, in lower case, and its call.
@@ -191,10 +191,9 @@ fn garbage_and_refusals_are_shown_and_survived() {
     }
 }
 
-#[test]
-fn tls_trusts_only_the_given_authority() {
-    let [own, other] =
-        [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
+/// A server's side of TLS for loopback, and the PEM of the authority that vouches for it.
+fn tls() -> (TlsAcceptor, String) {
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     #[expect(deprecated, reason = "it is the provider that the client uses")]
     let provider = tokio_rustls::rustls::crypto::ring::default_provider();
     let config = ServerConfig::builder_with_provider(provider.into())
@@ -203,17 +202,53 @@ fn tls_trusts_only_the_given_authority() {
     let config = config
         .with_no_client_auth()
         .with_single_cert(vec![own.cert.der().clone()], own.signing_key.into());
-    let master =
-        Scripted::start(Some(Arc::new(config.unwrap()).into()), ordinary(15.0, &[], Type::Unknown));
+    (Arc::new(config.unwrap()).into(), own.cert.pem())
+}
+
+#[test]
+fn a_policy_comes_from_a_url_only_over_tls_and_only_as_pinned() {
+    let ((acceptor, authority), bytes) = (tls(), std::fs::read(crate::support::rogue()).unwrap());
+    let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let (url, digest) = (
+        format!("https://{}/it.wasm", listener.local_addr().unwrap()),
+        haggle_sandbox::digest(&bytes),
+    );
+    let response =
+        [format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", bytes.len()).into_bytes(), bytes]
+            .concat();
+    RUNTIME.spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let Ok(mut stream) = acceptor.accept(stream).await else { continue };
+            _ = stream.read(&mut [0; 1024]).await;
+            _ = stream.write_all(&response).await;
+            _ = stream.shutdown().await;
+        }
+    });
+    let scratch = Scratch::new();
+    let run = |arguments: &[&str]| {
+        Ran::of(command(arguments).env("SSL_CERT_FILE", scratch.write("ca.pem", &authority)))
+    };
+    let inspect = |source: String| run(&["policy", "inspect", &source]);
+    assert_has(&inspect(format!("{url}#sha256={digest}")).ok(), "rogue");
+    inspect(url.clone()).fails(2, "must be pinned");
+    inspect(format!("{url}#sha256={}", "0".repeat(64)))
+        .fails(2, "not the one that it is pinned to");
+    inspect(format!("{}#sha256={digest}", url.replace("https", "http"))).fails(2, "must be https");
+    let config =
+        format!("stages.decline = 'it'\n[policies.it]\ncomponent = '{url}'\nsha256 = '{digest}'");
+    run(&["check", &scratch.write("haggle.toml", config)]).ok();
+}
+
+#[test]
+fn tls_trusts_only_the_given_authority() {
+    let [(acceptor, own), (_, other)] = [tls(), tls()];
+    let master = Scripted::start(Some(acceptor), ordinary(15.0, &[], Type::Unknown));
     let (url, scratch) = (format!("https://{}", master.address), Scratch::new());
 
-    let wary = Daemon::spawn(
-        Scratch::new(),
-        &url,
-        &["--ca-file", &scratch.write("other.pem", other.cert.pem())],
-    );
+    let wary =
+        Daemon::spawn(Scratch::new(), &url, &["--ca-file", &scratch.write("other.pem", other)]);
     until("the certificate is refused", || wary.log().contains("invalid peer certificate"));
     assert!(master.calls(Type::Subscribe).is_empty());
-    let _daemon = Daemon::start(&url, &["--ca-file", &scratch.write("own.pem", own.cert.pem())]);
+    let _daemon = Daemon::start(&url, &["--ca-file", &scratch.write("own.pem", own)]);
     until("a call comes", || !master.calls(Type::Suppress).is_empty());
 }

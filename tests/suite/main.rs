@@ -12,6 +12,7 @@
 mod api;
 mod chaos;
 mod client;
+mod containment;
 mod drivers;
 mod eval;
 mod faults;
@@ -21,6 +22,7 @@ mod offers;
 mod placement;
 mod real_mesos;
 mod recovery;
+mod rehearsal;
 mod reservations;
 mod resources;
 mod spark_rest;

@@ -3,11 +3,11 @@
 use crate::support::process::{Scratch, haggle};
 use crate::support::{assert_has, tests_folder};
 
-fn read(path: &str) -> String {
+pub(crate) fn read(path: &str) -> String {
     std::fs::read_to_string(tests_folder().join("..").join(path)).unwrap()
 }
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+pub(crate) fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split("```")
         .skip(1)
         .step_by(2)

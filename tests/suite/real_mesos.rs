@@ -1,5 +1,6 @@
 //! Against a real Mesos cluster. `tests/real-mesos` installs one and runs these.
 
+mod authoring;
 mod availability;
 mod dispatcher;
 mod gateway;

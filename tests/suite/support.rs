@@ -1,6 +1,7 @@
 //! What the tests stand on.
 
 pub(crate) mod framework;
+pub(crate) mod hostile;
 pub(crate) mod process;
 pub(crate) mod world;
 
@@ -30,8 +31,9 @@ pub(crate) fn rogue() -> String {
 }
 
 pub(crate) fn catalog(config: &str) -> Catalog {
-    static SANDBOX: LazyLock<Arc<Sandbox>> =
-        LazyLock::new(|| Arc::new(Sandbox::new([CACHE.into()]).unwrap()));
+    static SANDBOX: LazyLock<Arc<Sandbox>> = LazyLock::new(|| {
+        Arc::new(Sandbox::new(env!("CARGO_BIN_EXE_haggle").into(), [CACHE.into()]).unwrap())
+    });
     let config = Config::parse(&config.replace("ROGUE", &rogue())).unwrap();
     Catalog { sandbox: SANDBOX.clone(), config, properties: Default::default() }
 }

@@ -232,7 +232,7 @@ pub async fn get(
                     url = next;
                 }
                 status if status.is_success() => return read_body(response, limit).await,
-                status => return Err(Error::Refused("GET", status, url.to_string())),
+                status => return Err(Error::Refused("GET", status, url.origin())),
             }
         }
         Err(Error::Protocol("it redirects in a circle".to_owned()))

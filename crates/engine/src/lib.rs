@@ -32,7 +32,7 @@ pub use job::{
 };
 pub use need::{Need, Shortage, Span, Want};
 pub use reason::{Blame, Cause, Funnel, Reason, Step};
-pub use round::{Judge, Plan, Snapshot};
+pub use round::{Bill, Docket, Hearing, Judge, Outcome, Plan, Snapshot};
 pub use scheduler::{
     Attempt, AttemptState, Change, Config, Counts, Entry, Framework, Instance, JobError, JobState,
     Link, Loan, Output, Record, ReleaseError, Repayment, Scheduler, Stop, Stored,

@@ -2,6 +2,7 @@
 //!
 //! The plan depends on nothing but the snapshot. What a [`Judge`] keeps between rounds is a cache.
 
+mod docket;
 mod explain;
 mod group;
 mod lot;
@@ -19,6 +20,7 @@ use foldhash::HashMap;
 use haggle_mesos::Offer;
 use haggle_mesos::proto::AgentId;
 
+pub use self::docket::{Docket, Hearing, Outcome};
 use self::group::Group;
 use self::lot::Lot;
 pub(crate) use self::reserve::{Estate, Held, Proposal, Review};
@@ -29,7 +31,7 @@ pub(crate) use self::seeker::{Demand, Executor};
 pub(crate) use self::tenants::Seat;
 use crate::policy::{Mount, Policies, PolicyError, Scene, Session, Stage};
 use crate::verify::Verified;
-use crate::{Blame, Funnel, Job, JobId, Reason, Timestamp};
+use crate::{Blame, Funnel, Job, JobId, JobName, Reason, Timestamp};
 
 /// Everything that a round depends on.
 #[derive(Clone, Debug)]
@@ -60,7 +62,20 @@ pub struct Plan {
     pub(crate) funnels: Vec<(JobId, Arc<Funnel>)>,
     /// When a verdict that it rests on may change.
     pub(crate) valid_until: Option<Timestamp>,
-    faults: Vec<Blame>,
+    bills: Vec<Bill>,
+}
+
+/// What one policy cost in one round.
+#[derive(Clone, Debug)]
+pub struct Bill {
+    /// The stage that it served.
+    pub stage: Stage,
+    /// The policy.
+    pub mount: Arc<Mount>,
+    /// The fuel that it burnt.
+    pub fuel: u64,
+    /// Its distinct faults, up to eight.
+    pub faults: Vec<Blame>,
 }
 
 #[derive(Debug)]
@@ -73,6 +88,7 @@ pub(crate) struct Answer {
 #[derive(Debug)]
 pub(crate) struct Launch {
     pub(crate) job: JobId,
+    pub(crate) name: JobName,
     /// The instance, if it must be that one.
     pub(crate) instance: Option<u32>,
     /// The offer's position.
@@ -83,9 +99,19 @@ pub(crate) struct Launch {
 }
 
 impl Plan {
-    /// The distinct faults that policies had in the round, up to eight for each.
-    pub fn faults(&self) -> &[Blame] {
-        &self.faults
+    /// The policies that ran or faulted in the round.
+    pub fn bills(&self) -> &[Bill] {
+        &self.bills
+    }
+
+    /// The policies that made it.
+    pub fn policies(&self) -> &Arc<Policies> {
+        &self.policies
+    }
+
+    /// The offers that it is about.
+    pub fn offers(&self) -> &[Offer] {
+        &self.offers
     }
 }
 
@@ -94,9 +120,21 @@ impl Plan {
 #[derive(Default)]
 pub struct Judge {
     sessions: Vec<(Stage, Session)>,
+    revealing: bool,
 }
 
 impl Judge {
+    /// A judge that shows policies everything, whatever they say that they depend on. Its decisions
+    /// differ from another's only if that is untrue.
+    pub fn revealing() -> Self {
+        Self { sessions: Vec::new(), revealing: true }
+    }
+
+    /// Drops the cached answers and keeps the instances, which are then asked everything again.
+    pub fn forget_answers(&mut self) {
+        self.sessions.iter_mut().for_each(|(_, session)| session.forget_answers());
+    }
+
     /// Decides what happens to every offer of `snapshot`.
     pub fn judge(&mut self, snapshot: Snapshot) -> Plan {
         let Snapshot { now, policies, offers, streaks, demands, mut estate } = snapshot;
@@ -112,18 +150,8 @@ impl Judge {
         }
         let (answers, funnels) = round.explain(&mut groups, &seekers, &streaks);
         let Round { launches, proposals, valid_until, .. } = round;
-        let faults = self.faults();
-        Plan {
-            policies,
-            offers,
-            answers,
-            launches,
-            proposals,
-            review,
-            funnels,
-            valid_until,
-            faults,
-        }
+        let bills = self.bills();
+        Plan { policies, offers, answers, launches, proposals, review, funnels, valid_until, bills }
     }
 
     /// Has every policy that will be asked about `job` check it.
@@ -144,14 +172,14 @@ impl Judge {
                 };
                 let kept = old.iter().position(same).map(|position| old.swap_remove(position).1);
                 let mut session = kept.unwrap_or_else(|| Session::new(Arc::<Mount>::clone(mount)));
-                session.begin_round(size);
+                session.begin_round(size, self.revealing);
                 self.sessions.push((stage, session));
             }
         }
     }
 
-    fn faults(&self) -> Vec<Blame> {
-        self.sessions.iter().flat_map(|(_, session)| session.faults()).cloned().collect()
+    fn bills(&self) -> Vec<Bill> {
+        self.sessions.iter().filter_map(|(stage, session)| session.bill(*stage)).collect()
     }
 
     /// The sessions of one stage, in the order of its chain.

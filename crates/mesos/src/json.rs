@@ -1,7 +1,7 @@
 //! Where Mesos' JSON differs from what serde would derive. `build.rs` attaches these to fields.
 //!
 //! Enums are names, never numbers. Bytes are standard base64. Numbers go out bare, 64-bit ones
-//! included, and may come in quoted. `null` is the same as leaving a field out.
+//! included, and like booleans may come in quoted. `null` is the same as leaving a field out.
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
@@ -31,7 +31,7 @@ impl<T: Serialize + FromStr> Spelling<T> for Number {
     }
 
     fn read(text: &str) -> Result<T, String> {
-        text.parse().map_err(|_| format!("`{text}` is not a number that this field can hold"))
+        text.parse().map_err(|_| format!("`{text}` is not a value that this field can hold"))
     }
 }
 
@@ -153,6 +153,10 @@ impl<T> Visitor<'_> for Text<T> {
 
     fn visit_f64<E: Error>(self, number: f64) -> Result<Option<T>, E> {
         self.number(number)
+    }
+
+    fn visit_bool<E: Error>(self, truth: bool) -> Result<Option<T>, E> {
+        self.number(truth)
     }
 
     fn visit_unit<E: Error>(self) -> Result<Option<T>, E> {

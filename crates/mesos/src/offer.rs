@@ -2,11 +2,15 @@ use std::sync::Arc;
 
 use haggle_resources::{Remainder, Slice};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Agent;
+use crate::proto::domain_info::{FaultDomain, fault_domain};
 use crate::proto::{self, OfferId, Resource};
 
 /// An offer in which every resource has an amount and every attribute a value.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "proto::Offer", into = "proto::Offer")]
 pub struct Offer {
     id: OfferId,
     role: Option<String>,
@@ -87,6 +91,31 @@ impl TryFrom<proto::Offer> for Offer {
             unavailability: offer.unavailability,
         };
         Ok(Self { id: offer.id, role, agent: Arc::new(agent), resources: offer.resources, amounts })
+    }
+}
+
+impl From<Offer> for proto::Offer {
+    fn from(offer: Offer) -> Self {
+        let Agent { id, hostname, url, region, zone, attributes, unavailability } =
+            Arc::unwrap_or_clone(offer.agent);
+        let domain = region.zip(zone).map(|(region, zone)| FaultDomain {
+            region: fault_domain::RegionInfo { name: region },
+            zone: fault_domain::ZoneInfo { name: zone },
+        });
+        Self {
+            id: offer.id,
+            agent_id: id,
+            hostname,
+            url,
+            attributes,
+            unavailability,
+            resources: offer.resources,
+            allocation_info: offer
+                .role
+                .map(|role| proto::resource::AllocationInfo { role: Some(role) }),
+            domain: domain.map(|it| proto::DomainInfo { fault_domain: Some(it) }),
+            ..Self::default()
+        }
     }
 }
 

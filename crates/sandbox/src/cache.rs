@@ -12,7 +12,6 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
-use wasmtime::component::Component;
 
 /// Beyond this many files, the oldest go.
 const MAX_FILES: usize = 128;
@@ -39,7 +38,7 @@ impl Cache {
         Some(Self { folder, engine: hasher.finish() })
     }
 
-    pub(crate) fn get(&self, engine: &Engine, digest: &str) -> Option<Component> {
+    pub(crate) fn get(&self, digest: &str) -> Option<Vec<u8>> {
         let mut file = fs::File::open(self.path(digest)).ok()?;
         // The folder may have been exchanged for another since it was checked.
         if file.metadata().ok()?.uid() != rustix::process::geteuid().as_raw() {
@@ -48,26 +47,19 @@ impl Cache {
         let mut bytes = Vec::new();
         io::Read::read_to_end(&mut file, &mut bytes).ok()?;
         let (stored, code) = bytes.split_first_chunk()?;
-        if *stored != checksum(digest, code) {
-            return None;
-        }
-        // SAFETY: the file is this user's own, and its checksum shows that it holds, whole, what
-        // `put` serialized for this digest. wasmtime itself refuses code from another version.
-        #[expect(unsafe_code, reason = "there is no safe way to load compiled code")]
-        unsafe { Component::deserialize(engine, code) }.ok()
+        (*stored == checksum(digest, code)).then(|| code.to_vec())
     }
 
-    pub(crate) fn put(&self, digest: &str, component: &Component) {
-        if let Err(error) = self.write(digest, component).and_then(|()| self.prune()) {
+    pub(crate) fn put(&self, digest: &str, code: &[u8]) {
+        if let Err(error) = self.write(digest, code).and_then(|()| self.prune()) {
             tracing::debug!("cannot cache a compiled policy in {}: {error}", self.folder.display());
         }
     }
 
-    fn write(&self, digest: &str, component: &Component) -> io::Result<()> {
-        let code = component.serialize().map_err(|error| io::Error::other(error.to_string()))?;
+    fn write(&self, digest: &str, code: &[u8]) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&checksum(digest, &code))?;
-        file.write_all(&code)?;
+        file.write_all(&checksum(digest, code))?;
+        file.write_all(code)?;
         file.persist(self.path(digest))?;
         Ok(())
     }

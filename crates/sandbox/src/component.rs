@@ -1,5 +1,5 @@
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use haggle_engine::policy::{Component, Fault, Guest, Limits, Manifest, Stage};
 use wasmtime::component::{self as wasm, InstancePre};
@@ -9,13 +9,17 @@ use crate::bindings::{constraint, decline, partition, reservation, setup};
 use crate::guest::{State, WasmGuest};
 use crate::log::Budget;
 
+const SLOW_TO_COMPILE: usize = 4 << 20;
+
 /// A policy's bytes, and its machine code once that is needed.
 pub(crate) struct WasmComponent {
     runtime: Arc<Runtime>,
     bytes: Box<[u8]>,
     digest: String,
     manifest: Manifest,
-    compiled: OnceLock<Result<Compiled, Fault>>,
+    compiled: OnceLock<Compiled>,
+    /// Held while compiling. Why that last failed, and under which limits.
+    failure: Mutex<Option<(Limits, Fault)>>,
     /// Shared by its instances, so that trapping does not earn a new one.
     log_budget: Arc<Budget>,
 }
@@ -43,22 +47,47 @@ impl WasmComponent {
             digest,
             manifest,
             compiled: OnceLock::new(),
+            failure: Mutex::default(),
             log_budget: Arc::default(),
         }
     }
 
-    fn compile(&self) -> Result<Compiled, Fault> {
-        let Runtime { linker, cache } = &*self.runtime;
-        let component =
-            match cache.as_ref().and_then(|cache| cache.get(linker.engine(), &self.digest)) {
-                Some(component) => component,
-                None => {
-                    let component = wasm::Component::from_binary(linker.engine(), &self.bytes)
-                        .map_err(|error| Fault(format!("it does not compile: {error:#}")))?;
-                    cache.iter().for_each(|cache| cache.put(&self.digest, &component));
-                    component
+    fn compiled(&self, limits: Limits) -> Result<&Compiled, Fault> {
+        let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
+        match (self.compiled.get(), &*failure) {
+            (Some(compiled), _) => Ok(compiled),
+            (None, Some((tried, fault))) if *tried == limits => Err(fault.clone()),
+            (None, _) => {
+                let compiled = self
+                    .compile(limits)
+                    .inspect_err(|fault| *failure = Some((limits, fault.clone())))?;
+                Ok(self.compiled.get_or_init(|| compiled))
+            }
+        }
+    }
+
+    fn compile(&self, limits: Limits) -> Result<Compiled, Fault> {
+        let Runtime { linker, cache, compiler } = &*self.runtime;
+        // SAFETY: the code is what this program made of these bytes: just now, through a pipe from
+        // its own child, or earlier, in a file of this user's whose checksum ties it to their digest.
+        // wasmtime itself refuses code from another version.
+        #[expect(unsafe_code, reason = "there is no safe way to load compiled code")]
+        let load = |code: &[u8]| unsafe { wasm::Component::deserialize(linker.engine(), code) };
+        let component = match cache.as_ref().and_then(|cache| load(&cache.get(&self.digest)?).ok())
+        {
+            Some(component) => component,
+            None => {
+                if self.bytes.len() > SLOW_TO_COMPILE {
+                    tracing::info!(
+                        "compiling `{}`, which is large and takes a while, once",
+                        self.manifest.name
+                    );
                 }
-            };
+                let code = crate::compiler::compile(compiler, &self.bytes, limits)?;
+                cache.iter().for_each(|cache| cache.put(&self.digest, &code));
+                load(&code).map_err(|error| Fault(format!("it does not load: {error:#}")))?
+            }
+        };
         let pre = linker.instantiate_pre(&component).map_err(|error| {
             Fault(format!("a policy can import nothing but `haggle:policy/log@1`: {error:#}"))
         })?;
@@ -100,8 +129,7 @@ impl Component for WasmComponent {
     }
 
     fn instantiate(&self, name: &str, limits: Limits) -> Result<Box<dyn Guest>, Fault> {
-        let compiled =
-            self.compiled.get_or_init(|| self.compile()).as_ref().map_err(Fault::clone)?;
+        let compiled = self.compiled(limits)?;
         Ok(Box::new(WasmGuest::start(compiled, State::new(name, limits, self.log_budget.clone()))?))
     }
 }

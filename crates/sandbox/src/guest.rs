@@ -51,7 +51,7 @@ impl WasmGuest {
         let mut store = Store::new(compiled.pre.engine(), state);
         store.limiter(|state| &mut state.allowance);
         store.set_hostcall_fuel(result_size);
-        let mut meter = Meter { store, overrun: 0 };
+        let mut meter = Meter { store, burnt: 0, overrun: 0 };
         // Start functions run here, so this burns fuel like any call.
         let instance = meter.run(0, |store| compiled.pre.instantiate(store))?;
         macro_rules! load {
@@ -162,8 +162,8 @@ impl Guest for WasmGuest {
         Ok(refusal.map(Duration::from_millis))
     }
 
-    fn take_overrun(&mut self) -> u64 {
-        std::mem::take(&mut self.meter.overrun)
+    fn take_fuel(&mut self) -> (u64, u64) {
+        (std::mem::take(&mut self.meter.burnt), std::mem::take(&mut self.meter.overrun))
     }
 }
 
@@ -174,6 +174,7 @@ fn exported<T>(stage: &Option<T>) -> Result<&T, Fault> {
 /// A store that is fuelled for one call at a time.
 struct Meter {
     store: Store<State>,
+    burnt: u64,
     overrun: u64,
 }
 
@@ -189,6 +190,7 @@ impl Meter {
         self.store.data_mut().log.begin_call();
         let result = self.store.set_fuel(fuel).and_then(|()| call(&mut self.store));
         let burnt = fuel.saturating_sub(self.store.get_fuel().unwrap_or(0));
+        self.burnt = self.burnt.saturating_add(burnt);
         self.overrun = self.overrun.saturating_add(burnt.saturating_sub(entitled));
         result.map_err(|error| self.explain(&error))
     }

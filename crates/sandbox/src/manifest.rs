@@ -6,7 +6,8 @@ use wasmparser::{Parser, Payload};
 
 use crate::MAX_COMPONENT;
 
-const SECTION: &str = "haggle.manifest";
+/// The name of the custom section that holds the manifest.
+pub const SECTION: &str = "haggle.manifest";
 const MAX_MANIFEST: usize = 64 << 10;
 
 /// Why some bytes are not a policy.

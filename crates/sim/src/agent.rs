@@ -62,7 +62,7 @@ impl Machine {
 }
 
 fn resource(name: &str, value: &str) -> Option<Resource> {
-    let amount = match value.split_once('-') {
+    let amount = match value.trim_matches(['[', ']']).split_once('-') {
         Some((begin, end)) => {
             Amount::Ranges(Ranges::try_from(vec![(begin.parse().ok()?, end.parse().ok()?)]).ok()?)
         }

@@ -4,24 +4,19 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use haggle_engine::policy::Stage;
 use haggle_engine::{JobError, Scheduler, Timestamp};
-use haggle_sandbox::MAX_COMPONENT;
 use http::StatusCode;
 use serde::de::DeserializeOwned;
 
 use super::views::{
-    FrameworkView, JobDetails, JobSummary, PolicyChoice, PolicyList, Release, ReservationView,
-    Rollback, Scale, Status, Swap,
+    FrameworkView, JobDetails, JobSummary, Release, ReservationView, Scale, Status,
 };
-use super::{Api, read};
+use super::{Api, policies, read};
 use crate::Problem;
 use crate::daemon::Leader;
-use crate::daemon::desk::Choice;
 use crate::input::{self, MAX_DOCUMENT};
 
-type Answer<T> = Result<Json<T>, Problem>;
+pub(super) type Answer<T> = Result<Json<T>, Problem>;
 
 pub(super) fn all() -> Router<Api> {
     Router::new()
@@ -38,14 +33,17 @@ pub(super) fn all() -> Router<Api> {
         .route("/v1/frameworks", get(list_frameworks))
         .route("/v1/reservations", get(list_reservations))
         .route("/v1/reservations/{key}/release", post(release))
-        .route("/v1/policies", get(list_policies))
-        .route("/v1/policies/{stage}", put(set_policies))
-        .route("/v1/policies/{stage}/rollback", post(roll_back))
+        .route("/v1/policies", get(policies::list))
+        .route("/v1/policies/{stage}", put(policies::set))
+        .route("/v1/policies/{stage}/rollback", post(policies::roll_back))
+        .route("/v1/policies/{stage}/shadow", put(policies::shadow).delete(policies::unshadow))
+        .route("/v1/policies/{stage}/promote", post(policies::promote))
+        .route("/v1/history", get(policies::history))
 }
 
 async fn status(leader: Leader) -> Answer<Status> {
-    let errors = leader.desk.errors();
-    leader.core.run(|core, _| Json(Status::of(core, errors))).await
+    let desk = leader.desk.clone();
+    leader.core.run(move |core, _| Json(Status::of(core, &desk))).await
 }
 
 async fn set_paused(leader: Leader, paused: bool) -> Answer<Status> {
@@ -158,35 +156,6 @@ async fn release(leader: Leader, Path(key): Path<String>, body: Body) -> Answer<
     Ok(Json(serde_json::json!({ "released": released })))
 }
 
-async fn list_policies(leader: Leader) -> Answer<PolicyList> {
-    let errors = leader.desk.errors();
-    leader.core.run(|core, _| Json(PolicyList::of(core.scheduler.policies(), errors))).await
-}
-
-async fn set_policies(leader: Leader, Path(stage): Path<String>, body: Body) -> Answer<PolicyList> {
-    let stage: Stage = stage.parse().map_err(Problem::Missing)?;
-    let Swap { policies, settings, force } = json(body, 2 * MAX_COMPONENT).await?;
-    let choice = |choice| match choice {
-        PolicyChoice::Named(name) => Ok(Choice::Named(name)),
-        PolicyChoice::Uploaded { file, base64 } => {
-            BASE64_STANDARD.decode(base64).map(|bytes| Choice::Uploaded(file, bytes))
-        }
-    };
-    let choices =
-        policies.into_iter().map(choice).collect::<Result<_, _>>().map_err(Problem::unusable)?;
-    let desk = leader.desk.clone();
-    to_the_end(async move { desk.set(stage, choices, settings, force).await }).await?;
-    list_policies(leader).await
-}
-
-async fn roll_back(leader: Leader, Path(stage): Path<String>, body: Body) -> Answer<PolicyList> {
-    let stage: Stage = stage.parse().map_err(Problem::Missing)?;
-    let Rollback { force } = json(body, MAX_DOCUMENT).await?;
-    let desk = leader.desk.clone();
-    to_the_end(async move { desk.roll_back(stage, force).await }).await?;
-    list_policies(leader).await
-}
-
 /// Does something to the job with this name, and says how it stands then.
 async fn change(
     leader: &Leader,
@@ -200,15 +169,8 @@ async fn change(
     summary.await?
 }
 
-/// A client that hangs up must not leave a swap half done.
-async fn to_the_end(
-    work: impl Future<Output = Result<(), Problem>> + Send + 'static,
-) -> Result<(), Problem> {
-    tokio::spawn(work).await.map_err(Problem::unavailable)?
-}
-
 /// No body is an empty object.
-async fn json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, Problem> {
+pub(super) async fn json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, Problem> {
     let bytes = read(body, limit).await?;
     serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }).map_err(Problem::unusable)
 }

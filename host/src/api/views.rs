@@ -2,7 +2,9 @@
 //! they may hold secrets.
 
 use haggle_engine::gateway::Gate;
-use haggle_engine::policy::{Options, Policies, Stage};
+use std::sync::Arc;
+
+use haggle_engine::policy::{Limits, Mount, Options, Policies, Stage};
 use haggle_engine::{
     Attempt, AttemptState, Counts, Entry, JobKind, JobState, Link, Restart, Step, Timestamp,
 };
@@ -14,7 +16,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::stock_name;
 use crate::clock;
+use crate::daemon::Account;
+use crate::daemon::book::Quarantine;
 use crate::daemon::core::Core;
+use crate::daemon::desk::Desk;
+use crate::daemon::shadow::Report;
 
 /// The most attempts that one job's details list.
 const MAX_ATTEMPTS: usize = 10_000;
@@ -37,6 +43,7 @@ pub(crate) struct Status {
     pub(crate) roles: Vec<String>,
     pub(crate) paused: bool,
     pub(crate) config_errors: Vec<String>,
+    pub(crate) quarantined: Vec<Quarantine>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -135,6 +142,16 @@ pub(crate) struct PolicyList {
     pub(crate) policies: Vec<PolicyView>,
     /// What of the config file is not in force, and why.
     pub(crate) errors: Vec<String>,
+    pub(crate) shadows: Vec<ShadowView>,
+    pub(crate) quarantined: Vec<Quarantine>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ShadowView {
+    pub(crate) stage: Stage,
+    pub(crate) policies: Vec<PolicyView>,
+    #[serde(flatten)]
+    pub(crate) report: Report,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -149,6 +166,10 @@ pub(crate) struct PolicyView {
     pub(crate) settings: Options,
     pub(crate) weight: f64,
     pub(crate) soft: bool,
+    pub(crate) limits: Limits,
+    pub(crate) quarantined: bool,
+    /// Since it was mounted, or the daemon started.
+    pub(crate) cost: Account,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -186,6 +207,8 @@ pub(crate) struct Swap {
     #[serde(default)]
     pub(crate) settings: Options,
     #[serde(default)]
+    pub(crate) limits: Options,
+    #[serde(default)]
     pub(crate) force: bool,
 }
 
@@ -198,12 +221,12 @@ pub(crate) enum PolicyChoice {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Rollback {
+pub(crate) struct Force {
     pub(crate) force: bool,
 }
 
 impl Status {
-    pub(super) fn of(core: &Core, config_errors: Vec<String>) -> Self {
+    pub(super) fn of(core: &Core, desk: &Desk) -> Self {
         let (link, framework) = (core.scheduler.link(), core.scheduler.framework());
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -222,7 +245,8 @@ impl Status {
             framework_id: framework.id.as_ref().map(ToString::to_string),
             roles: core.scheduler.config().roles.clone(),
             paused: framework.paused,
-            config_errors,
+            config_errors: desk.errors(),
+            quarantined: desk.annals().quarantined,
         }
     }
 }
@@ -330,9 +354,9 @@ impl ReservationView {
 }
 
 impl PolicyList {
-    pub(super) fn of(policies: &Policies, errors: Vec<String>) -> Self {
-        let views = Stage::ALL.into_iter().flat_map(|stage| {
-            policies.stage(stage).iter().map(move |mount| PolicyView {
+    pub(super) fn of(policies: &Policies, desk: &Desk) -> Self {
+        let views = |stage, chain: &[Arc<Mount>]| {
+            Vec::from_iter(chain.iter().map(|mount| PolicyView {
                 stage,
                 name: mount.name.to_string(),
                 component: mount.component.manifest().name.clone(),
@@ -342,8 +366,26 @@ impl PolicyList {
                 settings: mount.settings.clone(),
                 weight: mount.weight,
                 soft: mount.soft,
+                limits: mount.limits,
+                quarantined: mount.quarantined,
+                cost: desk.observer.account(stage, mount),
+            }))
+        };
+        let shadow = |stage| {
+            desk.observer.shadow(stage).map(|(chain, report)| ShadowView {
+                stage,
+                policies: views(stage, &chain),
+                report,
             })
-        });
-        Self { policies: views.collect(), errors }
+        };
+        Self {
+            policies: Stage::ALL
+                .into_iter()
+                .flat_map(|stage| views(stage, policies.stage(stage)))
+                .collect(),
+            errors: desk.errors(),
+            shadows: Stage::ALL.into_iter().filter_map(shadow).collect(),
+            quarantined: desk.annals().quarantined,
+        }
     }
 }

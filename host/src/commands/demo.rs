@@ -15,7 +15,7 @@ use super::serve::Started;
 use super::{job, policy};
 use crate::Problem;
 use crate::api::views::JobSummary;
-use crate::cli::{PolicyCommand, Serve, Server};
+use crate::cli::{Order, PolicyCommand, Serve, Server};
 use crate::output::{self, line};
 use crate::remote::Remote;
 
@@ -116,7 +116,10 @@ async fn tour(remote: &Remote, master: &Mutex<Master>) -> Result<()> {
     let policies = vec!["reserved-first".to_owned()];
     policy::run(
         remote,
-        PolicyCommand::Set { stage: Stage::Partition, policies, settings: None, force: false },
+        PolicyCommand::Set {
+            order: Order { stage: Stage::Partition, policies, settings: None, limits: None },
+            force: false,
+        },
     )
     .await?;
     let jobs = wait_for(remote, master, |job| job.counts.waiting == 0).await?;

@@ -27,7 +27,9 @@ pub(super) async fn status(remote: &Remote, json: bool) -> Result<()> {
         ("launching", Some(if status.paused { "paused" } else { "on" }.to_owned())),
     ];
     let errors = status.config_errors.into_iter().map(|error| ("not applied", Some(error)));
-    Ok(output::facts(facts.into_iter().chain(errors))?)
+    let quarantined =
+        status.quarantined.iter().map(|it| ("quarantine", Some(super::policy::describe(it))));
+    Ok(output::facts(facts.into_iter().chain(quarantined).chain(errors))?)
 }
 
 pub(super) async fn set_paused(remote: &Remote, paused: bool) -> Result<()> {

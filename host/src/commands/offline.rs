@@ -10,7 +10,7 @@ use haggle_mesos::proto::scheduler::{Event, event};
 use haggle_mesos::proto::{FrameworkId, Offer};
 use haggle_spark::{Dispatcher, Properties, Submission};
 
-use crate::catalog::{self, Catalog};
+use crate::catalog::Catalog;
 use crate::cli::{Inputs, Spark};
 use crate::clock;
 use crate::input::{self, MAX_COLLECTION, MAX_DOCUMENT};
@@ -34,9 +34,7 @@ impl Scenario {
             "--submissions goes with `--spark cluster`"
         );
         let offers = input::offers::read(&inputs.offers)?;
-        let properties = input::properties(settings.properties_file.as_deref(), &settings.conf)?;
-        let config = input::config::Config::read(settings.config.as_deref())?;
-        let catalog = Catalog { sandbox: catalog::sandbox(None)?, config, properties };
+        let catalog = Catalog::read(settings)?;
         let policies = Arc::new(catalog.policies(&inputs.policy)?);
         let mut scenario =
             Self { offers, jobs: Vec::new(), refused: Vec::new(), policies, now: clock::now() };
@@ -148,7 +146,7 @@ pub(super) fn round(
     let mut faults = Vec::new();
     if let Some(snapshot) = scheduler.poll_round(now) {
         let plan = judge.judge(snapshot);
-        faults = plan.faults().to_vec();
+        faults.extend(plan.bills().iter().flat_map(|bill| bill.faults.clone()));
         scheduler.handle_plan(now, plan);
     }
     (scheduler.poll_output(now), faults)

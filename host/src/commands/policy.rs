@@ -6,14 +6,16 @@ use std::path::Path;
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use haggle_engine::policy::Stage;
-use haggle_sandbox::MAX_COMPONENT;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::api::views::{PolicyChoice, PolicyList, PolicyView, Rollback, Swap};
-use crate::cli::PolicyCommand;
+use crate::api::views::{Force, PolicyChoice, PolicyList, PolicyView, ShadowView, Swap};
+use crate::cli::{Order, PolicyCommand};
+use crate::comparison::Comparison;
+use crate::daemon::book::{Change, Quarantine};
+use crate::output::Progress;
 use crate::remote::Remote;
-use crate::{catalog, input, output};
+use crate::{Problem, author, output, source};
 
 pub(super) async fn run(remote: &Remote, command: PolicyCommand) -> Result<()> {
     match command {
@@ -21,33 +23,95 @@ pub(super) async fn run(remote: &Remote, command: PolicyCommand) -> Result<()> {
             output::json(&remote.get::<Value>("/v1/policies").await?)?
         }
         PolicyCommand::List { json: false } => print_list(&remote.get("/v1/policies").await?)?,
-        PolicyCommand::Set { stage, policies, settings, force } => {
-            let policies = policies
-                .into_iter()
-                .filter(|name| name != "none")
-                .map(choice)
-                .collect::<Result<_>>()?;
-            let swap = Swap { policies, settings: settings.unwrap_or_default(), force };
-            print_stage(
-                stage,
-                &remote.call(Method::PUT, &format!("/v1/policies/{stage}"), &swap).await?,
-            )?;
+        PolicyCommand::Set { order, force } => {
+            let stage = order.stage;
+            print_stage(stage, &send(remote, "", order, force).await?)?;
         }
         PolicyCommand::Rollback { stage, force } => {
-            let path = format!("/v1/policies/{stage}/rollback");
-            print_stage(stage, &remote.call(Method::POST, &path, &Rollback { force }).await?)?;
+            print_stage(stage, &post(remote, stage, "rollback", force).await?)?
         }
+        PolicyCommand::Promote { stage, force } => {
+            print_stage(stage, &post(remote, stage, "promote", force).await?)?
+        }
+        PolicyCommand::Shadow { order: Order { stage, .. }, stop: true, .. } => {
+            remote
+                .call::<PolicyList>(
+                    Method::DELETE,
+                    &format!("/v1/policies/{stage}/shadow"),
+                    &json!({}),
+                )
+                .await?;
+            output::line(&format!("The {stage} stage has no shadow any more."))?;
+        }
+        PolicyCommand::Shadow { order, json, .. } => {
+            let (stage, is_new) = (order.stage, !order.policies.is_empty());
+            let list = if is_new {
+                send(remote, "/shadow", order, false).await?
+            } else {
+                remote.get("/v1/policies").await?
+            };
+            let shadow = list.shadows.into_iter().find(|shadow| shadow.stage == stage);
+            match shadow.ok_or_else(|| {
+                Problem::Missing(format!(
+                    "the {stage} stage has no shadow; name a policy to start one"
+                ))
+            })? {
+                shadow if json => output::json(&shadow)?,
+                shadow if is_new => output::line(&format!(
+                    "Shadowing the {stage} stage with {}.\n`haggle policy shadow {stage}` reports how it compares, and `haggle policy promote {stage}` makes it live.",
+                    names(&shadow.policies)
+                ))?,
+                shadow => print_shadow(&shadow)?,
+            }
+        }
+        PolicyCommand::History { json: true } => {
+            output::json(&remote.get::<Value>("/v1/history").await?)?
+        }
+        PolicyCommand::History { json: false } => {
+            let row = |it: Change| [it.time, it.who, it.action, it.what, it.policies.join(", ")];
+            output::table(
+                ["TIME", "WHO", "ACTION", "WHAT", "NOW HAS"],
+                remote.get::<Vec<Change>>("/v1/history").await?.into_iter().map(row),
+            )?;
+        }
+        PolicyCommand::Author(command) => author::run(command)?,
     }
     Ok(())
 }
 
-/// A file is read here and sent: the daemon opens no path that a client names.
+async fn send(
+    remote: &Remote,
+    suffix: &str,
+    Order { stage, policies, settings, limits }: Order,
+    force: bool,
+) -> Result<PolicyList> {
+    let policies =
+        policies.into_iter().filter(|name| name != "none").map(choice).collect::<Result<_>>()?;
+    let swap = Swap {
+        policies,
+        settings: settings.unwrap_or_default(),
+        limits: limits.unwrap_or_default(),
+        force,
+    };
+    let path = format!("/v1/policies/{stage}{suffix}");
+    Progress::during(
+        "the daemon is compiling and checking it",
+        remote.call(Method::PUT, &path, &swap),
+    )
+    .await
+}
+
+async fn post(remote: &Remote, stage: Stage, action: &str, force: bool) -> Result<PolicyList> {
+    remote.call(Method::POST, &format!("/v1/policies/{stage}/{action}"), &Force { force }).await
+}
+
+/// A file or a URL is read here and sent: the daemon opens nothing that a client names.
 fn choice(policy: String) -> Result<PolicyChoice> {
-    if !catalog::is_path(&policy) {
+    if !source::is_source(&policy) {
         return Ok(PolicyChoice::Named(policy));
     }
-    let base64 = BASE64_STANDARD.encode(input::read(Path::new(&policy), MAX_COMPONENT)?);
-    Ok(PolicyChoice::Uploaded { file: policy, base64 })
+    let base64 = BASE64_STANDARD.encode(source::read(&policy, Path::new(""))?);
+    Ok(PolicyChoice::Uploaded { file: source::without_query(&policy).to_owned(), base64 })
 }
 
 fn print_list(list: &PolicyList) -> io::Result<()> {
@@ -66,15 +130,55 @@ fn print_list(list: &PolicyList) -> io::Result<()> {
         ["STAGE", "POLICY", "VERSION", "DIGEST", "SETTINGS"],
         list.policies.iter().map(row),
     )?;
+    for shadow in &list.shadows {
+        let Comparison { changed, decisions, .. } = shadow.report.comparison;
+        output::line(&format!(
+            "\nIn the shadow of {}: {}; {changed} of {decisions} decisions would change.",
+            shadow.stage,
+            names(&shadow.policies)
+        ))?;
+    }
+    list.quarantined
+        .iter()
+        .try_for_each(|it| output::line(&format!("\nIn quarantine: {}", describe(it))))?;
     list.errors.iter().try_for_each(|error| output::line(&format!("\nNot applied: {error}")))
 }
 
+pub(super) fn describe(it: &Quarantine) -> String {
+    let then = if it.fell_back {
+        "went back to its earlier policies"
+    } else {
+        "fails closed until you set or roll back its policies"
+    };
+    format!(
+        "`{}` since {}, so the {} stage {then}. Its fault: {}",
+        it.policy, it.time, it.stage, it.fault
+    )
+}
+
+fn print_shadow(ShadowView { stage, policies, report }: &ShadowView) -> io::Result<()> {
+    output::line(&format!("In the shadow of {stage} since {}: {}", report.since, names(policies)))?;
+    output::line(&format!(
+        "It has burnt {} fuel, where the live policies burnt {}.",
+        report.shadow_fuel, report.live_fuel
+    ))?;
+    if report.comparison.rounds == 0 {
+        return output::line(
+            "There has been no round yet: offers come only while work waits, or for a framework.",
+        );
+    }
+    report.comparison.print(["live", "shadow"])
+}
+
 fn print_stage(stage: Stage, list: &PolicyList) -> io::Result<()> {
-    let serving = list.policies.iter().filter(|policy| policy.stage == stage);
-    let names: Vec<String> =
-        serving.map(|policy| format!("{} ({:.12})", policy.name, policy.digest)).collect();
     output::line(&format!(
         "The {stage} stage is now {}.",
-        if names.is_empty() { "empty".to_owned() } else { names.join(", ") }
+        names(list.policies.iter().filter(|it| it.stage == stage))
     ))
+}
+
+fn names<'a>(policies: impl IntoIterator<Item = &'a PolicyView>) -> String {
+    let names =
+        Vec::from_iter(policies.into_iter().map(|it| format!("{} ({:.12})", it.name, it.digest)));
+    if names.is_empty() { "empty".to_owned() } else { names.join(", ") }
 }

@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use crate::api::Api;
 use crate::api::spark_rest::SparkRest;
 use crate::cli::Serve;
-use crate::daemon::{Addresses, Daemon, DecisionLog, Observer, Role, Source};
+use crate::daemon::{Addresses, Daemon, DecisionLog, Observer, Recorder, Role, Source};
 use crate::input::{self, MAX_DOCUMENT};
 use crate::{Problem, catalog, remote};
 
@@ -37,6 +37,7 @@ pub(super) struct Started {
     addresses: Addresses,
     servers: JoinSet<()>,
     stop: watch::Sender<bool>,
+    recording: Option<std::thread::JoinHandle<()>>,
 }
 
 impl Started {
@@ -74,12 +75,16 @@ impl Started {
         let (stop, hangup) = (watch::Sender::new(false), Arc::new(Notify::new()));
         watch_signals(stop.clone(), hangup.clone())?;
         let sandbox = catalog::sandbox(Some(&arguments.state_dir))?;
+        let limit = arguments.record_limit.get() / 1000 * (1 << 20);
+        let (recorder, recording) =
+            arguments.record.clone().map(|path| Recorder::start(path, limit)).transpose()?.unzip();
         let mut daemon = Daemon {
             scheduler,
             client,
             source: Source { sandbox, config: settings.config.clone(), properties, hangup },
             observer: Observer::new(
                 arguments.decision_log.clone().map(DecisionLog::start).transpose()?,
+                recorder,
             ),
             gateway: None,
             role: watch::Sender::new(Role::Waiting("starting".to_owned())),
@@ -121,7 +126,7 @@ impl Started {
                 }
             });
         }
-        Ok(Self { api, arguments, daemon, folder, addresses, servers, stop })
+        Ok(Self { api, arguments, daemon, folder, addresses, servers, stop, recording })
     }
 
     /// Runs until SIGTERM or SIGINT, which leave tasks running, or until it cannot go on.
@@ -142,6 +147,14 @@ impl Started {
         self.stop.send_replace(true);
         // Time enough for those who are waiting to hear what happened.
         _ = tokio::time::timeout(Duration::from_secs(1), self.servers.join_all()).await;
+        if let Some((recorder, thread)) = self.daemon.observer.recorder.clone().zip(self.recording)
+        {
+            let closing = tokio::task::spawn_blocking(move || {
+                recorder.finish();
+                _ = thread.join();
+            });
+            _ = tokio::time::timeout(Duration::from_secs(10), closing).await;
+        }
         tracing::info!("stopped; tasks are left running");
         result.map_err(|error| {
             if error.is::<haggle_store::Error>() {

@@ -5,17 +5,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use haggle_engine::gateway::{Regime, Rule, RuleSpec};
-use haggle_engine::policy::{Limits, Mount, Options, Policies, PolicyError, Stage};
+use haggle_engine::policy::{Limits, Mount, Options, Policies, PolicyError, Stage, masked};
+use haggle_engine::text;
 use haggle_store::{Batch, Store};
 use serde::{Deserialize, Serialize};
 
 use super::Source;
 use crate::catalog::{Catalog, stock_name};
+use crate::clock;
 
 /// How many earlier choices a stage can be rolled back through.
 const MAX_ROLLBACKS: usize = 10;
+const MAX_CHANGES: usize = 200;
+/// The action of haggle's own.
+pub(super) const QUARANTINE: &str = "quarantine";
 
-pub(super) type Chain = Vec<Arc<Mount>>;
+pub(crate) type Chain = Vec<Arc<Mount>>;
 
 #[derive(Clone)]
 pub(super) struct Book {
@@ -24,6 +29,41 @@ pub(super) struct Book {
     pub(super) applied: Applied,
     /// The last good rules for frameworks, which must hold even if the file is broken at a restart.
     pub(super) rules: Vec<Rule>,
+    pub(super) shadows: BTreeMap<Stage, Chain>,
+    pub(super) annals: Annals,
+}
+
+/// What has happened to the policies.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Annals {
+    /// The latest changes, the oldest first.
+    pub(crate) changes: Vec<Change>,
+    /// The policies that were taken out of service, until their stage is next changed.
+    pub(crate) quarantined: Vec<Quarantine>,
+}
+
+/// Who changed what, and when.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Change {
+    pub(crate) time: String,
+    pub(crate) who: String,
+    /// `set`, `rollback`, `shadow`, `promote`, `reload` or `quarantine`.
+    pub(crate) action: String,
+    /// A stage, a stage's shadow, or `rules`.
+    pub(crate) what: String,
+    /// What it then had: each policy's name, the start of its digest, and its settings.
+    pub(crate) policies: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Quarantine {
+    pub(crate) time: String,
+    pub(crate) stage: Stage,
+    pub(crate) policy: String,
+    pub(crate) digest: String,
+    pub(crate) fault: String,
+    /// Whether the stage went back to its earlier policies. If not, it fails closed.
+    pub(crate) fell_back: bool,
 }
 
 /// What the config file said when it was last put into force. Only what differs from this is a
@@ -41,6 +81,8 @@ pub(super) struct Saved {
     history: BTreeMap<Stage, Vec<Vec<Spec>>>,
     applied: Applied,
     rules: Vec<SavedRule>,
+    shadows: BTreeMap<Stage, Vec<Spec>>,
+    annals: Annals,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +100,7 @@ pub(super) struct Spec {
     weight: f64,
     soft: bool,
     limits: Limits,
+    quarantined: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +125,7 @@ impl Spec {
             weight: mount.weight,
             soft: mount.soft,
             limits: mount.limits,
+            quarantined: mount.quarantined,
         }
     }
 }
@@ -114,24 +158,38 @@ impl Book {
         source: &Source,
         store: &mut dyn Store,
     ) -> Result<(Self, Catalog)> {
-        let Some(Saved { history, applied, rules }) = saved else {
+        let Some(Saved { history, applied, rules, shadows, annals }) = saved else {
             let catalog = source.read()?;
             let Regime { policies, rules } = catalog.regime()?;
             let history =
                 Stage::ALL.map(|stage| (stage, vec![policies.stage(stage).to_vec()])).into();
-            let book = Self { history, applied: Applied::of(&catalog)?, rules };
+            let book = Self {
+                history,
+                applied: Applied::of(&catalog)?,
+                rules,
+                shadows: BTreeMap::new(),
+                annals: Annals::default(),
+            };
             store.write(&book.changes_since(None))?;
             return Ok((book, catalog));
         };
         let catalog = source.without_file();
-        let mount = |Spec { name, code, settings, weight, soft, limits }| {
+        let mount = |Spec { name, code, settings, weight, soft, limits, quarantined }| {
             let component = match code {
                 Code::Stock(name) => catalog.stock(&name)?,
                 Code::Sha256(digest) => catalog
                     .sandbox
                     .load(components.get(&digest).context("its component is missing")?)?,
             };
-            anyhow::Ok(Arc::new(Mount { name, component, settings, weight, soft, limits }))
+            anyhow::Ok(Arc::new(Mount {
+                name,
+                component,
+                settings,
+                weight,
+                soft,
+                limits,
+                quarantined,
+            }))
         };
         let chain = |specs: Vec<Spec>| specs.into_iter().map(mount).collect::<Result<Chain>>();
         let history = history.into_iter().map(|(stage, chains)| {
@@ -142,6 +200,11 @@ impl Book {
             Ok(Rule { spec, stages: stages.collect::<Result<_>>()? })
         });
         let book = Self {
+            shadows: shadows
+                .into_iter()
+                .map(|(stage, specs)| Ok((stage, chain(specs)?)))
+                .collect::<Result<_>>()?,
+            annals,
             rules: rules.collect::<Result<_>>().context("a stored rule is unusable")?,
             history: history.collect::<Result<_>>().context("a stored policy is unusable")?,
             applied,
@@ -176,6 +239,98 @@ impl Book {
         self.history.get_mut(&stage).filter(|chains| chains.len() > 1).and_then(Vec::pop).is_some()
     }
 
+    /// Takes `mount` out of service. Its stage goes back to its last good chain, unless that would drop
+    /// a constraint or release reservations: that is, unless it lacks one of the chain's policies.
+    /// Otherwise, and in rules, the policy stays and fails closed. False if it is not in service.
+    pub(super) fn quarantine(
+        &mut self,
+        stage: Stage,
+        mount: &Mount,
+        fault: String,
+        may_fall_back: bool,
+    ) -> bool {
+        let is_it = |it: &Arc<Mount>| **it == *mount;
+        let chains = self.history.entry(stage).or_default();
+        let current = chains.last().filter(|chain| chain.iter().any(is_it)).cloned();
+        let fallback = current.as_ref().filter(|_| may_fall_back).and_then(|current| {
+            let good = chains
+                .iter()
+                .rposition(|chain| !chain.iter().any(|it| is_it(it) || it.quarantined))?;
+            let is_kept = |it: &Arc<Mount>| {
+                it.soft || chains.get(good).into_iter().flatten().any(|old| old.name == it.name)
+            };
+            (!stage.is_chain() || current.iter().all(is_kept)).then_some(good)
+        });
+        chains.truncate(fallback.map_or(usize::MAX, |good| good + 1));
+        let rules = self.rules.iter_mut().filter_map(|rule| rule.stages.get_mut(&stage));
+        let serving = chains.last_mut().into_iter().chain(rules).flatten().filter(|it| is_it(it));
+        let marked = serving.map(|it| Arc::make_mut(it).quarantined = true).count();
+        self.annals.quarantined.push(Quarantine {
+            time: clock::rfc3339(clock::now()),
+            stage,
+            policy: mount.name.to_string(),
+            digest: mount.component.digest().to_owned(),
+            fault,
+            fell_back: fallback.is_some(),
+        });
+        marked > 0 || fallback.is_some()
+    }
+
+    /// Notes all that differs from `old` as one `action`, and gives those notes.
+    pub(super) fn annotate(&mut self, old: &Self, who: &str, action: &str) -> Vec<Change> {
+        let spell = |it: &Arc<Mount>| {
+            let settings = (!it.settings.is_empty())
+                .then(|| format!(" {}", serde_json::json!(masked(&it.settings))));
+            text::one_line(
+                &format!(
+                    "{}@{:.12}{}",
+                    it.name,
+                    it.component.digest(),
+                    settings.unwrap_or_default()
+                ),
+                300,
+            )
+        };
+        let mut parts = Vec::new();
+        for stage in Stage::ALL {
+            if self.chain(stage) != old.chain(stage) {
+                parts.push((stage.to_string(), self.chain(stage).iter().map(spell).collect()));
+                self.annals.quarantined.retain(|it| it.stage != stage || action == QUARANTINE);
+            } else if self.shadows.get(&stage) != old.shadows.get(&stage) {
+                parts.push((
+                    format!("{stage} shadow"),
+                    self.shadows.get(&stage).into_iter().flatten().map(spell).collect(),
+                ));
+            }
+        }
+        if self.rules != old.rules {
+            parts.push((
+                "rules".to_owned(),
+                self.rules.iter().flat_map(|it| it.stages.values()).flatten().map(spell).collect(),
+            ));
+        }
+        let active = self.history.values().filter_map(|chains| chains.last());
+        let serving = Vec::from_iter(
+            active.chain(self.rules.iter().flat_map(|it| it.stages.values())).flatten(),
+        );
+        self.annals.quarantined.retain(|it| {
+            it.fell_back
+                || serving.iter().any(|mount| mount.quarantined && *mount.name == it.policy)
+        });
+        let time = clock::rfc3339(clock::now());
+        let change = |(what, policies)| Change {
+            time: time.clone(),
+            who: who.to_owned(),
+            action: action.to_owned(),
+            what,
+            policies,
+        };
+        let changes = Vec::from_iter(parts.into_iter().map(change));
+        self.annals.changes.extend(changes.clone());
+        self.annals.changes.drain(..self.annals.changes.len().saturating_sub(MAX_CHANGES));
+        changes
+    }
+
     /// What to store to get from `old` to this.
     pub(super) fn changes_since(&self, old: Option<&Self>) -> Batch {
         let specs = |chain: &Chain| chain.iter().map(|it| Spec::of(it)).collect();
@@ -189,7 +344,13 @@ impl Book {
             stages: stages.iter().map(|(&stage, chain)| (stage, specs(chain))).collect(),
         });
         let mut batch = Batch::default();
-        batch.policies(&Saved { history, applied: self.applied.clone(), rules: rules.collect() });
+        batch.policies(&Saved {
+            history,
+            applied: self.applied.clone(),
+            rules: rules.collect(),
+            shadows: self.shadows.iter().map(|(&stage, chain)| (stage, specs(chain))).collect(),
+            annals: self.annals.clone(),
+        });
         let mut unused: BTreeSet<&str> =
             old.into_iter().flat_map(Self::components).map(|it| it.0).collect();
         for (digest, bytes) in BTreeMap::from_iter(self.components()) {
@@ -207,6 +368,7 @@ impl Book {
             .values()
             .flatten()
             .chain(self.rules.iter().flat_map(|rule| rule.stages.values()))
+            .chain(self.shadows.values())
             .flatten()
             .map(|mount| &*mount.component);
         components.filter(|it| stock_name(*it).is_none()).map(|it| (it.digest(), it.bytes()))

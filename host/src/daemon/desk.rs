@@ -4,18 +4,18 @@
 //! gets policies that have started, and jobs that those policies have accepted.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use haggle_engine::gateway::Regime;
 use haggle_engine::policy::{JobField, Mount, Options, Policies, PolicyError, Stage};
 use haggle_engine::{Job, JobError, JobId, Judge, Scheduler, Timestamp, text};
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 
-use super::book::{Book, Chain};
+use super::Observer;
+use super::book::{Annals, Book, Chain, QUARANTINE};
 use super::core::Handle;
-use super::metrics::Metrics;
-use crate::Problem;
 use crate::catalog::Catalog;
+use crate::{Problem, lock};
 
 pub(crate) struct Desk {
     /// Held throughout a swap, so that there is one at a time.
@@ -29,8 +29,10 @@ pub(crate) struct Desk {
     errors: Mutex<Vec<String>>,
     /// What the gateway goes by.
     pub(super) regime: watch::Sender<Arc<Regime>>,
+    /// A copy of the book's, which can be read during a swap.
+    annals: Mutex<Annals>,
     core: Handle,
-    metrics: Arc<Metrics>,
+    pub(crate) observer: Observer,
 }
 
 pub(super) struct Ledger {
@@ -43,6 +45,20 @@ pub(crate) enum Choice {
     Named(String),
     /// A file's name, and its contents.
     Uploaded(String, Vec<u8>),
+}
+
+/// The policies that an operator asks for. Each of `settings` goes to those that take it.
+pub(crate) struct Order {
+    pub(crate) choices: Vec<Choice>,
+    pub(crate) settings: Options,
+    /// Over each policy's own.
+    pub(crate) limits: Options,
+}
+
+/// Who asks for a change, and whether to make it even if it leaves a job's key unread.
+pub(crate) struct Mandate {
+    pub(crate) who: String,
+    pub(crate) force: bool,
 }
 
 /// A job that the policies have accepted. They are not swapped while this is kept.
@@ -70,12 +86,15 @@ impl Desk {
         policies: Arc<Policies>,
         catalog: Catalog,
         core: Handle,
-        metrics: Arc<Metrics>,
+        observer: Observer,
     ) -> Self {
         let regime = watch::Sender::new(Arc::new(Regime {
             policies: policies.clone(),
             rules: book.rules.clone(),
         }));
+        observer.follow(&regime.borrow(), &book.shadows);
+        observer.metrics.quarantined.set(book.annals.quarantined.len() as i64);
+        let annals = book.annals.clone().into();
         let (ledger, gate) = (Ledger { book, catalog }.into(), Arc::new(policies.into()));
         Self {
             ledger,
@@ -83,8 +102,9 @@ impl Desk {
             judges: Mutex::default(),
             errors: Mutex::default(),
             regime,
+            annals,
             core,
-            metrics,
+            observer,
         }
     }
 
@@ -103,24 +123,81 @@ impl Desk {
         Ok(admitted)
     }
 
-    /// Swaps a stage's policies. Each of `settings` goes to those that take it.
+    /// Swaps a stage's policies.
     pub(crate) async fn set(
         &self,
         stage: Stage,
-        choices: Vec<Choice>,
-        settings: Options,
-        force: bool,
+        order: Order,
+        mandate: Mandate,
     ) -> Result<(), Problem> {
         let mut ledger = self.ledger.lock().await;
-        let catalog = ledger.catalog.clone();
-        let chain = blocking(move || prepare(&catalog, choices, &settings)).await??;
+        let (catalog, mut book) = (ledger.catalog.clone(), ledger.book.clone());
+        book.push(stage, blocking(move || prepare(&catalog, order)).await??);
+        self.enact(&mut ledger, book, "set", &mandate).await
+    }
+
+    /// Runs policies beside a stage's own, or stops doing so.
+    pub(crate) async fn shadow(
+        &self,
+        stage: Stage,
+        order: Option<Order>,
+        mandate: Mandate,
+    ) -> Result<(), Problem> {
+        let mut ledger = self.ledger.lock().await;
+        let (catalog, mut book) = (ledger.catalog.clone(), ledger.book.clone());
+        match order {
+            Some(order) => {
+                let chain = blocking(move || prepare(&catalog, order)).await??;
+                book.active()?.with(stage, chain.clone())?;
+                book.shadows.insert(stage, chain);
+            }
+            None => _ = book.shadows.remove(&stage).ok_or_else(|| no_shadow(stage))?,
+        }
+        self.enact(&mut ledger, book, "shadow", &mandate).await
+    }
+
+    /// Makes a stage's shadow live.
+    pub(crate) async fn promote(&self, stage: Stage, mandate: Mandate) -> Result<(), Problem> {
+        let mut ledger = self.ledger.lock().await;
         let mut book = ledger.book.clone();
+        let chain = book.shadows.remove(&stage).ok_or_else(|| no_shadow(stage))?;
         book.push(stage, chain);
-        self.enact(&mut ledger, book, force).await
+        self.enact(&mut ledger, book, "promote", &mandate).await
+    }
+
+    /// Takes a policy that keeps faulting out of service.
+    pub(super) async fn quarantine(
+        &self,
+        stage: Stage,
+        mount: &Mount,
+        fault: String,
+    ) -> Result<(), Problem> {
+        let (mut ledger, mut result) = (self.ledger.lock().await, Ok(()));
+        // Going back is refused, like any swap, if that would leave a job's key unread.
+        for may_fall_back in [true, false] {
+            let (mut book, mandate) =
+                (ledger.book.clone(), Mandate { who: "haggle".to_owned(), force: !may_fall_back });
+            if !book.quarantine(stage, mount, fault.clone(), may_fall_back) {
+                return Ok(());
+            }
+            result = self.enact(&mut ledger, book, QUARANTINE, &mandate).await;
+            if result.is_ok() {
+                tracing::error!(
+                    "policy `{}` keeps faulting, and is in quarantine: {fault}",
+                    mount.name
+                );
+                break;
+            }
+        }
+        result
+    }
+
+    pub(crate) fn annals(&self) -> Annals {
+        lock(&self.annals).clone()
     }
 
     /// Goes back to the policies that a stage had before.
-    pub(crate) async fn roll_back(&self, stage: Stage, force: bool) -> Result<(), Problem> {
+    pub(crate) async fn roll_back(&self, stage: Stage, mandate: Mandate) -> Result<(), Problem> {
         let mut ledger = self.ledger.lock().await;
         let mut book = ledger.book.clone();
         if !book.pop(stage) {
@@ -128,7 +205,7 @@ impl Desk {
         }
         let chain = book.chain(stage).to_vec();
         blocking(move || chain.iter().try_for_each(Mount::check)).await??;
-        self.enact(&mut ledger, book, force).await
+        self.enact(&mut ledger, book, "rollback", &mandate).await
     }
 
     pub(crate) fn errors(&self) -> Vec<String> {
@@ -136,7 +213,7 @@ impl Desk {
     }
 
     pub(super) fn set_errors(&self, errors: Vec<String>) {
-        self.metrics.config_errors.set(errors.len() as i64);
+        self.observer.metrics.config_errors.set(errors.len() as i64);
         *lock(&self.errors) = errors;
     }
 
@@ -144,9 +221,11 @@ impl Desk {
     pub(super) async fn enact(
         &self,
         ledger: &mut Ledger,
-        book: Book,
-        force: bool,
+        mut book: Book,
+        action: &str,
+        Mandate { who, force }: &Mandate,
     ) -> Result<(), Problem> {
+        let changes = book.annotate(&ledger.book, who, action);
         let policies = Arc::new(book.active()?);
         let changed: Vec<Stage> =
             Stage::ALL.into_iter().filter(|&it| book.chain(it) != ledger.book.chain(it)).collect();
@@ -156,8 +235,13 @@ impl Desk {
                 .run(|core, now| (now, core.scheduler.config().reservable_roles().to_vec()))
                 .await?;
             let chain = book.chain(Stage::Reservation).to_vec();
-            blocking(move || chain.iter().try_for_each(|mount| mount.check_appetite(now, &roles)))
-                .await??;
+            blocking(move || {
+                chain
+                    .iter()
+                    .filter(|it| !it.quarantined)
+                    .try_for_each(|mount| mount.check_appetite(now, &roles))
+            })
+            .await??;
         }
         let regime = Arc::new(Regime { policies: policies.clone(), rules: book.rules.clone() });
         if !force {
@@ -189,22 +273,19 @@ impl Desk {
                 swap.into_iter().for_each(|policies| core.scheduler.set_policies(policies));
             })
             .await?;
+        self.observer.follow(&regime, &book.shadows);
         self.regime.send_replace(regime);
-        if book.rules != ledger.book.rules {
+        self.observer.metrics.swaps.inc_by(changed.len() as u64);
+        self.observer.metrics.quarantined.set(book.annals.quarantined.len() as i64);
+        for change in changes {
             tracing::info!(
-                "the gateway now has {}",
-                crate::output::count(book.rules.len(), "rule")
+                by = who,
+                "{action}: {} now has [{}]",
+                change.what,
+                change.policies.join(", ")
             );
         }
-        for stage in changed {
-            self.metrics.swaps.inc();
-            let names: Vec<_> = book
-                .chain(stage)
-                .iter()
-                .map(|it| format!("{}@{:.12}", it.name, it.component.digest()))
-                .collect();
-            tracing::info!("the {stage} stage is now [{}]", names.join(", "));
-        }
+        *lock(&self.annals) = book.annals.clone();
         ledger.book = book;
         Ok(())
     }
@@ -216,11 +297,16 @@ pub(super) async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(Problem::unavailable)
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+fn no_shadow(stage: Stage) -> Problem {
+    Problem::Refused(format!(
+        "the {stage} stage has no shadow; start one with `haggle policy shadow`"
+    ))
 }
 
-fn prepare(catalog: &Catalog, choices: Vec<Choice>, settings: &Options) -> Result<Chain, Problem> {
+fn prepare(
+    catalog: &Catalog,
+    Order { choices, settings, limits }: Order,
+) -> Result<Chain, Problem> {
     if choices.len() > Policies::MAX_CHAIN {
         return Err(PolicyError::TooMany.into());
     }
@@ -234,7 +320,11 @@ fn prepare(catalog: &Catalog, choices: Vec<Choice>, settings: &Options) -> Resul
         },
     };
     let mut mounts: Vec<Mount> = choices.into_iter().map(mount).collect::<Result<_, _>>()?;
-    for (key, value) in settings {
+    for mount in &mut mounts {
+        mount.limits =
+            crate::input::config::raised(mount.limits, &limits).map_err(Problem::unusable)?;
+    }
+    for (key, value) in &settings {
         let takers =
             mounts.iter_mut().filter(|mount| mount.component.manifest().settings.contains_key(key));
         if takers.map(|mount| mount.settings.insert(key.clone(), value.clone())).count() == 0 {

@@ -1,23 +1,29 @@
 //! What `/metrics` shows. Labels are haggle's own fixed words, never a user's.
 
-use haggle_engine::Decision;
+use haggle_engine::policy::Stage;
+use haggle_engine::{Bill, Decision};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+/// Counters with one label.
+type Counters = Family<[(&'static str, &'static str); 1], Counter>;
+
 pub(crate) struct Metrics {
     registry: Registry,
     pub(crate) subscribed: Gauge,
-    pub(crate) faults: Counter,
+    faults: Counters,
+    fuel: Counters,
+    pub(crate) quarantined: Gauge,
     pub(crate) swaps: Counter,
     pub(crate) config_errors: Gauge,
     pub(crate) rounds: Histogram,
-    offers: Family<[(&'static str, &'static str); 1], Counter>,
+    offers: Counters,
     tasks: Counter,
     pub(crate) frameworks: Gauge,
-    passages: Family<[(&'static str, &'static str); 1], Counter>,
+    passages: Counters,
 }
 
 impl Default for Metrics {
@@ -25,7 +31,9 @@ impl Default for Metrics {
         let mut it = Self {
             registry: Registry::with_prefix("haggle"),
             subscribed: Gauge::default(),
-            faults: Counter::default(),
+            faults: Family::default(),
+            fuel: Family::default(),
+            quarantined: Gauge::default(),
             swaps: Counter::default(),
             config_errors: Gauge::default(),
             rounds: Histogram::new(exponential_buckets(0.0005, 4.0, 8)),
@@ -61,6 +69,17 @@ impl Default for Metrics {
             "Distinct faults of policies, counted in each round",
             it.faults.clone(),
         );
+        it.registry.register("policy_fuel", "Fuel that policies have burnt", it.fuel.clone());
+        it.registry.register(
+            "policies_quarantined",
+            "Policies that were taken out of service for faulting",
+            it.quarantined.clone(),
+        );
+        for stage in Stage::ALL {
+            [&it.faults, &it.fuel]
+                .into_iter()
+                .for_each(|it| _ = it.get_or_create(&[("stage", stage.name())]));
+        }
         it.registry.register("policy_swaps", "Swaps of a stage's policies", it.swaps.clone());
         it.registry.register(
             "config_errors",
@@ -82,6 +101,12 @@ impl Metrics {
             family.get_or_create(&[("outcome", outcome)]).inc();
             self.tasks.inc_by(decision.outcome.as_ref().map_or(0, |tasks| tasks.len() as u64));
         }
+    }
+
+    pub(crate) fn charge(&self, bill: &Bill) {
+        let stage = [("stage", bill.stage.name())];
+        self.faults.get_or_create(&stage).inc_by(bill.faults.len() as u64);
+        self.fuel.get_or_create(&stage).inc_by(bill.fuel);
     }
 
     pub(crate) fn render(&self) -> String {

@@ -16,7 +16,7 @@ use haggle_spark::Properties;
 use tokio::sync::Notify;
 
 use super::book::{Applied, Book, Chain, Spec};
-use super::desk::{Desk, Ledger, blocking};
+use super::desk::{Desk, Ledger, Mandate, blocking};
 use crate::Problem;
 use crate::catalog::Catalog;
 use crate::input::config::Config;
@@ -145,7 +145,7 @@ async fn converge(
     if book.applied == ledger.book.applied {
         return Ok(());
     }
-    desk.enact(ledger, book, false).await
+    enact(desk, ledger, book).await
 }
 
 async fn swap(
@@ -162,7 +162,12 @@ async fn swap(
     {
         return Ok(());
     }
-    desk.enact(ledger, book, false).await
+    enact(desk, ledger, book).await
+}
+
+async fn enact(desk: &Desk, ledger: &mut Ledger, book: Book) -> Result<(), Problem> {
+    desk.enact(ledger, book, "reload", &Mandate { who: "the config file".to_owned(), force: false })
+        .await
 }
 
 /// What the config file asks for, as far as that can be had.

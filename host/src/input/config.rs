@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::rule::FrameworkRule;
 use super::{MAX_DOCUMENT, document, read_text};
+use crate::source;
 
 /// A config file. An empty one leaves everything at its default.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -40,8 +41,10 @@ pub enum Names {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Definition {
-    /// A stock policy's name, or the path of a `.wasm` file. By default, the table's own name.
+    /// A stock policy's name, a path or an HTTPS URL. By default, the table's own name.
     pub component: Option<String>,
+    /// The digest that the file must have. Once the config is read, it is part of `component`.
+    sha256: Option<String>,
     /// Its settings.
     pub settings: Options,
     /// What its scores are multiplied by.
@@ -72,7 +75,13 @@ impl Config {
             config.stages.insert(Stage::Reservation, Names::Many(names));
         }
         let stock = || haggle_stock::COMPONENTS.iter().map(|stock| stock.0);
-        for (name, definition) in &config.policies {
+        for (name, definition) in &mut config.policies {
+            if let Some(pin) = definition.sha256.take() {
+                let source = definition.component.as_mut().filter(|it| source::is_source(it));
+                *source.with_context(|| {
+                    format!("[policies.{name}] has a `sha256`, but no file or URL")
+                })? += &format!("{}{}", source::PIN, pin.trim());
+            }
             // Taken as a part that can fail alone, a misspelt table would strip the real one of its settings.
             let is_something = definition.component.is_some() || stock().any(|stock| stock == name);
             ensure!(
@@ -108,9 +117,9 @@ impl Config {
         }
     }
 
-    /// Where a `.wasm` file that this names is. A relative path starts at the config file.
-    pub fn locate(&self, file: &str) -> PathBuf {
-        self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).join(file)
+    /// Where the relative paths in it start.
+    pub fn folder(&self) -> &Path {
+        self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))
     }
 }
 
@@ -123,4 +132,13 @@ impl Names {
             Self::Many(names) => names,
         }
     }
+}
+
+/// `limits`, with those in `changes` instead.
+pub fn raised(limits: Limits, changes: &Options) -> Result<Limits> {
+    let mut all: Options = serde_json::from_value(serde_json::json!(limits))?;
+    all.extend(changes.clone());
+    document::json(&serde_json::json!(all).to_string(), 0).map_err(|error| {
+        anyhow::anyhow!("limits: {}", error.to_string().trim_start_matches("line 1: "))
+    })
 }

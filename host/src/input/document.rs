@@ -17,7 +17,7 @@ const PLAINER: [(&str, &str); 7] = [
 ];
 
 /// Reads `text` as JSON if it starts with a brace, and otherwise as TOML.
-pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     if text.trim_start().starts_with('{') {
         return json(text, 0);
     }

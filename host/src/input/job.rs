@@ -267,7 +267,7 @@ impl TryFrom<Value> for Fetch {
 }
 
 /// Puts before `message` the line of the first key that it quotes, if `text` sets that key.
-fn locate(text: &str, message: String) -> anyhow::Error {
+pub(super) fn locate(text: &str, message: String) -> anyhow::Error {
     let sets = |line: &str, key: &str| {
         let rest = line.trim_start().trim_start_matches('"').strip_prefix(key);
         rest.is_some_and(|rest| {

@@ -67,9 +67,9 @@ impl Framework {
 
     /// The body of the next event of this type. Updates are acknowledged, whether wanted or not.
     pub(crate) fn next(&mut self, kind: &str) -> Value {
+        let deadline = tokio::time::Instant::now() + Duration::from_secs(60);
         loop {
-            let next =
-                async { tokio::time::timeout(Duration::from_secs(150), self.events.next()).await };
+            let next = async { tokio::time::timeout_at(deadline, self.events.next()).await };
             let event: Value =
                 serde_json::from_slice(&RUNTIME.block_on(next).unwrap().unwrap().1.bytes).unwrap();
             let status = &event["update"]["status"];

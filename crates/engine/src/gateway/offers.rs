@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
+use haggle_mesos::proto::resource::AllocationInfo;
 use haggle_mesos::proto::{self, ExecutorId, OfferId, Resource};
 use haggle_mesos::raw::field;
 use haggle_mesos::{DecodeError, Offer, Raw, call, event};
@@ -161,6 +162,10 @@ impl Gate {
         let mut useless = Vec::new();
         for (mut offer, raw) in offers.into_iter().zip(body.list(field::OFFERS_OFFERS)?) {
             let (id, executors) = (offer.id.clone(), mem::take(&mut offer.executor_ids));
+            // A framework with a single role is not told it.
+            offer
+                .allocation_info
+                .get_or_insert_with(|| AllocationInfo { role: self.info.all_roles().pop() });
             if self.ledger.keep_executors(&offer.agent_id, &executors) {
                 self.note_freed();
             }

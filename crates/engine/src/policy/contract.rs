@@ -69,8 +69,9 @@ pub trait Guest: Send {
         sources: &[Source<'_>],
     ) -> Result<Result<Vec<Slice>, String>, Fault>;
 
-    /// The fuel burnt since this was last asked, beyond what the calls' items were entitled to.
-    fn take_overrun(&mut self) -> u64;
+    /// The fuel burnt since this was last asked: in all, and beyond what the calls' items were
+    /// entitled to.
+    fn take_fuel(&mut self) -> (u64, u64);
 }
 
 /// A trap, an exhausted limit, or an answer that breaks the contract.
@@ -90,11 +91,22 @@ pub struct Limits {
     pub memory_mib: u32,
     /// KiB in any one result.
     pub result_kib: u32,
+    /// Seconds to compile it.
+    pub compile_seconds: u32,
+    /// MiB of memory to compile it.
+    pub compile_mib: u32,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { fuel: 20_000_000, fuel_per_item: 100_000, memory_mib: 128, result_kib: 1024 }
+        Self {
+            fuel: 20_000_000,
+            fuel_per_item: 100_000,
+            memory_mib: 128,
+            result_kib: 1024,
+            compile_seconds: 60,
+            compile_mib: 1024,
+        }
     }
 }
 
@@ -221,7 +233,7 @@ pub struct HoldingView<'a> {
 }
 
 /// What has become of the instance that a holding is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tenancy {
     /// It runs, or is to run.
     Active,
@@ -243,7 +255,7 @@ pub struct Findings {
 }
 
 /// Scalars that a policy would like to be shown in a role's offers.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Appetite {
     /// The role.
     pub role: Arc<str>,

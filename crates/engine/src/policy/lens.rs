@@ -24,6 +24,15 @@ pub struct Lens {
 }
 
 impl Lens {
+    pub(super) const EVERYTHING: Self = Self {
+        id: true,
+        hostname: true,
+        region: true,
+        zone: true,
+        unavailability: true,
+        attributes: None,
+    };
+
     /// `agent` with everything else left empty.
     pub(super) fn project(&self, agent: &Agent) -> Agent {
         Agent {

@@ -19,6 +19,8 @@ pub struct Mount {
     pub soft: bool,
     /// What it may use.
     pub limits: Limits,
+    /// Whether it has faulted so much that every question to it counts as a fault, unasked.
+    pub quarantined: bool,
 }
 
 /// The policies of every stage.
@@ -62,6 +64,7 @@ impl Mount {
             weight: 1.0,
             soft: false,
             limits: Limits::default(),
+            quarantined: false,
         }
     }
 
@@ -98,14 +101,14 @@ impl Mount {
         self.component.manifest().job_fields.contains(&field)
     }
 
-    pub(super) fn view(&self, job: &Job) -> JobView {
+    pub(super) fn view(&self, job: &Job, revealing: bool) -> JobView {
         let options = job.shape.options.iter().filter(|(key, _)| self.reads(key));
         let options: serde_json::Value = options.map(|(k, v)| (k.clone(), v.clone())).collect();
         JobView {
             kind: job.shape.kind,
             options: options.to_string(),
-            name: self.sees(JobField::Name).then(|| job.name.to_string()),
-            demand: self.sees(JobField::Demand).then(|| match &job.identity {
+            name: (revealing || self.sees(JobField::Name)).then(|| job.name.to_string()),
+            demand: (revealing || self.sees(JobField::Demand)).then(|| match &job.identity {
                 Some(identity) => DemandView::Framework(*identity.clone(), job.caps),
                 None => DemandView::Tasks {
                     role: job.shape.role.clone(),
@@ -128,15 +131,9 @@ impl Mount {
 
 impl PartialEq for Mount {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, self.component.digest(), &self.settings, self.weight, self.soft, self.limits)
-            == (
-                &other.name,
-                other.component.digest(),
-                &other.settings,
-                other.weight,
-                other.soft,
-                other.limits,
-            )
+        let numbers = |it: &Self| (it.weight, it.soft, it.limits, it.quarantined);
+        (&self.name, self.component.digest(), &self.settings, numbers(self))
+            == (&other.name, other.component.digest(), &other.settings, numbers(other))
     }
 }
 

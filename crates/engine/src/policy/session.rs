@@ -10,8 +10,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::intern::Interner;
 use super::verdicts::Cache;
-use super::{Fault, Guest, Interest, JobView, Lens, Mount, Volume};
-use crate::{Blame, Job, Timestamp};
+use super::{Fault, Guest, Interest, JobView, Lens, Mount, Stage, Volume};
+use crate::{Bill, Blame, Job, Timestamp};
 
 /// How many calls' worth of fuel a policy may overrun by in a round, in all and on one job. Past
 /// that it is not asked again until the next, so a round ends promptly whatever a policy does.
@@ -46,6 +46,9 @@ pub(crate) struct Session {
     largest_round: usize,
     /// This round's faults.
     faults: Vec<Blame>,
+    fuel: u64,
+    /// Whether the policy is shown more than it asks for.
+    revealing: bool,
 }
 
 /// What has been given a number. The numbers outlive an instance.
@@ -90,12 +93,14 @@ impl Session {
             overrun: 0,
             largest_round: 0,
             faults: Vec::new(),
+            fuel: 0,
+            revealing: false,
         }
     }
 
     /// Starts a round of `size` offers and jobs. Nothing is ever forgotten singly: when much more
     /// is known than any round has used, the session starts afresh, which keeps memory level.
-    pub(crate) fn begin_round(&mut self, size: usize) {
+    pub(crate) fn begin_round(&mut self, size: usize, revealing: bool) {
         self.largest_round = self.largest_round.max(size);
         let Known { jobs, agents, kinds, rows, verdicts, .. } = &self.known;
         let entries = jobs.len() + agents.len() + kinds.len() + rows.len();
@@ -105,19 +110,28 @@ impl Session {
         self.classes.clear();
         self.faults.clear();
         self.round += 1;
-        self.overrun = 0;
+        (self.overrun, self.fuel, self.revealing) = (0, 0, revealing);
     }
 
-    pub(crate) fn faults(&self) -> &[Blame] {
-        &self.faults
+    pub(crate) fn bill(&self, stage: Stage) -> Option<Bill> {
+        (self.fuel > 0 || !self.faults.is_empty()).then(|| Bill {
+            stage,
+            mount: self.mount.clone(),
+            fuel: self.fuel,
+            faults: self.faults.clone(),
+        })
+    }
+
+    pub(crate) fn forget_answers(&mut self) {
+        self.known.jobs.values_mut().for_each(|parsed| parsed.cache = Cache::default());
     }
 
     /// Has the policy check `job`, unless it has seen one just like it, and gives its id.
     pub(crate) fn put_job(&mut self, job: &Job) -> Result<(u32, Arc<Interest>), Blame> {
-        let entry = self.known.jobs.entry(self.mount.view(job));
+        let entry = self.known.jobs.entry(self.mount.view(job, self.revealing));
         let id = entry.index() as u32;
         if entry.or_default().interest.is_none() {
-            self.ask(References { jobs: &[id], ..References::default() }, |_| Ok(()))?;
+            self.run(References { jobs: &[id], ..References::default() }, |_| Ok(()))?;
         }
         Ok((id, self.interest(id).1))
     }
@@ -125,7 +139,7 @@ impl Session {
     /// The id of the lens for questions that are not about one job.
     pub(crate) fn own_lens(&mut self) -> Result<usize, Blame> {
         if self.running.is_none() {
-            self.ask(References::default(), |_| Ok(()))?;
+            self.run(References::default(), |_| Ok(()))?;
         }
         Ok(self.running.as_ref().map_or(0, |running| running.lens))
     }
@@ -163,8 +177,20 @@ impl Session {
         )
     }
 
-    /// Makes one call, after starting an instance and putting whatever it refers to, if need be.
+    /// Makes one call to a stage. A policy in quarantine still checks jobs, but decides nothing.
     pub(super) fn ask<T>(
+        &mut self,
+        references: References<'_>,
+        call: impl FnOnce(&mut dyn Guest) -> Result<T, Fault>,
+    ) -> Result<T, Blame> {
+        if self.mount.quarantined {
+            return Err(self.fault("it is in quarantine; see `haggle policy list`"));
+        }
+        self.run(references, call)
+    }
+
+    /// Makes one call, after starting an instance and putting whatever it refers to, if need be.
+    fn run<T>(
         &mut self,
         references: References<'_>,
         call: impl FnOnce(&mut dyn Guest) -> Result<T, Fault>,
@@ -177,15 +203,19 @@ impl Session {
         }
         let mut running = match self.running.take() {
             Some(running) => running,
-            None => Running::start(&self.mount, &mut self.known).map_err(|fault| {
-                self.overrun = u64::MAX;
-                self.fault(&fault.0)
-            })?,
+            None => {
+                Running::start(&self.mount, &mut self.known, self.revealing).map_err(|fault| {
+                    self.overrun = u64::MAX;
+                    self.fault(&fault.0)
+                })?
+            }
         };
         let result =
             running.put(references, &mut self.known).and_then(|()| call(&mut *running.guest));
         let restart = if result.is_err() { RESTART_FUEL } else { 0 };
-        self.charge(job, running.guest.take_overrun().saturating_add(restart));
+        let (fuel, overrun) = running.guest.take_fuel();
+        self.fuel = self.fuel.saturating_add(fuel);
+        self.charge(job, overrun.saturating_add(restart));
         self.running = result.is_ok().then_some(running);
         result.map_err(|fault| self.fault(&fault.0))
     }
@@ -193,10 +223,15 @@ impl Session {
     /// Records a fault.
     pub(crate) fn fault(&mut self, cause: &str) -> Blame {
         let blame = self.mount.blame(cause);
-        if self.faults.len() < 8 && !self.faults.contains(&blame) {
+        self.note(&blame);
+        blame
+    }
+
+    /// Records a fault that costs this round a decision, whenever it was that it happened.
+    pub(super) fn note(&mut self, blame: &Blame) {
+        if self.faults.len() < 8 && !self.faults.contains(blame) {
             self.faults.push(blame.clone());
         }
-        blame
     }
 
     /// Whether the policy has overrun so far that it is not to be asked again in this round.
@@ -220,20 +255,22 @@ impl Session {
 struct Running {
     guest: Box<dyn Guest>,
     lens: usize,
+    revealing: bool,
     jobs: Sent,
     agents: Sent,
     kinds: Sent,
 }
 
 impl Running {
-    fn start(mount: &Mount, known: &mut Known) -> Result<Self, Fault> {
+    fn start(mount: &Mount, known: &mut Known, revealing: bool) -> Result<Self, Fault> {
         let mut guest = mount.component.instantiate(&mount.name, mount.limits)?;
         let settings = serde_json::Value::from_iter(mount.settings.clone()).to_string();
         let interest = guest.configure(&settings)?.map_err(Fault)?;
-        let lens = known.lenses.insert_full(bounded(interest)?.lens).0;
+        let lens = known.lenses.insert_full(bounded(interest, revealing)?.lens).0;
         Ok(Self {
             guest,
             lens,
+            revealing,
             jobs: Sent::default(),
             agents: Sent::default(),
             kinds: Sent::default(),
@@ -243,7 +280,7 @@ impl Running {
     fn put(&mut self, references: References<'_>, known: &mut Known) -> Result<(), Fault> {
         for id in self.jobs.missing(references.jobs) {
             let Some((view, parsed)) = known.jobs.get_index_mut(id as usize) else { continue };
-            let interest = bounded(self.guest.put_job(id, view)?.map_err(Fault)?)?;
+            let interest = bounded(self.guest.put_job(id, view)?.map_err(Fault)?, self.revealing)?;
             let lens = known.lenses.insert_full(interest.lens.clone()).0;
             parsed.interest.get_or_insert((lens, Arc::new(interest)));
         }
@@ -263,7 +300,7 @@ impl Running {
 }
 
 /// The host does work for every name in an interest, for every agent, and no fuel pays for that.
-fn bounded(interest: Interest) -> Result<Interest, Fault> {
+fn bounded(interest: Interest, revealing: bool) -> Result<Interest, Fault> {
     let attributes = interest.lens.attributes.as_deref().unwrap_or_default();
     let names = || attributes.iter().chain(&interest.resources);
     if names().count() > 256 || names().any(|name| name.len() > 1024) {
@@ -281,7 +318,11 @@ fn bounded(interest: Interest) -> Result<Interest, Fault> {
             "a `volume` needs a size of at least 1 MiB, and a path inside the sandbox".to_owned(),
         ));
     }
-    Ok(interest)
+    Ok(if revealing {
+        Interest { lens: Lens::EVERYTHING, placements: true, scores: true, ..interest }
+    } else {
+        interest
+    })
 }
 
 #[derive(Default)]

@@ -84,7 +84,11 @@ impl Session {
         }
         let unasked = unasked.map(Verdict::Fault);
         for subject in &subjects {
-            cache.verdicts.get(subject).or(unasked.as_ref()).into_iter().for_each(&mut each);
+            let Some(verdict) = cache.verdicts.get(subject).or(unasked.as_ref()) else { continue };
+            if let Verdict::Fault(blame) = verdict {
+                self.note(blame);
+            }
+            each(verdict);
         }
 
         let valid_until = cache.valid_until;
@@ -108,7 +112,8 @@ impl Session {
         let rows = subjects.iter().filter_map(|subject| self.known.rows.get(subject.row));
         let free = rows.flatten().copied().collect();
         let batch = Batch { job, now, candidates, free, placements: &cache.placements };
-        let (mount, spent) = (self.mount.clone(), self.is_spent(Some(job)));
+        let (mount, spent) =
+            (self.mount.clone(), self.is_spent(Some(job)) || self.mount.quarantined);
         let answer = self.ask(References { jobs: &[job], agents: &agents, kinds: &[] }, |guest| {
             let judgement = guest.evaluate(batch)?;
             let verdicts = check(&mount, subjects.len(), &judgement.verdicts, &judgement.reasons)?;

@@ -245,7 +245,14 @@ impl Round<'_> {
             demand.executors.insert(offer.agent().id.clone(), executor);
             slices
         });
-        Ok(Launch { job: demand.id, instance: None, offer: position, task, executor })
+        Ok(Launch {
+            job: demand.id,
+            name: demand.job.name.clone(),
+            instance: None,
+            offer: position,
+            task,
+            executor,
+        })
     }
 }
 

@@ -9,6 +9,8 @@ use haggle_mesos::Agent;
 use haggle_mesos::proto::AgentId;
 use haggle_resources::Millis;
 
+use serde::{Deserialize, Serialize};
+
 use super::Round;
 use crate::policy::{Appetite, Opening, Stage, Tenancy, Volume};
 use crate::time::earliest;
@@ -19,7 +21,7 @@ use crate::{Caps, HoldingId, JobId, Need, Quantities, Span, Timestamp, Want};
 const REVIEW_RETRY: Duration = Duration::from_secs(5);
 
 /// The reservations as a round finds them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Estate {
     pub(crate) held: Vec<Held>,
     pub(crate) appetites: Vec<(Arc<str>, Appetite)>,
@@ -30,7 +32,7 @@ pub(crate) struct Estate {
 }
 
 /// A holding as its policy sees it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Held {
     pub(crate) id: HoldingId,
     pub(crate) policy: Arc<str>,

@@ -10,9 +10,9 @@ use haggle_resources::{Amount, Millis, Remainder, Slice};
 use serde::{Deserialize, Serialize};
 
 use super::explain::FAULT_REFUSAL;
-use super::{Demand, Judge, Round};
+use super::{Bill, Demand, Judge, Round};
 use crate::gateway::{OnFault, Terms};
-use crate::policy::{Obstacles, Question, Scene, Stage};
+use crate::policy::{Obstacles, Policies, Question, Scene, Stage};
 use crate::verify::{Access, Claim};
 use crate::{Blame, Caps, Cause, Need, Timestamp, Usage, Want};
 
@@ -59,7 +59,7 @@ pub struct Screened {
     pub(crate) placements_matter: bool,
     /// When a verdict that it rests on may change.
     pub(crate) valid_until: Option<Timestamp>,
-    faults: Vec<Blame>,
+    pub(super) bills: Vec<Bill>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,9 +84,19 @@ pub(crate) struct View {
 }
 
 impl Screened {
-    /// The distinct faults that policies had in the round, up to eight for each.
-    pub fn faults(&self) -> &[Blame] {
-        &self.faults
+    /// The policies that ran or faulted in the round.
+    pub fn bills(&self) -> &[Bill] {
+        &self.bills
+    }
+
+    /// The policies that made it.
+    pub fn policies(&self) -> &Arc<Policies> {
+        &self.terms.policies
+    }
+
+    /// The offers that it is about.
+    pub fn offers(&self) -> impl Iterator<Item = &Offer> {
+        self.rulings.iter().map(|ruling| &ruling.0)
     }
 }
 
@@ -159,7 +169,7 @@ impl Judge {
             breach,
             placements_matter,
             valid_until,
-            faults: self.faults(),
+            bills: self.bills(),
         }
     }
 }

@@ -6,11 +6,13 @@ use foldhash::HashMap;
 use haggle_mesos::proto::{AgentId, Resource};
 use haggle_mesos::{Agent, Offer};
 
+use serde::{Deserialize, Serialize};
+
 use super::Seat;
 use crate::{Caps, Cause, Job, JobId, Need, Usage};
 
 /// A job as a round finds it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Demand {
     pub(crate) id: JobId,
     pub(crate) job: Arc<Job>,
@@ -20,6 +22,7 @@ pub(crate) struct Demand {
     pub(crate) used: Usage,
     /// The agent of each task that has not ended, the oldest first.
     pub(crate) placements: Vec<Arc<Agent>>,
+    #[serde(with = "pairs")]
     pub(crate) executors: HashMap<AgentId, Executor>,
     /// Agents on which it keeps failing.
     pub(crate) avoided: Vec<AgentId>,
@@ -33,7 +36,7 @@ pub(crate) struct Demand {
 }
 
 /// A custom executor that is running, or that this round starts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Executor {
     /// Mesos wants all of an executor's tasks in its own role.
     pub(crate) role: Option<Arc<str>>,
@@ -139,5 +142,25 @@ impl Demand {
             || self.job.shape.executor.is_some()
             || !self.avoided.is_empty()
             || !self.seats.is_empty()
+    }
+}
+
+/// JSON has no keys but text.
+mod pairs {
+    use serde::{Deserializer, Serializer};
+
+    use super::{AgentId, Deserialize, Executor, HashMap};
+
+    pub(super) fn serialize<S: Serializer>(
+        map: &HashMap<AgentId, Executor>,
+        out: S,
+    ) -> Result<S::Ok, S::Error> {
+        out.collect_seq(map)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        input: D,
+    ) -> Result<HashMap<AgentId, Executor>, D::Error> {
+        Vec::deserialize(input).map(HashMap::from_iter)
     }
 }

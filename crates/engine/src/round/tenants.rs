@@ -6,6 +6,8 @@ use foldhash::HashMap;
 use haggle_mesos::Agent;
 use haggle_resources::Millis;
 
+use serde::{Deserialize, Serialize};
+
 use super::group::{Briefing, sum};
 use super::{Demand, Launch, Proposal, Round, Seeker};
 use crate::policy::{Opening, Stage, Volume};
@@ -13,7 +15,7 @@ use crate::verify::{Access, Claim};
 use crate::{Cause, Holding, Need, Quantities, Usage, Want};
 
 /// What an instance that has no task holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Seat {
     pub(crate) instance: u32,
     pub(crate) agent: Arc<Agent>,
@@ -77,7 +79,7 @@ impl Round<'_> {
         let (seats, mut unused) = (std::mem::take(&mut demand.seats), Usage::default());
         for seat in &seats {
             let is_ready = demand.is_ready(seat.instance);
-            demand.waiting -= u32::from(is_ready);
+            demand.waiting = demand.waiting.saturating_sub(is_ready.into());
             let positions = if is_ready { self.offers_for(seat) } else { Vec::new() };
             let passed = self.sift(&briefing.on_return, demand, positions, |position, cause| {
                 _ = setbacks.insert(position, cause)
@@ -238,6 +240,7 @@ impl Round<'_> {
         demand.used += task.usage();
         self.launches.push(Launch {
             job: demand.id,
+            name: demand.job.name.clone(),
             instance: Some(seat.instance),
             offer: position,
             task,

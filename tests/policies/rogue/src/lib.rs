@@ -3,9 +3,12 @@
 #![expect(clippy::panic, reason = "it is what the host is tested against")]
 
 use std::hint::black_box;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use haggle_sdk::*;
+
+static CALLS: AtomicU32 = AtomicU32::new(0);
 
 #[derive(serde::Deserialize)]
 struct Rogue {
@@ -23,6 +26,7 @@ impl Rogue {
             "recurse" => _ = recurse(0),
             "allocate" => _ = black_box(vec![1u8; 1 << 30]),
             "flood" => (0..10_000).for_each(|_| log::write(log::Level::Warn, "flood\nof lines")),
+            "dawdle" => (0..100_000).for_each(|it| _ = black_box(it)),
             _ => {}
         }
         act
@@ -37,7 +41,8 @@ impl Policy for Rogue {
     type Options = Self;
 
     fn interest(&self, job: Option<&Job<Self>>) -> Interest {
-        match job.and_then(|job| job.options.act.as_deref()) {
+        match self.act.as_deref().or(job.and_then(|job| job.options.act.as_deref())) {
+            Some("peek") => Interest::NOTHING,
             Some("emptiest") => Interest::NOTHING.resources(["cpus"]).scores(),
             Some("alone") => Interest::WHOLE_AGENT.placements(),
             _ => Interest::WHOLE_AGENT,
@@ -55,6 +60,9 @@ impl Constraint for Rogue {
                 Verdict::reject("it is not alone")
             }
             "later" if candidate.now < 60_000 => Verdict::reject("not yet").until(60_000),
+            "count" if CALLS.fetch_add(1, Ordering::Relaxed) % 7 == 6 => Verdict::reject("seventh"),
+            "peek" if candidate.agent.text("rack").is_some() => Verdict::reject("it has a rack"),
+            "clock" if candidate.now / 3_600_000 % 2 == 1 => Verdict::reject("an odd hour"),
             _ => Verdict::PASS,
         }
     }
@@ -85,6 +93,7 @@ impl Reservation for Rogue {
         let trims =
             Vec::from_iter((self.perform(None, &Agent::new("")) == "steal").then_some(beyond));
         let wants = vec![Appetite { role: "web".to_owned(), resources: vec!["cpus".to_owned()] }];
+        let wants = if self.act.as_deref() == Some("modest") { Vec::new() } else { wants };
         Findings { trims, wants, valid_until: None }
     }
 

@@ -1,0 +1,100 @@
+//! `haggle replay`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use haggle_engine::policy::Stage;
+use haggle_engine::{Judge, Outcome};
+use serde::Serialize;
+
+use crate::catalog::Catalog;
+use crate::cli::Settings;
+use crate::comparison::Comparison;
+use crate::output::Progress;
+use crate::recording::{self, Reader};
+use crate::{Problem, output};
+
+#[derive(Default, Serialize)]
+struct Report {
+    #[serde(flatten)]
+    comparison: Comparison,
+    /// Rounds in which a policy faulted at the time, and which are taken as they were recorded.
+    recorded_faults: u64,
+    /// Whether a segment ends without having been closed.
+    cut_short: bool,
+}
+
+pub(super) fn run(
+    file: &Path,
+    chosen: &[(Stage, Vec<String>)],
+    settings: &Settings,
+    json: bool,
+) -> Result<()> {
+    let catalog = Catalog::read(settings)?;
+    let policies = catalog.policies(chosen)?;
+    let is_chosen = |stage: &Stage| {
+        chosen.iter().any(|it| it.0 == *stage) || catalog.config.stages.contains_key(stage)
+    };
+    let others = BTreeMap::from_iter(
+        Stage::ALL.into_iter().filter(is_chosen).map(|it| (it, policies.stage(it))),
+    );
+
+    let (mut report, mut judge, mut progress) =
+        (Report::default(), Judge::default(), Progress::new());
+    let mut segments = recording::segments(file);
+    segments.extend(segments.is_empty().then(|| file.to_owned()));
+    for path in segments.iter().rev() {
+        let place = || path.display().to_string();
+        let mut reader = Reader::open(path, &catalog.sandbox).with_context(place)?;
+        while let Some(mut round) = reader.next_round().with_context(place)? {
+            let policies =
+                others.iter().try_fold((*round.policies).clone(), |all, (&stage, own)| {
+                    all.with(stage, own.to_vec())
+                })?;
+            if policies.stage(Stage::Reservation) != round.policies.stage(Stage::Reservation) {
+                round.docket.call_for_review();
+            }
+            let has_faults =
+                !round.faults.is_empty() || round.outcomes.iter().any(Outcome::is_fault);
+            let (time, stands) = (round.docket.time, has_faults && policies == *round.policies);
+            let mut hearing = judge.hear(round.docket, Arc::new(policies));
+            if stands {
+                hearing.outcomes.clone_from(&round.outcomes);
+            }
+            report.recorded_faults += u64::from(stands);
+            report.comparison.add(time, &round.outcomes, &hearing);
+            progress.show(|| {
+                format!("replaying {}: {} rounds", path.display(), report.comparison.rounds)
+            });
+        }
+        report.comparison.missed += reader.missed;
+        report.cut_short |= reader.cut_short;
+    }
+    drop(progress);
+
+    if json {
+        output::json(&report)?;
+    } else {
+        report.comparison.print(["recorded", "replayed"])?;
+        if report.recorded_faults > 0 {
+            output::line(&format!(
+                "\nIn {} a policy faulted at the time, and that stands.",
+                output::count(report.recorded_faults, "round")
+            ))?;
+        }
+        if report.cut_short {
+            output::note(
+                "note: the recording was not closed, so it was replayed as far as it goes",
+            );
+        }
+    }
+    match report.comparison.changed {
+        0 => Ok(()),
+        changed => {
+            Err(Problem::Refused(format!("{} would change", output::count(changed, "decision")))
+                .into())
+        }
+    }
+}

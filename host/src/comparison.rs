@@ -1,0 +1,113 @@
+//! How the same rounds come out under two sets of policies: what a replay and a shadow report.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use haggle_engine::{Hearing, Outcome, Timestamp, text};
+use serde::{Deserialize, Serialize};
+
+use crate::{clock, output};
+
+const MAX_EXAMPLES: usize = 20;
+/// The most distinct agents, reasons and faults that are counted.
+const MAX_KEYS: usize = 1000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Comparison {
+    pub(crate) rounds: u64,
+    /// Rounds that could not be compared, because the recorder or the shadow fell behind.
+    pub(crate) missed: u64,
+    pub(crate) decisions: u64,
+    pub(crate) changed: u64,
+    /// The changes, counted by hostname and by the new outcome's reason.
+    pub(crate) agents: BTreeMap<String, u64>,
+    pub(crate) reasons: BTreeMap<String, u64>,
+    /// The second set's faults, by the rounds that they came in.
+    pub(crate) faults: BTreeMap<String, u64>,
+    /// The latest changes.
+    pub(crate) examples: Vec<Difference>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Difference {
+    pub(crate) time: String,
+    pub(crate) offer_id: String,
+    pub(crate) hostname: String,
+    pub(crate) before: String,
+    pub(crate) after: String,
+}
+
+impl Comparison {
+    pub(crate) fn add(&mut self, time: Timestamp, before: &[Outcome], after: &Hearing) {
+        self.rounds += 1;
+        self.decisions += before.len() as u64;
+        for fault in after.bills.iter().flat_map(|bill| &bill.faults) {
+            count(&mut self.faults, format!("{}: {}", fault.policy, fault.text));
+        }
+        for (before, after) in Outcome::differences(before, &after.outcomes) {
+            self.changed += 1;
+            let change = after.changes.first().map(|change| change.0.clone());
+            let used = if after.tasks.is_empty() { "another refusal" } else { "launch" };
+            count(&mut self.reasons, after.message.clone().or(change).unwrap_or(used.to_owned()));
+            count(&mut self.agents, before.hostname.clone());
+            self.examples.drain(..self.examples.len().saturating_sub(MAX_EXAMPLES - 1));
+            let [was, is] =
+                [&before, &after].map(|outcome| text::one_line(&outcome.to_string(), 500));
+            self.examples.push(Difference {
+                time: clock::rfc3339(time),
+                offer_id: before.offer_id,
+                hostname: before.hostname,
+                before: was,
+                after: is,
+            });
+        }
+    }
+
+    /// `sides` are what the two sets are called.
+    pub(crate) fn print(&self, sides: [&str; 2]) -> io::Result<()> {
+        let (decisions, rounds) =
+            (output::count(self.decisions, "decision"), output::count(self.rounds, "round"));
+        let agreement = 100.0 - 100.0 * self.changed as f64 / self.decisions.max(1) as f64;
+        output::line(&format!(
+            "{decisions} in {rounds}: {} would change ({:.1}% agree).",
+            self.changed,
+            (agreement * 10.0).floor() / 10.0
+        ))?;
+        if self.missed > 0 {
+            output::line(&format!(
+                "{} came too fast to be kept.",
+                output::count(self.missed, "more round")
+            ))?;
+        }
+        for (title, counts) in
+            [("NEW OUTCOME", &self.reasons), ("AGENT", &self.agents), ("FAULT", &self.faults)]
+        {
+            let mut rows = Vec::from_iter(counts);
+            rows.sort_by_key(|row| std::cmp::Reverse(row.1));
+            if !rows.is_empty() {
+                output::line("")?;
+                output::table(
+                    ["TIMES", title],
+                    rows.into_iter().take(10).map(|(key, times)| [times.to_string(), key.clone()]),
+                )?;
+            }
+        }
+        for it in self.examples.iter().rev().take(5) {
+            output::line(&format!("\n{} {}", it.time, text::one_line(&it.hostname, 200)))?;
+            output::facts([
+                (&*format!("  {}", sides[0]), Some(it.before.clone())),
+                (&*format!("  {}", sides[1]), Some(it.after.clone())),
+            ])?;
+        }
+        Ok(())
+    }
+}
+
+fn count(counts: &mut BTreeMap<String, u64>, key: String) {
+    let key = if counts.len() < MAX_KEYS || counts.contains_key(&key) {
+        key
+    } else {
+        "(others)".to_owned()
+    };
+    *counts.entry(key).or_default() += 1;
+}

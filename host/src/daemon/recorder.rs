@@ -1,0 +1,62 @@
+//! `serve --record`: rounds are written by a thread of their own.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::recording::{Round, Writer};
+
+/// How many rounds may wait to be written. Beyond that they are dropped, and the recording says so.
+const BACKLOG: usize = 256;
+/// How long after a failed write the next is tried. Each starts a new segment.
+const REST: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub(crate) struct Recorder {
+    /// `None` ends the recording.
+    rounds: SyncSender<Option<Round>>,
+    missed: Arc<AtomicU64>,
+}
+
+impl Recorder {
+    /// Also gives the thread, which ends after [`Self::finish`].
+    pub(crate) fn start(path: PathBuf, limit: u64) -> Result<(Self, thread::JoinHandle<()>)> {
+        let mut writer = Writer::create(path.clone(), limit)
+            .with_context(|| format!("cannot record to {}", path.display()))?;
+        let (rounds, incoming) = mpsc::sync_channel(BACKLOG);
+        let recorder = Self { rounds, missed: Arc::default() };
+        let missed = recorder.missed.clone();
+        let thread = thread::Builder::new().name("recorder".to_owned()).spawn(move || {
+            let mut next = incoming.recv().ok();
+            while let Some(Some(round)) = next {
+                let mut result = writer.write(round, missed.swap(0, Ordering::Relaxed));
+                next = incoming.try_recv().ok();
+                if next.is_none() {
+                    result = result.and_then(|()| writer.flush());
+                }
+                if let Err(error) = result {
+                    tracing::error!("cannot record to {}: {error}", path.display());
+                    thread::sleep(REST);
+                }
+                next = next.or_else(|| incoming.recv().ok());
+            }
+        })?;
+        Ok((recorder, thread))
+    }
+
+    pub(super) fn write(&self, round: Round) {
+        if self.rounds.try_send(Some(round)).is_err() {
+            self.missed.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Closes the recording once what waits is written.
+    pub(crate) fn finish(&self) {
+        _ = self.rounds.send(None);
+    }
+}

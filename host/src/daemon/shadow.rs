@@ -1,0 +1,88 @@
+//! A candidate for one stage, which hears the live rounds on a thread of its own and decides nothing.
+
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::{io, thread};
+
+use haggle_engine::Judge;
+use haggle_engine::policy::{Policies, Stage};
+use serde::{Deserialize, Serialize};
+
+use super::book::Chain;
+use crate::comparison::Comparison;
+use crate::recording::Round;
+use crate::{clock, lock};
+
+/// How many rounds may wait. Beyond that they are missed, rather than anything delayed.
+const BACKLOG: usize = 64;
+
+pub(super) struct Shadow {
+    pub(super) chain: Chain,
+    /// The stage's live policies. A framework whose rule has others is not shadowed.
+    pub(super) live: Chain,
+    rounds: SyncSender<(Round, u64)>,
+    report: Arc<Mutex<Report>>,
+}
+
+/// What a shadow has found.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) since: String,
+    #[serde(flatten)]
+    pub(crate) comparison: Comparison,
+    /// The fuel that the stage burnt in those rounds: live, and in the shadow.
+    pub(crate) live_fuel: u64,
+    pub(crate) shadow_fuel: u64,
+}
+
+impl Shadow {
+    /// The thread ends when this is dropped.
+    pub(super) fn start(stage: Stage, chain: Chain, live: Chain) -> io::Result<Self> {
+        let (rounds, incoming) = mpsc::sync_channel::<(Round, u64)>(BACKLOG);
+        let report = Arc::new(Mutex::new(Report {
+            since: clock::rfc3339(clock::now()),
+            ..Report::default()
+        }));
+        let shadow = Self { chain: chain.clone(), live, rounds, report: report.clone() };
+        thread::Builder::new()
+            .name("shadow".to_owned())
+            .stack_size(haggle_sandbox::STACK_SIZE)
+            .spawn(move || {
+                let mut judge = Judge::default();
+                for (Round { mut docket, policies, outcomes, .. }, live_fuel) in incoming {
+                    let (time, Ok(policies)) = (docket.time, policies.with(stage, chain.clone()))
+                    else {
+                        continue;
+                    };
+                    if stage == Stage::Reservation {
+                        docket.call_for_review();
+                    }
+                    let hearing = judge.hear(docket, Arc::new(policies));
+                    let mut report = lock(&report);
+                    report.comparison.add(time, &outcomes, &hearing);
+                    report.live_fuel += live_fuel;
+                    report.shadow_fuel += hearing
+                        .bills
+                        .iter()
+                        .filter(|it| it.stage == stage)
+                        .map(|it| it.fuel)
+                        .sum::<u64>();
+                }
+            })?;
+        Ok(shadow)
+    }
+
+    pub(super) fn follows(&self, stage: Stage, policies: &Policies) -> bool {
+        policies.stage(stage) == self.live
+    }
+
+    pub(super) fn hear(&self, round: Round, live_fuel: u64) {
+        if self.rounds.try_send((round, live_fuel)).is_err() {
+            lock(&self.report).comparison.missed += 1;
+        }
+    }
+
+    pub(super) fn report(&self) -> Report {
+        lock(&self.report).clone()
+    }
+}

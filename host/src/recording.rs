@@ -1,0 +1,321 @@
+//! Recordings of rounds: JSON lines in gzip, flushed often so that a crash costs only the tail.
+//!
+//! A recording is a series of segments: `FILE` is the newest, then `FILE.1` and so on. Each starts
+//! with a header and has every component and policy that its rounds name, before the first that
+//! does. A round holds all the state that it depends on, so any segment can be replayed alone.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::bufread::GzDecoder;
+use flate2::write::GzEncoder;
+use haggle_engine::policy::{Component, Limits, Mount, Options, Policies, Stage, masked};
+use haggle_engine::{Docket, Outcome};
+use haggle_sandbox::Sandbox;
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+/// A segment is closed at this share of the limit.
+const SEGMENTS: u64 = 8;
+const MAX_LINE: u64 = 512 << 20;
+
+/// A round as the daemon decided it.
+#[derive(Clone, Debug)]
+pub struct Round {
+    /// What it was about.
+    pub docket: Docket,
+    /// Who decided.
+    pub policies: Arc<Policies>,
+    /// What was decided.
+    pub outcomes: Vec<Outcome>,
+    /// The policies' faults. Fuel use depends on an instance's past, so these may not recur.
+    pub faults: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line {
+    HaggleRecording(u32),
+    Component {
+        base64: String,
+    },
+    /// Rounds name these by their position in the segment.
+    Policies(BTreeMap<Stage, Vec<Spec>>),
+    Round {
+        policies: usize,
+        docket: Docket,
+        outcomes: Vec<Outcome>,
+        faults: Vec<String>,
+    },
+    /// So many rounds are missing here, because the recorder fell behind.
+    Gap(u64),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Spec {
+    name: Arc<str>,
+    sha256: String,
+    settings: Options,
+    weight: f64,
+    soft: bool,
+    limits: Limits,
+    quarantined: bool,
+}
+
+/// Writes a recording that stays under a limit, by dropping its oldest segments.
+pub struct Writer {
+    path: PathBuf,
+    limit: u64,
+    segment: Option<Segment>,
+}
+
+struct Segment {
+    file: GzEncoder<File>,
+    components: HashSet<String>,
+    /// Those written lately, each with its position, and how many there have been.
+    policies: Vec<(Arc<Policies>, usize)>,
+    count: usize,
+}
+
+impl Writer {
+    /// Starts a new segment at `path`. A recording that is there becomes the older ones.
+    pub fn create(path: PathBuf, limit: u64) -> Result<Self> {
+        if fs::metadata(&path).is_ok_and(|it| it.len() > 0) {
+            Reader::lines(&path).context("it is there already, and is not a recording")?;
+        }
+        let mut writer = Self { path, limit, segment: None };
+        writer.segment()?;
+        writer.flush()?;
+        Ok(writer)
+    }
+
+    /// Adds `round`, after noting that so many before it were `missed`.
+    pub fn write(&mut self, round: Round, missed: u64) -> io::Result<()> {
+        let result = self.segment().and_then(|segment| segment.write(round, missed));
+        if !result.as_ref().is_ok_and(|size| *size < self.limit / SEGMENTS) {
+            self.segment = None;
+        }
+        result.map(drop)
+    }
+
+    /// Hands what has been written to the operating system.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.segment.iter_mut().try_for_each(|segment| segment.file.flush())
+    }
+
+    fn segment(&mut self) -> io::Result<&mut Segment> {
+        let segment = match self.segment.take() {
+            Some(segment) => segment,
+            None => {
+                self.rotate()?;
+                let file = File::options()
+                    .write(true)
+                    .create(true)
+                    .truncate(true)
+                    .mode(0o600)
+                    .open(&self.path)?;
+                let file = GzEncoder::new(file, Compression::fast());
+                let mut segment =
+                    Segment { file, components: HashSet::new(), policies: Vec::new(), count: 0 };
+                segment.line(&Line::HaggleRecording(VERSION))?;
+                segment
+            }
+        };
+        Ok(self.segment.insert(segment))
+    }
+
+    /// Leaves room for one more segment as large as the largest.
+    fn rotate(&self) -> io::Result<()> {
+        let old = segments(&self.path);
+        let sizes =
+            old.iter().map(|path| Ok(fs::metadata(path)?.len())).collect::<io::Result<Vec<_>>>()?;
+        let mut total = sizes.iter().sum::<u64>()
+            + sizes.iter().fold(self.limit / SEGMENTS * 2, |most, it| most.max(*it));
+        for (age, (path, size)) in old.iter().zip(sizes).enumerate().rev() {
+            if total > self.limit || age >= 100 {
+                total -= size;
+                fs::remove_file(path)?;
+            } else {
+                fs::rename(path, older(&self.path, age + 1))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Segment {
+    /// Gives the segment's size so far.
+    fn write(
+        &mut self,
+        Round { docket, policies, outcomes, faults }: Round,
+        missed: u64,
+    ) -> io::Result<u64> {
+        if missed > 0 {
+            self.line(&Line::Gap(missed))?;
+        }
+        let known = self.policies.iter().find(|it| it.0 == policies).map(|it| it.1);
+        let policies = known.map_or_else(|| self.introduce(policies), Ok)?;
+        self.line(&Line::Round { policies, docket: docket.masked(), outcomes, faults })?;
+        Ok(self.file.get_ref().metadata()?.len())
+    }
+
+    fn introduce(&mut self, policies: Arc<Policies>) -> io::Result<usize> {
+        for component in policies.mounts().map(|mount| &mount.component) {
+            if self.components.insert(component.digest().to_owned()) {
+                self.line(&Line::Component { base64: BASE64_STANDARD.encode(component.bytes()) })?;
+            }
+        }
+        let spec = |mount: &Arc<Mount>| Spec {
+            name: mount.name.clone(),
+            sha256: mount.component.digest().to_owned(),
+            settings: masked(&mount.settings),
+            weight: mount.weight,
+            soft: mount.soft,
+            limits: mount.limits,
+            quarantined: mount.quarantined,
+        };
+        self.line(&Line::Policies(
+            Stage::ALL.map(|it| (it, policies.stage(it).iter().map(spec).collect())).into(),
+        ))?;
+        self.policies.drain(..self.policies.len().saturating_sub(63));
+        self.policies.push((policies, self.count));
+        self.count += 1;
+        Ok(self.count - 1)
+    }
+
+    fn line(&mut self, line: &Line) -> io::Result<()> {
+        let mut bytes = serde_json::to_vec(line)?;
+        bytes.push(b'\n');
+        self.file.write_all(&bytes)
+    }
+}
+
+/// The segments of the recording at `path`, the newest first. A crash in the middle of rotating
+/// them can leave out one number.
+pub fn segments(path: &Path) -> Vec<PathBuf> {
+    (0..=101).map(|age| older(path, age)).filter(|path| path.is_file()).collect()
+}
+
+fn older(path: &Path, age: usize) -> PathBuf {
+    if age == 0 { path.to_owned() } else { path.with_added_extension(age.to_string()) }
+}
+
+/// Reads one segment.
+pub struct Reader<'a> {
+    lines: Box<dyn BufRead>,
+    number: usize,
+    sandbox: &'a Sandbox,
+    components: HashMap<String, Arc<dyn Component>>,
+    policies: Vec<Arc<Policies>>,
+    /// How many rounds the recorder missed so far.
+    pub missed: u64,
+    /// Whether it ends without having been closed, as it does after a crash or while it is written.
+    pub cut_short: bool,
+}
+
+impl<'a> Reader<'a> {
+    /// Opens a segment, compressed or not.
+    pub fn open(path: &Path, sandbox: &'a Sandbox) -> Result<Self> {
+        let lines = Self::lines(path)?;
+        Ok(Self {
+            lines,
+            number: 1,
+            sandbox,
+            components: HashMap::new(),
+            policies: Vec::new(),
+            missed: 0,
+            cut_short: false,
+        })
+    }
+
+    /// The next round, unless the segment ends.
+    pub fn next_round(&mut self) -> Result<Option<Round>> {
+        loop {
+            let mut bytes = Vec::new();
+            self.number += 1;
+            match self.lines.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes) {
+                Ok(0) => return Ok(None),
+                Ok(_) if bytes.ends_with(b"\n") => {}
+                Ok(size) if size as u64 == MAX_LINE => {
+                    bail!("line {} is over the limit of 512 MiB", self.number)
+                }
+                Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
+                    bail!("line {} is damaged: {error}", self.number)
+                }
+                _ => {
+                    self.cut_short = true;
+                    return Ok(None);
+                }
+            }
+            let round =
+                serde_json::from_slice(&bytes).map_err(Into::into).and_then(|line| self.take(line));
+            if let Some(round) =
+                round.with_context(|| format!("line {} is damaged", self.number))?
+            {
+                return Ok(Some(round));
+            }
+        }
+    }
+
+    /// What follows the header.
+    fn lines(path: &Path) -> Result<Box<dyn BufRead>> {
+        let mut file = BufReader::new(File::open(path)?);
+        let mut lines: Box<dyn BufRead> = match file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
+            true => Box::new(BufReader::new(GzDecoder::new(file))),
+            false => Box::new(file),
+        };
+        let mut header = Vec::new();
+        _ = lines.by_ref().take(100).read_until(b'\n', &mut header);
+        let Ok(Line::HaggleRecording(version)) = serde_json::from_slice(&header) else {
+            bail!("it is not a recording of haggle's")
+        };
+        ensure!(
+            version <= VERSION,
+            "it is in format {version}, and this haggle reads formats up to {VERSION}"
+        );
+        Ok(lines)
+    }
+
+    fn take(&mut self, line: Line) -> Result<Option<Round>> {
+        match line {
+            Line::HaggleRecording(_) => bail!("it is a second header"),
+            Line::Gap(rounds) => self.missed = self.missed.saturating_add(rounds),
+            Line::Component { base64 } => {
+                let component = self.sandbox.load(&BASE64_STANDARD.decode(base64)?)?;
+                self.components.insert(component.digest().to_owned(), component);
+            }
+            Line::Policies(stages) => {
+                let mount = |Spec { name, sha256, settings, weight, soft, limits, quarantined }| {
+                    let component =
+                        self.components.get(&sha256).context("a component is missing")?.clone();
+                    Ok(Arc::new(Mount {
+                        name,
+                        component,
+                        settings,
+                        weight,
+                        soft,
+                        limits,
+                        quarantined,
+                    }))
+                };
+                let stages = stages.into_iter().map(|(stage, specs)| {
+                    Ok((stage, specs.into_iter().map(mount).collect::<Result<_>>()?))
+                });
+                self.policies.push(Arc::new(Policies::new(stages.collect::<Result<_>>()?)?));
+            }
+            Line::Round { policies, docket, outcomes, faults } => {
+                let policies =
+                    self.policies.get(policies).context("its policies are missing")?.clone();
+                return Ok(Some(Round { docket, policies, outcomes, faults }));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,80 @@
+//! Where a component comes from: a file or an HTTPS URL, perhaps pinned to a digest.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use haggle_client::http::{Trust, Url, get};
+use haggle_sandbox::{MAX_COMPONENT, digest};
+
+use crate::input;
+
+/// What follows a path or a URL to pin it.
+pub(crate) const PIN: &str = "#sha256=";
+
+/// Whether a POLICY is a path or a URL, rather than a name.
+pub(crate) fn is_source(policy: &str) -> bool {
+    let (place, _) = split(policy);
+    place.ends_with(".wasm") || place.contains('/')
+}
+
+/// The place, and the digest if there is one.
+pub(crate) fn split(source: &str) -> (&str, Option<&str>) {
+    source.rsplit_once(PIN).map_or((source, None), |(place, pin)| (place, Some(pin)))
+}
+
+pub(crate) fn is_url(source: &str) -> bool {
+    source.contains("://")
+}
+
+/// The bytes at `source`. A relative path starts at `folder`.
+pub(crate) fn read(source: &str, folder: &Path) -> Result<Vec<u8>> {
+    let (place, pin) = split(source);
+    let is_digest = |pin: &str| pin.len() == 64 && pin.bytes().all(|byte| byte.is_ascii_hexdigit());
+    ensure!(
+        pin.is_none_or(is_digest),
+        "a sha256 is 64 hexadecimal digits; `haggle policy inspect` shows a file's"
+    );
+    let bytes = if is_url(place) {
+        let url = Url::parse(place, 443)?;
+        ensure!(url.tls, "a policy's URL must be https");
+        ensure!(
+            pin.is_some(),
+            "a policy from a URL must be pinned; add `{PIN}DIGEST` to it, or `sha256` to its table"
+        );
+        download(url)?
+    } else {
+        input::read(&folder.join(place), MAX_COMPONENT)?
+    };
+    if let Some(pin) = pin {
+        let actual = digest(&bytes);
+        ensure!(
+            actual.eq_ignore_ascii_case(pin),
+            "{} has the sha256 {actual}, and not the one that it is pinned to",
+            without_query(place)
+        );
+    }
+    Ok(bytes)
+}
+
+/// A query may hold a token.
+pub(crate) fn without_query(source: &str) -> &str {
+    source.split(['?', '#']).next().unwrap_or(source)
+}
+
+/// On a thread of its own, since the caller may or may not be in a runtime.
+fn download(url: Url) -> Result<Vec<u8>> {
+    let place = format!("cannot download {}", without_query(&url.to_string()));
+    let fetch = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        anyhow::Ok(
+            runtime
+                .block_on(get(url, &Trust::default(), Default::default(), MAX_COMPONENT))?
+                .into(),
+        )
+    };
+    std::thread::spawn(fetch)
+        .join()
+        .map_err(|_| anyhow!("its thread failed"))
+        .flatten()
+        .context(place)
+}

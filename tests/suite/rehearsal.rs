@@ -1,0 +1,183 @@
+//! Knowing a policy's effect first: recordings, replays, shadows, and a policy's own tests.
+
+use std::io::Read;
+
+use haggle::recording::{Round, Writer, segments};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::process::{Daemon, Scratch, Simulated, haggle, signal};
+use crate::support::world::World;
+use crate::support::{assert_has, policies, rogue, until};
+
+const RACKS: [&str; 2] = ["a cpus:4;mem:4096 rack:a", "b cpus:4;cpus(web):1;mem:4096 rack:b"];
+
+fn replay(file: &str, flags: &[&str]) -> (i32, Value) {
+    let ran = haggle(&[&["replay", file, "--json"], flags].concat());
+    (ran.status, serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{}", ran.err)))
+}
+
+#[test]
+fn ten_thousand_rounds_replay_with_no_change_and_so_does_any_cut_or_segment() {
+    let config = "stages.decline = 'backoff'\npolicies.backoff.settings = { initial = '0s' }\nstages.constraint = ['marathon-constraints', 'spread']";
+    let (mut world, scratch) = (World::with(&RACKS, &["web"], policies(config)), Scratch::new());
+    let file = scratch.path("rounds");
+    let mut writer = Writer::create(file.clone().into(), 8 << 20).unwrap();
+    world.submit("huge", "cpus = 64");
+    world.submit("sticky", "command = 'sleep 5';;restart = 'always';;policy.reserve = true");
+    let mut rounds = 0;
+    while rounds < 10_000 {
+        if world.now.0 % 20_000 == 0 {
+            world.submit(
+                &format!("j{rounds}"),
+                "command = 'sleep 3';;instances = 3;;policy.placement = [['rack', 'UNIQUE']]",
+            );
+        }
+        world.now.0 += 100;
+        world.receive();
+        if let Some(snapshot) = world.scheduler.poll_round(world.now) {
+            let ((docket, policies), plan) = (snapshot.docket(), world.judge.judge(snapshot));
+            writer
+                .write(Round { docket, policies, outcomes: plan.outcomes(), faults: Vec::new() }, 0)
+                .unwrap();
+            world.scheduler.handle_plan(world.now, plan);
+            rounds += 1;
+        }
+        world.flush();
+    }
+    drop(writer);
+    let (status, report) = replay(&file, &[]);
+    assert_eq!(
+        (status, &report["rounds"], &report["changed"], &report["cut_short"]),
+        (0, &json!(10_000), &json!(0), &json!(false))
+    );
+
+    let oldest = std::fs::read(segments(file.as_ref()).pop().unwrap()).unwrap();
+    let (status, cut) = replay(&scratch.write("cut", &oldest[..oldest.len() * 3 / 4]), &[]);
+    assert!(status == 0 && cut["cut_short"] == true && cut["rounds"].as_u64() > Some(0), "{cut}");
+    haggle(&["replay", &rogue()]).fails(2, "not a recording");
+}
+
+#[test]
+fn a_recording_stays_under_its_limit_and_never_replaces_another_file() {
+    let (mut world, scratch) = (World::new(&RACKS), Scratch::new());
+    world.submit("huge", "cpus = 64");
+    world.receive();
+    let (docket, policies) = world.scheduler.poll_round(world.now).unwrap().docket();
+    let round = Round { docket, policies, outcomes: Vec::new(), faults: Vec::new() };
+    let mut writer = Writer::create(scratch.path("rounds").into(), 5 << 20).unwrap();
+    (0..9).for_each(|_| writer.write(round.clone(), 0).unwrap());
+    let kept = segments(scratch.path("rounds").as_ref());
+    assert!(
+        kept.len() > 1
+            && kept.iter().map(|it| it.metadata().unwrap().len()).sum::<u64>() <= 5 << 20
+    );
+    assert!(Writer::create(scratch.write("notes", "mine").into(), 5 << 20).is_err());
+}
+
+#[test]
+fn a_daemons_recording_outlasts_a_kill_hides_secrets_and_shows_what_would_change() {
+    let (master, scratch) = (Simulated::start(&RACKS), Scratch::new());
+    let file = scratch.path("rounds");
+    let mut daemon = Daemon::spawn(scratch, &master.address, &["--record", &file, "--role=web"]);
+    daemon.submit("web", "command = 'serve hunter2';;env.KEY = 'hunter2';;instances = 2").ok();
+    until("it is on record", || {
+        haggle(&["replay", &file, "--policy=partition=reserved-only"]).status == 1
+    });
+    daemon.restart();
+    daemon
+        .run(&["policy", "set", "constraint", &rogue(), "--settings", r#"{"act": "panic"}"#])
+        .ok();
+    daemon.submit("late", "command = 'serve'").ok();
+    until("it has faulted", || daemon.job("late")["why"] != json!([]));
+    signal(daemon.child.id(), Signal::TERM);
+    daemon.child.wait().unwrap();
+
+    let (status, report) = replay(&file, &[]);
+    assert!(
+        status == 0
+            && report["decisions"].as_u64() >= Some(4)
+            && report["recorded_faults"].as_u64() > Some(0),
+        "{report}"
+    );
+    let other = haggle(&["replay", &file, "--policy=partition=reserved-only"]);
+    assert_has(&other.out, "launch web (cpus:1 mem:128)");
+    assert_has(&other.out, "web: not enough reserved");
+    let mut text = Vec::new();
+    _ = flate2::read::GzDecoder::new(std::fs::File::open(file + ".1").unwrap())
+        .read_to_end(&mut text);
+    let text = String::from_utf8(text).unwrap();
+    assert!(text.contains(r#""name":"web""#) && !text.contains("hunter2"));
+}
+
+#[test]
+fn a_shadow_changes_nothing_until_it_is_promoted() {
+    let master = Simulated::start(&RACKS);
+    let mut daemon = Daemon::start(&master.address, &[]);
+    daemon.run(&["policy", "promote", "constraint"]).fails(1, "has no shadow");
+    daemon
+        .run(&[
+            "policy",
+            "shadow",
+            "constraint",
+            "spark-constraints",
+            "--settings",
+            r#"{"constraints": "rack:b"}"#,
+        ])
+        .ok();
+    daemon
+        .run(&["policy", "shadow", "partition", &rogue(), "--settings", r#"{"act": "loop"}"#])
+        .ok();
+    daemon.restart();
+    daemon.submit("first", "command = 'serve';;instances = 2").ok();
+    let report = |stage| daemon.run(&["policy", "shadow", stage, "--json"]).json();
+    until("both have heard it", || {
+        report("constraint")["changed"] == 2 && report("partition")["faults"] != json!({})
+    });
+    assert_has(&daemon.run(&["policy", "shadow", "constraint"]).ok(), "needs `rack:b`");
+    assert!(
+        report("partition")["shadow_fuel"].as_u64() > report("partition")["live_fuel"].as_u64()
+    );
+
+    daemon.run(&["policy", "shadow", "partition", "--stop"]).ok();
+    daemon.run(&["policy", "promote", "constraint"]).ok();
+    daemon.submit("second", "command = 'serve';;instances = 2").ok();
+    until("all run", || master.running() == 4);
+    let hosts = |job| {
+        Vec::from_iter(
+            daemon.job(job)["attempts"].as_array().unwrap().iter().map(|it| it["hostname"].clone()),
+        )
+    };
+    assert_eq!([hosts("first"), hosts("second")], [["a", "b"], ["b", "b"]]);
+    daemon.run(&["policy", "rollback", "constraint"]).ok();
+    let history = daemon.run(&["policy", "history", "--json"]).json();
+    assert_eq!(
+        Vec::from_iter(history.as_array().unwrap().iter().map(|it| &it["action"])),
+        ["shadow", "shadow", "shadow", "promote", "rollback"]
+    );
+}
+
+#[test]
+fn the_conformance_kit_passes_a_sound_policy_and_names_each_kind_of_flaw() {
+    let scratch = Scratch::new();
+    let test = |act: &str, expect: &str| {
+        let case = format!(
+            "[[case]]\nsettings.act = '{act}'\njob = [{{ name = 'j' }}]\noffer = [{{ hostname = 'h', expect = {{ {expect} }} }}]"
+        );
+        haggle(&["policy", "test", &rogue(), "--cases", &scratch.write("cases.toml", case)])
+    };
+    haggle(&["policy", "test", "reserved-first"]).ok();
+    for (act, expect, words) in [
+        ("modest", "tasks = []", "FAILED  case: \n        on h, expected the tasks [], and got: "),
+        ("greedy", "", "FAILED  it never faults"),
+        ("count", "", "FAILED  a warm instance"),
+        ("peek", "", "when it is shown more than its interest"),
+        ("clock", "", "it did not say until when"),
+        ("dawdle", "", "FAILED  it stays within its limits"),
+    ] {
+        let ran = test(act, expect);
+        assert_eq!(ran.status, 1, "{act}: {}", ran.out);
+        assert_has(&ran.out, words);
+    }
+    test("", "task = []").fails(2, "line 4: unknown key `task`; did you mean `tasks`?");
+}
