@@ -12,7 +12,7 @@ use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = protox::compile(["mesos.proto", "scheduler.proto"], ["proto"])?;
+    let files = protox::compile(["mesos.proto", "master.proto", "scheduler.proto"], ["proto"])?;
     let mut generator = Generator::default();
     for file in &files.file {
         generator.visit(&format!(".{}", file.package()), &file.message_type, &file.enum_type);

@@ -1,6 +1,8 @@
 //! The daemon's HTTP API, which the commands use, and Spark's submission protocol.
 
 pub(crate) mod guard;
+pub(crate) mod insight;
+mod pages;
 mod policies;
 mod routes;
 pub(crate) mod spark_rest;
@@ -13,6 +15,7 @@ use axum::extract::{ConnectInfo, FromRequestParts, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
+use haggle_engine::Counts;
 use http::StatusCode;
 use http::request::Parts;
 use tokio::sync::watch;
@@ -34,6 +37,7 @@ pub(crate) struct Api {
     pub(crate) role: watch::Receiver<Role>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) token: Option<Arc<str>>,
+    pub(crate) agents: Arc<insight::Agents>,
 }
 
 impl Api {
@@ -45,6 +49,7 @@ impl Api {
             .layer(middleware::from_fn_with_state(self.clone(), guard::check))
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(ready))
+            .merge(pages::all())
             .with_state(self)
     }
 }
@@ -57,6 +62,24 @@ async fn ready(State(api): State<Api>) -> (StatusCode, &'static str) {
 }
 
 async fn metrics(State(api): State<Api>) -> impl IntoResponse {
+    let (role, mut counts) = (api.role.borrow().clone(), Counts::default());
+    api.metrics.leader.set(matches!(role, Role::Leader(_)).into());
+    if let Role::Leader(leader) = role {
+        let sum = leader.core.run(|core, now| {
+            core.scheduler.jobs().map(|job| job.counts(now)).fold(Counts::default(), |all, it| {
+                Counts {
+                    waiting: all.waiting.saturating_add(it.waiting),
+                    retrying: all.retrying + it.retrying,
+                    running: all.running + it.running,
+                    ..all
+                }
+            })
+        });
+        // A stalled store must not take the metrics with it.
+        let sum = tokio::time::timeout(std::time::Duration::from_secs(2), sum).await;
+        counts = sum.ok().and_then(Result::ok).unwrap_or_default();
+    }
+    api.metrics.set_tasks(counts);
     ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], api.metrics.render())
 }
 

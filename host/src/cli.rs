@@ -24,9 +24,15 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Watch haggle place jobs and swap a policy, on a simulated cluster
     Demo {
-        /// Keep the daemon and the cluster running afterwards, to try commands on
+        /// Keep it all running afterwards with work flowing, to try the dashboard and commands on
         #[arg(long)]
         keep: bool,
+        /// Where its API and its dashboard listen
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = socket_address)]
+        listen: SocketAddr,
+        /// With --keep: how many agents the cluster then has
+        #[arg(long, value_name = "N", default_value = "12", value_parser = clap::value_parser!(u32).range(4..=20_000), requires = "keep")]
+        agents: u32,
     },
     /// Judge the offers in a file, without a cluster
     Eval {
@@ -57,6 +63,16 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Check a config file, its policies and its rules, without a daemon
+    Check {
+        /// The config file
+        #[arg(required_unless_present = "config", conflicts_with = "config")]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     /// Run the daemon
     Serve(Box<Serve>),
     /// Submit and manage jobs
@@ -88,7 +104,7 @@ pub(crate) enum Command {
 #[derive(Args)]
 #[command(group = ArgGroup::new("demand").required(true).args(["job", "spark"]))]
 pub(crate) struct Inputs {
-    /// Mesos v1 offers: a JSON array, JSON lines, or an event stream; `-` is standard input
+    /// Offers as JSON or an event stream, /master/state, GET_AGENTS, or a master's URL; `-` is standard input
     #[arg(long, value_name = "FILE")]
     pub(crate) offers: PathBuf,
     /// Job files, in their order of arrival
@@ -142,6 +158,13 @@ pub(crate) enum Format {
     Json,
     /// The v1 calls that answer the offers, one JSON object a line
     Mesos,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
 }
 
 #[derive(Parser)]
@@ -218,6 +241,9 @@ pub(crate) struct Serve {
     /// The least important messages to log: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: tracing::Level,
+    /// How to write the log
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
     #[command(flatten)]
     pub(crate) settings: Settings,
 }
@@ -253,6 +279,14 @@ pub(crate) enum JobCommand {
     },
     /// Show a job, why it waits, and each attempt's agent, exit message and sandbox
     Show {
+        name: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Explain, by each agent's latest offer, why a job waits or what a framework sees
+    Why {
+        /// A job, or a framework behind the gateway
         name: String,
         /// Print JSON
         #[arg(long)]
@@ -409,6 +443,14 @@ pub(crate) enum ReservationCommand {
 pub(crate) enum FrameworkCommand {
     /// List the frameworks behind the gateway
     List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Explain, by each agent's latest offer, what a framework sees
+    Why {
+        /// Its name or its id
+        name: String,
         /// Print JSON
         #[arg(long)]
         json: bool,

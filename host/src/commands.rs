@@ -1,6 +1,7 @@
 //! What each command does.
 
 mod bench;
+mod check;
 mod demo;
 mod eval;
 mod framework;
@@ -13,24 +14,39 @@ mod serve;
 mod state;
 
 use anyhow::Result;
+use clap::CommandFactory;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::author;
-use crate::cli::{Cli, Command, PolicyCommand, Remotely};
+use crate::cli::{Cli, Command, LogFormat, PolicyCommand, Remotely, Settings};
 use crate::remote::Remote;
 
 pub(crate) fn run(Cli { command }: Cli) -> Result<()> {
-    start_logging(match &command {
-        Command::Serve(serve) => serve.log_level,
-        Command::Eval { .. } | Command::Policy(_) | Command::Replay { .. } => Level::INFO,
-        _ => Level::WARN,
-    });
+    let json = matches!(&command, Command::Serve(serve) if serve.log_format == LogFormat::Json);
+    start_logging(
+        json,
+        match &command {
+            Command::Serve(serve) => serve.log_level,
+            Command::Eval { .. } | Command::Policy(_) | Command::Replay { .. } => Level::INFO,
+            _ => Level::WARN,
+        },
+    );
     match command {
         Command::Eval { inputs, format } => eval::run(&inputs, format),
         Command::Bench { inputs, json } => bench::run(&inputs, json),
-        Command::Demo { keep } => block_on(demo::run(keep)),
+        Command::Demo { keep, listen, agents } => {
+            block_on(demo::run(listen, keep.then_some(agents)))
+        }
+        Command::Check { file, settings } => {
+            check::run(&Settings { config: file.or(settings.config.clone()), ..settings })
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "haggle", &mut script);
+            Ok(crate::output::line(&String::from_utf8_lossy(&script))?)
+        }
         Command::Serve(arguments) => block_on(serve::run(*arguments)),
         Command::Job(it) => block_on(job::run(&Remote::new(&it.server)?, it.command)),
         Command::Replay { file, policy, settings, json } => {
@@ -68,11 +84,12 @@ fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
 }
 
 /// Libraries log only their errors.
-fn start_logging(level: Level) {
+fn start_logging(json: bool, level: Level) {
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
         .log_internal_errors(false)
         .with_writer(std::io::stderr);
+    let lines = if json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     let filter = Targets::new().with_target("haggle", level).with_default(Level::ERROR);
     tracing_subscriber::registry().with(lines.with_filter(filter)).init();
 }

@@ -149,6 +149,7 @@ impl Gateway {
     }
 
     fn remove(&self, id: &FrameworkId) {
+        self.observer.atlas().forget_framework(id);
         let mut registry = self.registry();
         registry.assign(id, None);
         registry.sessions.remove(id);

@@ -1,5 +1,6 @@
 //! Files that people write. Every error names the file, and the line where there is one.
 
+pub(crate) mod agents;
 pub mod config;
 pub mod credentials;
 pub(crate) mod document;

@@ -6,6 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use haggle_client::http::{Trust, Url, get};
 use haggle_sandbox::{MAX_COMPONENT, digest};
 
+use http::HeaderMap;
+
 use crate::input;
 
 /// What follows a path or a URL to pin it.
@@ -41,7 +43,7 @@ pub(crate) fn read(source: &str, folder: &Path) -> Result<Vec<u8>> {
             pin.is_some(),
             "a policy from a URL must be pinned; add `{PIN}DIGEST` to it, or `sha256` to its table"
         );
-        download(url)?
+        download(url, HeaderMap::new(), MAX_COMPONENT)?
     } else {
         input::read(&folder.join(place), MAX_COMPONENT)?
     };
@@ -62,15 +64,11 @@ pub(crate) fn without_query(source: &str) -> &str {
 }
 
 /// On a thread of its own, since the caller may or may not be in a runtime.
-fn download(url: Url) -> Result<Vec<u8>> {
+pub(crate) fn download(url: Url, headers: HeaderMap, limit: usize) -> Result<Vec<u8>> {
     let place = format!("cannot download {}", without_query(&url.to_string()));
-    let fetch = || {
+    let fetch = move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        anyhow::Ok(
-            runtime
-                .block_on(get(url, &Trust::default(), Default::default(), MAX_COMPONENT))?
-                .into(),
-        )
+        anyhow::Ok(runtime.block_on(get(url, &Trust::default(), headers, limit))?.into())
     };
     std::thread::spawn(fetch)
         .join()

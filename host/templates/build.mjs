@@ -5,5 +5,5 @@ import { componentize } from "@bytecodealliance/componentize-js";
 
 const [witPath, output] = process.argv.slice(2);
 const disableFeatures = ["stdio", "random", "clocks", "http", "fetch-event"];
-const { component } = await componentize({ sourcePath: resolve("policy.js"), witPath, worldName: "own", disableFeatures });
+const { component } = await componentize({ sourcePath: resolve("policy.js"), witPath, worldName: "mine", disableFeatures });
 await writeFile(output, component);

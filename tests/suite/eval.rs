@@ -217,3 +217,56 @@ fn bench_counts_what_it_times() {
     assert_eq!((&result["offers"], &result["tasks"]), (&2.into(), &3.into()));
     assert!(result["cold_cpu_ms"].is_number() && result["warm_cpu_ms"].is_number());
 }
+
+#[test]
+fn a_list_of_agents_gives_their_free_resources_in_any_of_its_forms() {
+    let scratch = Scratch::new();
+    let eval = |file: &str, rest: &str| {
+        let job = scratch.write(
+            "job.toml",
+            format!("name = 'j'\ncommand = 'c'\ncpus = {{ min = 1, step = 0.1 }}\n{rest}"),
+        );
+        haggle(&["eval", "--offers", &fixture(&format!("mesos-wire/{file}")), "--job", &job])
+    };
+    // The protobuf is from a run without the task that uses 0.1 cpus.
+    for (file, free) in
+        [("master-state.json", "5.9"), ("get-agents.json", "5.9"), ("get-agents.pb", "6")]
+    {
+        assert_has(
+            &eval(file, "policy.constraints = 'rack:a'").ok(),
+            &format!("j: cpus:{free} mem:128"),
+        );
+        assert_has(&eval(file, "role = 'spark-role'").ok(), "cpus(spark-role");
+    }
+    assert_has(
+        &eval("master-state.json", "").err,
+        "does not say whether reserved resources are in use",
+    );
+    assert_eq!(eval("get-agents.json", "").err, "");
+}
+
+#[test]
+fn offers_give_one_result_in_every_spelling() {
+    let (scratch, text) = (
+        Scratch::new(),
+        std::fs::read_to_string(fixture("mesos-wire/gpus-revocable.offers.json")).unwrap(),
+    );
+    let job = scratch.write("job.toml", "name = 'j'\ncommand = 'c'");
+    let eval = |bytes: &[u8]| {
+        haggle(&["eval", "--offers", &scratch.write("offers", bytes), "--job", &job]).ok()
+    };
+    let offer = serde_json::from_str::<serde_json::Value>(&text).unwrap()[0].to_string();
+    let event = format!(r#"{{"type": "OFFERS", "offers": {{"offers": [{offer}]}}}}"#);
+    let utf16 = Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
+    let stream = format!("{}\n{event}", event.len());
+    let forms = [
+        offer.clone() + "\r\n",
+        offer.replace("agent_id", "slave_id"),
+        event,
+        stream,
+        format!("\u{feff}{text}"),
+    ];
+    for form in forms.map(String::into_bytes).into_iter().chain([utf16]) {
+        assert_eq!(eval(&form), eval(text.as_bytes()));
+    }
+}

@@ -19,6 +19,7 @@ mod faults;
 mod gateway;
 mod manual;
 mod offers;
+mod operating;
 mod placement;
 mod real_mesos;
 mod recovery;

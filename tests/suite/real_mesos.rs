@@ -4,10 +4,12 @@ mod authoring;
 mod availability;
 mod dispatcher;
 mod gateway;
+mod insight;
 mod reservations;
 mod scheduling;
 mod schema;
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -15,7 +17,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::process::{Ran, Scratch, request, signal};
-use crate::support::tests_folder;
+use crate::support::{eventually, tests_folder};
 
 fn rig() -> Command {
     Command::new(tests_folder().join("rigs/real-mesos/real-mesos"))
@@ -136,4 +138,34 @@ fn spell(resources: &Value) -> String {
     let mut words: Vec<String> = resources.iter().map(ToString::to_string).collect();
     words.sort();
     words.join(" ")
+}
+
+/// A program that prints to a file, and is killed when this is dropped.
+struct Background(Child, Scratch);
+
+impl Background {
+    fn start(command: &mut Command) -> Self {
+        let scratch = Scratch::new();
+        let out = File::create(scratch.path("out")).unwrap();
+        let command = command.stdin(Stdio::null()).stderr(out.try_clone().unwrap()).stdout(out);
+        Self(command.spawn().unwrap(), scratch)
+    }
+
+    fn out(&self) -> String {
+        self.1.read("out")
+    }
+
+    fn succeeds(&mut self) -> String {
+        assert!(eventually("it ends", || self.0.try_wait().unwrap()).success(), "{}", self.out());
+        self.out()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if self.0.try_wait().unwrap().is_none() {
+            signal(self.0.id(), Signal::TERM);
+            _ = self.0.wait();
+        }
+    }
 }

@@ -364,7 +364,10 @@ fn the_verifier_stops_a_release_of_what_is_not_the_policys_and_a_fault_releases_
     ] {
         world.scheduler.set_policies(rogue(act));
         let plan = world.judge.judge(world.scheduler.poll_round(world.now).unwrap());
-        assert_has(&plan.bills().iter().flat_map(|it| it.faults.clone()).collect::<Vec<_>>()[0].text, words);
+        assert_has(
+            &plan.bills().iter().flat_map(|it| it.faults.clone()).collect::<Vec<_>>()[0].text,
+            words,
+        );
         world.scheduler.handle_plan(world.now, plan);
         world.run(30.0);
         assert_eq!(reserved(&world), before);

@@ -36,7 +36,9 @@ pub struct Decision {
 pub struct Passage {
     /// The framework that it was for.
     pub framework: FrameworkId,
-    /// What that saw of it.
+    /// That one's name.
+    pub name: JobName,
+    /// What it saw of the offer.
     pub shown: Vec<Resource>,
 }
 
@@ -63,6 +65,20 @@ impl Decision {
     ) -> Self {
         let refusal = Some(Duration::ZERO);
         Self { time, offer, outcome: Ok(Vec::new()), operations, refusal, policies, passage: None }
+    }
+
+    /// The [name](Self::outcome_name) of its outcome, or for a decline the [code](crate::Cause::code) of its cause.
+    pub fn code(&self) -> &'static str {
+        self.outcome.as_ref().map_or_else(|reason| reason.cause.code(), |_| self.outcome_name())
+    }
+
+    /// What its tasks leave of the offer.
+    pub fn leftover(&self) -> Offer {
+        let Ok(tasks) = &self.outcome else { return self.offer.clone() };
+        let mut left = self.offer.amounts().clone();
+        let taken = tasks.iter().flat_map(|task| task.executor.iter().chain([&task.slices]));
+        taken.flat_map(Verified::slices).for_each(|slice| _ = left.take(slice));
+        self.offer.reduced(&left)
     }
 
     /// `launched`, `declined`, `shown` to a framework, or `converted` if resources were only

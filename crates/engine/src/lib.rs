@@ -12,6 +12,7 @@
 //! The [gateway] is a second state machine, around the same judge.
 
 mod decision;
+mod funnel;
 pub mod gateway;
 mod holding;
 mod job;
@@ -26,12 +27,13 @@ mod time;
 pub mod verify;
 
 pub use decision::{Decision, Passage, Placed};
+pub use funnel::{Example, Funnel, Step};
 pub use holding::{Holding, HoldingId, Orphan, POLICY_LABEL, Quantities, TENANT_LABEL, Tenant};
 pub use job::{
     Caps, Identity, Job, JobId, JobKind, JobName, NameError, Restart, Shape, Template, Usage,
 };
 pub use need::{Need, Shortage, Span, Want};
-pub use reason::{Blame, Cause, Funnel, Reason, Step};
+pub use reason::{Blame, Cause, Reason};
 pub use round::{Bill, Docket, Hearing, Judge, Outcome, Plan, Snapshot};
 pub use scheduler::{
     Attempt, AttemptState, Change, Config, Counts, Entry, Framework, Instance, JobError, JobState,

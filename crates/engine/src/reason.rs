@@ -1,10 +1,9 @@
-//! Why an offer went unused, and why a job waits.
+//! Why an offer went unused.
 
 use std::fmt;
 use std::sync::Arc;
 
-use haggle_resources::{Amount, Millis};
-use serde::{Deserialize, Serialize};
+use haggle_resources::Millis;
 
 use crate::{JobName, Shortage};
 
@@ -48,6 +47,10 @@ pub enum Cause {
     InvalidOffers,
     /// A framework's ACCEPT uses what it was not shown.
     Overreach(Arc<str>),
+    /// Nothing: the framework was shown the offer.
+    Shown,
+    /// Nothing: a task would fit, if the offer were made again now.
+    Fits,
 }
 
 /// A policy, and what it said or did.
@@ -76,6 +79,8 @@ impl Cause {
             Self::Partition(_) => "partition",
             Self::InvalidOffers => "invalid-offers",
             Self::Overreach(_) => "overreach",
+            Self::Shown => "shown",
+            Self::Fits => "fits",
         }
     }
 
@@ -104,7 +109,9 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoWork => f.write_str("no work is waiting"),
-            Self::Paused => f.write_str("launching is paused"),
+            Self::Shown => f.write_str("shown to the framework"),
+Self::Fits => f.write_str("would fit, but the master has not made that offer again, or a job ahead of it takes it"),
+Self::Paused => f.write_str("launching is paused"),
             Self::Overtaken => f.write_str("its tasks were no longer wanted"),
             Self::Fault(blame) => write!(f, "policy `{}` failed: {}", blame.policy, blame.text),
             Self::Role(role) => write!(f, "needs an offer for role `{role}`"),
@@ -121,73 +128,6 @@ impl fmt::Display for Cause {
             }
             Self::Cap(name, cap) => write!(f, "one more task would pass its cap of {cap} {name}"),
             Self::Resources(shortage) => f.write_str(&shortage.describe("the offer")),
-        }
-    }
-}
-
-/// Why a job waits: a round's offers, each charged to the first thing that stood in the way.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Funnel {
-    /// A shortage stands for all of that resource, and is the nearest miss among them.
-    causes: Vec<(Cause, u32)>,
-}
-
-/// One line of a [`Funnel`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Step {
-    /// The [code](Cause::code) of the cause.
-    pub cause: String,
-    /// The cause in words.
-    pub message: String,
-    /// How many offers it accounts for.
-    pub offers: u32,
-}
-
-impl Funnel {
-    /// A policy can give every agent a reason of its own. Beyond this many, they are counted
-    /// under the first cause of their kind.
-    const MAX_CAUSES: usize = 16;
-
-    /// The causes, the commonest first.
-    pub fn steps(&self) -> Vec<Step> {
-        let step = |(cause, offers): &(Cause, u32)| Step {
-            cause: cause.code().to_owned(),
-            message: match cause {
-                Cause::Resources(shortage) => shortage.describe("the largest offer"),
-                other => other.to_string(),
-            },
-            offers: *offers,
-        };
-        let mut steps: Vec<Step> = self.causes.iter().map(step).collect();
-        steps.sort_by_key(|step| std::cmp::Reverse(step.offers));
-        steps
-    }
-
-    /// A cause that no offer has been charged to.
-    pub(crate) fn of(cause: Cause) -> Self {
-        Self { causes: vec![(cause, 0)] }
-    }
-
-    pub(crate) fn charge(&mut self, cause: &Cause) {
-        let same = |known: &Cause| match (known, cause) {
-            (Cause::Resources(a), Cause::Resources(b)) => a.need == b.need,
-            _ => known == cause,
-        };
-        let position = self.causes.iter().position(|(known, _)| same(known)).or_else(|| {
-            let alike = self.causes.iter().position(|(known, _)| known.code() == cause.code());
-            alike.filter(|_| self.causes.len() >= Self::MAX_CAUSES)
-        });
-        let Some((known, offers)) = position.and_then(|at| self.causes.get_mut(at)) else {
-            return self.causes.push((cause.clone(), 1));
-        };
-        *offers += 1;
-        let size =
-            |shortage: &Shortage| (shortage.taken, shortage.offered.as_ref().map(Amount::scalar));
-        if let (Cause::Resources(nearest), Cause::Resources(miss)) = (known, cause)
-            && nearest.need == miss.need
-            && size(miss) > size(nearest)
-        {
-            nearest.clone_from(miss);
         }
     }
 }

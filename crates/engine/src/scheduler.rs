@@ -231,17 +231,29 @@ impl Scheduler {
         let streaks = offers.iter().map(|offer| self.liveness.count_offer(now, offer)).collect();
         let queued =
             self.queue.in_order().take_while(|_| !self.framework.paused && !offers.is_empty());
-        let demands = queued.filter_map(|id| {
-            let entry = self.jobs.get(&id)?;
-            let mut demand = Demand { seats: self.seats(id, entry), ..entry.demand(id, now) };
-            if demand.avoided.len() >= self.liveness.agents() {
-                demand.avoided.clear(); // There is nowhere better to go.
-            }
-            Some(demand)
-        });
-        let demands = demands.collect();
+        let demands = queued.filter_map(|id| self.demand(id, now)).collect();
         let estate = self.estate(now, review_due);
         Some(Snapshot { now, policies: self.policies.clone(), offers, streaks, demands, estate })
+    }
+
+    /// A round over `offers` for the job with this name alone, to [explain](crate::Judge::explain)
+    /// and not to act on. `None` if nothing of the job waits.
+    pub fn inquiry(
+        &self,
+        now: Timestamp,
+        name: &str,
+        offers: Vec<Offer>,
+    ) -> Result<Option<Snapshot>, JobError> {
+        let demand = self.demand(self.find(name)?.0, now).filter(|demand| demand.waiting > 0);
+        let (policies, streaks) = (self.policies.clone(), vec![0; offers.len()]);
+        Ok(demand.map(|demand| Snapshot {
+            now,
+            policies,
+            offers,
+            streaks,
+            demands: vec![demand],
+            estate: Default::default(),
+        }))
     }
 
     /// When [`Self::poll_output`] will have something to do, if nothing happens before then.
@@ -295,6 +307,15 @@ impl Scheduler {
     /// How things stand with the master.
     pub fn link(&self) -> &Link {
         &self.link
+    }
+
+    fn demand(&self, id: JobId, now: Timestamp) -> Option<Demand> {
+        let entry = self.jobs.get(&id)?;
+        let mut demand = Demand { seats: self.seats(id, entry), ..entry.demand(id, now) };
+        if demand.avoided.len() >= self.liveness.agents() {
+            demand.avoided.clear(); // There is nowhere better to go.
+        }
+        Some(demand)
     }
 
     fn handle_offers(&mut self, now: Timestamp, offers: Vec<proto::Offer>) {

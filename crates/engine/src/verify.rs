@@ -31,6 +31,8 @@ pub struct Claim<'a> {
 pub enum Access<'a> {
     /// Any but those that some haggle has reserved for one instance.
     Open,
+    /// The same, of what this role may use. Only an offer that is made up has anything else.
+    Role(&'a str),
     /// Unreserved ones, in order to reserve them.
     Unreserved,
     /// Those of the holdings with these keys.
@@ -120,6 +122,9 @@ impl Claim<'_> {
             .position(|need| *need.name == resource.name && serves(resource, &need.want))?;
         let accessible = match self.access {
             Access::Open => resource.label(TENANT_LABEL).is_none(),
+            Access::Role(role) => {
+                resource.label(TENANT_LABEL).is_none() && resource.is_open_to(role)
+            }
             Access::Unreserved => resource.reservation_stack().next().is_none(),
             Access::Holdings(keys) => keys.iter().any(|key| resource.label(KEY_LABEL) == Some(key)),
         };

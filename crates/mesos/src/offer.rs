@@ -65,6 +65,14 @@ impl Offer {
         Self { resources: self.resources.iter().map(Resource::refined).collect(), ..self.clone() }
     }
 
+    /// The same with only what is `left` of each resource.
+    pub fn reduced(&self, left: &Remainder) -> Self {
+        let kept =
+            || self.resources.iter().zip(left.amounts()).filter(|(_, amount)| !amount.is_empty());
+        let resources = kept().map(|(resource, amount)| resource.with_amount(amount)).collect();
+        Self { resources, amounts: kept().map(|it| it.1.clone()).collect(), ..self.clone() }
+    }
+
     /// The offered resource that `slice` names, changed in nothing but its amount.
     pub fn resource(&self, slice: &Slice) -> Option<Resource> {
         Some(self.resources.get(slice.index)?.with_amount(&slice.amount))

@@ -8,6 +8,10 @@ pub use generated::*;
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/mesos.v1.rs"));
 
+    pub mod master {
+        include!(concat!(env!("OUT_DIR"), "/mesos.v1.master.rs"));
+    }
+
     pub mod scheduler {
         include!(concat!(env!("OUT_DIR"), "/mesos.v1.scheduler.rs"));
     }

@@ -139,6 +139,13 @@ impl Resource {
         self.reservation_stack().last().map_or("*", |reservation| reservation.role)
     }
 
+    /// Whether `role` may use it: it is unreserved, or reserved for that role or one above it.
+    pub fn is_open_to(&self, role: &str) -> bool {
+        let own = self.reserved_role();
+        own == "*"
+            || role.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
     /// The id of the persistent volume that this is.
     pub fn volume_id(&self) -> Option<&str> {
         Some(&self.disk.as_ref()?.persistence.as_ref()?.id)

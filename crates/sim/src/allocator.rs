@@ -13,13 +13,12 @@ pub(crate) struct Allocator {
     pub(crate) roles: Vec<String>,
     pub(crate) suppressed: BTreeSet<String>,
     pub(crate) offers: BTreeMap<OfferId, Offer>,
-    filters: Vec<Filter>,
+    filters: BTreeMap<AgentId, Vec<Filter>>,
     offers_made: u64,
 }
 
 /// It hides what was refused, or less.
 struct Filter {
-    agent: AgentId,
     role: String,
     refused: Bag,
     until: u64,
@@ -27,13 +26,17 @@ struct Filter {
 
 impl Allocator {
     pub(crate) fn allocate(&mut self, now: u64) -> Vec<Offer> {
-        self.filters.retain(|filter| filter.until > now);
+        self.filters.values_mut().for_each(|all| all.retain(|filter| filter.until > now));
         let mut made = Vec::new();
         for machine in self.machines.values_mut().filter(|machine| machine.reachable) {
             for role in self.roles.iter().filter(|&role| !self.suppressed.contains(role)) {
                 let offer = machine.offer(format!("offer-{}", self.offers_made).into(), role);
-                let mut filters =
-                    self.filters.iter().filter(|it| it.agent == machine.id && it.role == *role);
+                let mut filters = self
+                    .filters
+                    .get(&machine.id)
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| it.role == *role);
                 let worthwhile =
                     offer.resources.iter().any(|it| it.name == "cpus" || it.name == "mem");
                 if worthwhile
@@ -56,7 +59,11 @@ impl Allocator {
         let role = offer.allocation_info.as_ref().map_or("*", |info| info.role()).to_owned();
         self.recover(&offer.agent_id, &left);
         let until = now + (seconds * 1000.0) as u64;
-        self.filters.push(Filter { agent: offer.agent_id.clone(), role, refused: left, until });
+        self.filters.entry(offer.agent_id.clone()).or_default().push(Filter {
+            role,
+            refused: left,
+            until,
+        });
     }
 
     pub(crate) fn recover(&mut self, agent: &AgentId, resources: &Bag) {
@@ -78,7 +85,7 @@ impl Allocator {
     /// No roles means all of them.
     pub(crate) fn revive(&mut self, roles: &[String]) {
         let stays = |role: &String| !roles.is_empty() && !roles.contains(role);
-        self.filters.retain(|filter| stays(&filter.role));
+        self.filters.values_mut().for_each(|all| all.retain(|filter| stays(&filter.role)));
         self.suppressed.retain(stays);
     }
 }

@@ -9,6 +9,8 @@ use haggle_mesos::proto::{
 };
 use haggle_mesos::{Bag, Conversion};
 
+use serde_json::json;
+
 use crate::allocator::Allocator;
 use crate::tasks::{RESEND_AFTER, status};
 use crate::{Machine, Task};
@@ -37,6 +39,11 @@ impl Master {
             .machines
             .extend(machines.into_iter().map(|machine| (machine.id.clone(), machine)));
         master
+    }
+
+    /// Adds an agent.
+    pub fn add_machine(&mut self, machine: Machine) {
+        self.allocator.machines.insert(machine.id.clone(), machine);
     }
 
     /// Takes a call from the framework.
@@ -188,6 +195,33 @@ impl Master {
     /// The agents.
     pub fn machines(&self) -> impl Iterator<Item = &Machine> {
         self.allocator.machines.values()
+    }
+
+    /// The agents as `/master/slaves` lists them.
+    pub(crate) fn list_agents(&self) -> serde_json::Value {
+        let (mut used, mut offered) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        self.tasks()
+            .filter(|task| task.is_running())
+            .for_each(|it| used.entry(&it.info.agent_id).or_default().extend(&it.info.resources));
+        self.allocator
+            .offers
+            .values()
+            .for_each(|it| offered.entry(&it.agent_id).or_default().extend(&it.resources));
+        let agents = self.machines().map(|machine| {
+            let [used, offered] = [&mut used, &mut offered].map(|it| it.remove(&machine.id).unwrap_or_default());
+            let all = machine.free.resources().iter().chain(offered).chain(used.clone());
+            let (unreserved, reserved): (Vec<_>, Vec<_>) = all.partition(|it| it.reservations.is_empty());
+            let attributes = machine.attributes.iter().filter_map(|it| Some((&it.name, it.value()?.to_string())));
+            json!({"id": machine.id.value, "hostname": machine.id.value, "active": machine.reachable,
+                "attributes": BTreeMap::from_iter(attributes), "used_resources_full": used,
+                "unreserved_resources_full": unreserved, "reserved_resources_full": {"all": reserved}})
+        });
+        json!({"slaves": Vec::from_iter(agents)})
+    }
+
+    /// Drops the tasks whose end has been acknowledged, as a real master does.
+    pub fn forget_ended_tasks(&mut self) {
+        self.tasks.retain(|_, task| task.known_state().is_some());
     }
 
     /// How many offers have been neither answered nor taken back.

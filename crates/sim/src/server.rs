@@ -30,7 +30,15 @@ pub async fn serve(listener: TcpListener, master: Arc<Mutex<Master>>) -> std::io
     let shared = Shared { master, start: Instant::now() };
     axum::serve(
         listener,
-        Router::new().route("/api/v1/scheduler", routing::post(handle)).with_state(shared),
+        Router::new()
+            .route("/api/v1/scheduler", routing::post(handle))
+            .route(
+                "/master/slaves",
+                routing::get(async |State(it): State<Shared>| {
+                    axum::Json(it.master().list_agents())
+                }),
+            )
+            .with_state(shared),
     )
     .await
 }

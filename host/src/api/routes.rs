@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::views::{
     FrameworkView, JobDetails, JobSummary, Release, ReservationView, Scale, Status,
 };
-use super::{Api, policies, read};
+use super::{Api, insight, policies, read};
 use crate::Problem;
 use crate::daemon::Leader;
 use crate::input::{self, MAX_DOCUMENT};
@@ -30,7 +30,12 @@ pub(super) fn all() -> Router<Api> {
         .route("/v1/jobs/{name}", get(show).delete(delete))
         .route("/v1/jobs/{name}/scale", post(scale))
         .route("/v1/jobs/{name}/kill", post(kill))
+        .route("/v1/jobs/{name}/why", get(insight::why_job))
         .route("/v1/frameworks", get(list_frameworks))
+        .route("/v1/frameworks/{name}/why", get(insight::why_framework))
+        .route("/v1/agents", get(insight::agents))
+        .route("/v1/decisions", get(insight::decisions))
+        .route("/v1/timeline", get(insight::timeline))
         .route("/v1/reservations", get(list_reservations))
         .route("/v1/reservations/{key}/release", post(release))
         .route("/v1/policies", get(policies::list))
@@ -130,7 +135,7 @@ async fn delete(leader: Leader, Path(name): Path<String>) -> Answer<serde_json::
     Ok(Json(serde_json::json!({ "deleted": name })))
 }
 
-async fn list_frameworks(leader: Leader) -> Answer<Vec<FrameworkView>> {
+pub(super) async fn list_frameworks(leader: Leader) -> Answer<Vec<FrameworkView>> {
     Ok(Json(match leader.gateway {
         Some(gateway) => gateway.frameworks().await,
         None => Vec::new(),

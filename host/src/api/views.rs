@@ -143,6 +143,8 @@ pub(crate) struct PolicyList {
     /// What of the config file is not in force, and why.
     pub(crate) errors: Vec<String>,
     pub(crate) shadows: Vec<ShadowView>,
+    /// The stages that have something to go back to.
+    pub(crate) rollbacks: Vec<Stage>,
     pub(crate) quarantined: Vec<Quarantine>,
 }
 
@@ -384,6 +386,7 @@ impl PolicyList {
                 .flat_map(|stage| views(stage, policies.stage(stage)))
                 .collect(),
             errors: desk.errors(),
+            rollbacks: desk.rollbacks(),
             shadows: Stage::ALL.into_iter().filter_map(shadow).collect(),
             quarantined: desk.annals().quarantined,
         }

@@ -118,7 +118,7 @@ impl Project {
             "-d",
             &format!("{KEPT}/sdk/wit"),
             "-w",
-            "own",
+            "mine",
             "componentize",
             "--stub-wasi",
             "haggle_exports",

@@ -90,7 +90,7 @@ pub(super) fn create(name: &str, stage: Stage, language: Language) -> Result<&'s
     Ok(source.0)
 }
 
-/// Brings [`KEPT`] up to date, with a world `own` that serves `stages`.
+/// Brings [`KEPT`] up to date, with a world `mine` that serves `stages`.
 pub(super) fn supply(folder: &Path, stages: &[Stage]) -> Result<()> {
     let kept = folder.join(KEPT);
     for (path, text) in TEMPLATES {
@@ -108,9 +108,9 @@ pub(super) fn supply(folder: &Path, stages: &[Stage]) -> Result<()> {
     )?;
     let exports = String::from_iter(stages.iter().map(|stage| format!("    export {stage};\n")));
     write(
-        &kept.join("sdk/wit/own.wit"),
+        &kept.join("sdk/wit/mine.wit"),
         &format!(
-            "package haggle:policy@1.0.0;\n\nworld own {{\n    include policy;\n{exports}}}\n"
+            "package haggle:policy@1.0.0;\n\nworld mine {{\n    include policy;\n{exports}}}\n"
         ),
     )
 }

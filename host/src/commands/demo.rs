@@ -2,6 +2,9 @@
 //!
 //! It talks to the daemon through the API, as an operator would, and shows what the master has.
 
+mod bustle;
+
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -42,7 +45,7 @@ const JOBS: [[&str; 2]; 2] = [
     ],
 ];
 
-pub(super) async fn run(keep: bool) -> Result<()> {
+pub(super) async fn run(listen: SocketAddr, keep: Option<u32>) -> Result<()> {
     line(
         "This cluster is simulated, and no task really runs. The daemon and its policies are real.\n",
     )?;
@@ -65,7 +68,7 @@ pub(super) async fn run(keep: bool) -> Result<()> {
         "serve",
         "--master",
         &master_address,
-        "--listen=127.0.0.1:0",
+        &format!("--listen={listen}"),
         "--user=demo",
         "--role=web",
         "--role=batch",
@@ -79,14 +82,18 @@ pub(super) async fn run(keep: bool) -> Result<()> {
     let server = Server { server: format!("http://{}", daemon.api), token_file: None };
 
     let tour = async {
-        tour(&Remote::new(&server)?, &master).await?;
-        if keep {
+        let remote = Remote::new(&server)?;
+        tour(&remote, &master).await?;
+        if let Some(agents) = keep {
+            bustle::start(&remote, &master, agents).await?;
+            let url = &server.server;
             line(&format!(
-                "\nStill running, until Ctrl-C. In another shell:\n\n    export HAGGLE_SERVER={}",
-                server.server
+                "\nStill running with work flowing, until Ctrl-C. The dashboard is at {url}/\nIn another shell:\n"
             ))?;
-            line("    haggle job show etl\n    haggle policy rollback partition")?;
-            std::future::pending::<()>().await;
+            line(&format!(
+                "    export HAGGLE_SERVER={url}\n    haggle job why archive\n    haggle policy shadow constraint"
+            ))?;
+            bustle::keep_up(&remote, &master).await?;
         }
         anyhow::Ok(())
     };

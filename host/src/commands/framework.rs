@@ -6,9 +6,10 @@ use anyhow::Result;
 use http::Method;
 use serde_json::{Value, json};
 
+use crate::api::insight::Why;
 use crate::api::views::{FrameworkView, Status};
 use crate::cli::FrameworkCommand;
-use crate::remote::Remote;
+use crate::remote::{Remote, segment};
 use crate::{Problem, output};
 
 pub(super) async fn status(remote: &Remote, json: bool) -> Result<()> {
@@ -49,6 +50,9 @@ pub(super) async fn run(remote: &Remote, command: FrameworkCommand) -> Result<()
         FrameworkCommand::List { json: false } => {
             return Ok(print_list(remote.get("/v1/frameworks").await?)?);
         }
+        FrameworkCommand::Why { name, json } => {
+            return super::job::explain(&why(remote, &name).await?, json);
+        }
         FrameworkCommand::Teardown { .. } => {
             remote.call::<Status>(Method::POST, "/v1/framework/teardown", &json!({})).await?;
             wait_until(remote, "removed the framework", |status| status.removed).await?;
@@ -61,6 +65,10 @@ pub(super) async fn run(remote: &Remote, command: FrameworkCommand) -> Result<()
         }
     };
     Ok(output::line(done)?)
+}
+
+pub(super) async fn why(remote: &Remote, name: &str) -> Result<Why> {
+    remote.get(&format!("/v1/frameworks/{}/why", segment(name))).await
 }
 
 fn print_list(frameworks: Vec<FrameworkView>) -> std::io::Result<()> {

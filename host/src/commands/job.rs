@@ -3,10 +3,12 @@
 use std::io;
 
 use anyhow::{Context, Result};
-use haggle_engine::{JobKind, JobState, Step, text};
+use haggle_engine::{Example, JobKind, JobState, Step, text};
 use http::Method;
 use serde_json::{Value, json};
 
+use crate::Problem;
+use crate::api::insight::Why;
 use crate::api::views::{JobDetails, JobSummary, Scale, Status};
 use crate::cli::JobCommand;
 use crate::input::{self, MAX_DOCUMENT};
@@ -36,6 +38,17 @@ pub(super) async fn run(remote: &Remote, command: JobCommand) -> Result<()> {
             print_details(&remote.get(&job_path(&name)).await?)?;
             warn_if_stuck(remote).await?;
         }
+        JobCommand::Why { name, json } => match remote.get(&(job_path(&name) + "/why")).await {
+            Err(error) if matches!(error.downcast_ref(), Some(Problem::Missing(_))) => {
+                let framework = super::framework::why(remote, &name).await;
+                let is_neither = matches!(
+                    framework.as_ref().map_err(|it| it.downcast_ref()),
+                    Err(Some(Problem::Missing(_)))
+                );
+                explain(&if is_neither { Err(error) } else { framework }?, json)?;
+            }
+            why => explain(&why?, json)?,
+        },
         JobCommand::Scale { name, instances } => {
             let job: JobSummary = remote
                 .call(Method::POST, &(job_path(&name) + "/scale"), &Scale { instances })
@@ -100,9 +113,34 @@ pub(super) fn print_why(steps: &[Step]) -> io::Result<()> {
         } else {
             output::count(step.offers, "offer")
         };
-        line(&format!("  {offers}: {}", text::one_line(&step.message, 600)))
+        line(&format!("  {offers}: {}", text::one_line(&step.message, 600)))?;
+        let example = |it: &Example| {
+            it.offered
+                .as_ref()
+                .map_or(it.hostname.clone(), |amount| format!("{} has {amount}", it.hostname))
+        };
+        let more = if step.offers as usize > step.agents.len() { ", …" } else { "" };
+        match (Vec::from_iter(step.agents.iter().map(example)).join(", "), step.cause.as_str()) {
+            (none, _) if none.is_empty() => Ok(()),
+            (agents, "resources") => {
+                line(&format!("      nearest: {}{more}", text::one_line(&agents, 300)))
+            }
+            (agents, _) => line(&format!("      on {}{more}", text::one_line(&agents, 300))),
+        }
     };
     steps.iter().try_for_each(print)
+}
+
+pub(super) fn explain(why: &Why, json: bool) -> Result<()> {
+    if json {
+        return output::json(why);
+    }
+    line(&text::one_line(&why.summary, 1000))?;
+    print_why(&why.steps)?;
+    Ok(why
+        .next_expiry
+        .iter()
+        .try_for_each(|time| line(&format!("The next refusal expires at {time}.")))?)
 }
 
 fn print_details(job: &JobDetails) -> io::Result<()> {
@@ -137,7 +175,7 @@ fn print_details(job: &JobDetails) -> io::Result<()> {
         line(if summary.why.is_empty() {
             "\nNo offer has come for it yet."
         } else {
-            "\nWhy it waits, by its last round:"
+            "\nWhy it waits, by its last round; `haggle job why` goes by every agent:"
         })?;
         print_why(&summary.why)?;
     }

@@ -33,11 +33,15 @@ impl Scenario {
             submissions.is_none() || *spark == Some(Spark::Cluster),
             "--submissions goes with `--spark cluster`"
         );
-        let offers = input::offers::read(&inputs.offers)?;
         let catalog = Catalog::read(settings)?;
         let policies = Arc::new(catalog.policies(&inputs.policy)?);
-        let mut scenario =
-            Self { offers, jobs: Vec::new(), refused: Vec::new(), policies, now: clock::now() };
+        let mut scenario = Self {
+            offers: Vec::new(),
+            jobs: Vec::new(),
+            refused: Vec::new(),
+            policies,
+            now: clock::now(),
+        };
 
         for path in &inputs.job {
             scenario.add_file(path, judge)?;
@@ -52,8 +56,13 @@ impl Scenario {
             scenario.jobs.push(job);
         }
         if let Some(path) = submissions {
-            scenario.add_drivers(path, catalog.properties, judge)?;
+            scenario.add_drivers(path, catalog.properties.clone(), judge)?;
         }
+        let roles = scenario.jobs.iter().filter_map(|job| job.shape.role.as_deref());
+        scenario.offers = input::offers::read(
+            &inputs.offers,
+            &roles.chain(catalog.properties.get("spark.mesos.role")).collect(),
+        )?;
         Ok(scenario)
     }
 

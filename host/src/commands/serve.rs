@@ -96,6 +96,7 @@ impl Started {
             role: daemon.role.subscribe(),
             metrics: daemon.observer.metrics.clone(),
             token: token.map(Into::into),
+            agents: Arc::default(),
         }
         .router();
         let api = open(&mut servers, "the API", *listen, router, &stop).await?;

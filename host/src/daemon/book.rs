@@ -234,6 +234,11 @@ impl Book {
         }
     }
 
+    /// The stages that have a chain before the active one.
+    pub(super) fn rollbacks(&self) -> Vec<Stage> {
+        self.history.iter().filter(|(_, chains)| chains.len() > 1).map(|it| *it.0).collect()
+    }
+
     /// Makes the chain before the active one active. False if there is none.
     pub(super) fn pop(&mut self, stage: Stage) -> bool {
         self.history.get_mut(&stage).filter(|chains| chains.len() > 1).and_then(Vec::pop).is_some()

@@ -38,7 +38,7 @@ pub(crate) struct Core {
     /// To be done once those are stored.
     releases: Vec<Release>,
 
-    client: haggle_client::Config,
+    pub(crate) client: haggle_client::Config,
     link: Option<mpsc::Receiver<Update>>,
     caller: Option<Caller>,
     /// The link's question of whom to subscribe as, until there is an answer.
@@ -243,6 +243,12 @@ impl Core {
             }
             Update::Event(event) => {
                 self.log_event(&event);
+                let lost = event
+                    .failure
+                    .iter()
+                    .filter(|it| it.executor_id.is_none())
+                    .flat_map(|it| &it.agent_id);
+                lost.for_each(|agent| self.observer.atlas().forget_agent(agent));
                 self.scheduler.handle_event(now, *event);
             }
             Update::Disconnected(reason) => {

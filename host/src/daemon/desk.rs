@@ -29,8 +29,8 @@ pub(crate) struct Desk {
     errors: Mutex<Vec<String>>,
     /// What the gateway goes by.
     pub(super) regime: watch::Sender<Arc<Regime>>,
-    /// A copy of the book's, which can be read during a swap.
-    annals: Mutex<Annals>,
+    /// The book's, and the stages that can be rolled back: a copy that can be read during a swap.
+    annals: Mutex<(Annals, Vec<Stage>)>,
     core: Handle,
     pub(crate) observer: Observer,
 }
@@ -94,7 +94,7 @@ impl Desk {
         }));
         observer.follow(&regime.borrow(), &book.shadows);
         observer.metrics.quarantined.set(book.annals.quarantined.len() as i64);
-        let annals = book.annals.clone().into();
+        let annals = (book.annals.clone(), book.rollbacks()).into();
         let (ledger, gate) = (Ledger { book, catalog }.into(), Arc::new(policies.into()));
         Self {
             ledger,
@@ -193,7 +193,11 @@ impl Desk {
     }
 
     pub(crate) fn annals(&self) -> Annals {
-        lock(&self.annals).clone()
+        lock(&self.annals).0.clone()
+    }
+
+    pub(crate) fn rollbacks(&self) -> Vec<Stage> {
+        lock(&self.annals).1.clone()
     }
 
     /// Goes back to the policies that a stage had before.
@@ -285,13 +289,13 @@ impl Desk {
                 change.policies.join(", ")
             );
         }
-        *lock(&self.annals) = book.annals.clone();
+        *lock(&self.annals) = (book.annals.clone(), book.rollbacks());
         ledger.book = book;
         Ok(())
     }
 }
 
-pub(super) async fn blocking<T: Send + 'static>(
+pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Problem> {
     tokio::task::spawn_blocking(work).await.map_err(Problem::unavailable)

@@ -1,7 +1,7 @@
 //! What `/metrics` shows. Labels are haggle's own fixed words, never a user's.
 
 use haggle_engine::policy::Stage;
-use haggle_engine::{Bill, Decision};
+use haggle_engine::{Bill, Counts, Decision};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -22,6 +22,10 @@ pub(crate) struct Metrics {
     pub(crate) rounds: Histogram,
     offers: Counters,
     tasks: Counter,
+    instances: Family<[(&'static str, &'static str); 1], Gauge>,
+    pub(crate) leader: Gauge,
+    /// From an offer's arrival until its answer is handed to the connection.
+    pub(crate) answers: Histogram,
     pub(crate) frameworks: Gauge,
     passages: Counters,
 }
@@ -39,6 +43,11 @@ impl Default for Metrics {
             rounds: Histogram::new(exponential_buckets(0.0005, 4.0, 8)),
             offers: Family::default(),
             tasks: Counter::default(),
+            instances: Family::default(),
+            leader: Gauge::default(),
+            answers: Histogram::new([
+                0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.25, 1.0, 5.0,
+            ]),
             frameworks: Gauge::default(),
             passages: Family::default(),
         };
@@ -57,6 +66,17 @@ impl Default for Metrics {
             "gateway_offers",
             "Offers for frameworks under a rule: shown, or the cause of hiding or refusing",
             it.passages.clone(),
+        );
+        it.registry.register("leader", "1 while this daemon leads", it.leader.clone());
+        it.registry.register(
+            "instances",
+            "Jobs' instances that have not ended",
+            it.instances.clone(),
+        );
+        it.registry.register(
+            "offer_answer_seconds",
+            "Time from an offer's arrival until its answer is stored and handed to the connection",
+            it.answers.clone(),
         );
         it.registry.register("tasks_launched", "Tasks launched", it.tasks.clone());
         it.registry.register(
@@ -93,12 +113,8 @@ impl Default for Metrics {
 impl Metrics {
     pub(crate) fn count(&self, decisions: &[Decision]) {
         for decision in decisions {
-            let outcome = decision
-                .outcome
-                .as_ref()
-                .map_or_else(|reason| reason.cause.code(), |_| decision.outcome_name());
             let family = if decision.passage.is_some() { &self.passages } else { &self.offers };
-            family.get_or_create(&[("outcome", outcome)]).inc();
+            family.get_or_create(&[("outcome", decision.code())]).inc();
             self.tasks.inc_by(decision.outcome.as_ref().map_or(0, |tasks| tasks.len() as u64));
         }
     }
@@ -113,6 +129,26 @@ impl Metrics {
         let mut text = String::new();
         // Writing to a string cannot fail.
         _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
-        text
+        // That is OpenMetrics, where a counter is described without the `_total` of its samples.
+        let counters = Vec::from_iter(
+            text.lines().filter_map(|it| it.strip_prefix("# TYPE ")?.strip_suffix(" counter")),
+        );
+        let line = |line: &str| match line.strip_prefix("# ").and_then(|it| it.split(' ').nth(1)) {
+            Some(name) if counters.contains(&name) => {
+                line.replacen(name, &format!("{name}_total"), 1) + "\n"
+            }
+            _ => format!("{line}\n"),
+        };
+        text.lines().filter(|it| *it != "# EOF").map(line).collect()
+    }
+
+    pub(crate) fn set_tasks(&self, counts: Counts) {
+        for (state, tasks) in [
+            ("waiting", counts.waiting),
+            ("retrying", counts.retrying),
+            ("running", counts.running),
+        ] {
+            self.instances.get_or_create(&[("state", state)]).set(tasks.into());
+        }
     }
 }

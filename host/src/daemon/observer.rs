@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use haggle_engine::gateway::{Regime, Screened, Screening};
@@ -13,6 +13,7 @@ use haggle_mesos::Offer;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use super::atlas::Atlas;
 use super::book::Chain;
 use super::metrics::Metrics;
 use super::shadow::{Report, Shadow};
@@ -35,6 +36,7 @@ pub(crate) struct Watchers {
     /// What each active policy has cost since it was mounted.
     accounts: Mutex<Vec<(Stage, Arc<Mount>, Account)>>,
     sample: Mutex<Sample>,
+    atlas: Mutex<Atlas>,
     warden: Mutex<Option<mpsc::Sender<Complaint>>>,
     warned: Mutex<Vec<(String, Instant)>>,
 }
@@ -58,6 +60,7 @@ impl Observer {
             shadows: Mutex::default(),
             accounts: Mutex::default(),
             sample: Mutex::default(),
+            atlas: Mutex::default(),
             warden: Mutex::default(),
             warned: Mutex::default(),
         }))
@@ -97,8 +100,12 @@ impl Watchers {
     }
 
     pub(crate) fn decided(&self, decisions: Vec<Decision>) {
+        if decisions.is_empty() {
+            return;
+        }
         self.metrics.count(&decisions);
-        if let Some(log) = self.decision_log.as_ref().filter(|_| !decisions.is_empty()) {
+        self.atlas().add(clock::now(), &decisions);
+        if let Some(log) = &self.decision_log {
             log.write(decisions);
         }
     }
@@ -111,6 +118,10 @@ impl Watchers {
             tracing::warn!("{message}");
             warned.push((message, Instant::now()));
         }
+    }
+
+    pub(crate) fn atlas(&self) -> MutexGuard<'_, Atlas> {
+        lock(&self.atlas)
     }
 
     pub(crate) fn account(&self, stage: Stage, mount: &Mount) -> Account {

@@ -1,15 +1,14 @@
 //! Unmodified frameworks through the gateway.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use haggle_client::Credentials;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Cluster, rig, spark, spell};
+use super::{Background, Cluster, rig, spark, spell};
 use crate::spark_rest::wait_for;
 use crate::support::framework::{Framework, cpus, task};
 use crate::support::process::{Daemon, Ran, Scratch, request, signal};
@@ -32,17 +31,7 @@ fn gateway(master: &str, config: &str, flags: &[&str]) -> (Daemon, String) {
     (daemon, address)
 }
 
-/// A program that prints to a file, and is killed when this is dropped.
-struct Background(Child, Scratch);
-
 impl Background {
-    fn start(command: &mut Command) -> Self {
-        let scratch = Scratch::new();
-        let out = File::create(scratch.path("out")).unwrap();
-        let command = command.stdin(Stdio::null()).stderr(out.try_clone().unwrap()).stdout(out);
-        Self(command.spawn().unwrap(), scratch)
-    }
-
     fn v0(master: &str, flags: &[&str]) -> Self {
         Self::start(rig().args(["v0-framework", "--master", master]).args(flags))
     }
@@ -63,28 +52,10 @@ impl Background {
         spark
     }
 
-    fn out(&self) -> String {
-        self.1.read("out")
-    }
-
-    fn succeeds(&mut self) -> String {
-        assert!(eventually("it ends", || self.0.try_wait().unwrap()).success(), "{}", self.out());
-        self.out()
-    }
-
     /// The hosts of the offers that `v0-framework` has seen.
     fn offered(&self) -> Vec<String> {
         let events = Vec::from_iter(self.out().lines().flat_map(serde_json::from_str::<Value>));
         events.iter().filter_map(|it| Some(it["offer"]["hostname"].as_str()?.to_owned())).collect()
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        if self.0.try_wait().unwrap().is_none() {
-            signal(self.0.id(), Signal::TERM);
-            _ = self.0.wait();
-        }
     }
 }
 

@@ -328,7 +328,11 @@ impl Gate {
             operations: Vec::new(),
             refusal,
             policies: Arc::clone(&terms.policies),
-            passage: Some(Box::new(Passage { framework: self.id.clone(), shown })),
+            passage: Some(Box::new(Passage {
+                framework: self.id.clone(),
+                name: terms.job.name.clone(),
+                shown,
+            })),
         });
     }
 

@@ -1,16 +1,16 @@
 //! After placing: why each offer takes no more, why each job still waits, and for how long each
 //! offer is refused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
 use super::group::Briefing;
-use super::{Answer, Group, Round, Seeker};
+use super::{Answer, Group, Judge, Round, Seeker, Snapshot};
 use crate::policy::{Obstacles, Question, Stage};
-use crate::{Blame, Cause, Funnel, JobId, Reason};
+use crate::{Blame, Cause, Funnel, JobId, Reason, Step};
 
 /// For how long an offer is refused after a fault.
 pub(super) const FAULT_REFUSAL: Duration = Duration::from_secs(5);
@@ -18,6 +18,22 @@ pub(super) const FAULT_REFUSAL: Duration = Duration::from_secs(5);
 /// For each job as the decline policy knows it, and each offer: the sets of obstacles met, a bit
 /// for each. However long the queue, that is all the policy needs to hear of it.
 type Met = BTreeMap<u32, Vec<u64>>;
+
+impl Judge {
+    /// Why the one job of an [inquiry](crate::Scheduler::inquiry) waits. The offers that it would fit
+    /// are set aside, so that each is counted once.
+    pub fn explain(&mut self, mut inquiry: Snapshot) -> Vec<Step> {
+        let plan = self.judge(inquiry.clone());
+        let used =
+            plan.launches.iter().map(|it| it.offer).chain(plan.proposals.iter().map(|it| it.offer));
+        let (used, mut fits) = (BTreeSet::from_iter(used), Funnel::default());
+        for offer in used.iter().rev().map(|&position| inquiry.offers.remove(position)) {
+            fits.charge(&Cause::Fits, offer.agent());
+        }
+        let funnels = if used.is_empty() { plan.funnels } else { self.judge(inquiry).funnels };
+        fits.steps().into_iter().chain(funnels.iter().flat_map(|it| it.1.steps())).collect()
+    }
+}
 
 impl Round<'_> {
     pub(super) fn explain(
@@ -84,7 +100,7 @@ impl Round<'_> {
             let shortage = shortage.filter(|_| seeker.is_waiting());
             let Some(cause) = rejection.or(cap).or(shortage) else { continue };
             if seeker.is_waiting() {
-                funnel.charge(&cause);
+                funnel.charge(&cause, lot.offer.agent());
             }
             if reason.as_ref().is_none_or(|known| rank(&cause) > rank(&known.cause)) {
                 *reason = Some(Reason { job: Some(demand.job.name.clone()), cause });

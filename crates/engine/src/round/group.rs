@@ -93,7 +93,7 @@ impl Group {
             revocable: self.job.shape.revocable,
             allowance: Caps::default(),
             executor: executor.map_or(&[], |executor| &executor.resources),
-            access: Access::Open,
+            access: self.job.shape.role.as_deref().map_or(Access::Open, Access::Role),
         }
     }
 

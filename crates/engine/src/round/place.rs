@@ -214,7 +214,7 @@ impl Round<'_> {
             revocable: shape.revocable,
             allowance: demand.allowance(),
             executor: &[],
-            access: Access::Open,
+            access: shape.role.as_deref().map_or(Access::Open, Access::Role),
         };
 
         let running = demand.executor_on(offer);

@@ -224,7 +224,7 @@ impl Scheduler {
         }
     }
 
-    fn find(&self, name: &str) -> Result<(JobId, &Entry), JobError> {
+    pub(super) fn find(&self, name: &str) -> Result<(JobId, &Entry), JobError> {
         let found = self.names.get(name).and_then(|&id| Some((id, self.jobs.get(&id)?)));
         found.ok_or_else(|| JobError::Unknown(text::one_line(name, 128)))
     }

@@ -1,0 +1,116 @@
+//! Why a job waits.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use haggle_mesos::Agent;
+use haggle_resources::{Amount, Millis};
+use serde::{Deserialize, Serialize};
+
+use crate::Cause;
+
+/// A policy can give every agent a reason of its own. Beyond this many, they are counted under the
+/// first cause of their kind.
+const MAX_CAUSES: usize = 16;
+const MAX_EXAMPLES: usize = 3;
+
+/// Offers, each charged to the first thing that stood in the way.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Funnel(Vec<Tier>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Tier {
+    /// A shortage stands for all of that resource.
+    cause: Cause,
+    offers: u32,
+    /// The nearest misses first.
+    examples: Vec<(Arc<Agent>, Cause)>,
+}
+
+/// One line of a [`Funnel`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    /// The [code](Cause::code) of the cause.
+    pub cause: String,
+    /// The cause in words.
+    pub message: String,
+    /// How many offers it accounts for.
+    pub offers: u32,
+    /// A few of their agents: for a shortage, the nearest misses.
+    pub agents: Vec<Example>,
+}
+
+/// One of a [`Step`]'s agents.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Example {
+    /// Its name.
+    pub hostname: String,
+    /// For a shortage: what it offered of that resource.
+    pub offered: Option<String>,
+}
+
+impl Funnel {
+    /// The causes, the commonest first.
+    pub fn steps(&self) -> Vec<Step> {
+        let example = |(agent, cause): &(Arc<Agent>, Cause)| Example {
+            hostname: agent.hostname.clone(),
+            offered: match cause {
+                Cause::Resources(it) => {
+                    Some(it.offered.as_ref().map_or("none".to_owned(), Amount::to_string))
+                }
+                _ => None,
+            },
+        };
+        let step = |tier: &Tier| Step {
+            cause: tier.cause.code().to_owned(),
+            message: match tier.examples.first().map_or(&tier.cause, |nearest| &nearest.1) {
+                Cause::Resources(shortage) => shortage.describe("the largest offer"),
+                other => other.to_string(),
+            },
+            offers: tier.offers,
+            agents: tier.examples.iter().map(example).collect(),
+        };
+        let mut steps: Vec<Step> = self.0.iter().map(step).collect();
+        steps.sort_by_key(|step| Reverse(step.offers));
+        steps
+    }
+
+    /// Charges one of `agent`'s offers to `cause`.
+    pub fn charge(&mut self, cause: &Cause, agent: &Arc<Agent>) {
+        let same = |tier: &Tier| match (&tier.cause, cause) {
+            (Cause::Resources(a), Cause::Resources(b)) => a.need == b.need,
+            (known, _) => known == cause,
+        };
+        let exact = self.0.iter().position(same);
+        let alike = || {
+            self.0
+                .iter()
+                .position(|it| it.cause.code() == cause.code())
+                .filter(|_| self.0.len() >= MAX_CAUSES)
+        };
+        let Some(tier) = exact.or_else(alike).and_then(|at| self.0.get_mut(at)) else {
+            return self.0.push(Tier {
+                cause: cause.clone(),
+                offers: 1,
+                examples: vec![(agent.clone(), cause.clone())],
+            });
+        };
+        tier.offers += 1;
+        let place = tier.examples.partition_point(|it| nearness(&it.1) >= nearness(cause));
+        if exact.is_some() && place < MAX_EXAMPLES {
+            tier.examples.insert(place, (agent.clone(), cause.clone()));
+            tier.examples.truncate(MAX_EXAMPLES);
+        }
+    }
+
+    /// A cause that no offer has been charged to.
+    pub(crate) fn of(cause: Cause) -> Self {
+        Self(vec![Tier { cause, offers: 0, examples: Vec::new() }])
+    }
+}
+
+/// An offer that was large enough until others took of it is nearer than any that never was.
+fn nearness(cause: &Cause) -> (bool, Millis) {
+    let Cause::Resources(shortage) = cause else { return Default::default() };
+    (shortage.taken, shortage.offered.as_ref().map_or(Millis::ZERO, Amount::scalar))
+}

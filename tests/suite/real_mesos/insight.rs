@@ -1,0 +1,88 @@
+//! What operators see: `job why`, the dashboard, the metrics, and a live master in `eval`.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::{Background, Cluster};
+use crate::support::framework::Framework;
+use crate::support::process::{Daemon, Ran, Scratch, command, haggle, request};
+use crate::support::{assert_has, eventually, tests_folder, until};
+
+const MARKUP: &str = "<img src=x onerror=alert(1)>";
+
+fn drive(scene: &str, url: &str) {
+    let modules = Ran::of(&mut Command::new(tests_folder().join("rigs/install-browser"))).ok();
+    let mut node = Command::new("node");
+    Ran::of(
+        node.arg(tests_folder().join("dashboard/drive.mjs"))
+            .args([scene, url])
+            .env("HAGGLE_NODE_MODULES", modules),
+    )
+    .ok();
+}
+
+#[test]
+#[ignore = "needs real Mesos"]
+fn why_and_the_dashboard_show_both_causes_with_the_amounts() {
+    let (cluster, scratch) = (
+        Cluster::start(&["disk:188;cpus:4;cpus(web):2|rack:a", "2*disk:9999|rack:b"], &[]),
+        Scratch::new(),
+    );
+    let (token, config) = (
+        scratch.write("token", "sesame"),
+        scratch.write("haggle.toml", "[[framework]]\nmax_cpus = 8\npolicy.constraints = 'rack:z'"),
+    );
+    let daemon = Daemon::start(
+        &cluster.leader,
+        &["--token-file", &token, "--config", &config, "--gateway=127.0.0.1:0"],
+    );
+    let run = |arguments: &[&str]| daemon.run(&[arguments, &["--token-file", &token]].concat());
+    run(&["policy", "shadow", "decline", "backoff"]).ok();
+    let job = scratch.write(
+        "job.toml",
+        format!("name = '{MARKUP}'\ncommand = 'true'\ndisk = 256\npolicy.constraints = 'rack:a'"),
+    );
+    run(&["job", "submit", &job]).ok();
+    let _framework = Framework::subscribe(&daemon.gateway(), json!({"name": "etl"}));
+    let causes = "  2 offers: needs `rack:a` (spark-constraints)\n      on agent1, agent2\n  \
+        1 offer: needs 256 MiB of disk and the largest offer has 188\n      nearest: agent0 has 188\n";
+    until("both causes show", || {
+        run(&["job", "why", MARKUP]).ok().contains(&format!("{causes}The next refusal expires at"))
+    });
+    until("the framework's shows", || {
+        run(&["job", "why", "etl"]).ok().contains("3 offers: needs `rack:z`")
+    });
+    assert_has(
+        &haggle(&["eval", "--offers", &format!("http://{}", cluster.leader), "--job", &job]).ok(),
+        causes,
+    );
+
+    drive("cluster", &daemon.url);
+    assert_has(&run(&["policy", "history"]).ok(), "the dashboard at 127.0.0.1");
+    let metrics = request(
+        "GET",
+        &format!("{}/metrics", daemon.url),
+        &[("authorization", "Bearer sesame")],
+        "",
+    )
+    .1;
+    assert_has(&metrics, "haggle_gateway_offers_total{outcome=\"constraint\"}");
+    Ran::of(
+        Command::new("sh").args([
+            "-c",
+            &format!("promtool check metrics < {}", scratch.write("metrics", metrics)),
+        ]),
+    )
+    .ok();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_demos_dashboard_is_usable_with_five_thousand_agents() {
+    let demo = Background::start(&mut command(&["demo", "--keep", "--agents=5000"]));
+    let url = eventually("it says where", || {
+        Some(demo.out().split_once("HAGGLE_SERVER=")?.1.split_once('\n')?.0.to_owned())
+    });
+    drive("crowd", &url);
+}
