@@ -25,6 +25,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .message_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")
         .btree_map(["."])
         .boxed(".mesos.v1.Resource.disk")
+        .boxed(".mesos.v1.Resource.reservation")
+        .boxed(".mesos.v1.Resource.provider_id")
         .boxed(".mesos.v1.TaskInfo.executor")
         .boxed(".mesos.v1.TaskInfo.container")
         .boxed(".mesos.v1.Offer.Operation.launch_group")

@@ -10,7 +10,11 @@ use haggle_sdk::{Agent, Candidate, Range, Value};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let ranges = Value::Ranges(vec![Range { begin: 1, end: u64::MAX }]);
-    let agent = Agent::new("h").with("a", "x").with("b", 2.5).with("c", ranges).with("d", Value::Items(vec!["x".into()]));
+    let agent = Agent::new("h")
+        .with("a", "x")
+        .with("b", 2.5)
+        .with("c", ranges)
+        .with("d", Value::Items(vec!["x".into()]));
     for rule in Rules::try_from(text.to_owned()).iter().flat_map(|rules| &rules.0) {
         rule.holds(&agent);
     }

@@ -6,7 +6,10 @@ use haggle_spark::{Dispatcher, Properties};
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(properties) = Properties::parse(text) else { return };
     properties.doubts().for_each(drop);
-    for job in [haggle_spark::coarse(&properties), haggle_spark::fine(&properties, 2)].into_iter().flatten() {
+    for job in [haggle_spark::coarse(&properties), haggle_spark::fine(&properties, 2)]
+        .into_iter()
+        .flatten()
+    {
         assert!(job.shape.needs.iter().all(|need| !need.to_string().is_empty()));
     }
     _ = Dispatcher::new(properties);

@@ -14,4 +14,7 @@ fn records(stream: &[u8], piece: usize) -> Result<Vec<Vec<u8>>, FramingError> {
     Ok(records)
 }
 
-libfuzzer_sys::fuzz_target!(|stream: &[u8]| assert_eq!(records(stream, 3), records(stream, usize::MAX)));
+libfuzzer_sys::fuzz_target!(|stream: &[u8]| assert_eq!(
+    records(stream, 3),
+    records(stream, usize::MAX)
+));

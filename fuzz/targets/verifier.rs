@@ -9,7 +9,9 @@ use haggle_resources::{Amount, Millis, Slice};
 
 fn amount(ports: bool, number: u8) -> Amount {
     match (ports, number) {
-        (true, bits) => Amount::Ranges((1..=8).filter(|port| bits >> (port - 1) & 1 == 1).collect()),
+        (true, bits) => {
+            Amount::Ranges((1..=8).filter(|port| bits >> (port - 1) & 1 == 1).collect())
+        }
         (false, u8::MAX) => Amount::Scalar(Millis::new(u64::MAX)),
         (false, number) => Amount::Scalar(Millis::new(number.into())),
     }
@@ -24,23 +26,41 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         let mut resource = Resource::new(name, &amount(name == "ports", number));
         resource.revocable = (kind & 4 != 0).then(Default::default);
         resource.role = (kind & 8 != 0).then(|| "web".to_owned());
-        if kind & 16 != 0 { resource.as_volume(&number.to_string(), None, "data") } else { resource }
+        if kind & 16 != 0 {
+            resource.as_volume(&number.to_string(), None, "data")
+        } else {
+            resource
+        }
     };
     let resources = offered.iter().map(resource).collect();
-    let offer = proto::Offer { id: "o".into(), agent_id: "a".into(), resources, ..Default::default() };
+    let offer =
+        proto::Offer { id: "o".into(), agent_id: "a".into(), resources, ..Default::default() };
     let Ok(offer) = Offer::try_from(offer) else { return };
     let [cpus, disk, cap] = [cpus, disk, cap].map(|number| Millis::new(number.into()));
-    let needs = [Need::exactly("cpus", cpus), Need::exactly("disk", disk), Need::new("ports", Want::Numbers(vec![0; usize::from(ports & 3)]))];
+    let needs = [
+        Need::exactly("cpus", cpus),
+        Need::exactly("disk", disk),
+        Need::new("ports", Want::Numbers(vec![0; usize::from(ports & 3)])),
+    ];
     let allowance = Caps { cpus: Some(cap), ..Caps::default() };
     let claim = Claim { needs: &needs, revocable, allowance, executor: &[], access: Access::Open };
-    let slices = slices.iter().map(|&(index, ports, number)| Slice { index: index.into(), amount: amount(ports, number) });
+    let slices = slices.iter().map(|&(index, ports, number)| Slice {
+        index: index.into(),
+        amount: amount(ports, number),
+    });
     let Ok((verified, _)) = claim.verify(&offer, offer.amounts(), slices.collect()) else { return };
 
     let taken = verified.resources(&offer);
     let scalars = || taken.iter().filter(|it| it.name != "ports");
     assert!(Bag::from_iter(offer.resources()).without(scalars()).is_some());
     assert_eq!(Usage::of(&taken), Usage { cpus, ..Usage::default() });
-    assert_eq!(scalars().filter(|it| it.name == "disk").map(|it| it.amount().unwrap().scalar()).sum::<Millis>(), disk);
+    assert_eq!(
+        scalars()
+            .filter(|it| it.name == "disk")
+            .map(|it| it.amount().unwrap().scalar())
+            .sum::<Millis>(),
+        disk
+    );
     assert!(cpus <= cap && scalars().all(|it| it.volume_id().is_none()));
     assert!(revocable || taken.iter().all(|it| it.revocable.is_none()));
 });

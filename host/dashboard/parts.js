@@ -24,7 +24,7 @@ export function colour(name) {
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
-export const small = (text) => text && el("small", null, text);
+export const small = (text) => (text ? el("small", null, text) : null);
 export const section = (title, ...body) => el("section", null, title && el("h2", null, title), body);
 export const link = (view, key, text) => el("a", { href: `#${view}/${encodeURIComponent(key)}`, id: `${view}/${key}` }, text);
 export const key = (names) => el("div.key", null, names.map((name) => el("span", null, el("i", { style: colour(name) }), name === "*" ? "unreserved" : name)));

@@ -87,7 +87,10 @@ const frameworks = {
       empty: "No framework is behind the gateway.",
     }));
   },
-  detail: { routes: (id) => [`frameworks/${path(id)}/why`], draw: ([why]) => section("What it sees", funnel(why)) },
+  detail: {
+    routes: (id) => [`frameworks/${path(id)}/why`, "frameworks"],
+    draw: ([why, all], state) => section(`What ${all.find((it) => it.id === state.key)?.name || "it"} sees`, funnel(why)),
+  },
 };
 
 const decisions = {
@@ -98,7 +101,7 @@ const decisions = {
   draw: ([all], state) => section(null, paged(state, all.filter((it) => !state.choice || it.outcome === state.choice), {
     text: (it) => `${it.hostname} ${it.role} ${it.detail}`,
     headings: ["Time", "Agent", "Outcome", "Refused", "Detail"],
-    row: (it) => [clock(it.time), [it.hostname, small(it.role)], el(`span.${it.outcome === "declined" ? "plain" : "good"}`, null, it.outcome), it.refuse_seconds !== null && `${it.refuse_seconds} s`, it.detail],
+    row: (it) => [clock(it.time), [it.hostname, small(it.role && `role ${it.role}`)], el(`span.${it.outcome === "declined" ? "plain" : "good"}`, null, it.outcome), it.refuse_seconds !== null && `${it.refuse_seconds} s`, it.detail],
     empty: "No decisions. Offers come only while work waits.",
   })),
 };

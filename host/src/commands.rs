@@ -23,7 +23,7 @@ use crate::author;
 use crate::cli::{Cli, Command, LogFormat, PolicyCommand, Remotely, Settings};
 use crate::remote::Remote;
 
-pub(crate) fn run(Cli { command }: Cli) -> Result<()> {
+pub(crate) fn run(Cli { command }: Cli, stand_in: crate::StandIn) -> Result<()> {
     let json = matches!(&command, Command::Serve(serve) if serve.log_format == LogFormat::Json);
     start_logging(
         json,
@@ -35,7 +35,7 @@ pub(crate) fn run(Cli { command }: Cli) -> Result<()> {
     );
     match command {
         Command::Eval { inputs, format } => eval::run(&inputs, format),
-        Command::Bench { inputs, json } => bench::run(&inputs, json),
+        Command::Bench { inputs, json } => bench::run(&inputs, json, stand_in),
         Command::Demo { keep, listen, agents } => {
             block_on(demo::run(listen, keep.then_some(agents)))
         }

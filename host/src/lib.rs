@@ -19,9 +19,10 @@ mod remote;
 mod source;
 
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use clap::Parser;
+use haggle_engine::policy::Component;
 
 use crate::cli::Cli;
 use crate::problem::Problem;
@@ -29,10 +30,18 @@ use crate::problem::Problem;
 /// Runs the command that the arguments name. The status is 0 for done, 1 for refused or failed,
 /// and 2 for unusable input.
 pub fn main() -> ExitCode {
+    main_with(|component| component)
+}
+
+/// Gives what `haggle bench` is to time in a component's place.
+pub type StandIn = fn(Arc<dyn Component>) -> Arc<dyn Component>;
+
+/// [`main`], for a benchmark of policies that are not sandboxed.
+pub fn main_with(stand_in: StandIn) -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == haggle_sandbox::COMPILE) {
         return haggle_sandbox::compile_for_parent(std::env::args().skip(2));
     }
-    let Err(error) = commands::run(Cli::parse()) else { return ExitCode::SUCCESS };
+    let Err(error) = commands::run(Cli::parse(), stand_in) else { return ExitCode::SUCCESS };
     if output::is_closed_pipe(&error) {
         return ExitCode::SUCCESS;
     }

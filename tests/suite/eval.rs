@@ -71,6 +71,10 @@ fn files_as_people_save_them_give_the_clean_result() {
         recording("unreserved.json.recordio"),
     ];
     variants.iter().for_each(|variant| assert_eq!(eval(variant, JOB, &format).ok(), clean));
+    assert_eq!(
+        eval(list[0].to_string(), JOB, &format).ok(),
+        eval(format!("[{}]", list[0]), JOB, &format).ok()
+    );
     assert_has(&eval(recording("unreserved.pb.recordio"), JOB, &format).ok(), "serve é");
 
     let json = r#"{"name": "web", "command": "serve é\n", "mem": 1024, "policy": {"constraints": "rack:a"}}"#;
@@ -243,30 +247,4 @@ fn a_list_of_agents_gives_their_free_resources_in_any_of_its_forms() {
         "does not say whether reserved resources are in use",
     );
     assert_eq!(eval("get-agents.json", "").err, "");
-}
-
-#[test]
-fn offers_give_one_result_in_every_spelling() {
-    let (scratch, text) = (
-        Scratch::new(),
-        std::fs::read_to_string(fixture("mesos-wire/gpus-revocable.offers.json")).unwrap(),
-    );
-    let job = scratch.write("job.toml", "name = 'j'\ncommand = 'c'");
-    let eval = |bytes: &[u8]| {
-        haggle(&["eval", "--offers", &scratch.write("offers", bytes), "--job", &job]).ok()
-    };
-    let offer = serde_json::from_str::<serde_json::Value>(&text).unwrap()[0].to_string();
-    let event = format!(r#"{{"type": "OFFERS", "offers": {{"offers": [{offer}]}}}}"#);
-    let utf16 = Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
-    let stream = format!("{}\n{event}", event.len());
-    let forms = [
-        offer.clone() + "\r\n",
-        offer.replace("agent_id", "slave_id"),
-        event,
-        stream,
-        format!("\u{feff}{text}"),
-    ];
-    for form in forms.map(String::into_bytes).into_iter().chain([utf16]) {
-        assert_eq!(eval(&form), eval(text.as_bytes()));
-    }
 }

@@ -10,6 +10,7 @@
 )]
 
 mod api;
+mod caches;
 mod chaos;
 mod client;
 mod containment;

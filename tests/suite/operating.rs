@@ -12,7 +12,12 @@ use crate::support::{assert_has, until};
 /// also wants every key to be described.
 fn conforms(description: &Value, schema: &Value, value: &Value, place: &str) {
     if let Some(target) = schema["$ref"].as_str() {
-        return conforms(description, description.pointer(&target[1..]).unwrap(), value, place);
+        return conforms(
+            description,
+            description.pointer(target.trim_start_matches('#')).unwrap(),
+            value,
+            place,
+        );
     }
     let kinds = [
         ("null", value.is_null()),

@@ -73,8 +73,8 @@ impl Decision {
     }
 
     /// What its tasks leave of the offer.
-    pub fn leftover(&self) -> Offer {
-        let Ok(tasks) = &self.outcome else { return self.offer.clone() };
+    pub fn into_leftover(self) -> Offer {
+        let Ok(tasks) = &self.outcome else { return self.offer };
         let mut left = self.offer.amounts().clone();
         let taken = tasks.iter().flat_map(|task| task.executor.iter().chain([&task.slices]));
         taken.flat_map(Verified::slices).for_each(|slice| _ = left.take(slice));

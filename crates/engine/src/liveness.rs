@@ -95,6 +95,11 @@ impl Liveness {
         earliest(revive, self.expiry)
     }
 
+    /// Makes room for the agents of so many offers.
+    pub(crate) fn expect(&mut self, offers: usize) {
+        self.agents.reserve(offers.saturating_sub(self.agents.len()));
+    }
+
     /// Counts `offer` as unused until [`Self::count_launch`], and gives the streak before it.
     pub(crate) fn count_offer(&mut self, now: Timestamp, offer: &Offer) -> u32 {
         if self.next_prune <= now {

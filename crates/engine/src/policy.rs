@@ -20,6 +20,7 @@ pub use contract::{
 pub use lens::Lens;
 pub use manifest::{JobField, Manifest, Stage};
 pub use mount::{Mount, Policies, PolicyError};
+pub use session::Rigour;
 pub(crate) use session::{Scene, Session};
 pub(crate) use verdicts::Verdict;
 

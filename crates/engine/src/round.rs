@@ -7,6 +7,7 @@ mod explain;
 mod group;
 mod lot;
 mod place;
+mod ranking;
 mod reserve;
 mod screen;
 mod seeker;
@@ -29,7 +30,7 @@ pub use self::screen::{Screened, Screening};
 use self::seeker::Seeker;
 pub(crate) use self::seeker::{Demand, Executor};
 pub(crate) use self::tenants::Seat;
-use crate::policy::{Mount, Policies, PolicyError, Scene, Session, Stage};
+use crate::policy::{Mount, Policies, PolicyError, Rigour, Scene, Session, Stage};
 use crate::verify::Verified;
 use crate::{Blame, Funnel, Job, JobId, JobName, Reason, Timestamp};
 
@@ -120,14 +121,13 @@ impl Plan {
 #[derive(Default)]
 pub struct Judge {
     sessions: Vec<(Stage, Session)>,
-    revealing: bool,
+    rigour: Rigour,
 }
 
 impl Judge {
-    /// A judge that shows policies everything, whatever they say that they depend on. Its decisions
-    /// differ from another's only if that is untrue.
-    pub fn revealing() -> Self {
-        Self { sessions: Vec::new(), revealing: true }
+    /// A judge for checking policies, or another judge.
+    pub fn with(rigour: Rigour) -> Self {
+        Self { sessions: Vec::new(), rigour }
     }
 
     /// Drops the cached answers and keeps the instances, which are then asked everything again.
@@ -172,7 +172,7 @@ impl Judge {
                 };
                 let kept = old.iter().position(same).map(|position| old.swap_remove(position).1);
                 let mut session = kept.unwrap_or_else(|| Session::new(Arc::<Mount>::clone(mount)));
-                session.begin_round(size, self.revealing);
+                session.begin_round(size, self.rigour);
                 self.sessions.push((stage, session));
             }
         }
@@ -207,14 +207,18 @@ struct Round<'a> {
     valid_until: Option<Timestamp>,
     /// Whether a constraint's fault counts as a pass.
     lenient: bool,
+    /// Whether what is known of an offer is used again, and totals stand in for resources.
+    shortcuts: bool,
 }
 
 impl<'a> Round<'a> {
     fn new(judge: &'a mut Judge, scene: Scene<'a>) -> Self {
+        let shortcuts = judge.rigour != Rigour::Uncached;
         Self {
             scene,
             judge,
             lots: scene.offers.iter().map(Lot::new).collect(),
+            shortcuts,
             by_agent: OnceCell::new(),
             launches: Vec::new(),
             proposals: Vec::new(),

@@ -24,7 +24,7 @@ pub mod v0;
 pub use agent::{Agent, AttributeValue};
 pub use bag::Bag;
 pub use encoding::{DecodeError, Encoding};
-pub use offer::{Offer, UnusableOffer};
+pub use offer::{Offer, Totals, UnusableOffer};
 pub use operation::Conversion;
 pub use raw::Raw;
 pub use resource::{Reservation, ResourceError};

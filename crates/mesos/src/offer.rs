@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use haggle_resources::{Remainder, Slice};
+use haggle_resources::{Millis, Remainder, Slice};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,50 @@ pub struct Offer {
     agent: Arc<Agent>,
     resources: Vec<Resource>,
     amounts: Remainder,
+    totals: Totals,
+    plain: bool,
+}
+
+/// How much there is of the four scalars that nearly every task is measured in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals([Millis; 4]);
+
+impl Totals {
+    /// Counts `amount`, and says whether its name is one of the four.
+    pub fn add(&mut self, name: &str, amount: Millis) -> bool {
+        self.slot(name).map(|total| *total += amount).is_some()
+    }
+
+    /// The total with this name, if it is one of the four.
+    pub fn get(mut self, name: &str) -> Option<Millis> {
+        self.slot(name).copied()
+    }
+
+    /// Whether there is at least `other` of each.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).all(|(own, other)| own >= other)
+    }
+
+    /// Those of `resources`, each at the amount in the same position.
+    pub fn of(resources: &[Resource], amounts: &Remainder) -> Self {
+        let mut totals = Self::default();
+        resources
+            .iter()
+            .zip(amounts.amounts())
+            .for_each(|(it, amount)| _ = totals.add(&it.name, amount.scalar()));
+        totals
+    }
+
+    fn slot(&mut self, name: &str) -> Option<&mut Millis> {
+        let [cpus, mem, disk, gpus] = &mut self.0;
+        match name {
+            "cpus" => Some(cpus),
+            "mem" => Some(mem),
+            "disk" => Some(disk),
+            "gpus" => Some(gpus),
+            _ => None,
+        }
+    }
 }
 
 /// An offer that no real master would make.
@@ -60,6 +104,17 @@ impl Offer {
         &self.amounts
     }
 
+    /// All that it has of the commonest scalars, of whatever kind.
+    pub fn totals(&self) -> Totals {
+        self.totals
+    }
+
+    /// Whether any task in its role may take any part of it: nothing is revocable, a special disk, or
+    /// labelled. Its [totals](Self::totals) then tell exactly what fits.
+    pub fn is_plain(&self) -> bool {
+        self.plain
+    }
+
     /// The same with every resource [refined](Resource::refined).
     pub fn refined(&self) -> Self {
         Self { resources: self.resources.iter().map(Resource::refined).collect(), ..self.clone() }
@@ -69,8 +124,12 @@ impl Offer {
     pub fn reduced(&self, left: &Remainder) -> Self {
         let kept =
             || self.resources.iter().zip(left.amounts()).filter(|(_, amount)| !amount.is_empty());
-        let resources = kept().map(|(resource, amount)| resource.with_amount(amount)).collect();
-        Self { resources, amounts: kept().map(|it| it.1.clone()).collect(), ..self.clone() }
+        let resources =
+            Vec::from_iter(kept().map(|(resource, amount)| resource.with_amount(amount)));
+        let (amounts, totals) =
+            (kept().map(|it| it.1.clone()).collect(), Totals::of(&self.resources, left));
+        let (id, role, agent) = (self.id.clone(), self.role.clone(), self.agent.clone());
+        Self { id, role, agent, resources, amounts, totals, plain: self.plain }
     }
 
     /// The offered resource that `slice` names, changed in nothing but its amount.
@@ -83,10 +142,20 @@ impl TryFrom<proto::Offer> for Offer {
     type Error = UnusableOffer;
 
     fn try_from(offer: proto::Offer) -> Result<Self, UnusableOffer> {
-        let (role, amounts) = match check(&offer) {
-            Ok(checked) => checked,
+        let amounts = match check(&offer) {
+            Ok(amounts) => amounts,
             Err(cause) => return Err(UnusableOffer { id: offer.id, cause }),
         };
+        let said =
+            || offer.resources.iter().find_map(|it| it.allocation_info.as_ref()?.role.clone());
+        let role = offer.allocation_info.and_then(|it| it.role).or_else(said);
+        let is_plain = |it: &Resource| {
+            (it.revocable.is_none() && it.disk.is_none() && it.shared.is_none())
+                && it.reservation_stack().all(|level| level.labels.is_empty())
+                && it.is_open_to(role.as_deref().unwrap_or("*"))
+        };
+        let (totals, plain) =
+            (Totals::of(&offer.resources, &amounts), offer.resources.iter().all(is_plain));
         let domain = offer.domain.and_then(|domain| domain.fault_domain);
         let (region, zone) = domain.map(|domain| (domain.region.name, domain.zone.name)).unzip();
         let agent = Agent {
@@ -98,7 +167,15 @@ impl TryFrom<proto::Offer> for Offer {
             attributes: offer.attributes,
             unavailability: offer.unavailability,
         };
-        Ok(Self { id: offer.id, role, agent: Arc::new(agent), resources: offer.resources, amounts })
+        Ok(Self {
+            id: offer.id,
+            role,
+            agent: Arc::new(agent),
+            resources: offer.resources,
+            amounts,
+            totals,
+            plain,
+        })
     }
 }
 
@@ -127,7 +204,7 @@ impl From<Offer> for proto::Offer {
     }
 }
 
-fn check(offer: &proto::Offer) -> Result<(Option<String>, Remainder), String> {
+fn check(offer: &proto::Offer) -> Result<Remainder, String> {
     if offer.id.value.is_empty() || offer.agent_id.value.is_empty() {
         return Err("its `id` or `agent_id` is empty".to_owned());
     }
@@ -140,10 +217,13 @@ fn check(offer: &proto::Offer) -> Result<(Option<String>, Remainder), String> {
     if let (Some(role), Some(other)) = (role, roles.find(|&other| Some(other) != role)) {
         return Err(format!("it is allocated to both `{role}` and `{other}`"));
     }
-    let amounts = offer.resources.iter().enumerate().map(|(index, resource)| {
-        resource
-            .amount()
-            .map_err(|cause| format!("resources[{index}] (`{}`): {cause}", resource.name))
-    });
-    Ok((role.cloned(), amounts.collect::<Result<_, _>>()?))
+    let mut amounts = Vec::with_capacity(offer.resources.len());
+    for (index, resource) in offer.resources.iter().enumerate() {
+        amounts.push(
+            resource
+                .amount()
+                .map_err(|cause| format!("resources[{index}] (`{}`): {cause}", resource.name))?,
+        );
+    }
+    Ok(amounts.into_iter().collect())
 }

@@ -60,7 +60,21 @@ impl Resource {
 
     /// The same resource in everything but its amount.
     pub fn with_amount(&self, amount: &Amount) -> Self {
-        let mut resource = Self { scalar: None, ranges: None, set: None, ..self.clone() };
+        let mut resource = Self {
+            name: self.name.clone(),
+            r#type: self.r#type,
+            scalar: None,
+            ranges: None,
+            set: None,
+            role: self.role.clone(),
+            disk: self.disk.clone(),
+            reservation: self.reservation.clone(),
+            revocable: self.revocable,
+            shared: self.shared,
+            allocation_info: self.allocation_info.clone(),
+            provider_id: self.provider_id.clone(),
+            reservations: self.reservations.clone(),
+        };
         match amount {
             Amount::Scalar(scalar) => {
                 resource.set_type(value::Type::Scalar);
@@ -89,7 +103,7 @@ impl Resource {
     pub fn reservation_stack(&self) -> impl Iterator<Item = Reservation<'_>> {
         let old_role = self.role.as_deref().filter(|&r| r != "*" && self.reservations.is_empty());
         let old =
-            old_role.map(|role| (role, self.reservation.is_some(), self.reservation.as_ref()));
+            old_role.map(|role| (role, self.reservation.is_some(), self.reservation.as_deref()));
         let new = self
             .reservations
             .iter()
@@ -112,7 +126,7 @@ impl Resource {
             refined.reservations.push(ReservationInfo {
                 role: Some(level.role.to_owned()),
                 r#type: Some(how.into()),
-                ..self.reservation.clone().unwrap_or_default()
+                ..*self.reservation.clone().unwrap_or_default()
             });
         }
         refined

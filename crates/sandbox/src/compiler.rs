@@ -2,6 +2,7 @@
 //! made for the purpose takes to compile, but the kernel can.
 
 use std::io::{self, Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc;
@@ -10,12 +11,14 @@ use std::time::Duration;
 
 use haggle_engine::policy::{Fault, Limits};
 use haggle_engine::text;
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 /// The first argument of a program that is to act as the compiler.
 pub const COMPILE: &str = "--compile-for-parent";
 /// The child's status when the component is invalid. Anything else is taken for a limit.
 const INVALID: u8 = 3;
+/// How many times its CPU time the child may take by the clock. It gives way to all other work.
+const PATIENCE: u64 = 10;
 
 /// The child's side, given the arguments after [`COMPILE`]: a component on standard input, and its
 /// machine code on standard output.
@@ -23,18 +26,19 @@ pub fn compile_for_parent(mut arguments: impl Iterator<Item = String>) -> ExitCo
     let mut number = || arguments.next().and_then(|it| it.parse::<u64>().ok()).unwrap_or_default();
     let (mebibytes, seconds) = (number(), number());
     let work = || -> wasmtime::Result<()> {
+        // The parent may have been killed.
+        thread::Builder::new().spawn(move || {
+            thread::sleep(Duration::from_secs(seconds * PATIENCE + 1));
+            std::process::abort()
+        })?;
         let limit = |resource, limit| {
-            setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })
+            setrlimit(resource, Rlimit { current: Some(limit), ..getrlimit(resource) })
         };
-        // A limit that is already lower cannot be raised, and will do.
+        // A hard limit that is lower cannot be passed, and will do.
+        _ = limit(Resource::Cpu, seconds);
         _ = limit(Resource::Data, mebibytes << 20);
         _ = limit(Resource::Core, 0);
         _ = rustix::process::nice(10);
-        // The parent may have been killed.
-        thread::Builder::new().spawn(move || {
-            thread::sleep(Duration::from_secs(seconds + 1));
-            std::process::abort()
-        })?;
         let mut bytes = Vec::new();
         io::stdin().read_to_end(&mut bytes)?;
         Ok(io::stdout().write_all(&crate::engine()?.precompile_component(&bytes)?)?)
@@ -54,6 +58,8 @@ pub(crate) fn compile(program: &Path, bytes: &[u8], limits: Limits) -> Result<Ve
     let mut child = Command::new(program)
         .args([COMPILE, &compile_mib.to_string(), &compile_seconds.to_string()])
         .env_clear()
+        // Or the allocator reserves a gibibyte at the start, which counts against the limit.
+        .env("MIMALLOC_ARENA_RESERVE", "32MiB")
         .env(
             "RAYON_NUM_THREADS",
             thread::available_parallelism().map_or(1, |it| it.get().min(4)).to_string(),
@@ -71,7 +77,8 @@ pub(crate) fn compile(program: &Path, bytes: &[u8], limits: Limits) -> Result<Ve
             _ = done.send(drain(stdout, u64::MAX));
         });
         let complaint = scope.spawn(|| drain(stderr, 4096));
-        let code = finished.recv_timeout(Duration::from_secs(compile_seconds.into()));
+        let code =
+            finished.recv_timeout(Duration::from_secs(u64::from(compile_seconds) * PATIENCE));
         if code.is_err() {
             _ = child.kill();
         }
@@ -81,13 +88,13 @@ pub(crate) fn compile(program: &Path, bytes: &[u8], limits: Limits) -> Result<Ve
     let complaint = text::one_line(&String::from_utf8_lossy(&complaint), 300);
     Err(Fault(match code {
         Ok(code) if status.success() => return Ok(code),
-        Err(_) => {
+        _ if code.is_err() || status.signal() == Some(Signal::XCPU.as_raw()) => {
             format!("it takes over {compile_seconds} s to compile; see `limits.compile_seconds`")
         }
-        Ok(_) if status.code() == Some(INVALID.into()) && !complaint.contains("out of memory") => {
+        _ if status.code() == Some(INVALID.into()) && !complaint.contains("out of memory") => {
             format!("it does not compile: {complaint}")
         }
-        Ok(_) => format!(
+        _ => format!(
             "the compiler died on it, most likely for want of over {compile_mib} MiB; see `limits.compile_mib`"
         ),
     }))

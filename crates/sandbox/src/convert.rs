@@ -1,8 +1,8 @@
 //! The one place where the engine's types meet the WIT's.
 
 use haggle_engine::policy::{
-    Appetite, Batch, DemandView, Fault, Findings, HoldingView, Interest, JobView, Lens, Obstacles,
-    Question, Source, Tenancy, Volume,
+    Appetite, Batch, DemandView, Fault, Findings, HoldingView, Interest, JobView, Judgement, Lens,
+    Obstacles, Question, Source, Tenancy, Volume,
 };
 use haggle_engine::{Need, Quantities, Timestamp, Want};
 use haggle_mesos::proto::{Resource, Unavailability};
@@ -101,10 +101,15 @@ pub(crate) fn batch(
     constraint::Batch { job, now: now.0, candidates, free, placements: placements.collect() }
 }
 
-pub(crate) fn verdict(verdict: constraint::Verdict) -> Result<f64, u32> {
-    match verdict {
+pub(crate) fn judgement(judgement: constraint::Judgement) -> Judgement {
+    let verdicts = judgement.verdicts.into_iter().map(|verdict| match verdict {
         constraint::Verdict::Fit(score) => Ok(score),
         constraint::Verdict::Reject(reason) => Err(reason),
+    });
+    Judgement {
+        verdicts: verdicts.collect(),
+        reasons: judgement.reasons,
+        valid_until: judgement.valid_until.map(Timestamp),
     }
 }
 

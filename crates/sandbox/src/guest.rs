@@ -101,12 +101,7 @@ impl Guest for WasmGuest {
     fn evaluate(&mut self, batch: Batch<'_>) -> Result<Judgement, Fault> {
         let (stage, batch) = (exported(&self.constraint)?, convert::batch(batch));
         let items = batch.candidates.len() + batch.placements.len();
-        let judgement = self.meter.run(items, |store| stage.call_evaluate(store, &batch))?;
-        Ok(Judgement {
-            verdicts: judgement.verdicts.into_iter().map(convert::verdict).collect(),
-            reasons: judgement.reasons,
-            valid_until: judgement.valid_until.map(Timestamp),
-        })
+        self.meter.run(items, |store| stage.call_evaluate(store, &batch)).map(convert::judgement)
     }
 
     fn carve(

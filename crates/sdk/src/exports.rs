@@ -146,7 +146,6 @@ impl<P: Reservation> reservation::Guest for Exports<P> {
                 request: state.request(opening.agent, opening.wants, opening.sources),
                 role: opening.role,
                 applicant: opening.applicant.map(|id| state.job(id)),
-
                 held_here: opening.held_here,
                 held_in_all: opening.held_in_all,
             })
@@ -157,6 +156,12 @@ impl<P: Reservation> reservation::Guest for Exports<P> {
 thread_local! {
     /// The instance's `State<P>`. A static cannot be generic.
     static STATE: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
+}
+
+/// Lets a benchmark keep several instances on one thread.
+#[cfg(not(target_arch = "wasm32"))]
+pub fn swap_state(other: &mut Option<Box<dyn Any>>) {
+    STATE.with_borrow_mut(|state| std::mem::swap(state, other));
 }
 
 struct State<P: Policy> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_engine::gateway::RuleSpec;
+use haggle_engine::policy::Rigour;
 use haggle_engine::{Docket, Hearing, Job, Judge, Outcome};
 use haggle_mesos::Offer;
 use haggle_mesos::proto::{self, Attribute, FrameworkInfo};
@@ -65,7 +66,7 @@ fn has_no_memory(trial: &Trial, rounds: &[Docket]) -> Result<(), String> {
 fn is_candid(trial: &Trial, rounds: &[Docket]) -> Result<(), String> {
     rounds.iter().try_for_each(|round| {
         let hearing = fresh(trial, round);
-        let shown_all = Judge::revealing().hear(round.clone(), trial.policies.clone());
+        let shown_all = Judge::with(Rigour::Revealing).hear(round.clone(), trial.policies.clone());
         agree(&hearing, &shown_all, "when it is shown more than its interest and `job_fields` ask for, and its scores count")?;
         let later = [1, 7, 13, 24 * 5 + 1, 24 * 400].map(|hours| round.time + HOUR * hours);
         later.into_iter().filter(|&time| hearing.valid_until.is_none_or(|end| time < end)).try_for_each(|time| {

@@ -1,25 +1,33 @@
 //! `haggle bench`: the CPU time of one round, from decoded offers to encoded calls.
 
 use std::hint::black_box;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use haggle_engine::Judge;
+use haggle_engine::policy::{Mount, Policies, Stage};
 use haggle_mesos::Encoding;
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 
 use super::offline::{Scenario, round};
 use crate::cli::Inputs;
-use crate::output;
+use crate::{StandIn, output};
 
 const LEAST_ROUNDS: usize = 3;
 const MOST_ROUNDS: usize = 51;
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub(super) fn run(inputs: &Inputs, json: bool) -> Result<()> {
+pub(super) fn run(inputs: &Inputs, json: bool, stand_in: StandIn) -> Result<()> {
     let mut warm_judge = Judge::default();
     let mut scenario = Scenario::read(inputs, &mut warm_judge)?;
+    let mount = |it: &Arc<Mount>| {
+        Arc::new(Mount { component: stand_in(it.component.clone()), ..Mount::clone(it) })
+    };
+    let stages =
+        Stage::ALL.map(|stage| (stage, scenario.policies.stage(stage).iter().map(mount).collect()));
+    scenario.policies = Arc::new(Policies::new(stages.into())?);
     // This also compiles whatever only a round needs.
     let (_, tasks) = time_round(&mut scenario, &mut warm_judge)?;
     let cold = median(|| Ok(time_round(&mut scenario, &mut Judge::default())?.0))?;
@@ -27,7 +35,7 @@ pub(super) fn run(inputs: &Inputs, json: bool) -> Result<()> {
     let offers = scenario.offers.len();
     if json {
         return output::json(
-            &json!({"offers": offers, "tasks": tasks, "cold_cpu_ms": cold, "warm_cpu_ms": warm}),
+            &json!({"offers": offers, "tasks": tasks, "cold_cpu_ms": cold, "warm_cpu_ms": warm, "peak_mb": peak_megabytes()}),
         );
     }
     let (offers, tasks) = (output::count(offers, "offer"), output::count(tasks, "task"));
@@ -63,4 +71,11 @@ fn median(mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
 
 fn cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
+/// The most memory that the process has had.
+fn peak_megabytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes: u64 = status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes * 1024 / 1_000_000)
 }

@@ -51,9 +51,11 @@ struct Bucket {
 }
 
 impl Atlas {
-    pub(super) fn add(&mut self, now: Timestamp, decisions: &[Decision]) {
+    pub(super) fn add(&mut self, now: Timestamp, decisions: Vec<Decision>) {
         let bucket = now.0 / BUCKET.as_millis() as u64;
         self.timeline.retain(|&old, _| old + BUCKETS > bucket);
+        self.feed.extend(decisions.iter().skip(decisions.len().saturating_sub(FEED)).cloned());
+        self.feed.drain(..self.feed.len().saturating_sub(FEED));
         let counts = self.timeline.entry(bucket).or_default();
         for decision in decisions {
             *counts.entry(decision.code()).or_default() += 1;
@@ -63,7 +65,7 @@ impl Atlas {
                 now + decision.refusal.unwrap_or(DEFAULT_REFUSAL).min(LONGEST_REFUSAL),
             );
             match (&decision.passage, &decision.outcome) {
-                (None, _) => _ = self.own.insert(key, (decision.leftover(), until)),
+                (None, _) => _ = self.own.insert(key, (decision.into_leftover(), until)),
                 (Some(passage), outcome) => {
                     let cause = outcome.as_ref().err().map(|reason| reason.cause.clone());
                     let until = if cause.is_some() { until } else { now };
@@ -74,8 +76,6 @@ impl Atlas {
                 }
             }
         }
-        self.feed.extend(decisions.iter().skip(decisions.len().saturating_sub(FEED)).cloned());
-        self.feed.drain(..self.feed.len().saturating_sub(FEED));
         if self.next_prune <= now {
             self.next_prune = now + MEMORY / 10;
             self.own.retain(|_, (_, until)| now.since(*until) < MEMORY);

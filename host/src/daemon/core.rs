@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock, mpsc as threads};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use anyhow::Result;
@@ -13,7 +13,7 @@ use haggle_engine::{
 };
 use haggle_mesos::Conversion;
 use haggle_mesos::proto::scheduler::Event;
-use haggle_mesos::proto::{FrameworkInfo, OperationStatus};
+use haggle_mesos::proto::{FrameworkInfo, OfferId, OperationStatus};
 use haggle_store::{Batch, Entries, Store};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -52,6 +52,8 @@ pub(crate) struct Core {
     journal: Journal,
 
     observer: Observer,
+    /// When each offer that is still to be answered came.
+    arrivals: HashMap<OfferId, Instant>,
     /// Where the gateway is, if drivers are to go through it.
     gateway: Option<String>,
     /// The roles in which frameworks should lend their offers, and those that wait to get them back.
@@ -177,6 +179,7 @@ impl Core {
             plans,
             journal: Journal::start(store, handle.failure.clone())?,
             observer: daemon.observer.clone(),
+            arrivals: HashMap::new(),
             gateway: daemon.gateway.as_ref().map(|it| it.url.clone()),
             lending,
             lenders: HashMap::new(),
@@ -249,12 +252,16 @@ impl Core {
                     .filter(|it| it.executor_id.is_none())
                     .flat_map(|it| &it.agent_id);
                 lost.for_each(|agent| self.observer.atlas().forget_agent(agent));
+                let offers = event.offers.iter().flat_map(|it| &it.offers);
+                self.arrivals.extend(offers.map(|offer| (offer.id.clone(), Instant::now())));
+                event.rescind.iter().for_each(|it| _ = self.arrivals.remove(&it.offer_id));
                 self.scheduler.handle_event(now, *event);
             }
             Update::Disconnected(reason) => {
                 let reason = text::one_line(&reason, 500);
                 self.observer.warn(format!("not subscribed: {reason}"));
                 self.caller = None;
+                self.arrivals.clear();
                 self.scheduler.handle_disconnect(reason);
             }
         }
@@ -293,6 +300,7 @@ impl Core {
             }
         }
         for offer in &output.unusable {
+            self.arrivals.remove(&offer.id);
             self.observer
                 .warn(format!("declined an unusable offer: {}", text::one_line(&offer.cause, 500)));
         }
@@ -321,7 +329,15 @@ impl Core {
         });
         if !output.decisions.is_empty() {
             let observer = self.observer.clone();
-            self.releases.push(Box::new(move |_| observer.decided(output.decisions)));
+            let arrivals = Vec::from_iter(
+                output.decisions.iter().filter_map(|it| self.arrivals.remove(it.offer.id())),
+            );
+            self.releases.push(Box::new(move |_| {
+                arrivals
+                    .iter()
+                    .for_each(|it| observer.metrics.answers.observe(it.elapsed().as_secs_f64()));
+                observer.decided(output.decisions);
+            }));
         }
         self.journal.write(
             output.changes,

@@ -104,10 +104,10 @@ impl Watchers {
             return;
         }
         self.metrics.count(&decisions);
-        self.atlas().add(clock::now(), &decisions);
         if let Some(log) = &self.decision_log {
-            log.write(decisions);
+            log.write(decisions.clone());
         }
+        self.atlas().add(clock::now(), decisions);
     }
 
     /// Logs `message`, unless it or very many others have been logged lately.

@@ -17,8 +17,9 @@ impl Policy for Mine {
 
 impl Constraint for Mine {
     fn check(&self, _job: &Job<NoOptions>, candidate: &Candidate<'_>) -> Verdict {
+        let avoided = self.avoid.as_deref().unwrap_or("old");
         match candidate.agent.text("rack") {
-            Some(rack) if rack == self.avoid.as_deref().unwrap_or("old") => Verdict::reject("the rack is avoided"),
+            Some(rack) if rack == avoided => Verdict::reject("the rack is avoided"),
             _ => Verdict::PASS,
         }
     }

@@ -1,4 +1,7 @@
-use haggle_sdk::{Appetite, Findings, Holding, Interest, Job, NoOptions, Opening, Policy, Reservation, Slice, Span, Want};
+use haggle_sdk::{
+    Appetite, Findings, Holding, Interest, Job, NoOptions, Opening, Policy, Reservation, Slice,
+    Span, Want,
+};
 
 /// The settings, as listed in policy.toml.
 #[derive(serde::Deserialize)]

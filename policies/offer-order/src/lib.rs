@@ -3,7 +3,7 @@
 use haggle_sdk::{Interest, Job, NoOptions, Partition, Policy, Request, Slice};
 
 #[derive(serde::Deserialize)]
-struct OfferOrder {}
+pub(crate) struct OfferOrder {}
 
 impl Policy for OfferOrder {
     type Options = NoOptions;

@@ -6,7 +6,7 @@ use haggle_sdk::{Candidate, Constraint, Interest, Job, Policy, Verdict};
 /// Both the settings and a job's keys.
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
-struct SparkConstraints {
+pub(crate) struct SparkConstraints {
     constraints: Rules,
     soft_constraints: Rules,
 }

@@ -12,7 +12,7 @@ const DEFAULT: Duration = Duration::from_secs(120);
 const UNFILTERED: Duration = Duration::from_secs(5);
 
 #[derive(serde::Deserialize)]
-struct SparkDecline {
+pub(crate) struct SparkDecline {
     #[serde(rename = "spark.mesos.rejectOfferDuration")]
     general: Option<Period>,
     #[serde(rename = "spark.mesos.rejectOfferDurationForUnmetConstraints")]

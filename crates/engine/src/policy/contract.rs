@@ -91,7 +91,7 @@ pub struct Limits {
     pub memory_mib: u32,
     /// KiB in any one result.
     pub result_kib: u32,
-    /// Seconds to compile it.
+    /// Seconds of CPU to compile it.
     pub compile_seconds: u32,
     /// MiB of memory to compile it.
     pub compile_mib: u32,
@@ -104,7 +104,7 @@ impl Default for Limits {
             fuel_per_item: 100_000,
             memory_mib: 128,
             result_kib: 1024,
-            compile_seconds: 60,
+            compile_seconds: 120,
             compile_mib: 1024,
         }
     }

@@ -1,5 +1,7 @@
 //! Small numbers for things that look alike.
 
+use std::hash::Hasher;
+
 use foldhash::HashMap;
 use haggle_mesos::proto::Resource;
 use prost::Message;
@@ -29,6 +31,10 @@ impl<T> Interner<T> {
         self.ids.insert(self.scratch.0.as_slice().into(), id);
         self.values.push(make());
         id
+    }
+
+    pub(super) fn get_mut(&mut self, id: u32) -> Option<&mut T> {
+        self.values.get_mut(id as usize)
     }
 
     pub(super) fn get(&self, id: u32) -> Option<&T> {
@@ -71,10 +77,22 @@ impl Key {
     pub(super) fn kind(&mut self, resource: &Resource) {
         self.text(Some(&resource.name));
         self.text(resource.role.as_deref());
-        self.message(resource.reservation.as_ref());
+        self.message(resource.reservation.as_deref());
         self.message(resource.disk.as_deref());
         self.message(resource.revocable.as_ref());
         self.message(resource.shared.as_ref());
         resource.reservations.iter().for_each(|level| self.message(Some(level)));
+    }
+}
+
+/// Whatever can be hashed can be a field. `Hash` asks that no value's bytes begin another's.
+impl Hasher for Key {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    /// Only the bytes are of use.
+    fn finish(&self) -> u64 {
+        0
     }
 }

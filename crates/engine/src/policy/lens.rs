@@ -33,6 +33,10 @@ impl Lens {
         attributes: None,
     };
 
+    pub(super) fn is_blind(&self) -> bool {
+        *self == Self { attributes: Some(Vec::new()), ..Self::default() }
+    }
+
     /// `agent` with everything else left empty.
     pub(super) fn project(&self, agent: &Agent) -> Agent {
         Agent {

@@ -1,14 +1,16 @@
 //! Asking the policies of the partition, decline and reservation stages.
 
 use std::collections::BTreeSet;
+use std::hash::Hash;
 use std::time::Duration;
 
 use haggle_mesos::Offer;
-use haggle_resources::{Remainder, Slice};
+use haggle_resources::{Amount, Remainder, Slice};
 
 use super::session::References;
 use super::{
-    Appetite, Fault, Findings, Guest, HoldingView, Opening, Question, Scene, Session, Source,
+    Appetite, Fault, Findings, Guest, HoldingView, Opening, Question, Rigour, Scene, Session,
+    Source,
 };
 use crate::round::Held;
 use crate::verify::{self, Claim, Verified};
@@ -16,6 +18,9 @@ use crate::{Blame, Cause, Timestamp, text};
 
 /// The longest filter that a master keeps.
 const MAX_REFUSAL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// Slices of some sources, or why there are none.
+pub(super) type Carving = Result<Vec<Slice>, String>;
 
 impl Session {
     /// Has the policy meet `claim` from `left` of the round's offer at `position`, and verifies
@@ -28,10 +33,44 @@ impl Session {
         left: &Remainder,
         claim: &Claim<'_>,
     ) -> Result<(Verified, Remainder), Cause> {
-        let agent = self.class(self.interest(job).0, scene, position);
-        self.slice(&[job], agent, offer, left, claim, |guest, sources| {
-            guest.carve(job, agent, claim.needs, sources)
-        })
+        let agent = self.class(self.lens(job), scene, position);
+        let (indices, sources) = self.sources((position, offer), left, claim);
+        let question = self.known.carvings.intern(
+            |key| {
+                (job, agent, claim.needs.len()).hash(key);
+                claim.needs.iter().for_each(|need| need.want.hash(key));
+                sources.iter().for_each(|it| (it.need as u32, it.kind, it.free).hash(key));
+            },
+            || None,
+        );
+        let known = self
+            .known
+            .carvings
+            .get(question)
+            .cloned()
+            .flatten()
+            .filter(|_| self.rigour != Rigour::Uncached);
+        let answer = match known {
+            Some(answer) => answer,
+            None => {
+                let answer = self.ask_for_slices(&[job], agent, &sources, |guest| {
+                    guest.carve(job, agent, claim.needs, &sources)
+                })?;
+                // The verifier has yet to see it, so only an answer of a sane size is kept.
+                let is_small = answer.as_ref().map_or_else(
+                    |why| why.len() <= 400,
+                    |all| all.len() <= sources.len() && all.iter().all(is_small),
+                );
+                self.known
+                    .carvings
+                    .get_mut(question)
+                    .filter(|_| is_small)
+                    .into_iter()
+                    .for_each(|slot| *slot = Some(answer.clone()));
+                answer
+            }
+        };
+        self.verify(answer, &indices, offer, left, claim)
     }
 
     /// The same for a new holding.
@@ -44,13 +83,16 @@ impl Session {
         claim: &Claim<'_>,
     ) -> Result<(Verified, Remainder), Cause> {
         let lens = match opening.applicant {
-            Some(job) => self.interest(job).0,
+            Some(job) => self.lens(job),
             None => self.own_lens().map_err(Cause::Fault)?,
         };
         let (agent, role) = (self.class(lens, scene, position), offer.role().unwrap_or("*"));
-        self.slice(opening.applicant.as_slice(), agent, offer, left, claim, |guest, sources| {
-            guest.reserve(opening, agent, role, claim.needs, sources)
-        })
+        let (indices, sources) = self.sources((position, offer), left, claim);
+        let answer =
+            self.ask_for_slices(opening.applicant.as_slice(), agent, &sources, |guest| {
+                guest.reserve(opening, agent, role, claim.needs, &sources)
+            })?;
+        self.verify(answer, &indices, offer, left, claim)
     }
 
     /// Has the policy look over its `own` holdings, and verifies what it would release. One that
@@ -100,33 +142,48 @@ impl Session {
         })
     }
 
-    /// Shows `call` what of `left` can serve `claim`, and verifies the slices that it names.
-    fn slice(
+    /// What of `left` can serve `claim`, grouped by need, and each one's position in the offer.
+    fn sources<'a>(
         &mut self,
-        jobs: &[u32],
-        agent: u32,
-        offer: &Offer,
-        left: &Remainder,
+        (position, offer): (usize, &Offer),
+        left: &'a Remainder,
         claim: &Claim<'_>,
-        call: impl FnOnce(&mut dyn Guest, &[Source<'_>]) -> Result<Result<Vec<Slice>, String>, Fault>,
-    ) -> Result<(Verified, Remainder), Cause> {
+    ) -> (Vec<usize>, Vec<Source<'a>>) {
         let mut shown = Vec::with_capacity(offer.resources().len());
         for (index, (resource, free)) in offer.resources().iter().zip(left.amounts()).enumerate() {
-            if let Some(need) = claim.need_served_by(resource).filter(|_| !free.is_empty()) {
-                let kind = self.known.kinds.intern(|key| key.kind(resource), || resource.clone());
-                shown.push((index, Source { need, kind, free }));
+            if let Some(need) = (!free.is_empty()).then(|| claim.need_served_by(resource)).flatten()
+            {
+                shown.push((
+                    index,
+                    Source { need, kind: self.kind((position, offer), index), free },
+                ));
             }
         }
         shown.sort_by_key(|(_, source)| source.need);
-        let (indices, sources): (Vec<usize>, Vec<Source<'_>>) = shown.into_iter().unzip();
+        shown.into_iter().unzip()
+    }
+
+    fn ask_for_slices(
+        &mut self,
+        jobs: &[u32],
+        agent: u32,
+        sources: &[Source<'_>],
+        call: impl FnOnce(&mut dyn Guest) -> Result<Carving, Fault>,
+    ) -> Result<Carving, Cause> {
         let kinds: Vec<u32> = sources.iter().map(|source| source.kind).collect();
+        self.ask(References { jobs, agents: &[agent], kinds: &kinds }, call).map_err(Cause::Fault)
+    }
 
-        let references = References { jobs, agents: &[agent], kinds: &kinds };
-        let answer = self.ask(references, |guest| call(guest, &sources));
-        let slices = answer
-            .map_err(Cause::Fault)?
-            .map_err(|why| Cause::Partition(self.mount.blame(&why)))?;
-
+    /// Verifies an answer about the sources that are at `indices` in `offer`.
+    fn verify(
+        &mut self,
+        answer: Carving,
+        indices: &[usize],
+        offer: &Offer,
+        left: &Remainder,
+        claim: &Claim<'_>,
+    ) -> Result<(Verified, Remainder), Cause> {
+        let slices = answer.map_err(|why| Cause::Partition(self.mount.blame(&why)))?;
         let in_offer = |Slice { index, amount }| match indices.get(index) {
             Some(&index) => Ok(Slice { index, amount }),
             None => Err(format!("it names source {index} of {}", indices.len())),
@@ -143,5 +200,13 @@ impl Session {
         let references = References { jobs: &jobs, agents: &[question.agent], kinds: &[] };
         let refusal = self.ask(references, |guest| guest.refuse(question))?;
         Ok(refusal.map(|refusal| refusal.min(MAX_REFUSAL)))
+    }
+}
+
+fn is_small(slice: &Slice) -> bool {
+    match &slice.amount {
+        Amount::Scalar(_) => true,
+        Amount::Ranges(ranges) => ranges.spans().len() <= 16,
+        Amount::Set(items) => items.iter().map(|item| item.len() + 16).sum::<usize>() <= 400,
     }
 }

@@ -9,6 +9,7 @@ use haggle_resources::Millis;
 use indexmap::{IndexMap, IndexSet};
 
 use super::intern::Interner;
+use super::questions::Carving;
 use super::verdicts::Cache;
 use super::{Fault, Guest, Interest, JobView, Lens, Mount, Stage, Volume};
 use crate::{Bill, Blame, Job, Timestamp};
@@ -47,8 +48,22 @@ pub(crate) struct Session {
     /// This round's faults.
     faults: Vec<Blame>,
     fuel: u64,
-    /// Whether the policy is shown more than it asks for.
-    revealing: bool,
+    pub(super) rigour: Rigour,
+    /// The kinds of each of this round's offers' resources, once they have been needed.
+    kinds: Vec<Vec<u32>>,
+}
+
+/// How a judge departs from the daemon's way, in order to check that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rigour {
+    /// It does not.
+    #[default]
+    Ordinary,
+    /// Policies are shown everything, whatever they say that they depend on. Decisions differ only if
+    /// that is untrue.
+    Revealing,
+    /// No answer is kept and no shortcut is taken. Decisions must never differ.
+    Uncached,
 }
 
 /// What has been given a number. The numbers outlive an instance.
@@ -62,6 +77,8 @@ pub(super) struct Known {
     /// Rows of free amounts.
     pub(super) rows: Interner<Vec<u64>>,
     pub(super) verdicts: usize,
+    /// What `partition` has answered to each question, once it has.
+    pub(super) carvings: Interner<Option<Carving>>,
 }
 
 /// A job as one policy sees it.
@@ -94,23 +111,28 @@ impl Session {
             largest_round: 0,
             faults: Vec::new(),
             fuel: 0,
-            revealing: false,
+            rigour: Rigour::Ordinary,
+            kinds: Vec::new(),
         }
     }
 
     /// Starts a round of `size` offers and jobs. Nothing is ever forgotten singly: when much more
     /// is known than any round has used, the session starts afresh, which keeps memory level.
-    pub(crate) fn begin_round(&mut self, size: usize, revealing: bool) {
+    pub(crate) fn begin_round(&mut self, size: usize, rigour: Rigour) {
         self.largest_round = self.largest_round.max(size);
         let Known { jobs, agents, kinds, rows, verdicts, .. } = &self.known;
         let entries = jobs.len() + agents.len() + kinds.len() + rows.len();
         if entries > 4096 + 4 * self.largest_round || *verdicts > MAX_VERDICTS {
             *self = Self { largest_round: size, ..Self::new(self.mount.clone()) };
         }
+        if self.known.carvings.len() > 4096 + 8 * self.largest_round {
+            self.known.carvings = Interner::default();
+        }
         self.classes.clear();
         self.faults.clear();
         self.round += 1;
-        (self.overrun, self.fuel, self.revealing) = (0, 0, revealing);
+        self.kinds.clear();
+        (self.overrun, self.fuel, self.rigour) = (0, 0, rigour);
     }
 
     pub(crate) fn bill(&self, stage: Stage) -> Option<Bill> {
@@ -124,11 +146,12 @@ impl Session {
 
     pub(crate) fn forget_answers(&mut self) {
         self.known.jobs.values_mut().for_each(|parsed| parsed.cache = Cache::default());
+        self.known.carvings = Interner::default();
     }
 
     /// Has the policy check `job`, unless it has seen one just like it, and gives its id.
     pub(crate) fn put_job(&mut self, job: &Job) -> Result<(u32, Arc<Interest>), Blame> {
-        let entry = self.known.jobs.entry(self.mount.view(job, self.revealing));
+        let entry = self.known.jobs.entry(self.mount.view(job, self.rigour == Rigour::Revealing));
         let id = entry.index() as u32;
         if entry.or_default().interest.is_none() {
             self.run(References { jobs: &[id], ..References::default() }, |_| Ok(()))?;
@@ -153,6 +176,15 @@ impl Session {
             .unwrap_or_default()
     }
 
+    /// The same without the interest.
+    pub(super) fn lens(&self, job: u32) -> usize {
+        self.known
+            .jobs
+            .get_index(job as usize)
+            .and_then(|(_, it)| it.interest.as_ref())
+            .map_or(0, |it| it.0)
+    }
+
     /// The id of the agent of the round's offer at `position`, as seen through `lens`.
     pub(crate) fn class(&mut self, lens: usize, scene: Scene<'_>, position: usize) -> u32 {
         if let Some(&Some(id)) = self.classes.get(lens).and_then(|ids| ids.get(position)) {
@@ -162,10 +194,27 @@ impl Session {
         let id = self.agent(lens, offer.agent());
         self.classes.resize_with(self.classes.len().max(lens + 1), Vec::new);
         if let Some(ids) = self.classes.get_mut(lens) {
-            ids.resize(scene.offers.len(), None);
+            // Through some lenses every agent looks the same.
+            let is_blind =
+                ids.is_empty() && self.known.lenses.get_index(lens).is_some_and(Lens::is_blind);
+            ids.resize(scene.offers.len(), is_blind.then_some(id));
             ids.get_mut(position).into_iter().for_each(|slot| *slot = Some(id));
         }
         id
+    }
+
+    /// The id of the kind of resource `index` in the round's offer at `position`.
+    pub(super) fn kind(&mut self, (position, offer): (usize, &Offer), index: usize) -> u32 {
+        self.kinds.resize_with(self.kinds.len().max(position + 1), Vec::new);
+        let Some(ids) = self.kinds.get_mut(position) else { return 0 };
+        ids.resize(offer.resources().len(), u32::MAX);
+        let Some((id, resource)) = ids.get_mut(index).zip(offer.resources().get(index)) else {
+            return 0;
+        };
+        if *id == u32::MAX {
+            *id = self.known.kinds.intern(|key| key.kind(resource), || resource.clone());
+        }
+        *id
     }
 
     /// The id of `agent` as seen through `lens`.
@@ -203,12 +252,11 @@ impl Session {
         }
         let mut running = match self.running.take() {
             Some(running) => running,
-            None => {
-                Running::start(&self.mount, &mut self.known, self.revealing).map_err(|fault| {
+            None => Running::start(&self.mount, &mut self.known, self.rigour == Rigour::Revealing)
+                .map_err(|fault| {
                     self.overrun = u64::MAX;
                     self.fault(&fault.0)
-                })?
-            }
+                })?,
         };
         let result =
             running.put(references, &mut self.known).and_then(|()| call(&mut *running.guest));

@@ -10,7 +10,7 @@ use haggle_resources::Millis;
 use indexmap::{IndexMap, IndexSet};
 
 use super::session::{MAX_BATCH, References};
-use super::{Batch, Fault, Mount, Scene, Session};
+use super::{Batch, Fault, Mount, Rigour, Scene, Session};
 use crate::time::earliest;
 use crate::{Blame, Timestamp};
 
@@ -60,7 +60,10 @@ impl Session {
         let mut cache = self.swap_cache(job, Cache::default());
         let cached = cache.verdicts.len();
         let placements = Vec::from_iter(placed);
-        if cache.placements != placements || cache.valid_until.is_some_and(|end| end <= scene.now) {
+        if cache.placements != placements
+            || self.rigour == Rigour::Uncached
+            || cache.valid_until.is_some_and(|end| end <= scene.now)
+        {
             cache = Cache { placements, ..Cache::default() };
         }
 
@@ -76,21 +79,25 @@ impl Session {
             Subject { agent: self.class(lens, scene, position), row }
         });
         let subjects: Vec<Subject> = subjects.collect();
-        let unknown = subjects.iter().filter(|subject| !cache.verdicts.contains_key(subject));
-        let unknown = Vec::from_iter(unknown.copied().collect::<IndexSet<_, RandomState>>());
-        let mut unasked = None;
-        for batch in unknown.chunks(MAX_BATCH) {
-            unasked = unasked.or_else(|| self.learn(job, scene.now, batch, &mut cache).err());
-        }
-        let unasked = unasked.map(Verdict::Fault);
-        for subject in &subjects {
-            let Some(verdict) = cache.verdicts.get(subject).or(unasked.as_ref()) else { continue };
+        let (mut unasked, mut has_asked) = (None, false);
+        for (done, subject) in subjects.iter().enumerate() {
+            let mut verdict = cache.verdicts.get(subject);
+            if verdict.is_none() && !std::mem::replace(&mut has_asked, true) {
+                let unknown =
+                    subjects.iter().skip(done).filter(|it| !cache.verdicts.contains_key(it));
+                let unknown =
+                    Vec::from_iter(unknown.copied().collect::<IndexSet<_, RandomState>>());
+                let failure = unknown
+                    .chunks(MAX_BATCH)
+                    .find_map(|batch| self.learn(job, scene.now, batch, &mut cache).err());
+                (unasked, verdict) = (failure.map(Verdict::Fault), cache.verdicts.get(subject));
+            }
+            let Some(verdict) = verdict.or(unasked.as_ref()) else { continue };
             if let Verdict::Fault(blame) = verdict {
                 self.note(blame);
             }
             each(verdict);
         }
-
         let valid_until = cache.valid_until;
         self.known.verdicts = (self.known.verdicts + cache.verdicts.len()).saturating_sub(cached);
         self.swap_cache(job, cache);

@@ -42,7 +42,8 @@ impl Round<'_> {
         seekers: &[Seeker],
         streaks: &[u32],
     ) -> (Vec<Answer>, Vec<(JobId, Arc<Funnel>)>) {
-        let mut reasons = Vec::from_iter(self.lots.iter_mut().map(|lot| lot.fault.take()));
+        let mut reasons =
+            Vec::from_iter(self.lots.iter_mut().map(|lot| lot.fault.take().map(|it| *it)));
         let mut met = Met::new();
         let mut shared = HashMap::<_, Arc<Funnel>>::default();
         let mut funnels = Vec::new();
@@ -84,21 +85,30 @@ impl Round<'_> {
         let mut funnel = Funnel::default();
         let masks = waiter.ok().map(|id| met.entry(id).or_insert_with(|| vec![0; self.lots.len()]));
         let mut masks = masks.into_iter().flatten();
+        let caps = [false, true].map(|new_executor| demand.cap_reached(new_executor));
         let offers = self.lots.iter().zip(rejections).zip(reasons).enumerate();
         for (position, ((lot, rejection), reason)) in offers {
             let executor = demand.executor_on(lot.offer);
-            let cap = demand.cap_reached(executor.is_none());
-            let shortage = lot.shortage(&group.claim(lease, executor)).map(Cause::Resources);
-            let shortage = shortage.or_else(|| group.setbacks.get(&position).cloned());
+            let cap = if executor.is_some() { &caps[0] } else { &caps[1] };
+            let shortage = || {
+                let shortage = lot.shortage(&group.claim(lease, executor)).map(Cause::Resources);
+                shortage.or_else(|| group.setbacks.get(&position).cloned())
+            };
+            let by_totals = briefing
+                .as_ref()
+                .ok()
+                .filter(|_| self.shortcuts && !matches!(rejection, Some(Cause::Role(_))));
+            let is_short = match by_totals.and_then(|briefing| group.fits_by_totals(briefing, lot))
+            {
+                Some(fits) => !fits || group.setbacks.contains_key(&position),
+                None => shortage().is_some(),
+            };
             if let Some(mask) = masks.next() {
-                *mask |= 1
-                    << obstacles(seeker, rejection.as_ref(), cap.is_some(), shortage.is_some())
-                        .bits();
+                *mask |= 1 << obstacles(seeker, rejection.as_ref(), cap.is_some(), is_short).bits();
             }
-
             // An offer is not too small for a job that wants no more.
-            let shortage = shortage.filter(|_| seeker.is_waiting());
-            let Some(cause) = rejection.or(cap).or(shortage) else { continue };
+            let shortage = || (is_short && seeker.is_waiting()).then(shortage).flatten();
+            let Some(cause) = rejection.or_else(|| cap.clone()).or_else(shortage) else { continue };
             if seeker.is_waiting() {
                 funnel.charge(&cause, lot.offer.agent());
             }

@@ -2,12 +2,14 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
+use haggle_mesos::Totals;
 
+use super::ranking::Ranking;
 use super::tenants::Lease;
-use super::{Demand, Judge, Launch, Seeker};
+use super::{Demand, Judge, Launch, Lot, Seeker};
 use crate::policy::{JobField, Policies, Stage};
 use crate::verify::{Access, Claim};
-use crate::{Blame, Caps, Cause, Job, Need, Usage, Want};
+use crate::{Blame, Caps, Cause, Job, Need, Want};
 
 /// Jobs that neither the host nor any policy can tell apart. What one learns about an offer holds
 /// for the next, so a long queue of equal jobs costs one pass over the offers.
@@ -15,7 +17,9 @@ pub(super) struct Group {
     /// The first of them.
     pub(super) job: Arc<Job>,
     /// The least that a task takes.
-    pub(super) floor: Usage,
+    pub(super) floor: Totals,
+    /// Whether that is all that it takes, so that of a plain offer the totals tell whether it fits.
+    is_simple: bool,
     /// A task's needs and a new executor's, added up.
     with_executor: Vec<Need>,
     briefing: Option<Result<Arc<Briefing>, Blame>>,
@@ -25,6 +29,8 @@ pub(super) struct Group {
     launches_seen: usize,
     /// Why `partition` gave nothing of an offer.
     pub(super) setbacks: HashMap<usize, Cause>,
+    /// If constraints score, and no placement can change the score of any offer but its own.
+    pub(super) ranking: Option<Ranking>,
     /// Its jobs that have yet to be placed.
     unplaced: usize,
 }
@@ -43,6 +49,8 @@ pub(super) struct Briefing {
     pub(super) scores: bool,
     /// Whether some constraint looks at placements.
     pub(super) placements: bool,
+    /// Whether some constraint looks at free resources.
+    pub(super) resources: bool,
 }
 
 impl Group {
@@ -97,29 +105,55 @@ impl Group {
         }
     }
 
-    /// Gives the offers that have changed since it last looked another chance.
-    pub(super) fn catch_up(&mut self, offers: usize, launches: &[Launch]) {
+    /// Whether a task fits in `lot`, if the totals can tell.
+    pub(super) fn fits_by_totals(&self, briefing: &Briefing, lot: &Lot<'_>) -> Option<bool> {
+        let may_fit = lot.may_hold(&self.floor);
+        (!may_fit || (self.is_simple && briefing.lease.is_none() && lot.offer.is_plain()))
+            .then_some(may_fit)
+    }
+
+    /// Gives the offers that have changed since it last looked another chance. Less of an offer is no
+    /// more use to the host, but a policy that looks at amounts may think so.
+    pub(super) fn catch_up(&mut self, briefing: &Briefing, offers: usize, launches: &[Launch]) {
         if self.hopeless.is_empty() {
             self.hopeless.grow(offers);
             self.launches_seen = launches.len();
         }
-        for launch in launches.iter().skip(self.launches_seen) {
-            self.hopeless.remove(launch.offer);
+        if briefing.resources || briefing.scores || !self.setbacks.is_empty() {
+            for launch in launches.iter().skip(self.launches_seen) {
+                if briefing.resources || self.setbacks.contains_key(&launch.offer) {
+                    self.hopeless.remove(launch.offer);
+                }
+                self.ranking.iter_mut().for_each(|ranking| ranking.unsettle(launch.offer));
+            }
         }
         self.launches_seen = launches.len();
+    }
+
+    /// Forgets all that it has learnt of the offers.
+    pub(super) fn start_afresh(&mut self) {
+        self.hopeless.clear();
+        self.ranking = None;
     }
 
     /// One of its jobs has had its turn.
     pub(super) fn next_turn(&mut self) {
         self.unplaced = self.unplaced.saturating_sub(1);
         if self.unplaced == 0 {
-            self.hopeless = FixedBitSet::new();
+            (self.hopeless, self.ranking) = (FixedBitSet::new(), None);
         }
     }
 
     fn new(job: Arc<Job>) -> Self {
+        let (mut floor, mut is_simple) = (Totals::default(), job.shape.executor.is_none());
+        for need in &job.shape.needs {
+            is_simple &=
+                floor.add(&need.name, need.least()) && matches!(need.want, Want::Scalar(_));
+        }
         Self {
-            floor: Need::floor(&job.shape.needs),
+            floor,
+            is_simple,
+            ranking: None,
             with_executor: job
                 .shape
                 .executor
@@ -145,6 +179,7 @@ impl Briefing {
             partition,
             scores: false,
             placements: false,
+            resources: false,
         };
         for session in judge.stage(Stage::Constraint) {
             if !session.mount.speaks_of(job) {
@@ -159,6 +194,7 @@ impl Briefing {
                 (!interest.placements && interest.resources.is_empty()).then_some((id, false)),
             );
             briefing.placements |= interest.placements;
+            briefing.resources |= !interest.resources.is_empty();
         }
         for session in
             judge.stage(Stage::Reservation).filter(|session| session.mount.speaks_of(job))

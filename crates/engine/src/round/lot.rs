@@ -1,26 +1,25 @@
 use std::borrow::Cow;
 
-use haggle_mesos::Offer;
+use haggle_mesos::{Offer, Totals};
 use haggle_resources::{Millis, Remainder};
 
 use crate::holding::TENANT_LABEL;
 use crate::verify::Claim;
-use crate::{Cause, JobName, Reason, Shortage, Usage};
+use crate::{Cause, JobName, Reason, Shortage};
 
 /// An offer, and what the round has left of it.
 pub(super) struct Lot<'a> {
     pub(super) offer: &'a Offer,
     left: Cow<'a, Remainder>,
     /// All that is left, of whatever kind: a quick way to see that a task cannot fit.
-    ceiling: Usage,
+    ceiling: Totals,
     /// The first fault over it. That stands, even if the job then found a place elsewhere.
-    pub(super) fault: Option<Reason>,
+    pub(super) fault: Option<Box<Reason>>,
 }
 
 impl<'a> Lot<'a> {
     pub(super) fn new(offer: &'a Offer) -> Self {
-        let left = offer.amounts();
-        Self { offer, ceiling: ceiling(offer, left), left: Cow::Borrowed(left), fault: None }
+        Self { offer, ceiling: offer.totals(), left: Cow::Borrowed(offer.amounts()), fault: None }
     }
 
     pub(super) fn left(&self) -> &Remainder {
@@ -28,14 +27,14 @@ impl<'a> Lot<'a> {
     }
 
     pub(super) fn leave(&mut self, left: Remainder) {
-        self.ceiling = ceiling(self.offer, &left);
+        self.ceiling = Totals::of(self.offer.resources(), &left);
         self.left = Cow::Owned(left);
     }
 
     /// Remembers `cause` if it is a fault.
     pub(super) fn note(&mut self, job: Option<&JobName>, cause: &Cause) {
         if matches!(cause, Cause::Fault(_)) && self.fault.is_none() {
-            self.fault = Some(Reason { job: job.cloned(), cause: cause.clone() });
+            self.fault = Some(Box::new(Reason { job: job.cloned(), cause: cause.clone() }));
         }
     }
 
@@ -43,10 +42,8 @@ impl<'a> Lot<'a> {
         matches!(self.left, Cow::Owned(_))
     }
 
-    pub(super) fn may_hold(&self, floor: Usage) -> bool {
-        floor.cpus <= self.ceiling.cpus
-            && floor.mem <= self.ceiling.mem
-            && floor.gpus <= self.ceiling.gpus
+    pub(super) fn may_hold(&self, floor: &Totals) -> bool {
+        self.ceiling.covers(floor)
     }
 
     /// What `claim` is short of, told against the whole offer if even that is too small.
@@ -60,6 +57,9 @@ impl<'a> Lot<'a> {
 
     /// What is left of a scalar, not counting volumes and instances' holdings, nor revocable resources unless asked.
     pub(super) fn free(&self, name: &str, revocable: bool) -> Millis {
+        if let Some(total) = self.ceiling.get(name).filter(|_| self.offer.is_plain()) {
+            return total;
+        }
         let resources = self.offer.resources().iter().zip(self.left.amounts());
         let plain = resources.filter(|(resource, _)| {
             resource.name == name
@@ -69,9 +69,4 @@ impl<'a> Lot<'a> {
         });
         plain.map(|(_, amount)| amount.scalar()).sum()
     }
-}
-
-fn ceiling(offer: &Offer, left: &Remainder) -> Usage {
-    let names = offer.resources().iter().map(|resource| resource.name.as_str());
-    names.zip(left.amounts().iter().map(|amount| amount.scalar())).collect()
 }

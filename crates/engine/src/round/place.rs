@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use fixedbitset::FixedBitSet;
+
 use super::group::{Briefing, Group};
-use super::{Demand, Executor, Launch, Lot, Round, Seeker};
+use super::ranking::Ranking;
+use super::{Demand, Executor, Launch, Round, Seeker};
 use crate::policy::{Stage, Verdict};
 use crate::time::earliest;
 use crate::verify::{Access, Claim};
@@ -19,11 +22,13 @@ impl Round<'_> {
         let (demand, mut next) = (&mut seeker.demand, 0);
         while demand.waiting > 0 && demand.cap_reached(demand.executors.is_empty()).is_none() {
             let Ok(briefing) = &briefing else { break };
-            group.catch_up(self.lots.len(), &self.launches);
-            let order = [next..self.lots.len(), 0..next];
+            group.catch_up(briefing, self.lots.len(), &self.launches);
+            if !self.shortcuts {
+                group.start_afresh();
+            }
             let placed = match briefing.scores {
-                true => self.best_fit(group, briefing, demand, order),
-                false => self.first_fit(group, briefing, demand, order),
+                true => self.best_fit(group, briefing, demand, next),
+                false => self.first_fit(group, briefing, demand, [next..self.lots.len(), 0..next]),
             };
             let Some(position) = placed else { break };
             next = position + 1;
@@ -88,12 +93,15 @@ impl Round<'_> {
         group: &mut Group,
         briefing: &Briefing,
         demand: &mut Demand,
-        order: [Range<usize>; 2],
+        mut order: [Range<usize>; 2],
     ) -> Option<usize> {
-        let mut order = order.into_iter().flatten();
         let mut count = 1;
         loop {
-            let candidates = self.candidates(group, briefing, demand, &mut order, count)?;
+            let positions = self.promising(group, briefing, demand, &mut order, count);
+            if positions.is_empty() {
+                return None;
+            }
+            let candidates = self.candidates(group, briefing, demand, positions);
             let mut positions = candidates.into_iter().map(|candidate| candidate.0);
             if let Some(position) = positions.find(|&at| self.launch(group, briefing, demand, at)) {
                 return Some(position);
@@ -102,51 +110,103 @@ impl Round<'_> {
         }
     }
 
-    /// Equal scores keep the round-robin order.
+    /// Equal scores keep the round-robin order, which goes on at `next`.
     fn best_fit(
         &mut self,
         group: &mut Group,
         briefing: &Briefing,
         demand: &mut Demand,
-        order: [Range<usize>; 2],
+        next: usize,
     ) -> Option<usize> {
-        let mut order = order.into_iter().flatten();
-        let mut candidates = self.candidates(group, briefing, demand, &mut order, usize::MAX)?;
-        loop {
-            let best =
-                candidates.iter().enumerate().min_by(|(_, a), (_, b)| b.1.total_cmp(&a.1))?.0;
-            let (position, _) = candidates.remove(best);
-            if self.launch(group, briefing, demand, position) {
-                return Some(position);
+        let (mut ranking, positions) = match group.ranking.take() {
+            Some(mut ranking) => {
+                let mut positions = ranking.take_unsettled();
+                positions.retain(|&at| {
+                    !group.hopeless.contains(at) && self.could_take(group, briefing, demand, at)
+                });
+                (ranking, positions)
             }
-        }
+            None => (
+                Ranking::default(),
+                self.promising(
+                    group,
+                    briefing,
+                    demand,
+                    &mut [0..self.lots.len(), 0..0],
+                    usize::MAX,
+                ),
+            ),
+        };
+        ranking.add(self.candidates(group, briefing, demand, positions));
+        let placed = loop {
+            let Some(position) = ranking.best(next) else { break None };
+            if self.launch(group, briefing, demand, position) {
+                break Some(position);
+            }
+            ranking.remove(position);
+        };
+        let lasts =
+            !briefing.placements && briefing.lease.is_none() && demand.job.shape.executor.is_none();
+        group.ranking = lasts.then_some(ranking);
+        placed
     }
 
-    /// Of the next `count` offers in `order` that are large enough, those that pass the
-    /// constraints. `None` once no offer is large enough.
+    /// Takes from `order` the next `count` offers against which the host has nothing.
+    fn promising(
+        &self,
+        group: &mut Group,
+        briefing: &Briefing,
+        demand: &Demand,
+        order: &mut [Range<usize>; 2],
+        count: usize,
+    ) -> Vec<usize> {
+        let mut positions = Vec::new();
+        for range in order {
+            while let Some(position) =
+                (positions.len() < count).then(|| next_unset(&group.hopeless, range)).flatten()
+            {
+                match self.could_take(group, briefing, demand, position) {
+                    true => positions.push(position),
+                    false => group.hopeless.insert(position),
+                }
+            }
+        }
+        positions
+    }
+
+    /// Whether the host sees no reason against one more task on the offer at `position`.
+    fn could_take(
+        &self,
+        group: &Group,
+        briefing: &Briefing,
+        demand: &Demand,
+        position: usize,
+    ) -> bool {
+        let Some(lot) = self.lots.get(position) else { return false };
+        let fits = group.fits_by_totals(briefing, lot).filter(|_| self.shortcuts);
+        if fits == Some(false) || demand.barred_from(lot.offer).is_some() {
+            return false;
+        }
+        // Offers are accepted in their order, and an executor must be paid for before it is used.
+        let executor = demand.executor_on(lot.offer);
+        fits.unwrap_or_else(|| {
+            executor.is_none_or(|executor| executor.paid_by <= Some(position))
+                && demand.cap_reached(executor.is_none()).is_none()
+                && group
+                    .claim(briefing.lease.as_ref(), executor)
+                    .shortage(lot.offer, lot.left())
+                    .is_none()
+        })
+    }
+
+    /// Those of the offers at `positions` that pass the constraints, with their scores.
     fn candidates(
         &mut self,
         group: &mut Group,
         briefing: &Briefing,
         demand: &Demand,
-        order: &mut impl Iterator<Item = usize>,
-        count: usize,
-    ) -> Option<Vec<(usize, f64)>> {
-        let promising = order.filter(|&position| {
-            if group.hopeless.contains(position) {
-                return false;
-            }
-            let fits = self
-                .lots
-                .get(position)
-                .is_some_and(|lot| could_take(group, briefing, demand, (position, lot)));
-            group.hopeless.set(position, !fits);
-            fits
-        });
-        let positions: Vec<usize> = promising.take(count).collect();
-        if positions.is_empty() {
-            return None;
-        }
+        positions: Vec<usize>,
+    ) -> Vec<(usize, f64)> {
         // A verdict that rests on placements may change with the next one, wherever that is.
         let lasting = !briefing.placements;
         let mut faults = Vec::new();
@@ -155,7 +215,7 @@ impl Round<'_> {
             faults.extend(matches!(cause, Cause::Fault(_)).then_some((position, cause)));
         });
         faults.iter().for_each(|(position, cause)| self.note(*position, demand, cause));
-        Some(passed)
+        passed
     }
 
     fn note(&mut self, position: usize, demand: &Demand, cause: &Cause) {
@@ -256,19 +316,16 @@ impl Round<'_> {
     }
 }
 
-/// Whether the host sees no reason against one more task here.
-fn could_take(
-    group: &Group,
-    briefing: &Briefing,
-    demand: &Demand,
-    (position, lot): (usize, &Lot<'_>),
-) -> bool {
-    if !lot.may_hold(group.floor) || demand.barred_from(lot.offer).is_some() {
-        return false;
+/// Takes from `range` the first position that is not in `set`, passing over whole words of it.
+fn next_unset(set: &FixedBitSet, range: &mut Range<usize>) -> Option<usize> {
+    const BITS: usize = usize::BITS as usize;
+    while range.start < range.end {
+        let (word, offset) = (set.as_slice().get(range.start / BITS)?, range.start % BITS);
+        let skipped = (word >> offset).trailing_ones() as usize;
+        range.start += skipped;
+        if offset + skipped < BITS {
+            return range.next();
+        }
     }
-    // Offers are accepted in their order, and an executor must be paid for before it is used.
-    let executor = demand.executor_on(lot.offer);
-    executor.is_none_or(|executor| executor.paid_by <= Some(position))
-        && demand.cap_reached(executor.is_none()).is_none()
-        && group.claim(briefing.lease.as_ref(), executor).shortage(lot.offer, lot.left()).is_none()
+    None
 }

@@ -101,6 +101,9 @@ impl Scheduler {
         if self.holdings.absent.remove(&offer.agent().id) {
             self.set_reachable(&offer.agent().id, true);
         }
+        if offer.is_plain() {
+            return Vec::new();
+        }
         let mut labelled = BTreeMap::<&str, Vec<Resource>>::new();
         for resource in offer.resources() {
             resource

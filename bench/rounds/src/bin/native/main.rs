@@ -1,0 +1,72 @@
+//! `haggle bench`, with the policies that its workloads use linked in instead of sandboxed.
+
+#[path = "../../../../../crates/sandbox/src/convert.rs"]
+#[expect(dead_code, reason = "no reservation policy is linked")]
+mod convert;
+mod guest;
+#[path = "../../../../../policies/offer-order/src/lib.rs"]
+mod offer_order;
+#[path = "../../../../../policies/spark-constraints/src/lib.rs"]
+mod spark_constraints;
+#[path = "../../../../../policies/spark-decline/src/lib.rs"]
+mod spark_decline;
+
+use std::sync::Arc;
+
+use haggle_engine::policy::{Component, Fault, Guest, Limits, Manifest};
+use haggle_sdk::exports::Exports;
+
+use crate::bindings::{constraint::Guest as _, decline::Guest as _, partition::Guest as _};
+use crate::guest::{NativeGuest, Stage};
+use crate::offer_order::OfferOrder;
+use crate::spark_constraints::SparkConstraints;
+use crate::spark_decline::SparkDecline;
+
+/// The SDK's types, where `convert` looks for wasmtime's.
+mod bindings {
+    pub(crate) use haggle_sdk::bindings::constraint::exports::haggle::policy::constraint;
+    pub(crate) use haggle_sdk::bindings::decline::exports::haggle::policy::decline;
+    pub(crate) use haggle_sdk::bindings::partition::exports::haggle::policy::partition;
+    pub(crate) use haggle_sdk::bindings::reservation::exports::haggle::policy::reservation;
+    pub(crate) use haggle_sdk::bindings::setup::exports::haggle::policy::setup;
+    pub(crate) use haggle_sdk::bindings::setup::haggle::policy::types;
+}
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Debug)]
+struct Linked(Arc<dyn Component>);
+
+impl Component for Linked {
+    fn manifest(&self) -> &Manifest {
+        self.0.manifest()
+    }
+
+    fn digest(&self) -> &str {
+        "linked"
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &[]
+    }
+
+    fn instantiate(&self, name: &str, limits: Limits) -> Result<Box<dyn Guest>, Fault> {
+        Ok(match self.manifest().name.as_str() {
+            "spark-constraints" => NativeGuest::<SparkConstraints>::start(Stage::Constraint(
+                Exports::<SparkConstraints>::evaluate,
+            )),
+            "offer-order" => {
+                NativeGuest::<OfferOrder>::start(Stage::Partition(Exports::<OfferOrder>::carve))
+            }
+            "spark-decline" => {
+                NativeGuest::<SparkDecline>::start(Stage::Decline(Exports::<SparkDecline>::refuse))
+            }
+            _ => return self.0.instantiate(name, limits),
+        })
+    }
+}
+
+fn main() -> std::process::ExitCode {
+    haggle::main_with(|component| Arc::new(Linked(component)))
+}
