@@ -35,8 +35,8 @@ fn main() -> Result<ExitCode> {
         config: Config::parse(CONFIG)?,
         properties: Default::default(),
     };
-    let mut scheduler =
-        Scheduler::new(Default::default(), Arc::new(catalog.policies(&[])?), Stored::default());
+    let config = haggle_engine::Config { roles: vec!["*".to_owned()], ..Default::default() };
+    let mut scheduler = Scheduler::new(config, Arc::new(catalog.policies(&[])?), Stored::default());
     for (number, keys) in WAITING.iter().enumerate() {
         scheduler.submit(
             Timestamp(0),
@@ -75,6 +75,7 @@ fn main() -> Result<ExitCode> {
             println!("{} min, {decisions} decisions: {} MB", second / 60, resident_kib()? / 1000);
         }
     }
+    ensure!(decisions > 0, "nothing was offered");
     Ok(ExitCode::SUCCESS)
 }
 
