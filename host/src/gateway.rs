@@ -108,9 +108,11 @@ impl Gateway {
         views
     }
 
-    fn is_full(&self) -> bool {
-        let registry = self.registry();
-        registry.sessions.len() + registry.subscribing.len() >= MAX_FRAMEWORKS
+    /// There is always room for a framework that is on record.
+    fn has_room_for(&self, enrolment: &Enrolment) -> bool {
+        let (id, registry) = (enrolment.info().id, self.registry());
+        registry.sessions.len() + registry.subscribing.len() < MAX_FRAMEWORKS
+            || id.is_some_and(|id| registry.sessions.contains_key(&id))
     }
 
     fn mailbox(&self, id: &FrameworkId) -> Option<Mailbox> {

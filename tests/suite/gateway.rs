@@ -11,7 +11,7 @@ use haggle_mesos::proto::{
     ExecutorInfo, FrameworkInfo, Offer, Resource, TaskInfo, TaskState, TaskStatus,
 };
 use haggle_mesos::raw::field;
-use haggle_mesos::{Encoding, Raw, call, v0};
+use haggle_mesos::{Conversion, Encoding, Raw, call, v0};
 use haggle_resources::{Amount, Millis};
 use haggle_sim::Master;
 use serde_json::json;
@@ -221,6 +221,52 @@ fn a_trimmed_offer_keeps_the_policys_first_slices_and_cannot_be_overreached() {
         });
         assert_has(way.last_error(), "duplicate task id `one`");
     }
+}
+
+#[test]
+fn neither_a_false_conversion_nor_a_resized_executor_gets_past_a_cap() {
+    let mut way = Way::new(&["a cpus:64"], "[[framework]]\nmax_cpus = 4");
+    let (offer, mut forged) = (
+        way.held.remove(0),
+        Conversion::Reserve.operation("forged".into(), vec![scalar("cpus", 60.0)]),
+    );
+    forged.reserve.as_mut().unwrap().source = vec![scalar("cpus", 0.001)];
+    let operations = vec![forged, call::launch(vec![task(&offer, "huge", 63.0)])];
+    way.call(call::accept(offer.id, operations, Some(Default::default())));
+    way.run(2.0);
+    assert_has(way.last_error(), "it uses cpus:63");
+
+    let inside = |offer: &Offer, id: &str, cpus| {
+        let executor = ExecutorInfo {
+            executor_id: "e".into(),
+            resources: vec![scalar("cpus", cpus)],
+            ..Default::default()
+        };
+        TaskInfo { executor: Some(Box::new(executor)), ..task(offer, id, 0.1) }
+    };
+    way.launch(|offer| vec![inside(offer, "small", 0.1), inside(offer, "large", 60.0)]);
+    way.launch(|offer| vec![inside(offer, "small", 0.1)]);
+    way.launch(|offer| vec![inside(offer, "large", 60.0)]);
+    assert_has(way.last_error(), "other resources than it has");
+    assert_eq!((way.count(Type::Accept), way.running()), (1, 1));
+}
+
+#[test]
+fn an_accepted_update_counts_even_if_a_refused_one_follows_it() {
+    let mut way = Way::new(&RACKS, "[[framework]]\nname = 'capped'\nmax_cpus = 1");
+    for (ticket, name) in [(1, "capped"), (2, "refused")] {
+        let info =
+            json!({"id": {"value": "simulated"}, "user": "root", "name": name, "role": "web"});
+        let call =
+            json!({"type": "UPDATE_FRAMEWORK", "update_framework": {"framework_info": info}});
+        let call: Call = serde_json::from_value(call).unwrap();
+        way.gate.handle_call(call.clone(), Raw::new(way.encoding, &call), Some(ticket));
+    }
+    way.settle();
+    way.gate.handle_answer(1, true);
+    way.gate.handle_answer(2, false);
+    way.run(3.0);
+    assert_eq!(way.gate.outstanding().1.cpus, Millis::whole(1));
 }
 
 #[test]

@@ -86,8 +86,8 @@ pub struct Gate {
     asked: HashSet<TaskId>,
     /// Calls that wait their turn. While a round checks the first, it stays here.
     calls: VecDeque<Request>,
-    /// An UPDATE_FRAMEWORK that the master has yet to accept.
-    updating: Option<(Ticket, Enrolment)>,
+    /// Each UPDATE_FRAMEWORK that the master has yet to answer.
+    updating: foldhash::HashMap<Ticket, Enrolment>,
     in_round: bool,
     liveness: Liveness,
     unsaved: bool,
@@ -121,7 +121,7 @@ impl Gate {
             ledger: Ledger::new(charges),
             asked: HashSet::default(),
             calls: VecDeque::new(),
-            updating: None,
+            updating: Default::default(),
             in_round: false,
             liveness: Liveness::default(),
             unsaved: false,
@@ -175,7 +175,10 @@ impl Gate {
 
     /// The subscription has ended. A driver cannot be told so, so its offers are taken back singly.
     pub fn handle_disconnect(&mut self) {
-        (self.linked, self.updating) = (false, None);
+        self.linked = false;
+        self.updating.clear();
+        // Nobody would hear whether the master took it.
+        self.calls.retain(|request| request.call.r#type() != Type::UpdateFramework);
         self.output.calls.clear();
         for id in self.offers.void() {
             self.tell(&event::rescind(id));
@@ -215,6 +218,9 @@ impl Gate {
             self.handle_operation_update(update.status)
         } else {
             let failure = event.failure.and_then(|it| Some((it.agent_id?, it.executor_id)));
+            if let Some((agent, Some(executor))) = &failure {
+                self.offers.end_executor(agent, executor);
+            }
             if failure.is_some_and(|(agent, executor)| {
                 self.ledger.end_executors(&agent, executor.as_ref())
             }) {
@@ -237,9 +243,9 @@ impl Gate {
         self.calls.push_back(Request { call, raw, ticket });
     }
 
-    /// The master has accepted the call with this ticket.
-    pub fn handle_acceptance(&mut self, ticket: Ticket) {
-        if let Some((_, enrolment)) = self.updating.take_if(|updating| updating.0 == ticket) {
+    /// The master has answered the call with this ticket.
+    pub fn handle_answer(&mut self, ticket: Ticket, accepted: bool) {
+        if let Some(enrolment) = self.updating.remove(&ticket).filter(|_| accepted) {
             self.enrol(enrolment);
         }
     }
@@ -360,8 +366,12 @@ impl Gate {
     fn handle_update(&mut self, status: &TaskStatus) -> bool {
         let is_answer =
             status.reason() == Reason::Reconciliation && self.asked.remove(&status.task_id);
+        let counted = self.ledger.has_task(&status.task_id);
         if self.ledger.update(status) {
             self.note_freed();
+        } else if !counted && self.ledger.has_task(&status.task_id) {
+            // It was not lost after all, and what it seemed to free may be on show.
+            self.offers.recheck = Some(Timestamp::default());
         }
         !is_answer || ledger::has_ended(status.state())
     }

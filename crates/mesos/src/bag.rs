@@ -18,6 +18,12 @@ impl Bag {
         self.0.is_empty()
     }
 
+    /// Whether there is any of `resource`'s kind.
+    pub fn has_kind(&self, resource: &Resource) -> bool {
+        let (resource, _) = unallocated(resource);
+        self.0.iter().any(|held| held.is_same_kind(&resource))
+    }
+
     /// Adds `resource`, unless it has no amount.
     pub fn add(&mut self, resource: &Resource) {
         let (resource, amount) = unallocated(resource);

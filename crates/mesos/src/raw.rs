@@ -55,6 +55,9 @@ pub mod field {
     pub const RESOURCE_SET: Field = Field(5, "set");
 }
 
+/// The most messages in a stranger's. Two bytes can decode to hundreds.
+const MAX_PARTS: usize = 250_000;
+
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
 impl Raw {
@@ -66,6 +69,16 @@ impl Raw {
     /// The fields that `M` declares.
     pub fn decode<M: prost::Message + Default + DeserializeOwned>(&self) -> Result<M, DecodeError> {
         self.encoding.decode(&self.bytes)
+    }
+
+    /// Refuses what has so many parts that decoding it would take too much memory.
+    pub fn check_parts(&self) -> Result<(), String> {
+        let parts = match self.encoding {
+            _ if self.bytes.len() <= MAX_PARTS => 0,
+            Encoding::Protobuf => count_parts(&self.bytes, 12),
+            Encoding::Json => self.bytes.iter().filter(|&&byte| byte == b'{').count(),
+        };
+        if parts > MAX_PARTS { Err(format!("it has over {MAX_PARTS} parts")) } else { Ok(()) }
     }
 
     /// The message in a singular field, which is empty if the field is unset.
@@ -183,6 +196,27 @@ impl Raw {
     }
 }
 
+/// The fields with a length, down to `depth`. With no schema, texts count too.
+fn count_parts(mut rest: &[u8], depth: u8) -> usize {
+    let mut parts = 0;
+    while depth > 0
+        && parts <= MAX_PARTS
+        && let Ok((number, form)) = wire::decode_key(&mut rest)
+    {
+        let mut contents = rest;
+        if wire::skip_field(form, number, &mut rest, DecodeContext::default()).is_err() {
+            break;
+        }
+        if form == WireType::LengthDelimited && wire::decode_varint(&mut contents).is_ok() {
+            parts += 1 + count_parts(
+                contents.get(..contents.len() - rest.len()).unwrap_or_default(),
+                depth - 1,
+            );
+        }
+    }
+    parts
+}
+
 fn put(number: u32, contents: &[u8], out: &mut Vec<u8>) {
     wire::encode_key(number, WireType::LengthDelimited, out);
     wire::encode_varint(contents.len() as u64, out);
@@ -214,6 +248,18 @@ mod tests {
     use super::field::*;
     use super::*;
     use crate::proto::FrameworkInfo;
+
+    #[test]
+    fn a_flood_of_empty_parts_is_refused_but_not_a_large_text() {
+        let check = |encoding, contents: &[u8]| {
+            let mut bytes = Vec::new();
+            put(4, contents, &mut bytes);
+            Raw { encoding, bytes: bytes.into() }.check_parts()
+        };
+        assert!(check(Encoding::Protobuf, &b"\x12\x00".repeat(MAX_PARTS + 1)).is_err());
+        assert!(check(Encoding::Json, &b"{},".repeat(MAX_PARTS + 1)).is_err());
+        assert_eq!(check(Encoding::Protobuf, &b"some words ".repeat(MAX_PARTS)), Ok(()));
+    }
 
     #[test]
     fn an_edit_keeps_fields_that_nobody_knows() {

@@ -56,6 +56,11 @@ impl Challenges {
         Some(proved.map(|it| self.proved.insert(scheduler, peer, it.clone())).is_some())
     }
 
+    /// `scheduler` has gone, and its proof goes with it.
+    pub(super) fn forget(&mut self, scheduler: &Pid, peer: IpAddr) {
+        self.proved.0.remove(&(scheduler.clone(), peer));
+    }
+
     /// What `scheduler` has proved.
     pub(super) fn proof(&self, scheduler: &Pid, peer: IpAddr) -> Option<&Credentials> {
         self.proved.get(scheduler, peer)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_mesos::http::MAX_HEAD;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
@@ -71,6 +72,8 @@ impl Door {
 
     async fn converse(self: Arc<Self>, mut stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
+        // A connection may rightly be idle for days, so only this finds a peer that has died.
+        SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(2 * PATIENCE))?;
         let (peer, local) = (stream.peer_addr()?.ip().to_canonical(), stream.local_addr()?);
         let local = SocketAddr::new(local.ip().to_canonical(), local.port());
         let ends = Ends {

@@ -159,6 +159,7 @@ impl Session {
         self.gate.set_regime(regime.borrow_and_update().clone());
         self.gate.set_lending(lending.borrow_and_update().clone());
         let mut heartbeat = tokio::time::interval(HEARTBEAT);
+        heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             self.flush(clock::now()).await?;
             self.keep_presence(clock::now());
@@ -263,13 +264,14 @@ impl Session {
             News::Answer(ticket, answer) => {
                 let (kind, reply) = ticket.and_then(|it| self.awaited.remove(&it)).unzip();
                 _ = reply.flatten().map(|reply| reply.send(answer.clone()));
+                ticket
+                    .into_iter()
+                    .for_each(|it| self.gate.handle_answer(it, answer.status.is_success()));
                 match (answer.status, kind) {
                     (status, Some(Type::Teardown)) if status.is_success() => {
                         self.ending = Ending::Done
                     }
-                    (status, _) if status.is_success() => {
-                        ticket.into_iter().for_each(|it| self.gate.handle_acceptance(it))
-                    }
+                    (status, _) if status.is_success() => {}
                     // The framework's own mistake, and nothing that the gate has counted on.
                     (StatusCode::BAD_REQUEST | StatusCode::CONFLICT, Some(kind))
                         if !matches!(kind, Type::Accept | Type::Decline | Type::Teardown) => {}

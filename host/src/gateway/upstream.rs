@@ -98,18 +98,21 @@ pub(super) async fn fetch(
 
 /// Whether the master says that someone else is subscribed as this framework. It is asked twice,
 /// since it takes a moment to notice that haggle's own stream has closed.
-pub(super) async fn is_elsewhere(config: &Config, enrolment: &Enrolment, id: &FrameworkId) -> bool {
+pub(super) async fn is_elsewhere(
+    config: &Config,
+    enrolment: &Enrolment,
+    id: &FrameworkId,
+) -> Result<bool, Error> {
     let is_connected = async || {
         let path = format!("/master/frameworks?framework_id={}", segment(&id.value));
-        let body =
-            fetch(config, &path, enrolment.authorization.as_deref()).await.unwrap_or_default();
+        let body = fetch(config, &path, enrolment.authorization.as_deref()).await?;
         let state: Value = serde_json::from_slice(&body).unwrap_or_default();
-        state.pointer("/frameworks/0/connected") == Some(&Value::Bool(true))
+        Ok::<_, Error>(state.pointer("/frameworks/0/connected") == Some(&Value::Bool(true)))
     };
-    is_connected().await && {
+    Ok(is_connected().await? && {
         tokio::time::sleep(Duration::from_secs(3)).await;
-        is_connected().await
-    }
+        is_connected().await?
+    })
 }
 
 async fn in_turn<T, F: Future<Output = Result<T, Error>>>(

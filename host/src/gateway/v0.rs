@@ -38,6 +38,9 @@ pub(super) async fn converse(
     decoder.buffer().extend_from_slice(start);
     loop {
         while let Some(message) = decoder.next_message().map_err(io::Error::other)? {
+            Raw { encoding: Encoding::Protobuf, bytes: message.body.clone() }
+                .check_parts()
+                .map_err(io::Error::other)?;
             let pid = Pid::of_sender(&message).map_err(io::Error::other)?;
             if let Ok(gateway) = door.gateway().await {
                 // haggle connects to whatever a pid names, and a pid is only a claim.
@@ -159,7 +162,9 @@ fn subscribe(
         control(gateway, &driver.pid, Control::Repeat(Box::new(enrolment), force == Some(false)));
         return Ok(());
     }
-    if gateway.is_full() || !gateway.registry().subscribing.insert(driver.pid.clone()) {
+    if !gateway.has_room_for(&enrolment)
+        || !gateway.registry().subscribing.insert(driver.pid.clone())
+    {
         return Ok(());
     }
     let gateway = gateway.clone();

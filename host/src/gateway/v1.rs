@@ -98,6 +98,7 @@ async fn route(door: &Door, request: Request<Body>, hangup: Hangup) -> Reply {
             let encoding =
                 encoding.ok_or((StatusCode::UNSUPPORTED_MEDIA_TYPE, expected.to_owned()))?;
             let raw = Raw { encoding, bytes: body };
+            raw.check_parts().map_err(|why| (StatusCode::PAYLOAD_TOO_LARGE, why))?;
             let call: Call = raw
                 .decode()
                 .map_err(|error| malformed(format!("Failed to parse the call: {error}")))?;
@@ -131,9 +132,10 @@ async fn subscribe(
     }
     let expected = "Expecting 'Accept' to allow 'application/x-protobuf' or 'application/json'";
     let events = accepted(headers).ok_or((StatusCode::NOT_ACCEPTABLE, expected.to_owned()))?;
-    let stream_id =
-        nonce().filter(|_| !gateway.is_full()).ok_or_else(|| unavailable("The gateway is full"))?;
     let mut enrolment = Enrolment::new(call, events).map_err(malformed)?;
+    let stream_id = nonce()
+        .filter(|_| gateway.has_room_for(&enrolment))
+        .ok_or_else(|| unavailable("The gateway is full"))?;
     enrolment.authorization = text(headers, AUTHORIZATION.as_str());
     enrolment.principal =
         enrolment.authorization.as_deref().and_then(Credentials::of).map(|it| it.principal);

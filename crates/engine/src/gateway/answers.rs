@@ -9,7 +9,7 @@ use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::task_status::{Reason, Source};
 use haggle_mesos::proto::{
-    Filters, OfferId, OperationState, OperationStatus, TaskState, TaskStatus,
+    ExecutorInfo, Filters, OfferId, OperationState, OperationStatus, TaskState, TaskStatus,
 };
 use haggle_mesos::raw::field;
 use haggle_mesos::{DecodeError, Offer, Raw, call, event};
@@ -150,7 +150,8 @@ impl Gate {
                 .for_each(|role| _ = suppressed.remove(role)),
             Type::UpdateFramework => {
                 if let Ok((enrolment, call)) = self.enrolment.updated(&raw) {
-                    (self.updating, raw) = (ticket.map(|ticket| (ticket, enrolment)), call);
+                    self.updating.extend(ticket.map(|ticket| (ticket, enrolment)));
+                    raw = call;
                 }
             }
             _ => {}
@@ -194,9 +195,15 @@ impl Gate {
         }
         let resources: Vec<_> =
             shown.iter().flat_map(|it| it.view.resources(&it.known.offer)).collect();
-        let is_running =
-            |id: &_| self.ledger.has_executor(agent, id) || first.executors.contains(id);
-        let overreach = spending::check(&resources, answer.operations, is_running).err()?;
+        // One that was started before the framework came through the gateway is not on record.
+        let running = |it: &ExecutorInfo| {
+            let is_listed = first.executors.contains(&it.executor_id);
+            self.ledger
+                .executor(agent, &it.executor_id)
+                .or_else(|| is_listed.then(|| Usage::of(&it.resources)))
+        };
+        let offered = shown.iter().flat_map(|it| it.known.offer.resources());
+        let overreach = spending::check(offered, &resources, answer.operations, running).err()?;
         Some(Cause::Overreach(text::one_line(&overreach, 1000).into()))
     }
 
@@ -215,7 +222,7 @@ impl Gate {
                 lost: false,
             };
             if let Some(new) =
-                executor.filter(|it| !self.ledger.has_executor(&agent.id, &it.executor_id))
+                executor.filter(|it| self.ledger.executor(&agent.id, &it.executor_id).is_none())
             {
                 self.ledger.add(charge(None, &new.resources));
             }

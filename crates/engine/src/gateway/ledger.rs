@@ -103,8 +103,9 @@ impl Ledger {
         self.tasks.get(id).and_then(|number| self.charges.get(number)).is_some_and(|it| !it.lost)
     }
 
-    pub(super) fn has_executor(&self, agent: &AgentId, id: &ExecutorId) -> bool {
-        self.executors.get(agent).is_some_and(|there| there.contains_key(id))
+    /// What this executor holds, if it is on record.
+    pub(super) fn executor(&self, agent: &AgentId, id: &ExecutorId) -> Option<Usage> {
+        Some(self.charges.get(self.executors.get(agent)?.get(id)?)?.usage)
     }
 
     pub(super) fn tasks(&self) -> impl Iterator<Item = (&TaskId, &Arc<Agent>)> {

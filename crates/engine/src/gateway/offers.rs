@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use haggle_mesos::proto::resource::AllocationInfo;
-use haggle_mesos::proto::{self, ExecutorId, OfferId, Resource};
+use haggle_mesos::proto::{self, AgentId, ExecutorId, OfferId, Resource};
 use haggle_mesos::raw::field;
 use haggle_mesos::{DecodeError, Offer, Raw, call, event};
 use haggle_resources::Slice;
@@ -78,6 +78,17 @@ impl Offers {
         self.stirred = true;
         self.unseen.shift_remove(id);
         self.shown.swap_remove(id).is_some()
+    }
+
+    /// An executor that offers may list has ended.
+    pub(super) fn end_executor(&mut self, agent: &AgentId, executor: &ExecutorId) {
+        let all = self
+            .unseen
+            .values_mut()
+            .map(|it| &mut it.known)
+            .chain(self.shown.values_mut().map(|it| &mut it.known));
+        all.filter(|it| it.offer.agent().id == *agent)
+            .for_each(|it| it.executors.retain(|id| id != executor));
     }
 
     pub(super) fn outstanding(&self) -> Usage {

@@ -2,8 +2,12 @@
 
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::offer::operation::Type;
-use haggle_mesos::proto::{ExecutorId, ExecutorInfo, Resource, TaskInfo};
+use haggle_mesos::proto::{ExecutorInfo, Resource, TaskInfo};
 use haggle_mesos::{Bag, Conversion};
+
+use crate::Usage;
+
+const MAX_NEW_KINDS: usize = 128;
 
 /// The tasks that `operation` launches, each with its executor.
 pub(super) fn tasks(operation: &Operation) -> Vec<(&TaskInfo, Option<&ExecutorInfo>)> {
@@ -18,23 +22,39 @@ pub(super) fn tasks(operation: &Operation) -> Vec<(&TaskInfo, Option<&ExecutorIn
     }
 }
 
-/// Applies `operations` in order to `shown`, or says what one of them uses that is not there. An
-/// executor that `is_running` takes nothing more.
+/// Applies `operations` in order to what was `shown` of the `offered` resources, or says what one of
+/// them uses that is not there. An executor takes nothing more if it is `running`, at that size.
 pub(super) fn check<'a>(
-    shown: impl IntoIterator<Item = &'a Resource>,
+    offered: impl IntoIterator<Item = &'a Resource>,
+    shown: &[Resource],
     operations: &[Operation],
-    is_running: impl Fn(&ExecutorId) -> bool,
+    running: impl Fn(&ExecutorInfo) -> Option<Usage>,
 ) -> Result<(), String> {
-    let mut purse = Purse(Bag::default());
-    shown.into_iter().for_each(|resource| purse.0.add(&resource.canonical()));
-    let mut started = foldhash::HashSet::default();
+    let (mut all, mut left) = (Bag::default(), Bag::default());
+    offered.into_iter().for_each(|resource| all.add(&resource.canonical()));
+    shown.iter().for_each(|resource| left.add(&resource.canonical()));
+    let (most_kinds, hidden) =
+        (left.resources().len() + MAX_NEW_KINDS, all.without(left.resources()).unwrap_or(all));
+    let (mut purse, mut started) =
+        (Purse { left, hidden, most_kinds }, foldhash::HashMap::default());
     for operation in operations {
         if operation.r#type() == Type::Unknown {
             return Err("it has an operation of an unknown type".to_owned());
         }
         for (task, executor) in tasks(operation) {
-            let new = executor
-                .filter(|it| !is_running(&it.executor_id) && started.insert(&it.executor_id));
+            let mut new = None;
+            if let Some(executor) = executor {
+                let (id, size) = (&executor.executor_id, Usage::of(&executor.resources));
+                match running(executor).or_else(|| started.insert(id, size)) {
+                    None => new = Some(executor),
+                    Some(known) if known == size => {}
+                    Some(_) => {
+                        return Err(format!(
+                            "it gives the executor `{id}` other resources than it has"
+                        ));
+                    }
+                }
+            }
             let resources = task.resources.iter().chain(new.iter().flat_map(|it| &it.resources));
             resources.into_iter().try_for_each(|resource| purse.share(resource))?;
         }
@@ -43,7 +63,12 @@ pub(super) fn check<'a>(
     Ok(())
 }
 
-struct Purse(Bag);
+struct Purse {
+    left: Bag,
+    /// What the master has in the offers, and the framework was not shown.
+    hidden: Bag,
+    most_kinds: usize,
+}
 
 impl Purse {
     /// Every body that the operation has is charged, whichever its type names.
@@ -55,7 +80,13 @@ impl Purse {
                 if conversion != Conversion::Reserve || source.is_none() {
                     self.take(&taken)?;
                 }
-                self.0.add(&made);
+                // The master may drop the operation, and would then meet a launch from what is hidden.
+                if !self.hidden.has_kind(&made) {
+                    self.left.add(&made);
+                }
+                if self.left.resources().len() > self.most_kinds {
+                    return Err(format!("it makes over {MAX_NEW_KINDS} kinds of resource"));
+                }
             }
         }
         let Operation { grow_volume, shrink_volume, create_disk, destroy_disk, .. } = operation;
@@ -69,7 +100,7 @@ impl Purse {
     /// Several tasks can use one shared volume.
     fn share(&mut self, resource: &Resource) -> Result<(), String> {
         self.take(resource)?;
-        resource.shared.iter().for_each(|_| self.0.add(&resource.canonical()));
+        resource.shared.iter().for_each(|_| self.left.add(&resource.canonical()));
         Ok(())
     }
 
@@ -77,8 +108,8 @@ impl Purse {
         if resource.amount().is_ok_and(|amount| amount.is_empty()) {
             return Ok(());
         }
-        self.0 = self.0.without([&resource.canonical()]).ok_or_else(|| {
-            let alike = self.0.resources().iter().filter(|it| it.name == resource.name);
+        self.left = self.left.without([&resource.canonical()]).ok_or_else(|| {
+            let alike = self.left.resources().iter().filter(|it| it.name == resource.name);
             let left = Vec::from_iter(alike.map(ToString::to_string)).join(" ");
             let left = if left.is_empty() { "none" } else { &left };
             format!("it uses {resource}, which is more than available: {left} is left of what was offered")

@@ -86,11 +86,19 @@ impl Session {
         {
             return;
         }
-        if afresh || self.line.is_none() || old.driver != enrolment.driver {
-            if enrolment.authorization.is_none() {
-                (enrolment.authorization, enrolment.principal) =
-                    (old.authorization.clone(), old.principal.clone());
+        let is_here = self.line.is_some() && old.driver == enrolment.driver;
+        if is_here && self.unannounced {
+            // It is only impatient, and starting again each time would starve it.
+            return;
+        }
+        if enrolment.authorization.is_none() && old.authorization.is_some() {
+            // Anyone on its host can take the pid of a driver that has gone.
+            if !is_here {
+                return;
             }
+            enrolment = old.clone();
+        }
+        if afresh || !is_here {
             self.lose_link(None);
             self.gate.enrol(enrolment);
             self.line = Some(Line { outbox: v0::dial(&driver), stream_id: None });
@@ -101,6 +109,9 @@ impl Session {
     /// The framework has gone. It gets its own failover timeout, and at least `grace`.
     pub(super) fn depart(&mut self, grace: Duration) {
         self.line = None;
+        if let Some(driver) = &self.gate.enrolment().driver {
+            self.gateway.registry().challenges.forget(&driver.pid, driver.peer);
+        }
         if self.gate.enrolment().deadline.is_none() {
             let timeout = self.gate.enrolment().failover_timeout().max(grace);
             tracing::info!(
@@ -195,8 +206,15 @@ impl Session {
             self.backoff.after(std::mem::replace(&mut self.linked_at, Instant::now()).elapsed());
         self.attempt.spawn(async move {
             tokio::time::sleep(wait).await;
-            if to_tear_down && upstream::is_elsewhere(&gateway.client, &enrolment, &id).await {
-                return Attempt::Elsewhere;
+            if to_tear_down {
+                match upstream::is_elsewhere(&gateway.client, &enrolment, &id).await {
+                    Ok(true) => return Attempt::Elsewhere,
+                    Err(error) if !error.is_final() => {
+                        return Attempt::Refused(Refusal::Failure(error));
+                    }
+                    // A master that will not say cannot keep the framework alive for a week.
+                    Ok(false) | Err(_) => {}
+                }
             }
             // So that a deposed leader cannot take the subscription back.
             if let Err(problem) = gateway.core.store(Vec::new(), Vec::new()).await {
