@@ -69,6 +69,17 @@ struct Spec {
     quarantined: bool,
 }
 
+/// Whether a crash or a full disk has ended this segment before its header.
+pub fn is_blank(path: &Path) -> bool {
+    let Ok(file) = File::open(path) else { return false };
+    let (mut file, mut header) = (BufReader::new(file), Vec::new());
+    if file.fill_buf().is_ok_and(|start| start.iter().zip([0x1f, 0x8b]).any(|(a, b)| *a != b)) {
+        return false;
+    }
+    let result = BufReader::new(GzDecoder::new(file)).take(100).read_until(b'\n', &mut header);
+    result.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
+}
+
 /// Writes a recording that stays under a limit, by dropping its oldest segments.
 pub struct Writer {
     path: PathBuf,
@@ -87,7 +98,7 @@ struct Segment {
 impl Writer {
     /// Starts a new segment at `path`. A recording that is there becomes the older ones.
     pub fn create(path: PathBuf, limit: u64) -> Result<Self> {
-        if fs::metadata(&path).is_ok_and(|it| it.len() > 0) {
+        if path.exists() && !is_blank(&path) {
             Reader::lines(&path).context("it is there already, and is not a recording")?;
         }
         let mut writer = Self { path, limit, segment: None };
@@ -114,7 +125,9 @@ impl Writer {
         let segment = match self.segment.take() {
             Some(segment) => segment,
             None => {
-                self.rotate()?;
+                if !is_blank(&self.path) {
+                    self.rotate()?;
+                }
                 let file = File::options()
                     .write(true)
                     .create(true)

@@ -107,3 +107,18 @@ fn a_warm_judge_decides_as_one_that_keeps_nothing() {
     }
     assert!(launches > 1000, "only {launches} tasks were placed");
 }
+
+#[test]
+fn a_reservation_between_two_equal_jobs_changes_their_scores() {
+    let chain = policies("stages.constraint = ['spark-constraints', 'binpack']");
+    let mut world =
+        World::with(&["a cpus:8;mem:1024", "b cpus:9;mem:1024 rack:b"], &["web"], chain);
+    world.submit("first", "");
+    world.submit(
+        "tenant",
+        "cpus = 7;;mem = 800;;policy = { reserve = true, constraints = 'rack:b' }",
+    );
+    world.submit("second", "");
+    world.run(3.0);
+    assert_eq!([world.hosts("first"), world.hosts("second")], [["a"], ["b"]]);
+}

@@ -55,6 +55,13 @@ fn ten_thousand_rounds_replay_with_no_change_and_so_does_any_cut_or_segment() {
     let oldest = std::fs::read(segments(file.as_ref()).pop().unwrap()).unwrap();
     let (status, cut) = replay(&scratch.write("cut", &oldest[..oldest.len() * 3 / 4]), &[]);
     assert!(status == 0 && cut["cut_short"] == true && cut["rounds"].as_u64() > Some(0), "{cut}");
+    for blank in [0, 10] {
+        drop(Writer::create(file.clone().into(), 64 << 20).unwrap());
+        scratch.write("rounds", &oldest[..blank]);
+        assert!(haggle::recording::is_blank(file.as_ref()));
+    }
+    std::fs::rename(scratch.path("cut"), scratch.path("cut.1")).unwrap();
+    assert_eq!(replay(&scratch.write("cut", &oldest[..10]), &[]).1["rounds"], cut["rounds"]);
     haggle(&["replay", &rogue()]).fails(2, "not a recording");
 }
 

@@ -8,7 +8,7 @@ use haggle_mesos::{AttributeValue, Conversion, Offer};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::policy::{Policies, Stage};
+use crate::policy::{Policies, Stage, masked};
 use crate::verify::Verified;
 use crate::{JobName, Reason, Timestamp};
 
@@ -111,7 +111,7 @@ impl Serialize for Decision {
         let policies = Stage::ALL.into_iter().flat_map(|stage| {
             self.policies.stage(stage).iter().map(move |mount| {
                 let digest = mount.component.digest();
-                json!({"stage": stage, "name": mount.name, "digest": digest, "settings": mount.settings})
+                json!({"stage": stage, "name": mount.name, "digest": digest, "settings": masked(&mount.settings)})
             })
         });
         json!({

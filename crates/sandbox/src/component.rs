@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use haggle_engine::policy::{Component, Fault, Guest, Limits, Manifest, Stage};
 use wasmtime::component::{self as wasm, InstancePre};
@@ -18,8 +19,8 @@ pub(crate) struct WasmComponent {
     digest: String,
     manifest: Manifest,
     compiled: OnceLock<Compiled>,
-    /// Held while compiling. Why that last failed, and under which limits.
-    failure: Mutex<Option<(Limits, Fault)>>,
+    /// Held while compiling. Why that last failed, under which limits, and when to try again.
+    failure: Mutex<Option<(Limits, Fault, Instant)>>,
     /// Shared by its instances, so that trapping does not earn a new one.
     log_budget: Arc<Budget>,
 }
@@ -56,11 +57,16 @@ impl WasmComponent {
         let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
         match (self.compiled.get(), &*failure) {
             (Some(compiled), _) => Ok(compiled),
-            (None, Some((tried, fault))) if *tried == limits => Err(fault.clone()),
+            (None, Some((tried, fault, retry))) if *tried == limits && Instant::now() < *retry => {
+                Err(fault.clone())
+            }
             (None, _) => {
+                // The machine may only have been busy, but trying must not take much of its time.
+                let start = Instant::now();
+                let retry = || Instant::now() + Duration::from_secs(60).max(start.elapsed() * 20);
                 let compiled = self
                     .compile(limits)
-                    .inspect_err(|fault| *failure = Some((limits, fault.clone())))?;
+                    .inspect_err(|fault| *failure = Some((limits, fault.clone(), retry())))?;
                 Ok(self.compiled.get_or_init(|| compiled))
             }
         }

@@ -4,7 +4,7 @@
 use haggle_engine::gateway::Gate;
 use std::sync::Arc;
 
-use haggle_engine::policy::{Limits, Mount, Options, Policies, Stage};
+use haggle_engine::policy::{Limits, Mount, Options, Policies, Stage, masked};
 use haggle_engine::{
     Attempt, AttemptState, Counts, Entry, JobKind, JobState, Link, Restart, Step, Timestamp,
 };
@@ -281,7 +281,7 @@ impl JobDetails {
             needs: job.shape.needs.iter().map(ToString::to_string).collect(),
             role: job.shape.role.as_deref().map(str::to_owned),
             restart: job.restart,
-            policy: job.shape.options.clone(),
+            policy: masked(&job.shape.options),
             attempts: attempts.take(MAX_ATTEMPTS).collect(),
         }
     }
@@ -365,7 +365,7 @@ impl PolicyList {
                 version: mount.component.manifest().version.clone(),
                 stock: stock_name(&*mount.component).is_some(),
                 digest: mount.component.digest().to_owned(),
-                settings: mount.settings.clone(),
+                settings: masked(&mount.settings),
                 weight: mount.weight,
                 soft: mount.soft,
                 limits: mount.limits,

@@ -44,6 +44,7 @@ pub(super) fn run(
     let (mut report, mut judge, mut progress) =
         (Report::default(), Judge::default(), Progress::new());
     let mut segments = recording::segments(file);
+    segments.retain(|path| !recording::is_blank(path));
     segments.extend(segments.is_empty().then(|| file.to_owned()));
     for path in segments.iter().rev() {
         let place = || path.display().to_string();

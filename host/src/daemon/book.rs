@@ -245,7 +245,8 @@ impl Book {
     }
 
     /// Takes `mount` out of service. Its stage goes back to its last good chain, unless that would drop
-    /// a constraint or release reservations: that is, unless it lacks one of the chain's policies.
+    /// a constraint or release reservations: that is, unless it lacks some version of this
+    /// policy, or differs in another.
     /// Otherwise, and in rules, the policy stays and fails closed. False if it is not in service.
     pub(super) fn quarantine(
         &mut self,
@@ -262,7 +263,9 @@ impl Book {
                 .iter()
                 .rposition(|chain| !chain.iter().any(|it| is_it(it) || it.quarantined))?;
             let is_kept = |it: &Arc<Mount>| {
-                it.soft || chains.get(good).into_iter().flatten().any(|old| old.name == it.name)
+                let stands_in =
+                    |old: &Arc<Mount>| old == it || (is_it(it) && old.name == it.name && !old.soft);
+                it.soft || chains.get(good).into_iter().flatten().any(stands_in)
             };
             (!stage.is_chain() || current.iter().all(is_kept)).then_some(good)
         });

@@ -34,13 +34,15 @@ impl Recorder {
         let thread = thread::Builder::new().name("recorder".to_owned()).spawn(move || {
             let mut next = incoming.recv().ok();
             while let Some(Some(round)) = next {
-                let mut result = writer.write(round, missed.swap(0, Ordering::Relaxed));
+                let gap = missed.swap(0, Ordering::Relaxed);
+                let mut result = writer.write(round, gap);
                 next = incoming.try_recv().ok();
                 if next.is_none() {
                     result = result.and_then(|()| writer.flush());
                 }
                 if let Err(error) = result {
                     tracing::error!("cannot record to {}: {error}", path.display());
+                    missed.fetch_add(gap + 1, Ordering::Relaxed);
                     thread::sleep(REST);
                 }
                 next = next.or_else(|| incoming.recv().ok());

@@ -97,7 +97,7 @@ fn trial(
     let alone = [Stage::Constraint, Stage::Reservation]
         .into_iter()
         .try_fold(policies.clone(), |all, it| all.with(it, Vec::new()));
-    let policies = Arc::new(alone.ok()?.with(stage, vec![mount]).ok()?);
+    let policies = Arc::new(alone.ok()?.with(stage, vec![mount.clone()]).ok()?);
     let (name, count) = (JobName::try_from("trial".to_owned()).ok()?, offers.len());
     let faults = offers.into_iter().filter_map(|offer| {
         let Usage { cpus, mem, .. } = Usage::of(offer.resources());
@@ -112,11 +112,9 @@ fn trial(
         } else {
             needs.collect()
         };
-        let jobs = &[Arc::new(Job::new(
-            name.clone(),
-            Shape { needs, ..Shape::default() },
-            Template::default(),
-        ))];
+        let job = Job::new(name.clone(), Shape { needs, ..Shape::default() }, Template::default());
+        // A policy may insist on a key, and is then no worse for refusing a job with none.
+        let jobs = &[(!mount.refuses(&job)).then(|| Arc::new(job))?];
         let hearing = Judge::default()
             .hear(Docket::of_jobs(clock::now(), vec![offer], jobs), policies.clone());
         hearing

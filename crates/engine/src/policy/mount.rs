@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Component, DemandView, JobField, JobView, Limits, Options, Session, Stage};
+use super::{Component, DemandView, Fault, JobField, JobView, Limits, Options, Session, Stage};
 use crate::{Blame, Job, Timestamp, text};
 
 /// A component under a name, with its settings. One component can be mounted many times.
@@ -85,6 +85,16 @@ impl Mount {
         roles: &[String],
     ) -> Result<(), PolicyError> {
         Session::new(self.clone()).review(now, &[], roles).map(drop).map_err(PolicyError::Refused)
+    }
+
+    /// Whether it turns `job` away in words, as opposed to taking it or faulting.
+    pub fn refuses(&self, job: &Job) -> bool {
+        let answer = self.component.instantiate(&self.name, self.limits).and_then(|mut guest| {
+            let settings = serde_json::Value::from_iter(self.settings.clone()).to_string();
+            guest.configure(&settings)?.map_err(Fault)?;
+            guest.put_job(0, &self.view(job, false))
+        });
+        matches!(answer, Ok(Err(_)))
     }
 
     /// Whether it has nothing to say about a job without any of its keys.

@@ -6,7 +6,7 @@ use haggle_mesos::Totals;
 
 use super::ranking::Ranking;
 use super::tenants::Lease;
-use super::{Demand, Judge, Launch, Lot, Seeker};
+use super::{Demand, Judge, Launch, Lot, Proposal, Seeker};
 use crate::policy::{JobField, Policies, Stage};
 use crate::verify::{Access, Claim};
 use crate::{Blame, Caps, Cause, Job, Need, Want};
@@ -25,8 +25,8 @@ pub(super) struct Group {
     briefing: Option<Result<Arc<Briefing>, Blame>>,
     /// Offers that are no use as they stand.
     pub(super) hopeless: FixedBitSet,
-    /// How many of the round's launches `hopeless` takes into account.
-    launches_seen: usize,
+    /// How many of the round's launches and proposals `hopeless` takes into account.
+    seen: (usize, usize),
     /// Why `partition` gave nothing of an offer.
     pub(super) setbacks: HashMap<usize, Cause>,
     /// If constraints score, and no placement can change the score of any offer but its own.
@@ -114,20 +114,25 @@ impl Group {
 
     /// Gives the offers that have changed since it last looked another chance. Less of an offer is no
     /// more use to the host, but a policy that looks at amounts may think so.
-    pub(super) fn catch_up(&mut self, briefing: &Briefing, offers: usize, launches: &[Launch]) {
+    pub(super) fn catch_up(
+        &mut self,
+        briefing: &Briefing,
+        offers: usize,
+        launches: &[Launch],
+        proposals: &[Proposal],
+    ) {
+        let seen = std::mem::replace(&mut self.seen, (launches.len(), proposals.len()));
         if self.hopeless.is_empty() {
             self.hopeless.grow(offers);
-            self.launches_seen = launches.len();
-        }
-        if briefing.resources || briefing.scores || !self.setbacks.is_empty() {
-            for launch in launches.iter().skip(self.launches_seen) {
-                if briefing.resources || self.setbacks.contains_key(&launch.offer) {
-                    self.hopeless.remove(launch.offer);
+        } else if briefing.resources || briefing.scores || !self.setbacks.is_empty() {
+            let reserved = proposals.iter().skip(seen.1).map(|it| it.offer);
+            for offer in launches.iter().skip(seen.0).map(|it| it.offer).chain(reserved) {
+                if briefing.resources || self.setbacks.contains_key(&offer) {
+                    self.hopeless.remove(offer);
                 }
-                self.ranking.iter_mut().for_each(|ranking| ranking.unsettle(launch.offer));
+                self.ranking.iter_mut().for_each(|ranking| ranking.unsettle(offer));
             }
         }
-        self.launches_seen = launches.len();
     }
 
     /// Forgets all that it has learnt of the offers.
@@ -162,7 +167,7 @@ impl Group {
             job,
             briefing: None,
             hopeless: FixedBitSet::new(),
-            launches_seen: 0,
+            seen: (0, 0),
             setbacks: HashMap::default(),
             unplaced: 0,
         }

@@ -22,7 +22,7 @@ impl Round<'_> {
         let (demand, mut next) = (&mut seeker.demand, 0);
         while demand.waiting > 0 && demand.cap_reached(demand.executors.is_empty()).is_none() {
             let Ok(briefing) = &briefing else { break };
-            group.catch_up(briefing, self.lots.len(), &self.launches);
+            group.catch_up(briefing, self.lots.len(), &self.launches, &self.proposals);
             if !self.shortcuts {
                 group.start_afresh();
             }
