@@ -2,8 +2,9 @@
 
 use wasmtime::ResourceLimiter;
 
-/// What a table's element costs the host.
-const ELEMENT_SIZE: usize = size_of::<usize>();
+/// What a table's element can cost the host. A table is a vector on its heap, which doubles, and the
+/// allocator keeps the old copies for a while.
+const ELEMENT_SIZE: usize = 4 * size_of::<usize>();
 
 /// One budget for all of a guest's memories and tables together. (wasmtime's own limiter caps each
 /// of them separately, and a guest can have many.)
