@@ -119,7 +119,13 @@ fn a_killed_leader_and_a_paused_one_lose_and_double_nothing() {
         .run(&["policy", "set", "partition", &scratch.write("large.wasm", large_component())])
         .ok();
     second.run(&["policy", "set", "decline", "backoff", "--settings", r#"{"max": "3s"}"#]).ok();
-    let policies = first.run(&["policy", "list", "--json"]).ok();
+    // What they have cost is each daemon's own count.
+    let listing = |daemon: &Daemon| {
+        let mut list = daemon.run(&["policy", "list", "--json"]).json();
+        list["policies"].as_array_mut().unwrap().iter_mut().for_each(|it| _ = it["cost"].take());
+        list
+    };
+    let policies = listing(&first);
     let mut acknowledged = BTreeSet::new();
     let mut submit = |daemon: &Daemon| {
         for _ in 0..15 {
@@ -145,7 +151,7 @@ fn a_killed_leader_and_a_paused_one_lose_and_double_nothing() {
     submit(&second);
     cluster.fail_over();
     assert_each_ran_once(&second, &scratch, &acknowledged);
-    assert_eq!(second.run(&["policy", "list", "--json"]).ok(), policies);
+    assert_eq!(listing(&second), policies);
 
     // State that has vanished is not taken for a first start.
     second.kill();

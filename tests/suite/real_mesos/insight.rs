@@ -54,7 +54,10 @@ fn why_and_the_dashboard_show_both_causes_with_the_amounts() {
         run(&["job", "why", "etl"]).ok().contains("3 offers: needs `rack:z`")
     });
     assert_has(
-        &haggle(&["eval", "--offers", &format!("http://{}", cluster.leader), "--job", &job]).ok(),
+        // A master lists its agents in no fixed order.
+        &haggle(&["eval", "--offers", &format!("http://{}", cluster.leader), "--job", &job])
+            .ok()
+            .replace("agent2, agent1", "agent1, agent2"),
         causes,
     );
 
