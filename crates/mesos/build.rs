@@ -23,7 +23,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     generator
         .config
         .message_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .prost_path("crate::runtime")
         .btree_map(["."])
+        // What is seldom there is boxed, since a round's time goes with the size of its messages.
+        .boxed(".mesos.v1.Attribute.set")
+        .boxed(".mesos.v1.ContainerInfo.docker")
+        .boxed(".mesos.v1.ContainerInfo.mesos")
+        .boxed(".mesos.v1.Environment.Variable.secret")
+        .boxed(".mesos.v1.Offer.domain")
+        .boxed(".mesos.v1.Offer.url")
+        .boxed(".mesos.v1.Resource.set")
         .boxed(".mesos.v1.Resource.disk")
         .boxed(".mesos.v1.Resource.reservation")
         .boxed(".mesos.v1.Resource.provider_id")

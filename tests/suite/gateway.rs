@@ -143,7 +143,7 @@ impl Way {
     /// Each offer that it holds: the host, and the resources.
     fn sees(&self) -> Vec<String> {
         let spell = |it: &Offer| {
-            it.resources.iter().fold(it.hostname.clone(), |all, it| format!("{all} {it}"))
+            it.resources.iter().fold(it.hostname.to_string(), |all, it| format!("{all} {it}"))
         };
         self.held.iter().map(spell).collect()
     }
@@ -419,8 +419,8 @@ fn a_real_drivers_recorded_messages_are_understood() {
                 .unwrap()
                 .name
         }
-        v0::Incoming::Call(raw) => raw.decode::<Call>().unwrap().r#type().as_str_name().to_owned(),
-        other => format!("{other:?}").split('(').next().unwrap().to_owned(),
+        v0::Incoming::Call(raw) => raw.decode::<Call>().unwrap().r#type().as_str_name().into(),
+        other => format!("{other:?}").split('(').next().unwrap().into(),
     });
     assert_eq!(
         names.collect::<Vec<_>>().join(" "),

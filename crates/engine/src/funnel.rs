@@ -53,7 +53,7 @@ impl Funnel {
     /// The causes, the commonest first.
     pub fn steps(&self) -> Vec<Step> {
         let example = |(agent, cause): &(Arc<Agent>, Cause)| Example {
-            hostname: agent.hostname.clone(),
+            hostname: agent.hostname.to_string(),
             offered: match cause {
                 Cause::Resources(it) => {
                     Some(it.offered.as_ref().map_or("none".to_owned(), Amount::to_string))

@@ -186,7 +186,7 @@ impl Holding {
                 return Some(resource.clone());
             }
             let (excess, whole) =
-                (excess.get_mut(&resource.name)?, resource.amount().ok()?.scalar());
+                (excess.get_mut(&*resource.name)?, resource.amount().ok()?.scalar());
             let part = whole.min(*excess);
             let possible = !part.is_zero() && (part == whole || !resource.is_indivisible());
             *excess = excess.saturating_sub(if possible { part } else { Millis::ZERO });
@@ -223,7 +223,7 @@ fn scalars(resources: &[Resource]) -> Quantities {
     let mut sums = Quantities::new();
     for resource in resources.iter().filter(|resource| resource.volume_id().is_none()) {
         if let Ok(Amount::Scalar(amount)) = resource.amount() {
-            *sums.entry(resource.name.clone()).or_default() += amount;
+            *sums.entry(resource.name.to_string()).or_default() += amount;
         }
     }
     sums

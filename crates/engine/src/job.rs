@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
+use haggle_mesos::Text;
 use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels, Resource};
 use haggle_resources::Millis;
 use serde::{Deserialize, Serialize};
@@ -134,7 +135,7 @@ pub enum Restart {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Template {
     /// Each task's name.
-    pub name: String,
+    pub name: Text,
     /// The command of each task, or of the custom executor if the job has one.
     pub command: CommandInfo,
     /// The container that the command runs in.

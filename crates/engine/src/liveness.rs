@@ -106,10 +106,8 @@ impl Liveness {
             self.next_prune = now + AGENT_MEMORY / 2;
             self.agents.retain(|_, seen| now.since(seen.at) < AGENT_MEMORY);
         }
-        let Some(seen) = self.agents.get_mut(&offer.agent().id) else {
-            self.agents.insert(offer.agent().id.clone(), Seen { at: now, streak: 1 });
-            return 0;
-        };
+        let seen =
+            self.agents.entry(offer.agent().id.clone()).or_insert(Seen { at: now, streak: 0 });
         let before = seen.streak;
         *seen = Seen { at: now, streak: (before + 1).min(MAX_STREAK) };
         before

@@ -173,7 +173,7 @@ impl Scheduler {
         } else if let Some(inverse) = event.inverse_offers {
             self.handle_inverse_offers(inverse.inverse_offers);
         } else if let Some(error) = event.error {
-            self.handle_error(now, error.message);
+            self.handle_error(now, error.message.into());
         }
     }
 

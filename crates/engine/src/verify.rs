@@ -125,7 +125,7 @@ impl Claim<'_> {
             Access::Role(role) => {
                 resource.label(TENANT_LABEL).is_none() && resource.is_open_to(role)
             }
-            Access::Unreserved => resource.reservation_stack().next().is_none(),
+            Access::Unreserved => !resource.is_reserved(),
             Access::Holdings(keys) => keys.iter().any(|key| resource.label(KEY_LABEL) == Some(key)),
         };
         accessible.then_some(need)

@@ -2,6 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Text;
 use crate::proto::{AgentId, Attribute, Unavailability, Url, value};
 
 /// What an offer says about the machine that it comes from.
@@ -10,16 +11,16 @@ pub struct Agent {
     /// The master's name for it.
     pub id: AgentId,
     /// Its own name for itself.
-    pub hostname: String,
+    pub hostname: Text,
     /// Where it serves HTTP.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub url: Option<Url>,
+    pub url: Option<Box<Url>>,
     /// Its fault domain's region.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub region: Option<String>,
+    pub region: Option<Text>,
     /// Its fault domain's zone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub zone: Option<String>,
+    pub zone: Option<Text>,
     /// Its attributes, in the agent's order. A name may be repeated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attributes: Vec<Attribute>,
@@ -38,7 +39,7 @@ pub enum AttributeValue<'a> {
     /// Ranges of integers.
     Ranges(&'a [value::Range]),
     /// A set of words.
-    Set(&'a [String]),
+    Set(&'a [Text]),
 }
 
 impl Attribute {
@@ -46,9 +47,9 @@ impl Attribute {
     pub fn new(name: &str, text: &str) -> Self {
         let scalar = text.parse().ok().map(|value| value::Scalar { value });
         Self {
-            name: name.to_owned(),
+            name: name.into(),
             r#type: if scalar.is_some() { value::Type::Scalar } else { value::Type::Text }.into(),
-            text: scalar.is_none().then(|| value::Text { value: text.to_owned() }),
+            text: scalar.is_none().then(|| value::Text { value: text.into() }),
             scalar,
             ..Self::default()
         }

@@ -51,11 +51,13 @@ pub fn answer_inverse(inverse_offer_ids: Vec<OfferId>, accept: bool, refusal: Du
 
 /// Ends suppression and clears every filter, for `roles`.
 pub fn revive(roles: Vec<String>) -> Call {
+    let roles = roles.into_iter().map(Into::into).collect();
     Call { revive: Some(call::Revive { roles }), ..of(Type::Revive) }
 }
 
 /// Stops offers to `roles`.
 pub fn suppress(roles: Vec<String>) -> Call {
+    let roles = roles.into_iter().map(Into::into).collect();
     Call { suppress: Some(call::Suppress { roles }), ..of(Type::Suppress) }
 }
 

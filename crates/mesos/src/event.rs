@@ -1,5 +1,6 @@
 //! The events that haggle makes itself, where it stands in for a master.
 
+use crate::Text;
 use crate::proto::scheduler::Event;
 use crate::proto::scheduler::event::{self, Type};
 use crate::proto::{Offer, OfferId, OperationStatus, TaskStatus};
@@ -26,8 +27,8 @@ pub fn operation_update(status: OperationStatus) -> Event {
 }
 
 /// Ends a subscription.
-pub fn error(message: impl Into<String>) -> Event {
-    Event { error: Some(event::Error { message: message.into() }), ..of(Type::Error) }
+pub fn error(message: impl Into<Text>) -> Event {
+    Event { error: Some(event::Error { message: message.into().into() }), ..of(Type::Error) }
 }
 
 /// An event of this type, with nothing in it.

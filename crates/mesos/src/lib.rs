@@ -19,10 +19,15 @@ pub mod proto;
 pub mod raw;
 pub mod recordio;
 mod resource;
+mod runtime;
 pub mod v0;
 
 pub use agent::{Agent, AttributeValue};
 pub use bag::Bag;
+/// A string that is inline up to 15 bytes and shared beyond, so that copying one never allocates.
+pub use ecow::EcoString as Text;
+/// `format!` for a [`Text`].
+pub use ecow::eco_format as format_text;
 pub use encoding::{DecodeError, Encoding};
 pub use offer::{Offer, Totals, UnusableOffer};
 pub use operation::Conversion;

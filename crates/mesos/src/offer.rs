@@ -1,22 +1,23 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use haggle_resources::{Millis, Remainder, Slice};
+use haggle_resources::{Amount, Millis, Remainder, Slice};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Agent;
 use crate::proto::domain_info::{FaultDomain, fault_domain};
 use crate::proto::{self, OfferId, Resource};
+use crate::{Agent, Text};
 
 /// An offer in which every resource has an amount and every attribute a value.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "proto::Offer", into = "proto::Offer")]
 pub struct Offer {
     id: OfferId,
-    role: Option<String>,
+    role: Option<Text>,
     agent: Arc<Agent>,
     resources: Vec<Resource>,
-    amounts: Remainder,
+    /// Most offers are turned down without anyone looking at these.
+    amounts: OnceLock<Remainder>,
     totals: Totals,
     plain: bool,
 }
@@ -101,7 +102,8 @@ impl Offer {
 
     /// The amount of each resource, before anything is taken.
     pub fn amounts(&self) -> &Remainder {
-        &self.amounts
+        let amount = |it: &Resource| it.amount().unwrap_or(Amount::Scalar(Millis::ZERO));
+        self.amounts.get_or_init(|| self.resources.iter().map(amount).collect())
     }
 
     /// All that it has of the commonest scalars, of whatever kind.
@@ -123,11 +125,9 @@ impl Offer {
     /// The same with only what is `left` of each resource.
     pub fn reduced(&self, left: &Remainder) -> Self {
         let kept =
-            || self.resources.iter().zip(left.amounts()).filter(|(_, amount)| !amount.is_empty());
-        let resources =
-            Vec::from_iter(kept().map(|(resource, amount)| resource.with_amount(amount)));
-        let (amounts, totals) =
-            (kept().map(|it| it.1.clone()).collect(), Totals::of(&self.resources, left));
+            self.resources.iter().zip(left.amounts()).filter(|(_, amount)| !amount.is_empty());
+        let resources = Vec::from_iter(kept.map(|(resource, amount)| resource.with_amount(amount)));
+        let (amounts, totals) = (OnceLock::new(), Totals::of(&self.resources, left));
         let (id, role, agent) = (self.id.clone(), self.role.clone(), self.agent.clone());
         Self { id, role, agent, resources, amounts, totals, plain: self.plain }
     }
@@ -138,24 +138,28 @@ impl Offer {
     }
 }
 
+impl PartialEq for Offer {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.id, &self.role, &self.agent, &self.resources)
+            == (&other.id, &other.role, &other.agent, &other.resources)
+    }
+}
+
 impl TryFrom<proto::Offer> for Offer {
     type Error = UnusableOffer;
 
     fn try_from(offer: proto::Offer) -> Result<Self, UnusableOffer> {
-        let amounts = match check(&offer) {
-            Ok(amounts) => amounts,
+        let (role, totals) = match check(&offer) {
+            Ok((role, totals)) => (role.cloned(), totals),
             Err(cause) => return Err(UnusableOffer { id: offer.id, cause }),
         };
-        let said =
-            || offer.resources.iter().find_map(|it| it.allocation_info.as_ref()?.role.clone());
-        let role = offer.allocation_info.and_then(|it| it.role).or_else(said);
         let is_plain = |it: &Resource| {
             (it.revocable.is_none() && it.disk.is_none() && it.shared.is_none())
-                && it.reservation_stack().all(|level| level.labels.is_empty())
-                && it.is_open_to(role.as_deref().unwrap_or("*"))
+                && (!it.is_reserved()
+                    || it.reservation_stack().all(|level| level.labels.is_empty())
+                        && it.is_open_to(role.as_deref().unwrap_or("*")))
         };
-        let (totals, plain) =
-            (Totals::of(&offer.resources, &amounts), offer.resources.iter().all(is_plain));
+        let plain = offer.resources.iter().all(is_plain);
         let domain = offer.domain.and_then(|domain| domain.fault_domain);
         let (region, zone) = domain.map(|domain| (domain.region.name, domain.zone.name)).unzip();
         let agent = Agent {
@@ -172,7 +176,7 @@ impl TryFrom<proto::Offer> for Offer {
             role,
             agent: Arc::new(agent),
             resources: offer.resources,
-            amounts,
+            amounts: OnceLock::new(),
             totals,
             plain,
         })
@@ -198,32 +202,33 @@ impl From<Offer> for proto::Offer {
             allocation_info: offer
                 .role
                 .map(|role| proto::resource::AllocationInfo { role: Some(role) }),
-            domain: domain.map(|it| proto::DomainInfo { fault_domain: Some(it) }),
+            domain: domain.map(|it| Box::new(proto::DomainInfo { fault_domain: Some(it) })),
             ..Self::default()
         }
     }
 }
 
-fn check(offer: &proto::Offer) -> Result<Remainder, String> {
+/// Gives its role and its totals.
+fn check(offer: &proto::Offer) -> Result<(Option<&Text>, Totals), String> {
     if offer.id.value.is_empty() || offer.agent_id.value.is_empty() {
         return Err("its `id` or `agent_id` is empty".to_owned());
     }
     if let Some(attribute) = offer.attributes.iter().find(|attribute| attribute.value().is_none()) {
         return Err(format!("attribute `{}`: its `type` does not match its value", attribute.name));
     }
-    let allocations = offer.resources.iter().map(|resource| &resource.allocation_info);
-    let mut roles = allocations.chain([&offer.allocation_info]).flatten().flat_map(|a| &a.role);
-    let role = roles.next();
-    if let (Some(role), Some(other)) = (role, roles.find(|&other| Some(other) != role)) {
-        return Err(format!("it is allocated to both `{role}` and `{other}`"));
-    }
-    let mut amounts = Vec::with_capacity(offer.resources.len());
+    let mut role = offer.allocation_info.as_ref().and_then(|it| it.role.as_ref());
+    let mut totals = Totals::default();
     for (index, resource) in offer.resources.iter().enumerate() {
-        amounts.push(
-            resource
-                .amount()
-                .map_err(|cause| format!("resources[{index}] (`{}`): {cause}", resource.name))?,
+        let own = resource.allocation_info.as_ref().and_then(|it| it.role.as_ref());
+        if let Some((role, other)) = role.zip(own).filter(|(role, other)| role != other) {
+            return Err(format!("it is allocated to both `{other}` and `{role}`"));
+        }
+        role = role.or(own);
+        let scalar = resource.scalar_amount();
+        totals.add(
+            &resource.name,
+            scalar.map_err(|cause| format!("resources[{index}] (`{}`): {cause}", resource.name))?,
         );
     }
-    Ok(amounts.into_iter().collect())
+    Ok((role, totals))
 }

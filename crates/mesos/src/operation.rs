@@ -93,8 +93,8 @@ impl Resource {
         self.role = None;
         self.reservations.push(ReservationInfo {
             r#type: Some(reservation_info::Type::Dynamic.into()),
-            role: Some(role.to_owned()),
-            principal: principal.map(str::to_owned),
+            role: Some(role.into()),
+            principal: principal.map(Into::into),
             labels: Some(labels),
         });
         self
@@ -104,9 +104,9 @@ impl Resource {
     pub fn as_volume(&self, id: &str, principal: Option<&str>, container_path: &str) -> Self {
         let mut disk = self.disk.clone().unwrap_or_default();
         disk.persistence =
-            Some(Persistence { id: id.to_owned(), principal: principal.map(str::to_owned) });
+            Some(Persistence { id: id.into(), principal: principal.map(Into::into) });
         disk.volume = Some(Volume {
-            container_path: container_path.to_owned(),
+            container_path: container_path.into(),
             mode: volume::Mode::Rw.into(),
             ..Volume::default()
         });
@@ -115,12 +115,10 @@ impl Resource {
 
     /// The value of a label on its most refined reservation.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.reservation_stack()
-            .last()?
-            .labels
-            .iter()
-            .find(|label| label.key == key)?
-            .value
-            .as_deref()
+        let level = self
+            .reservations
+            .last()
+            .or(self.reservation.as_deref().filter(|_| self.is_reserved()))?;
+        level.labels.as_ref()?.labels.iter().find(|label| label.key == key)?.value.as_deref()
     }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 
 pub use generated::*;
 
+use crate::Text;
+
 #[expect(missing_docs, reason = "Mesos documents its own messages")]
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/mesos.v1.rs"));
@@ -22,7 +24,7 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 
 macro_rules! ids {
     ($($id:ident),*) => {$(
-        impl<T: Into<String>> From<T> for $id {
+        impl<T: Into<Text>> From<T> for $id {
             fn from(value: T) -> Self {
                 Self { value: value.into() }
             }
@@ -40,28 +42,28 @@ ids!(AgentId, ExecutorId, FrameworkId, OfferId, OperationId, TaskId);
 
 impl environment::Variable {
     /// A variable with a plain value.
-    pub fn new(name: impl Into<String>, value: impl Into<String>) -> Self {
+    pub fn new(name: impl Into<Text>, value: impl Into<Text>) -> Self {
         Self { name: name.into(), value: Some(value.into()), ..Self::default() }
     }
 }
 
 impl ContainerInfo {
     /// A container that the Docker containerizer runs from `image`.
-    pub fn docker(image: String, force_pull: bool) -> Self {
+    pub fn docker(image: Text, force_pull: bool) -> Self {
         let force_pull_image = Some(force_pull);
         Self {
             r#type: container_info::Type::Docker.into(),
-            docker: Some(container_info::DockerInfo {
+            docker: Some(Box::new(container_info::DockerInfo {
                 image,
                 force_pull_image,
                 ..Default::default()
-            }),
+            })),
             ..Self::default()
         }
     }
 
     /// A container that the Mesos containerizer runs, from a Docker `image` if there is one.
-    pub fn mesos(image: Option<String>, force_pull: bool) -> Self {
+    pub fn mesos(image: Option<Text>, force_pull: bool) -> Self {
         let image = image.map(|name| Image {
             r#type: image::Type::Docker.into(),
             docker: Some(image::Docker { name, ..Default::default() }),
@@ -70,13 +72,13 @@ impl ContainerInfo {
         });
         Self {
             r#type: container_info::Type::Mesos.into(),
-            mesos: image.map(|image| container_info::MesosInfo { image: Some(image) }),
+            mesos: image.map(|image| Box::new(container_info::MesosInfo { image: Some(image) })),
             ..Self::default()
         }
     }
 }
 
-impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Labels {
+impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let label = |(key, value): (K, V)| Label { key: key.into(), value: Some(value.into()) };
         Self { labels: pairs.into_iter().map(label).collect() }
@@ -92,8 +94,8 @@ impl FrameworkInfo {
     /// Its roles, whichever way it gives them.
     pub fn all_roles(&self) -> Vec<String> {
         match self.can(framework_info::capability::Type::MultiRole) {
-            true => self.roles.clone(),
-            false => vec![self.role.clone().unwrap_or_else(|| "*".to_owned())],
+            true => self.roles.iter().map(String::from).collect(),
+            false => vec![self.role.as_deref().unwrap_or("*").to_owned()],
         }
     }
 }

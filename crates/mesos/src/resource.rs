@@ -39,7 +39,7 @@ pub enum ResourceError {
 impl Resource {
     /// An unreserved resource.
     pub fn new(name: &str, amount: &Amount) -> Self {
-        Self { name: name.to_owned(), ..Self::default() }.with_amount(amount)
+        Self { name: name.into(), ..Self::default() }.with_amount(amount)
     }
 
     /// How much there is.
@@ -52,9 +52,22 @@ impl Resource {
                 Ok(Amount::Ranges(ranges.read()?))
             }
             (Ok(value::Type::Set), None, None, Some(set)) => {
-                Ok(Amount::Set(set.item.iter().cloned().collect()))
+                Ok(Amount::Set(set.item.iter().map(String::from).collect()))
             }
             _ => Err(ResourceError::WrongType),
+        }
+    }
+
+    /// The [scalar](Amount::scalar) of its [amount](Self::amount), without building ranges.
+    pub(crate) fn scalar_amount(&self) -> Result<Millis, ResourceError> {
+        let is_ranges = self.r#type == i32::from(value::Type::Ranges);
+        match (&self.scalar, &self.ranges, &self.set) {
+            (None, Some(all), None)
+                if is_ranges && all.range.iter().all(|it| it.begin <= it.end) =>
+            {
+                Ok(Millis::ZERO)
+            }
+            _ => self.amount().map(|amount| amount.scalar()),
         }
     }
 
@@ -87,7 +100,8 @@ impl Resource {
             }
             Amount::Set(items) => {
                 resource.set_type(value::Type::Set);
-                resource.set = Some(value::Set { item: items.iter().cloned().collect() });
+                resource.set =
+                    Some(Box::new(value::Set { item: items.iter().map(Into::into).collect() }));
             }
         }
         resource
@@ -99,8 +113,18 @@ impl Resource {
         self.r#type == other.r#type && self.with_amount(&nothing) == other.with_amount(&nothing)
     }
 
+    /// Whether it has any reservation.
+    pub fn is_reserved(&self) -> bool {
+        !self.reservations.is_empty() || self.role.as_ref().is_some_and(|role| role != "*")
+    }
+
+    /// Its most refined reservation.
+    pub fn last_reservation(&self) -> Option<Reservation<'_>> {
+        self.reservation_stack().next_back()
+    }
+
     /// Its reservations from the outermost to the most refined; none if it is unreserved.
-    pub fn reservation_stack(&self) -> impl Iterator<Item = Reservation<'_>> {
+    pub fn reservation_stack(&self) -> impl DoubleEndedIterator<Item = Reservation<'_>> {
         let old_role = self.role.as_deref().filter(|&r| r != "*" && self.reservations.is_empty());
         let old =
             old_role.map(|role| (role, self.reservation.is_some(), self.reservation.as_deref()));
@@ -124,7 +148,7 @@ impl Resource {
             let how =
                 if level.dynamic { ReservationType::Dynamic } else { ReservationType::Static };
             refined.reservations.push(ReservationInfo {
-                role: Some(level.role.to_owned()),
+                role: Some(level.role.into()),
                 r#type: Some(how.into()),
                 ..*self.reservation.clone().unwrap_or_default()
             });
@@ -150,7 +174,7 @@ impl Resource {
 
     /// The role that it is reserved for, or `*`.
     pub fn reserved_role(&self) -> &str {
-        self.reservation_stack().last().map_or("*", |reservation| reservation.role)
+        self.last_reservation().map_or("*", |reservation| reservation.role)
     }
 
     /// Whether `role` may use it: it is unreserved, or reserved for that role or one above it.
@@ -189,7 +213,7 @@ impl value::Ranges {
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;
-        if let Some(reservation) = self.reservation_stack().last() {
+        if let Some(reservation) = self.last_reservation() {
             let how = if reservation.dynamic { ",dynamic" } else { "" };
             write!(f, "({}{how})", reservation.role)?;
         }

@@ -58,14 +58,14 @@ pub(crate) fn job(job: &JobView) -> wit::Job {
 
 pub(crate) fn agent(agent: Agent) -> wit::Agent {
     let attributes = agent.attributes.iter().filter_map(|attribute| {
-        Some(wit::Attribute { name: attribute.name.clone(), value: value(attribute.value()?) })
+        Some(wit::Attribute { name: attribute.name.to_string(), value: value(attribute.value()?) })
     });
     wit::Agent {
         attributes: attributes.collect(),
-        id: agent.id.value,
-        hostname: agent.hostname,
-        region: agent.region,
-        zone: agent.zone,
+        id: agent.id.value.into(),
+        hostname: agent.hostname.into(),
+        region: agent.region.map(Into::into),
+        zone: agent.zone.map(Into::into),
         unavailability: agent.unavailability.map(unavailability),
         extensions: Vec::new(),
     }
@@ -85,7 +85,7 @@ pub(crate) fn kind(resource: &Resource) -> wit::Kind {
         resource.shared.map(|_| pair("shared", "")),
     ];
     wit::Kind {
-        name: resource.name.clone(),
+        name: resource.name.to_string(),
         reservations: reservations.collect(),
         revocable: resource.revocable.is_some(),
         indivisible: resource.is_indivisible(),
@@ -236,7 +236,7 @@ fn value(value: AttributeValue<'_>) -> wit::Value {
         AttributeValue::Ranges(ranges) => wit::Value::Ranges(
             ranges.iter().map(|r| wit::Range { begin: r.begin, end: r.end }).collect(),
         ),
-        AttributeValue::Set(items) => wit::Value::Items(items.to_vec()),
+        AttributeValue::Set(items) => wit::Value::Items(items.iter().map(Into::into).collect()),
     }
 }
 

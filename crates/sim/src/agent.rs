@@ -43,7 +43,7 @@ impl Machine {
 
     /// An offer to `role` of all that is free and that the role may use.
     pub fn offer(&self, id: OfferId, role: &str) -> proto::Offer {
-        let allocation_info = Some(AllocationInfo { role: Some(role.to_owned()) });
+        let allocation_info = Some(AllocationInfo { role: Some(role.into()) });
         let usable =
             self.free.resources().iter().filter(|it| ["*", role].contains(&it.reserved_role()));
         proto::Offer {
@@ -71,7 +71,7 @@ fn resource(name: &str, value: &str) -> Option<Resource> {
     let (name, role) =
         name.trim_end_matches(')').split_once('(').map_or((name, None), |(n, r)| (n, Some(r)));
     let reservation = role.map(|role| ReservationInfo {
-        role: Some(role.to_owned()),
+        role: Some(role.into()),
         r#type: Some(reservation_info::Type::Static.into()),
         ..ReservationInfo::default()
     });

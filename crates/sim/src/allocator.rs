@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use haggle_mesos::Bag;
+use haggle_mesos::Text;
 use haggle_mesos::proto::{AgentId, Filters, Offer, OfferId};
 
 use crate::Machine;
@@ -83,8 +84,8 @@ impl Allocator {
     }
 
     /// No roles means all of them.
-    pub(crate) fn revive(&mut self, roles: &[String]) {
-        let stays = |role: &String| !roles.is_empty() && !roles.contains(role);
+    pub(crate) fn revive(&mut self, roles: &[Text]) {
+        let stays = |role: &String| !roles.is_empty() && roles.iter().all(|it| it != role);
         self.filters.values_mut().for_each(|all| all.retain(|filter| stays(&filter.role)));
         self.suppressed.retain(stays);
     }

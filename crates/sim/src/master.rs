@@ -70,7 +70,7 @@ impl Master {
         } else if let Some(revive) = call.revive {
             self.allocator.revive(&revive.roles);
         } else if let Some(suppress) = call.suppress {
-            self.allocator.suppressed.extend(suppress.roles);
+            self.allocator.suppressed.extend(suppress.roles.iter().map(String::from));
         } else if let Some(acknowledge) = call.acknowledge {
             self.tasks
                 .get_mut(&acknowledge.task_id)
@@ -343,7 +343,7 @@ impl Master {
 
 /// With an agent, it must be acknowledged.
 fn feedback(id: OperationId, state: OperationState, agent_id: Option<AgentId>) -> Event {
-    let uuid = agent_id.as_ref().map(|_| Uuid { value: id.value.clone().into() });
+    let uuid = agent_id.as_ref().map(|_| Uuid { value: id.value.as_bytes().into() });
     let status = OperationStatus {
         operation_id: Some(id),
         state: state.into(),

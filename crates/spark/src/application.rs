@@ -73,9 +73,9 @@ fn job(properties: &Properties, shape: Shape, backend: &str) -> Result<Job, Spar
     let home = properties.text("spark.mesos.executor.home").or(properties.text("spark.home"));
     let program = command::quote(&format!("{}/bin/spark-class", home.unwrap_or(".")))?;
     let template = Template {
-        name: name.to_string(),
+        name: name.to_string().into(),
         command: CommandInfo {
-            value: Some(format!("{program} {backend}")),
+            value: Some(format!("{program} {backend}").into()),
             ..CommandInfo::default()
         },
         container: Some(Box::new(container::describe(properties)?)),

@@ -77,7 +77,7 @@ impl Launch<'_> {
             ));
         }
         Ok(CommandInfo {
-            value: Some(line),
+            value: Some(line.into()),
             uris: self.uris(&application, jars.iter().chain(&py_files))?,
             environment: Some(self.environment()?),
             ..CommandInfo::default()
@@ -160,7 +160,7 @@ impl Launch<'_> {
         let (own, properties) = (&self.dispatcher.properties, &self.submission.properties);
         let cache = own.flag("spark.mesos.fetcherCache.enable")?
             || properties.flag("spark.mesos.fetcherCache.enable")?;
-        let uri = |value: String| Uri { value, cache: Some(cache), ..Uri::default() };
+        let uri = |value: String| Uri { value: value.into(), cache: Some(cache), ..Uri::default() };
         // From its cache, the fetcher would unpack a zip instead of copying it.
         let intact = |file: &File| match file {
             File::Fetched(value) => {

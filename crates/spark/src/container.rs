@@ -13,8 +13,8 @@ pub(crate) fn describe(properties: &Properties) -> Result<ContainerInfo, SparkEr
     let docker = properties.read("spark.mesos.containerizer", "`docker` or `mesos`", is_docker)?;
 
     let mut container = match image.clone().filter(|_| docker != Some(false)) {
-        Some(image) => ContainerInfo::docker(image, force_pull),
-        None => ContainerInfo::mesos(image.clone(), force_pull),
+        Some(image) => ContainerInfo::docker(image.into(), force_pull),
+        None => ContainerInfo::mesos(image.as_ref().map(Into::into), force_pull),
     };
     if let Some(docker) = &mut container.docker {
         let form = "a list of `HOST_PORT:CONTAINER_PORT[:tcp|:udp]`";
@@ -26,7 +26,7 @@ pub(crate) fn describe(properties: &Properties) -> Result<ContainerInfo, SparkEr
             "a list of `KEY=VALUE`",
             |item| {
                 item.split_once('=')
-                    .map(|(key, value)| Parameter { key: key.to_owned(), value: value.to_owned() })
+                    .map(|(key, value)| Parameter { key: key.into(), value: value.into() })
             },
         )?;
     }
@@ -37,7 +37,7 @@ pub(crate) fn describe(properties: &Properties) -> Result<ContainerInfo, SparkEr
     if let Some(name) = properties.text("spark.mesos.network.name") {
         let labels = labels(properties, "spark.mesos.network.labels")?;
         container.network_infos.push(NetworkInfo {
-            name: Some(name.to_owned()),
+            name: Some(name.into()),
             labels,
             ..NetworkInfo::default()
         });
@@ -90,7 +90,7 @@ fn port_mapping(item: &str) -> Option<PortMapping> {
     Some(PortMapping {
         host_port: port(host)?,
         container_port: port(container)?,
-        protocol: Some(protocol.to_owned()),
+        protocol: Some(protocol.into()),
     })
 }
 
@@ -105,8 +105,8 @@ fn volume(item: &str) -> Option<Volume> {
         _ => return None,
     };
     Some(Volume {
-        container_path: path.to_owned(),
-        host_path,
+        container_path: path.into(),
+        host_path: host_path.map(Into::into),
         mode: mode.into(),
         ..Volume::default()
     })

@@ -74,7 +74,7 @@ impl Dispatcher {
         secrets::attach(properties, &mut command, &mut container)?;
         let app_name = properties.0.get("spark.app.name").map_or("", String::as_str);
         let template = Template {
-            name: format!("Driver for {app_name}"),
+            name: format!("Driver for {app_name}").into(),
             command,
             container: Some(Box::new(container)),
             labels: container::labels(properties, "spark.mesos.driver.labels")?,

@@ -38,9 +38,9 @@ pub(crate) fn attach(
 
     command.environment.get_or_insert_default().variables.extend(variables.map(
         |(name, secret)| Variable {
-            name: name.to_owned(),
+            name: name.into(),
             r#type: Some(variable::Type::Secret.into()),
-            secret: Some(secret),
+            secret: Some(Box::new(secret)),
             value: None,
         },
     ));
@@ -48,7 +48,7 @@ pub(crate) fn attach(
         let r#type = Some(volume::source::Type::Secret.into());
         let source = volume::Source { r#type, secret: Some(secret), ..volume::Source::default() };
         Volume {
-            container_path: path.to_owned(),
+            container_path: path.into(),
             mode: volume::Mode::Ro.into(),
             source: Some(source),
             ..Volume::default()
@@ -58,7 +58,7 @@ pub(crate) fn attach(
 }
 
 fn by_name(name: &str) -> Secret {
-    let reference = Some(secret::Reference { name: name.to_owned(), key: None });
+    let reference = Some(secret::Reference { name: name.into(), key: None });
     Secret { r#type: Some(secret::Type::Reference.into()), reference, value: None }
 }
 

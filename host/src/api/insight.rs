@@ -209,7 +209,13 @@ impl AgentView {
             .iter()
             .filter_map(|it| Some(format!("{}:{}", it.name, it.value()?)))
             .collect();
-        Self { id: agent.agent_id.value, hostname: agent.hostname, active, attributes, resources }
+        Self {
+            id: agent.agent_id.value.into(),
+            hostname: agent.hostname.into(),
+            active,
+            attributes,
+            resources,
+        }
     }
 }
 
@@ -235,7 +241,7 @@ impl DecisionView {
         let reason = decision.outcome.as_ref().err().map(ToString::to_string);
         Self {
             time: clock::rfc3339(decision.time),
-            hostname: offer.agent().hostname.clone(),
+            hostname: offer.agent().hostname.to_string(),
             role: offer.role().map(str::to_owned),
             outcome: decision.outcome_name(),
             detail: Vec::from_iter(tasks.chain(operations).chain(shown).chain(reason)).join("; "),

@@ -119,9 +119,9 @@ impl FrameworkView {
         let ((tasks, used), (offers, offered)) = (gate.running(), gate.outstanding());
         Self {
             id: gate.id().to_string(),
-            name: info.name.clone(),
+            name: info.name.to_string(),
             roles: info.all_roles(),
-            principal: info.principal.clone(),
+            principal: info.principal.as_ref().map(Into::into),
             protocol: if enrolment.driver.is_some() { "v0" } else { "v1" }.to_owned(),
             connected,
             teardown: enrolment.deadline.map(clock::rfc3339),
@@ -258,7 +258,7 @@ impl JobSummary {
         let job = &entry.record.job;
         Self {
             name: job.name.to_string(),
-            task_name: job.template.name.clone(),
+            task_name: job.template.name.to_string(),
             kind: job.shape.kind,
             state: entry.state(now),
             priority: job.priority,
@@ -309,7 +309,7 @@ impl AttemptView {
             mesos_state: attempt.reported.clone(),
             message: attempt.message.clone(),
             agent_id: attempt.agent.id.to_string(),
-            hostname: attempt.agent.hostname.clone(),
+            hostname: attempt.agent.hostname.to_string(),
             role: attempt.role.as_deref().map(str::to_owned),
             ports: attempt.ports.clone(),
             launched: clock::rfc3339(attempt.launched),
@@ -345,7 +345,7 @@ impl ReservationView {
             key: key.to_owned(),
             state: state.to_owned(),
             agent_id: agent.id.to_string(),
-            hostname: agent.hostname.clone(),
+            hostname: agent.hostname.to_string(),
             role: resources.first().map_or("", Resource::reserved_role).to_owned(),
             policy: label(POLICY_LABEL).unwrap_or_default(),
             tenant: label(TENANT_LABEL),

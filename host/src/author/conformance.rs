@@ -108,7 +108,7 @@ fn rounds(trial: &Trial) -> Vec<Docket> {
     }));
     let options = trial.jobs.first().map(|job| job.shape.options.clone()).unwrap_or_default();
     let framework = RuleSpec { options, ..RuleSpec::default() }
-        .job(&FrameworkInfo { name: "framework".to_owned(), ..FrameworkInfo::default() });
+        .job(&FrameworkInfo { name: "framework".into(), ..FrameworkInfo::default() });
     let is_welcome = Judge::default().admit(&trial.policies, &framework).is_ok();
     rounds.extend(
         is_welcome.then(|| Docket::of_framework(trial.time, offers(0), Arc::new(framework))),

@@ -145,9 +145,8 @@ fn show(master: &Mutex<Master>, jobs: &[JobSummary], before: &[Task]) -> Result<
     let tasks = running(master);
     let row = |Task { info, .. }: &Task| {
         let is_new = before.iter().all(|old| old.info.task_id != info.task_id);
-
         [
-            info.name.clone(),
+            info.name.to_string(),
             info.agent_id.to_string(),
             output::spell(&info.resources),
             if is_new { "new" } else { "" }.to_owned(),

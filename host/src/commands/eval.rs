@@ -52,7 +52,7 @@ fn print_table(decisions: &[Decision], jobs: &[JobSummary]) -> io::Result<()> {
         let row = |outcome: String, detail| {
             [
                 offer.id().to_string(),
-                offer.agent().hostname.clone(),
+                offer.agent().hostname.to_string(),
                 offer.role().unwrap_or("").to_owned(),
                 outcome,
                 detail,

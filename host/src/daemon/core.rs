@@ -289,9 +289,9 @@ impl Core {
                 .iter()
                 .filter_map(|it| Some((it.id.as_ref()?, Conversion::of(it)?)))
             {
-                let agent = &decision.offer.agent().hostname;
+                let agent = decision.offer.agent().hostname.as_str();
                 tracing::info!(
-                    operation = operation.value,
+                    operation = operation.value.as_str(),
                     agent,
                     resources = spell(resources),
                     "asking to {}",
@@ -355,13 +355,14 @@ impl Core {
         if let Some((subscribed, master)) = event.subscribed.as_ref().zip(self.master.as_ref()) {
             self.observer.start_afresh();
             tracing::info!(
-                framework = subscribed.framework_id.value,
+                framework = subscribed.framework_id.value.as_str(),
                 "subscribed to {}",
                 master.authority()
             );
         }
         if let Some(update) = &event.update {
-            let (task, state) = (&update.status.task_id.value, update.status.state().as_str_name());
+            let (task, state) =
+                (update.status.task_id.value.as_str(), update.status.state().as_str_name());
             match update.status.uuid.is_some()
                 || update.status.message.is_some() && state != "TASK_RUNNING"
             {

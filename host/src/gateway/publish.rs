@@ -22,17 +22,17 @@ impl Publication {
         let (ip, port) = (self.address.ip(), self.address.port());
         let hostname = Some(self.hostname.clone());
         let info = MasterInfo {
-            id: format!("haggle-{}", self.address),
+            id: format!("haggle-{}", self.address).into(),
             ip: if let std::net::IpAddr::V4(ip) = ip { u32::from_le_bytes(ip.octets()) } else { 0 },
             port: port.into(),
-            pid: Some(Pid::master(self.address).to_string()),
+            pid: Some(Pid::master(self.address).to_string().into()),
             address: Some(Address {
-                hostname: hostname.clone(),
-                ip: Some(ip.to_string()),
+                hostname: hostname.as_ref().map(Into::into),
+                ip: Some(ip.to_string().into()),
                 port: port.into(),
             }),
-            hostname,
-            version: Some("1.11.0".to_owned()),
+            hostname: hostname.map(Into::into),
+            version: Some("1.11.0".into()),
         };
         loop {
             let error = self.at.announce(&info, self.session_timeout).await;

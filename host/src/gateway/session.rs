@@ -134,7 +134,7 @@ impl Session {
         }
         let (gateway, id) = (self.gateway, self.gate.id().clone());
         if gateway.core.store(self.gate.forget(), Vec::new()).await.is_ok() {
-            tracing::info!(framework = id.value, "forgot a framework");
+            tracing::info!(framework = id.value.as_str(), "forgot a framework");
             gateway.remove(&id);
             while let Ok(control) = controls.try_recv() {
                 if let Control::Arrive(arrival) = control {
@@ -338,7 +338,7 @@ impl Session {
         let Some(bytes) = self.frame(event) else { return };
         if self.line.as_ref().is_some_and(|line| !line.outbox.send(bytes)) {
             tracing::warn!(
-                framework = self.gate.id().value,
+                framework = self.gate.id().value.as_str(),
                 "a framework is not reading its events; disconnecting it"
             );
             self.hang_up(&self.own(&haggle_mesos::event::error("Framework disconnected")));

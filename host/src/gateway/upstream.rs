@@ -71,7 +71,7 @@ pub(super) async fn subscribe(
                     return Ok(Ok(Opened { id: it.framework_id, subscribed, subscription }));
                 }
                 (Event { error: Some(it), .. }, raw) => {
-                    return Ok(Err(Refusal::Event(raw, it.message)));
+                    return Ok(Err(Refusal::Event(raw, it.message.into())));
                 }
                 _ => {}
             }

@@ -185,8 +185,10 @@ async fn arrive(
     force: Option<bool>,
 ) -> Result<(), Option<String>> {
     let info = enrolment.info();
-    if let Some(proved) =
-        enrolment.principal.as_ref().filter(|&proved| Some(proved) != info.principal.as_ref())
+    if let Some(proved) = enrolment
+        .principal
+        .as_ref()
+        .filter(|&proved| Some(proved.as_str()) != info.principal.as_deref())
     {
         return Err(Some(format!(
             "Framework principal does not match authenticated principal '{proved}'"

@@ -59,8 +59,8 @@ impl Inventory {
             let info = it.agent_info;
             Self {
                 agent: blank(
-                    info.id.unwrap_or_default().value,
-                    info.hostname,
+                    &info.id.unwrap_or_default().value,
+                    &info.hostname,
                     info.attributes,
                     info.domain,
                 ),
@@ -97,7 +97,7 @@ impl Listed {
     fn inventory(self) -> Result<Inventory> {
         let attributes =
             self.attributes.iter().map(|(name, value)| attribute(name, value)).collect();
-        let agent = blank(self.id, self.hostname, attributes, self.domain);
+        let agent = blank(&self.id, &self.hostname, attributes, self.domain);
         let active = self.active != Some(false) && !self.deactivated;
         if let Some((unreserved, used)) =
             self.unreserved_resources_full.zip(self.used_resources_full)
@@ -130,17 +130,17 @@ impl Listed {
 }
 
 fn blank(
-    id: String,
-    hostname: String,
+    id: &str,
+    hostname: &str,
     attributes: Vec<Attribute>,
     domain: Option<DomainInfo>,
 ) -> Offer {
     Offer {
-        id: id.as_str().into(),
+        id: id.into(),
         agent_id: id.into(),
-        hostname,
+        hostname: hostname.into(),
         attributes,
-        domain,
+        domain: domain.map(Box::new),
         ..Offer::default()
     }
 }
@@ -156,7 +156,7 @@ fn resources(summary: &Summary, role: Option<&String>) -> Result<Vec<Resource>> 
         let amount = amount(value).ok_or_else(|| anyhow!("`{key}` is not an amount"))?;
         let name = key.strip_suffix("_revocable");
         let resource = Resource {
-            role: role.cloned(),
+            role: role.map(Into::into),
             revocable: name.map(|_| Default::default()),
             ..Resource::new(name.unwrap_or(key), &amount)
         };
@@ -197,9 +197,9 @@ fn attribute(name: &str, value: &Value) -> Attribute {
         }
         None if value.is_number() => Attribute::new(name, &text),
         None => Attribute {
-            name: name.to_owned(),
+            name: name.into(),
             r#type: value::Type::Text.into(),
-            text: Some(value::Text { value: text }),
+            text: Some(value::Text { value: text.into() }),
             ..Attribute::default()
         },
     }

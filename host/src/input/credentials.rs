@@ -26,8 +26,8 @@ fn parse(text: &str) -> Result<Vec<Credentials>> {
         let file: File =
             serde_json::from_str(text).map_err(|it| anyhow!("line {}: {expected}", it.line()))?;
         let pair = |it: Credential| Credentials {
-            principal: it.principal,
-            secret: it.secret.unwrap_or_default(),
+            principal: it.principal.into(),
+            secret: it.secret.unwrap_or_default().into(),
         };
         return Ok(file.credentials.into_iter().map(pair).collect());
     }

@@ -202,16 +202,16 @@ impl JobFile {
         let variables =
             self.env.into_iter().map(|(name, value)| Variable::new(name, value.0)).collect();
         let container = self.image.map(|Text(image)| match self.containerizer {
-            Containerizer::Docker => ContainerInfo::docker(image, self.force_pull_image),
-            Containerizer::Mesos => ContainerInfo::mesos(Some(image), self.force_pull_image),
+            Containerizer::Docker => ContainerInfo::docker(image.into(), self.force_pull_image),
+            Containerizer::Mesos => ContainerInfo::mesos(Some(image.into()), self.force_pull_image),
         });
         Ok(Template {
-            name: self.name.to_string(),
+            name: self.name.to_string().into(),
             command: CommandInfo {
                 // Without a command, the image's own runs.
                 shell: line.is_none().then_some(false),
-                value: line,
-                user: self.user.map(|user| user.0),
+                value: line.map(Into::into),
+                user: self.user.map(|user| user.0.into()),
                 uris: self.uris.into_iter().map(|fetch| fetch.0).collect(),
                 environment: Some(Environment { variables }),
                 arguments: Vec::new(),
@@ -259,10 +259,16 @@ impl TryFrom<Value> for Fetch {
             output_file: Option<String>,
         }
         if let Value::String(value) = value {
-            return Ok(Self(Uri { value, ..Uri::default() }));
+            return Ok(Self(Uri { value: value.into(), ..Uri::default() }));
         }
         let Table { uri, executable, extract, cache, output_file } = Table::deserialize(value)?;
-        Ok(Self(Uri { value: uri, executable, extract, cache, output_file }))
+        Ok(Self(Uri {
+            value: uri.into(),
+            executable,
+            extract,
+            cache,
+            output_file: output_file.map(Into::into),
+        }))
     }
 }
 

@@ -12,7 +12,7 @@ use haggle_mesos::proto::{
     ExecutorInfo, Filters, OfferId, OperationState, OperationStatus, TaskState, TaskStatus,
 };
 use haggle_mesos::raw::field;
-use haggle_mesos::{DecodeError, Offer, Raw, call, event};
+use haggle_mesos::{DecodeError, Offer, Raw, Text, call, event};
 
 use super::offers::Shown;
 use super::{Charge, Gate, Request, Screened, spending};
@@ -133,8 +133,9 @@ impl Gate {
 
     /// Notes what a call that answers no offer changes, and sends it on.
     fn pass(&mut self, Request { call, mut raw, ticket }: Request) {
-        let named = |roles: Option<Vec<String>>| {
-            roles.filter(|it| !it.is_empty()).unwrap_or_else(|| self.info.all_roles())
+        let named = |roles: Option<Vec<Text>>| match roles.filter(|it| !it.is_empty()) {
+            Some(roles) => roles.iter().map(String::from).collect(),
+            None => self.info.all_roles(),
         };
         let mut suppressed = self.enrolment.suppressed.clone();
         match call.r#type() {
@@ -254,7 +255,7 @@ impl Gate {
                     state: state.into(),
                     source: Some(Source::Master.into()),
                     reason: Some(reason.into()),
-                    message: message.clone(),
+                    message: message.as_ref().map(Text::from),
                     timestamp: Some(now.0 as f64 / 1000.0),
                     ..TaskStatus::default()
                 }));
@@ -263,7 +264,7 @@ impl Gate {
                 self.tell(&event::operation_update(OperationStatus {
                     operation_id: operation.id.clone(),
                     state: OperationState::OperationError.into(),
-                    message: message.clone(),
+                    message: message.as_ref().map(Text::from),
                     ..OperationStatus::default()
                 }));
             }

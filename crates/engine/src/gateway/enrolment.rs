@@ -60,7 +60,7 @@ impl Enrolment {
             authorization: None,
             principal: None,
             driver: None,
-            suppressed: suppressed.into_iter().collect(),
+            suppressed: suppressed.into_iter().map(String::from).collect(),
             deadline: None,
         })
     }
@@ -69,7 +69,10 @@ impl Enrolment {
     pub fn info(&self) -> FrameworkInfo {
         let call: Call = self.subscribe.decode().unwrap_or_default();
         let info = call.subscribe.unwrap_or_default().framework_info;
-        FrameworkInfo { principal: info.principal.or(self.principal.clone()), ..info }
+        FrameworkInfo {
+            principal: info.principal.or(self.principal.as_ref().map(Into::into)),
+            ..info
+        }
     }
 
     /// For how long it asked that its tasks be kept once it has gone.

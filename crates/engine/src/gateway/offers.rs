@@ -135,7 +135,7 @@ impl Gate {
         self.offers.on_loan = !offers.is_empty();
         self.offers.on_loan.then(|| Loan {
             offers,
-            principal: self.info.principal.clone(),
+            principal: self.info.principal.as_ref().map(Into::into),
             policies: terms
                 .policies
                 .stage(Stage::Reservation)
@@ -174,9 +174,9 @@ impl Gate {
         for (mut offer, raw) in offers.into_iter().zip(body.list(field::OFFERS_OFFERS)?) {
             let (id, executors) = (offer.id.clone(), mem::take(&mut offer.executor_ids));
             // A framework with a single role is not told it.
-            offer
-                .allocation_info
-                .get_or_insert_with(|| AllocationInfo { role: self.info.all_roles().pop() });
+            offer.allocation_info.get_or_insert_with(|| AllocationInfo {
+                role: self.info.all_roles().pop().map(Into::into),
+            });
             if self.ledger.keep_executors(&offer.agent_id, &executors) {
                 self.note_freed();
             }

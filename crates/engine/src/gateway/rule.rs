@@ -108,8 +108,10 @@ impl RuleSpec {
     pub fn job(&self, framework: &FrameworkInfo) -> Job {
         let shape =
             Shape { kind: JobKind::Framework, options: self.options.clone(), ..Shape::default() };
-        let identity =
-            Identity { roles: framework.all_roles(), principal: framework.principal.clone() };
+        let identity = Identity {
+            roles: framework.all_roles(),
+            principal: framework.principal.as_ref().map(Into::into),
+        };
         Job {
             caps: self.caps,
             identity: Some(Box::new(identity)),
@@ -118,12 +120,14 @@ impl RuleSpec {
     }
 
     fn matches(&self, framework: &FrameworkInfo) -> bool {
-        let fits = |pattern: &Option<String>, texts: &[String]| {
-            let pattern = pattern.as_deref().map(WildMatch::new);
-            pattern.is_none_or(|pattern| texts.iter().any(|text| pattern.matches(text)))
+        let fits = |pattern: &Option<String>, text: Option<&str>| {
+            pattern
+                .as_deref()
+                .is_none_or(|it| text.is_some_and(|text| WildMatch::new(it).matches(text)))
         };
-        fits(&self.name, std::slice::from_ref(&framework.name))
-            && fits(&self.role, &framework.all_roles())
-            && fits(&self.principal, framework.principal.as_slice())
+        fits(&self.name, Some(&framework.name))
+            && (self.role.is_none()
+                || framework.all_roles().iter().any(|role| fits(&self.role, Some(role))))
+            && fits(&self.principal, framework.principal.as_deref())
     }
 }

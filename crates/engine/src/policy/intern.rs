@@ -5,7 +5,6 @@ use std::hash::Hasher;
 use foldhash::HashMap;
 use haggle_mesos::proto::Resource;
 use prost::Message;
-use prost::encoding::encode_varint;
 
 /// Numbers values by the bytes that describe them, and keeps the first value of each number.
 #[derive(Debug)]
@@ -58,16 +57,16 @@ pub(super) struct Key(Vec<u8>);
 
 impl Key {
     pub(super) fn number(&mut self, number: u64) {
-        encode_varint(number, &mut self.0);
+        self.0.extend_from_slice(&number.to_le_bytes());
     }
 
     pub(super) fn text(&mut self, text: Option<&str>) {
-        self.number(text.map_or(0, |text| text.len() as u64 + 1));
-        self.0.extend_from_slice(text.unwrap_or_default().as_bytes());
+        self.length(text.map(str::len));
+        text.into_iter().for_each(|text| self.0.extend_from_slice(text.as_bytes()));
     }
 
     pub(super) fn message(&mut self, message: Option<&impl Message>) {
-        self.number(message.map_or(0, |message| message.encoded_len() as u64 + 1));
+        self.length(message.map(Message::encoded_len));
         if let Some(message) = message {
             message.encode_raw(&mut self.0);
         }
@@ -82,6 +81,16 @@ impl Key {
         self.message(resource.revocable.as_ref());
         self.message(resource.shared.as_ref());
         resource.reservations.iter().for_each(|level| self.message(Some(level)));
+    }
+
+    fn length(&mut self, length: Option<usize>) {
+        match length.map_or(0, |length| length as u64 + 1) {
+            short @ ..0xff => self.0.push(short as u8),
+            long => {
+                self.0.push(0xff);
+                self.number(long);
+            }
+        }
     }
 }
 

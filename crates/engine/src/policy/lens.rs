@@ -41,7 +41,7 @@ impl Lens {
     pub(super) fn project(&self, agent: &Agent) -> Agent {
         Agent {
             id: if self.id { agent.id.clone() } else { Default::default() },
-            hostname: if self.hostname { agent.hostname.clone() } else { String::new() },
+            hostname: if self.hostname { agent.hostname.clone() } else { Default::default() },
             url: None,
             region: agent.region.clone().filter(|_| self.region),
             zone: agent.zone.clone().filter(|_| self.zone),
@@ -64,6 +64,11 @@ impl Lens {
                     key.text(Some(&attribute.name));
                     key.text(Some(text));
                 }
+                Some(AttributeValue::Scalar(number)) => {
+                    key.text(Some(&attribute.name));
+                    key.text(None);
+                    key.number(number.to_bits());
+                }
                 _ => {
                     key.text(None);
                     key.message(Some(attribute));
@@ -73,7 +78,8 @@ impl Lens {
     }
 
     fn attributes_of<'a>(&self, agent: &'a Agent) -> impl Iterator<Item = &'a Attribute> {
-        let wanted = |name| self.attributes.as_ref().is_none_or(|names| names.contains(name));
+        let wanted =
+            |name: &str| self.attributes.as_ref().is_none_or(|all| all.iter().any(|it| it == name));
         agent.attributes.iter().filter(move |attribute| wanted(&attribute.name))
     }
 }

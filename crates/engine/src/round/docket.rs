@@ -272,7 +272,7 @@ impl Outcome {
     fn of(offer: &Offer) -> Self {
         Self {
             offer_id: offer.id().to_string(),
-            hostname: offer.agent().hostname.clone(),
+            hostname: offer.agent().hostname.to_string(),
             ..Self::default()
         }
     }

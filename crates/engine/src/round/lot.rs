@@ -1,5 +1,3 @@
-use std::borrow::Cow;
-
 use haggle_mesos::{Offer, Totals};
 use haggle_resources::{Millis, Remainder};
 
@@ -10,7 +8,8 @@ use crate::{Cause, JobName, Reason, Shortage};
 /// An offer, and what the round has left of it.
 pub(super) struct Lot<'a> {
     pub(super) offer: &'a Offer,
-    left: Cow<'a, Remainder>,
+    /// Once something has been taken.
+    left: Option<Remainder>,
     /// All that is left, of whatever kind: a quick way to see that a task cannot fit.
     ceiling: Totals,
     /// The first fault over it. That stands, even if the job then found a place elsewhere.
@@ -19,16 +18,16 @@ pub(super) struct Lot<'a> {
 
 impl<'a> Lot<'a> {
     pub(super) fn new(offer: &'a Offer) -> Self {
-        Self { offer, ceiling: offer.totals(), left: Cow::Borrowed(offer.amounts()), fault: None }
+        Self { offer, ceiling: offer.totals(), left: None, fault: None }
     }
 
     pub(super) fn left(&self) -> &Remainder {
-        &self.left
+        self.left.as_ref().unwrap_or_else(|| self.offer.amounts())
     }
 
     pub(super) fn leave(&mut self, left: Remainder) {
         self.ceiling = Totals::of(self.offer.resources(), &left);
-        self.left = Cow::Owned(left);
+        self.left = Some(left);
     }
 
     /// Remembers `cause` if it is a fault.
@@ -39,7 +38,7 @@ impl<'a> Lot<'a> {
     }
 
     pub(super) fn is_used(&self) -> bool {
-        matches!(self.left, Cow::Owned(_))
+        self.left.is_some()
     }
 
     pub(super) fn may_hold(&self, floor: &Totals) -> bool {
@@ -48,7 +47,7 @@ impl<'a> Lot<'a> {
 
     /// What `claim` is short of, told against the whole offer if even that is too small.
     pub(super) fn shortage(&self, claim: &Claim<'_>) -> Option<Shortage> {
-        let now = claim.shortage(self.offer, &self.left)?;
+        let now = claim.shortage(self.offer, self.left())?;
         if !self.is_used() {
             return Some(now);
         }
@@ -60,7 +59,7 @@ impl<'a> Lot<'a> {
         if let Some(total) = self.ceiling.get(name).filter(|_| self.offer.is_plain()) {
             return total;
         }
-        let resources = self.offer.resources().iter().zip(self.left.amounts());
+        let resources = self.offer.resources().iter().zip(self.left().amounts());
         let plain = resources.filter(|(resource, _)| {
             resource.name == name
                 && resource.volume_id().is_none()

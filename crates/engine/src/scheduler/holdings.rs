@@ -277,7 +277,7 @@ impl Scheduler {
 }
 
 pub(super) fn operation(Step { id, conversion, mut resources }: Step, offer: &Offer) -> Operation {
-    let allocation = offer.role().map(|role| AllocationInfo { role: Some(role.to_owned()) });
+    let allocation = offer.role().map(|role| AllocationInfo { role: Some(role.into()) });
     resources.iter_mut().for_each(|resource| resource.allocation_info.clone_from(&allocation));
     conversion.operation(id, resources)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{Labels, Resource};
-use haggle_mesos::{Bag, Conversion, Offer};
+use haggle_mesos::{Bag, Conversion, Offer, format_text};
 use haggle_resources::Amount;
 
 use super::holdings::operation;
@@ -230,11 +230,8 @@ impl Scheduler {
             None => None,
         };
         let role = offer.role()?;
-        let key = self.framework.unique(format!(
-            "{}-{}",
-            self.framework.id.as_ref()?,
-            self.framework.next_holding.0
-        ));
+        let (framework, number) = (self.framework.id.as_ref()?, self.framework.next_holding.0);
+        let key = String::from(self.framework.unique(format_text!("{framework}-{number}")));
         let owner = tenant
             .as_ref()
             .map(|tenant| (TENANT_LABEL, format!("{}/{}", tenant.name, tenant.instance)));

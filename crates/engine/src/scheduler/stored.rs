@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use haggle_mesos::proto::FrameworkId;
+use haggle_mesos::{Text, format_text};
 use serde::{Deserialize, Serialize};
 
 use super::{Instance, Record, Scheduler};
@@ -43,8 +44,8 @@ pub struct Framework {
 
 impl Framework {
     /// `name`, made unlike any from before the last restore.
-    pub(super) fn unique(&self, name: String) -> String {
-        self.restored.into_iter().fold(name, |name, time| format!("{name}-r{time:x}"))
+    pub(super) fn unique(&self, name: Text) -> Text {
+        self.restored.into_iter().fold(name, |name, time| format_text!("{name}-r{time:x}"))
     }
 }
 

@@ -88,10 +88,10 @@ impl Scheduler {
         ];
         FrameworkInfo {
             id: self.framework.id.clone(),
-            name: self.config.name.clone(),
-            user: self.config.user.clone(),
-            principal: self.config.principal.clone(),
-            roles: self.config.roles.clone(),
+            name: self.config.name.as_str().into(),
+            user: self.config.user.as_str().into(),
+            principal: self.config.principal.as_ref().map(Into::into),
+            roles: self.config.roles.iter().map(Into::into).collect(),
             failover_timeout: Some(self.config.failover_timeout.as_secs_f64()),
             checkpoint: Some(true),
             capabilities: capabilities.map(|can| Capability { r#type: Some(can.into()) }).into(),

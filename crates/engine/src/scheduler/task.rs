@@ -1,8 +1,8 @@
 //! Making Mesos' description of a task from a job and verified slices.
 
-use haggle_mesos::Offer;
 use haggle_mesos::proto::environment::Variable;
 use haggle_mesos::proto::{CommandInfo, ExecutorInfo, FrameworkId, Label, TaskInfo, executor_info};
+use haggle_mesos::{Offer, Text, format_text};
 use haggle_resources::Amount;
 
 use crate::verify::Verified;
@@ -12,13 +12,14 @@ use crate::{Job, JobId, JobKind, Template, Want};
 pub(super) const EXECUTOR_SUFFIX: &str = ".executor";
 
 /// A task id that no other attempt has had. Drivers' are spelled as Spark's dispatcher spells them.
-pub(super) fn id(id: JobId, job: &Job, instance: u32, attempt: u32) -> String {
+pub(super) fn id(id: JobId, job: &Job, instance: u32, attempt: u32) -> Text {
     // Mesos makes a folder of it, and Docker a mount point.
-    let name = job.name.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let name = String::from_iter(job.name.as_str().chars().map(safe));
     match (job.shape.kind, instance, attempt) {
-        (JobKind::SparkDriver, 0, 0) => name,
-        (JobKind::SparkDriver, 0, retry) => format!("{name}-retry-{retry}"),
-        _ => format!("{name}.{}.{instance}.{attempt}", id.0),
+        (JobKind::SparkDriver, 0, 0) => name.into(),
+        (JobKind::SparkDriver, 0, retry) => format_text!("{name}-retry-{retry}"),
+        _ => format_text!("{name}.{}.{instance}.{attempt}", id.0),
     }
 }
 
@@ -29,7 +30,7 @@ pub(super) struct Builder<'a> {
     pub(super) job: &'a Job,
     pub(super) instance: u32,
     pub(super) offer: &'a Offer,
-    pub(super) task_id: String,
+    pub(super) task_id: Text,
 }
 
 impl Builder<'_> {
@@ -74,7 +75,7 @@ impl Builder<'_> {
         let variables = self.variables(slices, ports);
         let mut task = TaskInfo {
             name: template.name.clone(),
-            task_id: self.task_id.as_str().into(),
+            task_id: self.task_id.clone().into(),
             agent_id: self.offer.agent().id.clone(),
             resources: slices.resources(self.offer),
             labels: template.labels.clone(),
@@ -96,22 +97,25 @@ impl Builder<'_> {
     fn variables(&self, slices: &Verified, ports: &[u64]) -> Vec<Variable> {
         let mut variables = vec![
             Variable::new("HAGGLE_JOB", self.job.name.as_str()),
-            Variable::new("HAGGLE_INSTANCE", self.instance.to_string()),
+            Variable::new("HAGGLE_INSTANCE", format_text!("{}", self.instance)),
             Variable::new("HAGGLE_TASK_ID", &self.task_id),
             Variable::new("HAGGLE_HOSTNAME", &self.offer.agent().hostname),
-            Variable::new("HAGGLE_CPUS", slices.usage().cpus.to_string()),
+            Variable::new("HAGGLE_CPUS", format_text!("{}", slices.usage().cpus)),
         ];
         let numbered = ports.iter().enumerate();
-        variables
-            .extend(numbered.map(|(n, port)| Variable::new(format!("PORT{n}"), port.to_string())));
+        variables.extend(
+            numbered
+                .map(|(n, port)| Variable::new(format_text!("PORT{n}"), format_text!("{port}"))),
+        );
         variables
     }
 
-    fn command(&self, variables: Vec<Variable>) -> CommandInfo {
+    fn command(&self, mut variables: Vec<Variable>) -> CommandInfo {
         let mut command = self.job.template.command.clone();
         let environment = &mut command.environment.get_or_insert_default().variables;
         environment.retain(|own| variables.iter().all(|variable| variable.name != own.name));
-        environment.extend(variables);
+        variables.splice(..0, environment.drain(..));
+        *environment = variables;
         if self.job.shape.kind == JobKind::SparkDriver {
             self.name_the_drivers_framework(environment);
             command.value =

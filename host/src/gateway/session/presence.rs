@@ -64,7 +64,7 @@ impl Session {
         }
         let name = text::one_line(&enrolment.info().name, 200);
         tracing::info!(
-            framework = opened.id.value,
+            framework = opened.id.value.as_str(),
             name,
             "a framework has subscribed through the gateway"
         );
@@ -115,7 +115,7 @@ impl Session {
         if self.gate.enrolment().deadline.is_none() {
             let timeout = self.gate.enrolment().failover_timeout().max(grace);
             tracing::info!(
-                framework = self.gate.id().value,
+                framework = self.gate.id().value.as_str(),
                 "a framework has gone; it has {} s to come back",
                 timeout.as_secs()
             );
