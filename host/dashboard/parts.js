@@ -23,6 +23,9 @@ export function colour(name) {
 
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const value = (it) => (Array.isArray(it) ? `[${it.map((item) => [item].flat().join("-"))}]` : it?.min === undefined ? `${it}` : `${it.min}${it.max === null ? "+" : `-${it.max}`}`);
+export const deed = (it) => `${it.action} ${it.stage ?? it.scope}`;
+export const mentions = (it) => it.policies.map(({ name, digest, settings }) => `${name}@${digest.slice(0, 12)} ${JSON.stringify(settings ?? "…").replace(/^\{\}$/, "")}`.trim()).join(", ");
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 export const small = (text) => (text ? el("small", null, text) : null);
 export const section = (title, ...body) => el("section", null, title && el("h2", null, title), body);
@@ -54,24 +57,24 @@ export function funnel({ summary, steps, next_expiry }) {
   const most = Math.max(1, ...steps.map((step) => step.offers));
   const line = (step) => el("div.step", null,
     el("div", null, el("div.bar", null, el("i", { style: { ...colour(step.cause), width: `${(100 * step.offers) / most}%` } })), small(step.offers ? count(step.offers, "offer") : "always")),
-    el("div", null, step.message, small(step.agents.length && `${step.cause === "resources" ? "nearest" : "such as"}: ${step.agents.map((it) => it.hostname + (it.offered ? ` has ${it.offered}` : "")).join(", ")}`)));
+    el("div", null, step.message, small(step.agents.length && `${step.cause === "resources" ? "nearest" : "such as"}: ${step.agents.map((it) => it.hostname + (step.cause === "resources" ? ` has ${value(it.offered ?? "none")}` : "")).join(", ")}`)));
   return [el("p", null, summary), steps.map(line), small(next_expiry && `The next refusal expires at ${clock(next_expiry)}.`)];
 }
 
 /** Offers by outcome, a stack for each interval, with a mark at each change of policy. */
 export function plot({ seconds, buckets }, changes) {
-  const total = (bucket) => Object.values(bucket.outcomes).reduce((sum, it) => sum + it, 0);
+  const total = (bucket) => Object.values(bucket.offers).reduce((sum, it) => sum + it, 0);
   const most = Math.max(1, ...buckets.map(total));
   const start = Date.parse(buckets[0].time);
   const span = buckets.length * seconds * 1000;
-  const stack = (bucket) => el("div", { style: { height: `${(100 * total(bucket)) / most}%` }, title: `${clock(bucket.time)} ${Object.entries(bucket.outcomes).map((it) => it.join(" ")).join(", ")}` },
-    Object.entries(bucket.outcomes).map(([outcome, offers]) => el("i", { style: { ...colour(outcome), "flex-grow": offers } })));
-  const swaps = changes.filter((it) => Date.parse(it.time) >= start && !it.what.endsWith("shadow"));
-  const mark = (it, position) => el("mark", { style: { right: `${100 - (100 * (Date.parse(it.time) - start)) / span}%` }, title: `${it.action} ${it.what}: ${it.policies.join(", ")}` }, position === swaps.length - 1 && `${it.action} ${it.what}`);
+  const stack = (bucket) => el("div", { style: { height: `${(100 * total(bucket)) / most}%` }, title: `${clock(bucket.time)} ${Object.entries(bucket.offers).map((it) => it.join(" ")).join(", ")}` },
+    Object.entries(bucket.offers).map(([outcome, offers]) => el("i", { style: { ...colour(outcome), "flex-grow": offers } })));
+  const swaps = changes.filter((it) => Date.parse(it.time) >= start && it.scope !== "shadow");
+  const mark = (it, position) => el("mark", { style: { right: `${100 - (100 * (Date.parse(it.time) - start)) / span}%` }, title: `${deed(it)}: ${mentions(it)}` }, position === swaps.length - 1 && deed(it));
   const sum = buckets.reduce((all, it) => all + total(it), 0);
   return [
     el("div.plot", { attributes: { role: "img", "aria-label": `${count(sum, "offer")} and ${count(swaps.length, "swap")} since ${clock(start)}` } }, buckets.map(stack), swaps.map(mark)),
     el("div.row.axis", null, el("span", null, clock(start)), el("span", null, `tallest: ${count(most, "offer")} in ${seconds} s`), el("span", null, clock(start + span))),
-    key([...new Set(buckets.flatMap((it) => Object.keys(it.outcomes)))].sort()),
+    key([...new Set(buckets.flatMap((it) => Object.keys(it.offers)))].sort()),
   ];
 }

@@ -1,6 +1,6 @@
 // Each view names the routes that it needs, and draws their answers.
 
-import { clock, colour, count, el, funnel, key, link, number, paged, plot, section, small, table } from "./parts.js";
+import { clock, colour, count, deed, el, funnel, key, link, mentions, number, paged, plot, section, small, table, value } from "./parts.js";
 
 const STAGES = ["constraint", "partition", "decline", "reservation"];
 const path = (name) => encodeURIComponent(name);
@@ -11,13 +11,13 @@ const quarantine = (it) => el("p.bad", null, `${it.policy} is in quarantine, and
 const unapplied = (error) => el("p.bad", null, `Not applied: ${error}`);
 
 const overview = {
-  routes: () => ["status", "timeline", "history", "jobs", "frameworks"],
+  routes: () => ["status", "timeline", "policies/history", "jobs", "frameworks"],
   draw([status, timeline, history, jobs, frameworks]) {
     const sum = (name) => jobs.reduce((all, job) => all + job.counts[name], 0);
     const tile = (value, label) => section(null, el("b", null, number(value)), el("span.faint", null, label));
     const waiting = jobs.filter((job) => job.counts.waiting).slice(0, 8);
     return [
-      status.quarantined.map(quarantine), status.config_errors.map(unapplied), status.paused && el("p.bad", null, "Launching is paused."),
+      status.quarantined.map(quarantine), status.config_errors.map(unapplied), status.warnings.map((it) => el("p.bad", null, it)), status.paused && el("p.bad", null, "Launching is paused."),
       el("div.tiles", null, tile(sum("running"), "tasks running"), tile(sum("waiting"), "tasks waiting"), tile(jobs.length, "jobs and drivers"), tile(frameworks.length, "gateway frameworks")),
       section("Offers by outcome", plot(timeline, history)),
       section("Waiting", table(["Job", "Waiting", "Commonest reason"], waiting.map((job) => [link("jobs", job.name, job.name), job.counts.waiting, job.why[0]?.message]), "Nothing waits.")),
@@ -41,11 +41,12 @@ const agents = {
   routes: () => ["agents"],
   draw([all], state) {
     const roles = (agent) => Object.values(agent.resources).flat().map((share) => share.role);
+    const attributes = (agent) => Object.entries(agent.attributes).map(([name, it]) => `${name}:${value(it)}`);
     const names = ["cpus", "mem", "disk", "gpus"].filter((name) => all.some((agent) => agent.resources[name]));
     return section(null, key([...new Set(all.flatMap(roles))].sort().slice(0, 20)), small("Solid is in use, and pale is free."), paged(state, all, {
-      text: (agent) => [agent.hostname, ...agent.attributes, ...roles(agent)].join(" "),
+      text: (agent) => [agent.hostname, ...attributes(agent), ...roles(agent)].join(" "),
       headings: ["Agent", ...names],
-      row: (agent) => [[agent.hostname, !agent.active && el("span.bad", null, " inactive"), small(agent.attributes.join(" "))], ...names.map((name) => usage(name, agent.resources[name]))],
+      row: (agent) => [[agent.hostname, !agent.active && el("span.bad", null, " inactive"), small(attributes(agent).join(" "))], ...names.map((name) => usage(name, agent.resources[name]))],
       empty: "The master has no agents.",
     }));
   },
@@ -63,7 +64,7 @@ const jobs = {
   detail: {
     routes: (name) => [`jobs/${path(name)}`, `jobs/${path(name)}/why`],
     draw: ([job, why], state) => [
-      el("p", null, tone(job.state), `, ${job.counts.running} of ${job.instances} running. Each task needs ${job.needs.join(", ")}.`),
+      el("p", null, tone(job.state), `, ${job.counts.running} of ${job.instances} running. Each task needs ${job.needs.map((it) => `${it.name}:${it.volume ?? value(it.amount)}`).join(" ")}.`),
       section("Why", funnel(why)),
       section("Attempts", paged(state, job.attempts, {
         headings: ["Instance", "State", "Agent", "Launched", "Message"],
@@ -107,7 +108,7 @@ const decisions = {
 };
 
 const policies = {
-  routes: () => ["policies", "history"],
+  routes: () => ["policies", "policies/history"],
   draw([list, history], state) {
     const action = (label, stage, route) => el("button", { id: `${route}-${stage}`, onclick: () => confirm(`${label} the ${stage} stage?`) && state.post(`policies/${stage}/${route}`) }, label);
     const name = (it) => [it.name, it.quarantined && el("span.bad", null, " in quarantine"), small(Object.keys(it.settings).length && JSON.stringify(it.settings))];
@@ -123,8 +124,8 @@ const policies = {
       return section(it, table(["Policy", "Digest", "Cost", "Faults"], list.policies.filter((each) => each.stage === it).map(row), "Empty."),
         candidate && shadow(candidate), el("div.row", null, candidate && action("Promote", it, "promote"), list.rollbacks.includes(it) && action("Roll back", it, "rollback")));
     };
-    const change = (it) => [new Date(it.time).toLocaleString("en-GB"), it.who, `${it.action} ${it.what}`, it.policies.join(", ")];
-    return [list.quarantined.map(quarantine), list.errors.map(unapplied), STAGES.map(stage),
+    const change = (it) => [new Date(it.time).toLocaleString("en-GB"), it.who, deed(it), mentions(it)];
+    return [list.quarantined.map(quarantine), list.config_errors.map(unapplied), STAGES.map(stage),
       section("History", table(["Time", "Who", "Change", "Now has"], history.slice(-15).reverse().map(change), "Nothing has changed."))];
   },
 };

@@ -43,7 +43,14 @@ pub(crate) struct Api {
 impl Api {
     pub(crate) fn router(self) -> Router {
         let unknown = async || Problem::Missing("there is no such route".to_owned());
-        let guarded = routes::all().route("/metrics", get(metrics)).fallback(unknown);
+        let misused = async || {
+            failure(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "the route does not take this method".to_owned(),
+            )
+        };
+        let routes = routes::all().route("/metrics", get(metrics));
+        let guarded = routes.fallback(unknown).method_not_allowed_fallback(misused);
         // Probes carry no token, and learn nothing but a status.
         guarded
             .layer(middleware::from_fn_with_state(self.clone(), guard::check))

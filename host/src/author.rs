@@ -90,9 +90,9 @@ fn inspect(mount: &Mount, json: bool) -> Result<()> {
     let facts = [
         ("name", manifest.name.clone()),
         ("version", manifest.version.clone()),
-        ("about", manifest.description.clone()),
+        ("description", manifest.description.clone()),
         ("stages", Vec::from_iter(manifest.stages.iter().map(|stage| stage.name())).join(", ")),
-        ("sha256", digest.to_owned()),
+        ("digest", digest.to_owned()),
         ("size", format!("{size} bytes")),
     ];
     let keys = [("setting", &manifest.settings), ("job key", &manifest.job_keys)];

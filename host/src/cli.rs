@@ -1,14 +1,18 @@
 //! The command line. Doc comments here are its help.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+mod values;
+
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use haggle_client::{Masters, zk};
 use haggle_engine::policy::{Options, Stage};
-use haggle_resources::{Millis, units};
+use haggle_resources::Millis;
 use ipnet::IpNet;
+
+use self::values::{Quietly, network, pair, record_limit, settings, socket_address, stage_choice};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:5070";
 
@@ -41,6 +45,9 @@ pub(crate) enum Command {
         /// What to print
         #[arg(long, value_enum, default_value = "table")]
         format: Format,
+        /// The same as `--format json`
+        #[arg(long, conflicts_with = "format")]
+        json: bool,
     },
     /// Time one round over the offers in a file
     Bench {
@@ -93,7 +100,17 @@ pub(crate) enum Command {
     Pause(Server),
     /// Launch tasks again
     Resume(Server),
-    /// List the frameworks behind the gateway; remove haggle's own from Mesos, or register a new one
+    /// Kill every job, queued ones too, and remove haggle's framework from Mesos
+    Teardown {
+        #[command(flatten)]
+        server: Server,
+        /// Yes, kill every job
+        #[arg(long, required = true)]
+        yes: bool,
+    },
+    /// Register as a new framework, after the master has removed the old one
+    Renew(Server),
+    /// Look at the frameworks behind the gateway
     Framework(Remotely<FrameworkCommand>),
     /// Back up or restore the daemon's state
     #[command(subcommand)]
@@ -326,7 +343,7 @@ pub(crate) enum PolicyCommand {
         #[command(flatten)]
         order: Order,
         /// Stop the stage's shadow
-        #[arg(long, conflicts_with = "policies")]
+        #[arg(long, conflicts_with_all = ["policies", "json"])]
         stop: bool,
         /// Print the report as JSON
         #[arg(long)]
@@ -367,7 +384,7 @@ pub(crate) struct Order {
     /// as a file may too; `none` empties a chain
     #[arg(value_name = "POLICY", value_delimiter = ',')]
     pub(crate) policies: Vec<String>,
-    /// Settings, each for those of the policies that take it
+    /// Settings, each for those of the policies that take it; those of an earlier `set` are dropped
     #[arg(long, value_name = "JSON", value_parser = settings, requires = "policies")]
     pub(crate) settings: Option<Options>,
     /// Other limits for the policies, such as '{"fuel": 100000000}'
@@ -455,20 +472,13 @@ pub(crate) enum FrameworkCommand {
         #[arg(long)]
         json: bool,
     },
-    /// Kill every job, queued ones too, and remove the framework from Mesos
-    Teardown {
-        /// Yes, kill every job
-        #[arg(long, required = true)]
-        yes: bool,
-    },
-    /// Register as a new framework, after the master has removed the old one
-    Renew,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum StateCommand {
     /// Write the state to a new file: a running daemon's, or that of a store which none is using
     Backup {
+        /// `-` is standard output
         file: PathBuf,
         #[command(flatten)]
         store: StoreChoice,
@@ -493,72 +503,4 @@ pub(crate) struct StoreChoice {
     /// State in ZooKeeper
     #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = Quietly::<zk::Address>::default())]
     pub(crate) state_zk: Option<zk::Address>,
-}
-
-/// Parses a value that may hold a password, which clap's own errors would repeat.
-#[derive(Clone)]
-struct Quietly<T>(std::marker::PhantomData<fn() -> T>);
-
-impl<T> Default for Quietly<T> {
-    fn default() -> Self {
-        Self(std::marker::PhantomData)
-    }
-}
-
-impl<T> clap::builder::TypedValueParser for Quietly<T>
-where
-    T: std::str::FromStr<Err = haggle_client::Error> + Clone + Send + Sync + 'static,
-{
-    type Value = T;
-
-    fn parse_ref(
-        &self,
-        _: &clap::Command,
-        flag: Option<&clap::Arg>,
-        value: &std::ffi::OsStr,
-    ) -> Result<T, clap::Error> {
-        let flag = flag.and_then(clap::Arg::get_long).unwrap_or_default();
-        let error = |error| {
-            clap::Error::raw(
-                clap::error::ErrorKind::ValueValidation,
-                format!("--{flag}: {error}\n"),
-            )
-        };
-        value.to_string_lossy().parse().map_err(error)
-    }
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .ok_or("it has no `=`")
-}
-
-fn stage_choice(text: &str) -> Result<(Stage, Vec<String>), String> {
-    let (stage, policies) = pair(text)?;
-    let policies = policies.split(',').map(str::trim).filter(|name| !["", "none"].contains(name));
-    Ok((stage.trim().parse()?, policies.map(str::to_owned).collect()))
-}
-
-fn settings(text: &str) -> Result<Options, String> {
-    serde_json::from_str(text).map_err(|error| format!("it must be a JSON object: {error}"))
-}
-
-fn socket_address(text: &str) -> Result<SocketAddr, String> {
-    let addresses = text.to_socket_addrs().map_err(|error| format!("write HOST:PORT ({error})"))?;
-    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
-}
-
-fn network(text: &str) -> Result<IpNet, &'static str> {
-    let single = |_| text.trim().parse::<std::net::IpAddr>().map(IpNet::from);
-    text.trim()
-        .parse()
-        .or_else(single)
-        .map_err(|_| "write a network such as 10.0.0.0/8, or an address")
-}
-
-fn record_limit(text: &str) -> Result<Millis, String> {
-    let limit = units::mebibytes(text).map_err(|error| error.to_string())?;
-    // Each segment has the policies' bytes, and the stock ones take 1 MiB.
-    if limit >= Millis::whole(16) { Ok(limit) } else { Err("it must be at least 16m".to_owned()) }
 }

@@ -17,13 +17,10 @@ pub(crate) fn now() -> Timestamp {
 
 /// `time` in UTC, spelled by a `strftime` pattern.
 pub(crate) fn format(time: Timestamp, pattern: &str) -> String {
-    let time = i64::try_from(time.0)
-        .ok()
-        .and_then(|millis| jiff::Timestamp::from_millisecond(millis).ok());
-    time.unwrap_or_default().strftime(pattern).to_string()
+    time.civil().strftime(pattern).to_string()
 }
 
 /// `time` as RFC 3339, to the second.
 pub(crate) fn rfc3339(time: Timestamp) -> String {
-    format(time, "%Y-%m-%dT%H:%M:%SZ")
+    format!("{:.0}", time.civil())
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod control;
 mod demo;
 mod eval;
 mod framework;
@@ -20,7 +21,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::author;
-use crate::cli::{Cli, Command, LogFormat, PolicyCommand, Remotely, Settings};
+use crate::cli::{Cli, Command, Format, LogFormat, PolicyCommand, Remotely, Settings};
 use crate::remote::Remote;
 
 pub(crate) fn run(Cli { command }: Cli, stand_in: crate::StandIn) -> Result<()> {
@@ -34,7 +35,9 @@ pub(crate) fn run(Cli { command }: Cli, stand_in: crate::StandIn) -> Result<()> 
         },
     );
     match command {
-        Command::Eval { inputs, format } => eval::run(&inputs, format),
+        Command::Eval { inputs, format, json } => {
+            eval::run(&inputs, if json { Format::Json } else { format })
+        }
         Command::Bench { inputs, json } => bench::run(&inputs, json, stand_in),
         Command::Demo { keep, listen, agents } => {
             block_on(demo::run(listen, keep.then_some(agents)))
@@ -59,11 +62,11 @@ pub(crate) fn run(Cli { command }: Cli, stand_in: crate::StandIn) -> Result<()> 
         Command::Reservation(it) => {
             block_on(reservation::run(&Remote::new(&it.server)?, it.command))
         }
-        Command::Status { server, json } => {
-            block_on(framework::status(&Remote::new(&server)?, json))
-        }
-        Command::Pause(server) => block_on(framework::set_paused(&Remote::new(&server)?, true)),
-        Command::Resume(server) => block_on(framework::set_paused(&Remote::new(&server)?, false)),
+        Command::Status { server, json } => block_on(control::status(&Remote::new(&server)?, json)),
+        Command::Pause(server) => block_on(control::set_paused(&Remote::new(&server)?, true)),
+        Command::Resume(server) => block_on(control::set_paused(&Remote::new(&server)?, false)),
+        Command::Teardown { server, .. } => block_on(control::tear_down(&Remote::new(&server)?)),
+        Command::Renew(server) => block_on(control::renew(&Remote::new(&server)?)),
         Command::Framework(it) => block_on(framework::run(&Remote::new(&it.server)?, it.command)),
         Command::State(command) => block_on(state::run(command)),
     }

@@ -47,8 +47,11 @@ impl Comparison {
         for (before, after) in Outcome::differences(before, &after.outcomes) {
             self.changed += 1;
             let change = after.changes.first().map(|change| change.0.clone());
-            let used = if after.tasks.is_empty() { "another refusal" } else { "launch" };
-            count(&mut self.reasons, after.message.clone().or(change).unwrap_or(used.to_owned()));
+            let reason = match before.agrees_but_for_refusal(&after) {
+                true => Outcome { refuse_ms: after.refuse_ms, ..Outcome::default() }.to_string(),
+                false => after.message.clone().or(change).unwrap_or("launch".to_owned()),
+            };
+            count(&mut self.reasons, reason);
             count(&mut self.agents, before.hostname.clone());
             self.examples.drain(..self.examples.len().saturating_sub(MAX_EXAMPLES - 1));
             let [was, is] =

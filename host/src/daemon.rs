@@ -4,6 +4,7 @@
 //! of their own. So does the [`journal`], which holds back calls and replies until what they rest on
 //! is stored. The [`desk`] compiles and checks policies before the core sees them.
 
+pub(crate) mod annals;
 pub(crate) mod atlas;
 pub(crate) mod book;
 pub(crate) mod core;

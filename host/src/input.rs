@@ -9,6 +9,7 @@ pub mod offers;
 mod quantity;
 pub mod rule;
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -45,17 +46,21 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 
 /// Reads a text file of at most `limit` bytes.
 pub fn read_text(path: &Path, limit: usize) -> Result<String> {
-    decode(&read(path, limit)?).with_context(|| path.display().to_string())
+    decode(&read(path, limit)?).map(Cow::into_owned).with_context(|| path.display().to_string())
 }
 
 /// UTF-8, or UTF-16 after a byte order mark, with Unix line ends.
-pub fn decode(bytes: &[u8]) -> Result<String> {
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed || text.contains('\0') {
         let line = text.lines().take_while(|line| !line.contains(['\u{fffd}', '\0'])).count() + 1;
         return Err(anyhow!("line {line} is not UTF-8 text; save the file as UTF-8"));
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text
+    })
 }
 
 /// Spark's properties: those of a file, overlaid by `KEY=VALUE` pairs.

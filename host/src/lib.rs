@@ -17,6 +17,7 @@ mod problem;
 pub mod recording;
 mod remote;
 mod source;
+mod spec;
 
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

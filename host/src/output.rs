@@ -41,6 +41,25 @@ pub(crate) fn spell(resources: &[Resource]) -> String {
     Vec::from_iter(resources.iter().map(ToString::to_string)).join(" ")
 }
 
+/// An amount from haggle's JSON, as people write it: `0.5`, `[31000-31009]`, `1-4`.
+pub(crate) fn amount(value: &serde_json::Value) -> String {
+    use serde_json::Value;
+    let item = |item: &Value| match item.as_array().map(Vec::as_slice) {
+        Some([begin, end]) if begin == end => begin.to_string(),
+        Some([begin, end]) => format!("{begin}-{end}"),
+        _ => amount(item),
+    };
+    match (value, value.get("min"), value.get("max")) {
+        (Value::Array(items), ..) => {
+            format!("[{}]", Vec::from_iter(items.iter().map(item)).join(","))
+        }
+        (Value::String(text), ..) => text.clone(),
+        (_, Some(min), Some(Value::Null)) => format!("{min}+"),
+        (_, Some(min), Some(max)) => format!("{min}-{max}"),
+        _ => value.to_string(),
+    }
+}
+
 /// `1 offer`, `2 offers`.
 pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {

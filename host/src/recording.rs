@@ -16,10 +16,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
-use haggle_engine::policy::{Component, Limits, Mount, Options, Policies, Stage, masked};
+use haggle_engine::policy::{Component, Mount, Policies, Stage};
 use haggle_engine::{Docket, Outcome};
 use haggle_sandbox::Sandbox;
 use serde::{Deserialize, Serialize};
+
+use crate::spec::{Code, Spec};
 
 const VERSION: u32 = 1;
 /// A segment is closed at this share of the limit.
@@ -56,17 +58,6 @@ enum Line {
     },
     /// So many rounds are missing here, because the recorder fell behind.
     Gap(u64),
-}
-
-#[derive(Serialize, Deserialize)]
-struct Spec {
-    name: Arc<str>,
-    sha256: String,
-    settings: Options,
-    weight: f64,
-    soft: bool,
-    limits: Limits,
-    quarantined: bool,
 }
 
 /// Whether a crash or a full disk has ended this segment before its header.
@@ -185,15 +176,7 @@ impl Segment {
                 self.line(&Line::Component { base64: BASE64_STANDARD.encode(component.bytes()) })?;
             }
         }
-        let spec = |mount: &Arc<Mount>| Spec {
-            name: mount.name.clone(),
-            sha256: mount.component.digest().to_owned(),
-            settings: masked(&mount.settings),
-            weight: mount.weight,
-            soft: mount.soft,
-            limits: mount.limits,
-            quarantined: mount.quarantined,
-        };
+        let spec = |mount: &Arc<Mount>| Spec::recorded(mount);
         self.line(&Line::Policies(
             Stage::ALL.map(|it| (it, policies.stage(it).iter().map(spec).collect())).into(),
         ))?;
@@ -305,19 +288,11 @@ impl<'a> Reader<'a> {
                 self.components.insert(component.digest().to_owned(), component);
             }
             Line::Policies(stages) => {
-                let mount = |Spec { name, sha256, settings, weight, soft, limits, quarantined }| {
-                    let component =
-                        self.components.get(&sha256).context("a component is missing")?.clone();
-                    Ok(Arc::new(Mount {
-                        name,
-                        component,
-                        settings,
-                        weight,
-                        soft,
-                        limits,
-                        quarantined,
-                    }))
+                let find = |code: &Code| {
+                    let Code::Digest(digest) = code else { bail!("a component has no digest") };
+                    self.components.get(digest).cloned().context("a component is missing")
                 };
+                let mount = |spec: Spec| spec.mount(find);
                 let stages = stages.into_iter().map(|(stage, specs)| {
                     Ok((stage, specs.into_iter().map(mount).collect::<Result<_>>()?))
                 });

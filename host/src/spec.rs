@@ -48,9 +48,20 @@ impl Spec {
         Self { code, settings: masked(&mount.settings), ..Self::of(mount) }
     }
 
-    pub(crate) fn mount(self, find: impl Fn(&Code) -> Result<Arc<dyn Component>>) -> Result<Arc<Mount>> {
+    pub(crate) fn mount(
+        self,
+        find: impl Fn(&Code) -> Result<Arc<dyn Component>>,
+    ) -> Result<Arc<Mount>> {
         let Self { name, code, settings, weight, soft, limits, quarantined } = self;
-        Ok(Arc::new(Mount { name, component: find(&code)?, settings, weight, soft, limits, quarantined }))
+        Ok(Arc::new(Mount {
+            name,
+            component: find(&code)?,
+            settings,
+            weight,
+            soft,
+            limits,
+            quarantined,
+        }))
     }
 }
 

@@ -80,6 +80,7 @@ fn a_bad_expression_is_refused_with_its_position() {
         ("true &&\\n  agnet.hostname == 'a'", "at 2:3: there is no `agnet`"),
         ("agent.hostnme == 'a'", "at 1:7: `agent` has no `hostnme`"),
         ("agent.attributes.rack.startswith('a')", "at 1:23: there is no function `startswith`"),
+        ("agent.attributes.rack in ['a', a]", "at 1:32: there is no `a`"),
         ("agent.attributes.rack.matches('(')", "at 1:23: the pattern is not a regular expression"),
         ("agent.free.cpus", "it gives a float, not true or false"),
         ("agent.free.cpus * 2 > 1", "`where`: "),

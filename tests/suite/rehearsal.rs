@@ -160,7 +160,7 @@ fn a_shadow_changes_nothing_until_it_is_promoted() {
     let history = daemon.run(&["policy", "history", "--json"]).json();
     assert_eq!(
         Vec::from_iter(history.as_array().unwrap().iter().map(|it| &it["action"])),
-        ["shadow", "shadow", "shadow", "promote", "rollback"]
+        ["shadow", "shadow", "unshadow", "promote", "rollback"]
     );
 }
 

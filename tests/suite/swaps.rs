@@ -9,7 +9,7 @@ const AGENT: [&str; 1] = ["a cpus:4;mem:4096 rack:a"];
 
 fn errors(daemon: &Daemon) -> String {
     let list = daemon.run(&["policy", "list", "--json"]).json();
-    list["errors"].as_array().unwrap().iter().map(Value::to_string).collect()
+    list["config_errors"].as_array().unwrap().iter().map(Value::to_string).collect()
 }
 
 #[test]

@@ -44,7 +44,10 @@ impl Caller {
     pub fn send(&self, call: &Call) {
         let name = call.r#type().as_str_name();
         tracing::debug!("sending {name}");
-        _ = self.0.send((Raw::new(Encoding::Protobuf, call), name));
+        _ = self.0.send((
+            Raw { encoding: Encoding::Protobuf, bytes: haggle_mesos::call::encode(call).into() },
+            name,
+        ));
     }
 }
 

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_mesos::proto::offer::Operation;
-use haggle_mesos::proto::{FrameworkId, Resource, TaskId};
-use haggle_mesos::{AttributeValue, Conversion, Offer};
+use haggle_mesos::proto::{Attribute, FrameworkId, Resource, TaskId};
+use haggle_mesos::{Conversion, Offer};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -67,9 +67,9 @@ impl Decision {
         Self { time, offer, outcome: Ok(Vec::new()), operations, refusal, policies, passage: None }
     }
 
-    /// The [name](Self::outcome_name) of its outcome, or for a decline the [code](crate::Cause::code) of its cause.
-    pub fn code(&self) -> &'static str {
-        self.outcome.as_ref().map_or_else(|reason| reason.cause.code(), |_| self.outcome_name())
+    /// For a decline, the [code](crate::Cause::code) of its cause.
+    pub fn cause(&self) -> Option<&'static str> {
+        self.outcome.as_ref().err().map(|reason| reason.cause.code())
     }
 
     /// What its tasks leave of the offer.
@@ -96,8 +96,6 @@ impl Decision {
 impl Serialize for Decision {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (offer, agent) = (&self.offer, self.offer.agent());
-        let attributes =
-            agent.attributes.iter().filter_map(|a| Some((&a.name, attribute(a.value()?))));
         let task = |placed: &Placed| {
             json!({
                 "job": placed.job,
@@ -116,12 +114,12 @@ impl Serialize for Decision {
         });
         json!({
             "version": 1,
-            "time": self.time,
+            "time": format!("{:.3}", self.time.civil()),
             "offer_id": offer.id().value,
             "agent_id": agent.id.value,
             "hostname": agent.hostname,
             "role": offer.role(),
-            "attributes": attributes.collect::<BTreeMap<_, _>>(),
+            "attributes": Attribute::by_name(&agent.attributes),
             "resources": resources(offer.resources()),
             "outcome": self.outcome_name(),
             "operations": operations.map(|(kind, all)| json!({"type": kind, "resources": resources(all)})).collect::<Value>(),
@@ -133,15 +131,6 @@ impl Serialize for Decision {
             "policies": policies.collect::<Value>(),
         })
         .serialize(serializer)
-    }
-}
-
-fn attribute(value: AttributeValue<'_>) -> Value {
-    match value {
-        AttributeValue::Text(text) => json!(text),
-        AttributeValue::Scalar(number) => json!(number),
-        AttributeValue::Ranges(ranges) => ranges.iter().map(|r| json!([r.begin, r.end])).collect(),
-        AttributeValue::Set(items) => json!(items),
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use haggle_mesos::Agent;
 use haggle_resources::{Amount, Millis};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::Cause;
 
@@ -32,6 +33,10 @@ struct Tier {
 pub struct Step {
     /// The [code](Cause::code) of the cause.
     pub cause: String,
+    /// The policy that is the cause, if one is.
+    pub policy: Option<Arc<str>>,
+    /// The resource that is short or capped, if one is.
+    pub resource: Option<Arc<str>>,
     /// The cause in words.
     pub message: String,
     /// How many offers it accounts for.
@@ -43,26 +48,33 @@ pub struct Step {
 /// One of a [`Step`]'s agents.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Example {
+    /// Its id.
+    pub id: String,
     /// Its name.
     pub hostname: String,
-    /// For a shortage: what it offered of that resource.
-    pub offered: Option<String>,
+    /// For a shortage: the [`Amount`] that it offered of that resource, if any.
+    pub offered: Option<Value>,
 }
 
 impl Funnel {
     /// The causes, the commonest first.
     pub fn steps(&self) -> Vec<Step> {
         let example = |(agent, cause): &(Arc<Agent>, Cause)| Example {
+            id: agent.id.to_string(),
             hostname: agent.hostname.to_string(),
             offered: match cause {
-                Cause::Resources(it) => {
-                    Some(it.offered.as_ref().map_or("none".to_owned(), Amount::to_string))
-                }
+                Cause::Resources(it) => it.offered.as_ref().map(|amount| json!(amount)),
                 _ => None,
             },
         };
         let step = |tier: &Tier| Step {
             cause: tier.cause.code().to_owned(),
+            policy: tier.cause.blame().map(|blame| blame.policy.clone()),
+            resource: match &tier.cause {
+                Cause::Resources(shortage) => Some(shortage.need.name.clone()),
+                &Cause::Cap(name, _) => Some(name.into()),
+                _ => None,
+            },
             message: match tier.examples.first().map_or(&tier.cause, |nearest| &nearest.1) {
                 Cause::Resources(shortage) => shortage.describe("the largest offer"),
                 other => other.to_string(),

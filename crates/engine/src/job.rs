@@ -28,6 +28,7 @@ pub struct Job {
     /// When a task that has ended is run again.
     pub restart: Restart,
     /// The longest wait before that. Waits double from one second.
+    #[serde(with = "humantime_serde")]
     pub max_backoff: Duration,
     /// What its tasks run.
     pub template: Template,

@@ -33,7 +33,7 @@ pub use job::{
     Caps, Identity, Job, JobId, JobKind, JobName, NameError, Restart, Shape, Template, Usage,
 };
 pub use need::{Need, Shortage, Span, Want};
-pub use reason::{Blame, Cause, Reason};
+pub use reason::{Blame, Cause, Reason, Remark};
 pub use round::{Bill, Docket, Hearing, Judge, Outcome, Plan, Snapshot};
 pub use scheduler::{
     Attempt, AttemptState, Change, Config, Counts, Entry, Framework, Instance, JobError, JobState,

@@ -1,6 +1,7 @@
 //! Why an offer went unused.
 
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use haggle_resources::Millis;
@@ -40,7 +41,7 @@ pub enum Cause {
     /// The job is at this cap on this resource.
     Cap(&'static str, Millis),
     /// The offer is too small.
-    Resources(Shortage),
+    Resources(Box<Shortage>),
     /// The partition policy, or a reservation policy, turned the offer down.
     Partition(Blame),
     /// A framework's ACCEPT names an offer that it does not hold, or offers of several agents.
@@ -53,13 +54,25 @@ pub enum Cause {
     Fits,
 }
 
-/// A policy, and what it said or did.
+/// A policy, and what it said or did. One is shared by all the offers that it is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Blame {
+pub struct Blame(pub(crate) Arc<Remark>);
+
+/// What a [`Blame`] holds.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Remark {
     /// The policy's name.
     pub policy: Arc<str>,
     /// One printable line.
     pub text: Arc<str>,
+}
+
+impl Deref for Blame {
+    type Target = Remark;
+
+    fn deref(&self) -> &Remark {
+        &self.0
+    }
 }
 
 impl Cause {
@@ -81,6 +94,14 @@ impl Cause {
             Self::Overreach(_) => "overreach",
             Self::Shown => "shown",
             Self::Fits => "fits",
+        }
+    }
+
+    /// The policy behind it, if there is one.
+    pub(crate) const fn blame(&self) -> Option<&Blame> {
+        match self {
+            Self::Fault(blame) | Self::Constraint(blame) | Self::Partition(blame) => Some(blame),
+            _ => None,
         }
     }
 
@@ -110,8 +131,8 @@ impl fmt::Display for Cause {
         match self {
             Self::NoWork => f.write_str("no work is waiting"),
             Self::Shown => f.write_str("shown to the framework"),
-Self::Fits => f.write_str("would fit, but the master has not made that offer again, or a job ahead of it takes it"),
-Self::Paused => f.write_str("launching is paused"),
+Self::Fits => f.write_str("would fit, once it is offered again and no job ahead takes it"),
+            Self::Paused => f.write_str("launching is paused"),
             Self::Overtaken => f.write_str("its tasks were no longer wanted"),
             Self::Fault(blame) => write!(f, "policy `{}` failed: {}", blame.policy, blame.text),
             Self::Role(role) => write!(f, "needs an offer for role `{role}`"),

@@ -38,7 +38,7 @@ use crate::liveness::Liveness;
 use crate::policy::Policies;
 use crate::round::Demand;
 use crate::time::{doubled, earliest};
-use crate::{Decision, JobId, JobName, Snapshot, Timestamp};
+use crate::{Cause, Decision, Job, JobId, JobName, Snapshot, Timestamp};
 
 /// The master is asked for all the tasks that it knows, to find stale ones: soon after a
 /// subscription or a stale task's kill, and then ever less often.
@@ -221,7 +221,9 @@ impl Scheduler {
             return Some(snapshot);
         }
         let (mut offers, rescinded) = (mem::take(&mut self.offers), mem::take(&mut self.rescinded));
-        offers.retain(|offer| !rescinded.contains(offer.id()));
+        if !rescinded.is_empty() {
+            offers.retain(|offer| !rescinded.contains(offer.id()));
+        }
         if offers.is_empty() && !review_due {
             return self.poll_loan(now);
         }
@@ -293,6 +295,21 @@ impl Scheduler {
         self.framework.paused = paused;
         self.unsaved.framework = true;
         self.liveness.mark_stale();
+    }
+
+    /// Why no offer can ever be of use to `job`: haggle has been restarted without its role.
+    pub fn stranded(&self, job: &Job) -> Option<Cause> {
+        job.shape
+            .role
+            .clone()
+            .filter(|role| !self.config.accepts_role(role))
+            .map(Cause::Unsubscribed)
+    }
+
+    /// The roles that haggle has been restarted without, though it has reservations or waiting jobs in them.
+    pub fn missing_roles(&self) -> BTreeSet<&str> {
+        let roles = self.holdings().map(|it| &*it.role).chain(self.queue.wanted_roles());
+        roles.filter(|role| !self.config.accepts_role(role)).collect()
     }
 
     /// Its configuration.

@@ -196,7 +196,9 @@ impl Verified {
 
     /// The slices as Mesos resources: those of `offer`, changed in nothing but their amounts.
     pub fn resources(&self, offer: &Offer) -> Vec<Resource> {
-        self.slices.iter().filter_map(|slice| offer.resource(slice)).collect()
+        let mut resources = Vec::with_capacity(self.slices.len());
+        resources.extend(self.slices.iter().filter_map(|slice| offer.resource(slice)));
+        resources
     }
 }
 

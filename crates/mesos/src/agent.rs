@@ -1,6 +1,8 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::Text;
 use crate::proto::{AgentId, Attribute, Unavailability, Url, value};
@@ -53,6 +55,23 @@ impl Attribute {
             scalar,
             ..Self::default()
         }
+    }
+
+    /// `attributes` as haggle's own JSON has them. Of several with one name, the first counts.
+    pub fn by_name(attributes: &[Self]) -> BTreeMap<Text, Value> {
+        let value = |value| match value {
+            AttributeValue::Text(text) => json!(text),
+            AttributeValue::Scalar(number) => json!(number),
+            AttributeValue::Ranges(ranges) => {
+                ranges.iter().map(|r| json!([r.begin, r.end])).collect()
+            }
+            AttributeValue::Set(items) => json!(items),
+        };
+        attributes
+            .iter()
+            .rev()
+            .filter_map(|it| Some((it.name.clone(), value(it.value()?))))
+            .collect()
     }
 
     /// The value that its type calls for, if that is there.

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint, message};
+
 use crate::proto::offer::{Operation, operation};
 use crate::proto::scheduler::Call;
 use crate::proto::scheduler::call::{self, Type};
@@ -115,6 +118,41 @@ pub fn teardown() -> Call {
     of(Type::Teardown)
 }
 
+/// `call` as protobuf.
+///
+/// prost measures a message once for each message around it, and an ACCEPT's tasks lie four deep.
+/// Here they are written first and wrapped afterwards, so each is measured once.
+pub fn encode(call: &Call) -> Vec<u8> {
+    fn wrap(tag: u32, body: &[u8], out: &mut Vec<u8>) {
+        encode_key(tag, WireType::LengthDelimited, out);
+        encode_varint(body.len() as u64, out);
+        out.extend_from_slice(body);
+    }
+
+    let Some(call::Accept { offer_ids, operations, filters }) = &call.accept else {
+        return call.encode_to_vec();
+    };
+    let mut accept = Vec::new();
+    message::encode_repeated(1, offer_ids, &mut accept);
+    for operation in operations {
+        let (Some(launch), None) = (&operation.launch, &operation.id) else {
+            message::encode(2, operation, &mut accept);
+            continue;
+        };
+        let mut tasks = Vec::with_capacity(launch.task_infos.len() * 1024);
+        launch.encode_raw(&mut tasks);
+        let mut body =
+            Operation { r#type: operation.r#type, ..Operation::default() }.encode_to_vec();
+        wrap(2, &tasks, &mut body);
+        wrap(2, &body, &mut accept);
+    }
+    filters.iter().for_each(|filters| message::encode(3, filters, &mut accept));
+    let mut out =
+        Call { framework_id: call.framework_id.clone(), ..of(Type::Accept) }.encode_to_vec();
+    wrap(4, &accept, &mut out);
+    out
+}
+
 fn of(kind: Type) -> Call {
     Call { r#type: Some(kind.into()), ..Call::default() }
 }
@@ -123,4 +161,23 @@ fn of(kind: Type) -> Call {
 pub fn filters(refusal: Option<Duration>) -> Option<Filters> {
     // Dividing whole milliseconds gives the double nearest to the decimal, such as 1.118.
     refusal.map(|refusal| Filters { refuse_seconds: Some(refusal.as_millis() as f64 / 1000.0) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Conversion;
+
+    #[test]
+    fn an_accept_is_encoded_as_prost_would() {
+        let task = |size| TaskInfo { data: Some(vec![7; size]), ..TaskInfo::default() };
+        let reserve = Conversion::Reserve.operation("r".into(), vec![Default::default()]);
+        for (tasks, refusal) in
+            [(vec![], None), (vec![task(1), task(200), task(20_000)], Some(Duration::ZERO))]
+        {
+            let mut call = accept("o".into(), vec![reserve.clone(), launch(tasks)], refusal);
+            call.framework_id = Some("f".into());
+            assert_eq!(encode(&call), call.encode_to_vec());
+        }
+    }
 }

@@ -8,10 +8,13 @@ use crate::proto::domain_info::{FaultDomain, fault_domain};
 use crate::proto::{self, OfferId, Resource};
 use crate::{Agent, Text};
 
-/// An offer in which every resource has an amount and every attribute a value.
+/// An offer in which every resource has an amount and every attribute a value. It is cheap to copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "proto::Offer", into = "proto::Offer")]
-pub struct Offer {
+pub struct Offer(Arc<Parts>);
+
+#[derive(Clone, Debug)]
+struct Parts {
     id: OfferId,
     role: Option<Text>,
     agent: Arc<Agent>,
@@ -38,8 +41,10 @@ impl Totals {
     }
 
     /// Whether there is at least `other` of each.
+    #[inline]
     pub fn covers(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).all(|(own, other)| own >= other)
+        // Without a branch for each, which would be a guess.
+        self.0.iter().zip(&other.0).fold(true, |all, (own, other)| all & (own >= other))
     }
 
     /// Those of `resources`, each at the amount in the same position.
@@ -82,66 +87,78 @@ impl Offer {
 
     /// Its id.
     pub fn id(&self) -> &OfferId {
-        &self.id
+        &self.0.id
     }
 
     /// The role that it is allocated to, which only a file of offers may leave unsaid.
     pub fn role(&self) -> Option<&str> {
-        self.role.as_deref()
+        self.0.role.as_deref()
     }
 
     /// The agent that it comes from.
     pub fn agent(&self) -> &Arc<Agent> {
-        &self.agent
+        &self.0.agent
     }
 
     /// Its resources, as the master wrote them.
     pub fn resources(&self) -> &[Resource] {
-        &self.resources
+        &self.0.resources
     }
 
     /// The amount of each resource, before anything is taken.
     pub fn amounts(&self) -> &Remainder {
         let amount = |it: &Resource| it.amount().unwrap_or(Amount::Scalar(Millis::ZERO));
-        self.amounts.get_or_init(|| self.resources.iter().map(amount).collect())
+        self.0.amounts.get_or_init(|| self.0.resources.iter().map(amount).collect())
     }
 
     /// All that it has of the commonest scalars, of whatever kind.
     pub fn totals(&self) -> Totals {
-        self.totals
+        self.0.totals
     }
 
     /// Whether any task in its role may take any part of it: nothing is revocable, a special disk, or
     /// labelled. Its [totals](Self::totals) then tell exactly what fits.
     pub fn is_plain(&self) -> bool {
-        self.plain
+        self.0.plain
     }
 
     /// The same with every resource [refined](Resource::refined).
     pub fn refined(&self) -> Self {
-        Self { resources: self.resources.iter().map(Resource::refined).collect(), ..self.clone() }
+        self.with(self.0.resources.iter().map(Resource::refined).collect(), self.0.totals)
     }
 
     /// The same with only what is `left` of each resource.
     pub fn reduced(&self, left: &Remainder) -> Self {
         let kept =
-            self.resources.iter().zip(left.amounts()).filter(|(_, amount)| !amount.is_empty());
+            self.0.resources.iter().zip(left.amounts()).filter(|(_, amount)| !amount.is_empty());
         let resources = Vec::from_iter(kept.map(|(resource, amount)| resource.with_amount(amount)));
-        let (amounts, totals) = (OnceLock::new(), Totals::of(&self.resources, left));
-        let (id, role, agent) = (self.id.clone(), self.role.clone(), self.agent.clone());
-        Self { id, role, agent, resources, amounts, totals, plain: self.plain }
+        self.with(resources, Totals::of(&self.0.resources, left))
     }
 
     /// The offered resource that `slice` names, changed in nothing but its amount.
     pub fn resource(&self, slice: &Slice) -> Option<Resource> {
-        Some(self.resources.get(slice.index)?.with_amount(&slice.amount))
+        Some(self.0.resources.get(slice.index)?.with_amount(&slice.amount))
+    }
+
+    fn with(&self, resources: Vec<Resource>, totals: Totals) -> Self {
+        let Parts { id, role, agent, plain, .. } = &*self.0;
+        let (id, role, agent) = (id.clone(), role.clone(), agent.clone());
+        Self(Arc::new(Parts {
+            id,
+            role,
+            agent,
+            resources,
+            amounts: OnceLock::new(),
+            totals,
+            plain: *plain,
+        }))
     }
 }
 
 impl PartialEq for Offer {
     fn eq(&self, other: &Self) -> bool {
-        (&self.id, &self.role, &self.agent, &self.resources)
-            == (&other.id, &other.role, &other.agent, &other.resources)
+        (&self.0.id, &self.0.role, &self.0.agent, &self.0.resources)
+            == (&other.0.id, &other.0.role, &other.0.agent, &other.0.resources)
     }
 }
 
@@ -171,7 +188,7 @@ impl TryFrom<proto::Offer> for Offer {
             attributes: offer.attributes,
             unavailability: offer.unavailability,
         };
-        Ok(Self {
+        Ok(Self(Arc::new(Parts {
             id: offer.id,
             role,
             agent: Arc::new(agent),
@@ -179,12 +196,13 @@ impl TryFrom<proto::Offer> for Offer {
             amounts: OnceLock::new(),
             totals,
             plain,
-        })
+        })))
     }
 }
 
 impl From<Offer> for proto::Offer {
     fn from(offer: Offer) -> Self {
+        let offer = Arc::unwrap_or_clone(offer.0);
         let Agent { id, hostname, url, region, zone, attributes, unavailability } =
             Arc::unwrap_or_clone(offer.agent);
         let domain = region.zip(zone).map(|(region, zone)| FaultDomain {

@@ -209,7 +209,8 @@ impl value::Ranges {
     }
 }
 
-/// Close to an agent's `--resources` flag: `cpus(web):1.5`.
+/// Close to an agent's `--resources` flag: `cpus(web):1.5`. Recordings and policies' cases hold this
+/// spelling, so it cannot change.
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;

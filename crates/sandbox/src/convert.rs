@@ -12,7 +12,7 @@ use haggle_resources::{Amount, Millis, Ranges, Slice};
 use crate::bindings::{constraint, decline, reservation, types as wit};
 
 pub(crate) fn interest(interest: wit::Interest) -> Interest {
-    let wit::Interest { parts, attributes, resources, placements, scores, tenancy } = interest;
+    let wit::Interest { parts, attributes, resources, placements, scores, tenancy, .. } = interest;
     let lens = Lens {
         id: parts.contains(wit::AgentParts::ID),
         hostname: parts.contains(wit::AgentParts::HOSTNAME),
@@ -176,8 +176,8 @@ pub(crate) fn findings(findings: reservation::Findings) -> Findings {
             .into_iter()
             .map(|trim| (trim.holding as usize, keep(trim.keep)))
             .collect(),
-        wants: findings
-            .wants
+        appetites: findings
+            .appetites
             .into_iter()
             .map(|it| Appetite { role: it.role.into(), resources: it.resources })
             .collect(),

@@ -72,6 +72,7 @@ impl Interest {
         placements: false,
         scores: false,
         tenancy: None,
+        extensions: Vec::new(),
     };
 
     /// Everything about the agent, but neither its free resources nor the job's placements.
@@ -82,6 +83,7 @@ impl Interest {
         placements: false,
         scores: false,
         tenancy: None,
+        extensions: Vec::new(),
     };
 
     /// Also the attributes with these names.

@@ -1,6 +1,6 @@
 // JavaScript has no SDK, so this implements the interfaces in wit/ directly.
 
-const NOTHING = { parts: {}, attributes: [], resources: [], placements: false, scores: false };
+const NOTHING = { parts: {}, attributes: [], resources: [], placements: false, scores: false, extensions: [] };
 let minutes;
 
 export const setup = {

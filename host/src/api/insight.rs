@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::{Path, State};
 use haggle_engine::{Counts, Decision, Judge, Link, Step};
-use haggle_mesos::Conversion;
+use haggle_mesos::proto::Attribute;
+use haggle_mesos::{Conversion, Text};
 use haggle_resources::{Amount, Millis};
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Api;
 use super::routes::Answer;
@@ -40,7 +42,7 @@ pub(super) struct AgentView {
     id: String,
     hostname: String,
     active: bool,
-    attributes: Vec<String>,
+    attributes: BTreeMap<Text, Value>,
     /// Each scalar, by the role that it is reserved for.
     resources: BTreeMap<String, Vec<Share>>,
 }
@@ -55,9 +57,12 @@ struct Share {
 #[derive(Serialize)]
 pub(super) struct DecisionView {
     time: String,
+    offer_id: String,
+    agent_id: String,
     hostname: String,
     role: Option<String>,
     outcome: &'static str,
+    cause: Option<&'static str>,
     detail: String,
     refuse_seconds: Option<f64>,
 }
@@ -81,11 +86,13 @@ pub(super) async fn why_job(leader: Leader, Path(name): Path<String>) -> Answer<
             (Counts { waiting: 0, retrying, .. }, _) => format!("It is backing off before it restarts {}.", count(retrying, "task")),
             (_, Link::Down(reason)) => format!("haggle is not subscribed: {reason}"),
             (_, Link::Removed) => haggle_engine::JobError::Removed.to_string(),
+            _ if let Some(cause) = scheduler.stranded(&entry.record.job) => format!("It {cause}."),
             _ if scheduler.framework().paused => "Launching is paused; `haggle resume` resumes it.".to_owned(),
             _ if !has_offers => "No offer has come: no agent has anything free for haggle's roles, or other frameworks are holding it.".to_owned(),
             (Counts { waiting, .. }, Link::Up) => format!("It waits for room for {}. By each agent's latest offer:", count(waiting, "task")),
         };
-        let snapshot = scheduler.inquiry(now, &name, offers)?;
+        let is_stuck = scheduler.stranded(&entry.record.job).is_some();
+        let snapshot = scheduler.inquiry(now, &name, offers)?.filter(|_| !is_stuck);
         Ok::<_, Problem>((summary, snapshot))
     });
     let (summary, snapshot) = inquiry.await??;
@@ -204,11 +211,7 @@ impl AgentView {
                 used: used.min(total),
             });
         }
-        let attributes = agent
-            .attributes
-            .iter()
-            .filter_map(|it| Some(format!("{}:{}", it.name, it.value()?)))
-            .collect();
+        let attributes = Attribute::by_name(&agent.attributes);
         Self {
             id: agent.agent_id.value.into(),
             hostname: agent.hostname.into(),
@@ -241,9 +244,12 @@ impl DecisionView {
         let reason = decision.outcome.as_ref().err().map(ToString::to_string);
         Self {
             time: clock::rfc3339(decision.time),
+            offer_id: offer.id().to_string(),
+            agent_id: offer.agent().id.to_string(),
             hostname: offer.agent().hostname.to_string(),
             role: offer.role().map(str::to_owned),
             outcome: decision.outcome_name(),
+            cause: decision.cause(),
             detail: Vec::from_iter(tasks.chain(operations).chain(shown).chain(reason)).join("; "),
             refuse_seconds: decision.refusal.map(|refusal| refusal.as_millis() as f64 / 1000.0),
         }

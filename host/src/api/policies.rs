@@ -12,7 +12,7 @@ use super::routes::{Answer, json};
 use super::views::{Force, PolicyChoice, PolicyList, Swap};
 use crate::Problem;
 use crate::daemon::Leader;
-use crate::daemon::book::Change;
+use crate::daemon::annals::Change;
 use crate::daemon::desk::{Choice, Mandate, Order};
 use crate::input::MAX_DOCUMENT;
 

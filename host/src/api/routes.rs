@@ -23,8 +23,8 @@ pub(super) fn all() -> Router<Api> {
         .route("/v1/status", get(status))
         .route("/v1/pause", post(async |leader| set_paused(leader, true).await))
         .route("/v1/resume", post(async |leader| set_paused(leader, false).await))
-        .route("/v1/framework/teardown", post(tear_down))
-        .route("/v1/framework/renew", post(renew))
+        .route("/v1/teardown", post(tear_down))
+        .route("/v1/renew", post(renew))
         .route("/v1/backup", get(back_up))
         .route("/v1/jobs", get(list_jobs).post(submit))
         .route("/v1/jobs/{name}", get(show).delete(delete))
@@ -43,7 +43,7 @@ pub(super) fn all() -> Router<Api> {
         .route("/v1/policies/{stage}/rollback", post(policies::roll_back))
         .route("/v1/policies/{stage}/shadow", put(policies::shadow).delete(policies::unshadow))
         .route("/v1/policies/{stage}/promote", post(policies::promote))
-        .route("/v1/history", get(policies::history))
+        .route("/v1/policies/history", get(policies::history))
 }
 
 async fn status(leader: Leader) -> Answer<Status> {
@@ -92,7 +92,8 @@ async fn list_jobs(leader: Leader) -> Answer<Vec<JobSummary>> {
 
 /// The body is a job file, in TOML or JSON.
 async fn submit(leader: Leader, body: Body) -> Result<(StatusCode, Json<JobSummary>), Problem> {
-    let text = input::decode(&read(body, MAX_DOCUMENT).await?).map_err(Problem::unusable)?;
+    let text =
+        input::decode(&read(body, MAX_DOCUMENT).await?).map_err(Problem::unusable)?.into_owned();
     let job = input::job::parse(&text).map_err(Problem::unusable)?;
     let name = job.name.to_string();
     let admitted = leader.desk.admit(job).await?;

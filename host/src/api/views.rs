@@ -1,26 +1,28 @@
 //! The API's JSON, which `--json` prints as well. Commands and environments are never in it, since
 //! they may hold secrets.
 
-use haggle_engine::gateway::Gate;
 use std::sync::Arc;
 
+use haggle_engine::gateway::Gate;
 use haggle_engine::policy::{Limits, Mount, Options, Policies, Stage, masked};
 use haggle_engine::{
     Attempt, AttemptState, Counts, Entry, JobKind, JobState, Link, Restart, Step, Timestamp,
 };
-use haggle_engine::{Caps, POLICY_LABEL, Scheduler, TENANT_LABEL, Usage};
+use haggle_engine::{Caps, Need, POLICY_LABEL, Scheduler, Span, TENANT_LABEL, Usage, Want};
 use haggle_mesos::Agent;
 use haggle_mesos::proto::Resource;
+use haggle_resources::Millis;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::catalog::stock_name;
-use crate::clock;
 use crate::daemon::Account;
-use crate::daemon::book::Quarantine;
+use crate::daemon::annals::Quarantine;
 use crate::daemon::core::Core;
 use crate::daemon::desk::Desk;
 use crate::daemon::shadow::Report;
+use crate::{clock, output};
 
 /// The most attempts that one job's details list.
 const MAX_ATTEMPTS: usize = 10_000;
@@ -43,6 +45,8 @@ pub(crate) struct Status {
     pub(crate) roles: Vec<String>,
     pub(crate) paused: bool,
     pub(crate) config_errors: Vec<String>,
+    /// Whatever else an operator should put right.
+    pub(crate) warnings: Vec<String>,
     pub(crate) quarantined: Vec<Quarantine>,
 }
 
@@ -65,11 +69,23 @@ pub(crate) struct JobSummary {
 pub(crate) struct JobDetails {
     #[serde(flatten)]
     pub(crate) summary: JobSummary,
-    pub(crate) needs: Vec<String>,
+    pub(crate) needs: Vec<ResourceView>,
     pub(crate) role: Option<String>,
     pub(crate) restart: Restart,
     pub(crate) policy: Options,
     pub(crate) attempts: Vec<AttemptView>,
+    /// More than are listed, if that would be too many.
+    pub(crate) attempts_on_record: usize,
+}
+
+/// What a task needs, or a reservation holds, of one resource.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ResourceView {
+    name: String,
+    /// A need's is as in a job file.
+    amount: Value,
+    /// The id of the persistent volume that it is.
+    volume: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -141,7 +157,7 @@ impl FrameworkView {
 pub(crate) struct PolicyList {
     pub(crate) policies: Vec<PolicyView>,
     /// What of the config file is not in force, and why.
-    pub(crate) errors: Vec<String>,
+    pub(crate) config_errors: Vec<String>,
     pub(crate) shadows: Vec<ShadowView>,
     /// The stages that have something to go back to.
     pub(crate) rollbacks: Vec<Stage>,
@@ -183,10 +199,15 @@ pub(crate) struct ReservationView {
     pub(crate) hostname: String,
     pub(crate) role: String,
     pub(crate) policy: String,
-    /// `JOB/INSTANCE`.
-    pub(crate) tenant: Option<String>,
-    pub(crate) resources: Vec<String>,
+    pub(crate) tenant: Option<TenantView>,
+    pub(crate) resources: Vec<ResourceView>,
     pub(crate) error: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TenantView {
+    pub(crate) job: String,
+    pub(crate) instance: u32,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -248,6 +269,7 @@ impl Status {
             roles: core.scheduler.config().roles.clone(),
             paused: framework.paused,
             config_errors: desk.errors(),
+            warnings: core.scheduler.missing_roles().into_iter().map(missing_role).collect(),
             quarantined: desk.annals().quarantined,
         }
     }
@@ -278,12 +300,46 @@ impl JobDetails {
         });
         Self {
             summary: JobSummary::of(entry, now),
-            needs: job.shape.needs.iter().map(ToString::to_string).collect(),
+            needs: job.shape.needs.iter().map(ResourceView::needed).collect(),
             role: job.shape.role.as_deref().map(str::to_owned),
             restart: job.restart,
             policy: masked(&job.shape.options),
             attempts: attempts.take(MAX_ATTEMPTS).collect(),
+            attempts_on_record: entry.instances.iter().map(|it| it.attempts.len()).sum(),
         }
+    }
+}
+
+impl ResourceView {
+    /// `cpus:0.5 ports:[0,8080] volume:100`.
+    pub(crate) fn spell(all: &[Self]) -> String {
+        let spell = |it: &Self| match (&it.volume, &it.amount) {
+            (Some(id), Value::Null) => format!("volume[{id}]"),
+            (Some(_), amount) => format!("volume:{amount}"),
+            (None, amount) => format!("{}:{}", it.name, output::amount(amount)),
+        };
+        Vec::from_iter(all.iter().map(spell)).join(" ")
+    }
+
+    fn needed(need: &Need) -> Self {
+        let (amount, volume) = match &need.want {
+            Want::Scalar(span) if span.least == span.most => (json!(span.least), None),
+            Want::Scalar(Span { least, most, step }) => (
+                json!({"min": least, "max": (*most < Millis::MAX).then_some(most), "step": step}),
+                None,
+            ),
+            Want::Numbers(numbers) => (json!(numbers), None),
+            Want::Items(items) => (json!(items), None),
+            Want::Volume(id) => (Value::Null, Some(id.clone())),
+            Want::Any => (Value::Null, None),
+        };
+        Self { name: need.name.to_string(), amount, volume }
+    }
+
+    fn held(resource: &Resource) -> Self {
+        let (amount, volume) =
+            (json!(resource.amount().ok()), resource.volume_id().map(str::to_owned));
+        Self { name: resource.name.to_string(), amount, volume }
     }
 }
 
@@ -321,11 +377,15 @@ impl AttemptView {
 
 impl ReservationView {
     pub(super) fn all(scheduler: &Scheduler) -> Vec<Self> {
+        let missing = scheduler.missing_roles();
         let held = scheduler.holdings().map(|it| Self {
             role: it.role.to_string(),
             policy: it.policy.to_string(),
-            tenant: it.tenant.as_ref().map(|tenant| format!("{}/{}", tenant.name, tenant.instance)),
-            error: it.error.clone(),
+            tenant: it
+                .tenant
+                .as_ref()
+                .map(|it| TenantView { job: it.name.to_string(), instance: it.instance }),
+            error: missing.get(&*it.role).map(|role| missing_role(role)).or(it.error.clone()),
             ..Self::of(&it.key, it.state(), &it.agent, it.resources())
         });
         let orphans = scheduler
@@ -337,9 +397,9 @@ impl ReservationView {
     /// As far as the resources' own labels tell.
     fn of(key: &str, state: &str, agent: &Agent, resources: &[Resource]) -> Self {
         let label = |key| resources.first().and_then(|it| it.label(key)).map(str::to_owned);
-        let brief = |it: &Resource| {
-            let name = if it.volume_id().is_some() { "volume" } else { &it.name };
-            it.amount().map(|amount| format!("{name}:{amount}")).ok()
+        let tenant = |label: String| {
+            let (job, instance) = label.rsplit_once('/')?;
+            Some(TenantView { job: job.to_owned(), instance: instance.parse().ok()? })
         };
         Self {
             key: key.to_owned(),
@@ -348,8 +408,8 @@ impl ReservationView {
             hostname: agent.hostname.to_string(),
             role: resources.first().map_or("", Resource::reserved_role).to_owned(),
             policy: label(POLICY_LABEL).unwrap_or_default(),
-            tenant: label(TENANT_LABEL),
-            resources: resources.iter().filter_map(brief).collect(),
+            tenant: label(TENANT_LABEL).and_then(tenant),
+            resources: resources.iter().map(ResourceView::held).collect(),
             error: None,
         }
     }
@@ -385,10 +445,16 @@ impl PolicyList {
                 .into_iter()
                 .flat_map(|stage| views(stage, policies.stage(stage)))
                 .collect(),
-            errors: desk.errors(),
+            config_errors: desk.errors(),
             rollbacks: desk.rollbacks(),
             shadows: Stage::ALL.into_iter().filter_map(shadow).collect(),
             quarantined: desk.annals().quarantined,
         }
     }
+}
+
+fn missing_role(role: &str) -> String {
+    format!(
+        "jobs or reservations are stuck in the role `{role}`; restart haggle with that `--role` too"
+    )
 }

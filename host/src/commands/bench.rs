@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use haggle_engine::Judge;
 use haggle_engine::policy::{Mount, Policies, Stage};
-use haggle_mesos::Encoding;
+use haggle_mesos::proto::Offer;
+use haggle_mesos::{Encoding, call};
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 
@@ -28,11 +29,14 @@ pub(super) fn run(inputs: &Inputs, json: bool, stand_in: StandIn) -> Result<()> 
     let stages =
         Stage::ALL.map(|stage| (stage, scenario.policies.stage(stage).iter().map(mount).collect()));
     scenario.policies = Arc::new(Policies::new(stages.into())?);
+    // Each round decodes them afresh, as the daemon does.
+    let offers = std::mem::take(&mut scenario.offers).into_iter();
+    let offers = Vec::from_iter(offers.map(|offer| Encoding::Protobuf.encode(&offer)));
     // This also compiles whatever only a round needs.
-    let (_, tasks) = time_round(&mut scenario, &mut warm_judge)?;
-    let cold = median(|| Ok(time_round(&mut scenario, &mut Judge::default())?.0))?;
-    let warm = median(|| Ok(time_round(&mut scenario, &mut warm_judge)?.0))?;
-    let offers = scenario.offers.len();
+    let (_, tasks) = time_round(&mut scenario, &offers, &mut warm_judge)?;
+    let cold = median(|| Ok(time_round(&mut scenario, &offers, &mut Judge::default())?.0))?;
+    let warm = median(|| Ok(time_round(&mut scenario, &offers, &mut warm_judge)?.0))?;
+    let offers = offers.len();
     if json {
         return output::json(
             &json!({"offers": offers, "tasks": tasks, "cold_cpu_ms": cold, "warm_cpu_ms": warm, "peak_mb": peak_megabytes()}),
@@ -43,16 +47,22 @@ pub(super) fn run(inputs: &Inputs, json: bool, stand_in: StandIn) -> Result<()> 
 }
 
 /// One round on a new scheduler, with new offer ids. Gives its milliseconds and its tasks.
-fn time_round(scenario: &mut Scenario, judge: &mut Judge) -> Result<(f64, usize)> {
-    let (mut scheduler, mut offers) = (scenario.scheduler()?, scenario.offers.clone());
+fn time_round(
+    scenario: &mut Scenario,
+    offers: &[Vec<u8>],
+    judge: &mut Judge,
+) -> Result<(f64, usize)> {
+    let mut scheduler = scenario.scheduler()?;
     scenario.now = scenario.now + Duration::from_millis(1);
-    offers
-        .iter_mut()
-        .for_each(|offer| offer.id = format!("{}-{}", offer.id, scenario.now.0).into());
+    let renew = |bytes: &Vec<u8>| {
+        let offer: Offer = Encoding::Protobuf.decode(bytes)?;
+        Ok(Offer { id: format!("{}-{}", offer.id, scenario.now.0).into(), ..offer })
+    };
+    let offers = offers.iter().map(renew).collect::<Result<_>>()?;
 
     let start = cpu_time();
     let (result, _) = round(&mut scheduler, judge, scenario.now, offers);
-    result.calls.iter().for_each(|call| _ = black_box(Encoding::Protobuf.encode(call)));
+    result.calls.iter().for_each(|call| _ = black_box(call::encode(call)));
     let elapsed = cpu_time().saturating_sub(start);
     let tasks = result.decisions.iter().flat_map(|decision| &decision.outcome).map(Vec::len).sum();
     Ok((elapsed.as_micros() as f64 / 1000.0, tasks))

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::Problem;
 use crate::api::insight::Why;
-use crate::api::views::{JobDetails, JobSummary, Scale, Status};
+use crate::api::views::{JobDetails, JobSummary, ResourceView, Scale, Status};
 use crate::cli::JobCommand;
 use crate::input::{self, MAX_DOCUMENT};
 use crate::output::{self, line};
@@ -114,10 +114,10 @@ pub(super) fn print_why(steps: &[Step]) -> io::Result<()> {
             output::count(step.offers, "offer")
         };
         line(&format!("  {offers}: {}", text::one_line(&step.message, 600)))?;
-        let example = |it: &Example| {
-            it.offered
-                .as_ref()
-                .map_or(it.hostname.clone(), |amount| format!("{} has {amount}", it.hostname))
+        let example = |it: &Example| match (&it.offered, step.cause.as_str()) {
+            (Some(amount), _) => format!("{} has {}", it.hostname, output::amount(amount)),
+            (None, "resources") => format!("{} has none", it.hostname),
+            (None, _) => it.hostname.clone(),
         };
         let more = if step.offers as usize > step.agents.len() { ", …" } else { "" };
         match (Vec::from_iter(step.agents.iter().map(example)).join(", "), step.cause.as_str()) {
@@ -163,7 +163,7 @@ fn print_details(job: &JobDetails) -> io::Result<()> {
         ("task name", Some(summary.task_name.clone()).filter(|name| *name != summary.name)),
         ("state", Some(summary.state.name().to_owned())),
         ("instances", Some(format!("{} wanted{states}", summary.instances))),
-        ("needs", Some(job.needs.join(", "))),
+        ("needs", Some(ResourceView::spell(&job.needs))),
         ("role", job.role.clone()),
         ("priority", Some(summary.priority.to_string())),
         ("restart", json!(job.restart).as_str().map(str::to_owned)),
@@ -196,7 +196,10 @@ fn print_details(job: &JobDetails) -> io::Result<()> {
             ("  sandbox", attempt.sandbox.clone()),
         ])?;
     }
-    Ok(())
+    match job.attempts_on_record.saturating_sub(job.attempts.len()) {
+        0 => Ok(()),
+        more => line(&format!("\nAnd {}.", output::count(more, "more attempt"))),
+    }
 }
 
 /// Says so when nothing can be launched, whatever the jobs are.
@@ -207,5 +210,6 @@ async fn warn_if_stuck(remote: &Remote) -> Result<()> {
     } else if status.paused {
         output::note("warning: launching is paused; `haggle resume` resumes it");
     }
+    status.warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
     Ok(())
 }

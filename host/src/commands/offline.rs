@@ -18,6 +18,8 @@ use crate::input::{self, MAX_COLLECTION, MAX_DOCUMENT};
 /// Offers, and jobs that the policies have admitted.
 pub(super) struct Scenario {
     pub(super) offers: Vec<Offer>,
+    /// Whose they are.
+    framework: FrameworkId,
     pub(super) jobs: Vec<Job>,
     /// Why submissions were turned away.
     pub(super) refused: Vec<String>,
@@ -37,6 +39,7 @@ impl Scenario {
         let policies = Arc::new(catalog.policies(&inputs.policy)?);
         let mut scenario = Self {
             offers: Vec::new(),
+            framework: "eval".into(),
             jobs: Vec::new(),
             refused: Vec::new(),
             policies,
@@ -63,6 +66,9 @@ impl Scenario {
             &inputs.offers,
             &roles.chain(catalog.properties.get("spark.mesos.role")).collect(),
         )?;
+        if let Some(id) = scenario.offers.iter().find_map(|offer| offer.framework_id.clone()) {
+            scenario.framework = id;
+        }
         Ok(scenario)
     }
 
@@ -71,11 +77,7 @@ impl Scenario {
         let config = Config { max_drivers: usize::MAX, ..Config::default() };
         let mut scheduler = Scheduler::new(config, self.policies.clone(), Stored::default());
         scheduler.set_driver_master("mesos://master.invalid:5050");
-        let framework_id = self
-            .offers
-            .iter()
-            .find_map(|offer| offer.framework_id.clone())
-            .unwrap_or(FrameworkId::from("eval"));
+        let framework_id = self.framework.clone();
         let subscribed = Some(event::Subscribed { framework_id, ..Default::default() });
         scheduler.handle_event(self.now, Event { subscribed, ..Event::default() });
         for job in &self.jobs {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::api::views::{Force, PolicyChoice, PolicyList, PolicyView, ShadowView, Swap};
 use crate::cli::{Order, PolicyCommand};
 use crate::comparison::Comparison;
-use crate::daemon::book::{Change, Quarantine};
+use crate::daemon::annals::{Change, Quarantine};
 use crate::output::Progress;
 use crate::remote::Remote;
 use crate::{Problem, author, output, source};
@@ -65,13 +65,16 @@ pub(super) async fn run(remote: &Remote, command: PolicyCommand) -> Result<()> {
             }
         }
         PolicyCommand::History { json: true } => {
-            output::json(&remote.get::<Value>("/v1/history").await?)?
+            output::json(&remote.get::<Value>("/v1/policies/history").await?)?
         }
         PolicyCommand::History { json: false } => {
-            let row = |it: Change| [it.time, it.who, it.action, it.what, it.policies.join(", ")];
+            let row = |it: Change| {
+                let [what, has] = it.describe();
+                [it.time, it.who, it.action, what, has]
+            };
             output::table(
                 ["TIME", "WHO", "ACTION", "WHAT", "NOW HAS"],
-                remote.get::<Vec<Change>>("/v1/history").await?.into_iter().map(row),
+                remote.get::<Vec<Change>>("/v1/policies/history").await?.into_iter().map(row),
             )?;
         }
         PolicyCommand::Author(command) => author::run(command)?,
@@ -141,7 +144,7 @@ fn print_list(list: &PolicyList) -> io::Result<()> {
     list.quarantined
         .iter()
         .try_for_each(|it| output::line(&format!("\nIn quarantine: {}", describe(it))))?;
-    list.errors.iter().try_for_each(|error| output::line(&format!("\nNot applied: {error}")))
+    list.config_errors.iter().try_for_each(|error| output::line(&format!("\nNot applied: {error}")))
 }
 
 pub(super) fn describe(it: &Quarantine) -> String {

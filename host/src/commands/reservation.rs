@@ -4,7 +4,7 @@ use anyhow::Result;
 use http::Method;
 use serde_json::Value;
 
-use crate::api::views::{Release, ReservationView};
+use crate::api::views::{Release, ReservationView, ResourceView};
 use crate::cli::ReservationCommand;
 use crate::output;
 use crate::remote::{Remote, segment};
@@ -27,8 +27,8 @@ pub(super) async fn run(remote: &Remote, command: ReservationCommand) -> Result<
                     it.hostname,
                     it.role,
                     it.policy,
-                    it.tenant.unwrap_or_default(),
-                    it.resources.join(" "),
+                    it.tenant.map(|it| format!("{}/{}", it.job, it.instance)).unwrap_or_default(),
+                    ResourceView::spell(&it.resources),
                     state,
                 ]
             };

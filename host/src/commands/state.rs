@@ -36,6 +36,9 @@ pub(super) async fn run(command: StateCommand) -> Result<()> {
                     .into()
             };
             let jobs = count_jobs(backup::decode(&String::from_utf8_lossy(&bytes))?)?;
+            if file == Path::new("-") {
+                return Ok(std::io::stdout().write_all(&bytes)?);
+            }
             write_private(&file, &bytes)
                 .with_context(|| format!("cannot write {}", file.display()))?;
             output::line(&format!(

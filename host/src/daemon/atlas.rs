@@ -47,7 +47,8 @@ pub(crate) struct Timeline {
 #[derive(Serialize)]
 struct Bucket {
     time: String,
-    outcomes: BTreeMap<&'static str, u64>,
+    /// By outcome, and declines by cause.
+    offers: BTreeMap<&'static str, u64>,
 }
 
 impl Atlas {
@@ -58,7 +59,7 @@ impl Atlas {
         self.feed.drain(..self.feed.len().saturating_sub(FEED));
         let counts = self.timeline.entry(bucket).or_default();
         for decision in decisions {
-            *counts.entry(decision.code()).or_default() += 1;
+            *counts.entry(decision.cause().unwrap_or(decision.outcome_name())).or_default() += 1;
             let (agent, role) = (decision.offer.agent(), decision.offer.role().map(str::to_owned));
             let (key, until) = (
                 (agent.id.clone(), role),
@@ -144,7 +145,7 @@ impl Atlas {
             .clamp(last.saturating_sub(BUCKETS - 1), last.saturating_sub(11));
         let bucket = |number: u64| Bucket {
             time: clock::rfc3339(Timestamp(number * length)),
-            outcomes: self.timeline.get(&number).cloned().unwrap_or_default(),
+            offers: self.timeline.get(&number).cloned().unwrap_or_default(),
         };
         Timeline { seconds: BUCKET.as_secs(), buckets: (first..=last).map(bucket).collect() }
     }

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use haggle_engine::gateway::{Regime, Rule, RuleSpec};
-use haggle_engine::policy::{Limits, Mount, Options, Policies, PolicyError, Stage, masked};
-use haggle_engine::text;
+use haggle_engine::policy::{Mount, Policies, PolicyError, Stage};
 use haggle_store::{Batch, Store};
 use serde::{Deserialize, Serialize};
 
 use super::Source;
+use super::annals::{Annals, Change, Mention, Quarantine, Scope};
 use crate::catalog::{Catalog, stock_name};
 use crate::clock;
+use crate::spec::{Code, Spec};
 
 /// How many earlier choices a stage can be rolled back through.
 const MAX_ROLLBACKS: usize = 10;
-const MAX_CHANGES: usize = 200;
 /// The action of haggle's own.
 pub(super) const QUARANTINE: &str = "quarantine";
 
@@ -31,39 +31,6 @@ pub(super) struct Book {
     pub(super) rules: Vec<Rule>,
     pub(super) shadows: BTreeMap<Stage, Chain>,
     pub(super) annals: Annals,
-}
-
-/// What has happened to the policies.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Annals {
-    /// The latest changes, the oldest first.
-    pub(crate) changes: Vec<Change>,
-    /// The policies that were taken out of service, until their stage is next changed.
-    pub(crate) quarantined: Vec<Quarantine>,
-}
-
-/// Who changed what, and when.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Change {
-    pub(crate) time: String,
-    pub(crate) who: String,
-    /// `set`, `rollback`, `shadow`, `promote`, `reload` or `quarantine`.
-    pub(crate) action: String,
-    /// A stage, a stage's shadow, or `rules`.
-    pub(crate) what: String,
-    /// What it then had: each policy's name, the start of its digest, and its settings.
-    pub(crate) policies: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Quarantine {
-    pub(crate) time: String,
-    pub(crate) stage: Stage,
-    pub(crate) policy: String,
-    pub(crate) digest: String,
-    pub(crate) fault: String,
-    /// Whether the stage went back to its earlier policies. If not, it fails closed.
-    pub(crate) fell_back: bool,
 }
 
 /// What the config file said when it was last put into force. Only what differs from this is a
@@ -89,45 +56,6 @@ pub(super) struct Saved {
 struct SavedRule {
     spec: RuleSpec,
     stages: BTreeMap<Stage, Vec<Spec>>,
-}
-
-/// A [`Mount`] as it is stored.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Spec {
-    name: Arc<str>,
-    code: Code,
-    settings: Options,
-    weight: f64,
-    soft: bool,
-    limits: Limits,
-    quarantined: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Code {
-    /// By name, so that a new haggle brings its fixes with it.
-    Stock(String),
-    /// The digest of a stored component.
-    Sha256(String),
-}
-
-impl Spec {
-    pub(super) fn of(mount: &Mount) -> Self {
-        let code = match stock_name(&*mount.component) {
-            Some(name) => Code::Stock(name.to_owned()),
-            None => Code::Sha256(mount.component.digest().to_owned()),
-        };
-        Self {
-            name: mount.name.clone(),
-            code,
-            settings: mount.settings.clone(),
-            weight: mount.weight,
-            soft: mount.soft,
-            limits: mount.limits,
-            quarantined: mount.quarantined,
-        }
-    }
 }
 
 impl Applied {
@@ -174,24 +102,15 @@ impl Book {
             return Ok((book, catalog));
         };
         let catalog = source.without_file();
-        let mount = |Spec { name, code, settings, weight, soft, limits, quarantined }| {
-            let component = match code {
-                Code::Stock(name) => catalog.stock(&name)?,
-                Code::Sha256(digest) => catalog
-                    .sandbox
-                    .load(components.get(&digest).context("its component is missing")?)?,
-            };
-            anyhow::Ok(Arc::new(Mount {
-                name,
-                component,
-                settings,
-                weight,
-                soft,
-                limits,
-                quarantined,
-            }))
+        let find = |code: &Code| match code {
+            Code::Stock(name) => catalog.stock(name),
+            Code::Digest(digest) => Ok(catalog
+                .sandbox
+                .load(components.get(digest).context("its component is missing")?)?),
         };
-        let chain = |specs: Vec<Spec>| specs.into_iter().map(mount).collect::<Result<Chain>>();
+        let chain = |specs: Vec<Spec>| {
+            specs.into_iter().map(|it| it.mount(find)).collect::<Result<Chain>>()
+        };
         let history = history.into_iter().map(|(stage, chains)| {
             Ok((stage, chains.into_iter().map(chain).collect::<Result<_>>()?))
         });
@@ -286,36 +205,28 @@ impl Book {
 
     /// Notes all that differs from `old` as one `action`, and gives those notes.
     pub(super) fn annotate(&mut self, old: &Self, who: &str, action: &str) -> Vec<Change> {
-        let spell = |it: &Arc<Mount>| {
-            let settings = (!it.settings.is_empty())
-                .then(|| format!(" {}", serde_json::json!(masked(&it.settings))));
-            text::one_line(
-                &format!(
-                    "{}@{:.12}{}",
-                    it.name,
-                    it.component.digest(),
-                    settings.unwrap_or_default()
-                ),
-                300,
-            )
+        let time = clock::rfc3339(clock::now());
+        let change = |scope, stage, mounts: &mut dyn Iterator<Item = &Arc<Mount>>| Change {
+            time: time.clone(),
+            who: who.to_owned(),
+            action: action.to_owned(),
+            scope,
+            stage,
+            policies: mounts.map(|it| Mention::of(it)).collect(),
         };
-        let mut parts = Vec::new();
+        let mut changes = Vec::new();
         for stage in Stage::ALL {
             if self.chain(stage) != old.chain(stage) {
-                parts.push((stage.to_string(), self.chain(stage).iter().map(spell).collect()));
+                changes.push(change(Scope::Live, Some(stage), &mut self.chain(stage).iter()));
                 self.annals.quarantined.retain(|it| it.stage != stage || action == QUARANTINE);
             } else if self.shadows.get(&stage) != old.shadows.get(&stage) {
-                parts.push((
-                    format!("{stage} shadow"),
-                    self.shadows.get(&stage).into_iter().flatten().map(spell).collect(),
-                ));
+                let mut mounts = self.shadows.get(&stage).into_iter().flatten();
+                changes.push(change(Scope::Shadow, Some(stage), &mut mounts));
             }
         }
         if self.rules != old.rules {
-            parts.push((
-                "rules".to_owned(),
-                self.rules.iter().flat_map(|it| it.stages.values()).flatten().map(spell).collect(),
-            ));
+            let mut mounts = self.rules.iter().flat_map(|it| it.stages.values()).flatten();
+            changes.push(change(Scope::Rules, None, &mut mounts));
         }
         let active = self.history.values().filter_map(|chains| chains.last());
         let serving = Vec::from_iter(
@@ -325,17 +236,7 @@ impl Book {
             it.fell_back
                 || serving.iter().any(|mount| mount.quarantined && *mount.name == it.policy)
         });
-        let time = clock::rfc3339(clock::now());
-        let change = |(what, policies)| Change {
-            time: time.clone(),
-            who: who.to_owned(),
-            action: action.to_owned(),
-            what,
-            policies,
-        };
-        let changes = Vec::from_iter(parts.into_iter().map(change));
-        self.annals.changes.extend(changes.clone());
-        self.annals.changes.drain(..self.annals.changes.len().saturating_sub(MAX_CHANGES));
+        self.annals.add(&changes);
         changes
     }
 

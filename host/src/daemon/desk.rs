@@ -12,7 +12,8 @@ use haggle_engine::{Job, JobError, JobId, Judge, Scheduler, Timestamp, text};
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 
 use super::Observer;
-use super::book::{Annals, Book, Chain, QUARANTINE};
+use super::annals::Annals;
+use super::book::{Book, Chain, QUARANTINE};
 use super::core::Handle;
 use crate::catalog::Catalog;
 use crate::{Problem, lock};
@@ -145,6 +146,7 @@ impl Desk {
     ) -> Result<(), Problem> {
         let mut ledger = self.ledger.lock().await;
         let (catalog, mut book) = (ledger.catalog.clone(), ledger.book.clone());
+        let action = if order.is_some() { "shadow" } else { "unshadow" };
         match order {
             Some(order) => {
                 let chain = blocking(move || prepare(&catalog, order)).await??;
@@ -153,7 +155,7 @@ impl Desk {
             }
             None => _ = book.shadows.remove(&stage).ok_or_else(|| no_shadow(stage))?,
         }
-        self.enact(&mut ledger, book, "shadow", &mandate).await
+        self.enact(&mut ledger, book, action, &mandate).await
     }
 
     /// Makes a stage's shadow live.
@@ -282,12 +284,8 @@ impl Desk {
         self.observer.metrics.swaps.inc_by(changed.len() as u64);
         self.observer.metrics.quarantined.set(book.annals.quarantined.len() as i64);
         for change in changes {
-            tracing::info!(
-                by = who,
-                "{action}: {} now has [{}]",
-                change.what,
-                change.policies.join(", ")
-            );
+            let [what, has] = change.describe();
+            tracing::info!(by = who, "{action}: {what} now has {has}");
         }
         *lock(&self.annals) = (book.annals.clone(), book.rollbacks());
         ledger.book = book;

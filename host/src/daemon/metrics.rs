@@ -8,8 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-/// Counters with one label.
-type Counters = Family<[(&'static str, &'static str); 1], Counter>;
+type Counters<const LABELS: usize = 1> = Family<[(&'static str, &'static str); LABELS], Counter>;
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -20,14 +19,14 @@ pub(crate) struct Metrics {
     pub(crate) swaps: Counter,
     pub(crate) config_errors: Gauge,
     pub(crate) rounds: Histogram,
-    offers: Counters,
+    offers: Counters<2>,
     tasks: Counter,
     instances: Family<[(&'static str, &'static str); 1], Gauge>,
     pub(crate) leader: Gauge,
     /// From an offer's arrival until its answer is handed to the connection.
     pub(crate) answers: Histogram,
     pub(crate) frameworks: Gauge,
-    passages: Counters,
+    passages: Counters<2>,
 }
 
 impl Default for Metrics {
@@ -54,7 +53,7 @@ impl Default for Metrics {
         it.registry.register("subscribed", "1 while subscribed to a master", it.subscribed.clone());
         it.registry.register(
             "offers",
-            "Offers answered: launched, converted, or the cause of the decline",
+            "Offers answered: launched, converted, or declined for a cause",
             it.offers.clone(),
         );
         it.registry.register(
@@ -64,7 +63,7 @@ impl Default for Metrics {
         );
         it.registry.register(
             "gateway_offers",
-            "Offers for frameworks under a rule: shown, or the cause of hiding or refusing",
+            "Offers for frameworks under a rule: shown, or declined for a cause",
             it.passages.clone(),
         );
         it.registry.register("leader", "1 while this daemon leads", it.leader.clone());
@@ -114,7 +113,8 @@ impl Metrics {
     pub(crate) fn count(&self, decisions: &[Decision]) {
         for decision in decisions {
             let family = if decision.passage.is_some() { &self.passages } else { &self.offers };
-            family.get_or_create(&[("outcome", decision.code())]).inc();
+            let cause = decision.cause().unwrap_or_default();
+            family.get_or_create(&[("outcome", decision.outcome_name()), ("cause", cause)]).inc();
             self.tasks.inc_by(decision.outcome.as_ref().map_or(0, |tasks| tasks.len() as u64));
         }
     }

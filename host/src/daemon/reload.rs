@@ -15,11 +15,12 @@ use haggle_sandbox::Sandbox;
 use haggle_spark::Properties;
 use tokio::sync::Notify;
 
-use super::book::{Applied, Book, Chain, Spec};
+use super::book::{Applied, Book, Chain};
 use super::desk::{Desk, Ledger, Mandate, blocking};
 use crate::Problem;
 use crate::catalog::Catalog;
 use crate::input::config::Config;
+use crate::spec::Spec;
 
 /// How often the files are looked at. A change is taken once it has held still for as long, so a
 /// file is not read while it is half written.

@@ -20,7 +20,14 @@ const MAX_NEEDS: usize = 64;
 
 /// Reads a job file's text.
 pub fn parse(text: &str) -> Result<Job> {
-    let file: JobFile = document::parse(text)?;
+    let file: JobFile = document::parse(text).map_err(|error| {
+        let is_stray =
+            |message: String| message.contains("unknown key") && message.contains("`policy`");
+        match is_stray(error.to_string()) {
+            true => anyhow!("{error}. A policy's key goes under `[policy]`"),
+            false => error,
+        }
+    })?;
     file.into_job().map_err(|error| locate(text, error.to_string()))
 }
 

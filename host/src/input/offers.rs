@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use haggle_client::Credentials;
 use haggle_client::http::Url;
 use haggle_engine::text;
@@ -25,10 +25,17 @@ use crate::{Problem, output, source};
 pub fn read(path: &Path, roles: &BTreeSet<&str>) -> Result<Vec<Offer>> {
     let bytes = match path.to_str().filter(|text| source::is_url(text)) {
         Some(url) => fetch(url)?,
+        None if !path.exists() && has_port(path) => {
+            bail!("there is no file {0}; for a master, write http://{0}", path.display())
+        }
         None => super::read(path, MAX_COLLECTION)?,
     };
     parse(&bytes, roles)
         .with_context(|| path.to_string_lossy().rsplit('@').next().unwrap_or_default().to_owned())
+}
+
+fn has_port(path: &Path) -> bool {
+    path.to_string_lossy().rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
 }
 
 /// Asks only for the list of agents. A user and a password in the URL are sent as basic authentication.
@@ -106,8 +113,7 @@ fn documents(text: &str, offers: &mut Vec<Offer>, agents: &mut Vec<Inventory>) -
     }
 
     if text.trim_start().starts_with('[') {
-        *offers = document::json(text, 0)?;
-        warn_of_unknown_keys::<Vec<Offer>>(text, &mut HashSet::new());
+        *offers = written(text, 0, &mut HashSet::new())?;
         return Ok(());
     }
     let mut outlines = serde_json::Deserializer::from_str(text).into_iter::<Outline>();
@@ -133,10 +139,7 @@ fn documents(text: &str, offers: &mut Vec<Offer>, agents: &mut Vec<Inventory>) -
                     .offers,
                 );
             }
-            (None, None) => {
-                offers.push(document::json(object, lines_before)?);
-                warn_of_unknown_keys::<Offer>(object, &mut warned);
-            }
+            (None, None) => offers.push(written(object, lines_before, &mut warned)?),
         }
         start = outlines.byte_offset();
         lines_before += document::line_of(object, object.len()) - 1;
@@ -144,8 +147,13 @@ fn documents(text: &str, offers: &mut Vec<Offer>, agents: &mut Vec<Inventory>) -
     Ok(())
 }
 
-/// A master would ignore them too, but in a file they are more likely slips.
-fn warn_of_unknown_keys<T: DeserializeOwned>(text: &str, warned: &mut HashSet<String>) {
+/// Reads offers, with a warning for each unknown key. A master would ignore those too, but in a file
+/// they are more likely slips.
+fn written<T: DeserializeOwned>(
+    text: &str,
+    lines_before: usize,
+    warned: &mut HashSet<String>,
+) -> Result<T> {
     let warn = |path: serde_ignored::Path<'_>| {
         if let serde_ignored::Path::Map { key, .. } = path
             && warned.len() < 10
@@ -157,7 +165,12 @@ fn warn_of_unknown_keys<T: DeserializeOwned>(text: &str, warned: &mut HashSet<St
             ));
         }
     };
-    _ = serde_ignored::deserialize::<_, _, T>(&mut serde_json::Deserializer::from_str(text), warn);
+    let mut reader = serde_json::Deserializer::from_str(text);
+    match serde_ignored::deserialize(&mut reader, warn) {
+        Ok(offers) if reader.end().is_ok() => Ok(offers),
+        // The slower way names the place.
+        _ => document::json(text, lines_before),
+    }
 }
 
 fn take(event: Event, offers: &mut Vec<Offer>) {

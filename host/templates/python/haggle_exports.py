@@ -48,7 +48,7 @@ def interest(job: sdk.Job | None) -> Any:
     parts = types.AgentParts(sum(types.AgentParts[part.upper()].value for part in set(own.parts)))
     attributes = None if own.attributes is None else list(own.attributes)
     tenancy = types.Tenancy(None) if own.tenancy else None
-    return types.Interest(parts, attributes, list(own.resources), own.placements, own.scores, tenancy)
+    return types.Interest(parts, attributes, list(own.resources), own.placements, own.scores, tenancy, [])
 
 
 def plain(variant: Any) -> Any:
@@ -159,7 +159,7 @@ class Reservation:
 
         wit, findings = exports.reservation, instance.review(now, [own(it) for it in holdings])
         trims = [wit.Trim(at, [types.Quantity(*it) for it in keep.items()]) for at, keep in findings.trims.items()]
-        return wit.Findings(trims, [wit.Appetite(*it) for it in findings.wants.items()], findings.until)
+        return wit.Findings(trims, [wit.Appetite(*it) for it in findings.appetites.items()], findings.until)
 
     @reporting(refusable=True)
     def reserve(self, it: Any) -> list[Any]:

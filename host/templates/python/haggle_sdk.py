@@ -150,7 +150,7 @@ class Holding:
 
 @dataclass
 class Findings:
-    wants: dict[str, list[str]] = field(default_factory=dict)  # roles, and the scalars to be shown in each
+    appetites: dict[str, list[str]] = field(default_factory=dict)  # roles, and the scalars to be shown in each
     trims: dict[int, dict[str, int]] = field(default_factory=dict)  # holdings' positions, and what to keep
     until: int | None = None
 

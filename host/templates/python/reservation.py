@@ -13,7 +13,7 @@ class Policy:
 
     def review(self, now: int, holdings: list[Holding]) -> Findings:
         """It wants offers until it holds something."""
-        return Findings(wants={self.role: ["cpus"]} if self.role and not holdings else {})
+        return Findings(appetites={self.role: ["cpus"]} if self.role and not holdings else {})
 
     def reserve(self, opening: Opening) -> list[Slice]:
         """One cpu, once. Amounts are in thousandths."""

@@ -22,8 +22,8 @@ impl Reservation for Mine {
     /// It wants offers until it holds something.
     fn review(&self, _now: u64, holdings: &[Holding<'_>]) -> Findings {
         let role = self.role.clone().filter(|_| holdings.is_empty());
-        let wants = role.map(|role| Appetite { role, resources: vec!["cpus".to_owned()] });
-        Findings { trims: Vec::new(), wants: Vec::from_iter(wants), valid_until: None }
+        let appetite = role.map(|role| Appetite { role, resources: vec!["cpus".to_owned()] });
+        Findings { trims: Vec::new(), appetites: Vec::from_iter(appetite), valid_until: None }
     }
 
     /// One cpu, once. Amounts are in thousandths.

@@ -101,11 +101,23 @@ fn compile(source: &str) -> Result<Program, String> {
         None => errors.to_string(),
     })?;
     let references = References::of(&tree).map_err(|(word, why)| {
-        let before = source.split_once(&word).map_or("", |parts| parts.0);
+        let before = before(source, &word);
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
         format!("at {}:{column}: {why}", before.matches('\n').count() + 1)
     })?;
     Ok(Program { source: source.to_owned(), tree, references })
+}
+
+/// What comes before the first place where `word` stands whole, outside quotes if there is one.
+fn before<'a>(source: &'a str, word: &str) -> &'a str {
+    let in_name = |c: char| c.is_alphanumeric() || c == '_';
+    let places = source.match_indices(word).map(|(at, _)| source.split_at(at));
+    let whole = places.filter(|(before, rest)| {
+        let after = rest.strip_prefix(word).unwrap_or_default();
+        !before.ends_with(in_name) && (word.ends_with('(') || !after.starts_with(in_name))
+    });
+    let is_quoted = |before: &&str| before.matches(['\'', '"']).count() % 2 == 1;
+    whole.map(|(before, _)| before).min_by_key(is_quoted).unwrap_or_default()
 }
 
 /// Whether there is a function of this name, for any arguments.

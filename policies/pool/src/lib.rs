@@ -65,7 +65,7 @@ impl Reservation for Pool {
             role: self.role.clone(),
             resources: self.resources.keys().cloned().collect(),
         };
-        Findings { trims, wants: Vec::from_iter(hungry.then_some(appetite)), valid_until: None }
+        Findings { trims, appetites: Vec::from_iter(hungry.then_some(appetite)), valid_until: None }
     }
 
     fn reserve(&self, opening: &Opening<'_, NoOptions>) -> Result<Vec<Slice>, String> {

@@ -51,7 +51,7 @@ impl Reservation for Sticky {
         let vacated =
             (0..).zip(holdings).filter(|(_, holding)| holding.tenant == Some(Tenant::ScaledDown));
         let trims = vacated.map(|(holding, _)| Trim { holding, keep: Vec::new() }).collect();
-        Findings { trims, wants: Vec::new(), valid_until: None }
+        Findings { trims, appetites: Vec::new(), valid_until: None }
     }
 
     fn reserve(

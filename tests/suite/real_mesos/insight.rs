@@ -70,7 +70,7 @@ fn why_and_the_dashboard_show_both_causes_with_the_amounts() {
         "",
     )
     .1;
-    assert_has(&metrics, "haggle_gateway_offers_total{outcome=\"constraint\"}");
+    assert_has(&metrics, "haggle_gateway_offers_total{outcome=\"declined\",cause=\"constraint\"}");
     Ran::of(
         Command::new("sh").args([
             "-c",

@@ -100,7 +100,7 @@ fn a_sticky_job_finds_its_data_again_and_nobody_takes_its_place() {
     );
 
     // A haggle that has lost its state reports the reservation, and frees it only when told to.
-    daemon.run(&["framework", "teardown", "--yes"]).ok();
+    daemon.run(&["teardown", "--yes"]).ok();
     daemon.kill();
     let daemon = Daemon::start(&cluster.leader, &["--role=web", "--principal=ops"]);
     let orphan = eventually("it shows", || {
@@ -109,9 +109,12 @@ fn a_sticky_job_finds_its_data_again_and_nobody_takes_its_place() {
             .json()
             .get(0)
             .cloned()
-            .filter(|it| it["resources"][3].is_string())
+            .filter(|it| it["resources"][3].is_object())
     });
-    assert_eq!((&orphan["state"], &orphan["tenant"]), (&json!("orphaned"), &json!("db/0")));
+    assert_eq!(
+        (&orphan["state"], &orphan["tenant"]),
+        (&json!("orphaned"), &json!({"job": "db", "instance": 0}))
+    );
     daemon
         .run(&["reservation", "release", orphan["key"].as_str().unwrap(), "--destroy-volume"])
         .ok();

@@ -232,14 +232,14 @@ fn a_teardown_kills_everything_and_a_renewal_starts_afresh() {
     let mut daemon = Daemon::start(&cluster.leader, &[]);
     daemon.submit("job", "command = 'sleep 600';;restart = 'always'").ok();
     until("it runs", || cluster.running("job").len() == 1);
-    daemon.run(&["framework", "teardown", "--yes"]).ok();
+    daemon.run(&["teardown", "--yes"]).ok();
     assert!(cluster.running("job").is_empty());
     daemon.restart();
     until("the reason shows", || {
         daemon.run(&["status"]).out.contains("has removed this framework")
     });
-    daemon.submit("next", "command = 'true'").fails(1, "haggle framework renew");
-    daemon.run(&["framework", "renew"]).ok();
+    daemon.submit("next", "command = 'true'").fails(1, "haggle renew");
+    daemon.run(&["renew"]).ok();
     daemon.submit("next", "command = 'true'").ok();
     daemon.wait_for("next", "finished");
     assert_eq!(daemon.job("job")["state"], "killed");

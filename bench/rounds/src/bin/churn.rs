@@ -43,8 +43,8 @@ fn main() -> Result<ExitCode> {
             job::parse(&format!("name = 'j{number}'\ncommand = 'c'\n{keys}"))?,
         )?;
     }
-    let (mut judge, mut decisions) = (Judge::default(), 0);
-    for second in 0..=2 * 3600 {
+    let (mut judge, mut decisions, mut samples) = (Judge::default(), 0, Vec::new());
+    for second in 0..=6 * 3600 {
         // A master of its own for each second, so that the simulator remembers nothing.
         let machine = |n| {
             Machine::new(
@@ -71,8 +71,15 @@ fn main() -> Result<ExitCode> {
             scheduler.handle_plan(now, plan);
         }
         decisions += scheduler.poll_output(now).decisions.len();
-        if second > 0 && second % 900 == 0 {
-            println!("{} min, {decisions} decisions: {} MB", second / 60, resident_kib()? / 1000);
+        samples.push(resident_kib()? / 1000);
+        if second > 0 && second % 3600 == 0 {
+            let (mean, most) =
+                (samples.iter().sum::<u64>() / samples.len() as u64, samples.drain(..).max());
+            println!(
+                "hour {}, {decisions} decisions: {mean} MB on average, {} at most",
+                second / 3600,
+                most.unwrap_or(0)
+            );
         }
     }
     ensure!(decisions > 0, "nothing was offered");

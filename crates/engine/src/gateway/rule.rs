@@ -41,6 +41,7 @@ pub struct RuleSpec {
     /// The most that its tasks, executors and outstanding offers may hold together.
     pub caps: Caps,
     /// For how long it may hold an offer.
+    #[serde(with = "humantime_serde")]
     pub max_hold: Option<Duration>,
     /// What a policy's fault does to an offer.
     pub on_fault: OnFault,

@@ -234,6 +234,7 @@ pub struct HoldingView<'a> {
 
 /// What has become of the instance that a holding is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Tenancy {
     /// It runs, or is to run.
     Active,
@@ -249,7 +250,7 @@ pub struct Findings {
     /// Positions among the holdings, and what to keep of each.
     pub trims: Vec<(usize, Quantities)>,
     /// What it wants more of.
-    pub wants: Vec<Appetite>,
+    pub appetites: Vec<Appetite>,
     /// When to review again.
     pub valid_until: Option<Timestamp>,
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Component, DemandView, Fault, JobField, JobView, Limits, Options, Session, Stage};
-use crate::{Blame, Job, Timestamp, text};
+use crate::{Blame, Job, Remark, Timestamp, text};
 
 /// A component under a name, with its settings. One component can be mounted many times.
 #[derive(Clone, Debug)]
@@ -131,7 +131,10 @@ impl Mount {
 
     /// Lays `text`, which may be the policy's own words, at its door.
     pub(crate) fn blame(&self, text: &str) -> Blame {
-        Blame { policy: self.name.clone(), text: text::one_line(text, 400).into() }
+        Blame(Arc::new(Remark {
+            policy: self.name.clone(),
+            text: text::one_line(text, 400).into(),
+        }))
     }
 
     fn reads(&self, key: &str) -> bool {

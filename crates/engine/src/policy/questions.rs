@@ -122,14 +122,14 @@ impl Session {
                 it.resources.len() <= 64
                     && BTreeSet::from_iter(&it.resources).len() == it.resources.len()
             };
-            if findings.wants.len() > 16 || !findings.wants.iter().all(is_modest) {
+            if findings.appetites.len() > 16 || !findings.appetites.iter().all(is_modest) {
                 return Err(Fault(
                     "it wants over 16 roles, or over 64 resources, or one twice".to_owned(),
                 ));
             }
             let known = || roles.iter().map(String::as_str);
             match findings
-                .wants
+                .appetites
                 .iter()
                 .find(|it| !roles.is_empty() && known().all(|role| *role != *it.role))
             {
@@ -160,7 +160,7 @@ impl Session {
             }
         }
         shown.sort_by_key(|(_, source)| source.need);
-        shown.into_iter().unzip()
+        (shown.iter().map(|it| it.0).collect(), shown.into_iter().map(|it| it.1).collect())
     }
 
     fn ask_for_slices(

@@ -12,7 +12,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::session::{MAX_BATCH, References};
 use super::{Batch, Fault, Mount, Rigour, Scene, Session};
 use crate::time::earliest;
-use crate::{Blame, Timestamp};
+use crate::{Blame, Cause, Timestamp};
 
 /// For how long a candidate that made the policy fault is not tried again.
 const FAULT_MEMORY: Duration = Duration::from_secs(60);
@@ -21,8 +21,14 @@ const FAULT_MEMORY: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug)]
 pub(crate) enum Verdict {
     Fit(f64),
-    Reject(Blame),
-    Fault(Blame),
+    /// A [`Cause::Constraint`] or a [`Cause::Fault`].
+    Unfit(Cause),
+}
+
+impl Verdict {
+    fn fault(blame: Blame) -> Self {
+        Self::Unfit(Cause::Fault(blame))
+    }
 }
 
 /// One job's verdicts. They hold for as long as its placements look the same to the policy.
@@ -90,10 +96,10 @@ impl Session {
                 let failure = unknown
                     .chunks(MAX_BATCH)
                     .find_map(|batch| self.learn(job, scene.now, batch, &mut cache).err());
-                (unasked, verdict) = (failure.map(Verdict::Fault), cache.verdicts.get(subject));
+                (unasked, verdict) = (failure.map(Verdict::fault), cache.verdicts.get(subject));
             }
             let Some(verdict) = verdict.or(unasked.as_ref()) else { continue };
-            if let Verdict::Fault(blame) = verdict {
+            if let Verdict::Unfit(Cause::Fault(blame)) = verdict {
                 self.note(blame);
             }
             each(verdict);
@@ -130,7 +136,7 @@ impl Session {
             Ok(answer) => answer,
             Err(blame) if spent => return Err(blame),
             Err(blame) if subjects.len() == 1 => {
-                (vec![Verdict::Fault(blame)], Some(now + FAULT_MEMORY))
+                (vec![Verdict::fault(blame)], Some(now + FAULT_MEMORY))
             }
             Err(_) => {
                 return subjects.chunks(1).try_for_each(|one| self.learn(job, now, one, cache));
@@ -166,7 +172,7 @@ fn check(
         Ok(score) if score.is_finite() => Ok(Verdict::Fit(score)),
         Ok(score) => Err(Fault(format!("it gave the score {score}"))),
         Err(position) => match reasons.get(position as usize) {
-            Some(reason) => Ok(Verdict::Reject(reason.clone())),
+            Some(reason) => Ok(Verdict::Unfit(Cause::Constraint(reason.clone()))),
             None => Err(Fault(format!("it named reason {position} of {}", reasons.len()))),
         },
     };

@@ -252,16 +252,22 @@ impl Screened {
 
 impl Outcome {
     /// The outcomes of one round that differ between `before` and `after`, in pairs.
-    pub fn differences<'a>(before: &'a [Self], after: &'a [Self]) -> Vec<(Self, Self)> {
+    pub fn differences(before: &[Self], after: &[Self]) -> Vec<(Self, Self)> {
         let mut pairs = indexmap::IndexMap::<&str, (Option<&Self>, Option<&Self>)>::new();
         before.iter().for_each(|it| pairs.entry(&it.offer_id).or_default().0 = Some(it));
         after.iter().for_each(|it| pairs.entry(&it.offer_id).or_default().1 = Some(it));
-        let gist =
-            |it: &'a Self| (&it.tasks, &it.changes, &it.cause, &it.policy_says, it.refuse_ms);
-        let differing = pairs.into_values().filter(|(a, b)| a.map(gist) != b.map(gist));
+        let agree =
+            |(a, b): (&Self, &Self)| a.agrees_but_for_refusal(b) && a.refuse_ms == b.refuse_ms;
+        let differing = pairs.into_values().filter(|(a, b)| !a.zip(*b).is_some_and(agree));
         differing
             .map(|(a, b)| (a.cloned().unwrap_or_default(), b.cloned().unwrap_or_default()))
             .collect()
+    }
+
+    /// Whether `other` differs at most in how long it refuses.
+    pub fn agrees_but_for_refusal(&self, other: &Self) -> bool {
+        (&self.tasks, &self.changes, &self.cause, &self.policy_says)
+            == (&other.tasks, &other.changes, &other.cause, &other.policy_says)
     }
 
     /// Whether it is a policy's fault.
@@ -278,9 +284,7 @@ impl Outcome {
     }
 
     fn blame(&mut self, cause: &Cause, message: String) {
-        if let Cause::Fault(blame) | Cause::Constraint(blame) | Cause::Partition(blame) = cause {
-            self.policy_says = Some(blame.text.to_string());
-        }
+        self.policy_says = cause.blame().map(|blame| blame.text.to_string());
         (self.cause, self.message) = (Some(cause.code().to_owned()), Some(message));
     }
 }

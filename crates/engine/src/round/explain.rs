@@ -91,7 +91,7 @@ impl Round<'_> {
             let executor = demand.executor_on(lot.offer);
             let cap = if executor.is_some() { &caps[0] } else { &caps[1] };
             let shortage = || {
-                let shortage = lot.shortage(&group.claim(lease, executor)).map(Cause::Resources);
+                let shortage = lot.shortage(&group.claim(lease, executor));
                 shortage.or_else(|| group.setbacks.get(&position).cloned())
             };
             let by_totals = briefing
@@ -134,7 +134,7 @@ impl Round<'_> {
         let open = open.map(|(position, _)| position).collect();
         self.sift(&briefing.constraints, demand, open, |position, cause| {
             if let Some(slot) = causes.get_mut(position) {
-                *slot = Some(cause);
+                *slot = Some(cause.clone());
             }
         });
         causes

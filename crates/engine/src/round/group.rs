@@ -108,7 +108,7 @@ impl Group {
     /// Whether a task fits in `lot`, if the totals can tell.
     pub(super) fn fits_by_totals(&self, briefing: &Briefing, lot: &Lot<'_>) -> Option<bool> {
         let may_fit = lot.may_hold(&self.floor);
-        (!may_fit || (self.is_simple && briefing.lease.is_none() && lot.offer.is_plain()))
+        (!may_fit || (self.is_simple && briefing.lease.is_none() && lot.is_plain))
             .then_some(may_fit)
     }
 

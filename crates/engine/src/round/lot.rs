@@ -12,13 +12,15 @@ pub(super) struct Lot<'a> {
     left: Option<Remainder>,
     /// All that is left, of whatever kind: a quick way to see that a task cannot fit.
     ceiling: Totals,
+    /// Kept here so that a search need not look at the offer.
+    pub(super) is_plain: bool,
     /// The first fault over it. That stands, even if the job then found a place elsewhere.
     pub(super) fault: Option<Box<Reason>>,
 }
 
 impl<'a> Lot<'a> {
     pub(super) fn new(offer: &'a Offer) -> Self {
-        Self { offer, ceiling: offer.totals(), left: None, fault: None }
+        Self { offer, ceiling: offer.totals(), is_plain: offer.is_plain(), left: None, fault: None }
     }
 
     pub(super) fn left(&self) -> &Remainder {
@@ -46,17 +48,16 @@ impl<'a> Lot<'a> {
     }
 
     /// What `claim` is short of, told against the whole offer if even that is too small.
-    pub(super) fn shortage(&self, claim: &Claim<'_>) -> Option<Shortage> {
+    pub(super) fn shortage(&self, claim: &Claim<'_>) -> Option<Cause> {
         let now = claim.shortage(self.offer, self.left())?;
-        if !self.is_used() {
-            return Some(now);
-        }
-        claim.shortage(self.offer, self.offer.amounts()).or(Some(Shortage { taken: true, ..now }))
+        let whole =
+            self.is_used().then(|| claim.shortage(self.offer, self.offer.amounts())).flatten();
+        Some(Cause::Resources(Box::new(whole.unwrap_or(Shortage { taken: self.is_used(), ..now }))))
     }
 
     /// What is left of a scalar, not counting volumes and instances' holdings, nor revocable resources unless asked.
     pub(super) fn free(&self, name: &str, revocable: bool) -> Millis {
-        if let Some(total) = self.ceiling.get(name).filter(|_| self.offer.is_plain()) {
+        if let Some(total) = self.ceiling.get(name).filter(|_| self.is_plain) {
             return total;
         }
         let resources = self.offer.resources().iter().zip(self.left().amounts());

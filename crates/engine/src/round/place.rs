@@ -1,5 +1,6 @@
 //! Finding offers for a job's instances.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
@@ -10,7 +11,7 @@ use super::{Demand, Executor, Launch, Round, Seeker};
 use crate::policy::{Stage, Verdict};
 use crate::time::earliest;
 use crate::verify::{Access, Claim};
-use crate::{Cause, Need};
+use crate::{Caps, Cause, Need};
 
 impl Round<'_> {
     /// Deals the job's instances round-robin over the offers, until none waits or none fits.
@@ -49,7 +50,7 @@ impl Round<'_> {
         constraints: &[Option<(u32, bool)>],
         demand: &Demand,
         mut positions: Vec<usize>,
-        mut reject: impl FnMut(usize, Cause),
+        mut reject: impl FnMut(usize, &Cause),
     ) -> Vec<(usize, f64)> {
         let mut passed: Vec<(usize, f64)> =
             positions.iter().map(|&position| (position, 0.0)).collect();
@@ -62,7 +63,8 @@ impl Round<'_> {
         for (session, asked) in self.judge.stage(Stage::Constraint).zip(constraints) {
             let Some((job, scores)) = *asked else { continue };
             let (soft, weight) = (session.mount.soft, session.mount.weight);
-            let mut candidates = std::mem::take(&mut passed).into_iter();
+            let mut candidates =
+                std::mem::replace(&mut passed, Vec::with_capacity(positions.len())).into_iter();
             let placements = demand.placements.iter().map(|agent| (agent, 1));
             let valid_until =
                 session.judge(job, self.scene, placements, &positions, free, |verdict| {
@@ -72,12 +74,13 @@ impl Round<'_> {
                             let own = f64::from(soft) + if scores { *own } else { 0.0 };
                             passed.push((position, score + weight * own));
                         }
-                        Verdict::Reject(_) if soft => passed.push((position, score)),
-                        Verdict::Fault(_) if self.lenient => passed.push((position, score)),
-                        Verdict::Reject(blame) => {
-                            reject(position, Cause::Constraint(blame.clone()))
+                        Verdict::Unfit(Cause::Constraint(_)) if soft => {
+                            passed.push((position, score))
                         }
-                        Verdict::Fault(blame) => reject(position, Cause::Fault(blame.clone())),
+                        Verdict::Unfit(Cause::Fault(_)) if self.lenient => {
+                            passed.push((position, score))
+                        }
+                        Verdict::Unfit(cause) => reject(position, cause),
                     }
                 });
             self.valid_until = earliest(self.valid_until, valid_until);
@@ -160,7 +163,7 @@ impl Round<'_> {
         order: &mut [Range<usize>; 2],
         count: usize,
     ) -> Vec<usize> {
-        let mut positions = Vec::new();
+        let mut positions = Vec::with_capacity(count.min(self.lots.len()));
         for range in order {
             while let Some(position) =
                 (positions.len() < count).then(|| next_unset(&group.hopeless, range)).flatten()
@@ -212,7 +215,9 @@ impl Round<'_> {
         let mut faults = Vec::new();
         let passed = self.sift(&briefing.constraints, demand, positions, |position, cause| {
             group.hopeless.set(position, lasting);
-            faults.extend(matches!(cause, Cause::Fault(_)).then_some((position, cause)));
+            if matches!(cause, Cause::Fault(_)) {
+                faults.push((position, cause.clone()));
+            }
         });
         faults.iter().for_each(|(position, cause)| self.note(*position, demand, cause));
         passed
@@ -290,8 +295,10 @@ impl Round<'_> {
             started = Some((slices, left, executor));
         }
         let executor = started.as_ref().map(|started| &started.2).or(running);
-        let needs: Vec<Need> =
-            shape.needs.iter().map(|need| need.within(&claim.allowance)).collect();
+        let needs: Cow<'_, [Need]> = match claim.allowance == Caps::default() {
+            true => shape.needs.as_slice().into(),
+            false => shape.needs.iter().map(|need| need.within(&claim.allowance)).collect(),
+        };
         let claim =
             Claim { needs: &needs, executor: executor.map_or(&[], |e| &e.resources), ..claim };
         let (task, left) = carve(started.as_ref().map_or(lot.left(), |started| &started.1), claim)?;

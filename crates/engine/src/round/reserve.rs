@@ -91,7 +91,7 @@ impl Round<'_> {
                 });
                 review.trims.extend((held.keeps != before).then_some((held.id, keep)));
             }
-            review.appetites.extend(findings.wants.into_iter().map(|it| (policy.clone(), it)));
+            review.appetites.extend(findings.appetites.into_iter().map(|it| (policy.clone(), it)));
             let soonest = self.scene.now + Duration::from_secs(1);
             review.valid_until =
                 earliest(review.valid_until, findings.valid_until.map(|end| end.max(soonest)));

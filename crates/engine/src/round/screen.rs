@@ -43,7 +43,12 @@ pub(crate) enum Errand {
     /// What the policies would grant of them now.
     Recheck,
     /// Whether so many tasks may go there, and for how long the rest is refused.
-    Answer { tasks: usize, leftover: bool, requested: Duration },
+    Answer {
+        tasks: usize,
+        leftover: bool,
+        #[serde(with = "humantime_serde")]
+        requested: Duration,
+    },
 }
 
 /// What a framework's round decided.
@@ -191,9 +196,9 @@ impl Screen<'_> {
     ) -> Vec<(usize, Ruling)> {
         let (all, mut hidden) = (Vec::from_iter(0..self.round.lots.len()), Vec::new());
         let mut passed = match self.constraints(false) {
-            Ok(constraints) => self
-                .round
-                .sift(&constraints, &self.demand, all, |at, cause| hidden.push((at, cause))),
+            Ok(constraints) => self.round.sift(&constraints, &self.demand, all, |at, cause| {
+                hidden.push((at, cause.clone()))
+            }),
             Err(blame) => {
                 hidden.extend(all.into_iter().map(|at| (at, Cause::Fault(blame.clone()))));
                 Vec::new()
@@ -245,7 +250,8 @@ impl Screen<'_> {
         };
         (0..tasks).take_while(|_| self.placements_matter).find_map(|_| {
             let mut breach = None;
-            self.round.sift(&constraints, &self.demand, vec![0], |_, cause| breach = Some(cause));
+            self.round
+                .sift(&constraints, &self.demand, vec![0], |_, cause| breach = Some(cause.clone()));
             self.demand.placements.push(agent.clone());
             breach
         })

@@ -122,17 +122,18 @@ impl Demand {
 
     /// The job's executor on the agent of `offer`.
     pub(super) fn executor_on(&self, offer: &Offer) -> Option<&Executor> {
-        self.executors.get(&offer.agent().id)
+        if self.executors.is_empty() { None } else { self.executors.get(&offer.agent().id) }
     }
 
     /// Why the job cannot use `offer`, whatever is in it and whatever the policies say.
+    #[inline]
     pub(super) fn barred_from(&self, offer: &Offer) -> Option<Cause> {
         let running = self.executor_on(offer).and_then(|executor| executor.role.as_ref());
-        match (running.or(self.job.shape.role.as_ref()), offer.role()) {
-            (Some(wanted), Some(offered)) if **wanted != *offered => {
+        match running.or(self.job.shape.role.as_ref()) {
+            Some(wanted) if offer.role().is_some_and(|offered| **wanted != *offered) => {
                 Some(Cause::Role(wanted.clone()))
             }
-            _ => self.avoided.contains(&offer.agent().id).then_some(Cause::Avoided),
+            _ => self.avoided.iter().any(|id| *id == offer.agent().id).then_some(Cause::Avoided),
         }
     }
 

@@ -82,7 +82,7 @@ impl Round<'_> {
             demand.waiting = demand.waiting.saturating_sub(is_ready.into());
             let positions = if is_ready { self.offers_for(seat) } else { Vec::new() };
             let passed = self.sift(&briefing.on_return, demand, positions, |position, cause| {
-                _ = setbacks.insert(position, cause)
+                _ = setbacks.insert(position, cause.clone())
             });
             let mut tried = passed.into_iter().map(|(position, _)| {
                 let result = match (seat.reserved, seat.settled) {
@@ -163,9 +163,7 @@ impl Round<'_> {
             executor: &[],
             access: Access::Unreserved,
         };
-        if let Some(cause) =
-            demand.cap_reached(false).or(lot.shortage(&claim).map(Cause::Resources))
-        {
+        if let Some(cause) = demand.cap_reached(false).or(lot.shortage(&claim)) {
             return Err(cause);
         }
         let none = Quantities::new();

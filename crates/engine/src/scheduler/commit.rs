@@ -12,7 +12,7 @@ use haggle_mesos::{Offer, call};
 
 use super::attempt::FIRST_CHECK;
 use super::task::{self, Builder};
-use super::{Attempt, AttemptState, Instance, RoundState, Scheduler};
+use super::{Attempt, AttemptState, Entry, Instance, RoundState, Scheduler};
 use crate::round::Launch;
 use crate::{Cause, Decision, JobId, Placed, Plan, Timestamp};
 
@@ -24,6 +24,16 @@ struct Load {
     operations: Vec<Operation>,
     /// Whether a task that was planned for it has been left out.
     overtaken: bool,
+}
+
+impl Load {
+    fn for_tasks(count: usize) -> Self {
+        Self {
+            tasks: Vec::with_capacity(count),
+            placed: Vec::with_capacity(count),
+            ..Self::default()
+        }
+    }
 }
 
 /// How far a plan has got with one job. A job's launches come together.
@@ -59,12 +69,13 @@ impl Scheduler {
             return;
         }
         let principal = self.config.principal.clone();
-        let mut loads: Vec<Load> = offers.iter().map(|_| Load::default()).collect();
+        let mut loads: Vec<Option<Box<Load>>> = offers.iter().map(|_| None).collect();
         for proposal in proposals {
             let Some((offer, load)) = offers.get(proposal.offer).zip(loads.get_mut(proposal.offer))
             else {
                 continue;
             };
+            let load = load.get_or_insert_default();
             let usable =
                 !outdated && !self.framework.paused && !self.rescinded.contains(offer.id());
             match usable.then(|| self.reserve(now, offer, proposal, principal.as_deref())).flatten()
@@ -76,12 +87,18 @@ impl Scheduler {
                 }
             }
         }
-        let mut progress = None;
+        let (mut progress, mut counts) = (None, vec![0; offers.len()]);
+        launches
+            .iter()
+            .for_each(|it| counts.get_mut(it.offer).into_iter().for_each(|count| *count += 1));
+        self.tasks.reserve(launches.len());
         for launch in launches {
             let Some((offer, load)) = offers.get(launch.offer).zip(loads.get_mut(launch.offer))
             else {
                 continue;
             };
+            let tasks = counts.get(launch.offer).copied().unwrap_or_default();
+            let load = load.get_or_insert_with(|| Box::new(Load::for_tasks(tasks)));
             match self.launch(now, offer, launch, &mut progress) {
                 Some((task, placed)) => {
                     load.tasks.push(task);
@@ -100,6 +117,7 @@ impl Scheduler {
             if self.rescinded.contains(offer.id()) {
                 continue;
             }
+            let load = load.map_or_else(Load::default, |load| *load);
             // What has been reserved is wanted back at once.
             let refusal = if load.operations.is_empty() {
                 answer.refusal.filter(|_| !load.overtaken)
@@ -135,10 +153,12 @@ impl Scheduler {
             .extend(declines.into_iter().map(|(refusal, ids)| call::decline(ids, refusal)));
 
         for (id, funnel) in funnels {
-            self.jobs
-                .get_mut(&id)
-                .into_iter()
-                .for_each(|entry| entry.funnel = Some(funnel.clone()));
+            let is_served = |it: &&mut Entry| {
+                it.record.job.shape.role.iter().all(|role| self.config.accepts_role(role))
+            };
+            if let Some(entry) = self.jobs.get_mut(&id).filter(is_served) {
+                entry.funnel = Some(funnel);
+            }
         }
         self.liveness.mark_stale_at(valid_until);
     }
@@ -213,10 +233,13 @@ impl Scheduler {
 
         progress.next_instance = number + 1;
         // Instances with reservations start in any order.
-        for skipped in entry.instances.len() as u32..=number {
+        for skipped in entry.instances.len() as u32..number {
             entry.instances.push(Instance { due: Some(now), ..Instance::default() });
             self.unsaved.instances.insert((launch.job, skipped));
         }
+        entry
+            .instances
+            .resize_with(entry.instances.len().max(number as usize + 1), Instance::default);
         entry.instances.get_mut(number as usize)?.begin(attempt);
         self.tasks.insert(task.task_id.clone(), (launch.job, number));
         self.unsaved.instances.insert((launch.job, number));

@@ -8,7 +8,7 @@ use haggle_mesos::call;
 use super::queue::Standing;
 use super::{Entry, Instance, Link, Record, Scheduler, Stop};
 use crate::time::earliest;
-use crate::{Cause, Funnel, Job, JobId, JobKind, JobName, Timestamp, text};
+use crate::{Funnel, Job, JobId, JobKind, JobName, Timestamp, text};
 
 /// Why a command about a job is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,7 +37,7 @@ pub enum JobError {
     )]
     TooManyDrivers(usize),
     /// The framework is gone.
-    #[error("the master has removed this framework; `haggle framework renew` registers a new one")]
+    #[error("the master has removed this framework; `haggle renew` registers a new one")]
     Removed,
 }
 
@@ -126,11 +126,7 @@ impl Scheduler {
             self.tasks
                 .extend(instance.live().map(|attempt| (attempt.task_id.clone(), (id, number))));
         }
-        if let Some(role) = &entry.record.job.shape.role
-            && !self.config.accepts_role(role)
-        {
-            entry.funnel = Some(Arc::new(Funnel::of(Cause::Unsubscribed(role.clone()))));
-        }
+        entry.funnel = self.stranded(&entry.record.job).map(|cause| Arc::new(Funnel::of(cause)));
         self.jobs.insert(id, entry);
         self.touched.insert(id);
     }

@@ -72,6 +72,11 @@ impl Queue {
             .any(|(wanted, &jobs)| jobs > 0 && wanted.as_deref().is_none_or(|it| it == role))
     }
 
+    /// The roles that waiting jobs insist on.
+    pub(super) fn wanted_roles(&self) -> impl Iterator<Item = &str> {
+        self.appetite.iter().filter(|(_, jobs)| **jobs > 0).filter_map(|(role, _)| role.as_deref())
+    }
+
     pub(super) fn timeout(&self) -> Option<Timestamp> {
         self.timers.first().map(|timer| timer.0)
     }

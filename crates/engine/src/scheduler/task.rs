@@ -118,8 +118,10 @@ impl Builder<'_> {
         *environment = variables;
         if self.job.shape.kind == JobKind::SparkDriver {
             self.name_the_drivers_framework(environment);
-            command.value =
-                command.value.map(|line| line.replacen(Template::MASTER, self.driver_master, 1));
+            command.value = command.value.map(|line| match line.split_once(Template::MASTER) {
+                Some((before, after)) => [before, self.driver_master, after].concat().into(),
+                None => line,
+            });
         }
         command
     }

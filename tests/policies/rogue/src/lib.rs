@@ -92,9 +92,10 @@ impl Reservation for Rogue {
         let beyond = Trim { holding: holdings.len() as u32, keep: Vec::new() };
         let trims =
             Vec::from_iter((self.perform(None, &Agent::new("")) == "steal").then_some(beyond));
-        let wants = vec![Appetite { role: "web".to_owned(), resources: vec!["cpus".to_owned()] }];
-        let wants = if self.act.as_deref() == Some("modest") { Vec::new() } else { wants };
-        Findings { trims, wants, valid_until: None }
+        let appetites =
+            vec![Appetite { role: "web".to_owned(), resources: vec!["cpus".to_owned()] }];
+        let appetites = if self.act.as_deref() == Some("modest") { Vec::new() } else { appetites };
+        Findings { trims, appetites, valid_until: None }
     }
 
     fn reserve(&self, opening: &Opening<'_, Self>) -> Result<Vec<Slice>, String> {
