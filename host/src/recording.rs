@@ -109,7 +109,8 @@ impl Writer {
 
     /// Hands what has been written to the operating system.
     pub fn flush(&mut self) -> io::Result<()> {
-        self.segment.iter_mut().try_for_each(|segment| segment.file.flush())
+        // If the last write left the compressor with output, the first flush only drains that.
+        self.segment.iter_mut().try_for_each(|it| it.file.flush().and_then(|()| it.file.flush()))
     }
 
     fn segment(&mut self) -> io::Result<&mut Segment> {

@@ -89,6 +89,20 @@ fn files_as_people_save_them_give_the_clean_result() {
 }
 
 #[test]
+fn json_is_asked_for_as_it_is_of_every_other_command() {
+    let out = eval(offers(), JOB, &["--json"]).json();
+    assert_eq!(out, eval(offers(), JOB, &["--format=json"]).json());
+    assert_eq!(out["jobs"][0]["placed"], 1);
+}
+
+#[test]
+fn a_master_without_its_scheme_is_not_just_a_missing_file() {
+    let job = Scratch::new();
+    haggle(&["eval", "--offers", "localhost:5050", "--job", &job.write("web.toml", JOB)])
+        .fails(2, "for a master, write http://localhost:5050");
+}
+
+#[test]
 fn no_offers_is_no_error() {
     for none in ["", "[]"] {
         assert_eq!(eval(none, JOB, &["--format=mesos"]).ok(), "");
@@ -116,6 +130,7 @@ fn an_unusable_job_is_named_with_its_line() {
             "line 4: policy `spark-constraints`: `constraints`: `a:b:c` needs exactly one colon",
         ),
         ("mem = ", "line 3: "),
+        ("constraints = 'a:b'", "A policy's key goes under `[policy]`"),
     ];
     for (line, words) in cases {
         eval(offers(), format!("name = 'web'\ncommand = 'c'\n{line}\n"), &[]).fails(2, words);

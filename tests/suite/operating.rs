@@ -71,6 +71,9 @@ fn the_api_is_exactly_as_it_is_described() {
                 path.replace("{name}", "j").replace("{stage}", "decline").replace("{key}", "k");
             let (status, body) = call(&method.to_uppercase(), &path);
             assert_eq!(status == 405, operations.get(method).is_none(), "{method} {path}");
+            if status == 405 && path.starts_with("/v1/") {
+                assert!(serde_json::from_str::<Value>(&body).unwrap()["error"].is_string());
+            }
             let schema = &operations[method]["responses"][status.to_string()]["content"]["application/json"]
                 ["schema"];
             if !schema.is_null() {
@@ -100,6 +103,31 @@ fn why_goes_by_each_agents_latest_offer_and_says_when_nothing_can_launch() {
     assert_has(&why("third"), "Launching is paused");
     assert_has(&why("third"), "1 offer: would fit");
     daemon.run(&["job", "why", "nobody"]).fails(1, "there is no job `nobody`");
+}
+
+#[test]
+fn a_restart_without_a_waiting_jobs_role_is_called_out() {
+    let master = Simulated::start(&["a cpus:1;mem:4096"]);
+    let mut daemon = Daemon::start(&master.address, &["--role=web", "--role=batch"]);
+    daemon.submit("j", "command = 'serve';;cpus = 2;;role = 'batch'").ok();
+    let warnings = |daemon: &Daemon| daemon.run(&["status", "--json"]).json()["warnings"].clone();
+    assert_eq!(warnings(&daemon), json!([]));
+    daemon.flags.retain(|flag| flag != "--role=batch");
+    daemon.restart();
+    daemon.wait_until_ready();
+    assert_has(&warnings(&daemon).to_string(), "stuck in the role `batch`");
+    assert_has(&daemon.run(&["job", "why", "j"]).ok(), "`batch`");
+}
+
+#[test]
+fn a_backup_can_be_piped_and_holds_no_default_limits() {
+    let master = Simulated::start(&[]);
+    let daemon = Daemon::start(&master.address, &[]);
+    daemon.submit("j", "command = 'serve'").ok();
+    let backup = daemon.run(&["state", "backup", "-"]).ok();
+    assert_has(&backup, r#"\"limits\":{}"#);
+    let (file, folder) = (daemon.scratch.write("backup", backup), daemon.scratch.path("other"));
+    assert_has(&haggle(&["state", "restore", &file, "--state-dir", &folder]).ok(), "1 job");
 }
 
 #[test]

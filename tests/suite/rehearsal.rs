@@ -1,6 +1,6 @@
 //! Knowing a policy's effect first: recordings, replays, shadows, and a policy's own tests.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use haggle::recording::{Round, Writer, segments};
 use rustix::process::Signal;
@@ -80,6 +80,27 @@ fn a_recording_stays_under_its_limit_and_never_replaces_another_file() {
             && kept.iter().map(|it| it.metadata().unwrap().len()).sum::<u64>() <= 5 << 20
     );
     assert!(Writer::create(scratch.write("notes", "mine").into(), 5 << 20).is_err());
+}
+
+#[test]
+fn a_flush_leaves_no_round_behind_wherever_the_compressor_stands() {
+    let (mut world, scratch) = (World::new(&RACKS), Scratch::new());
+    world.submit("huge", "cpus = 64");
+    world.receive();
+    let (docket, policies) = world.scheduler.poll_round(world.now).unwrap().docket();
+    let mut writer = Writer::create(scratch.path("rounds").into(), 1 << 30).unwrap();
+    let mut file = std::fs::File::open(scratch.path("rounds")).unwrap();
+    let mut text = flate2::write::GzDecoder::new(Vec::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    for size in (30_000..90_000).step_by(1000) {
+        let noise = (0..size).map(|_| random.alphanumeric()).collect::<String>();
+        let (docket, policies, faults) = (docket.clone(), policies.clone(), vec![noise.clone()]);
+        writer.write(Round { docket, policies, outcomes: Vec::new(), faults }, 0).unwrap();
+        writer.flush().unwrap();
+        std::io::copy(&mut file, &mut text).unwrap();
+        text.flush().unwrap();
+        assert!(text.get_ref().ends_with(format!("{noise}\"]}}}}\n").as_bytes()), "at {size}");
+    }
 }
 
 #[test]

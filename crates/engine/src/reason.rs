@@ -131,7 +131,9 @@ impl fmt::Display for Cause {
         match self {
             Self::NoWork => f.write_str("no work is waiting"),
             Self::Shown => f.write_str("shown to the framework"),
-Self::Fits => f.write_str("would fit, once it is offered again and no job ahead takes it"),
+            Self::Fits => {
+                f.write_str("would fit, once it is offered again and no job ahead takes it")
+            }
             Self::Paused => f.write_str("launching is paused"),
             Self::Overtaken => f.write_str("its tasks were no longer wanted"),
             Self::Fault(blame) => write!(f, "policy `{}` failed: {}", blame.policy, blame.text),
