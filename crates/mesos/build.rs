@@ -24,9 +24,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .config
         .message_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")
         .prost_path("crate::runtime")
+        .extern_path(".mesos.v1.Attribute", "crate::Attribute")
         .btree_map(["."])
         // What is seldom there is boxed, since a round's time goes with the size of its messages.
-        .boxed(".mesos.v1.Attribute.set")
         .boxed(".mesos.v1.ContainerInfo.docker")
         .boxed(".mesos.v1.ContainerInfo.mesos")
         .boxed(".mesos.v1.Environment.Variable.secret")

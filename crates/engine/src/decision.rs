@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_mesos::proto::offer::Operation;
-use haggle_mesos::proto::{Attribute, FrameworkId, Resource, TaskId};
-use haggle_mesos::{Conversion, Offer};
+use haggle_mesos::proto::{FrameworkId, Resource, TaskId};
+use haggle_mesos::{Attribute, Conversion, Offer};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 

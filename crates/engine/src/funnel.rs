@@ -88,6 +88,7 @@ impl Funnel {
     }
 
     /// Charges one of `agent`'s offers to `cause`.
+    #[inline]
     pub fn charge(&mut self, cause: &Cause, agent: &Arc<Agent>) {
         let same = |tier: &Tier| match (&tier.cause, cause) {
             (Cause::Resources(a), Cause::Resources(b)) => a.need == b.need,
@@ -108,8 +109,9 @@ impl Funnel {
             });
         };
         tier.offers += 1;
-        let place = tier.examples.partition_point(|it| nearness(&it.1) >= nearness(cause));
-        if exact.is_some() && place < MAX_EXAMPLES {
+        let is_nearer = |known: &(_, Cause)| nearness(&known.1) >= nearness(cause);
+        if exact.is_some() && !tier.examples.get(MAX_EXAMPLES - 1).is_some_and(is_nearer) {
+            let place = tier.examples.partition_point(is_nearer);
             tier.examples.insert(place, (agent.clone(), cause.clone()));
             tier.examples.truncate(MAX_EXAMPLES);
         }

@@ -252,7 +252,7 @@ pub struct JobId(pub u64);
 /// A job's name: 1 to 128 bytes of printable text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct JobName(Arc<str>);
+pub struct JobName(Text);
 
 /// Text that cannot name a job.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

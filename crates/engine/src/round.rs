@@ -8,6 +8,7 @@ mod group;
 mod lot;
 mod place;
 mod ranking;
+mod rejections;
 mod reserve;
 mod screen;
 mod seeker;

@@ -54,6 +54,7 @@ pub struct Output {
     /// To be stored, all or nothing.
     pub changes: Vec<Change>,
     /// To be sent once `changes` are safe, and only on the subscription that is current now.
+    /// A DECLINE need not wait.
     pub calls: Vec<Call>,
     /// To be logged.
     pub decisions: Vec<Decision>,

@@ -7,6 +7,7 @@
 //! The gateway also needs [`event`], a [`Raw`] for what only passes through, and [`v0`].
 
 mod agent;
+mod attribute;
 mod bag;
 pub mod call;
 mod encoding;
@@ -22,7 +23,8 @@ mod resource;
 mod runtime;
 pub mod v0;
 
-pub use agent::{Agent, AttributeValue};
+pub use agent::Agent;
+pub use attribute::{Attribute, AttributeValue};
 pub use bag::Bag;
 /// A string that is inline up to 15 bytes and shared beyond, so that copying one never allocates.
 pub use ecow::EcoString as Text;

@@ -86,21 +86,25 @@ impl Offer {
     }
 
     /// Its id.
+    #[inline]
     pub fn id(&self) -> &OfferId {
         &self.0.id
     }
 
     /// The role that it is allocated to, which only a file of offers may leave unsaid.
+    #[inline]
     pub fn role(&self) -> Option<&str> {
         self.0.role.as_deref()
     }
 
     /// The agent that it comes from.
+    #[inline]
     pub fn agent(&self) -> &Arc<Agent> {
         &self.0.agent
     }
 
     /// Its resources, as the master wrote them.
+    #[inline]
     pub fn resources(&self) -> &[Resource] {
         &self.0.resources
     }
@@ -112,12 +116,14 @@ impl Offer {
     }
 
     /// All that it has of the commonest scalars, of whatever kind.
+    #[inline]
     pub fn totals(&self) -> Totals {
         self.0.totals
     }
 
     /// Whether any task in its role may take any part of it: nothing is revocable, a special disk, or
     /// labelled. Its [totals](Self::totals) then tell exactly what fits.
+    #[inline]
     pub fn is_plain(&self) -> bool {
         self.0.plain
     }

@@ -60,10 +60,11 @@ impl Resource {
 
     /// The [scalar](Amount::scalar) of its [amount](Self::amount), without building ranges.
     pub(crate) fn scalar_amount(&self) -> Result<Millis, ResourceError> {
-        let is_ranges = self.r#type == i32::from(value::Type::Ranges);
+        let is = |form: value::Type| self.r#type == i32::from(form);
         match (&self.scalar, &self.ranges, &self.set) {
+            (Some(scalar), None, None) if is(value::Type::Scalar) => Ok(scalar.value.try_into()?),
             (None, Some(all), None)
-                if is_ranges && all.range.iter().all(|it| it.begin <= it.end) =>
+                if is(value::Type::Ranges) && all.range.iter().all(|it| it.begin <= it.end) =>
             {
                 Ok(Millis::ZERO)
             }

@@ -35,6 +35,7 @@ pub(crate) mod encoding {
             texts.iter().for_each(|text| encode(tag, text, out));
         }
 
+        #[inline]
         pub(crate) fn encoded_len(tag: u32, text: &Text) -> usize {
             key_len(tag) + encoded_len_varint(text.len() as u64) + text.len()
         }
@@ -49,6 +50,15 @@ pub(crate) mod encoding {
             input: &mut impl Buf,
             context: DecodeContext,
         ) -> Result<(), DecodeError> {
+            // Nearly every text is short, and needs no copy on the way.
+            if let (WireType::LengthDelimited, [length @ ..0x80, rest @ ..]) =
+                (wire_type, input.chunk())
+                && let Some(Ok(short)) = rest.get(..usize::from(*length)).map(str::from_utf8)
+            {
+                *text = short.into();
+                input.advance(1 + text.len());
+                return Ok(());
+            }
             let mut read = String::new();
             prost::encoding::string::merge(wire_type, &mut read, input, context)?;
             *text = read.into();

@@ -229,10 +229,10 @@ pub(crate) fn question(question: &Question) -> decline::Question {
     }
 }
 
-fn value(value: AttributeValue<'_>) -> wit::Value {
+fn value(value: &AttributeValue) -> wit::Value {
     match value {
-        AttributeValue::Text(text) => wit::Value::Text(text.to_owned()),
-        AttributeValue::Scalar(number) => wit::Value::Scalar(number),
+        AttributeValue::Text(text) => wit::Value::Text(text.into()),
+        AttributeValue::Scalar(number) => wit::Value::Scalar(*number),
         AttributeValue::Ranges(ranges) => wit::Value::Ranges(
             ranges.iter().map(|r| wit::Range { begin: r.begin, end: r.end }).collect(),
         ),

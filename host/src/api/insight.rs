@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::{Path, State};
 use haggle_engine::{Counts, Decision, Judge, Link, Step};
-use haggle_mesos::proto::Attribute;
+use haggle_mesos::Attribute;
 use haggle_mesos::{Conversion, Text};
 use haggle_resources::{Amount, Millis};
 use http::HeaderMap;

@@ -9,10 +9,10 @@ use anyhow::Result;
 use haggle_client::http::Url;
 use haggle_client::{Caller, Masters, Update};
 use haggle_engine::{
-    Change, Judge, Link, Loan, Plan, Repayment, Scheduler, Snapshot, Timestamp, text,
+    Change, Decision, Judge, Link, Loan, Plan, Repayment, Scheduler, Snapshot, Timestamp, text,
 };
 use haggle_mesos::Conversion;
-use haggle_mesos::proto::scheduler::Event;
+use haggle_mesos::proto::scheduler::{Call, Event};
 use haggle_mesos::proto::{FrameworkInfo, OfferId, OperationStatus};
 use haggle_store::{Batch, Entries, Store};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -310,12 +310,8 @@ impl Core {
             let framework = self.scheduler.framework_info();
             self.releases.push(Box::new(|_| _ = answer.send(framework)));
         }
-        if let Some(caller) = self.caller.clone().filter(|_| !output.calls.is_empty()) {
-            self.releases.insert(
-                0,
-                Box::new(move |_| output.calls.iter().for_each(|call| caller.send(call))),
-            );
-        }
+        self.send(output.calls);
+        self.observe(output.decisions);
         for (number, repayment) in output.repayments {
             let lender = self.lenders.remove(&number);
             self.releases.push(Box::new(|_| _ = lender.map(|it| it.send(repayment))));
@@ -327,18 +323,6 @@ impl Core {
                 true
             }
         });
-        if !output.decisions.is_empty() {
-            let observer = self.observer.clone();
-            let arrivals = Vec::from_iter(
-                output.decisions.iter().filter_map(|it| self.arrivals.remove(it.offer.id())),
-            );
-            self.releases.push(Box::new(move |_| {
-                arrivals
-                    .iter()
-                    .for_each(|it| observer.metrics.answers.observe(it.elapsed().as_secs_f64()));
-                observer.decided(output.decisions);
-            }));
-        }
         self.journal.write(
             output.changes,
             mem::take(&mut self.batch),
@@ -349,6 +333,37 @@ impl Core {
             self.between_rounds = Some(Vec::new());
             _ = self.snapshots.send(snapshot);
         }
+    }
+
+    /// A DECLINE rests on nothing that is stored, and other frameworks wait for what it gives back,
+    /// so it goes at once. If it overtakes a REVIVE, its agents are only offered once more.
+    fn send(&mut self, mut calls: Vec<Call>) {
+        let Some(caller) = self.caller.clone() else { return };
+        calls.extract_if(.., |call| call.decline.is_some()).for_each(|call| caller.send(&call));
+        if !calls.is_empty() {
+            let send = move |_: &mut dyn Store| calls.iter().for_each(|call| caller.send(call));
+            self.releases.insert(0, Box::new(send));
+        }
+    }
+
+    fn observe(&mut self, decisions: Vec<Decision>) {
+        if decisions.is_empty() {
+            return;
+        }
+        let (observer, mut accepted) = (self.observer.clone(), Vec::new());
+        let answers = observer.metrics.answers.clone();
+        let answered = move |arrival: Instant| answers.observe(arrival.elapsed().as_secs_f64());
+        for decision in &decisions {
+            let Some(arrival) = self.arrivals.remove(decision.offer.id()) else { continue };
+            match decision.outcome {
+                Ok(_) => accepted.push(arrival),
+                Err(_) => answered(arrival),
+            }
+        }
+        self.releases.push(Box::new(move |_| {
+            accepted.into_iter().for_each(answered);
+            observer.decided(decisions);
+        }));
     }
 
     fn log_event(&mut self, event: &Event) {

@@ -1,7 +1,7 @@
 //! Storing first, and acting second.
 //!
-//! Every call to the master and every reply to a user passes through here, in order, behind the
-//! changes that came before it. Whatever has piled up during one commit shares the next.
+//! Every call to the master but a DECLINE, and every reply to a user, passes through here in order,
+//! behind the changes that came before it. Whatever has piled up during one commit shares the next.
 
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;

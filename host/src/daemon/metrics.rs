@@ -74,7 +74,7 @@ impl Default for Metrics {
         );
         it.registry.register(
             "offer_answer_seconds",
-            "Time from an offer's arrival until its answer is stored and handed to the connection",
+            "Time from an offer's arrival until its answer is handed to the connection",
             it.answers.clone(),
         );
         it.registry.register("tasks_launched", "Tasks launched", it.tasks.clone());

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, anyhow};
 use haggle_mesos::Bag;
 use haggle_mesos::proto::master::response::GetAgents;
-use haggle_mesos::proto::{Attribute, DomainInfo, Offer, Resource, value};
+use haggle_mesos::proto::{DomainInfo, Offer, Resource};
+use haggle_mesos::{Attribute, AttributeValue};
 use haggle_resources::{Amount, Millis, Ranges};
 use serde::Deserialize;
 use serde_json::Value;
@@ -191,18 +192,15 @@ fn amount(value: &Value) -> Option<Amount> {
 
 fn attribute(name: &str, value: &Value) -> Attribute {
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    match amount(value).filter(|_| value.is_string()).map(|amount| Resource::new(name, &amount)) {
-        Some(Resource { name, r#type, ranges, set, .. }) => {
-            Attribute { name, r#type, ranges, set, ..Attribute::default() }
+    let read = amount(value).filter(|_| value.is_string()).map(|it| Resource::new(name, &it));
+    let value = match read {
+        Some(Resource { ranges: Some(all), .. }) => AttributeValue::Ranges(all.range.into()),
+        Some(Resource { set: Some(all), .. }) => AttributeValue::Set(all.item.into()),
+        _ => {
+            value.as_f64().map_or_else(|| AttributeValue::Text(text.into()), AttributeValue::Scalar)
         }
-        None if value.is_number() => Attribute::new(name, &text),
-        None => Attribute {
-            name: name.into(),
-            r#type: value::Type::Text.into(),
-            text: Some(value::Text { value: text.into() }),
-            ..Attribute::default()
-        },
-    }
+    };
+    Attribute::with(name, value)
 }
 
 /// As much of `wanted` as `there` has.

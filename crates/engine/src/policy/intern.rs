@@ -60,6 +60,7 @@ impl Key {
         self.0.extend_from_slice(&number.to_le_bytes());
     }
 
+    #[inline]
     pub(super) fn text(&mut self, text: Option<&str>) {
         self.length(text.map(str::len));
         text.into_iter().for_each(|text| self.0.extend_from_slice(text.as_bytes()));
@@ -83,6 +84,7 @@ impl Key {
         resource.reservations.iter().for_each(|level| self.message(Some(level)));
     }
 
+    #[inline]
     fn length(&mut self, length: Option<usize>) {
         match length.map_or(0, |length| length as u64 + 1) {
             short @ ..0xff => self.0.push(short as u8),
@@ -96,6 +98,7 @@ impl Key {
 
 /// Whatever can be hashed can be a field. `Hash` asks that no value's bytes begin another's.
 impl Hasher for Key {
+    #[inline]
     fn write(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);
     }

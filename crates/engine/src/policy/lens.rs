@@ -1,5 +1,6 @@
-use haggle_mesos::proto::Attribute;
-use haggle_mesos::{Agent, AttributeValue};
+use std::hash::Hash;
+
+use haggle_mesos::{Agent, Attribute, AttributeValue};
 
 use super::intern::Key;
 
@@ -58,21 +59,16 @@ impl Lens {
         key.text(agent.zone.as_deref().filter(|_| self.zone));
         key.message(agent.unavailability.as_ref().filter(|_| self.unavailability));
         for attribute in self.attributes_of(agent) {
+            key.text(Some(&attribute.name));
             match attribute.value() {
-                // By far the commonest, and quicker to write by hand.
                 Some(AttributeValue::Text(text)) => {
-                    key.text(Some(&attribute.name));
+                    b't'.hash(key);
                     key.text(Some(text));
                 }
-                Some(AttributeValue::Scalar(number)) => {
-                    key.text(Some(&attribute.name));
-                    key.text(None);
-                    key.number(number.to_bits());
-                }
-                _ => {
-                    key.text(None);
-                    key.message(Some(attribute));
-                }
+                Some(AttributeValue::Scalar(number)) => (b'n', number.to_bits()).hash(key),
+                Some(AttributeValue::Ranges(ranges)) => (b'r', ranges).hash(key),
+                Some(AttributeValue::Set(items)) => (b's', items).hash(key),
+                None => b'-'.hash(key),
             }
         }
     }

@@ -186,10 +186,15 @@ impl Session {
     }
 
     /// The id of the agent of the round's offer at `position`, as seen through `lens`.
+    #[inline]
     pub(crate) fn class(&mut self, lens: usize, scene: Scene<'_>, position: usize) -> u32 {
-        if let Some(&Some(id)) = self.classes.get(lens).and_then(|ids| ids.get(position)) {
-            return id;
+        match self.classes.get(lens).and_then(|ids| ids.get(position)) {
+            Some(&Some(id)) => id,
+            _ => self.classify(lens, scene, position),
         }
+    }
+
+    fn classify(&mut self, lens: usize, scene: Scene<'_>, position: usize) -> u32 {
         let Some(offer) = scene.offers.get(position) else { return 0 };
         let id = self.agent(lens, offer.agent());
         self.classes.resize_with(self.classes.len().max(lens + 1), Vec::new);

@@ -1,6 +1,7 @@
 //! After placing: why each offer takes no more, why each job still waits, and for how long each
 //! offer is refused.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::group::Briefing;
+use super::rejections::Rejections;
 use super::{Answer, Group, Judge, Round, Seeker, Snapshot};
 use crate::policy::{Obstacles, Question, Stage};
 use crate::{Blame, Cause, Funnel, JobId, Reason, Step};
@@ -79,14 +81,17 @@ impl Round<'_> {
         let briefing = waiter.clone().and_then(|_| group.briefing(self.judge));
         let (rejections, lease) = match &briefing {
             Ok(briefing) => (self.rejections(briefing, seeker), briefing.lease.as_ref()),
-            Err(blame) => (vec![Some(Cause::Fault(blame.clone())); self.lots.len()], None),
+            Err(blame) => {
+                let fault = Cause::Fault(blame.clone());
+                (Rejections::of_all(self.lots.len(), |_| &fault), None)
+            }
         };
 
         let mut funnel = Funnel::default();
         let masks = waiter.ok().map(|id| met.entry(id).or_insert_with(|| vec![0; self.lots.len()]));
         let mut masks = masks.into_iter().flatten();
         let caps = [false, true].map(|new_executor| demand.cap_reached(new_executor));
-        let offers = self.lots.iter().zip(rejections).zip(reasons).enumerate();
+        let offers = self.lots.iter().zip(rejections.iter()).zip(reasons).enumerate();
         for (position, ((lot, rejection), reason)) in offers {
             let executor = demand.executor_on(lot.offer);
             let cap = if executor.is_some() { &caps[0] } else { &caps[1] };
@@ -104,40 +109,42 @@ impl Round<'_> {
                 None => shortage().is_some(),
             };
             if let Some(mask) = masks.next() {
-                *mask |= 1 << obstacles(seeker, rejection.as_ref(), cap.is_some(), is_short).bits();
+                *mask |= 1 << obstacles(seeker, rejection, cap.is_some(), is_short).bits();
             }
             // An offer is not too small for a job that wants no more.
             let shortage = || (is_short && seeker.is_waiting()).then(shortage).flatten();
-            let Some(cause) = rejection.or_else(|| cap.clone()).or_else(shortage) else { continue };
+            let cause = rejection.or(cap.as_ref()).map(Cow::Borrowed);
+            let Some(cause) = cause.or_else(|| shortage().map(Cow::Owned)) else { continue };
             if seeker.is_waiting() {
                 funnel.charge(&cause, lot.offer.agent());
             }
             if reason.as_ref().is_none_or(|known| rank(&cause) > rank(&known.cause)) {
-                *reason = Some(Reason { job: Some(demand.job.name.clone()), cause });
+                *reason = Some(cause.into_owned().about(&demand.job.name));
             }
         }
         funnel
     }
 
     /// For each offer, what keeps the job off it however much it holds.
-    fn rejections(&mut self, briefing: &Briefing, seeker: &Seeker) -> Vec<Option<Cause>> {
+    fn rejections(&mut self, briefing: &Briefing, seeker: &Seeker) -> Rejections {
         let demand = &seeker.demand;
         if briefing.lease.is_some() && demand.waiting == 0 {
             // Every instance has a holding, or has just asked for one, and can use nothing else.
             let just_asked = Cause::Reservation("waits for its new reservation".into());
             let elsewhere = seeker.pinned.as_ref().unwrap_or(&just_asked);
-            let cause = |position| seeker.setbacks.get(&position).unwrap_or(elsewhere).clone();
-            return (0..self.lots.len()).map(cause).map(Some).collect();
+            let cause = |position| seeker.setbacks.get(&position).unwrap_or(elsewhere);
+            return Rejections::of_all(self.lots.len(), cause);
         }
-        let mut causes = Vec::from_iter(self.lots.iter().map(|lot| demand.barred_from(lot.offer)));
-        let open = causes.iter().enumerate().filter(|(_, cause)| cause.is_none());
-        let open = open.map(|(position, _)| position).collect();
-        self.sift(&briefing.constraints, demand, open, |position, cause| {
-            if let Some(slot) = causes.get_mut(position) {
-                *slot = Some(cause.clone());
+        let mut rejections = Rejections::new(self.lots.len());
+        let mut open = Vec::with_capacity(self.lots.len());
+        for (position, lot) in self.lots.iter().enumerate() {
+            match demand.barred_from(lot.offer) {
+                Some(cause) => rejections.set(position, &cause),
+                None => open.push(position),
             }
-        });
-        causes
+        }
+        self.sift(&briefing.constraints, demand, open, |at, cause| rejections.set(at, cause));
+        rejections
     }
 
     /// Asks the decline policy, once for each distinct question.

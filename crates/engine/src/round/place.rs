@@ -178,6 +178,7 @@ impl Round<'_> {
     }
 
     /// Whether the host sees no reason against one more task on the offer at `position`.
+    #[inline(always)]
     fn could_take(
         &self,
         group: &Group,
