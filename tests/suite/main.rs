@@ -25,6 +25,7 @@ mod placement;
 mod real_mesos;
 mod recovery;
 mod rehearsal;
+mod released;
 mod reservations;
 mod resources;
 mod spark_rest;

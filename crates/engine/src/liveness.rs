@@ -95,19 +95,22 @@ impl Liveness {
         earliest(revive, self.expiry)
     }
 
-    /// Makes room for the agents of so many offers.
-    pub(crate) fn expect(&mut self, offers: usize) {
-        self.agents.reserve(offers.saturating_sub(self.agents.len()));
+    /// [Counts](Self::count_offer) each of `offers`.
+    pub(crate) fn count_offers(&mut self, now: Timestamp, offers: &[Offer]) -> Vec<u32> {
+        // In a loop of their own, the processor fetches many agents at once.
+        let agents = Vec::from_iter(offers.iter().map(|offer| offer.agent().id.clone()));
+        self.agents.reserve(agents.len().saturating_sub(self.agents.len()));
+        agents.into_iter().map(|agent| self.count_offer(now, agent)).collect()
     }
 
-    /// Counts `offer` as unused until [`Self::count_launch`], and gives the streak before it.
-    pub(crate) fn count_offer(&mut self, now: Timestamp, offer: &Offer) -> u32 {
+    /// Counts an offer of `agent`'s as unused until [`Self::count_launch`], and gives the streak
+    /// before it.
+    pub(crate) fn count_offer(&mut self, now: Timestamp, agent: AgentId) -> u32 {
         if self.next_prune <= now {
             self.next_prune = now + AGENT_MEMORY / 2;
             self.agents.retain(|_, seen| now.since(seen.at) < AGENT_MEMORY);
         }
-        let seen =
-            self.agents.entry(offer.agent().id.clone()).or_insert(Seen { at: now, streak: 0 });
+        let seen = self.agents.entry(agent).or_insert(Seen { at: now, streak: 0 });
         let before = seen.streak;
         *seen = Seen { at: now, streak: (before + 1).min(MAX_STREAK) };
         before

@@ -231,8 +231,7 @@ impl Scheduler {
         self.holdings.review.take_if(|_| review_due);
         self.settle(now);
         self.round = RoundState::UnderWay;
-        self.liveness.expect(offers.len());
-        let streaks = offers.iter().map(|offer| self.liveness.count_offer(now, offer)).collect();
+        let streaks = self.liveness.count_offers(now, &offers);
         let queued =
             self.queue.in_order().take_while(|_| !self.framework.paused && !offers.is_empty());
         let demands = queued.filter_map(|id| self.demand(id, now)).collect();

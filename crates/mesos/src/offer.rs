@@ -11,18 +11,27 @@ use crate::{Agent, Text};
 /// An offer in which every resource has an amount and every attribute a value. It is cheap to copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "proto::Offer", into = "proto::Offer")]
-pub struct Offer(Arc<Parts>);
+pub struct Offer {
+    // A round goes over its offers several times, and most often needs only these.
+    id: OfferId,
+    agent: Arc<Agent>,
+    totals: Totals,
+    plain: bool,
+    stock: Arc<Stock>,
+}
 
 #[derive(Clone, Debug)]
-struct Parts {
-    id: OfferId,
+struct Stock {
     role: Option<Text>,
-    agent: Arc<Agent>,
     resources: Vec<Resource>,
     /// Most offers are turned down without anyone looking at these.
     amounts: OnceLock<Remainder>,
-    totals: Totals,
-    plain: bool,
+}
+
+impl Stock {
+    fn new(role: Option<Text>, resources: Vec<Resource>) -> Arc<Self> {
+        Arc::new(Self { role, resources, amounts: OnceLock::new() })
+    }
 }
 
 /// How much there is of the four scalars that nearly every task is measured in.
@@ -88,89 +97,84 @@ impl Offer {
     /// Its id.
     #[inline]
     pub fn id(&self) -> &OfferId {
-        &self.0.id
+        &self.id
     }
 
     /// The role that it is allocated to, which only a file of offers may leave unsaid.
     #[inline]
     pub fn role(&self) -> Option<&str> {
-        self.0.role.as_deref()
+        self.stock.role.as_deref()
     }
 
     /// The agent that it comes from.
     #[inline]
     pub fn agent(&self) -> &Arc<Agent> {
-        &self.0.agent
+        &self.agent
     }
 
     /// Its resources, as the master wrote them.
     #[inline]
     pub fn resources(&self) -> &[Resource] {
-        &self.0.resources
+        &self.stock.resources
     }
 
     /// The amount of each resource, before anything is taken.
     pub fn amounts(&self) -> &Remainder {
         let amount = |it: &Resource| it.amount().unwrap_or(Amount::Scalar(Millis::ZERO));
-        self.0.amounts.get_or_init(|| self.0.resources.iter().map(amount).collect())
+        self.stock.amounts.get_or_init(|| self.stock.resources.iter().map(amount).collect())
     }
 
     /// All that it has of the commonest scalars, of whatever kind.
     #[inline]
     pub fn totals(&self) -> Totals {
-        self.0.totals
+        self.totals
     }
 
     /// Whether any task in its role may take any part of it: nothing is revocable, a special disk, or
     /// labelled. Its [totals](Self::totals) then tell exactly what fits.
     #[inline]
     pub fn is_plain(&self) -> bool {
-        self.0.plain
+        self.plain
     }
 
     /// The same with every resource [refined](Resource::refined).
     pub fn refined(&self) -> Self {
-        self.with(self.0.resources.iter().map(Resource::refined).collect(), self.0.totals)
+        self.with(self.stock.resources.iter().map(Resource::refined).collect(), self.totals)
     }
 
     /// The same with only what is `left` of each resource.
     pub fn reduced(&self, left: &Remainder) -> Self {
-        let kept =
-            self.0.resources.iter().zip(left.amounts()).filter(|(_, amount)| !amount.is_empty());
+        let kept = self
+            .stock
+            .resources
+            .iter()
+            .zip(left.amounts())
+            .filter(|(_, amount)| !amount.is_empty());
         let resources = Vec::from_iter(kept.map(|(resource, amount)| resource.with_amount(amount)));
-        self.with(resources, Totals::of(&self.0.resources, left))
+        self.with(resources, Totals::of(&self.stock.resources, left))
     }
 
     /// The offered resource that `slice` names, changed in nothing but its amount.
     pub fn resource(&self, slice: &Slice) -> Option<Resource> {
-        Some(self.0.resources.get(slice.index)?.with_amount(&slice.amount))
+        Some(self.stock.resources.get(slice.index)?.with_amount(&slice.amount))
     }
 
     fn with(&self, resources: Vec<Resource>, totals: Totals) -> Self {
-        let Parts { id, role, agent, plain, .. } = &*self.0;
-        let (id, role, agent) = (id.clone(), role.clone(), agent.clone());
-        Self(Arc::new(Parts {
-            id,
-            role,
-            agent,
-            resources,
-            amounts: OnceLock::new(),
-            totals,
-            plain: *plain,
-        }))
+        Self { totals, stock: Stock::new(self.stock.role.clone(), resources), ..self.clone() }
     }
 }
 
 impl PartialEq for Offer {
     fn eq(&self, other: &Self) -> bool {
-        (&self.0.id, &self.0.role, &self.0.agent, &self.0.resources)
-            == (&other.0.id, &other.0.role, &other.0.agent, &other.0.resources)
+        (&self.id, &self.stock.role, &self.agent, &self.stock.resources)
+            == (&other.id, &other.stock.role, &other.agent, &other.stock.resources)
     }
 }
 
 impl TryFrom<proto::Offer> for Offer {
     type Error = UnusableOffer;
 
+    #[inline]
     fn try_from(offer: proto::Offer) -> Result<Self, UnusableOffer> {
         let (role, totals) = match check(&offer) {
             Ok((role, totals)) => (role.cloned(), totals),
@@ -194,21 +198,14 @@ impl TryFrom<proto::Offer> for Offer {
             attributes: offer.attributes,
             unavailability: offer.unavailability,
         };
-        Ok(Self(Arc::new(Parts {
-            id: offer.id,
-            role,
-            agent: Arc::new(agent),
-            resources: offer.resources,
-            amounts: OnceLock::new(),
-            totals,
-            plain,
-        })))
+        let (agent, stock) = (Arc::new(agent), Stock::new(role, offer.resources));
+        Ok(Self { id: offer.id, agent, totals, plain, stock })
     }
 }
 
 impl From<Offer> for proto::Offer {
     fn from(offer: Offer) -> Self {
-        let offer = Arc::unwrap_or_clone(offer.0);
+        let Stock { role, resources, .. } = Arc::unwrap_or_clone(offer.stock);
         let Agent { id, hostname, url, region, zone, attributes, unavailability } =
             Arc::unwrap_or_clone(offer.agent);
         let domain = region.zip(zone).map(|(region, zone)| FaultDomain {
@@ -222,10 +219,8 @@ impl From<Offer> for proto::Offer {
             url,
             attributes,
             unavailability,
-            resources: offer.resources,
-            allocation_info: offer
-                .role
-                .map(|role| proto::resource::AllocationInfo { role: Some(role) }),
+            resources,
+            allocation_info: role.map(|role| proto::resource::AllocationInfo { role: Some(role) }),
             domain: domain.map(|it| Box::new(proto::DomainInfo { fault_domain: Some(it) })),
             ..Self::default()
         }

@@ -184,7 +184,8 @@ impl Gate {
                 useless.push(id);
                 continue;
             };
-            let known = Known { streak: self.liveness.count_offer(now, &offer), offer, executors };
+            let streak = self.liveness.count_offer(now, offer.agent().id.clone());
+            let known = Known { streak, offer, executors };
             if passes {
                 self.offers
                     .shown

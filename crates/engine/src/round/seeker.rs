@@ -128,6 +128,12 @@ impl Demand {
     /// Why the job cannot use `offer`, whatever is in it and whatever the policies say.
     #[inline]
     pub(super) fn barred_from(&self, offer: &Offer) -> Option<Cause> {
+        let is_free =
+            self.job.shape.role.is_none() && self.executors.is_empty() && self.avoided.is_empty();
+        if is_free { None } else { self.bar(offer) }
+    }
+
+    fn bar(&self, offer: &Offer) -> Option<Cause> {
         let running = self.executor_on(offer).and_then(|executor| executor.role.as_ref());
         match running.or(self.job.shape.role.as_ref()) {
             Some(wanted) if offer.role().is_some_and(|offered| **wanted != *offered) => {
