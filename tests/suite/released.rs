@@ -9,7 +9,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::support::process::{Daemon, Scratch, Simulated, haggle, request};
-use crate::support::{assert_has, fixture};
+use crate::support::{assert_has, fixture, until};
 
 /// The roles that the state was written with.
 const ROLES: &str = "--role=web,batch";
@@ -39,7 +39,9 @@ pub(crate) fn assert_whole(scratch: Scratch, flags: &[&str]) {
     let flags = [&[ROLES, "--gateway=127.0.0.1:0"], flags].concat();
     let daemon = Daemon::spawn(scratch, &silent.local_addr().unwrap().to_string(), &flags);
     let get = |route: &str| request("GET", &format!("{}{route}", daemon.url), &[], "");
-    crate::support::until("it leads", || get("/v1/jobs").0 == 200);
+    until("it has found that the frameworks are gone", || {
+        get("/v1/frameworks").1.matches(r#""connected":false"#).count() == 2
+    });
     let answers: Value = serde_json::from_slice(&fs::read(path("answers.json")).unwrap()).unwrap();
     for (route, then) in answers.as_object().unwrap() {
         assert_kept(then, &serde_json::from_str(&get(route).1).unwrap(), route);
