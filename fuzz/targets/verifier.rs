@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         let name = ["cpus", "disk", "ports", "mem"][usize::from(kind & 3)];
         let mut resource = Resource::new(name, &amount(name == "ports", number));
         resource.revocable = (kind & 4 != 0).then(Default::default);
-        resource.role = (kind & 8 != 0).then(|| "web".to_owned());
+        resource.role = (kind & 8 != 0).then(|| "web".into());
         if kind & 16 != 0 {
             resource.as_volume(&number.to_string(), None, "data")
         } else {

@@ -16,7 +16,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
-use haggle_engine::policy::{Component, Mount, Policies, Stage};
+use haggle_engine::policy::{Component, Limits, Mount, Policies, Stage};
 use haggle_engine::{Docket, Outcome};
 use haggle_sandbox::Sandbox;
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,7 @@ enum Line {
         base64: String,
     },
     /// Rounds name these by their position in the segment.
-    Policies(BTreeMap<Stage, Vec<Spec>>),
+    Policies(BTreeMap<Stage, Vec<Spec<Limits>>>),
     Round {
         policies: usize,
         docket: Docket,
@@ -293,7 +293,7 @@ impl<'a> Reader<'a> {
                     let Code::Digest(digest) = code else { bail!("a component has no digest") };
                     self.components.get(digest).cloned().context("a component is missing")
                 };
-                let mount = |spec: Spec| spec.mount(find);
+                let mount = |spec: Spec<Limits>| spec.mount(find);
                 let stages = stages.into_iter().map(|(stage, specs)| {
                     Ok((stage, specs.into_iter().map(mount).collect::<Result<_>>()?))
                 });

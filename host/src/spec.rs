@@ -11,14 +11,13 @@ use crate::catalog::stock_name;
 
 /// A [`Mount`], with a reference in place of its component.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Spec {
+pub(crate) struct Spec<L = Sparse> {
     name: Arc<str>,
     code: Code,
     settings: Options,
     weight: f64,
     soft: bool,
-    #[serde(serialize_with = "unless_default")]
-    limits: Limits,
+    limits: L,
     quarantined: bool,
 }
 
@@ -31,6 +30,11 @@ pub(crate) enum Code {
     Digest(String),
 }
 
+/// Limits that are written without those at their defaults. Otherwise a haggle that raises a default
+/// would take that for an edit of the config file, and undo what `policy set` has done since.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) struct Sparse(Limits);
+
 impl Spec {
     /// For the state.
     pub(crate) fn of(mount: &Mount) -> Self {
@@ -39,36 +43,40 @@ impl Spec {
             Some(name) => Code::Stock(name.to_owned()),
             None => Code::Digest(component.digest().to_owned()),
         };
-        Self { name, code, settings, weight, soft, limits, quarantined }
+        Self { name, code, settings, weight, soft, limits: Sparse(limits), quarantined }
     }
+}
 
-    /// For a recording, which must run the very same code, and keeps no secrets.
+impl Spec<Limits> {
+    /// For a recording, which must run the very same code under the same limits, and keeps no secrets.
     pub(crate) fn recorded(mount: &Mount) -> Self {
-        let code = Code::Digest(mount.component.digest().to_owned());
-        Self { code, settings: masked(&mount.settings), ..Self::of(mount) }
+        let Mount { name, component, settings, weight, soft, limits, quarantined } = mount.clone();
+        let code = Code::Digest(component.digest().to_owned());
+        Self { name, code, settings: masked(&settings), weight, soft, limits, quarantined }
     }
+}
 
+impl<L: Into<Limits>> Spec<L> {
     pub(crate) fn mount(
         self,
         find: impl Fn(&Code) -> Result<Arc<dyn Component>>,
     ) -> Result<Arc<Mount>> {
         let Self { name, code, settings, weight, soft, limits, quarantined } = self;
-        Ok(Arc::new(Mount {
-            name,
-            component: find(&code)?,
-            settings,
-            weight,
-            soft,
-            limits,
-            quarantined,
-        }))
+        let (component, limits) = (find(&code)?, limits.into());
+        Ok(Arc::new(Mount { name, component, settings, weight, soft, limits, quarantined }))
     }
 }
 
-/// If defaults were stored, a haggle that raises one would take that for an edit of the config file,
-/// and undo what `policy set` has done since.
-fn unless_default<S: Serializer>(limits: &Limits, out: S) -> Result<S::Ok, S::Error> {
-    let (own, defaults) = (json!(limits), json!(Limits::default()));
-    let entries = own.as_object().into_iter().flatten();
-    out.collect_map(entries.filter(|(key, value)| defaults.get(key) != Some(value)))
+impl From<Sparse> for Limits {
+    fn from(sparse: Sparse) -> Self {
+        sparse.0
+    }
+}
+
+impl Serialize for Sparse {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let (own, defaults) = (json!(self.0), json!(Limits::default()));
+        let entries = own.as_object().into_iter().flatten();
+        out.collect_map(entries.filter(|(key, value)| defaults.get(key) != Some(value)))
+    }
 }

@@ -308,7 +308,9 @@ impl Scheduler {
 
     /// The roles that haggle has been restarted without, though it has reservations or waiting jobs in them.
     pub fn missing_roles(&self) -> BTreeSet<&str> {
-        let roles = self.holdings().map(|it| &*it.role).chain(self.queue.wanted_roles());
+        // Behind the gateway, a pool is tended through the offers of its role's frameworks.
+        let own = self.holdings().filter(|it| it.tenant.is_some() || !self.config.borrows);
+        let roles = own.map(|it| &*it.role).chain(self.queue.wanted_roles());
         roles.filter(|role| !self.config.accepts_role(role)).collect()
     }
 

@@ -28,7 +28,7 @@ pub fn operation_update(status: OperationStatus) -> Event {
 
 /// Ends a subscription.
 pub fn error(message: impl Into<Text>) -> Event {
-    Event { error: Some(event::Error { message: message.into().into() }), ..of(Type::Error) }
+    Event { error: Some(event::Error { message: message.into() }), ..of(Type::Error) }
 }
 
 /// An event of this type, with nothing in it.

@@ -385,7 +385,10 @@ impl ReservationView {
                 .tenant
                 .as_ref()
                 .map(|it| TenantView { job: it.name.to_string(), instance: it.instance }),
-            error: missing.get(&*it.role).map(|role| missing_role(role)).or(it.error.clone()),
+            error: it
+                .error
+                .clone()
+                .or_else(|| missing.get(&*it.role).map(|role| missing_role(role))),
             ..Self::of(&it.key, it.state(), &it.agent, it.resources())
         });
         let orphans = scheduler

@@ -222,3 +222,37 @@ fn a_released_state_in_zookeeper_opens_whole() {
     });
     released::assert_whole(Scratch::new(), &["--state-zk", &state]);
 }
+
+#[test]
+#[ignore = "needs real Mesos"]
+fn while_the_store_stalls_offers_are_declined_and_nothing_is_launched() {
+    let cluster = Cluster::start(&["2*cpus:1"], &["--masters=3"]);
+    let state = cluster.zk.replace("/mesos", "/haggle");
+    let daemon = Daemon::start(&cluster.zk, &["--state-zk", &state]);
+    daemon
+        .run(&[
+            "policy",
+            "set",
+            "decline",
+            "backoff",
+            r#"--settings={"initial": "10ms", "max": "10ms"}"#,
+        ])
+        .ok();
+    daemon.submit("waits", "command = 'true';;cpus = 9").ok();
+    let declines = || cluster.metric("messages_decline_offers");
+    until("offers are declined", || declines() > 0.0);
+
+    let zookeeper = cluster.scratch.read("mesos/zookeeper.pid").trim().parse().unwrap();
+    signal(zookeeper, Signal::STOP);
+    thread::scope(|scope| {
+        scope.spawn(|| daemon.submit("runs", "command = 'sleep 99'").ok());
+        let before = declines();
+        until("one offer is held, and others go on being declined", || {
+            declines() > before + 10.0 && cluster.metric("outstanding_offers") >= 1.0
+        });
+        let launched = cluster.metric("messages_launch_tasks");
+        signal(zookeeper, Signal::CONT);
+        assert_eq!(launched, 0.0);
+    });
+    until("the job runs", || cluster.running("runs").len() == 1);
+}

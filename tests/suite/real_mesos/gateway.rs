@@ -331,6 +331,7 @@ fn a_pool_is_reserved_before_the_framework_sees_it_and_garbage_disturbs_nobody()
         Framework::subscribe(&address, json!({"name": "f", "role": "etl", "principal": "me"}));
     let offer = framework.offers().remove(0);
     assert_eq!(spell(&offer["resources"]), "cpus(etl,dynamic):2 mem(etl,dynamic):256");
+    assert_eq!(daemon.run(&["status", "--json"]).json()["warnings"], json!([]));
 
     let v0 = "POST /master/mesos.scheduler.Call HTTP/1.1\r\nLibprocess-From: s@127.0.0.1:1\r\n";
     let v1 = "POST /api/v1/scheduler HTTP/1.1\r\nContent-Type: application/json\r\nConnection: close\r\n";
