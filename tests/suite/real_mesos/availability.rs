@@ -226,9 +226,12 @@ fn a_released_state_in_zookeeper_opens_whole() {
 #[test]
 #[ignore = "needs real Mesos"]
 fn while_the_store_stalls_offers_are_declined_and_nothing_is_launched() {
-    let cluster = Cluster::start(&["2*cpus:1"], &["--masters=3"]);
-    let state = cluster.zk.replace("/mesos", "/haggle");
-    let daemon = Daemon::start(&cluster.zk, &["--state-zk", &state]);
+    // The second is only for its ZooKeeper: a master does not outlive a stall of its own.
+    let cluster = Cluster::start(&["2*cpus:1"], &[]);
+    let other = Cluster::start(&["cpus:1"], &["--masters=3"]);
+    let state = other.zk.replace("/mesos", "/haggle");
+    let daemon =
+        Daemon::start(&cluster.leader, &["--state-zk", &state, "--zk-session-timeout=30s"]);
     daemon
         .run(&[
             "policy",
@@ -242,7 +245,7 @@ fn while_the_store_stalls_offers_are_declined_and_nothing_is_launched() {
     let declines = || cluster.metric("messages_decline_offers");
     until("offers are declined", || declines() > 0.0);
 
-    let zookeeper = cluster.scratch.read("mesos/zookeeper.pid").trim().parse().unwrap();
+    let zookeeper = other.scratch.read("mesos/zookeeper.pid").trim().parse().unwrap();
     signal(zookeeper, Signal::STOP);
     thread::scope(|scope| {
         scope.spawn(|| daemon.submit("runs", "command = 'sleep 99'").ok());
