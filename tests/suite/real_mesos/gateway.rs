@@ -351,14 +351,17 @@ fn a_pool_is_reserved_before_the_framework_sees_it_and_garbage_disturbs_nobody()
 
     let resources = offer["resources"].clone();
     framework.launch(&offer, &[json!({"name": "t", "task_id": {"value": "t"}, "agent_id": offer["agent_id"], "resources": resources, "command": {"value": "true"}})]);
-    until("it has run", || framework.next("UPDATE")["status"]["state"] == "TASK_FINISHED");
-    daemon.scratch.write("haggle.toml", config(1));
-    until("the pool has shrunk", || {
+    // The master may offer the pool again before it sends the task's last update, so no offer is kept.
+    let mut offered_cpus = || {
         let offer = framework.offers().remove(0);
         framework
             .call("DECLINE", json!({"offer_ids": [offer["id"]], "filters": {"refuse_seconds": 0}}));
-        cpus(&offer) == 1.0
-    });
+        cpus(&offer)
+    };
+    let has_run = || cluster.get("/master/tasks")["tasks"][0]["state"] == "TASK_FINISHED";
+    until("it has run", || offered_cpus() == 2.0 && has_run());
+    daemon.scratch.write("haggle.toml", config(1));
+    until("the pool has shrunk", || offered_cpus() == 1.0);
     assert_eq!(daemon.run(&["reservation", "list", "--json"]).json()[0]["state"], "held");
 }
 
