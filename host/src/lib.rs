@@ -2,6 +2,7 @@
 //!
 //! This is a library so that the tests can reach into it. It is not an interface to build on.
 
+mod allocator;
 mod api;
 mod author;
 pub mod catalog;
@@ -42,6 +43,7 @@ pub fn main_with(stand_in: StandIn) -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == haggle_sandbox::COMPILE) {
         return haggle_sandbox::compile_for_parent(std::env::args().skip(2));
     }
+    allocator::keep_freed_memory();
     let Err(error) = commands::run(Cli::parse(), stand_in) else { return ExitCode::SUCCESS };
     if output::is_closed_pipe(&error) {
         return ExitCode::SUCCESS;

@@ -1,0 +1,21 @@
+//! Settings for mimalloc.
+
+use libmimalloc_sys::{mi_option_get, mi_option_set, mi_option_t};
+
+/// `mi_option_purge_delay`, which the bindings do not name.
+const PURGE_DELAY: mi_option_t = 15;
+const DEFAULT_MILLIS: std::ffi::c_long = 1000;
+
+/// Keeps freed memory for ten seconds, unless `MIMALLOC_PURGE_DELAY` says otherwise.
+///
+/// The default of one is also a master's allocation interval, so each round would have to fetch
+/// its pages from the kernel again. In a virtual machine that can triple the time to an answer.
+pub(crate) fn keep_freed_memory() {
+    #[expect(unsafe_code, reason = "mimalloc's options have no safe interface")]
+    // SAFETY: these only read and write a number, and `main` has started no other thread yet.
+    unsafe {
+        if mi_option_get(PURGE_DELAY) == DEFAULT_MILLIS {
+            mi_option_set(PURGE_DELAY, 10 * DEFAULT_MILLIS);
+        }
+    }
+}
