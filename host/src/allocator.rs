@@ -9,7 +9,7 @@ const DEFAULT_MILLIS: std::ffi::c_long = 1000;
 /// Keeps freed memory for ten seconds, unless `MIMALLOC_PURGE_DELAY` says otherwise.
 ///
 /// The default of one is also a master's allocation interval, so each round would have to fetch
-/// its pages from the kernel again. In a virtual machine that can triple the time to an answer.
+/// its pages from the kernel again, which is slow in a virtual machine.
 pub(crate) fn keep_freed_memory() {
     #[expect(unsafe_code, reason = "mimalloc's options have no safe interface")]
     // SAFETY: these only read and write a number, and `main` has started no other thread yet.

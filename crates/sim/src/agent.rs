@@ -1,7 +1,6 @@
-use haggle_mesos::Attribute;
-use haggle_mesos::Bag;
 use haggle_mesos::proto::resource::{AllocationInfo, ReservationInfo, reservation_info};
 use haggle_mesos::proto::{self, AgentId, OfferId, Resource};
+use haggle_mesos::{Attribute, Bag};
 use haggle_resources::{Amount, Millis, Ranges};
 
 /// A simulated agent.

@@ -7,9 +7,8 @@ use std::time::Duration;
 use haggle_engine::gateway::RuleSpec;
 use haggle_engine::policy::Rigour;
 use haggle_engine::{Docket, Hearing, Job, Judge, Outcome};
-use haggle_mesos::Attribute;
-use haggle_mesos::Offer;
 use haggle_mesos::proto::{self, FrameworkInfo};
+use haggle_mesos::{Attribute, Offer};
 use haggle_sim::Machine;
 use serde_json::json;
 

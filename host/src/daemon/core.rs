@@ -311,7 +311,6 @@ impl Core {
             self.releases.push(Box::new(|_| _ = answer.send(framework)));
         }
         self.send(output.calls);
-        self.observe(output.decisions);
         for (number, repayment) in output.repayments {
             let lender = self.lenders.remove(&number);
             self.releases.push(Box::new(|_| _ = lender.map(|it| it.send(repayment))));
@@ -323,6 +322,7 @@ impl Core {
                 true
             }
         });
+        self.observe(output.decisions);
         self.journal.write(
             output.changes,
             mem::take(&mut self.batch),

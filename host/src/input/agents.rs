@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow};
-use haggle_mesos::Bag;
 use haggle_mesos::proto::master::response::GetAgents;
 use haggle_mesos::proto::{DomainInfo, Offer, Resource};
-use haggle_mesos::{Attribute, AttributeValue};
+use haggle_mesos::{Attribute, AttributeValue, Bag};
 use haggle_resources::{Amount, Millis, Ranges};
 use serde::Deserialize;
 use serde_json::Value;

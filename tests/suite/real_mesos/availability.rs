@@ -258,4 +258,5 @@ fn while_the_store_stalls_offers_are_declined_and_nothing_is_launched() {
         assert_eq!(launched, 0.0);
     });
     until("the job runs", || cluster.running("runs").len() == 1);
+    assert_eq!(cluster.metric("messages_launch_tasks"), 1.0);
 }
