@@ -30,7 +30,7 @@ use haggle_store::{Candidacy, Folder, Loaded, Store};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use self::book::{Book, Saved};
+use self::book::Book;
 use self::core::{Core, Handle};
 pub(crate) use self::decision_log::DecisionLog;
 use self::desk::Desk;
@@ -153,7 +153,7 @@ impl Daemon {
         self.role.send_replace(Role::Waiting("reading the state".to_owned()));
         let source = self.source.clone();
         let (store, mut stored, book, catalog) = tokio::task::spawn_blocking(move || {
-            let Loaded::<Saved> { stored, policies, components } = store.read()?.try_into()?;
+            let Loaded { stored, policies, components } = Loaded::open(&mut *store)?;
             let (book, catalog) = Book::open(policies, components, &source, &mut *store)?;
             anyhow::Ok((store, stored, book, catalog))
         })

@@ -4,26 +4,27 @@
 //! with a header and has every component and policy that its rounds name, before the first that
 //! does. A round holds all the state that it depends on, so any segment can be replayed alone.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
-use haggle_engine::policy::{Component, Limits, Mount, Policies, Stage};
+use haggle_engine::policy::{Component, Mount, Policies, Stage};
 use haggle_engine::{Docket, Outcome};
+use haggle_formats::migrate::{CURRENT, Migration};
+use haggle_formats::policy::{ComponentRef, StoredPolicy};
+use haggle_formats::recording::Line;
 use haggle_sandbox::Sandbox;
-use serde::{Deserialize, Serialize};
 
-use crate::spec::{Code, Spec};
+use crate::secrets;
 
-const VERSION: u32 = 1;
 /// A segment is closed at this share of the limit.
 const SEGMENTS: u64 = 8;
 const MAX_LINE: u64 = 512 << 20;
@@ -39,25 +40,6 @@ pub struct Round {
     pub outcomes: Vec<Outcome>,
     /// The policies' faults. Fuel use depends on an instance's past, so these may not recur.
     pub faults: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Line {
-    HaggleRecording(u32),
-    Component {
-        base64: String,
-    },
-    /// Rounds name these by their position in the segment.
-    Policies(BTreeMap<Stage, Vec<Spec<Limits>>>),
-    Round {
-        policies: usize,
-        docket: Box<Docket>,
-        outcomes: Vec<Outcome>,
-        faults: Vec<String>,
-    },
-    /// So many rounds are missing here, because the recorder fell behind.
-    Gap(u64),
 }
 
 /// Whether a crash or a full disk has ended this segment before its header.
@@ -129,7 +111,7 @@ impl Writer {
                 let file = GzEncoder::new(file, Compression::fast());
                 let mut segment =
                     Segment { file, components: HashSet::new(), policies: Vec::new(), count: 0 };
-                segment.line(&Line::HaggleRecording(VERSION))?;
+                segment.line(&Line::HaggleRecording(CURRENT))?;
                 segment
             }
         };
@@ -167,7 +149,9 @@ impl Segment {
         }
         let known = self.policies.iter().find(|it| it.0 == policies).map(|it| it.1);
         let policies = known.map_or_else(|| self.introduce(policies), Ok)?;
-        self.line(&Line::Round { policies, docket: Box::new(docket.masked()), outcomes, faults })?;
+        let input = Box::new(docket.masked().into());
+        let outcomes = outcomes.into_iter().map(Into::into).collect();
+        self.line(&Line::Round { policies, input, outcomes, faults })?;
         Ok(self.file.get_ref().metadata()?.len())
     }
 
@@ -177,7 +161,7 @@ impl Segment {
                 self.line(&Line::Component { base64: BASE64_STANDARD.encode(component.bytes()) })?;
             }
         }
-        let spec = |mount: &Arc<Mount>| Spec::recorded(mount);
+        let spec = |mount: &Arc<Mount>| StoredPolicy::for_recording(mount);
         self.line(&Line::Policies(
             Stage::ALL.map(|it| (it, policies.stage(it).iter().map(spec).collect())).into(),
         ))?;
@@ -208,6 +192,7 @@ fn older(path: &Path, age: usize) -> PathBuf {
 pub struct Reader<'a> {
     lines: Box<dyn BufRead>,
     number: usize,
+    migration: Migration,
     sandbox: &'a Sandbox,
     components: HashMap<String, Arc<dyn Component>>,
     policies: Vec<Arc<Policies>>,
@@ -220,10 +205,11 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Opens a segment, compressed or not.
     pub fn open(path: &Path, sandbox: &'a Sandbox) -> Result<Self> {
-        let lines = Self::lines(path)?;
+        let (migration, lines) = Self::lines(path)?;
         Ok(Self {
             lines,
             number: 1,
+            migration,
             sandbox,
             components: HashMap::new(),
             policies: Vec::new(),
@@ -251,8 +237,7 @@ impl<'a> Reader<'a> {
                     return Ok(None);
                 }
             }
-            let round =
-                serde_json::from_slice(&bytes).map_err(Into::into).and_then(|line| self.take(line));
+            let round = self.decode(&bytes).and_then(|line| self.take(line));
             if let Some(round) =
                 round.with_context(|| format!("line {} is damaged", self.number))?
             {
@@ -261,8 +246,17 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// What follows the header.
-    fn lines(path: &Path) -> Result<Box<dyn BufRead>> {
+    fn decode(&self, bytes: &[u8]) -> Result<Line> {
+        if !self.migration.is_needed() {
+            return Ok(serde_json::from_slice(bytes)?);
+        }
+        let mut line = serde_json::from_slice(bytes)?;
+        self.migration.apply_to_line(&mut line)?;
+        Ok(serde_json::from_value(line)?)
+    }
+
+    /// Reads the header. Gives the migration that the segment needs, and its other lines.
+    fn lines(path: &Path) -> Result<(Migration, Box<dyn BufRead>)> {
         let mut file = BufReader::new(File::open(path)?);
         let mut lines: Box<dyn BufRead> = match file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
             true => Box::new(BufReader::new(GzDecoder::new(file))),
@@ -273,11 +267,7 @@ impl<'a> Reader<'a> {
         let Ok(Line::HaggleRecording(version)) = serde_json::from_slice(&header) else {
             bail!("it is not a recording of haggle's")
         };
-        ensure!(
-            version <= VERSION,
-            "it is in format {version}, and this haggle reads formats up to {VERSION}"
-        );
-        Ok(lines)
+        Ok((Migration::from_format(version)?, lines))
     }
 
     fn take(&mut self, line: Line) -> Result<Option<Round>> {
@@ -289,20 +279,26 @@ impl<'a> Reader<'a> {
                 self.components.insert(component.digest().to_owned(), component);
             }
             Line::Policies(stages) => {
-                let find = |code: &Code| {
-                    let Code::Digest(digest) = code else { bail!("a component has no digest") };
-                    self.components.get(digest).cloned().context("a component is missing")
+                let mount = |mut stored: StoredPolicy| {
+                    let ComponentRef::Digest(digest) = &stored.code else {
+                        bail!("a component has no digest")
+                    };
+                    let component =
+                        self.components.get(digest).context("a component is missing")?.clone();
+                    // The first release recorded a URL with its query, which may hold a token.
+                    stored.name = secrets::shown_name(&stored.name).into();
+                    Ok(Arc::new(stored.with_component(component)))
                 };
-                let mount = |spec: Spec<Limits>| spec.mount(find);
                 let stages = stages.into_iter().map(|(stage, specs)| {
                     Ok((stage, specs.into_iter().map(mount).collect::<Result<_>>()?))
                 });
                 self.policies.push(Arc::new(Policies::new(stages.collect::<Result<_>>()?)?));
             }
-            Line::Round { policies, docket, outcomes, faults } => {
+            Line::Round { policies, input, outcomes, faults } => {
                 let policies =
                     self.policies.get(policies).context("its policies are missing")?.clone();
-                return Ok(Some(Round { docket: *docket, policies, outcomes, faults }));
+                let outcomes = outcomes.into_iter().map(Into::into).collect();
+                return Ok(Some(Round { docket: (*input).into(), policies, outcomes, faults }));
             }
         }
         Ok(None)

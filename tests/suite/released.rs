@@ -5,10 +5,12 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use haggle_engine::policy::Stage;
+use haggle_store::{Batch, Loaded, backup};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::support::process::{Daemon, Scratch, Simulated, haggle, request};
+use crate::support::world::written;
 use crate::support::{assert_has, fixture, until};
 
 /// The roles that the state was written with.
@@ -108,6 +110,23 @@ fn the_backup_restores_whole() {
     let scratch = Scratch::new();
     haggle(&["state", "restore", &path("backup"), "--state-dir", &scratch.path("state")]).ok();
     assert_whole(scratch, &[]);
+}
+
+#[test]
+fn every_stored_value_is_written_back_with_all_that_it_had() {
+    let released = backup::decode(&fs::read_to_string(path("backup")).unwrap()).unwrap();
+    let loaded = Loaded::decode(released.clone()).unwrap();
+    let mut rewritten = written(&loaded.stored);
+    let mut batch = Batch::default();
+    batch.policies(&loaded.policies.unwrap());
+    batch.apply_to(&mut rewritten);
+
+    let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap();
+    for (key, value) in &released {
+        if key != "format" && !key.starts_with("component/") {
+            assert_kept(&json(value), &json(&rewritten[key]), key);
+        }
+    }
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub type Quantities = BTreeMap<String, Millis>;
 pub struct HoldingId(pub u64);
 
 /// Resources on one agent that are reserved under one key, or are about to be.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Holding {
     /// Its name in Mesos and to operators. It starts with the framework's id, so it is unique.
     pub key: Arc<str>,
@@ -48,12 +48,11 @@ pub struct Holding {
     /// Whether its volume is to be destroyed. Only an operator's delete or release sets this.
     pub doomed: bool,
     /// Whether its volume was kept from a deleted job, and its present tenant has not used it yet.
-    #[serde(default)]
     pub inherited: bool,
     /// The operation that has been sent. There is one at a time.
-    pub pending: Option<Step>,
+    pub pending: Option<PendingOperation>,
     /// Operations that the master did not know of. Just after a failover it can be wrong.
-    pub doubted: Vec<Step>,
+    pub doubted: Vec<PendingOperation>,
     /// How many operations there have been.
     pub steps: u32,
     /// Why the last one failed.
@@ -65,7 +64,7 @@ pub struct Holding {
 }
 
 /// The instance that a holding is for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tenant {
     /// Its job.
     pub job: JobId,
@@ -76,8 +75,8 @@ pub struct Tenant {
 }
 
 /// One operation on a holding.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
+#[derive(Clone, Debug, PartialEq)]
+pub struct PendingOperation {
     /// Its id.
     pub id: OperationId,
     /// What it does.
@@ -100,7 +99,7 @@ impl Holding {
     /// What is reserved, or is on its way to being.
     pub fn resources(&self) -> &[Resource] {
         match &self.pending {
-            Some(Step { conversion: Conversion::Reserve, resources, .. })
+            Some(PendingOperation { conversion: Conversion::Reserve, resources, .. })
                 if self.held.is_empty() =>
             {
                 resources
@@ -205,14 +204,18 @@ impl Holding {
     }
 
     /// Makes `conversion` the pending operation.
-    pub(crate) fn begin(&mut self, conversion: Conversion, resources: Vec<Resource>) -> Step {
+    pub(crate) fn begin(
+        &mut self,
+        conversion: Conversion,
+        resources: Vec<Resource>,
+    ) -> PendingOperation {
         self.steps = self.steps.saturating_add(1);
         let id = format!("{}.{}", self.key, self.steps).into();
-        self.pending.insert(Step { id, conversion, resources }).clone()
+        self.pending.insert(PendingOperation { id, conversion, resources }).clone()
     }
 
     /// The master says that `step` was done.
-    pub(crate) fn complete(&mut self, step: &Step) {
+    pub(crate) fn complete(&mut self, step: &PendingOperation) {
         for (taken, left) in step.resources.iter().map(|named| step.conversion.exchange(named)) {
             if step.conversion != Conversion::Reserve {
                 let Some(rest) = self.held.without([&taken]) else { continue };

@@ -7,13 +7,14 @@ use std::time::Duration;
 use haggle_mesos::Text;
 use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels, Resource};
 use haggle_resources::Millis;
+use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::Options;
 use crate::{Need, Want, text};
 
 /// Something to run, as it was submitted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Job {
     /// Its name, unique among the jobs on record.
     pub name: JobName,
@@ -28,17 +29,15 @@ pub struct Job {
     /// When a task that has ended is run again.
     pub restart: Restart,
     /// The longest wait before that. Waits double from one second.
-    #[serde(with = "humantime_serde")]
     pub max_backoff: Duration,
     /// What its tasks run.
     pub template: Template,
     /// Who it is, if it stands for a framework behind the gateway.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Box<Identity>>,
 }
 
 /// What policies can know of a framework besides its name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     /// Its roles.
     pub roles: Vec<String>,
@@ -64,10 +63,22 @@ impl Job {
             identity: None,
         }
     }
+
+    /// Roughly how many bytes its command, environment, labels and policy keys take.
+    pub fn approximate_bytes(&self) -> usize {
+        let template = &self.template;
+        let options = self.shape.options.iter();
+        template.command.encoded_len()
+            + template.container.as_deref().map_or(0, Message::encoded_len)
+            + template.labels.as_ref().map_or(0, Message::encoded_len)
+            + template.data.as_ref().map_or(0, String::len)
+            + options.map(|(key, value)| key.len() + value.to_string().len()).sum::<usize>()
+            + self.shape.needs.len() * size_of::<Need>()
+    }
 }
 
 /// The part of a job that placement looks at. Jobs of one shape share their answers.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Shape {
     /// Where it came from.
     pub kind: JobKind,
@@ -76,7 +87,6 @@ pub struct Shape {
     /// Whether it may use revocable resources.
     pub revocable: bool,
     /// Whether it may run outside the master's region.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub any_region: bool,
     /// What each task needs. No two have one name, except volumes.
     pub needs: Vec<Need>,
@@ -146,7 +156,7 @@ pub enum Restart {
 }
 
 /// What a job's tasks run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template {
     /// Each task's name.
     pub name: Text,

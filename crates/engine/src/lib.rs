@@ -28,13 +28,18 @@ pub mod verify;
 
 pub use decision::{Decision, Passage, Placed};
 pub use funnel::{Example, Funnel, Step};
-pub use holding::{Holding, HoldingId, Orphan, POLICY_LABEL, Quantities, TENANT_LABEL, Tenant};
+pub use holding::{
+    Holding, HoldingId, Orphan, POLICY_LABEL, PendingOperation, Quantities, TENANT_LABEL, Tenant,
+};
 pub use job::{
     Caps, Identity, Job, JobId, JobKind, JobName, NameError, Restart, Shape, Template, Usage,
 };
 pub use need::{Exclusion, Need, Shortage, Span, Unusable, Want};
 pub use reason::{Blame, Cause, Reason, Remark};
-pub use round::{Bill, Docket, Evidence, Hearing, Inquiry, Judge, Outcome, Plan, Snapshot};
+pub use round::{
+    Bill, Business, Demand, Docket, Errand, Estate, Evidence, Executor, Hearing, Held, Inquiry,
+    Judge, Outcome, Plan, PortHistories, PortHistory, Seat, Snapshot,
+};
 pub use scheduler::{
     Attempt, AttemptState, Change, Config, Counts, Entry, Framework, Instance, JobError, JobState,
     Link, Loan, Output, Record, ReleaseError, Repayment, Scheduler, Stop, Stored,

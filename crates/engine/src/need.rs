@@ -3,12 +3,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use haggle_resources::{Amount, Millis};
-use serde::{Deserialize, Serialize};
 
 use crate::{Caps, Usage};
 
 /// How much a task wants of one resource.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Need {
     /// The resource's name.
     pub name: Arc<str>,
@@ -17,8 +16,7 @@ pub struct Need {
 }
 
 /// How much is wanted, in each of the forms that a resource can have.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Want {
     /// A quantity.
     Scalar(Span),
@@ -33,7 +31,7 @@ pub enum Want {
 }
 
 /// Any multiple of `step` from `least` to `most`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
     /// The least that will do.
     pub least: Millis,

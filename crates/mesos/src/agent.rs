@@ -1,29 +1,22 @@
-use serde::{Deserialize, Serialize};
-
 use crate::proto::{AgentId, Unavailability, Url};
 use crate::{Attribute, Text};
 
 /// What an offer says about the machine that it comes from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Agent {
     /// The master's name for it.
     pub id: AgentId,
     /// Its own name for itself.
     pub hostname: Text,
     /// Where it serves HTTP.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<Box<Url>>,
     /// Its fault domain's region.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub region: Option<Text>,
     /// Its fault domain's zone.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<Text>,
     /// Its attributes, in the agent's order. A name may be repeated.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attributes: Vec<Attribute>,
     /// When it is due for maintenance.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unavailability: Option<Unavailability>,
 }
 

@@ -1,10 +1,9 @@
 use haggle_resources::Amount;
-use serde::{Deserialize, Serialize};
 
 use crate::proto::Resource;
 
 /// Resources as a master adds them up: one entry for each kind, whatever role it is allocated to.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bag(Vec<Resource>);
 
 impl Bag {

@@ -11,15 +11,14 @@ mod lease;
 mod log;
 mod records;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use embedded::Folder;
-pub use lease::{Candidacy, Lease};
-pub use records::{Batch, FORMAT, Loaded};
+use haggle_formats::migrate::{CURRENT, MigrationError};
 
-/// The whole state.
-pub type Entries = BTreeMap<String, Vec<u8>>;
+pub use embedded::Folder;
+pub use haggle_formats::migrate::Entries;
+pub use lease::{Candidacy, Lease};
+pub use records::{Batch, Loaded, migrate};
 
 /// Where the state is kept. Every call blocks.
 pub trait Store: Send {
@@ -44,7 +43,7 @@ pub enum Error {
     #[error("{0} is damaged: {1}; restore a backup with `haggle state restore`")]
     Damaged(String, String),
     /// A later haggle wrote it.
-    #[error("the state is in format {0}, and this haggle reads formats up to {FORMAT}")]
+    #[error("the state is in format {0}, and this haggle reads formats up to {CURRENT}")]
     Newer(u32),
     /// A backup is unusable.
     #[error("line {0}: {1}")]
@@ -60,5 +59,14 @@ pub enum Error {
 impl From<zookeeper_client::Error> for Error {
     fn from(error: zookeeper_client::Error) -> Self {
         Self::ZooKeeper(error.into())
+    }
+}
+
+impl From<MigrationError> for Error {
+    fn from(error: MigrationError) -> Self {
+        match error {
+            MigrationError::Newer(format) => Self::Newer(format),
+            MigrationError::Damaged(why) => Self::Damaged("the state".to_owned(), why),
+        }
     }
 }

@@ -1,8 +1,9 @@
-//! What is stored under which key. Values are JSON, except components.
+//! What is stored under which key. Values are JSON in the types of [`haggle_formats::state`], except
+//! components.
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `format` | [`FORMAT`] |
+//! | `format` | the version of this layout and of every value in it |
 //! | `framework` | the framework's id, whether it is paused, and the next job's id |
 //! | `job/ID` | a job's record |
 //! | `job/ID/NUMBER` | one of its instances, with its attempts |
@@ -17,56 +18,65 @@
 use std::collections::BTreeMap;
 
 use haggle_engine::{Change, HoldingId, JobId, Stored};
+use haggle_formats::migrate::{CURRENT, Migration};
+use haggle_formats::state::{self, PolicyState};
 use haggle_mesos::proto::FrameworkId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Entries, Error};
+use crate::{Entries, Error, Store};
 
-/// The version of this layout and of every value in it.
-pub const FORMAT: u32 = 1;
+const FORMAT_KEY: &str = "format";
 
 /// Changes that are stored together: each key's new value, or none to remove it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Batch(pub(crate) BTreeMap<String, Option<Vec<u8>>>);
 
 /// The state, decoded.
-#[derive(Debug)]
-pub struct Loaded<Policies> {
+pub struct Loaded {
     /// The scheduler's part.
     pub stored: Stored,
     /// The policies, unless the state is new.
-    pub policies: Option<Policies>,
+    pub policies: Option<PolicyState>,
     /// Components by their digests.
     pub components: BTreeMap<String, Vec<u8>>,
 }
 
 impl Batch {
     /// Adds a change to the scheduler's state.
-    pub fn change(&mut self, change: &Change) {
-        let job = |id: &JobId| format!("job/{:016x}", id.0);
-        let instance = |id: &JobId, number: u32| format!("{}/{number:08x}", job(id));
+    pub fn change(&mut self, change: Change) {
+        let job = |id: JobId| format!("job/{:016x}", id.0);
+        let instance = |id: JobId, number: u32| format!("{}/{number:08x}", job(id));
         let framework = |id: &FrameworkId| format!("gateway/{}", hex::encode(&id.value));
         match change {
-            Change::Framework(framework) => self.put("framework".to_owned(), framework),
-            Change::Record(id, record) => self.put(job(id), record),
-            Change::Instance(id, number, state) => self.put(instance(id, *number), state),
+            Change::Framework(meta) => {
+                self.put("framework".to_owned(), &state::Framework::from(meta))
+            }
+            Change::Record(id, record) => self.put(job(id), &state::Record::from(record)),
+            Change::Instance(id, number, value) => {
+                self.put(instance(id, number), &state::Instance::from(value))
+            }
             Change::Holding(id, holding) => {
+                let holding = holding.map(|holding| state::Holding::from(*holding));
                 self.set(format!("holding/{:016x}", id.0), holding.as_ref())
             }
-            Change::Enrolment(id, enrolment) => self.set(framework(id), enrolment.as_ref()),
+            Change::Enrolment(id, enrolment) => {
+                let enrolment = enrolment.map(|enrolment| state::Enrolment::from(*enrolment));
+                self.set(framework(&id), enrolment.as_ref())
+            }
             Change::Charge(id, number, charge) => {
-                self.set(format!("{}/{number:016x}", framework(id)), charge.as_ref())
+                let charge = charge.map(state::Charge::from);
+                self.set(format!("{}/{number:016x}", framework(&id)), charge.as_ref())
             }
             Change::Forget(id, instances) => {
-                let keys = (0..*instances).map(|number| instance(id, number)).chain([job(id)]);
+                let keys = (0..instances).map(|number| instance(id, number)).chain([job(id)]);
                 self.0.extend(keys.map(|key| (key, None)));
             }
         }
     }
 
     /// Sets the policies.
-    pub fn policies(&mut self, policies: &impl Serialize) {
+    pub fn policies(&mut self, policies: &PolicyState) {
         self.put("policies".to_owned(), policies);
     }
 
@@ -88,11 +98,23 @@ impl Batch {
     /// What a new store starts with.
     pub(crate) fn initial() -> Self {
         let mut batch = Self::default();
-        batch.put("format".to_owned(), &FORMAT);
+        batch.put(FORMAT_KEY.to_owned(), &CURRENT);
         batch
     }
 
-    pub(crate) fn apply_to(self, entries: &mut Entries) {
+    /// The changes that turn `before` into `after`.
+    fn between(before: &Entries, after: &Entries) -> Self {
+        let mut changes = BTreeMap::new();
+        for key in before.keys().chain(after.keys()) {
+            if before.get(key) != after.get(key) {
+                changes.insert(key.clone(), after.get(key).cloned());
+            }
+        }
+        Self(changes)
+    }
+
+    /// Makes these changes to `entries`.
+    pub fn apply_to(self, entries: &mut Entries) {
         for (key, value) in self.0 {
             match value {
                 Some(value) => entries.insert(key, value),
@@ -123,14 +145,23 @@ impl From<Entries> for Batch {
     }
 }
 
-impl<Policies: DeserializeOwned> TryFrom<Entries> for Loaded<Policies> {
-    type Error = Error;
-
-    fn try_from(mut entries: Entries) -> Result<Self, Error> {
-        match decode("format", &entries.remove("format").unwrap_or_default())? {
-            FORMAT => {}
-            other => return Err(Error::Newer(other)),
+impl Loaded {
+    /// Reads the state from `store`. One in an earlier format is migrated, and stored again.
+    pub fn open(store: &mut dyn Store) -> Result<Self, Error> {
+        let mut entries = store.read()?;
+        let changes = migrate(&mut entries)?;
+        // A migration is stored only if its result can be read.
+        let loaded = Self::decode(entries)?;
+        if changes != Batch::default() {
+            store.write(&changes)?;
         }
+        Ok(loaded)
+    }
+
+    /// Decodes entries that are in the current format or in an earlier one.
+    pub fn decode(mut entries: Entries) -> Result<Self, Error> {
+        migrate(&mut entries)?;
+        entries.remove(FORMAT_KEY);
         let mut loaded =
             Self { stored: Stored::default(), policies: None, components: BTreeMap::new() };
         for (key, value) in entries {
@@ -142,21 +173,33 @@ impl<Policies: DeserializeOwned> TryFrom<Entries> for Loaded<Policies> {
                 name.map(FrameworkId::from).ok_or_else(stray)
             };
             let change = match key.split('/').collect::<Vec<_>>().as_slice() {
-                ["framework"] => Change::Framework(decode(&key, &value)?),
-                ["job", job] => Change::Record(id(job)?, decode(&key, &value)?),
+                ["framework"] => {
+                    Change::Framework(decode::<state::Framework>(&key, &value)?.into())
+                }
+                ["job", job] => {
+                    Change::Record(id(job)?, decode::<state::Record>(&key, &value)?.into())
+                }
                 ["job", job, number] => {
                     let number = u32::from_str_radix(number, 16).map_err(|_| stray())?;
-                    Change::Instance(id(job)?, number, decode(&key, &value)?)
+                    Change::Instance(
+                        id(job)?,
+                        number,
+                        decode::<state::Instance>(&key, &value)?.into(),
+                    )
                 }
-                ["holding", number] => {
-                    Change::Holding(HoldingId(id(number)?.0), Some(decode(&key, &value)?))
-                }
-                ["gateway", name] => {
-                    Change::Enrolment(framework(name)?, Some(decode(&key, &value)?))
-                }
-                ["gateway", name, number] => {
-                    Change::Charge(framework(name)?, id(number)?.0, Some(decode(&key, &value)?))
-                }
+                ["holding", number] => Change::Holding(
+                    HoldingId(id(number)?.0),
+                    Some(Box::new(decode::<state::Holding>(&key, &value)?.into())),
+                ),
+                ["gateway", name] => Change::Enrolment(
+                    framework(name)?,
+                    Some(Box::new(decode::<state::Enrolment>(&key, &value)?.into())),
+                ),
+                ["gateway", name, number] => Change::Charge(
+                    framework(name)?,
+                    id(number)?.0,
+                    Some(decode::<state::Charge>(&key, &value)?.into()),
+                ),
                 ["policies"] => {
                     loaded.policies = Some(decode(&key, &value)?);
                     continue;
@@ -175,6 +218,19 @@ impl<Policies: DeserializeOwned> TryFrom<Entries> for Loaded<Policies> {
     }
 }
 
+/// Brings `entries` up to the current format, and gives the changes that this made.
+pub fn migrate(entries: &mut Entries) -> Result<Batch, Error> {
+    let format = entries.get(FORMAT_KEY).map_or(&[][..], Vec::as_slice);
+    let migration = Migration::from_format(decode(FORMAT_KEY, format)?)?;
+    if !migration.is_needed() {
+        return Ok(Batch::default());
+    }
+    let before = entries.clone();
+    migration.apply_to_state(entries)?;
+    Batch::initial().apply_to(entries);
+    Ok(Batch::between(&before, entries))
+}
+
 fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, Error> {
     // serde's message may quote the value, which may be a secret.
     serde_json::from_slice(value).map_err(|error| {
@@ -183,4 +239,22 @@ fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, Error> {
             format!("`{key}` is unreadable at byte {}", error.column()),
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_changes_between_two_states_turn_one_into_the_other() {
+        let entries = |pairs: &[(&str, u8)]| -> Entries {
+            pairs.iter().map(|&(key, value)| (key.to_owned(), vec![value])).collect()
+        };
+        let mut state = entries(&[("kept", 1), ("changed", 1), ("removed", 1)]);
+        let migrated = entries(&[("kept", 1), ("changed", 2), ("added", 1)]);
+        let changes = Batch::between(&state, &migrated);
+        assert!(!changes.0.contains_key("kept"));
+        changes.apply_to(&mut state);
+        assert_eq!(state, migrated);
+    }
 }

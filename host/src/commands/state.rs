@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use haggle_engine::{Change, Framework};
 use haggle_store::{Batch, Candidacy, Entries, Folder, Loaded, Store, backup};
 use http::Method;
-use serde::de::IgnoredAny;
 
 use crate::cli::{StateCommand, StoreChoice};
 use crate::remote::Remote;
@@ -48,12 +47,12 @@ pub(super) async fn run(command: StateCommand) -> Result<()> {
         }
         StateCommand::Restore { file, store } => {
             let place = || file.display().to_string();
-            let entries =
+            let mut entries =
                 backup::decode(&input::read_text(&file, MAX_BACKUP)?).with_context(place)?;
-            let Loaded::<IgnoredAny> { stored, .. } =
-                entries.clone().try_into().with_context(place)?;
+            haggle_store::migrate(&mut entries).with_context(place)?;
+            let Loaded { stored, .. } = Loaded::decode(entries.clone()).with_context(place)?;
             let (jobs, mut batch) = (output::count(stored.jobs.len(), "job"), Batch::from(entries));
-            batch.change(&Change::Framework(Framework {
+            batch.change(Change::Framework(Framework {
                 restored: Some(clock::now().0 / 1000),
                 ..stored.framework
             }));
@@ -94,7 +93,7 @@ async fn with_store<T: Send + 'static>(
 
 /// Decoding them shows that this haggle could start on them.
 fn count_jobs(entries: Entries) -> Result<String> {
-    let loaded: Loaded<IgnoredAny> = entries.try_into()?;
+    let loaded = Loaded::decode(entries)?;
     Ok(output::count(loaded.stored.jobs.len(), "job"))
 }
 

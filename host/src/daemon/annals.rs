@@ -1,5 +1,7 @@
 //! What has happened to the policies.
 
+mod stored;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -17,7 +19,7 @@ const MAX_WORDS: usize = 2000;
 /// Up to so many rules are all described, changed or not.
 const FEW_RULES: usize = 3;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Annals {
     /// The latest changes, the oldest first.
     pub(crate) changes: Vec<Change>,
@@ -52,7 +54,6 @@ pub(crate) enum Scope {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Mention {
-    #[serde(deserialize_with = "crate::spec::shown_name")]
     name: Arc<str>,
     digest: String,
     /// Unless they are too long.

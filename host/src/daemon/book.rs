@@ -4,16 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use haggle_engine::gateway::{Regime, Rule, RuleSpec};
+use haggle_engine::gateway::{Regime, Rule};
 use haggle_engine::policy::{Mount, Policies, PolicyError, Stage};
+use haggle_formats::policy::{ComponentRef, StoredPolicy};
+use haggle_formats::state::{self, AppliedConfig, StoredRule};
 use haggle_store::{Batch, Store};
-use serde::{Deserialize, Serialize};
 
 use super::Source;
 use super::annals::{Annals, Change, Mention, Quarantine, Scope, describe_chain, describe_rules};
 use crate::catalog::{Catalog, stock_name};
 use crate::clock;
-use crate::spec::{Code, Spec};
+use crate::secrets;
+use crate::spec::stored_policy;
 
 /// How many earlier choices a stage can be rolled back through.
 const MAX_ROLLBACKS: usize = 10;
@@ -26,74 +28,44 @@ pub(crate) type Chain = Vec<Arc<Mount>>;
 pub(super) struct Book {
     /// Each stage's chains, the oldest first. The last is active.
     history: BTreeMap<Stage, Vec<Chain>>,
-    pub(super) applied: Applied,
+    pub(super) applied: AppliedConfig,
     /// The last good rules for frameworks, which must hold even if the file is broken at a restart.
     pub(super) rules: Vec<Rule>,
     pub(super) shadows: BTreeMap<Stage, Chain>,
     pub(super) annals: Annals,
 }
 
-/// What the config file said when it was last put into force. Only what differs from this is a
-/// change, so an edit to one part never undoes a `policy set` of another.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Applied {
-    pub(super) from_file: bool,
-    pub(super) stages: BTreeMap<Stage, Vec<String>>,
-    pub(super) definitions: BTreeMap<String, Spec>,
-}
-
-/// A [`Book`] as it is stored.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Saved {
-    history: BTreeMap<Stage, Vec<Vec<Spec>>>,
-    applied: Applied,
-    rules: Vec<SavedRule>,
-    shadows: BTreeMap<Stage, Vec<Spec>>,
-    annals: Annals,
-}
-
-#[derive(Serialize, Deserialize)]
-struct SavedRule {
-    spec: RuleSpec,
-    stages: BTreeMap<Stage, Vec<Spec>>,
-}
-
-impl Applied {
-    /// All that `catalog` says, which must be free of errors.
-    fn of(catalog: &Catalog) -> Result<Self> {
-        let definitions = catalog
-            .known()
-            .into_iter()
-            .map(|name| Ok((name.to_owned(), Spec::of(&catalog.mount(name)?))));
-        Ok(Self {
-            from_file: catalog.config.path.is_some(),
-            stages: catalog
-                .config
-                .stages
-                .keys()
-                .map(|&stage| (stage, catalog.config.names(stage)))
-                .collect(),
-            definitions: definitions.collect::<Result<_>>()?,
-        })
+/// All that `catalog` says, which must be free of errors.
+fn applied_config(catalog: &Catalog) -> Result<AppliedConfig> {
+    let mut definitions = BTreeMap::new();
+    for name in catalog.known() {
+        definitions.insert(name.to_owned(), stored_policy(&catalog.mount(name)?));
     }
+    let stages = catalog.config.stages.keys().map(|&stage| (stage, catalog.config.names(stage)));
+    Ok(AppliedConfig {
+        from_file: catalog.config.path.is_some(),
+        stages: stages.collect(),
+        definitions,
+    })
 }
 
 impl Book {
     /// The stored policies. At the first start they are the config file's, and are stored at once.
     pub(super) fn open(
-        saved: Option<Saved>,
+        saved: Option<state::PolicyState>,
         components: BTreeMap<String, Vec<u8>>,
         source: &Source,
         store: &mut dyn Store,
     ) -> Result<(Self, Catalog)> {
-        let Some(Saved { history, applied, rules, shadows, annals }) = saved else {
+        let Some(state::PolicyState { history, mut applied, rules, shadows, audit_log }) = saved
+        else {
             let (catalog, _) = source.read()?;
             let Regime { policies, rules } = catalog.regime()?;
             let history =
                 Stage::ALL.map(|stage| (stage, vec![policies.stage(stage).to_vec()])).into();
             let book = Self {
                 history,
-                applied: Applied::of(&catalog)?,
+                applied: applied_config(&catalog)?,
                 rules,
                 shadows: BTreeMap::new(),
                 annals: Annals::default(),
@@ -102,28 +74,38 @@ impl Book {
             return Ok((book, catalog));
         };
         let catalog = source.without_file();
-        let find = |code: &Code| match code {
-            Code::Stock(name) => catalog.stock(name),
-            Code::Digest(digest) => Ok(catalog
+        let find = |code: &ComponentRef| match code {
+            ComponentRef::Stock(name) => catalog.stock(name),
+            ComponentRef::Digest(digest) => Ok(catalog
                 .sandbox
                 .load(components.get(digest).context("its component is missing")?)?),
         };
-        let chain = |specs: Vec<Spec>| {
-            specs.into_iter().map(|it| it.mount(find)).collect::<Result<Chain>>()
+        let chain = |specs: Vec<StoredPolicy>| {
+            let load = |mut stored: StoredPolicy| {
+                // The first release stored a URL with its query, which may hold a token.
+                stored.name = secrets::shown_name(&stored.name).into();
+                let component = find(&stored.code)?;
+                Ok(Arc::new(stored.with_component(component)))
+            };
+            specs.into_iter().map(load).collect::<Result<Chain>>()
         };
+        for definition in applied.definitions.values_mut() {
+            definition.name = secrets::shown_name(&definition.name).into();
+            definition.drop_default_limits();
+        }
         let history = history.into_iter().map(|(stage, chains)| {
             Ok((stage, chains.into_iter().map(chain).collect::<Result<_>>()?))
         });
-        let rules = rules.into_iter().map(|SavedRule { spec, stages }| {
+        let rules = rules.into_iter().map(|StoredRule { spec, stages }| {
             let stages = stages.into_iter().map(|(stage, specs)| Ok((stage, chain(specs)?)));
-            Ok(Rule { spec, stages: stages.collect::<Result<_>>()? })
+            Ok(Rule { spec: spec.into(), stages: stages.collect::<Result<_>>()? })
         });
         let book = Self {
             shadows: shadows
                 .into_iter()
                 .map(|(stage, specs)| Ok((stage, chain(specs)?)))
                 .collect::<Result<_>>()?,
-            annals,
+            annals: audit_log.into(),
             rules: rules.collect::<Result<_>>().context("a stored rule is unusable")?,
             history: history.collect::<Result<_>>().context("a stored policy is unusable")?,
             applied,
@@ -253,23 +235,23 @@ impl Book {
 
     /// What to store to get from `old` to this.
     pub(super) fn changes_since(&self, old: Option<&Self>) -> Batch {
-        let specs = |chain: &Chain| chain.iter().map(|it| Spec::of(it)).collect();
+        let specs = |chain: &Chain| chain.iter().map(|it| stored_policy(it)).collect();
         let history = self
             .history
             .iter()
             .map(|(&stage, chains)| (stage, chains.iter().map(specs).collect()))
             .collect();
-        let rules = self.rules.iter().map(|Rule { spec, stages }| SavedRule {
-            spec: spec.clone(),
+        let rules = self.rules.iter().map(|Rule { spec, stages }| StoredRule {
+            spec: spec.clone().into(),
             stages: stages.iter().map(|(&stage, chain)| (stage, specs(chain))).collect(),
         });
         let mut batch = Batch::default();
-        batch.policies(&Saved {
+        batch.policies(&state::PolicyState {
             history,
             applied: self.applied.clone(),
             rules: rules.collect(),
             shadows: self.shadows.iter().map(|(&stage, chain)| (stage, specs(chain))).collect(),
-            annals: self.annals.clone(),
+            audit_log: self.annals.clone().into(),
         });
         let mut unused: BTreeSet<&str> =
             old.into_iter().flat_map(Self::components).map(|it| it.0).collect();

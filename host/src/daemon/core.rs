@@ -121,7 +121,7 @@ impl Handle {
         reports: Vec<OperationStatus>,
     ) -> Result<(), Problem> {
         let mut batch = Batch::default();
-        changes.iter().for_each(|change| batch.change(change));
+        changes.into_iter().for_each(|change| batch.change(change));
         self.run(move |core, now| {
             core.batch.extend(batch);
             reports.iter().for_each(|report| core.scheduler.handle_operation_update(now, report));

@@ -41,7 +41,7 @@ impl Journal {
                 for (changes, more, then) in
                     [first].into_iter().chain(iter::from_fn(|| incoming.try_next()).take(4096))
                 {
-                    changes.iter().for_each(|change| batch.change(change));
+                    changes.into_iter().for_each(|change| batch.change(change));
                     batch.extend(more);
                     releases.extend(then);
                 }

@@ -14,18 +14,19 @@ use anyhow::{Context, Result, bail};
 use haggle_engine::gateway::Rule;
 use haggle_engine::policy::Stage;
 use haggle_engine::text;
+use haggle_formats::state::AppliedConfig;
 use haggle_sandbox::Sandbox;
 use haggle_spark::Properties;
 use tokio::sync::Notify;
 
 use self::seen::Seen;
 use self::wanted::{Wanted, line};
-use super::book::{Applied, Book, Chain};
+use super::book::{Book, Chain};
 use super::desk::{Desk, Ledger, Mandate, blocking};
 use crate::catalog::Catalog;
 use crate::input::config::Config;
 use crate::input::{self, MAX_DOCUMENT};
-use crate::spec::Spec;
+use crate::spec::stored_policy;
 use crate::{Problem, files, secrets};
 
 /// How often the files are looked at. A change is read once it has held still for as long.
@@ -238,12 +239,12 @@ async fn converge(
 
     // What is not in force stays unrecorded, and so counts as a change next time too.
     let (catalog, mut book) = (&ledger.catalog, ledger.book.clone());
-    let Applied { from_file, stages, definitions } = &mut book.applied;
+    let AppliedConfig { from_file, stages, definitions } = &mut book.applied;
     *from_file = catalog.config.path.is_some();
     stages.retain(|stage, _| !in_force.contains(stage));
     stages.extend(in_force.iter().filter_map(|&stage| Some((stage, line(catalog, stage)?))));
     definitions.retain(|name, _| catalog.known().contains(name.as_str()));
-    definitions.extend(mounts.iter().map(|(name, mount)| (name.clone(), Spec::of(mount))));
+    definitions.extend(mounts.iter().map(|(name, mount)| (name.clone(), stored_policy(mount))));
     if book.applied == ledger.book.applied {
         return Ok(());
     }

@@ -1,12 +1,9 @@
 //! Roughly how much memory the items of the daemon's queues hold. The estimates are cheap to make,
 //! and grow with whatever can make an item large.
 
-use std::io;
-
 use haggle_engine::{Attempt, Change, Decision, Outcome, Placed};
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Attribute, AttributeValue, Offer};
-use serde::Serialize;
 
 use crate::recording::Round;
 
@@ -37,7 +34,7 @@ pub(super) fn of_round(round: &Round) -> usize {
 
 pub(super) fn of_change(change: &Change) -> usize {
     let contents = match change {
-        Change::Record(_, record) => of_json(record),
+        Change::Record(_, record) => SMALL + record.job.approximate_bytes(),
         Change::Instance(_, _, instance) => {
             instance.attempts.len() * (size_of::<Attempt>() + SMALL)
         }
@@ -70,24 +67,4 @@ fn of_resources(resources: &[Resource]) -> usize {
             + resource.reservations.len() * SMALL
     };
     resources.iter().map(size).sum()
-}
-
-fn of_json(value: &impl Serialize) -> usize {
-    struct Counter(usize);
-
-    impl io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-
-    let mut counter = Counter(0);
-    // Counting cannot fail.
-    _ = serde_json::to_writer(&mut counter, value);
-    counter.0
 }

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use haggle_engine::policy::Policies;
 use haggle_engine::{
-    Attempt, Config, Decision, JobError, JobState, Judge, Output, Scheduler, Stored, Timestamp,
+    Attempt, Change, Config, Decision, JobError, JobState, Judge, Output, Scheduler, Stored,
+    Timestamp,
 };
+use haggle_formats::migrate::CURRENT;
 use haggle_mesos::call;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_sim::{Machine, Master, Task};
+use haggle_store::{Batch, Entries, Loaded};
 
 use super::policies;
 
@@ -29,6 +32,30 @@ pub(crate) struct World {
 pub(crate) fn machine(description: &str) -> Machine {
     let words: Vec<&str> = description.split(' ').collect();
     Machine::new(words[0], words[1], words.get(2).unwrap_or(&"")).unwrap()
+}
+
+/// `stored` as a store holds it.
+pub(crate) fn written(stored: &Stored) -> Entries {
+    let mut batch = Batch::default();
+    batch.change(Change::Framework(stored.framework.clone()));
+    for (&id, (record, instances)) in &stored.jobs {
+        batch.change(Change::Record(id, record.clone()));
+        for (number, instance) in (0..).zip(instances) {
+            batch.change(Change::Instance(id, number, instance.clone()));
+        }
+    }
+    for (&id, holding) in &stored.holdings {
+        batch.change(Change::Holding(id, Some(Box::new(holding.clone()))));
+    }
+    for (id, (enrolment, charges)) in &stored.frameworks {
+        batch.change(Change::Enrolment(id.clone(), Some(Box::new(enrolment.clone()))));
+        for (&number, charge) in charges {
+            batch.change(Change::Charge(id.clone(), number, Some(charge.clone())));
+        }
+    }
+    let mut entries = Entries::from([("format".to_owned(), CURRENT.to_string().into())]);
+    batch.apply_to(&mut entries);
+    entries
 }
 
 impl World {
@@ -64,12 +91,7 @@ impl World {
     pub(crate) fn restart(&mut self) {
         let (config, policies) =
             (self.scheduler.config().clone(), self.scheduler.policies().clone());
-        // As the store would give it back.
-        let mut stored = self.stored.clone();
-        (stored.jobs, stored.holdings) = serde_json::from_str(
-            &serde_json::to_string(&(&stored.jobs, &stored.holdings)).unwrap(),
-        )
-        .unwrap();
+        let stored = Loaded::decode(written(&self.stored)).unwrap().stored;
         self.scheduler = Scheduler::new(config, policies, stored);
         self.subscribe();
     }

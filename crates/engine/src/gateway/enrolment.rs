@@ -11,7 +11,6 @@ use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
 use haggle_mesos::raw::field;
 use haggle_mesos::v0::Pid;
 use haggle_mesos::{DecodeError, Encoding, Raw};
-use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
 
@@ -19,7 +18,7 @@ use crate::Timestamp;
 const LONGEST_TIMEOUT: f64 = 9.2e9;
 
 /// How a framework subscribed. It holds the framework's secret.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq)]
 pub struct Enrolment {
     /// Its SUBSCRIBE, as v1 writes it.
     pub subscribe: Raw,
@@ -36,18 +35,15 @@ pub struct Enrolment {
     /// Once it has gone: when it is to be torn down.
     pub deadline: Option<Timestamp>,
     /// The master's id for the last stream that haggle opened in its name.
-    #[serde(default)]
     pub stream_id: Option<String>,
     /// Its driver's latest UPDATE_FRAMEWORK, until the master has answered it.
-    #[serde(default)]
     pub pending_update: Option<Raw>,
     /// Whether it has yet to be told its id, so that no scheduler can come back for it.
-    #[serde(default)]
     pub id_is_untold: bool,
 }
 
 /// A v0 scheduler driver.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Driver {
     /// Where it listens.
     pub pid: Pid,

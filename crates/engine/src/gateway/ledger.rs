@@ -9,7 +9,6 @@ use std::time::Duration;
 use foldhash::HashMap;
 use haggle_mesos::Agent;
 use haggle_mesos::proto::{AgentId, ExecutorId, FrameworkId, TaskId, TaskState};
-use serde::{Deserialize, Serialize};
 
 use crate::{Change, Timestamp, Usage};
 
@@ -21,7 +20,7 @@ const MAX_LOST: usize = 4096;
 pub type Charges = BTreeMap<u64, Charge>;
 
 /// A task, or an executor, that counts against its framework's caps.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Charge {
     /// The task, unless this is an executor.
     pub task: Option<TaskId>,
@@ -34,7 +33,6 @@ pub struct Charge {
     /// It has been given up, and does not count unless it is heard of again.
     pub lost: bool,
     /// Since when the master has called the task unreachable, if it still does.
-    #[serde(default)]
     pub unreachable_since: Option<Timestamp>,
 }
 

@@ -30,7 +30,7 @@ pub struct Rule {
 }
 
 /// Which frameworks a [`Rule`] is for, and what it holds them to.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct RuleSpec {
     /// A pattern for the framework's name, with `*` and `?`.
     pub name: Option<String>,
@@ -41,7 +41,6 @@ pub struct RuleSpec {
     /// The most that its tasks, executors and outstanding offers may hold together.
     pub caps: Caps,
     /// For how long it may hold an offer.
-    #[serde(with = "humantime_serde")]
     pub max_hold: Option<Duration>,
     /// What a policy's fault does to an offer.
     pub on_fault: OnFault,

@@ -233,8 +233,7 @@ pub struct HoldingView<'a> {
 }
 
 /// What has become of the instance that a holding is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tenancy {
     /// It runs, or is to run.
     Active,
@@ -256,7 +255,7 @@ pub struct Findings {
 }
 
 /// Scalars that a policy would like to be shown in a role's offers.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Appetite {
     /// The role.
     pub role: Arc<str>,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Agent, Offer};
-use serde::{Deserialize, Serialize};
 
 use super::{
     Bill, Demand, Errand, Estate, Judge, Plan, PortHistories, Ruling, Screened, Screening, Snapshot,
@@ -15,31 +14,41 @@ use crate::policy::{Policies, masked};
 use crate::{Cause, Job, JobId, Template, Timestamp, Usage};
 
 /// All that a round depends on but its policies.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Docket {
     /// When.
     pub time: Timestamp,
     /// The offers.
     pub offers: Vec<Offer>,
-    streaks: Vec<u32>,
-    business: Business,
+    /// For each offer, how many of its agent's offers in a row have gone unused.
+    pub streaks: Vec<u32>,
+    /// Whose round it is.
+    pub business: Business,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Business {
+/// Whose round it is, with what only that kind of round is given.
+#[derive(Clone, Debug)]
+pub enum Business {
+    /// A round of haggle's own scheduler.
     Jobs {
+        /// The jobs that wait, in the order of the queue.
         demands: Vec<Demand>,
+        /// The reservations.
         estate: Estate,
-        /// Absent from the first release's recordings.
-        #[serde(default)]
+        /// The ports that tasks have had lately. `None` in the first release's recordings.
         ports: Option<PortHistories>,
     },
+    /// A round for a framework behind the gateway.
     Framework {
+        /// The framework, as the policies see it.
         job: Arc<Job>,
+        /// What a policy's fault does to an offer.
         on_fault: OnFault,
+        /// What its tasks and executors use.
         used: Usage,
+        /// The agent of each of its tasks, the oldest first.
         placements: Vec<Arc<Agent>>,
+        /// What is to be decided.
         errand: Errand,
     },
 }
@@ -56,8 +65,7 @@ pub struct Hearing {
 }
 
 /// What was decided about one offer, in a form that can be compared and printed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     /// The offer's id, unless this is about holdings.
     pub offer_id: String,

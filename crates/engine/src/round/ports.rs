@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use haggle_mesos::proto::AgentId;
 use haggle_mesos::{Offer, Text};
 use haggle_resources::{Amount, Ranges, Remainder};
-use serde::{Deserialize, Serialize};
 
 use crate::verify::{Claim, Verified};
 use crate::{Cause, Exclusion, Need, Shortage, Unusable, Want};
@@ -22,16 +21,16 @@ const LAST_PORT: u64 = 65_535;
 const MAX_SPANS: usize = 256;
 
 /// The port histories of a round's agents, by agent id.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct PortHistories(pub(crate) BTreeMap<Text, PortHistory>);
+#[derive(Clone, Debug, Default)]
+pub struct PortHistories(pub BTreeMap<Text, PortHistory>);
 
 /// The ports that haggle's tasks have had on one agent.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct PortHistory {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PortHistory {
     /// Those used in this cycle through the agent's ports.
-    used: Ranges,
+    pub used: Ranges,
     /// Those of the last launch, and of the tasks that have ended since.
-    latest: Ranges,
+    pub latest: Ranges,
 }
 
 impl PortHistories {

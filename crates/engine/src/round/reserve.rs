@@ -9,8 +9,6 @@ use haggle_mesos::Agent;
 use haggle_mesos::proto::AgentId;
 use haggle_resources::Millis;
 
-use serde::{Deserialize, Serialize};
-
 use super::Round;
 use crate::policy::{Appetite, Opening, Stage, Tenancy, Volume};
 use crate::time::earliest;
@@ -21,31 +19,41 @@ use crate::{Caps, HoldingId, JobId, Need, Quantities, Span, Timestamp, Want};
 const REVIEW_RETRY: Duration = Duration::from_secs(5);
 
 /// The reservations as a round finds them.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Estate {
-    pub(crate) held: Vec<Held>,
-    pub(crate) appetites: Vec<(Arc<str>, Appetite)>,
-    pub(crate) review_due: bool,
-    pub(crate) paused: bool,
+#[derive(Clone, Debug, Default)]
+pub struct Estate {
+    /// The holdings. Empty if no policy will be shown them in this round.
+    pub held: Vec<Held>,
+    /// What each policy, by name, wants more of.
+    pub appetites: Vec<(Arc<str>, Appetite)>,
+    /// Whether the policies are to review their holdings in this round.
+    pub review_due: bool,
+    /// Whether launching is paused, which stops reserving too.
+    pub paused: bool,
     /// The roles that haggle has subscribed with, or none for any.
-    pub(crate) roles: Vec<String>,
+    pub roles: Vec<String>,
     /// The master's region, if there is one and what is reserved for no job must stay in it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) region: Option<Arc<str>>,
+    pub region: Option<Arc<str>>,
 }
 
 /// A holding as its policy sees it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Held {
-    pub(crate) id: HoldingId,
-    pub(crate) policy: Arc<str>,
-    pub(crate) agent: Arc<Agent>,
-    pub(crate) reachable: bool,
-    pub(crate) role: Arc<str>,
-    pub(crate) tenant: Option<Tenancy>,
-    pub(crate) keeps: Quantities,
+#[derive(Clone, Debug)]
+pub struct Held {
+    /// The holding's id.
+    pub id: HoldingId,
+    /// The policy that made it.
+    pub policy: Arc<str>,
+    /// The agent that it is on.
+    pub agent: Arc<Agent>,
+    /// False while the master has lost that agent.
+    pub reachable: bool,
+    /// The role that it is reserved for.
+    pub role: Arc<str>,
+    /// What has become of the instance that it is for, if it is for one.
+    pub tenant: Option<Tenancy>,
+    /// Its scalars, less whatever is being released.
+    pub keeps: Quantities,
     /// It was refused, and its agent is to be left alone for a moment.
-    pub(crate) has_failed: bool,
+    pub has_failed: bool,
 }
 
 /// What the policies made of their holdings.

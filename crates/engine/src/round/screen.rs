@@ -7,7 +7,6 @@ use std::time::Duration;
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Agent, Offer};
 use haggle_resources::{Amount, Millis, Remainder, Slice};
-use serde::{Deserialize, Serialize};
 
 use super::explain::FAULT_REFUSAL;
 use super::{Bill, Demand, Judge, Round};
@@ -35,18 +34,24 @@ pub struct Screening {
 }
 
 /// What is to be decided about a round's offers.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Errand {
-    /// What to show of them, beside the `outstanding` ones. Those that are `overdue` cannot wait.
-    Show { outstanding: Usage, overdue: Vec<bool> },
-    /// What the policies would grant of them now.
+#[derive(Clone, Debug)]
+pub enum Errand {
+    /// What to show of offers that the framework has not seen.
+    Show {
+        /// What it was shown of the offers that it has yet to answer.
+        outstanding: Usage,
+        /// For each offer, whether it has waited long enough for room under the caps.
+        overdue: Vec<bool>,
+    },
+    /// What the policies would now show of offers that the framework holds.
     Recheck,
-    /// Whether so many tasks may go there, and for how long the rest is refused.
+    /// Whether the framework's ACCEPT or DECLINE may go on, and for how long the offers are refused.
     Answer {
+        /// How many tasks it launches.
         tasks: usize,
+        /// Whether it uses part of the offers, so that only the rest is refused.
         leftover: bool,
-        #[serde(with = "humantime_serde")]
+        /// The refusal that it asks for.
         requested: Duration,
     },
 }

@@ -6,46 +6,47 @@ use foldhash::HashMap;
 use haggle_mesos::proto::{AgentId, Resource};
 use haggle_mesos::{Agent, Offer};
 
-use serde::{Deserialize, Serialize};
-
 use super::Seat;
 use crate::{Caps, Cause, Job, JobId, Need, Usage};
 
 /// A job as a round finds it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Demand {
-    pub(crate) id: JobId,
-    pub(crate) job: Arc<Job>,
+#[derive(Clone, Debug)]
+pub struct Demand {
+    /// The job's id.
+    pub id: JobId,
+    /// The job as it was submitted.
+    pub job: Arc<Job>,
     /// How many instances can be launched now.
-    pub(crate) waiting: u32,
+    pub waiting: u32,
     /// What its tasks and executors hold.
-    pub(crate) used: Usage,
+    pub used: Usage,
     /// The agent of each task that has not ended, the oldest first.
-    pub(crate) placements: Vec<Arc<Agent>>,
-    #[serde(with = "pairs")]
-    pub(crate) executors: HashMap<AgentId, Executor>,
+    pub placements: Vec<Arc<Agent>>,
+    /// Its custom executor on each agent that has one.
+    pub executors: HashMap<AgentId, Executor>,
     /// Agents on which it keeps failing.
-    pub(crate) avoided: Vec<AgentId>,
+    pub avoided: Vec<AgentId>,
     /// The master's region, if there is one and the job must stay in it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) region: Option<Arc<str>>,
+    pub region: Option<Arc<str>>,
     /// The numbers of the waiting instances: those that have been tried, and those that have not.
-    pub(crate) retries: Vec<u32>,
-    pub(crate) untried: Range<u32>,
+    pub retries: Vec<u32>,
+    /// The numbers of the waiting instances that have never been tried.
+    pub untried: Range<u32>,
     /// What its instances that have no task hold.
-    pub(crate) seats: Vec<Seat>,
+    pub seats: Vec<Seat>,
     /// Those instances, and those that the round has reserved for.
-    pub(crate) seated: BTreeSet<u32>,
+    pub seated: BTreeSet<u32>,
 }
 
 /// A custom executor that is running, or that this round starts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Executor {
+#[derive(Clone, Debug)]
+pub struct Executor {
     /// Mesos wants all of an executor's tasks in its own role.
-    pub(crate) role: Option<Arc<str>>,
-    pub(crate) resources: Vec<Resource>,
+    pub role: Option<Arc<str>>,
+    /// The resources that it was started with.
+    pub resources: Vec<Resource>,
     /// The position of the offer that pays for it, if that is this round's.
-    pub(crate) paid_by: Option<usize>,
+    pub paid_by: Option<usize>,
 }
 
 /// A job in a round: its demand, which shrinks as it is met, and the group that it belongs to.
@@ -158,25 +159,5 @@ impl Demand {
             || self.job.shape.executor.is_some()
             || !self.avoided.is_empty()
             || !self.seats.is_empty()
-    }
-}
-
-/// JSON has no keys but text.
-mod pairs {
-    use serde::{Deserializer, Serializer};
-
-    use super::{AgentId, Deserialize, Executor, HashMap};
-
-    pub(super) fn serialize<S: Serializer>(
-        map: &HashMap<AgentId, Executor>,
-        out: S,
-    ) -> Result<S::Ok, S::Error> {
-        out.collect_seq(map)
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
-        input: D,
-    ) -> Result<HashMap<AgentId, Executor>, D::Error> {
-        Vec::deserialize(input).map(HashMap::from_iter)
     }
 }

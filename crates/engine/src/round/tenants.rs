@@ -6,8 +6,6 @@ use foldhash::HashMap;
 use haggle_mesos::Agent;
 use haggle_resources::{Millis, Remainder};
 
-use serde::{Deserialize, Serialize};
-
 use super::group::{Briefing, sum};
 use super::ports::ask_with_best_ports;
 use super::{Demand, Launch, Proposal, Round, Seeker};
@@ -16,22 +14,26 @@ use crate::verify::{Access, Claim, Verified};
 use crate::{Cause, Holding, Need, Quantities, Usage, Want};
 
 /// What an instance that has no task holds.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Seat {
-    pub(crate) instance: u32,
-    pub(crate) agent: Arc<Agent>,
-    pub(crate) role: Arc<str>,
+#[derive(Clone, Debug)]
+pub struct Seat {
+    /// The instance's number.
+    pub instance: u32,
+    /// The agent that its holdings are on.
+    pub agent: Arc<Agent>,
+    /// The role that they are reserved for.
+    pub role: Arc<str>,
     /// Its holdings. After a scale-down and up, its volume is an older one's.
-    pub(crate) keys: Vec<Arc<str>>,
-    pub(crate) volume: Option<String>,
+    pub keys: Vec<Arc<str>>,
+    /// The id of its persistent volume, once that has been made.
+    pub volume: Option<String>,
     /// What it has reserved for its task, unless it has only a volume.
-    pub(crate) reserved: Option<Usage>,
+    pub reserved: Option<Usage>,
     /// Whether the master has confirmed all that.
-    pub(crate) settled: bool,
-    pub(crate) error: Option<String>,
+    pub settled: bool,
+    /// Why the last operation on its holding failed.
+    pub error: Option<String>,
     /// The ports of its last attempt.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) ports: Vec<u64>,
+    pub ports: Vec<u64>,
 }
 
 /// A reservation policy's claim on a job.

@@ -13,7 +13,7 @@ pub(super) const FIRST_CHECK: Duration = Duration::from_secs(5);
 const LONGEST_CHECK: Duration = Duration::from_secs(60);
 
 /// One Mesos task: one try at running an instance.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Attempt {
     /// Counts the instance's attempts from 0.
     pub number: u32,
@@ -44,8 +44,7 @@ pub struct Attempt {
     /// Whether it is being killed.
     pub unwanted: bool,
     /// When to ask the master about it, or to kill it, and how often that has gone unanswered.
-    #[serde(skip)]
-    pub(super) check: Option<(Timestamp, u32)>,
+    pub check: Option<(Timestamp, u32)>,
 }
 
 /// What is known of an [`Attempt`].

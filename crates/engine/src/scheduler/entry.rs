@@ -37,7 +37,7 @@ pub struct Entry {
 }
 
 /// What was asked for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     /// The job as it was submitted.
     pub job: Arc<Job>,
@@ -50,8 +50,7 @@ pub struct Record {
 }
 
 /// How a job was stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stop {
     /// Its record stays.
     Killed,
@@ -60,7 +59,7 @@ pub enum Stop {
 }
 
 /// One of a job's instances. At most its last attempt has not ended.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Instance {
     /// When it may be launched again, if it is to be.
     pub due: Option<Timestamp>,

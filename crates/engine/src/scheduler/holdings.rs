@@ -12,7 +12,7 @@ use haggle_mesos::proto::{AgentId, OperationId, OperationState, OperationStatus,
 use haggle_mesos::{Bag, Conversion, Offer, call};
 
 use super::{Link, Scheduler};
-use crate::holding::{KEY_LABEL, Step};
+use crate::holding::{KEY_LABEL, PendingOperation};
 use crate::policy::Appetite;
 use crate::time::earliest;
 use crate::{Holding, HoldingId, JobId, JobName, Orphan, Timestamp, text};
@@ -151,7 +151,7 @@ impl Scheduler {
             return;
         };
         let Some(mut holding) = self.holdings.all.get(&id).cloned() else { return };
-        let is_this = |step: &Step| step.id == *operation;
+        let is_this = |step: &PendingOperation| step.id == *operation;
         match OperationState::try_from(status.state) {
             Ok(OperationState::OperationFinished) => {
                 let doubted = holding.doubted.extract_if(.., |step| is_this(step)).next();
@@ -290,7 +290,10 @@ impl Scheduler {
     }
 }
 
-pub(super) fn operation(Step { id, conversion, mut resources }: Step, offer: &Offer) -> Operation {
+pub(super) fn operation(
+    PendingOperation { id, conversion, mut resources }: PendingOperation,
+    offer: &Offer,
+) -> Operation {
     let allocation = offer.role().map(|role| AllocationInfo { role: Some(role.into()) });
     resources.iter_mut().for_each(|resource| resource.allocation_info.clone_from(&allocation));
     conversion.operation(id, resources)

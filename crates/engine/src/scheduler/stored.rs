@@ -5,7 +5,6 @@ use std::mem;
 
 use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::{Text, format_text};
-use serde::{Deserialize, Serialize};
 
 use super::{Instance, Record, Scheduler};
 use crate::gateway::{Charge, Charges, Enrolment};
@@ -25,7 +24,7 @@ pub struct Stored {
 }
 
 /// The durable state that is not about one job.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Framework {
     /// The id that the master gave it.
     pub id: Option<FrameworkId>,

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use haggle_engine::gateway::{Rule, RuleSpec};
 use haggle_engine::policy::{Mount, Stage};
+use haggle_formats::policy::StoredPolicy;
 use serde_json::{Value, json};
 
 use super::wanted::line;
 use crate::catalog::Catalog;
 use crate::daemon::book::Book;
 use crate::input::rule::FrameworkRule;
-use crate::spec::Spec;
+use crate::spec::stored_policy;
 
 /// The stages in which the loss of a policy lifts a restriction or releases something.
 const GUARDED_STAGES: [Stage; 2] = [Stage::Constraint, Stage::Reservation];
@@ -45,8 +46,8 @@ pub(super) fn first_removal(catalog: &Catalog, book: &Book) -> Option<String> {
 /// Whether `book` has anything from a config file that `blank`, the catalog of an empty one, lacks.
 pub(super) fn has_more_than(blank: &Catalog, book: &Book) -> bool {
     let applied = &book.applied;
-    let is_default = |(name, spec): (&String, &Spec)| {
-        blank.mount(name).is_ok_and(|mount| Spec::of(&mount) == *spec)
+    let is_default = |(name, spec): (&String, &StoredPolicy)| {
+        blank.mount(name).is_ok_and(|mount| stored_policy(&mount) == *spec)
     };
     let is_bare = book.rules.is_empty()
         && applied.stages.is_empty()
@@ -58,6 +59,7 @@ pub(super) fn has_more_than(blank: &Catalog, book: &Book) -> bool {
 /// reservation policy that it has.
 fn keeps_rule(catalog: &Catalog, rule: &Rule, written: &FrameworkRule) -> bool {
     let selector = |spec: &RuleSpec| (spec.name.clone(), spec.role.clone(), spec.principal.clone());
+    let as_json = |spec: &RuleSpec| json!(haggle_formats::RuleSpec::from(spec.clone()));
     let keeps_stage = |(stage, chain): (&Stage, &Vec<Arc<Mount>>)| {
         let Some(names) = written.stages.get(stage) else { return false };
         let is_named =
@@ -65,7 +67,7 @@ fn keeps_rule(catalog: &Catalog, rule: &Rule, written: &FrameworkRule) -> bool {
         !GUARDED_STAGES.contains(stage) || chain.iter().all(is_named)
     };
     selector(&rule.spec) == selector(&written.spec)
-        && !lacks_part(&json!(rule.spec), &json!(written.spec))
+        && !lacks_part(&as_json(&rule.spec), &as_json(&written.spec))
         && rule.stages.iter().all(keeps_stage)
 }
 
@@ -73,7 +75,7 @@ fn loses_setting(catalog: &Catalog, book: &Book, mount: &Mount) -> bool {
     let name = catalog.written_name(&mount.name);
     let Some(applied) = book.applied.definitions.get(&name) else { return false };
     let written = catalog.config.policies.get(&name).map(|definition| &definition.settings);
-    applied.settings().iter().any(|(key, old)| {
+    applied.settings.iter().any(|(key, old)| {
         let new = written.and_then(|settings| settings.get(key)).unwrap_or(&Value::Null);
         catalog.properties.get(key).is_none() && lacks_part(old, new)
     })

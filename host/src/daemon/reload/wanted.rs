@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use haggle_engine::gateway::Rule;
 use haggle_engine::policy::{Mount, Stage};
+use haggle_formats::policy::StoredPolicy;
+use haggle_formats::state::AppliedConfig;
 
 use crate::catalog::Catalog;
-use crate::daemon::book::{Applied, Book, Chain};
+use crate::daemon::book::{Book, Chain};
 use crate::secrets;
-use crate::spec::Spec;
+use crate::spec::stored_policy;
 
 /// What the config file asks for, as far as that can be had.
 pub(super) struct Wanted {
@@ -23,7 +25,7 @@ pub(super) struct Wanted {
 
 impl Wanted {
     pub(super) fn of(catalog: &Catalog, book: &Book) -> Self {
-        let Applied { stages, definitions, .. } = &book.applied;
+        let AppliedConfig { stages, definitions, .. } = &book.applied;
         // A stage whose line is as it was keeps its names, even if `policy set` chose them.
         let relisted = |stage: Stage| line(catalog, stage).as_ref() != stages.get(&stage);
         let names = |stage: Stage| match relisted(stage) {
@@ -40,7 +42,7 @@ impl Wanted {
 
         let choose = |stage: Stage, name: &String| {
             let is_new = |mount: &&Arc<Mount>| {
-                relisted(stage) || definitions.get(name) != Some(&Spec::of(mount))
+                relisted(stage) || definitions.get(name) != Some(&stored_policy(mount))
             };
             let serving =
                 book.chain(stage).iter().find(|mount| *mount.name == secrets::shown_name(name));
@@ -63,7 +65,7 @@ pub(super) fn line(catalog: &Catalog, stage: Stage) -> Option<Vec<String>> {
 /// newly `listed`, and those that are redefined and are `active` or in the file, are also started.
 fn load(
     catalog: &Catalog,
-    known: &BTreeMap<String, Spec>,
+    known: &BTreeMap<String, StoredPolicy>,
     listed: &BTreeSet<String>,
     active: &BTreeSet<String>,
 ) -> (BTreeMap<String, Arc<Mount>>, Vec<String>) {
@@ -77,7 +79,7 @@ fn load(
         let loaded = catalog.mount(name).map(Arc::new).and_then(|mount| {
             if listed.contains(name)
                 || ((active.contains(name) || catalog.config.policies.contains_key(name))
-                    && known.get(name) != Some(&Spec::of(&mount)))
+                    && known.get(name) != Some(&stored_policy(&mount)))
             {
                 mount.check().map_err(|error| catalog.place(name, error.into()))?;
             }

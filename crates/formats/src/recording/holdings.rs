@@ -1,0 +1,189 @@
+//! The reservations that a recorded round was shown.
+
+use std::sync::Arc;
+
+use haggle_engine::policy::{self as model};
+use haggle_engine::{self as engine, HoldingId, Quantities};
+use serde::{Deserialize, Serialize};
+
+use crate::agent::Agent;
+use crate::resources::Usage;
+use crate::{convert_all, convert_values};
+
+/// All the holdings, and what the reservation policies want more of.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Estate {
+    #[serde(rename = "held")]
+    held: Vec<Held>,
+    appetites: Vec<(Arc<str>, Appetite)>,
+    review_due: bool,
+    paused: bool,
+    roles: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    region: Option<Arc<str>>,
+}
+
+impl From<engine::Estate> for Estate {
+    fn from(estate: engine::Estate) -> Self {
+        Self {
+            held: convert_all(estate.held),
+            appetites: convert_values(estate.appetites),
+            review_due: estate.review_due,
+            paused: estate.paused,
+            roles: estate.roles,
+            region: estate.region,
+        }
+    }
+}
+
+impl From<Estate> for engine::Estate {
+    fn from(estate: Estate) -> Self {
+        Self {
+            held: convert_all(estate.held),
+            appetites: convert_values(estate.appetites),
+            review_due: estate.review_due,
+            paused: estate.paused,
+            roles: estate.roles,
+            region: estate.region,
+        }
+    }
+}
+
+/// One holding, as its policy sees it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Held {
+    id: HoldingId,
+    policy: Arc<str>,
+    agent: Agent,
+    reachable: bool,
+    role: Arc<str>,
+    tenant: Option<Tenancy>,
+    keeps: Quantities,
+    has_failed: bool,
+}
+
+impl From<engine::Held> for Held {
+    fn from(held: engine::Held) -> Self {
+        Self {
+            id: held.id,
+            policy: held.policy,
+            agent: held.agent.into(),
+            reachable: held.reachable,
+            role: held.role,
+            tenant: held.tenant.map(Into::into),
+            keeps: held.keeps,
+            has_failed: held.has_failed,
+        }
+    }
+}
+
+impl From<Held> for engine::Held {
+    fn from(held: Held) -> Self {
+        Self {
+            id: held.id,
+            policy: held.policy,
+            agent: held.agent.into(),
+            reachable: held.reachable,
+            role: held.role,
+            tenant: held.tenant.map(Into::into),
+            keeps: held.keeps,
+            has_failed: held.has_failed,
+        }
+    }
+}
+
+/// What has become of the instance that a holding is for.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Tenancy {
+    Active,
+    Ended,
+    ScaledDown,
+}
+
+impl From<model::Tenancy> for Tenancy {
+    fn from(tenancy: model::Tenancy) -> Self {
+        match tenancy {
+            model::Tenancy::Active => Self::Active,
+            model::Tenancy::Ended => Self::Ended,
+            model::Tenancy::ScaledDown => Self::ScaledDown,
+        }
+    }
+}
+
+impl From<Tenancy> for model::Tenancy {
+    fn from(tenancy: Tenancy) -> Self {
+        match tenancy {
+            Tenancy::Active => Self::Active,
+            Tenancy::Ended => Self::Ended,
+            Tenancy::ScaledDown => Self::ScaledDown,
+        }
+    }
+}
+
+/// The scalars that a policy wants to reserve in a role.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Appetite {
+    role: Arc<str>,
+    resources: Vec<String>,
+}
+
+impl From<model::Appetite> for Appetite {
+    fn from(appetite: model::Appetite) -> Self {
+        Self { role: appetite.role, resources: appetite.resources }
+    }
+}
+
+impl From<Appetite> for model::Appetite {
+    fn from(appetite: Appetite) -> Self {
+        Self { role: appetite.role, resources: appetite.resources }
+    }
+}
+
+/// What is reserved for an instance that has no task.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Seat {
+    instance: u32,
+    agent: Agent,
+    role: Arc<str>,
+    keys: Vec<Arc<str>>,
+    volume: Option<String>,
+    reserved: Option<Usage>,
+    #[serde(rename = "settled")]
+    settled: bool,
+    error: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    ports: Vec<u64>,
+}
+
+impl From<engine::Seat> for Seat {
+    fn from(seat: engine::Seat) -> Self {
+        Self {
+            instance: seat.instance,
+            agent: seat.agent.into(),
+            role: seat.role,
+            keys: seat.keys,
+            volume: seat.volume,
+            reserved: seat.reserved.map(Into::into),
+            settled: seat.settled,
+            error: seat.error,
+            ports: seat.ports,
+        }
+    }
+}
+
+impl From<Seat> for engine::Seat {
+    fn from(seat: Seat) -> Self {
+        Self {
+            instance: seat.instance,
+            agent: seat.agent.into(),
+            role: seat.role,
+            keys: seat.keys,
+            volume: seat.volume,
+            reserved: seat.reserved.map(Into::into),
+            settled: seat.settled,
+            error: seat.error,
+            ports: seat.ports,
+        }
+    }
+}

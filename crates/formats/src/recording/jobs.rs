@@ -1,0 +1,113 @@
+//! The jobs that waited in a recorded round.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use haggle_engine::{self as engine, JobId};
+use haggle_mesos::proto::{AgentId, Resource};
+use haggle_resources::Ranges;
+use serde::{Deserialize, Serialize};
+
+use super::holdings::Seat;
+use crate::agent::Agent;
+use crate::job::Job;
+use crate::resources::Usage;
+use crate::{convert_all, convert_values};
+
+/// A job, with what it runs and what it waits to run.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Demand {
+    id: JobId,
+    job: Job,
+    waiting: u32,
+    used: Usage,
+    placements: Vec<Agent>,
+    executors: Vec<(AgentId, Executor)>,
+    avoided: Vec<AgentId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    region: Option<Arc<str>>,
+    retries: Vec<u32>,
+    untried: Range<u32>,
+    #[serde(rename = "seats")]
+    seats: Vec<Seat>,
+    #[serde(rename = "seated")]
+    seated: BTreeSet<u32>,
+}
+
+impl From<engine::Demand> for Demand {
+    fn from(demand: engine::Demand) -> Self {
+        Self {
+            id: demand.id,
+            job: demand.job.into(),
+            waiting: demand.waiting,
+            used: demand.used.into(),
+            placements: convert_all(demand.placements),
+            executors: convert_values(demand.executors),
+            avoided: demand.avoided,
+            region: demand.region,
+            retries: demand.retries,
+            untried: demand.untried,
+            seats: convert_all(demand.seats),
+            seated: demand.seated,
+        }
+    }
+}
+
+impl From<Demand> for engine::Demand {
+    fn from(demand: Demand) -> Self {
+        Self {
+            id: demand.id,
+            job: demand.job.into(),
+            waiting: demand.waiting,
+            used: demand.used.into(),
+            placements: convert_all(demand.placements),
+            executors: convert_values(demand.executors),
+            avoided: demand.avoided,
+            region: demand.region,
+            retries: demand.retries,
+            untried: demand.untried,
+            seats: convert_all(demand.seats),
+            seated: demand.seated,
+        }
+    }
+}
+
+/// A custom executor that is running.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Executor {
+    role: Option<Arc<str>>,
+    resources: Vec<Resource>,
+    paid_by: Option<usize>,
+}
+
+impl From<engine::Executor> for Executor {
+    fn from(executor: engine::Executor) -> Self {
+        Self { role: executor.role, resources: executor.resources, paid_by: executor.paid_by }
+    }
+}
+
+impl From<Executor> for engine::Executor {
+    fn from(executor: Executor) -> Self {
+        Self { role: executor.role, resources: executor.resources, paid_by: executor.paid_by }
+    }
+}
+
+/// The ports that haggle's tasks have had on one agent.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PortHistory {
+    used: Ranges,
+    latest: Ranges,
+}
+
+impl From<engine::PortHistory> for PortHistory {
+    fn from(history: engine::PortHistory) -> Self {
+        Self { used: history.used, latest: history.latest }
+    }
+}
+
+impl From<PortHistory> for engine::PortHistory {
+    fn from(history: PortHistory) -> Self {
+        Self { used: history.used, latest: history.latest }
+    }
+}

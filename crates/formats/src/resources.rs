@@ -1,0 +1,122 @@
+//! What a task needs, and what a job uses and may use.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use haggle_engine as engine;
+use haggle_resources::Millis;
+use serde::{Deserialize, Serialize};
+
+/// What a task needs of one resource.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Need {
+    name: Arc<str>,
+    want: Want,
+}
+
+impl From<engine::Need> for Need {
+    fn from(need: engine::Need) -> Self {
+        Self { name: need.name, want: need.want.into() }
+    }
+}
+
+impl From<Need> for engine::Need {
+    fn from(need: Need) -> Self {
+        Self { name: need.name, want: need.want.into() }
+    }
+}
+
+/// How much of a resource a task needs.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Want {
+    Scalar(Span),
+    Numbers(Vec<u64>),
+    Items(BTreeSet<String>),
+    Volume(String),
+    Any,
+}
+
+impl From<engine::Want> for Want {
+    fn from(want: engine::Want) -> Self {
+        match want {
+            engine::Want::Scalar(it) => Self::Scalar(it.into()),
+            engine::Want::Numbers(it) => Self::Numbers(it),
+            engine::Want::Items(it) => Self::Items(it),
+            engine::Want::Volume(it) => Self::Volume(it),
+            engine::Want::Any => Self::Any,
+        }
+    }
+}
+
+impl From<Want> for engine::Want {
+    fn from(want: Want) -> Self {
+        match want {
+            Want::Scalar(it) => Self::Scalar(it.into()),
+            Want::Numbers(it) => Self::Numbers(it),
+            Want::Items(it) => Self::Items(it),
+            Want::Volume(it) => Self::Volume(it),
+            Want::Any => Self::Any,
+        }
+    }
+}
+
+/// The amounts of a scalar that a task accepts.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Span {
+    least: Millis,
+    most: Millis,
+    step: Millis,
+}
+
+impl From<engine::Span> for Span {
+    fn from(span: engine::Span) -> Self {
+        Self { least: span.least, most: span.most, step: span.step }
+    }
+}
+
+impl From<Span> for engine::Span {
+    fn from(span: Span) -> Self {
+        Self { least: span.least, most: span.most, step: span.step }
+    }
+}
+
+/// The most that a job or a framework may use.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Caps {
+    cpus: Option<Millis>,
+    mem: Option<Millis>,
+    gpus: Option<Millis>,
+}
+
+impl From<engine::Caps> for Caps {
+    fn from(caps: engine::Caps) -> Self {
+        Self { cpus: caps.cpus, mem: caps.mem, gpus: caps.gpus }
+    }
+}
+
+impl From<Caps> for engine::Caps {
+    fn from(caps: Caps) -> Self {
+        Self { cpus: caps.cpus, mem: caps.mem, gpus: caps.gpus }
+    }
+}
+
+/// What is in use of the resources that can be capped.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Usage {
+    cpus: Millis,
+    mem: Millis,
+    gpus: Millis,
+}
+
+impl From<engine::Usage> for Usage {
+    fn from(usage: engine::Usage) -> Self {
+        Self { cpus: usage.cpus, mem: usage.mem, gpus: usage.gpus }
+    }
+}
+
+impl From<Usage> for engine::Usage {
+    fn from(usage: Usage) -> Self {
+        Self { cpus: usage.cpus, mem: usage.mem, gpus: usage.gpus }
+    }
+}

@@ -1,0 +1,76 @@
+//! A rule for frameworks behind the gateway.
+
+use std::time::Duration;
+
+use haggle_engine::gateway as engine;
+use haggle_engine::policy::Options;
+use serde::{Deserialize, Serialize};
+
+use crate::resources::Caps;
+
+/// A `[[framework]]` table, without its policies.
+#[derive(Serialize, Deserialize)]
+pub struct RuleSpec {
+    name: Option<String>,
+    role: Option<String>,
+    principal: Option<String>,
+    caps: Caps,
+    #[serde(with = "humantime_serde")]
+    max_hold: Option<Duration>,
+    on_fault: OnFault,
+    options: Options,
+}
+
+impl From<engine::RuleSpec> for RuleSpec {
+    fn from(spec: engine::RuleSpec) -> Self {
+        Self {
+            name: spec.name,
+            role: spec.role,
+            principal: spec.principal,
+            caps: spec.caps.into(),
+            max_hold: spec.max_hold,
+            on_fault: spec.on_fault.into(),
+            options: spec.options,
+        }
+    }
+}
+
+impl From<RuleSpec> for engine::RuleSpec {
+    fn from(spec: RuleSpec) -> Self {
+        Self {
+            name: spec.name,
+            role: spec.role,
+            principal: spec.principal,
+            caps: spec.caps.into(),
+            max_hold: spec.max_hold,
+            on_fault: spec.on_fault.into(),
+            options: spec.options,
+        }
+    }
+}
+
+/// What a policy's fault does to an offer.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum OnFault {
+    Closed,
+    Open,
+}
+
+impl From<engine::OnFault> for OnFault {
+    fn from(fault: engine::OnFault) -> Self {
+        match fault {
+            engine::OnFault::Closed => Self::Closed,
+            engine::OnFault::Open => Self::Open,
+        }
+    }
+}
+
+impl From<OnFault> for engine::OnFault {
+    fn from(fault: OnFault) -> Self {
+        match fault {
+            OnFault::Closed => Self::Closed,
+            OnFault::Open => Self::Open,
+        }
+    }
+}

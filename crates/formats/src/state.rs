@@ -1,0 +1,13 @@
+//! The values in the state. `haggle-store` decides which key each is under.
+
+mod gateway;
+mod holding;
+mod policies;
+mod scheduler;
+
+pub use self::gateway::{Charge, Enrolment};
+pub use self::holding::Holding;
+pub use self::policies::{
+    AppliedConfig, AuditEntry, AuditLog, AuditScope, PolicyRef, PolicyState, Quarantine, StoredRule,
+};
+pub use self::scheduler::{Framework, Instance, Record};

@@ -1,0 +1,117 @@
+//! The policies' part of the state: those in force, those before them, and who changed them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use haggle_engine::policy::{Options, Stage};
+use serde::{Deserialize, Serialize};
+
+use crate::RuleSpec;
+use crate::policy::StoredPolicy;
+
+/// The value of the `policies` key. In each of its maps, a stage may be absent.
+#[derive(Serialize, Deserialize)]
+pub struct PolicyState {
+    /// Each stage's chains, the oldest first. The last is in force.
+    pub history: BTreeMap<Stage, Vec<Vec<StoredPolicy>>>,
+    /// What the config file said when it was last applied.
+    pub applied: AppliedConfig,
+    /// The rules for frameworks behind the gateway.
+    pub rules: Vec<StoredRule>,
+    /// The shadow of each stage that has one.
+    pub shadows: BTreeMap<Stage, Vec<StoredPolicy>>,
+    /// Who changed what.
+    #[serde(rename = "annals")]
+    pub audit_log: AuditLog,
+}
+
+/// What the config file said when it was last applied. Only what differs from this counts as an
+/// edit, so an edit to one part of the file never undoes a `policy set` of another.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AppliedConfig {
+    /// Whether there was a config file.
+    pub from_file: bool,
+    /// The policy names under `[stages]`.
+    pub stages: BTreeMap<Stage, Vec<String>>,
+    /// What each name stood for.
+    pub definitions: BTreeMap<String, StoredPolicy>,
+}
+
+/// A `[[framework]]` table.
+#[derive(Serialize, Deserialize)]
+pub struct StoredRule {
+    /// All of it but its policies.
+    pub spec: RuleSpec,
+    /// The policies that it chooses for itself.
+    pub stages: BTreeMap<Stage, Vec<StoredPolicy>>,
+}
+
+/// What has happened to the policies.
+#[derive(Serialize, Deserialize)]
+pub struct AuditLog {
+    /// The latest changes, the oldest first.
+    pub changes: Vec<AuditEntry>,
+    /// The policies that are in quarantine.
+    pub quarantined: Vec<Quarantine>,
+}
+
+/// One change to the policies.
+#[derive(Serialize, Deserialize)]
+pub struct AuditEntry {
+    /// When it was made, in RFC 3339.
+    pub time: String,
+    /// Who made it.
+    pub who: String,
+    /// `set`, `rollback`, `shadow`, `unshadow`, `promote`, `reload` or `quarantine`.
+    pub action: String,
+    /// What was changed.
+    pub scope: AuditScope,
+    /// The stage that was changed, unless it was the rules.
+    pub stage: Option<Stage>,
+    /// The policies after the change.
+    pub policies: Vec<PolicyRef>,
+    /// A description of what was there before. The first release wrote none.
+    pub before: Option<String>,
+    /// A description of what was there afterwards. The first release wrote none.
+    pub after: Option<String>,
+}
+
+/// What an [`AuditEntry`] is about.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AuditScope {
+    /// A stage's live policies.
+    Live,
+    /// A stage's shadow.
+    Shadow,
+    /// The gateway's rules.
+    Rules,
+}
+
+/// A policy that an [`AuditEntry`] names.
+#[derive(Serialize, Deserialize)]
+pub struct PolicyRef {
+    /// The policy's name.
+    pub name: Arc<str>,
+    /// The SHA-256 of its component.
+    pub digest: String,
+    /// Its settings with secrets masked, unless they were too long to keep.
+    pub settings: Option<Options>,
+}
+
+/// A policy that was taken out of service for faulting.
+#[derive(Serialize, Deserialize)]
+pub struct Quarantine {
+    /// When that happened, in RFC 3339.
+    pub time: String,
+    /// The stage that it served.
+    pub stage: Stage,
+    /// The policy's name.
+    pub policy: String,
+    /// The SHA-256 of its component.
+    pub digest: String,
+    /// One of its faults.
+    pub fault: String,
+    /// Whether the stage went back to its earlier policies.
+    pub fell_back: bool,
+}

@@ -1,0 +1,245 @@
+//! The scheduler's part of the state: its framework, its jobs and their tasks.
+
+use std::sync::Arc;
+
+use haggle_engine::{self as engine, HoldingId, JobId, Timestamp};
+use haggle_mesos::proto::{ExecutorInfo, FrameworkId, TaskId};
+use serde::{Deserialize, Serialize};
+
+use crate::agent::Agent;
+use crate::convert_all;
+use crate::job::Job;
+use crate::resources::Usage;
+
+/// The value of the `framework` key: haggle's own framework.
+#[derive(Serialize, Deserialize)]
+pub struct Framework {
+    id: Option<FrameworkId>,
+    paused: bool,
+    next_job: JobId,
+    next_holding: HoldingId,
+    removed: bool,
+    restored: Option<u64>,
+}
+
+impl From<engine::Framework> for Framework {
+    fn from(framework: engine::Framework) -> Self {
+        Self {
+            id: framework.id,
+            paused: framework.paused,
+            next_job: framework.next_job,
+            next_holding: framework.next_holding,
+            removed: framework.removed,
+            restored: framework.restored,
+        }
+    }
+}
+
+impl From<Framework> for engine::Framework {
+    fn from(framework: Framework) -> Self {
+        Self {
+            id: framework.id,
+            paused: framework.paused,
+            next_job: framework.next_job,
+            next_holding: framework.next_holding,
+            removed: framework.removed,
+            restored: framework.restored,
+        }
+    }
+}
+
+/// The value of a `job/ID` key: a job, and how many instances it is to have.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    job: Job,
+    submitted: Timestamp,
+    wanted: u32,
+    stop: Option<Stop>,
+}
+
+impl From<engine::Record> for Record {
+    fn from(record: engine::Record) -> Self {
+        Self {
+            job: record.job.into(),
+            submitted: record.submitted,
+            wanted: record.wanted,
+            stop: record.stop.map(Into::into),
+        }
+    }
+}
+
+impl From<Record> for engine::Record {
+    fn from(record: Record) -> Self {
+        Self {
+            job: record.job.into(),
+            submitted: record.submitted,
+            wanted: record.wanted,
+            stop: record.stop.map(Into::into),
+        }
+    }
+}
+
+/// How a job was stopped.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Stop {
+    Killed,
+    Deleted,
+}
+
+impl From<engine::Stop> for Stop {
+    fn from(stop: engine::Stop) -> Self {
+        match stop {
+            engine::Stop::Killed => Self::Killed,
+            engine::Stop::Deleted => Self::Deleted,
+        }
+    }
+}
+
+impl From<Stop> for engine::Stop {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Killed => Self::Killed,
+            Stop::Deleted => Self::Deleted,
+        }
+    }
+}
+
+/// The value of a `job/ID/NUMBER` key: one of a job's instances.
+#[derive(Serialize, Deserialize)]
+pub struct Instance {
+    due: Option<Timestamp>,
+    #[serde(rename = "setbacks")]
+    setbacks: u32,
+    attempts: Vec<Attempt>,
+}
+
+impl From<engine::Instance> for Instance {
+    fn from(instance: engine::Instance) -> Self {
+        Self {
+            due: instance.due,
+            setbacks: instance.setbacks,
+            attempts: convert_all(instance.attempts),
+        }
+    }
+}
+
+impl From<Instance> for engine::Instance {
+    fn from(instance: Instance) -> Self {
+        Self {
+            due: instance.due,
+            setbacks: instance.setbacks,
+            attempts: convert_all(instance.attempts),
+        }
+    }
+}
+
+/// One Mesos task.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    number: u32,
+    task_id: TaskId,
+    agent: Agent,
+    role: Option<Arc<str>>,
+    usage: Usage,
+    ports: Vec<u64>,
+    executor: Option<Arc<ExecutorInfo>>,
+    launched: Timestamp,
+    state: AttemptState,
+    since: Timestamp,
+    reported: Option<String>,
+    message: Option<String>,
+    confirmed: bool,
+    #[serde(rename = "unwanted")]
+    unwanted: bool,
+}
+
+impl From<engine::Attempt> for Attempt {
+    fn from(attempt: engine::Attempt) -> Self {
+        Self {
+            number: attempt.number,
+            task_id: attempt.task_id,
+            agent: attempt.agent.into(),
+            role: attempt.role,
+            usage: attempt.usage.into(),
+            ports: attempt.ports,
+            executor: attempt.executor,
+            launched: attempt.launched,
+            state: attempt.state.into(),
+            since: attempt.since,
+            reported: attempt.reported,
+            message: attempt.message,
+            confirmed: attempt.confirmed,
+            unwanted: attempt.unwanted,
+        }
+    }
+}
+
+impl From<Attempt> for engine::Attempt {
+    fn from(attempt: Attempt) -> Self {
+        Self {
+            number: attempt.number,
+            task_id: attempt.task_id,
+            agent: attempt.agent.into(),
+            role: attempt.role,
+            usage: attempt.usage.into(),
+            ports: attempt.ports,
+            executor: attempt.executor,
+            launched: attempt.launched,
+            state: attempt.state.into(),
+            since: attempt.since,
+            reported: attempt.reported,
+            message: attempt.message,
+            confirmed: attempt.confirmed,
+            unwanted: attempt.unwanted,
+            check: None,
+        }
+    }
+}
+
+/// What is known of an attempt.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum AttemptState {
+    Starting,
+    Running,
+    Killing,
+    Unreachable,
+    Finished,
+    Failed,
+    Killed,
+    Lost,
+    Dropped,
+}
+
+impl From<engine::AttemptState> for AttemptState {
+    fn from(state: engine::AttemptState) -> Self {
+        match state {
+            engine::AttemptState::Starting => Self::Starting,
+            engine::AttemptState::Running => Self::Running,
+            engine::AttemptState::Killing => Self::Killing,
+            engine::AttemptState::Unreachable => Self::Unreachable,
+            engine::AttemptState::Finished => Self::Finished,
+            engine::AttemptState::Failed => Self::Failed,
+            engine::AttemptState::Killed => Self::Killed,
+            engine::AttemptState::Lost => Self::Lost,
+            engine::AttemptState::Dropped => Self::Dropped,
+        }
+    }
+}
+
+impl From<AttemptState> for engine::AttemptState {
+    fn from(state: AttemptState) -> Self {
+        match state {
+            AttemptState::Starting => Self::Starting,
+            AttemptState::Running => Self::Running,
+            AttemptState::Killing => Self::Killing,
+            AttemptState::Unreachable => Self::Unreachable,
+            AttemptState::Finished => Self::Finished,
+            AttemptState::Failed => Self::Failed,
+            AttemptState::Killed => Self::Killed,
+            AttemptState::Lost => Self::Lost,
+            AttemptState::Dropped => Self::Dropped,
+        }
+    }
+}
