@@ -23,7 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     generator
         .config
         .message_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")
-        .prost_path("crate::runtime")
+        .prost_path("crate::prost_shim")
         .extern_path(".mesos.v1.Attribute", "crate::Attribute")
         .btree_map(["."])
         // What is seldom there is boxed, since a round's time goes with the size of its messages.

@@ -1,7 +1,7 @@
 //! Framing does not depend on the pieces, and whatever is framed can be translated or refused.
 #![no_main]
 
-use haggle_engine::gateway::Enrolment;
+use haggle_engine::proxy::Registration;
 use haggle_mesos::http::{Decoder, Message};
 use haggle_mesos::v0::{Incoming, Outgoing, Pid};
 use haggle_mesos::{Encoding, Raw};
@@ -26,10 +26,10 @@ libfuzzer_sys::fuzz_target!(|stream: &[u8]| {
     assert_eq!(whole, messages(stream, 7));
     for message in whole {
         if let Ok(Incoming::Subscribe(call, _)) = Incoming::decode(&message)
-            && let Ok(enrolment) = Enrolment::new(call, Encoding::Protobuf)
+            && let Ok(registration) = Registration::new(call, Encoding::Protobuf)
         {
-            enrolment.failover_timeout();
-            _ = enrolment.upstream(Some(&"id".into()));
+            registration.failover_timeout();
+            _ = registration.upstream(Some(&"id".into()));
         }
         let event = Raw { encoding: Encoding::Protobuf, bytes: message.body.clone() };
         if let Ok(pid) = Pid::of_sender(&message)

@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         .into_iter()
         .flatten()
     {
-        assert!(job.shape.needs.iter().all(|need| !need.to_string().is_empty()));
+        assert!(job.placement.needs.iter().all(|need| !need.to_string().is_empty()));
     }
     _ = Dispatcher::new(properties);
 });

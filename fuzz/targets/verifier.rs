@@ -1,19 +1,19 @@
 //! Whatever slices the verifier passes are in the offer, and are exactly what the task needs.
 #![no_main]
 
-use haggle_engine::verify::{Access, Claim};
+use haggle_engine::verify::{Access, ResourceRequest};
 use haggle_engine::{Caps, Need, Usage, Want};
 use haggle_mesos::proto::{self, Resource};
-use haggle_mesos::{Bag, Offer};
-use haggle_resources::{Amount, Millis, Slice};
+use haggle_mesos::{Resources, Offer};
+use haggle_resources::{Amount, Scalar, Slice};
 
 fn amount(ports: bool, number: u8) -> Amount {
     match (ports, number) {
         (true, bits) => {
             Amount::Ranges((1..=8).filter(|port| bits >> (port - 1) & 1 == 1).collect())
         }
-        (false, u8::MAX) => Amount::Scalar(Millis::new(u64::MAX)),
-        (false, number) => Amount::Scalar(Millis::new(number.into())),
+        (false, u8::MAX) => Amount::Scalar(Scalar::new(u64::MAX)),
+        (false, number) => Amount::Scalar(Scalar::new(number.into())),
     }
 }
 
@@ -36,29 +36,29 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let offer =
         proto::Offer { id: "o".into(), agent_id: "a".into(), resources, ..Default::default() };
     let Ok(offer) = Offer::try_from(offer) else { return };
-    let [cpus, disk, cap] = [cpus, disk, cap].map(|number| Millis::new(number.into()));
+    let [cpus, disk, cap] = [cpus, disk, cap].map(|number| Scalar::new(number.into()));
     let needs = [
         Need::exactly("cpus", cpus),
         Need::exactly("disk", disk),
         Need::new("ports", Want::Numbers(vec![0; usize::from(ports & 3)])),
     ];
-    let allowance = Caps { cpus: Some(cap), ..Caps::default() };
-    let claim = Claim { needs: &needs, revocable, allowance, executor: &[], access: Access::Open };
+    let remaining_caps = Caps { cpus: Some(cap), ..Caps::default() };
+    let request = ResourceRequest { needs: &needs, revocable, remaining_caps, executor: &[], access: Access::Open };
     let slices = slices.iter().map(|&(index, ports, number)| Slice {
         index: index.into(),
         amount: amount(ports, number),
     });
-    let Ok((verified, _)) = claim.verify(&offer, offer.amounts(), slices.collect()) else { return };
+    let Ok((verified, _)) = request.verify(&offer, offer.amounts(), slices.collect()) else { return };
 
     let taken = verified.resources(&offer);
     let scalars = || taken.iter().filter(|it| it.name != "ports");
-    assert!(Bag::from_iter(offer.resources()).without(scalars()).is_some());
+    assert!(Resources::from_iter(offer.resources()).without(scalars()).is_some());
     assert_eq!(Usage::of(&taken), Usage { cpus, ..Usage::default() });
     assert_eq!(
         scalars()
             .filter(|it| it.name == "disk")
             .map(|it| it.amount().unwrap().scalar())
-            .sum::<Millis>(),
+            .sum::<Scalar>(),
         disk
     );
     assert!(cpus <= cap && scalars().all(|it| it.volume_id().is_none()));

@@ -1,7 +1,7 @@
 //! The daemon's HTTP API, which the commands use, and Spark's submission protocol.
 
+pub(crate) mod explain;
 pub(crate) mod guard;
-pub(crate) mod insight;
 mod pages;
 mod policies;
 mod routes;
@@ -22,9 +22,9 @@ use tokio::sync::watch;
 
 use self::views::Failure;
 use crate::daemon::metrics::Metrics;
-use crate::daemon::{Addresses, Heartbeat, Leader, Role};
+use crate::daemon::{Addresses, Heartbeat, Leader, Leadership};
 use crate::net::body::read;
-use crate::{Problem, secrets};
+use crate::{RequestError, secrets};
 
 /// Whom a client says that it acts for. It goes into the history of policies.
 pub(crate) const USER: http::HeaderName = http::HeaderName::from_static("haggle-user");
@@ -38,17 +38,17 @@ const STOPPED: (StatusCode, &str) =
 /// What every request can see.
 #[derive(Clone)]
 pub(crate) struct Api {
-    pub(crate) role: watch::Receiver<Role>,
+    pub(crate) leadership: watch::Receiver<Leadership>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) heartbeat: Heartbeat,
     pub(crate) store_heartbeat: Heartbeat,
     pub(crate) token: Option<Arc<str>>,
-    pub(crate) agents: Arc<insight::Agents>,
+    pub(crate) agents: Arc<explain::Agents>,
 }
 
 impl Api {
     pub(crate) fn router(self) -> Router {
-        let unknown = async || Problem::Missing("there is no such route".to_owned());
+        let unknown = async || RequestError::Missing("there is no such route".to_owned());
         let misused = async || {
             failure(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -85,11 +85,11 @@ async fn ready(State(api): State<Api>) -> (StatusCode, &'static str) {
 }
 
 async fn metrics(State(api): State<Api>) -> impl IntoResponse {
-    let (role, mut counts) = (api.role.borrow().clone(), Counts::default());
-    api.metrics.leader.set(matches!(role, Role::Leader(_)).into());
-    if let Role::Leader(leader) = role {
-        let sum = leader.core.run(|core, now| {
-            core.scheduler.jobs().map(|job| job.counts(now)).fold(Counts::default(), |all, it| {
+    let (leadership, mut counts) = (api.leadership.borrow().clone(), Counts::default());
+    api.metrics.leader.set(matches!(leadership, Leadership::Leader(_)).into());
+    if let Leadership::Leader(leader) = leadership {
+        let sum = leader.actor.run(|actor, now| {
+            actor.scheduler.jobs().map(|job| job.counts(now)).fold(Counts::default(), |all, it| {
                 Counts {
                     waiting: all.waiting.saturating_add(it.waiting),
                     retrying: all.retrying + it.retrying,
@@ -111,16 +111,17 @@ impl FromRequestParts<Api> for Leader {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Response> {
-        match settled(&api.role).await {
-            Role::Leader(leader) => Ok(leader),
-            Role::Standby(Addresses { api: Some(leader), .. }) => {
+        match settled(&api.leadership).await {
+            Leadership::Leader(leader) => Ok(leader),
+            Leadership::Standby(Addresses { api: Some(leader), .. }) => {
                 Err(redirect(&leader, &request.uri))
             }
-            Role::Standby(_) => {
-                Err(Problem::Unavailable(NO_WAY_TO_LEADER.to_owned()).into_response())
+            Leadership::Standby(_) => {
+                Err(RequestError::Unavailable(NO_WAY_TO_LEADER.to_owned()).into_response())
             }
-            Role::Waiting(why) => {
-                Err(Problem::Unavailable(format!("the daemon is not ready: {why}")).into_response())
+            Leadership::Waiting(why) => {
+                Err(RequestError::Unavailable(format!("the daemon is not ready: {why}"))
+                    .into_response())
             }
         }
     }
@@ -141,18 +142,20 @@ impl FromRequestParts<Api> for Who {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for RequestError {
     fn into_response(self) -> Response {
         failure(self.status(), secrets::masked(&self.to_string()))
     }
 }
 
 /// The daemon's role. A request that comes just as it starts waits a little for it to have one.
-pub(crate) async fn settled(role: &watch::Receiver<Role>) -> Role {
-    let mut role = role.clone();
-    let decided = async { _ = role.wait_for(|role| !matches!(role, Role::Waiting(_))).await };
+pub(crate) async fn settled(leadership: &watch::Receiver<Leadership>) -> Leadership {
+    let mut leadership = leadership.clone();
+    let decided = async {
+        _ = leadership.wait_for(|leadership| !matches!(leadership, Leadership::Waiting(_))).await
+    };
     _ = tokio::time::timeout(std::time::Duration::from_secs(5), decided).await;
-    role.borrow().clone()
+    leadership.borrow().clone()
 }
 
 fn redirect(origin: &str, uri: &http::Uri) -> Response {

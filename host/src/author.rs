@@ -10,14 +10,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use haggle_engine::policy::{Manifest, Mount};
+use haggle_engine::policy::{ConfiguredPolicy, Manifest};
 use serde::Serialize;
 
 use self::build::Project;
 use self::cases::Cases;
 use crate::catalog::Catalog;
 use crate::cli::{AuthorCommand, Settings};
-use crate::{Problem, output};
+use crate::{RequestError, output};
 
 pub(crate) fn run(command: AuthorCommand) -> Result<()> {
     match command {
@@ -39,22 +39,24 @@ fn test(policy: &str, cases: Option<&Path>) -> Result<()> {
     let (catalog, folder) = (Catalog::read(&Settings::default())?, Path::new(policy));
     let own = Some(folder.join("cases.toml")).filter(|path| path.is_file());
     let cases = cases.or(own.as_deref()).map(Cases::read).transpose()?.unwrap_or_default();
-    let mount = match folder.is_dir() {
+    let policy = match folder.is_dir() {
         true => catalog.argument(&Project::open(folder)?.up_to_date()?.to_string_lossy())?,
         false => catalog.argument(policy)?,
     };
-    let mount = Mount { limits: cases.limits, ..mount };
+    let policy = ConfiguredPolicy { limits: cases.limits, ..policy };
     let defaults = catalog.policies(&[])?;
     let mut checks = Vec::new();
-    let trials = cases.trials(&mount, &defaults)?;
+    let prepared_cases = cases.prepare_all(&policy, &defaults)?;
     checks.extend(
-        trials
+        prepared_cases
             .iter()
-            .filter(|trial| trial.name.is_some())
-            .map(|trial| (trial.title(), trial.check())),
+            .filter(|prepared| prepared.name.is_some())
+            .map(|prepared| (prepared.title(), prepared.check())),
     );
     checks.extend(
-        conformance::check(&trials).into_iter().map(|(name, result)| (name.to_owned(), result)),
+        conformance::check(&prepared_cases)
+            .into_iter()
+            .map(|(name, result)| (name.to_owned(), result)),
     );
     for (name, result) in &checks {
         output::line(&match result {
@@ -67,12 +69,12 @@ fn test(policy: &str, cases: Option<&Path>) -> Result<()> {
     match checks.iter().filter(|check| check.1.is_err()).count() {
         0 => Ok(()),
         failed => {
-            Err(Problem::Refused(format!("{} failed", output::count(failed, "check"))).into())
+            Err(RequestError::Refused(format!("{} failed", output::count(failed, "check"))).into())
         }
     }
 }
 
-fn inspect(mount: &Mount, json: bool) -> Result<()> {
+fn inspect(policy: &ConfiguredPolicy, json: bool) -> Result<()> {
     #[derive(Serialize)]
     struct Inspection<'a> {
         #[serde(flatten)]
@@ -81,7 +83,7 @@ fn inspect(mount: &Mount, json: bool) -> Result<()> {
         size: usize,
     }
 
-    let component = Arc::clone(&mount.component);
+    let component = Arc::clone(&policy.component);
     let (manifest, digest, size) =
         (component.manifest(), component.digest(), component.bytes().len());
     if json {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use haggle_engine::gateway::{Regime, Rule};
-use haggle_engine::policy::{Component, Mount, Policies, Stage, is_secret};
+use haggle_engine::policy::{Component, ConfiguredPolicy, Policies, Stage, is_secret};
+use haggle_engine::proxy::{PolicySet, Rule};
 use haggle_engine::text;
 use haggle_sandbox::Sandbox;
 use haggle_spark::Properties;
@@ -66,10 +66,11 @@ impl Catalog {
     pub fn policies(&self, chosen: &[(Stage, Vec<String>)]) -> Result<Policies> {
         let mut stages = BTreeMap::new();
         for stage in Stage::ALL {
-            let mounts: Result<Vec<Mount>> = match chosen.iter().rfind(|choice| choice.0 == stage) {
-                Some((_, names)) => names.iter().map(|name| self.argument(name)).collect(),
-                None => self.config.names(stage).iter().map(|name| self.mount(name)).collect(),
-            };
+            let mounts: Result<Vec<ConfiguredPolicy>> =
+                match chosen.iter().rfind(|choice| choice.0 == stage) {
+                    Some((_, names)) => names.iter().map(|name| self.argument(name)).collect(),
+                    None => self.config.names(stage).iter().map(|name| self.policy(name)).collect(),
+                };
             stages.insert(stage, mounts?.into_iter().map(Arc::new).collect());
         }
         let policies =
@@ -81,12 +82,14 @@ impl Catalog {
             .config
             .policies
             .keys()
-            .filter(|&name| policies.mounts().all(|mount| *mount.name != **name));
-        let idle = idle.map(|name| self.mount(name).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+            .filter(|&name| policies.iter().all(|policy| *policy.name != **name));
+        let idle = idle.map(|name| self.policy(name).map(Arc::new)).collect::<Result<Vec<_>>>()?;
         // A stock policy that may never be asked is not worth compiling yet.
-        let can_wait = |mount: &Mount| mount.is_silent() && stock_name(&*mount.component).is_some();
-        for mount in policies.mounts().chain(&idle).filter(|mount| !can_wait(mount)) {
-            mount.check().map_err(|error| self.place(&mount.name, error.into()))?;
+        let can_wait = |policy: &ConfiguredPolicy| {
+            policy.is_opt_in() && stock_name(&*policy.component).is_some()
+        };
+        for policy in policies.iter().chain(&idle).filter(|policy| !can_wait(policy)) {
+            policy.check().map_err(|error| self.place(&policy.name, error.into()))?;
         }
         Ok(policies)
     }
@@ -95,9 +98,9 @@ impl Catalog {
     pub fn rules(&self) -> Result<Vec<Rule>> {
         let chain = |names: &Names| {
             let mounts = names.as_slice().iter().map(|name| {
-                let mount = Arc::new(self.mount(name)?);
-                mount.check().map_err(|error| self.place(name, error.into()))?;
-                Ok(mount)
+                let policy = Arc::new(self.policy(name)?);
+                policy.check().map_err(|error| self.place(name, error.into()))?;
+                Ok(policy)
             });
             mounts.collect::<Result<Vec<_>>>()
         };
@@ -111,17 +114,18 @@ impl Catalog {
     }
 
     /// The config file's policies and rules, checked against each other.
-    pub fn regime(&self) -> Result<Regime> {
-        let regime = Regime { policies: Arc::new(self.policies(&[])?), rules: self.rules()? };
-        for (number, rule) in (1..).zip(&regime.rules) {
+    pub fn policy_set(&self) -> Result<PolicySet> {
+        let policy_set =
+            PolicySet { policies: Arc::new(self.policies(&[])?), rules: self.rules()? };
+        for (number, rule) in (1..).zip(&policy_set.rules) {
             let path = self.config.path.as_deref().unwrap_or(Path::new("the config file"));
-            rule.check(&regime.policies)
+            rule.check(&policy_set.policies)
                 .with_context(|| format!("{}: [[framework]] {number}", path.display()))?;
         }
-        Ok(regime)
+        Ok(policy_set)
     }
 
-    /// Everything that [`Self::mount`] knows: stock names, and the config file's names and paths.
+    /// Everything that [`Self::policy`] knows: stock names, and the config file's names and paths.
     pub fn known(&self) -> BTreeSet<&str> {
         let paths = (self.config.stages.values())
             .chain(self.config.framework.iter().flat_map(|rule| rule.stages.values()))
@@ -150,7 +154,7 @@ impl Catalog {
     }
 
     /// The policy that `name` stands for. Its component is read, but not yet compiled.
-    pub fn mount(&self, name: &str) -> Result<Mount> {
+    pub fn policy(&self, name: &str) -> Result<ConfiguredPolicy> {
         if !self.known().contains(name) {
             let error = anyhow!(
                 "there is no policy `{}`; {}",
@@ -164,20 +168,20 @@ impl Catalog {
             place if is_source(place) => self.fetch(place, self.config.folder(), files::read),
             stock => self.stock(stock),
         };
-        let mut mount = self.bare(component.map_err(|error| self.place(name, error))?);
-        mount.settings = definition.settings.into_iter().chain(mount.settings).collect();
-        Ok(Mount {
+        let mut policy = self.bare(component.map_err(|error| self.place(name, error))?);
+        policy.settings = definition.settings.into_iter().chain(policy.settings).collect();
+        Ok(ConfiguredPolicy {
             name: secrets::shown_name(name).into(),
             weight: definition.weight.unwrap_or(1.0),
             soft: definition.soft,
             limits: definition.limits,
-            ..mount
+            ..policy
         })
     }
 
     /// `component` under its own name, with no settings but those among Spark's properties. A
     /// manifest is anyone's to write, so it cannot ask for a secret.
-    pub fn bare(&self, component: Arc<dyn Component>) -> Mount {
+    pub fn bare(&self, component: Arc<dyn Component>) -> ConfiguredPolicy {
         let keys = component
             .manifest()
             .settings
@@ -185,7 +189,7 @@ impl Catalog {
             .filter(|key| key.starts_with("spark.") && !is_secret(key));
         let settings =
             keys.filter_map(|key| Some((key.clone(), self.properties.get(key)?.into()))).collect();
-        Mount { settings, ..Mount::new(component) }
+        ConfiguredPolicy { settings, ..ConfiguredPolicy::new(component) }
     }
 
     /// A stock component.
@@ -215,11 +219,11 @@ impl Catalog {
     }
 
     /// The policy that a command line names. A path starts at the working folder.
-    pub(crate) fn argument(&self, policy: &str) -> Result<Mount> {
+    pub(crate) fn argument(&self, policy: &str) -> Result<ConfiguredPolicy> {
         if is_source(policy) {
             Ok(self.bare(self.fetch(policy, Path::new(""), input::read)?))
         } else {
-            self.mount(policy)
+            self.policy(policy)
         }
     }
 

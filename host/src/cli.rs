@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use haggle_client::{Masters, zk};
 use haggle_engine::policy::{Options, Stage};
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 use ipnet::IpNet;
 
 use self::values::{
@@ -86,11 +86,11 @@ pub(crate) enum Command {
     /// Run the daemon
     Serve(Box<Serve>),
     /// Submit and manage jobs
-    Job(Remotely<JobCommand>),
+    Job(WithServer<JobCommand>),
     /// Write and test policies; list, shadow and swap the daemon's
-    Policy(Remotely<PolicyCommand>),
+    Policy(WithServer<PolicyCommand>),
     /// List what is reserved, and free what is left over
-    Reservation(Remotely<ReservationCommand>),
+    Reservation(WithServer<ReservationCommand>),
     /// Show how the daemon stands with the master
     Status {
         #[command(flatten)]
@@ -114,7 +114,7 @@ pub(crate) enum Command {
     /// Register as a new framework, after the master has removed the old one
     Renew(Server),
     /// Look at the frameworks behind the gateway
-    Framework(Remotely<FrameworkCommand>),
+    Framework(WithServer<FrameworkCommand>),
     /// Back up or restore the daemon's state
     #[command(subcommand)]
     State(StateCommand),
@@ -257,7 +257,7 @@ pub(crate) struct Serve {
     pub(crate) record: Option<PathBuf>,
     /// The most that the recording's segments may take together
     #[arg(long, value_name = "SIZE", default_value = "1g", value_parser = record_limit, requires = "record")]
-    pub(crate) record_limit: Millis,
+    pub(crate) record_limit: Scalar,
     /// The least important messages to log: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: tracing::Level,
@@ -280,7 +280,7 @@ pub(crate) struct Server {
 }
 
 #[derive(Args)]
-pub(crate) struct Remotely<C: Subcommand> {
+pub(crate) struct WithServer<C: Subcommand> {
     #[command(flatten)]
     pub(crate) server: Server,
     #[command(subcommand)]
@@ -347,7 +347,7 @@ pub(crate) enum PolicyCommand {
     #[command(mut_arg("policies", |policies| policies.required(true)))]
     Set {
         #[command(flatten)]
-        order: Order,
+        order: PolicyArgs,
         /// Swap even if that leaves a live job's key unread
         #[arg(long)]
         force: bool,
@@ -355,7 +355,7 @@ pub(crate) enum PolicyCommand {
     /// Run policies beside a stage's own, with no effect; without any, report how they compare
     Shadow {
         #[command(flatten)]
-        order: Order,
+        order: PolicyArgs,
         /// Stop the stage's shadow
         #[arg(long, conflicts_with_all = ["policies", "json"])]
         stop: bool,
@@ -391,7 +391,7 @@ pub(crate) enum PolicyCommand {
 
 /// Policies for a stage.
 #[derive(Args)]
-pub(crate) struct Order {
+pub(crate) struct PolicyArgs {
     /// constraint, partition, decline or reservation
     pub(crate) stage: Stage,
     /// Stock names, names from the config file, .wasm files, or https URLs that end in #sha256=DIGEST,

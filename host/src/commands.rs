@@ -18,11 +18,14 @@ use anyhow::Result;
 use clap::CommandFactory;
 use tracing::Level;
 
-use crate::cli::{Cli, Command, Format, PolicyCommand, Remotely, Settings};
-use crate::remote::Remote;
+use crate::api_client::ApiClient;
+use crate::cli::{Cli, Command, Format, PolicyCommand, Settings, WithServer};
 use crate::{author, logging};
 
-pub(crate) fn run(Cli { command }: Cli, stand_in: crate::StandIn) -> Result<()> {
+pub(crate) fn run(
+    Cli { command }: Cli,
+    component_override: crate::ComponentOverride,
+) -> Result<()> {
     let mut _daemon_log = None;
     match &command {
         Command::Serve(serve) => {
@@ -37,7 +40,7 @@ pub(crate) fn run(Cli { command }: Cli, stand_in: crate::StandIn) -> Result<()> 
         Command::Eval { inputs, format, json } => {
             eval::run(&inputs, if json { Format::Json } else { format })
         }
-        Command::Bench { inputs, json } => bench::run(&inputs, json, stand_in),
+        Command::Bench { inputs, json } => bench::run(&inputs, json, component_override),
         Command::Demo { keep, listen, agents } => {
             block_on(demo::run(listen, keep.then_some(agents)))
         }
@@ -50,23 +53,27 @@ pub(crate) fn run(Cli { command }: Cli, stand_in: crate::StandIn) -> Result<()> 
             Ok(crate::output::line(&String::from_utf8_lossy(&script))?)
         }
         Command::Serve(arguments) => block_on(serve::run(*arguments)),
-        Command::Job(it) => block_on(job::run(&Remote::new(&it.server)?, it.command)),
+        Command::Job(it) => block_on(job::run(&ApiClient::new(&it.server)?, it.command)),
         Command::Replay { file, policy, settings, json } => {
             replay::run(&file, &policy, &settings, json)
         }
-        Command::Policy(Remotely { command: PolicyCommand::Author(command), .. }) => {
+        Command::Policy(WithServer { command: PolicyCommand::Author(command), .. }) => {
             author::run(command)
         }
-        Command::Policy(it) => block_on(policy::run(&Remote::new(&it.server)?, it.command)),
+        Command::Policy(it) => block_on(policy::run(&ApiClient::new(&it.server)?, it.command)),
         Command::Reservation(it) => {
-            block_on(reservation::run(&Remote::new(&it.server)?, it.command))
+            block_on(reservation::run(&ApiClient::new(&it.server)?, it.command))
         }
-        Command::Status { server, json } => block_on(control::status(&Remote::new(&server)?, json)),
-        Command::Pause(server) => block_on(control::set_paused(&Remote::new(&server)?, true)),
-        Command::Resume(server) => block_on(control::set_paused(&Remote::new(&server)?, false)),
-        Command::Teardown { server, .. } => block_on(control::tear_down(&Remote::new(&server)?)),
-        Command::Renew(server) => block_on(control::renew(&Remote::new(&server)?)),
-        Command::Framework(it) => block_on(framework::run(&Remote::new(&it.server)?, it.command)),
+        Command::Status { server, json } => {
+            block_on(control::status(&ApiClient::new(&server)?, json))
+        }
+        Command::Pause(server) => block_on(control::set_paused(&ApiClient::new(&server)?, true)),
+        Command::Resume(server) => block_on(control::set_paused(&ApiClient::new(&server)?, false)),
+        Command::Teardown { server, .. } => block_on(control::tear_down(&ApiClient::new(&server)?)),
+        Command::Renew(server) => block_on(control::renew(&ApiClient::new(&server)?)),
+        Command::Framework(it) => {
+            block_on(framework::run(&ApiClient::new(&it.server)?, it.command))
+        }
         Command::State(command) => block_on(state::run(command)),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use haggle_engine::{Hearing, Outcome, Timestamp, text};
+use haggle_engine::{Outcome, RoundResult, Timestamp, text};
 use serde::{Deserialize, Serialize};
 
 use crate::{clock, output};
@@ -38,10 +38,10 @@ pub(crate) struct Difference {
 }
 
 impl Comparison {
-    pub(crate) fn add(&mut self, time: Timestamp, before: &[Outcome], after: &Hearing) {
+    pub(crate) fn add(&mut self, time: Timestamp, before: &[Outcome], after: &RoundResult) {
         self.rounds += 1;
         self.decisions += before.len() as u64;
-        for fault in after.bills.iter().flat_map(|bill| &bill.faults) {
+        for fault in after.policy_usage.iter().flat_map(|usage| &usage.faults) {
             count(&mut self.faults, format!("{}: {}", fault.policy, fault.text));
         }
         for (before, after) in Outcome::differences(before, &after.outcomes) {

@@ -1,24 +1,24 @@
 //! The daemon: the engine, with sockets, storage and threads around it.
 //!
-//! One task, the [`core`], owns the scheduler and never waits for anything. Rounds run on a thread
-//! of their own. So does the [`journal`], which holds back calls and replies until what they rest on
-//! is stored. The [`desk`] compiles and checks policies before the core sees them.
+//! One task, the [`actor`], owns the scheduler and never waits for anything. Rounds run on a thread
+//! of their own. So does the [`store_writer`], which holds back calls and replies until what they rest on
+//! is stored. The [`policy_manager`] compiles and checks policies before the core sees them.
 
-pub(crate) mod annals;
-pub(crate) mod atlas;
-pub(crate) mod book;
-pub(crate) mod core;
+pub(crate) mod actor;
+pub(crate) mod audit_log;
+pub(crate) mod decision_history;
 mod decision_log;
-pub(crate) mod desk;
 mod heartbeat;
-mod journal;
 pub(crate) mod metrics;
-mod observer;
+pub(crate) mod policy_manager;
+pub(crate) mod policy_state;
+mod quarantine;
 mod recorder;
 mod reload;
 pub(crate) mod shadow;
 mod size;
-mod warden;
+mod store_writer;
+mod telemetry;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,39 +26,39 @@ use std::time::Duration;
 use anyhow::Result;
 use haggle_client::zk;
 use haggle_engine::Scheduler;
-use haggle_store::{Candidacy, Folder, Loaded, Store};
+use haggle_store::{Election, Loaded, StateDir, Store};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use self::book::Book;
-use self::core::{Core, Handle};
+use self::actor::{Handle, SchedulerActor};
 pub(crate) use self::decision_log::DecisionLog;
-use self::desk::Desk;
 pub(crate) use self::heartbeat::Heartbeat;
-pub(crate) use self::observer::{Account, Observer};
+use self::policy_manager::PolicyManager;
+use self::policy_state::PolicyState;
 pub(crate) use self::recorder::Recorder;
 use self::reload::Reloader;
 pub(crate) use self::reload::Source;
+pub(crate) use self::telemetry::{PolicyStats, Telemetry};
 use crate::gateway::{self, Gateway};
-use crate::{Problem, secrets};
+use crate::{RequestError, secrets};
 
 /// Everything that a daemon is started with.
 pub(crate) struct Daemon {
     pub(crate) scheduler: haggle_engine::Config,
     pub(crate) client: haggle_client::Config,
     pub(crate) source: Source,
-    pub(crate) observer: Observer,
+    pub(crate) telemetry: Telemetry,
     pub(crate) heartbeat: Heartbeat,
     pub(crate) store_heartbeat: Heartbeat,
-    pub(crate) gateway: Option<gateway::Settings>,
-    pub(crate) role: watch::Sender<Role>,
+    pub(crate) gateway: Option<gateway::GatewaySettings>,
+    pub(crate) leadership: watch::Sender<Leadership>,
     /// Becomes true when it is time to stop.
     pub(crate) stop: watch::Receiver<bool>,
 }
 
 /// What the daemon is doing, which decides how its API answers.
 #[derive(Clone)]
-pub(crate) enum Role {
+pub(crate) enum Leadership {
     /// Neither leading nor following, for this reason.
     Waiting(String),
     /// Another daemon leads.
@@ -69,8 +69,8 @@ pub(crate) enum Role {
 /// The ways into a daemon that leads.
 #[derive(Clone)]
 pub(crate) struct Leader {
-    pub(crate) core: Handle,
-    pub(crate) desk: Arc<Desk>,
+    pub(crate) actor: Handle,
+    pub(crate) policy_manager: Arc<PolicyManager>,
     pub(crate) gateway: Option<Arc<Gateway>>,
 }
 
@@ -84,7 +84,7 @@ pub(crate) struct Addresses {
 
 impl Daemon {
     /// Leads alone, on the state in `folder`, until it is stopped or cannot store.
-    pub(crate) async fn run_alone(&self, folder: Folder) -> Result<()> {
+    pub(crate) async fn run_alone(&self, folder: StateDir) -> Result<()> {
         let store = tokio::task::spawn_blocking(|| folder.open()).await??;
         self.lead(store, || Ok(()), std::future::pending()).await
     }
@@ -92,7 +92,7 @@ impl Daemon {
     /// Stands for election, leads when it wins, and stands again when it is deposed.
     pub(crate) async fn run_elected(
         &self,
-        folder: &Folder,
+        folder: &StateDir,
         address: &zk::Address,
         session_timeout: Duration,
         own: &Addresses,
@@ -108,11 +108,11 @@ impl Daemon {
             leader.api.take_if(|it| Some(&*it) == own.api.as_ref());
             leader.spark_rest.take_if(|it| Some(&*it) == own.spark_rest.as_ref());
             leader.gateway.take_if(|it| Some(&*it) == own.gateway.as_ref());
-            self.role.send_replace(Role::Standby(leader));
+            self.leadership.send_replace(Leadership::Standby(leader));
         };
         loop {
             let election = async {
-                Candidacy::enter(address, session_timeout, &about).await?.win(follow).await
+                Election::enter(address, session_timeout, &about).await?.win(follow).await
             };
             let outcome = tokio::select! {
                 outcome = election => outcome,
@@ -139,7 +139,7 @@ impl Daemon {
                 Err(error) => error,
             };
             tracing::warn!("{error}; standing for election again");
-            self.role.send_replace(Role::Waiting(error.to_string()));
+            self.leadership.send_replace(Leadership::Waiting(error.to_string()));
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }
@@ -150,12 +150,12 @@ impl Daemon {
         opened: impl FnOnce() -> Result<(), haggle_store::Error>,
         deposed: impl Future<Output = ()>,
     ) -> Result<()> {
-        self.role.send_replace(Role::Waiting("reading the state".to_owned()));
+        self.leadership.send_replace(Leadership::Waiting("reading the state".to_owned()));
         let source = self.source.clone();
-        let (store, mut stored, book, catalog) = tokio::task::spawn_blocking(move || {
+        let (store, mut stored, state, catalog) = tokio::task::spawn_blocking(move || {
             let Loaded { stored, policies, components } = Loaded::open(&mut *store)?;
-            let (book, catalog) = Book::open(policies, components, &source, &mut *store)?;
-            anyhow::Ok((store, stored, book, catalog))
+            let (state, catalog) = PolicyState::open(policies, components, &source, &mut *store)?;
+            anyhow::Ok((store, stored, state, catalog))
         })
         .await??;
 
@@ -166,8 +166,8 @@ impl Daemon {
             holding.policy = secrets::shown_name(&holding.policy).into();
         }
         let (policies, frameworks) =
-            (Arc::new(book.active()?), std::mem::take(&mut stored.frameworks));
-        if self.gateway.is_none() && !(frameworks.is_empty() && book.rules.is_empty()) {
+            (Arc::new(state.active()?), std::mem::take(&mut stored.frameworks));
+        if self.gateway.is_none() && !(frameworks.is_empty() && state.rules.is_empty()) {
             tracing::warn!("there are frameworks or rules for the gateway, but no --gateway");
         }
         let scheduler = Scheduler::new(self.scheduler.clone(), policies.clone(), stored);
@@ -175,27 +175,33 @@ impl Daemon {
             "starting with {} on record",
             crate::output::count(scheduler.jobs().count(), "job")
         );
-        let (mut core, handle) = Core::start(self, scheduler, store)?;
-        let desk =
-            Arc::new(Desk::new(book, policies, catalog, handle.clone(), self.observer.clone()));
+        let (mut actor, handle) = SchedulerActor::start(self, scheduler, store)?;
+        let policy_manager = Arc::new(PolicyManager::new(
+            state,
+            policies,
+            catalog,
+            handle.clone(),
+            self.telemetry.clone(),
+        ));
         let serve = async {
             // Before the first offer, so that a config file which changed meanwhile is in force.
-            let reloader = Reloader::start(&desk, &self.source).await;
-            _ = handle.run(|core, _| core.connect()).await;
+            let reloader = Reloader::start(&policy_manager, &self.source).await;
+            _ = handle.run(|actor, _| actor.connect()).await;
             let gateway = self.gateway.clone().map(|settings| {
-                let (client, regime) = (self.client.clone(), desk.regime.subscribe());
+                let (client, policy_set) =
+                    (self.client.clone(), policy_manager.policy_set.subscribe());
                 Gateway::open(
                     settings,
                     client,
                     handle.clone(),
-                    regime,
-                    self.observer.clone(),
+                    policy_set,
+                    self.telemetry.clone(),
                     frameworks,
                 )
             });
-            self.role.send_replace(Role::Leader(Leader {
-                core: handle.clone(),
-                desk: desk.clone(),
+            self.leadership.send_replace(Leadership::Leader(Leader {
+                actor: handle.clone(),
+                policy_manager: policy_manager.clone(),
                 gateway,
             }));
             let announce = async {
@@ -205,19 +211,22 @@ impl Daemon {
                     publication.keep_up().await;
                 }
             };
-            let warden = warden::watch(&desk, &self.observer, self.observer.complaints());
-            tokio::join!(reloader.watch(), announce, warden);
+            let quarantine =
+                quarantine::watch(&policy_manager, &self.telemetry, self.telemetry.fault_reports());
+            tokio::join!(reloader.watch(), announce, quarantine);
         };
         let result = tokio::select! {
-            error = core.run() => Err(error),
-            () = serve => Err(Problem::Unavailable("cannot watch the config file".to_owned()).into()),
+            error = actor.run() => Err(error),
+            () = serve => Err(RequestError::Unavailable("cannot watch the config file".to_owned()).into()),
             () = deposed => Err(haggle_store::Error::Deposed.into()),
             () = self.stopped() => Ok(()),
         };
-        if let Role::Leader(leader) = self.role.send_replace(Role::Waiting("stopping".to_owned())) {
+        if let Leadership::Leader(leader) =
+            self.leadership.send_replace(Leadership::Waiting("stopping".to_owned()))
+        {
             leader.gateway.iter().for_each(|gateway| gateway.close());
         }
-        core.finish().await;
+        actor.finish().await;
         result
     }
 

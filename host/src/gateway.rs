@@ -1,16 +1,16 @@
 //! The gateway: a port on which frameworks take haggle for the master.
 //!
-//! The [`door`] tells the two protocols apart, and [`v1`] or [`v0`] subscribes to the master with the
+//! The [`listener`] tells the two protocols apart, and [`v1`] or [`v0`] subscribes to the master with the
 //! framework's own credentials. From then on each framework has a [`session`]: a task of its own
-//! around a [`Gate`](haggle_engine::gateway::Gate), with its own policy instances and its own
+//! around a [`FrameworkProxy`](haggle_engine::proxy::FrameworkProxy), with its own policy instances and its own
 //! bounded buffers, so that it can hold up no other.
 
 mod arrival;
 mod auth;
-pub(crate) mod door;
-mod evidence;
+pub(crate) mod listener;
 mod notices;
 mod outbox;
+mod ownership;
 pub(crate) mod publish;
 mod read_only;
 mod session;
@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use haggle_client::Credentials;
-use haggle_engine::gateway::{Charges, Driver, Enrolment, Gate, Regime};
+use haggle_engine::proxy::{Allocations, Driver, FrameworkProxy, PolicySet, Registration};
 use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::v0::Pid;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
@@ -34,8 +34,8 @@ use self::auth::Challenges;
 use self::notices::Notices;
 use self::session::{Arrival, Control, Incoming, Session};
 use crate::api::views::FrameworkView;
-use crate::daemon::Observer;
-use crate::daemon::core::Handle;
+use crate::daemon::Telemetry;
+use crate::daemon::actor::Handle;
 
 /// The most frameworks, counting those that are subscribing and those that have gone.
 const MAX_FRAMEWORKS: usize = 2048;
@@ -51,7 +51,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How the gateway is set up.
 #[derive(Clone, Default)]
-pub(crate) struct Settings {
+pub(crate) struct GatewaySettings {
     /// The secrets that a v0 driver can prove that it knows.
     pub(crate) credentials: Vec<Credentials>,
     /// What the dispatcher's drivers are pointed at.
@@ -65,11 +65,11 @@ pub(crate) struct Settings {
 
 /// The gateway of a daemon that leads.
 pub(crate) struct Gateway {
-    settings: Settings,
+    settings: GatewaySettings,
     client: haggle_client::Config,
-    core: Handle,
-    regime: watch::Receiver<Arc<Regime>>,
-    observer: Observer,
+    actor: Handle,
+    policy_set: watch::Receiver<Arc<PolicySet>>,
+    telemetry: Telemetry,
     registry: Mutex<Registry>,
     /// How many SUBSCRIBEs are on their way to the master.
     arriving: AtomicUsize,
@@ -103,28 +103,28 @@ struct Mailbox {
 impl Gateway {
     /// Starts a session for each framework that is on record.
     pub(crate) fn open(
-        settings: Settings,
+        settings: GatewaySettings,
         client: haggle_client::Config,
-        core: Handle,
-        regime: watch::Receiver<Arc<Regime>>,
-        observer: Observer,
-        stored: BTreeMap<FrameworkId, (Enrolment, Charges)>,
+        actor: Handle,
+        policy_set: watch::Receiver<Arc<PolicySet>>,
+        telemetry: Telemetry,
+        stored: BTreeMap<FrameworkId, (Registration, Allocations)>,
     ) -> Arc<Self> {
         let registry = Registry { tasks: Some(JoinSet::new()), ..Registry::default() }.into();
         let gateway = Arc::new(Self {
             settings,
             client,
-            core,
-            regime,
-            observer,
+            actor,
+            policy_set,
+            telemetry,
             registry,
             arriving: AtomicUsize::new(0),
             reads: Arc::new(Semaphore::new(MAX_SHORT_REQUESTS)),
             single_messages: Semaphore::new(MAX_SHORT_REQUESTS),
             notices: Notices::default(),
         });
-        for (id, (enrolment, charges)) in stored {
-            gateway.start(&mut gateway.registry(), id, enrolment, charges);
+        for (id, (registration, allocations)) in stored {
+            gateway.start(&mut gateway.registry(), id, registration, allocations);
         }
         gateway
     }
@@ -132,7 +132,7 @@ impl Gateway {
     /// Stops every session at once. Their frameworks' tasks are left running.
     pub(crate) fn close(&self) {
         *self.registry() = Registry::default();
-        self.observer.metrics.frameworks.set(0);
+        self.telemetry.metrics.frameworks.set(0);
     }
 
     /// How each framework stands.
@@ -167,11 +167,13 @@ impl Gateway {
     }
 
     /// Hands a framework that the master has just accepted to its session.
-    fn welcome(self: &Arc<Self>, arrival: Arrival) {
+    fn register(self: &Arc<Self>, arrival: Arrival) {
         let (mut registry, id) = (self.registry(), arrival.opened.id.clone());
-        self.start(&mut registry, id.clone(), arrival.enrolment.clone(), Charges::new());
-        registry.assign(&id, arrival.enrolment.driver.as_ref());
-        registry.streams.extend(arrival.line.stream_id.clone().map(|stream| (stream, id.clone())));
+        self.start(&mut registry, id.clone(), arrival.registration.clone(), Allocations::new());
+        registry.assign(&id, arrival.registration.driver.as_ref());
+        registry
+            .streams
+            .extend(arrival.downstream.stream_id.clone().map(|stream| (stream, id.clone())));
         // A framework that is dropped here sees its connection close, and subscribes again.
         _ = registry
             .sessions
@@ -184,8 +186,8 @@ impl Gateway {
         self: &Arc<Self>,
         registry: &mut Registry,
         id: FrameworkId,
-        enrolment: Enrolment,
-        charges: Charges,
+        registration: Registration,
+        allocations: Allocations,
     ) {
         if registry.sessions.contains_key(&id) {
             return;
@@ -193,24 +195,35 @@ impl Gateway {
         let ((control, controls), (calls, incoming)) = (mpsc::channel(16), mpsc::channel(16));
         let Some(tasks) = &mut registry.tasks else { return };
         while tasks.try_join_next().is_some() {}
-        let gate = self.new_gate(id.clone(), enrolment.clone(), charges);
-        tasks.spawn(Session::new(self.clone(), gate).run(controls, incoming));
-        registry.assign(&id, enrolment.driver.as_ref());
+        let proxy = self.new_proxy(id.clone(), registration.clone(), allocations);
+        tasks.spawn(Session::new(self.clone(), proxy).run(controls, incoming));
+        registry.assign(&id, registration.driver.as_ref());
         registry.sessions.insert(id, Mailbox { control, calls });
-        self.observer.metrics.frameworks.set(registry.sessions.len() as i64);
+        self.telemetry.metrics.frameworks.set(registry.sessions.len() as i64);
     }
 
-    fn new_gate(&self, id: FrameworkId, enrolment: Enrolment, charges: Charges) -> Gate {
-        let regime = self.regime.borrow().clone();
-        Gate::new(id, enrolment, charges, regime, self.settings.unreachable_grace)
+    fn new_proxy(
+        &self,
+        id: FrameworkId,
+        registration: Registration,
+        allocations: Allocations,
+    ) -> FrameworkProxy {
+        let policy_set = self.policy_set.borrow().clone();
+        FrameworkProxy::new(
+            id,
+            registration,
+            allocations,
+            policy_set,
+            self.settings.unreachable_grace,
+        )
     }
 
     fn remove(&self, id: &FrameworkId) {
-        self.observer.atlas().forget_framework(id);
+        self.telemetry.decision_history().forget_framework(id);
         let mut registry = self.registry();
         registry.assign(id, None);
         registry.sessions.remove(id);
-        self.observer.metrics.frameworks.set(registry.sessions.len() as i64);
+        self.telemetry.metrics.frameworks.set(registry.sessions.len() as i64);
     }
 
     fn registry(&self) -> MutexGuard<'_, Registry> {

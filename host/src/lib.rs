@@ -4,6 +4,7 @@
 
 mod allocator;
 mod api;
+mod api_client;
 mod author;
 pub mod catalog;
 mod cli;
@@ -11,16 +12,15 @@ mod clock;
 mod commands;
 mod comparison;
 mod daemon;
+mod error;
 mod files;
 mod gateway;
 pub mod input;
 mod logging;
 mod net;
 mod output;
-mod problem;
 mod queue;
 pub mod recording;
-mod remote;
 mod secrets;
 mod source;
 mod spec;
@@ -33,7 +33,7 @@ use clap::error::ErrorKind;
 use haggle_engine::policy::Component;
 
 use crate::cli::Cli;
-use crate::problem::Problem;
+use crate::error::RequestError;
 
 /// Runs the command that the arguments name. The status is 0 for done, 1 for refused or failed,
 /// and 2 for unusable input.
@@ -42,10 +42,10 @@ pub fn main() -> ExitCode {
 }
 
 /// Gives what `haggle bench` is to time in a component's place.
-pub type StandIn = fn(Arc<dyn Component>) -> Arc<dyn Component>;
+pub type ComponentOverride = fn(Arc<dyn Component>) -> Arc<dyn Component>;
 
 /// [`main`], for a benchmark of policies that are not sandboxed.
-pub fn main_with(stand_in: StandIn) -> ExitCode {
+pub fn main_with(component_override: ComponentOverride) -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == haggle_sandbox::COMPILE) {
         return haggle_sandbox::compile_for_parent(std::env::args().skip(2));
     }
@@ -63,13 +63,13 @@ pub fn main_with(stand_in: StandIn) -> ExitCode {
         }
         Err(help) => help.exit(),
     };
-    let Err(error) = commands::run(cli, stand_in) else { return ExitCode::SUCCESS };
+    let Err(error) = commands::run(cli, component_override) else { return ExitCode::SUCCESS };
     if output::is_closed_pipe(&error) {
         return ExitCode::SUCCESS;
     }
     output::note(&secrets::masked(&format!("error: {error:#}")));
-    match error.downcast_ref::<Problem>() {
-        Some(Problem::Unusable(_) | Problem::TooLarge(_)) | None => ExitCode::from(2),
+    match error.downcast_ref::<RequestError>() {
+        Some(RequestError::Unusable(_) | RequestError::TooLarge(_)) | None => ExitCode::from(2),
         Some(_) => ExitCode::FAILURE,
     }
 }

@@ -16,8 +16,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
-use haggle_engine::policy::{Component, Mount, Policies, Stage};
-use haggle_engine::{Docket, Outcome};
+use haggle_engine::policy::{Component, ConfiguredPolicy, Policies, Stage};
+use haggle_engine::{Outcome, RoundInput};
 use haggle_formats::migrate::{CURRENT, Migration};
 use haggle_formats::policy::{ComponentRef, StoredPolicy};
 use haggle_formats::recording::Line;
@@ -33,7 +33,7 @@ const MAX_LINE: u64 = 512 << 20;
 #[derive(Clone, Debug)]
 pub struct Round {
     /// What it was about.
-    pub docket: Docket,
+    pub input: RoundInput,
     /// Who decided.
     pub policies: Arc<Policies>,
     /// What was decided.
@@ -141,7 +141,7 @@ impl Segment {
     /// Gives the segment's size so far.
     fn write(
         &mut self,
-        Round { docket, policies, outcomes, faults }: Round,
+        Round { input, policies, outcomes, faults }: Round,
         missed: u64,
     ) -> io::Result<u64> {
         if missed > 0 {
@@ -149,19 +149,19 @@ impl Segment {
         }
         let known = self.policies.iter().find(|it| it.0 == policies).map(|it| it.1);
         let policies = known.map_or_else(|| self.introduce(policies), Ok)?;
-        let input = Box::new(docket.masked().into());
+        let input = Box::new(input.masked().into());
         let outcomes = outcomes.into_iter().map(Into::into).collect();
         self.line(&Line::Round { policies, input, outcomes, faults })?;
         Ok(self.file.get_ref().metadata()?.len())
     }
 
     fn introduce(&mut self, policies: Arc<Policies>) -> io::Result<usize> {
-        for component in policies.mounts().map(|mount| &mount.component) {
+        for component in policies.iter().map(|policy| &policy.component) {
             if self.components.insert(component.digest().to_owned()) {
                 self.line(&Line::Component { base64: BASE64_STANDARD.encode(component.bytes()) })?;
             }
         }
-        let spec = |mount: &Arc<Mount>| StoredPolicy::for_recording(mount);
+        let spec = |policy: &Arc<ConfiguredPolicy>| StoredPolicy::for_recording(policy);
         self.line(&Line::Policies(
             Stage::ALL.map(|it| (it, policies.stage(it).iter().map(spec).collect())).into(),
         ))?;
@@ -279,7 +279,7 @@ impl<'a> Reader<'a> {
                 self.components.insert(component.digest().to_owned(), component);
             }
             Line::Policies(stages) => {
-                let mount = |mut stored: StoredPolicy| {
+                let policy = |mut stored: StoredPolicy| {
                     let ComponentRef::Digest(digest) = &stored.code else {
                         bail!("a component has no digest")
                     };
@@ -290,7 +290,7 @@ impl<'a> Reader<'a> {
                     Ok(Arc::new(stored.with_component(component)))
                 };
                 let stages = stages.into_iter().map(|(stage, specs)| {
-                    Ok((stage, specs.into_iter().map(mount).collect::<Result<_>>()?))
+                    Ok((stage, specs.into_iter().map(policy).collect::<Result<_>>()?))
                 });
                 self.policies.push(Arc::new(Policies::new(stages.collect::<Result<_>>()?)?));
             }
@@ -298,7 +298,7 @@ impl<'a> Reader<'a> {
                 let policies =
                     self.policies.get(policies).context("its policies are missing")?.clone();
                 let outcomes = outcomes.into_iter().map(Into::into).collect();
-                return Ok(Some(Round { docket: (*input).into(), policies, outcomes, faults }));
+                return Ok(Some(Round { input: (*input).into(), policies, outcomes, faults }));
             }
         }
         Ok(None)

@@ -1,8 +1,8 @@
 //! No kept answer and no shortcut ever changes a decision.
 
 use fastrand::Rng;
-use haggle_engine::Judge;
-use haggle_engine::policy::Rigour;
+use haggle_engine::Planner;
+use haggle_engine::policy::CheckMode;
 
 use crate::support::policies;
 use crate::support::world::{World, machine};
@@ -76,7 +76,7 @@ fn a_warm_judge_decides_as_one_that_keeps_nothing() {
         let mut dice = Rng::with_seed(seed);
         let roles = [&["web"][..], &["web", "batch"]][dice.usize(..2)];
         let mut world = World::with(&[], roles, chains[seed as usize % chains.len()].clone());
-        let mut plain = Judge::with(Rigour::Uncached);
+        let mut plain = Planner::with(CheckMode::NoCache);
         // One seed in ten has more offers than a word of a bit set has bits.
         let mut agents = 0..;
         let mut grow = |world: &mut World, dice: &mut Rng, count| {
@@ -95,10 +95,10 @@ fn a_warm_judge_decides_as_one_that_keeps_nothing() {
             world.receive();
             world.flush();
             let Some(snapshot) = world.scheduler.poll_round(world.now) else { continue };
-            let ((docket, policies), plan) = (snapshot.docket(), world.judge.judge(snapshot));
+            let ((input, policies), plan) = (snapshot.to_input(), world.planner.plan(snapshot));
             assert_eq!(
                 plan.outcomes(),
-                plain.hear(docket, policies).outcomes,
+                plain.evaluate(input, policies).outcomes,
                 "seed {seed}, step {step}"
             );
             launches += plan.outcomes().iter().map(|it| it.tasks.len()).sum::<usize>();

@@ -94,7 +94,7 @@ impl Run {
             self.world.master.rescind(|_| true);
         }
         if let Some(snapshot) = snapshot {
-            self.world.scheduler.handle_plan(self.world.now, self.world.judge.judge(snapshot));
+            self.world.scheduler.handle_plan(self.world.now, self.world.planner.plan(snapshot));
         }
         self.flush();
         self.check_overlap();
@@ -150,7 +150,7 @@ impl Run {
                 .map(|it| it.1.len());
             let (started, running) = (Vec::from_iter(started), world.running(name).len());
             let is_service =
-                world.scheduler.job(name).unwrap().record.job.restart != Default::default();
+                world.scheduler.job(name).unwrap().desired.job.restart != Default::default();
             match (world.state(name), is_service) {
                 (JobState::Finished, false) => {
                     assert_eq!((started, running), (vec![1, 1], 0), "{name}")

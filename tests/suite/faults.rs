@@ -1,6 +1,6 @@
 //! Policies that misbehave, and the parts of the contract that no default policy uses.
 
-use haggle_engine::policy::Mount;
+use haggle_engine::policy::ConfiguredPolicy;
 
 use crate::support::world::World;
 use crate::support::{assert_has, catalog, policies};
@@ -119,7 +119,9 @@ fn a_component_that_is_no_policy_is_refused_with_the_cause() {
             .load(&wat::parse_str(&text).unwrap())
             .map_err(|error| error.to_string());
         let checked = loaded.and_then(|it| {
-            std::sync::Arc::new(Mount::new(it)).check().map_err(|error| error.to_string())
+            std::sync::Arc::new(ConfiguredPolicy::new(it))
+                .check()
+                .map_err(|error| error.to_string())
         });
         assert_has(&checked.unwrap_err(), words);
     }
@@ -131,7 +133,8 @@ fn no_cut_of_a_component_is_taken_for_a_policy() {
     for length in (0..bytes.len() - 100).step_by(997) {
         let loaded = catalog.sandbox.load(&bytes[..length]);
         assert!(
-            loaded.is_err() || std::sync::Arc::new(Mount::new(loaded.unwrap())).check().is_err(),
+            loaded.is_err()
+                || std::sync::Arc::new(ConfiguredPolicy::new(loaded.unwrap())).check().is_err(),
             "{length}"
         );
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_engine::gateway::{Enrolment, Gate};
-use haggle_engine::{Judge, Stored, Timestamp};
+use haggle_engine::proxy::{FrameworkProxy, Registration};
+use haggle_engine::{Planner, Stored, Timestamp};
 use haggle_mesos::http::Decoder;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::scheduler::{Call, Event};
@@ -12,8 +12,8 @@ use haggle_mesos::proto::{
     ExecutorInfo, FrameworkInfo, Offer, Resource, TaskInfo, TaskState, TaskStatus,
 };
 use haggle_mesos::raw::field;
-use haggle_mesos::{Conversion, Encoding, Raw, call, v0};
-use haggle_resources::{Amount, Millis};
+use haggle_mesos::{Encoding, OperationKind, Raw, call, v0};
+use haggle_resources::{Amount, Scalar};
 use haggle_sim::Master;
 use serde_json::json;
 
@@ -27,8 +27,8 @@ const GRACE: Duration = Duration::from_secs(15);
 struct Way {
     now: Timestamp,
     master: Master,
-    gate: Gate,
-    judge: Judge,
+    proxy: FrameworkProxy,
+    planner: Planner,
     stored: Stored,
     encoding: Encoding,
     sent: Vec<Raw>,
@@ -37,7 +37,7 @@ struct Way {
 }
 
 fn scalar(name: &str, amount: f64) -> Resource {
-    Resource::new(name, &Amount::Scalar(Millis::try_from(amount).unwrap()))
+    Resource::new(name, &Amount::Scalar(Scalar::try_from(amount).unwrap()))
 }
 
 fn task(offer: &Offer, id: &str, cpus: f64) -> TaskInfo {
@@ -60,14 +60,20 @@ impl Way {
             role: Some("web".into()),
             ..FrameworkInfo::default()
         };
-        let enrolment =
-            Enrolment::new(Raw::new(encoding, &call::subscribe(info)), encoding).unwrap();
-        let regime = Arc::new(catalog(config).regime().unwrap());
+        let registration =
+            Registration::new(Raw::new(encoding, &call::subscribe(info)), encoding).unwrap();
+        let policy_set = Arc::new(catalog(config).policy_set().unwrap());
         let mut way = Self {
             now: Timestamp(0),
             master: Master::new(machines.iter().map(|it| machine(it))),
-            gate: Gate::new("simulated".into(), enrolment, Default::default(), regime, GRACE),
-            judge: Judge::default(),
+            proxy: FrameworkProxy::new(
+                "simulated".into(),
+                registration,
+                Default::default(),
+                policy_set,
+                GRACE,
+            ),
+            planner: Planner::default(),
             stored: Stored::default(),
             encoding,
             sent: Vec::new(),
@@ -79,15 +85,15 @@ impl Way {
     }
 
     fn subscribe(&mut self, resumed: bool) {
-        self.gate.handle_disconnect();
-        let call = self.gate.enrolment().upstream(None).unwrap();
+        self.proxy.handle_disconnect();
+        let call = self.proxy.registration().upstream(None).unwrap();
         self.master.handle_call(self.now.0, call.decode().unwrap());
-        self.gate.handle_subscribed(self.now, resumed);
+        self.proxy.handle_subscribed(self.now, resumed);
         self.run(0.1);
     }
 
     fn swap(&mut self, config: &str) {
-        self.gate.set_regime(Arc::new(catalog(config).regime().unwrap()));
+        self.proxy.set_policies(Arc::new(catalog(config).policy_set().unwrap()));
         self.run(2.0);
     }
 
@@ -101,7 +107,7 @@ impl Way {
             let has_events = !events.is_empty();
             for event in events {
                 let raw = Raw::new(self.encoding, &event);
-                self.gate.handle_event(self.now, event, raw).unwrap();
+                self.proxy.handle_event(self.now, event, raw).unwrap();
             }
             if has_events || self.is_due() {
                 self.settle();
@@ -112,12 +118,12 @@ impl Way {
     }
 
     fn is_due(&self) -> bool {
-        self.gate.poll_timeout().is_some_and(|due| due <= self.now)
+        self.proxy.poll_timeout().is_some_and(|due| due <= self.now)
     }
 
     fn settle(&mut self) {
         loop {
-            let output = self.gate.poll_output(self.now);
+            let output = self.proxy.poll_output(self.now);
             output.changes.into_iter().for_each(|change| assert!(self.stored.apply(change)));
             for (raw, _) in output.calls {
                 self.master.handle_call(self.now.0, raw.decode().unwrap());
@@ -133,13 +139,13 @@ impl Way {
                     self.updates.push(update.status);
                 }
             }
-            let Some(screening) = self.gate.poll_round(self.now) else { return };
-            self.gate.handle_screened(self.now, self.judge.screen(screening)).unwrap();
+            let Some(filter_request) = self.proxy.poll_round(self.now) else { return };
+            self.proxy.handle_filter_result(self.now, self.planner.filter(filter_request)).unwrap();
         }
     }
 
     fn call(&mut self, call: Call) {
-        self.gate.handle_call(call.clone(), Raw::new(self.encoding, &call), None);
+        self.proxy.handle_call(call.clone(), Raw::new(self.encoding, &call), None);
     }
 
     /// Launches `tasks` on the first offer that it holds.
@@ -242,7 +248,7 @@ fn neither_a_false_conversion_nor_a_resized_executor_gets_past_a_cap() {
     let mut way = Way::new(&["a cpus:64"], "[[framework]]\nmax_cpus = 4");
     let (offer, mut forged) = (
         way.held.remove(0),
-        Conversion::Reserve.operation("forged".into(), vec![scalar("cpus", 60.0)]),
+        OperationKind::Reserve.operation("forged".into(), vec![scalar("cpus", 60.0)]),
     );
     forged.reserve.as_mut().unwrap().source = vec![scalar("cpus", 0.001)];
     let operations = vec![forged, call::launch(vec![task(&offer, "huge", 63.0)])];
@@ -268,19 +274,19 @@ fn neither_a_false_conversion_nor_a_resized_executor_gets_past_a_cap() {
 #[test]
 fn an_accepted_update_counts_even_if_a_refused_one_follows_it() {
     let mut way = Way::new(&RACKS, "[[framework]]\nname = 'capped'\nmax_cpus = 1");
-    for (ticket, name) in [(1, "capped"), (2, "refused")] {
+    for (call_id, name) in [(1, "capped"), (2, "refused")] {
         let info =
             json!({"id": {"value": "simulated"}, "user": "root", "name": name, "role": "web"});
         let call =
             json!({"type": "UPDATE_FRAMEWORK", "update_framework": {"framework_info": info}});
         let call: Call = serde_json::from_value(call).unwrap();
-        way.gate.handle_call(call.clone(), Raw::new(way.encoding, &call), Some(ticket));
+        way.proxy.handle_call(call.clone(), Raw::new(way.encoding, &call), Some(call_id));
     }
     way.settle();
-    way.gate.handle_answer(1, true);
-    way.gate.handle_answer(2, false);
+    way.proxy.handle_answer(1, true);
+    way.proxy.handle_answer(2, false);
     way.run(3.0);
-    assert_eq!(way.gate.outstanding().1.cpus, Millis::whole(1));
+    assert_eq!(way.proxy.outstanding().1.cpus, Scalar::whole(1));
 }
 
 #[test]
@@ -295,7 +301,7 @@ fn what_is_not_changed_goes_on_with_its_unknown_fields() {
     let call = json!({"type": "ACCEPT", "new": 1, "accept": {"offer_ids": [way.held[0].id],
         "operations": [{"type": "LAUNCH", "launch": {"task_infos": [task]}}]}});
     let raw = Raw { encoding: Encoding::Json, bytes: call.to_string().into() };
-    way.gate.handle_call(raw.decode().unwrap(), raw, None);
+    way.proxy.handle_call(raw.decode().unwrap(), raw, None);
     way.settle();
     let mut expected = call;
     expected["accept"]["filters"] = json!({"refuse_seconds": 1.0});
@@ -328,12 +334,12 @@ fn a_cap_survives_a_restart_and_a_lost_launch_and_frees_when_a_task_ends() {
     ));
     way.settle();
 
-    let (id, (enrolment, charges)) = way.stored.frameworks.first_key_value().unwrap();
-    way.gate = Gate::new(
+    let (id, (registration, allocations)) = way.stored.frameworks.first_key_value().unwrap();
+    way.proxy = FrameworkProxy::new(
         id.clone(),
-        enrolment.clone(),
-        charges.clone(),
-        Arc::new(catalog(config).regime().unwrap()),
+        registration.clone(),
+        allocations.clone(),
+        Arc::new(catalog(config).policy_set().unwrap()),
         GRACE,
     );
     way.updates.clear();
@@ -386,7 +392,7 @@ fn a_swap_rescinds_and_revives_but_not_past_a_suppression() {
     let revives = way.count(Type::Revive);
     way.swap(&on("b"));
     assert_eq!((way.sees().len(), way.count(Type::Revive)), (0, revives));
-    let again = way.gate.enrolment().upstream(None).unwrap().decode::<Call>().unwrap();
+    let again = way.proxy.registration().upstream(None).unwrap().decode::<Call>().unwrap();
     assert_eq!(again.subscribe.unwrap().suppressed_roles, ["web"]);
 }
 
@@ -422,7 +428,7 @@ fn an_unreachable_task_counts_until_its_grace_is_over_and_again_when_it_returns(
     let mut way = Way::new(&["a cpus:2", "b cpus:2"], "[[framework]]\nmax_cpus = 2");
     way.launch(|offer| vec![task(offer, "t", 2.0)]);
     let agent = way.master.tasks().next().unwrap().info.agent_id.clone();
-    let used = |way: &Way| way.gate.running().1.cpus.to_string();
+    let used = |way: &Way| way.proxy.running().1.cpus.to_string();
     way.master.set_reachable(&agent, false);
     way.run(14.0);
     assert_eq!((used(&way), way.held.len()), ("2".to_owned(), 0));
@@ -447,7 +453,7 @@ fn an_executor_stops_counting_if_its_agent_is_lost_while_haggle_is_away() {
         };
         let executor = Some(Box::new(executor));
         way.launch(|offer| vec![TaskInfo { executor: executor.clone(), ..task(offer, "t", 1.0) }]);
-        assert_eq!(way.gate.running().1.cpus, Millis::whole(2));
+        assert_eq!(way.proxy.running().1.cpus, Scalar::whole(2));
 
         let agent = way.master.tasks().next().unwrap().info.agent_id.clone();
         way.master.set_reachable(&agent, false);
@@ -459,9 +465,9 @@ fn an_executor_stops_counting_if_its_agent_is_lost_while_haggle_is_away() {
             let status = json!({"task_id": {"value": "t"}, "state": "TASK_LOST", "reason": "REASON_RECONCILIATION"});
             let event = json!({"type": "UPDATE", "update": {"status": status}});
             let event: Event = serde_json::from_value(event).unwrap();
-            way.gate.handle_event(way.now, event.clone(), Raw::new(way.encoding, &event)).unwrap();
+            way.proxy.handle_event(way.now, event.clone(), Raw::new(way.encoding, &event)).unwrap();
         }
-        assert_eq!(way.gate.running().1.cpus, Millis::ZERO);
+        assert_eq!(way.proxy.running().1.cpus, Scalar::ZERO);
     }
 }
 

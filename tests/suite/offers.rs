@@ -105,7 +105,7 @@ fn a_rescind_costs_no_retry_whether_it_comes_during_the_round_or_after() {
         world.now,
         Event { rescind: Some(event::Rescind { offer_id: "offer-0".into() }), ..Event::default() },
     );
-    world.scheduler.handle_plan(world.now, world.judge.judge(snapshot));
+    world.scheduler.handle_plan(world.now, world.planner.plan(snapshot));
     let calls = world.store();
     assert!(!format!("{calls:?}").contains("offer-0") && format!("{calls:?}").contains("offer-1"));
 
@@ -130,7 +130,7 @@ fn scaling_up_during_a_round_is_not_stranded_behind_its_refusals() {
     world.receive();
     let snapshot = world.scheduler.poll_round(world.now).unwrap();
     world.scheduler.scale("job", 3).unwrap();
-    world.scheduler.handle_plan(world.now, world.judge.judge(snapshot));
+    world.scheduler.handle_plan(world.now, world.planner.plan(snapshot));
     world.run(2.0);
     assert_eq!(world.running("job").len(), 3);
 }
@@ -142,7 +142,7 @@ fn a_job_killed_during_a_round_is_not_launched() {
     world.receive();
     let snapshot = world.scheduler.poll_round(world.now).unwrap();
     world.scheduler.kill(world.now, "job").unwrap();
-    world.scheduler.handle_plan(world.now, world.judge.judge(snapshot));
+    world.scheduler.handle_plan(world.now, world.planner.plan(snapshot));
     world.flush();
     assert_eq!((world.master.tasks().count(), world.master.outstanding_offers()), (0, 0));
 }

@@ -1,6 +1,6 @@
 //! Restarts, lost agents and lost messages.
 
-use haggle_engine::{AttemptState, JobState, Link};
+use haggle_engine::{AttemptState, ConnectionState, JobState};
 use haggle_mesos::proto::TaskState;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::scheduler::{Event, event};
@@ -96,7 +96,10 @@ fn a_restart_reconciles_and_launches_once_until_the_framework_is_removed() {
 
     world.master.remove_framework();
     world.run(1.0);
-    assert_eq!((world.scheduler.link(), world.state("running")), (&Link::Removed, JobState::Lost));
+    assert_eq!(
+        (world.scheduler.connection(), world.state("running")),
+        (&ConnectionState::Removed, JobState::Lost)
+    );
     world.restart();
     assert_has(&world.try_submit("new", "").unwrap_err(), "the master has removed this framework");
     assert!(world.scheduler.renew() && world.scheduler.framework_info().id.is_none());

@@ -36,9 +36,9 @@ fn ten_thousand_rounds_replay_with_no_change_and_so_does_any_cut_or_segment() {
         world.now.0 += 100;
         world.receive();
         if let Some(snapshot) = world.scheduler.poll_round(world.now) {
-            let ((docket, policies), plan) = (snapshot.docket(), world.judge.judge(snapshot));
+            let ((input, policies), plan) = (snapshot.to_input(), world.planner.plan(snapshot));
             writer
-                .write(Round { docket, policies, outcomes: plan.outcomes(), faults: Vec::new() }, 0)
+                .write(Round { input, policies, outcomes: plan.outcomes(), faults: Vec::new() }, 0)
                 .unwrap();
             world.scheduler.handle_plan(world.now, plan);
             rounds += 1;
@@ -70,8 +70,8 @@ fn a_recording_stays_under_its_limit_and_never_replaces_another_file() {
     let (mut world, scratch) = (World::new(&RACKS), Scratch::new());
     world.submit("huge", "cpus = 64");
     world.receive();
-    let (docket, policies) = world.scheduler.poll_round(world.now).unwrap().docket();
-    let round = Round { docket, policies, outcomes: Vec::new(), faults: Vec::new() };
+    let (input, policies) = world.scheduler.poll_round(world.now).unwrap().to_input();
+    let round = Round { input, policies, outcomes: Vec::new(), faults: Vec::new() };
     let mut writer = Writer::create(scratch.path("rounds").into(), 5 << 20).unwrap();
     (0..9).for_each(|_| writer.write(round.clone(), 0).unwrap());
     let kept = segments(scratch.path("rounds").as_ref());
@@ -87,15 +87,15 @@ fn a_flush_leaves_no_round_behind_wherever_the_compressor_stands() {
     let (mut world, scratch) = (World::new(&RACKS), Scratch::new());
     world.submit("huge", "cpus = 64");
     world.receive();
-    let (docket, policies) = world.scheduler.poll_round(world.now).unwrap().docket();
+    let (input, policies) = world.scheduler.poll_round(world.now).unwrap().to_input();
     let mut writer = Writer::create(scratch.path("rounds").into(), 1 << 30).unwrap();
     let mut file = std::fs::File::open(scratch.path("rounds")).unwrap();
     let mut text = flate2::write::GzDecoder::new(Vec::new());
     let mut random = fastrand::Rng::with_seed(1);
     for size in (30_000..90_000).step_by(1000) {
         let noise = (0..size).map(|_| random.alphanumeric()).collect::<String>();
-        let (docket, policies, faults) = (docket.clone(), policies.clone(), vec![noise.clone()]);
-        writer.write(Round { docket, policies, outcomes: Vec::new(), faults }, 0).unwrap();
+        let (input, policies, faults) = (input.clone(), policies.clone(), vec![noise.clone()]);
+        writer.write(Round { input, policies, outcomes: Vec::new(), faults }, 0).unwrap();
         writer.flush().unwrap();
         std::io::copy(&mut file, &mut text).unwrap();
         text.flush().unwrap();

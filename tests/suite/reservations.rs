@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use haggle_engine::policy::Policies;
 use haggle_engine::{Config, JobKind, ReleaseError, Stored};
-use haggle_mesos::Conversion;
+use haggle_mesos::OperationKind;
 use haggle_mesos::proto::{Resource, TaskState};
-use haggle_resources::{Amount, Millis};
+use haggle_resources::{Amount, Scalar};
 use haggle_sim::Master;
 
 use crate::support::world::{World, machine};
@@ -19,7 +19,7 @@ const AGENT: &str = "cpus:4;mem:1024;disk:1000;ports:80-89";
 fn world(config: &str) -> World {
     let mut machines = [("a", "x"), ("b", "x"), ("c", "y")]
         .map(|(name, rack)| machine(&format!("{name} {AGENT} rack:{rack}")));
-    machines[0].free.add(&Resource::new("cpus", &Amount::Scalar(Millis::ONE)).reserved(
+    machines[0].free.add(&Resource::new("cpus", &Amount::Scalar(Scalar::ONE)).reserved(
         "web",
         Some("other"),
         [("k", "v")].into_iter().collect(),
@@ -60,7 +60,7 @@ fn reserved(world: &World) -> Vec<String> {
         let ours: Vec<Resource> =
             all.iter().filter(|it| it.label("haggle.holding").is_some()).map(plain).collect();
         let mut words = Vec::from_iter(
-            haggle_mesos::Bag::from_iter(&ours).resources().iter().map(ToString::to_string),
+            haggle_mesos::Resources::from_iter(&ours).resources().iter().map(ToString::to_string),
         );
         words.sort();
         words.join(" ")
@@ -71,7 +71,7 @@ fn reserved(world: &World) -> Vec<String> {
 fn destroyed(world: &World) -> usize {
     let operations =
         world.sent.iter().flat_map(|call| &call.accept).flat_map(|accept| &accept.operations);
-    operations.filter_map(Conversion::of).filter(|it| it.0 == Conversion::Destroy).count()
+    operations.filter_map(OperationKind::of).filter(|it| it.0 == OperationKind::Destroy).count()
 }
 
 fn volume(world: &World) -> String {
@@ -363,9 +363,10 @@ fn the_verifier_stops_a_release_of_what_is_not_the_policys_and_a_fault_releases_
         ("panic", "panicked"),
     ] {
         world.scheduler.set_policies(rogue(act));
-        let plan = world.judge.judge(world.scheduler.poll_round(world.now).unwrap());
+        let plan = world.planner.plan(world.scheduler.poll_round(world.now).unwrap());
         assert_has(
-            &plan.bills().iter().flat_map(|it| it.faults.clone()).collect::<Vec<_>>()[0].text,
+            &plan.policy_usage().iter().flat_map(|it| it.faults.clone()).collect::<Vec<_>>()[0]
+                .text,
             words,
         );
         world.scheduler.handle_plan(world.now, plan);
@@ -402,7 +403,7 @@ fn evicting_a_finished_driver_never_costs_a_volume_that_is_unconfirmed() {
     let mut world = World::configured(&[&format!("a {AGENT}")], config, policies(""));
     let text = format!("name = 'driver'\ncommand = 'serve'\n{}", STICKY.replace(";;", "\n"));
     let mut driver = haggle::input::job::parse(&text).unwrap();
-    driver.shape.kind = JobKind::SparkDriver;
+    driver.placement.kind = JobKind::SparkDriver;
     world.scheduler.submit(world.now, driver).unwrap();
     let creates = |world: &World| {
         let operations =

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use haggle_engine::verify::{Access, Claim, Violation};
+use haggle_engine::verify::{Access, ResourceRequest, Violation};
 use haggle_engine::{Caps, Need, Span, Want};
 use haggle_mesos::proto::{self, Resource};
-use haggle_mesos::{Bag, Offer};
-use haggle_resources::{Amount, Millis, Slice};
+use haggle_mesos::{Offer, Resources};
+use haggle_resources::{Amount, Scalar, Slice};
 use haggle_sim::Master;
 use proptest::collection::{btree_set, vec};
 use proptest::prelude::*;
@@ -38,7 +38,7 @@ fn resource(name: &str, kind: &Value, amount: &Amount) -> Resource {
 }
 
 fn scalar(thousandths: u64) -> Amount {
-    Amount::Scalar(Millis::new(thousandths))
+    Amount::Scalar(Scalar::new(thousandths))
 }
 
 prop_compose! {
@@ -53,12 +53,12 @@ prop_compose! {
         ports in btree_set(8000..8012u64, 2..10), kind in select(kinds()),
     ) -> Vec<Resource> {
         let half = |odd| Amount::Ranges(ports.iter().copied().filter(|port| port % 3 == odd).collect());
-        let mount = json!({"disk": {"source": {"type": "MOUNT", "mount": {"root": "/m"}}}});
+        let policy = json!({"disk": {"source": {"type": "MOUNT", "mount": {"root": "/m"}}}});
         let volume = json!({"role": "a/b", "disk": {"persistence": {"id": "v"}, "volume": {"mode": "RW", "container_path": "d"}}});
         let others = vec![
             resource("ports", &kinds()[3], &half(0)),
             resource("ports", &json!({}), &half(1)),
-            resource("disk", &mount, &scalar(300_000)),
+            resource("disk", &policy, &scalar(300_000)),
             resource("disk", &volume, &scalar(700_000)),
             resource("seats", &kind, &Amount::Set(["x", "y"].map(String::from).into())),
         ];
@@ -72,7 +72,7 @@ prop_compose! {
         ports in select(vec!["[]", "[0]", "[0, 8001, 0]"]), revocable in any::<bool>(), instances in 1..5u32,
         extra in select(vec!["", "", "volumes = ['v']", "resources.seats = ['y']", "max_cpus = 3"]),
     ) -> String {
-        let cpus = if elastic { format!("{{ min = {}, max = 3.5 }}", Millis::new(cpus)) } else { Millis::new(cpus).to_string() };
+        let cpus = if elastic { format!("{{ min = {}, max = 3.5 }}", Scalar::new(cpus)) } else { Scalar::new(cpus).to_string() };
         format!("cpus = {cpus};;mem = {mem};;disk = {disk};;ports = {ports};;revocable = {revocable};;instances = {instances};;{extra}")
     }
 }
@@ -114,7 +114,7 @@ fn taken_plus_left_equals_offered_with_all_metadata_kept() {
     let launched = std::cell::Cell::new(0);
     proptest!(config, |(offered in resources(), jobs in vec(job(), 1..4), policies in select(partitions.to_vec()))| {
         let mut agent = machine("a cpus:1");
-        agent.free = Bag::from_iter(&offered);
+        agent.free = Resources::from_iter(&offered);
         let mut world = World::with(&[], &["a/b"], policies);
         world.master = Master::new([agent]);
         world.subscribe();
@@ -147,11 +147,11 @@ fn the_verifier_rejects_exactly_the_plans_that_break_a_rule() {
     let plans = vec((0..4usize, 0..4u64), 0..4);
     proptest!(config, |(offered in vec(1..6u64, 3), plan in plans, least in 1..4u64, slack in 0..4u64, cap in 0..8u64)| {
         let offer = offer(offered.iter().zip(kinds()).map(|(&it, kind)| resource("cpus", &kind, &scalar(it))).collect());
-        let span = Span { least: Millis::new(least), most: Millis::new(least + slack), step: Millis::LEAST };
+        let span = Span { least: Scalar::new(least), most: Scalar::new(least + slack), step: Scalar::LEAST };
         let needs = [Need::new("cpus", Want::Scalar(span))];
-        let allowance = Caps { cpus: Some(Millis::new(cap)), ..Caps::default() };
+        let remaining_caps = Caps { cpus: Some(Scalar::new(cap)), ..Caps::default() };
         let slices = plan.iter().map(|&(index, amount)| Slice { index, amount: scalar(amount) }).collect();
-        let verdict = Claim { needs: &needs, revocable: false, allowance, executor: &[], access: Access::Open }.verify(&offer, offer.amounts(), slices);
+        let verdict = ResourceRequest { needs: &needs, revocable: false, remaining_caps, executor: &[], access: Access::Open }.verify(&offer, offer.amounts(), slices);
 
         let from = |index| plan.iter().filter(|slice| slice.0 == index).map(|slice| slice.1).sum::<u64>();
         let total: u64 = (0..4).map(from).sum();
@@ -181,29 +181,29 @@ fn the_verifier_rejects_exactly_the_plans_that_break_a_rule() {
 
 #[test]
 fn the_verifier_keeps_mesos_rules_on_kinds() {
-    let mount = json!({"disk": {"source": {"type": "MOUNT"}}});
+    let policy = json!({"disk": {"source": {"type": "MOUNT"}}});
     let volume = json!({"disk": {"persistence": {"id": "v"}}});
     let ports = |numbers: &[u64]| Amount::Ranges(numbers.iter().copied().collect());
     let offer = offer(vec![
         resource("disk", &json!({}), &scalar(10)),
         resource("disk", &json!({"revocable": {}}), &scalar(10)),
-        resource("disk", &mount, &scalar(10)),
+        resource("disk", &policy, &scalar(10)),
         resource("disk", &volume, &scalar(4)),
         resource("ports", &json!({}), &ports(&[1, 2, 3])),
     ]);
     let verify = |need: Need, revocable, executor: &[Resource], slices: &[(usize, Amount)]| {
         let slices =
             slices.iter().cloned().map(|(index, amount)| Slice { index, amount }).collect();
-        let claim = Claim {
+        let request = ResourceRequest {
             needs: &[need],
             revocable,
-            allowance: Caps::default(),
+            remaining_caps: Caps::default(),
             executor,
             access: Access::Open,
         };
-        claim.verify(&offer, offer.amounts(), slices).map(drop)
+        request.verify(&offer, offer.amounts(), slices).map(drop)
     };
-    let disk = || Need::exactly("disk", Millis::new(4));
+    let disk = || Need::exactly("disk", Scalar::new(4));
     let port = || Need::new("ports", Want::Numbers(vec![2, 0]));
     let named = || Need::new("disk", Want::Volume("v".to_owned()));
 

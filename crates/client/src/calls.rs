@@ -27,7 +27,7 @@ pub struct Calls {
 
 /// A master's answer to a call.
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct CallResponse {
     /// Its status.
     pub status: StatusCode,
     /// Its body, which explains a refusal.
@@ -45,7 +45,7 @@ impl Calls {
     pub async fn run<T>(
         &self,
         mut queue: mpsc::UnboundedReceiver<(Raw, T)>,
-        mut answered: impl FnMut(T, Answer) -> Result<(), Error>,
+        mut answered: impl FnMut(T, CallResponse) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let (mut unanswered, mut fresh) = (VecDeque::new(), Vec::new());
         loop {
@@ -86,7 +86,7 @@ impl Calls {
                     let closing = response
                         .header("connection")
                         .is_some_and(|it| it.eq_ignore_ascii_case("close"));
-                    answered(tag, Answer { status, body: response.body })?;
+                    answered(tag, CallResponse { status, body: response.body })?;
                     // A server that says so acts on no later request, so those can be sent again.
                     if closing {
                         break 'connection;

@@ -19,12 +19,12 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// The leading master, as ZooKeeper last named it. One session serves every subscription, and is
 /// opened when the first of them asks.
 #[derive(Clone, Debug, Default)]
-pub struct Election(Arc<OnceLock<watch::Receiver<Outcome>>>);
+pub struct MasterDetector(Arc<OnceLock<watch::Receiver<Outcome>>>);
 
 /// The leader, or why none is known. `None` until ZooKeeper has answered or failed to.
 type Outcome = Option<Result<Url, String>>;
 
-impl Election {
+impl MasterDetector {
     pub(crate) async fn leader(&self, address: &zk::Address) -> Result<Url, Error> {
         let mut outcomes = self.outcomes(address);
         let outcome = outcomes.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());

@@ -13,8 +13,8 @@ mod probe;
 mod subscription;
 pub mod zk;
 
-pub use calls::{Answer, Calls};
-pub use election::Election;
+pub use calls::{CallResponse, Calls};
+pub use election::MasterDetector;
 pub use link::{Backoff, Caller, Config, Update, connect};
 pub use masters::Masters;
 pub use probe::FrameworkState;

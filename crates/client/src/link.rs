@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
 use crate::http::{Trust, Url};
-use crate::{Credentials, Election, Error, Masters, Subscription};
+use crate::{Credentials, Error, MasterDetector, Masters, Subscription};
 
 const FIRST_WAIT: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -27,7 +27,7 @@ pub struct Config {
     /// Whether masters that are found through ZooKeeper speak TLS.
     pub elected_tls: bool,
     /// Who leads, if ZooKeeper is to say. Every copy of this config shares it.
-    pub election: Election,
+    pub election: MasterDetector,
 }
 
 impl Config {

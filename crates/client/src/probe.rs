@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use crate::http::{ask_master, read_body};
 use crate::subscription::RESPONSE_TIMEOUT;
-use crate::{Answer, Config, ENDPOINT, Error, STREAM_ID, within};
+use crate::{CallResponse, Config, ENDPOINT, Error, STREAM_ID, within};
 
 /// How a framework stands with the master.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,14 +53,14 @@ impl Config {
                 return Ok(FrameworkState::OwnStream);
             }
             let body = within(RESPONSE_TIMEOUT, "a body", read_body(response, 64 << 10)).await?;
-            let answer = Answer { status, body };
+            let answer = CallResponse { status, body };
             answer.lost_subscription().ok_or_else(|| answer.refusal_of("a call"))
         })
         .await
     }
 }
 
-impl Answer {
+impl CallResponse {
     /// How the framework stands, if the call was refused because its subscription has ended.
     pub fn lost_subscription(&self) -> Option<FrameworkState> {
         let says = |words: &str| self.body.starts_with(words.as_bytes());

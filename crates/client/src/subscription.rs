@@ -15,7 +15,7 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
 
 use crate::http::{Connection, MAX_REDIRECTS, Trust, Url, read_body};
-use crate::{Answer, Calls, Error, within};
+use crate::{CallResponse, Calls, Error, within};
 
 /// The scheduler API's path.
 pub const ENDPOINT: &str = "/api/v1/scheduler";
@@ -102,7 +102,7 @@ impl Subscription {
             if status != StatusCode::OK {
                 let body = within(RESPONSE_TIMEOUT, "a body", read_body(response, 64 << 10)).await;
                 return Err(
-                    Answer { status, body: body.unwrap_or_default() }.refusal_of("SUBSCRIBE")
+                    CallResponse { status, body: body.unwrap_or_default() }.refusal_of("SUBSCRIBE")
                 );
             }
             let Some(stream_id) = response.headers().get(STREAM_ID) else {
@@ -157,7 +157,7 @@ impl Events {
     }
 }
 
-impl Answer {
+impl CallResponse {
     /// The error that this is, if it refuses the call with this name.
     pub fn refusal_of(self, call: &'static str) -> Error {
         let text = match self.status {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{FrameworkId, Resource, TaskId};
-use haggle_mesos::{Attribute, Conversion, Offer};
+use haggle_mesos::{Attribute, Offer, OperationKind};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -28,12 +28,12 @@ pub struct Decision {
     /// The policies that decided.
     pub policies: Arc<Policies>,
     /// If the offer was for a framework behind the gateway.
-    pub passage: Option<Box<Passage>>,
+    pub gateway: Option<Box<GatewayDecision>>,
 }
 
 /// An offer's passage through the gateway.
 #[derive(Clone, Debug)]
-pub struct Passage {
+pub struct GatewayDecision {
     /// The framework that it was for.
     pub framework: FrameworkId,
     /// That one's name.
@@ -64,7 +64,7 @@ impl Decision {
         policies: Arc<Policies>,
     ) -> Self {
         let refusal = Some(Duration::ZERO);
-        Self { time, offer, outcome: Ok(Vec::new()), operations, refusal, policies, passage: None }
+        Self { time, offer, outcome: Ok(Vec::new()), operations, refusal, policies, gateway: None }
     }
 
     /// For a decline, the [code](crate::Cause::code) of its cause.
@@ -85,7 +85,7 @@ impl Decision {
     /// reserved or released.
     pub fn outcome_name(&self) -> &'static str {
         match &self.outcome {
-            Ok(_) if self.passage.is_some() => "shown",
+            Ok(_) if self.gateway.is_some() => "shown",
             Ok(tasks) if tasks.is_empty() => "converted",
             Ok(_) => "launched",
             Err(_) => "declined",
@@ -105,11 +105,11 @@ impl Serialize for Decision {
             })
         };
         let reason = |reason: &Reason| json!({"job": reason.job, "cause": reason.cause.code(), "message": reason.cause.to_string()});
-        let operations = self.operations.iter().filter_map(Conversion::of);
+        let operations = self.operations.iter().filter_map(OperationKind::of);
         let policies = Stage::ALL.into_iter().flat_map(|stage| {
-            self.policies.stage(stage).iter().map(move |mount| {
-                let digest = mount.component.digest();
-                json!({"stage": stage, "name": mount.name, "digest": digest, "settings": masked(&mount.settings)})
+            self.policies.stage(stage).iter().map(move |policy| {
+                let digest = policy.component.digest();
+                json!({"stage": stage, "name": policy.name, "digest": digest, "settings": masked(&policy.settings)})
             })
         });
         json!({
@@ -124,8 +124,8 @@ impl Serialize for Decision {
             "outcome": self.outcome_name(),
             "operations": operations.map(|(kind, all)| json!({"type": kind, "resources": resources(all)})).collect::<Value>(),
             "tasks": self.outcome.iter().flatten().map(task).collect::<Value>(),
-            "framework_id": self.passage.as_ref().map(|it| &it.framework.value),
-            "shown": self.passage.as_ref().map(|it| resources(&it.shown)),
+            "framework_id": self.gateway.as_ref().map(|it| &it.framework.value),
+            "shown": self.gateway.as_ref().map(|it| resources(&it.shown)),
             "reason": self.outcome.as_ref().err().map(reason),
             "refuse_seconds": self.refusal.map(|refusal| refusal.as_millis() as f64 / 1000.0),
             "policies": policies.collect::<Value>(),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use haggle_mesos::proto::{OperationId, Resource};
-use haggle_mesos::{Agent, Bag, Conversion};
-use haggle_resources::{Amount, Millis};
+use haggle_mesos::{Agent, OperationKind, Resources};
+use haggle_resources::{Amount, Scalar};
 use serde::{Deserialize, Serialize};
 
 use crate::{JobId, JobName, Timestamp};
@@ -18,7 +18,7 @@ pub const POLICY_LABEL: &str = "haggle.policy";
 pub const TENANT_LABEL: &str = "haggle.tenant";
 
 /// Scalars by name.
-pub type Quantities = BTreeMap<String, Millis>;
+pub type Quantities = BTreeMap<String, Scalar>;
 
 /// A holding's place in the order in which they were made.
 #[derive(
@@ -40,25 +40,25 @@ pub struct Holding {
     /// The instance that it is for.
     pub tenant: Option<Tenant>,
     /// What the master has confirmed.
-    pub held: Bag,
+    pub held: Resources,
     /// The volume that is still to be made of its disk.
     pub planned_volume: Option<Resource>,
     /// Once it is trimmed: the scalars to keep. If there are none, only a volume stays.
     pub keep: Option<Quantities>,
     /// Whether its volume is to be destroyed. Only an operator's delete or release sets this.
-    pub doomed: bool,
+    pub destroy_volume: bool,
     /// Whether its volume was kept from a deleted job, and its present tenant has not used it yet.
     pub inherited: bool,
     /// The operation that has been sent. There is one at a time.
     pub pending: Option<PendingOperation>,
     /// Operations that the master did not know of. Just after a failover it can be wrong.
-    pub doubted: Vec<PendingOperation>,
+    pub unconfirmed: Vec<PendingOperation>,
     /// How many operations there have been.
-    pub steps: u32,
+    pub operation_count: u32,
     /// Why the last one failed.
     pub error: Option<String>,
     /// Nothing is done about it before then.
-    pub resting: Option<Timestamp>,
+    pub retry_at: Option<Timestamp>,
     /// False while the master has lost its agent.
     pub reachable: bool,
 }
@@ -80,7 +80,7 @@ pub struct PendingOperation {
     /// Its id.
     pub id: OperationId,
     /// What it does.
-    pub conversion: Conversion,
+    pub kind: OperationKind,
     /// To what.
     pub resources: Vec<Resource>,
 }
@@ -92,14 +92,14 @@ pub struct Orphan {
     /// Where they are.
     pub agent: Arc<Agent>,
     /// What was last offered of them.
-    pub resources: Bag,
+    pub resources: Resources,
 }
 
 impl Holding {
     /// What is reserved, or is on its way to being.
     pub fn resources(&self) -> &[Resource] {
         match &self.pending {
-            Some(PendingOperation { conversion: Conversion::Reserve, resources, .. })
+            Some(PendingOperation { kind: OperationKind::Reserve, resources, .. })
                 if self.held.is_empty() =>
             {
                 resources
@@ -110,13 +110,13 @@ impl Holding {
 
     /// Its state in one word.
     pub fn state(&self) -> &'static str {
-        match self.pending.as_ref().map(|step| step.conversion) {
+        match self.pending.as_ref().map(|step| step.kind) {
             _ if !self.reachable => "unreachable",
-            Some(Conversion::Reserve | Conversion::Create) => "reserving",
-            Some(Conversion::Unreserve | Conversion::Destroy) => "releasing",
+            Some(OperationKind::Reserve | OperationKind::Create) => "reserving",
+            Some(OperationKind::Unreserve | OperationKind::Destroy) => "releasing",
             None if self.held.is_empty() => "failed",
             None if self.planned_volume.is_some() => "reserving",
-            None if self.is_owed_work() => "releasing",
+            None if self.needs_offer() => "releasing",
             None => "held",
         }
     }
@@ -128,8 +128,8 @@ impl Holding {
 
     /// Its volume, or one that the master may yet say that it has.
     pub fn possible_volume(&self) -> Option<&Resource> {
-        let mut unconfirmed = self.pending.iter().chain(&self.doubted);
-        let creation = unconfirmed.find(|step| step.conversion == Conversion::Create);
+        let mut unconfirmed = self.pending.iter().chain(&self.unconfirmed);
+        let creation = unconfirmed.find(|step| step.kind == OperationKind::Create);
         self.volume().or_else(|| creation?.resources.first())
     }
 
@@ -150,7 +150,7 @@ impl Holding {
     }
 
     /// Whether all of it but a volume is to go.
-    pub(crate) fn is_vacated(&self) -> bool {
+    pub(crate) fn is_released(&self) -> bool {
         self.keep.as_ref().is_some_and(BTreeMap::is_empty)
     }
 
@@ -166,22 +166,22 @@ impl Holding {
     }
 
     /// Whether it needs an offer to become what it should be.
-    pub(crate) fn is_owed_work(&self) -> bool {
+    pub(crate) fn needs_offer(&self) -> bool {
         self.pending.is_none() && self.next_step(self.held.resources()).is_some()
     }
 
     /// What can be done with `offered`, which are those of its resources that are in an offer.
-    pub(crate) fn next_step(&self, offered: &[Resource]) -> Option<(Conversion, Vec<Resource>)> {
+    pub(crate) fn next_step(&self, offered: &[Resource]) -> Option<(OperationKind, Vec<Resource>)> {
         if let Some(volume) = &self.planned_volume {
-            let disk = Conversion::Create.exchange(volume).0;
-            return Bag::from_iter(offered)
+            let disk = OperationKind::Create.exchange(volume).0;
+            return Resources::from_iter(offered)
                 .without([&disk])
-                .map(|_| (Conversion::Create, vec![volume.clone()]));
+                .map(|_| (OperationKind::Create, vec![volume.clone()]));
         }
         let (volumes, plain): (Vec<&Resource>, Vec<&Resource>) =
             offered.iter().partition(|it| it.volume_id().is_some());
-        if self.doomed && !volumes.is_empty() {
-            return Some((Conversion::Destroy, volumes.into_iter().cloned().collect()));
+        if self.destroy_volume && !volumes.is_empty() {
+            return Some((OperationKind::Destroy, volumes.into_iter().cloned().collect()));
         }
         let keep = self.keep.as_ref()?;
         let mut excess = scalars(self.held.resources());
@@ -196,37 +196,37 @@ impl Holding {
                 (excess.get_mut(&*resource.name)?, resource.amount().ok()?.scalar());
             let part = whole.min(*excess);
             let possible = !part.is_zero() && (part == whole || !resource.is_indivisible());
-            *excess = excess.saturating_sub(if possible { part } else { Millis::ZERO });
+            *excess = excess.saturating_sub(if possible { part } else { Scalar::ZERO });
             possible.then(|| resource.with_amount(&Amount::Scalar(part)))
         };
         let surplus: Vec<Resource> = plain.into_iter().filter_map(surplus).collect();
-        (!surplus.is_empty()).then_some((Conversion::Unreserve, surplus))
+        (!surplus.is_empty()).then_some((OperationKind::Unreserve, surplus))
     }
 
-    /// Makes `conversion` the pending operation.
+    /// Makes `kind` the pending operation.
     pub(crate) fn begin(
         &mut self,
-        conversion: Conversion,
+        kind: OperationKind,
         resources: Vec<Resource>,
     ) -> PendingOperation {
-        self.steps = self.steps.saturating_add(1);
-        let id = format!("{}.{}", self.key, self.steps).into();
-        self.pending.insert(PendingOperation { id, conversion, resources }).clone()
+        self.operation_count = self.operation_count.saturating_add(1);
+        let id = format!("{}.{}", self.key, self.operation_count).into();
+        self.pending.insert(PendingOperation { id, kind, resources }).clone()
     }
 
     /// The master says that `step` was done.
     pub(crate) fn complete(&mut self, step: &PendingOperation) {
-        for (taken, left) in step.resources.iter().map(|named| step.conversion.exchange(named)) {
-            if step.conversion != Conversion::Reserve {
+        for (taken, left) in step.resources.iter().map(|named| step.kind.exchange(named)) {
+            if step.kind != OperationKind::Reserve {
                 let Some(rest) = self.held.without([&taken]) else { continue };
                 self.held = rest;
             }
-            if step.conversion != Conversion::Unreserve {
+            if step.kind != OperationKind::Unreserve {
                 self.held.add(&left);
             }
         }
-        self.planned_volume.take_if(|_| step.conversion == Conversion::Create);
-        (self.error, self.resting) = (None, None);
+        self.planned_volume.take_if(|_| step.kind == OperationKind::Create);
+        (self.error, self.retry_at) = (None, None);
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use haggle_mesos::Text;
 use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels, Resource};
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -15,11 +15,11 @@ use crate::{Need, Want, text};
 
 /// Something to run, as it was submitted.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Job {
+pub struct JobSpec {
     /// Its name, unique among the jobs on record.
     pub name: JobName,
     /// Everything that decides where its tasks can go.
-    pub shape: Shape,
+    pub placement: PlacementSpec,
     /// Higher goes first; among equals, the earlier submission.
     pub priority: f64,
     /// How many tasks it starts with.
@@ -31,7 +31,7 @@ pub struct Job {
     /// The longest wait before that. Waits double from one second.
     pub max_backoff: Duration,
     /// What its tasks run.
-    pub template: Template,
+    pub template: TaskTemplate,
     /// Who it is, if it stands for a framework behind the gateway.
     pub identity: Option<Box<Identity>>,
 }
@@ -45,15 +45,15 @@ pub struct Identity {
     pub principal: Option<String>,
 }
 
-impl Job {
+impl JobSpec {
     /// The most instances that a job can have.
     pub const MAX_INSTANCES: u32 = 1_000_000;
 
     /// One instance, uncapped and never restarted.
-    pub fn new(name: JobName, shape: Shape, template: Template) -> Self {
+    pub fn new(name: JobName, placement: PlacementSpec, template: TaskTemplate) -> Self {
         Self {
             name,
-            shape,
+            placement,
             priority: 0.0,
             instances: 1,
             caps: Caps::default(),
@@ -67,19 +67,19 @@ impl Job {
     /// Roughly how many bytes its command, environment, labels and policy keys take.
     pub fn approximate_bytes(&self) -> usize {
         let template = &self.template;
-        let options = self.shape.options.iter();
+        let options = self.placement.options.iter();
         template.command.encoded_len()
             + template.container.as_deref().map_or(0, Message::encoded_len)
             + template.labels.as_ref().map_or(0, Message::encoded_len)
             + template.data.as_ref().map_or(0, String::len)
             + options.map(|(key, value)| key.len() + value.to_string().len()).sum::<usize>()
-            + self.shape.needs.len() * size_of::<Need>()
+            + self.placement.needs.len() * size_of::<Need>()
     }
 }
 
 /// The part of a job that placement looks at. Jobs of one shape share their answers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct PlacementSpec {
     /// Where it came from.
     pub kind: JobKind,
     /// The role whose offers it must use, if it cares.
@@ -96,7 +96,7 @@ pub struct Shape {
     pub options: Options,
 }
 
-impl Shape {
+impl PlacementSpec {
     /// The ports that each task asks for, in its order. 0 is any port.
     pub(crate) fn ports(&self) -> &[u64] {
         match self.needs.iter().find(|need| &*need.name == "ports").map(|need| &need.want) {
@@ -157,7 +157,7 @@ pub enum Restart {
 
 /// What a job's tasks run.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Template {
+pub struct TaskTemplate {
     /// Each task's name.
     pub name: Text,
     /// The command of each task, or of the custom executor if the job has one.
@@ -170,7 +170,7 @@ pub struct Template {
     pub data: Option<String>,
 }
 
-impl Template {
+impl TaskTemplate {
     /// In a driver's command line, this stands for the master that the driver is to use, which is
     /// known only when it is launched. No real command can hold it.
     pub const MASTER: &str = "\0";
@@ -180,16 +180,16 @@ impl Template {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Caps {
     /// Cores.
-    pub cpus: Option<Millis>,
+    pub cpus: Option<Scalar>,
     /// MiB of memory.
-    pub mem: Option<Millis>,
+    pub mem: Option<Scalar>,
     /// Gpus.
-    pub gpus: Option<Millis>,
+    pub gpus: Option<Scalar>,
 }
 
 impl Caps {
     /// The cap on the resource with this name.
-    pub fn on(&self, name: &str) -> Option<Millis> {
+    pub fn on(&self, name: &str) -> Option<Scalar> {
         match name {
             "cpus" => self.cpus,
             "mem" => self.mem,
@@ -218,11 +218,11 @@ impl Caps {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// Cores.
-    pub cpus: Millis,
+    pub cpus: Scalar,
     /// MiB of memory.
-    pub mem: Millis,
+    pub mem: Scalar,
     /// Gpus.
-    pub gpus: Millis,
+    pub gpus: Scalar,
 }
 
 impl Usage {
@@ -230,7 +230,7 @@ impl Usage {
     pub fn of(resources: &[Resource]) -> Self {
         resources
             .iter()
-            .map(|it| (&*it.name, it.amount().map_or(Millis::ZERO, |it| it.scalar())))
+            .map(|it| (&*it.name, it.amount().map_or(Scalar::ZERO, |it| it.scalar())))
             .collect()
     }
 }
@@ -251,8 +251,8 @@ impl AddAssign for Usage {
     }
 }
 
-impl<'a> FromIterator<(&'a str, Millis)> for Usage {
-    fn from_iter<I: IntoIterator<Item = (&'a str, Millis)>>(amounts: I) -> Self {
+impl<'a> FromIterator<(&'a str, Scalar)> for Usage {
+    fn from_iter<I: IntoIterator<Item = (&'a str, Scalar)>>(amounts: I) -> Self {
         let mut usage = Self::default();
         for (name, amount) in amounts {
             match name {

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use haggle_resources::{Amount, Millis};
+use haggle_resources::{Amount, Scalar};
 
 use crate::{Caps, Usage};
 
@@ -34,22 +34,22 @@ pub enum Want {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
     /// The least that will do.
-    pub least: Millis,
+    pub least: Scalar,
     /// The most that is of use.
-    pub most: Millis,
+    pub most: Scalar,
     /// What the amount must be a multiple of.
-    pub step: Millis,
+    pub step: Scalar,
 }
 
 impl Need {
     /// Exactly this much of a scalar.
-    pub fn exactly(name: &str, amount: Millis) -> Self {
-        Self::new(name, Want::Scalar(Span { least: amount, most: amount, step: Millis::LEAST }))
+    pub fn exactly(name: &str, amount: Scalar) -> Self {
+        Self::new(name, Want::Scalar(Span { least: amount, most: amount, step: Scalar::LEAST }))
     }
 
     /// As many whole units of a scalar as there are, and at least `least`.
-    pub fn whole_units(name: &str, least: Millis) -> Self {
-        Self::new(name, Want::Scalar(Span { least, most: Millis::MAX, step: Millis::ONE }))
+    pub fn whole_units(name: &str, least: Scalar) -> Self {
+        Self::new(name, Want::Scalar(Span { least, most: Scalar::MAX, step: Scalar::ONE }))
     }
 
     /// So much of the resource with this name.
@@ -58,8 +58,8 @@ impl Need {
     }
 
     /// The least of a scalar that will do, or zero for the other forms.
-    pub fn least(&self) -> Millis {
-        if let Want::Scalar(span) = self.want { span.least } else { Millis::ZERO }
+    pub fn least(&self) -> Scalar {
+        if let Want::Scalar(span) = self.want { span.least } else { Scalar::ZERO }
     }
 
     /// Whether it is for ports, and leaves the choice of at least one to haggle.
@@ -75,10 +75,10 @@ impl Need {
         needs.iter().map(|need| (&*need.name, need.least())).collect()
     }
 
-    /// The same, but an elastic need asks for no more than `allowance`.
-    pub(crate) fn within(&self, allowance: &Caps) -> Self {
+    /// The same, but an elastic need asks for no more than `remaining_caps`.
+    pub(crate) fn within(&self, remaining_caps: &Caps) -> Self {
         let mut need = self.clone();
-        if let (Want::Scalar(span), Some(left)) = (&mut need.want, allowance.on(&self.name)) {
+        if let (Want::Scalar(span), Some(left)) = (&mut need.want, remaining_caps.on(&self.name)) {
             span.most = span.most.min(left).max(span.least);
         }
         need
@@ -89,7 +89,7 @@ impl Want {
     /// Whether some part of `free` would meet this.
     pub(crate) fn fits_in(&self, free: Option<&Amount>) -> bool {
         match (self, free) {
-            (Self::Scalar(span), _) => free.map_or(Millis::ZERO, Amount::scalar) >= span.least,
+            (Self::Scalar(span), _) => free.map_or(Scalar::ZERO, Amount::scalar) >= span.least,
             (Self::Numbers(numbers), Some(Amount::Ranges(free))) => {
                 numbers.iter().all(|&number| number == 0 || free.contains(number))
                     && free.count() >= numbers.len() as u64

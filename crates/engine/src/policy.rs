@@ -1,27 +1,28 @@
 //! Policies, as the engine sees them.
 //!
-//! A [`Component`] is code, a [`Mount`] is a component with a name and settings, and [`Policies`]
+//! A [`Component`] is code, a [`ConfiguredPolicy`] is a component with a name and settings, and [`Policies`]
 //! are the mounts of every stage. All three are immutable, so a swap is the exchange of one `Arc`.
-//! Running instances, with their caches, belong to a [`Judge`](crate::Judge).
+//! Running instances, with their caches, belong to a [`Planner`](crate::Planner).
 
+mod calls;
+mod configured;
 mod contract;
 mod intern;
-mod lens;
 mod manifest;
-mod mount;
-mod questions;
-mod session;
+mod projection;
+mod runner;
 mod verdicts;
 
+pub use configured::{ConfiguredPolicy, Policies, PolicyError};
 pub use contract::{
-    Appetite, Batch, Component, DemandView, Fault, Findings, Guest, HoldingView, Interest, JobView,
-    Judgement, Limits, Obstacles, Opening, Question, Source, Tenancy, Volume,
+    Appetite, Batch, Component, ConstraintResult, DeclineRequest, DemandView, Fault, Guest,
+    HoldingView, Interest, JobView, Limits, Obstacles, Opening, ReviewResult, Source, Tenancy,
+    Volume,
 };
-pub use lens::Lens;
 pub use manifest::{JobField, Manifest, Stage};
-pub use mount::{Mount, Policies, PolicyError};
-pub use session::Rigour;
-pub(crate) use session::{Scene, Session};
+pub use projection::AgentProjection;
+pub use runner::CheckMode;
+pub(crate) use runner::{PolicyRunner, RoundContext};
 pub(crate) use verdicts::Verdict;
 
 /// A policy's settings, or a job's `[policy]` table.

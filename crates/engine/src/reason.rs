@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 
 use crate::{JobKind, JobName, Shortage};
 
@@ -25,9 +25,9 @@ pub enum Cause {
     /// An operator has paused launching.
     Paused,
     /// What was planned for the offer was no longer wanted by the round's end.
-    Overtaken,
+    StalePlan,
     /// A policy trapped, ran into a limit, or gave an answer that was rejected.
-    Fault(Blame),
+    Fault(PolicyMessage),
     /// The job must run in this role, and the offer is for another.
     Role(Arc<str>),
     /// The job must run in this role, which haggle no longer subscribes with.
@@ -37,19 +37,19 @@ pub enum Cause {
     /// The job's tasks keep failing on this agent.
     Avoided,
     /// A constraint rejects the agent.
-    Constraint(Blame),
+    Constraint(PolicyMessage),
     /// The job waits for a reservation of its own.
     Reservation(Arc<str>),
     /// The job is at this cap on this resource.
-    Cap(&'static str, Millis),
+    Cap(&'static str, Scalar),
     /// The offer is too small.
     Resources(Box<Shortage>),
     /// The partition policy, or a reservation policy, turned the offer down.
-    Partition(Blame),
+    Partition(PolicyMessage),
     /// A framework's ACCEPT names an offer that it does not hold, or offers of several agents.
     InvalidOffers,
     /// A framework's ACCEPT uses what it was not shown.
-    Overreach(Arc<str>),
+    InvalidAccept(Arc<str>),
     /// Nothing: the framework was shown the offer.
     Shown,
     /// Nothing: a task would fit, if the offer were made again now.
@@ -62,21 +62,21 @@ pub enum Cause {
 
 /// A policy, and what it said or did. One is shared by all the offers that it is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Blame(pub(crate) Arc<Remark>);
+pub struct PolicyMessage(pub(crate) Arc<MessageParts>);
 
-/// What a [`Blame`] holds.
+/// What a [`PolicyMessage`] holds.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Remark {
+pub struct MessageParts {
     /// The policy's name.
     pub policy: Arc<str>,
     /// One printable line.
     pub text: Arc<str>,
 }
 
-impl Deref for Blame {
-    type Target = Remark;
+impl Deref for PolicyMessage {
+    type Target = MessageParts;
 
-    fn deref(&self) -> &Remark {
+    fn deref(&self) -> &MessageParts {
         &self.0
     }
 }
@@ -87,7 +87,7 @@ impl Cause {
         match self {
             Self::NoWork => "no-work",
             Self::Paused => "paused",
-            Self::Overtaken => "overtaken",
+            Self::StalePlan => "overtaken",
             Self::Fault(_) => "fault",
             Self::Role(_) | Self::Unsubscribed(_) => "role",
             Self::Region(..) => "region",
@@ -98,7 +98,7 @@ impl Cause {
             Self::Resources(_) => "resources",
             Self::Partition(_) => "partition",
             Self::InvalidOffers => "invalid-offers",
-            Self::Overreach(_) => "overreach",
+            Self::InvalidAccept(_) => "overreach",
             Self::Shown => "shown",
             Self::Fits => "fits",
             Self::Unconfirmed => "unconfirmed",
@@ -107,9 +107,11 @@ impl Cause {
     }
 
     /// The policy behind it, if there is one.
-    pub(crate) const fn blame(&self) -> Option<&Blame> {
+    pub(crate) const fn policy_message(&self) -> Option<&PolicyMessage> {
         match self {
-            Self::Fault(blame) | Self::Constraint(blame) | Self::Partition(blame) => Some(blame),
+            Self::Fault(message) | Self::Constraint(message) | Self::Partition(message) => {
+                Some(message)
+            }
             _ => None,
         }
     }
@@ -148,8 +150,10 @@ impl fmt::Display for Cause {
             ),
             Self::Inactive => f.write_str("the agent is drained, deactivated or disconnected"),
             Self::Paused => f.write_str("launching is paused"),
-            Self::Overtaken => f.write_str("its tasks were no longer wanted"),
-            Self::Fault(blame) => write!(f, "policy `{}` failed: {}", blame.policy, blame.text),
+            Self::StalePlan => f.write_str("its tasks were no longer wanted"),
+            Self::Fault(message) => {
+                write!(f, "policy `{}` failed: {}", message.policy, message.text)
+            }
             Self::Role(role) => write!(f, "needs an offer for role `{role}`"),
             Self::Unsubscribed(role) => {
                 write!(f, "needs the role `{role}`, which haggle was not started with")
@@ -160,10 +164,10 @@ impl fmt::Display for Cause {
             ),
             Self::Region(region, _) => write!(f, "stays in the master's region, `{region}`"),
             Self::Avoided => f.write_str("keeps failing on this agent"),
-            Self::Constraint(blame) | Self::Partition(blame) => {
-                write!(f, "{} ({})", blame.text, blame.policy)
+            Self::Constraint(message) | Self::Partition(message) => {
+                write!(f, "{} ({})", message.text, message.policy)
             }
-            Self::Reservation(why) | Self::Overreach(why) => f.write_str(why),
+            Self::Reservation(why) | Self::InvalidAccept(why) => f.write_str(why),
             Self::InvalidOffers => {
                 f.write_str("its offers are no longer valid, or are not of one agent")
             }

@@ -1,19 +1,19 @@
 //! A round: some offers and the jobs that wait go in, and a plan comes out.
 //!
-//! The plan depends on nothing but the snapshot. What a [`Judge`] keeps between rounds is a cache.
+//! The plan depends on nothing but the snapshot. What a [`Planner`] keeps between rounds is a cache.
 
-mod docket;
+mod dry_run;
+mod equivalence_class;
 mod explain;
-mod group;
-mod inquiry;
-mod lot;
+mod filter;
+mod input;
+mod offer_state;
+mod pending_job;
 mod place;
+mod pools;
 mod ports;
 mod ranking;
 mod rejections;
-mod reserve;
-mod screen;
-mod seeker;
 mod tally;
 mod tenants;
 
@@ -25,22 +25,24 @@ use foldhash::HashMap;
 use haggle_mesos::Offer;
 use haggle_mesos::proto::AgentId;
 
-pub use self::docket::{Business, Docket, Hearing, Outcome};
-use self::group::Group;
-pub use self::inquiry::{Evidence, Inquiry};
-use self::lot::Lot;
+pub use self::dry_run::{ClusterView, DryRun};
+use self::equivalence_class::EquivalenceClass;
+pub(crate) use self::filter::{BRIEF_REFUSAL, OfferAction, VisibleOffer};
+pub use self::filter::{FilterKind, FilterRequest, FilterResult};
+pub use self::input::{Outcome, RoundInput, RoundKind, RoundResult};
+use self::offer_state::OfferState;
+use self::pending_job::JobProgress;
+pub use self::pending_job::{Executor, PendingJob};
+pub use self::pools::{HoldingInfo, HoldingsSnapshot};
+pub(crate) use self::pools::{Proposal, Review};
 pub use self::ports::{PortHistories, PortHistory};
-pub use self::reserve::{Estate, Held};
-pub(crate) use self::reserve::{Proposal, Review};
-pub(crate) use self::screen::{BRIEF_REFUSAL, Ruling, View};
-pub use self::screen::{Errand, Screened, Screening};
-use self::seeker::Seeker;
-pub use self::seeker::{Demand, Executor};
 use self::tally::Repeats;
-pub use self::tenants::Seat;
-use crate::policy::{Mount, Policies, PolicyError, Rigour, Scene, Session, Stage};
+pub use self::tenants::ReservedInstance;
+use crate::policy::{
+    CheckMode, ConfiguredPolicy, Policies, PolicyError, PolicyRunner, RoundContext, Stage,
+};
 use crate::verify::Verified;
-use crate::{Blame, Funnel, Job, JobId, JobName, Reason, Timestamp};
+use crate::{JobId, JobName, JobSpec, PendingReasons, PolicyMessage, Reason, Timestamp};
 
 /// Everything that a round depends on.
 #[derive(Clone, Debug)]
@@ -51,8 +53,8 @@ pub struct Snapshot {
     /// For each offer, how many of its agent's in a row have gone unused.
     pub(crate) streaks: Vec<u32>,
     /// In the order of the queue.
-    pub(crate) demands: Vec<Demand>,
-    pub(crate) estate: Estate,
+    pub(crate) pending_jobs: Vec<PendingJob>,
+    pub(crate) holdings: HoldingsSnapshot,
     /// The ports that tasks have had lately. With `None`, policies choose among all that are offered.
     pub(crate) ports: Option<PortHistories>,
 }
@@ -70,23 +72,23 @@ pub struct Plan {
     /// If the reservation policies looked at their holdings.
     pub(crate) review: Option<Review>,
     /// Why jobs still wait.
-    pub(crate) funnels: Vec<(JobId, Arc<Funnel>)>,
+    pub(crate) reasons_by_job: Vec<(JobId, Arc<PendingReasons>)>,
     /// When a verdict that it rests on may change.
     pub(crate) valid_until: Option<Timestamp>,
-    bills: Vec<Bill>,
+    policy_usage: Vec<PolicyUsage>,
 }
 
 /// What one policy cost in one round.
 #[derive(Clone, Debug)]
-pub struct Bill {
+pub struct PolicyUsage {
     /// The stage that it served.
     pub stage: Stage,
     /// The policy.
-    pub mount: Arc<Mount>,
+    pub policy: Arc<ConfiguredPolicy>,
     /// The fuel that it burnt.
     pub fuel: u64,
     /// Its distinct faults, up to eight.
-    pub faults: Vec<Blame>,
+    pub faults: Vec<PolicyMessage>,
 }
 
 #[derive(Debug)]
@@ -111,8 +113,8 @@ pub(crate) struct Launch {
 
 impl Plan {
     /// The policies that ran or faulted in the round.
-    pub fn bills(&self) -> &[Bill] {
-        &self.bills
+    pub fn policy_usage(&self) -> &[PolicyUsage] {
+        &self.policy_usage
     }
 
     /// The policies that made it.
@@ -129,88 +131,100 @@ impl Plan {
 /// Runs rounds, and keeps the policies' instances between them. Guests recurse on the calling
 /// thread's stack, which must have 2 MiB.
 #[derive(Default)]
-pub struct Judge {
-    sessions: Vec<(Stage, Session)>,
-    rigour: Rigour,
+pub struct Planner {
+    runners: Vec<(Stage, PolicyRunner)>,
+    check_mode: CheckMode,
 }
 
-impl Judge {
+impl Planner {
     /// A judge for checking policies, or another judge.
-    pub fn with(rigour: Rigour) -> Self {
-        Self { sessions: Vec::new(), rigour }
+    pub fn with(check_mode: CheckMode) -> Self {
+        Self { runners: Vec::new(), check_mode }
     }
 
     /// Drops the cached answers and keeps the instances, which are then asked everything again.
     pub fn forget_answers(&mut self) {
-        self.sessions.iter_mut().for_each(|(_, session)| session.forget_answers());
+        self.runners.iter_mut().for_each(|(_, runner)| runner.forget_answers());
     }
 
     /// Decides what happens to every offer of `snapshot`.
-    pub fn judge(&mut self, snapshot: Snapshot) -> Plan {
-        let Snapshot { now, policies, offers, streaks, demands, mut estate, ports } = snapshot;
-        self.begin(&policies, offers.len() + demands.len() + estate.held.len());
-        let (mut groups, mut seekers) = Group::gather(&policies, demands);
-        let mut round = Round::new(self, Scene { now, offers: &offers });
+    pub fn plan(&mut self, snapshot: Snapshot) -> Plan {
+        let Snapshot { now, policies, offers, streaks, pending_jobs, mut holdings, ports } =
+            snapshot;
+        self.begin(&policies, offers.len() + pending_jobs.len() + holdings.held.len());
+        let (mut classes, mut all_progress) = EquivalenceClass::gather(&policies, pending_jobs);
+        let mut round = Round::new(self, RoundContext { now, offers: &offers });
         round.ports = ports;
-        let review = estate.review_due.then(|| round.review(&mut estate));
-        round.feed(&estate);
-        for seeker in &mut seekers {
-            if let Some(group) = groups.get_mut(seeker.group) {
-                round.place(group, seeker);
+        let review = holdings.review_due.then(|| round.review(&mut holdings));
+        round.fill_pools(&holdings);
+        for progress in &mut all_progress {
+            if let Some(class) = classes.get_mut(progress.class) {
+                round.place(class, progress);
             }
         }
-        let (answers, funnels) = round.explain(&mut groups, &seekers, &streaks);
+        let (answers, reasons_by_job) = round.explain(&mut classes, &all_progress, &streaks);
         let Round { launches, proposals, valid_until, .. } = round;
-        let bills = self.bills();
-        Plan { policies, offers, answers, launches, proposals, review, funnels, valid_until, bills }
+        let policy_usage = self.policy_usage();
+        Plan {
+            policies,
+            offers,
+            answers,
+            launches,
+            proposals,
+            review,
+            reasons_by_job,
+            valid_until,
+            policy_usage,
+        }
     }
 
     /// Has every policy that will be asked about `job` check it.
-    pub fn admit(&mut self, policies: &Policies, job: &Job) -> Result<(), PolicyError> {
-        policies.check_keys(&job.shape.options)?;
+    pub fn admit(&mut self, policies: &Policies, job: &JobSpec) -> Result<(), PolicyError> {
+        policies.check_keys(&job.placement.options)?;
         self.begin(policies, 1);
         self.only(Stage::Decline).put_job(job).map_err(PolicyError::Refused)?;
-        group::Briefing::new(self, job).map(drop).map_err(PolicyError::Refused)
+        equivalence_class::JobBindings::new(self, job).map(drop).map_err(PolicyError::Refused)
     }
 
     /// Keeps the sessions of the policies that are still mounted, and opens the others.
     fn begin(&mut self, policies: &Policies, size: usize) {
-        let mut old = std::mem::take(&mut self.sessions);
+        let mut old = std::mem::take(&mut self.runners);
         for stage in Stage::ALL {
-            for mount in policies.stage(stage) {
-                let same = |(was, session): &(Stage, Session)| {
-                    *was == stage && Arc::ptr_eq(&session.mount, mount)
+            for policy in policies.stage(stage) {
+                let same = |(was, runner): &(Stage, PolicyRunner)| {
+                    *was == stage && Arc::ptr_eq(&runner.policy, policy)
                 };
                 let kept = old.iter().position(same).map(|position| old.swap_remove(position).1);
-                let mut session = kept.unwrap_or_else(|| Session::new(Arc::<Mount>::clone(mount)));
-                session.begin_round(size, self.rigour);
-                self.sessions.push((stage, session));
+                let mut runner = kept
+                    .unwrap_or_else(|| PolicyRunner::new(Arc::<ConfiguredPolicy>::clone(policy)));
+                runner.begin_round(size, self.check_mode);
+                self.runners.push((stage, runner));
             }
         }
     }
 
-    fn bills(&self) -> Vec<Bill> {
-        self.sessions.iter().filter_map(|(stage, session)| session.bill(*stage)).collect()
+    fn policy_usage(&self) -> Vec<PolicyUsage> {
+        self.runners.iter().filter_map(|(stage, runner)| runner.usage(*stage)).collect()
     }
 
     /// The sessions of one stage, in the order of its chain.
-    fn stage(&mut self, stage: Stage) -> impl Iterator<Item = &mut Session> {
-        self.sessions.iter_mut().filter(move |entry| entry.0 == stage).map(|entry| &mut entry.1)
+    fn stage(&mut self, stage: Stage) -> impl Iterator<Item = &mut PolicyRunner> {
+        self.runners.iter_mut().filter(move |entry| entry.0 == stage).map(|entry| &mut entry.1)
     }
 
     /// The session of a stage that is not a chain.
     #[expect(clippy::expect_used, reason = "`Policies` has exactly one for each such stage")]
-    fn only(&mut self, stage: Stage) -> &mut Session {
+    fn only(&mut self, stage: Stage) -> &mut PolicyRunner {
         self.stage(stage).next().expect("the stage has a policy")
     }
 }
 
 /// A round under way.
 struct Round<'a> {
-    scene: Scene<'a>,
-    judge: &'a mut Judge,
+    context: RoundContext<'a>,
+    planner: &'a mut Planner,
     /// One for each offer.
-    lots: Vec<Lot<'a>>,
+    offer_states: Vec<OfferState<'a>>,
     /// The positions of each agent's offers, once they are needed.
     by_agent: OnceCell<HashMap<&'a AgentId, Vec<usize>>>,
     /// Which offers share an agent, once that is needed.
@@ -227,12 +241,12 @@ struct Round<'a> {
 }
 
 impl<'a> Round<'a> {
-    fn new(judge: &'a mut Judge, scene: Scene<'a>) -> Self {
-        let shortcuts = judge.rigour != Rigour::Uncached;
+    fn new(planner: &'a mut Planner, context: RoundContext<'a>) -> Self {
+        let shortcuts = planner.check_mode != CheckMode::NoCache;
         Self {
-            scene,
-            judge,
-            lots: scene.offers.iter().map(Lot::new).collect(),
+            context,
+            planner,
+            offer_states: context.offers.iter().map(OfferState::new).collect(),
             shortcuts,
             by_agent: OnceCell::new(),
             repeats: OnceCell::new(),

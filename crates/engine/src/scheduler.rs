@@ -2,12 +2,12 @@
 
 mod attempt;
 mod commit;
-mod entry;
 mod holdings;
 mod jobs;
 mod loans;
 mod ports;
 mod queue;
+mod record;
 mod reservations;
 mod stored;
 mod subscription;
@@ -26,26 +26,26 @@ use haggle_mesos::proto::{self, InverseOffer, OfferId, TaskId};
 use haggle_mesos::{Offer, UnusableOffer, call};
 
 pub use self::attempt::{Attempt, AttemptState};
-pub use self::entry::{Counts, Entry, Instance, JobState, Record, Stop};
 use self::holdings::Holdings;
 pub use self::jobs::JobError;
 use self::loans::Borrowed;
 pub use self::loans::{Loan, Repayment};
 use self::ports::RecentPorts;
 use self::queue::Queue;
+pub use self::record::{Counts, DesiredState, Instance, JobRecord, JobState, Stop};
 pub use self::reservations::ReleaseError;
-pub use self::stored::{Change, Framework, Stored};
-pub use self::subscription::{Config, Link};
-use crate::liveness::Liveness;
+pub use self::stored::{Change, SchedulerMeta, Stored};
+pub use self::subscription::{Config, ConnectionState};
 use crate::policy::Policies;
-use crate::round::{Demand, Estate};
+use crate::revive::ReviveManager;
+use crate::round::{HoldingsSnapshot, PendingJob};
 use crate::time::{doubled, earliest};
-use crate::{Cause, Decision, Inquiry, Job, JobId, JobName, Snapshot, Timestamp};
+use crate::{Cause, Decision, DryRun, JobId, JobName, JobSpec, Snapshot, Timestamp};
 
 /// The master is asked for all the tasks that it knows, to find stale ones: soon after a
 /// subscription or a stale task's kill, and then ever less often.
-const FIRST_SWEEP: Duration = Duration::from_secs(5);
-const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+const FIRST_IMPLICIT_RECONCILIATION: Duration = Duration::from_secs(5);
+const IMPLICIT_RECONCILIATION_INTERVAL: Duration = Duration::from_secs(600);
 
 /// After how long the master may ask again whether haggle can leave an agent.
 const INVERSE_REFUSAL: Duration = Duration::from_secs(30);
@@ -76,19 +76,19 @@ pub struct Output {
 /// [`Self::handle_plan`], before there is another; everything else can go on meanwhile.
 pub struct Scheduler {
     config: Config,
-    framework: Framework,
-    link: Link,
+    framework: SchedulerMeta,
+    link: ConnectionState,
     policies: Arc<Policies>,
     driver_master: String,
     /// The region of the master's fault domain, if it has one.
     master_region: Option<Arc<str>>,
 
-    jobs: BTreeMap<JobId, Entry>,
+    jobs: BTreeMap<JobId, JobRecord>,
     names: HashMap<JobName, JobId>,
     /// The job and instance of every attempt that has not ended.
     tasks: HashMap<TaskId, (JobId, u32)>,
     /// Jobs whose place in `queue` must be worked out again.
-    touched: BTreeSet<JobId>,
+    dirty: BTreeSet<JobId>,
     queue: Queue,
     holdings: Holdings,
     recent_ports: RecentPorts,
@@ -103,11 +103,11 @@ pub struct Scheduler {
     borrowed: Option<Borrowed>,
     /// Loans take turns with the scheduler's own offers.
     loans_turn: bool,
-    liveness: Liveness,
+    revive: ReviveManager,
     /// When all tasks are next asked for, and how often that has been done since there was cause to.
-    sweep: (Timestamp, u32),
+    implicit_reconciliation: (Timestamp, u32),
     /// Until when every role takes offers, in which orphans may show.
-    survey_until: Option<Timestamp>,
+    orphan_scan_until: Option<Timestamp>,
 
     unsaved: stored::Unsaved,
     output: Output,
@@ -127,9 +127,9 @@ impl Scheduler {
         let mut scheduler = Self {
             config,
             link: if stored.framework.removed {
-                Link::Removed
+                ConnectionState::Removed
             } else {
-                Link::Down("not connected yet".to_owned())
+                ConnectionState::Down("not connected yet".to_owned())
             },
             framework: stored.framework,
             policies,
@@ -138,7 +138,7 @@ impl Scheduler {
             jobs: BTreeMap::new(),
             names: HashMap::default(),
             tasks: HashMap::default(),
-            touched: BTreeSet::new(),
+            dirty: BTreeSet::new(),
             queue: Queue::default(),
             holdings: Holdings::default(),
             recent_ports: RecentPorts::default(),
@@ -148,14 +148,14 @@ impl Scheduler {
             loans: VecDeque::new(),
             borrowed: None,
             loans_turn: false,
-            liveness: Liveness::default(),
-            sweep: Default::default(),
-            survey_until: None,
+            revive: ReviveManager::default(),
+            implicit_reconciliation: Default::default(),
+            orphan_scan_until: None,
             unsaved: stored::Unsaved::default(),
             output: Output::default(),
         };
-        for (id, (record, instances)) in stored.jobs {
-            scheduler.enter(id, Entry::new(record, instances));
+        for (id, (desired, instances)) in stored.jobs {
+            scheduler.enter(id, JobRecord::new(desired, instances));
         }
         scheduler.recent_ports = RecentPorts::of(scheduler.jobs.values());
         stored
@@ -193,25 +193,29 @@ impl Scheduler {
     pub fn poll_output(&mut self, now: Timestamp) -> Output {
         self.settle(now);
         self.settle_holdings(now);
-        self.survey_until.take_if(|end| *end <= now);
-        if self.link == Link::Up && self.sweep.0 <= now {
-            self.sweep = (
-                now + doubled(FIRST_SWEEP, self.sweep.1, SWEEP_INTERVAL),
-                self.sweep.1.saturating_add(1),
+        self.orphan_scan_until.take_if(|end| *end <= now);
+        if self.link == ConnectionState::Up && self.implicit_reconciliation.0 <= now {
+            self.implicit_reconciliation = (
+                now + doubled(
+                    FIRST_IMPLICIT_RECONCILIATION,
+                    self.implicit_reconciliation.1,
+                    IMPLICIT_RECONCILIATION_INTERVAL,
+                ),
+                self.implicit_reconciliation.1.saturating_add(1),
             );
             self.output.calls.push(call::reconcile([]));
             self.ask_about_holdings(|_| true);
         }
         // A round under way may yet refuse offers for reasons that a revive is meant to undo.
-        if self.link == Link::Up && self.round == RoundState::Idle {
+        if self.link == ConnectionState::Up && self.round == RoundState::Idle {
             let paused = self.framework.paused;
-            let surveyed = |role: &str| self.survey_until.is_some() && role != "*";
+            let surveyed = |role: &str| self.orphan_scan_until.is_some() && role != "*";
             let wanted = |role: &str| {
                 (!paused && self.queue.wants(role))
                     || self.holdings.wanted_roles(paused).any(|it| it == role)
                     || surveyed(role)
             };
-            self.liveness.poll(now, &self.config.roles, wanted, &mut self.output.calls);
+            self.revive.poll(now, &self.config.roles, wanted, &mut self.output.calls);
         }
         let mut output = mem::take(&mut self.output);
         output.changes = self.take_changes();
@@ -242,52 +246,57 @@ impl Scheduler {
         self.holdings.review.take_if(|_| review_due);
         self.settle(now);
         self.round = RoundState::UnderWay;
-        let streaks = self.liveness.count_offers(now, &offers, self.master_region.as_deref());
+        let streaks = self.revive.count_offers(now, &offers, self.master_region.as_deref());
         let queued =
             self.queue.in_order().take_while(|_| !self.framework.paused && !offers.is_empty());
-        let demands: Vec<Demand> = queued.filter_map(|id| self.demand(id, now)).collect();
-        let ports = Some(self.recent_ports.for_round(&offers, &demands));
-        let estate = Estate { region: self.master_region.clone(), ..self.estate(now, review_due) };
+        let pending_jobs: Vec<PendingJob> = queued.filter_map(|id| self.pending(id, now)).collect();
+        let ports = Some(self.recent_ports.for_round(&offers, &pending_jobs));
+        let holdings = HoldingsSnapshot {
+            region: self.master_region.clone(),
+            ..self.holdings_snapshot(now, review_due)
+        };
         let policies = self.policies.clone();
-        Some(Snapshot { now, policies, offers, streaks, demands, estate, ports })
+        Some(Snapshot { now, policies, offers, streaks, pending_jobs, holdings, ports })
     }
 
     /// What is waiting of the job with this name, or of every job, to be
     /// [explained](crate::Judge::explain).
-    pub fn inquiry(&self, now: Timestamp, name: Option<&str>) -> Inquiry {
+    pub fn dry_run(&self, now: Timestamp, name: Option<&str>) -> DryRun {
         let ids: Vec<JobId> = match name {
             Some(name) => self.names.get(name).copied().into_iter().collect(),
             None => self.jobs.keys().copied().collect(),
         };
-        let (mut demands, mut stranded, mut newcomers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut pending_jobs, mut missing_role, mut newcomers) =
+            (Vec::new(), Vec::new(), Vec::new());
         for id in ids {
-            let Some(entry) = self.jobs.get(&id) else { continue };
-            if entry.next_ready(0, now).is_none() {
+            let Some(record) = self.jobs.get(&id) else { continue };
+            if record.next_ready(0, now).is_none() {
                 continue;
             }
-            let job = &entry.record.job;
-            if let Some(cause) = self.stranded(job) {
-                stranded.push((job.name.clone(), cause));
+            let job = &record.desired.job;
+            if let Some(cause) = self.missing_role(job) {
+                missing_role.push((job.name.clone(), cause));
                 continue;
             }
-            let is_new = entry.funnel.is_none() && now.since(entry.record.submitted) < FIRST_ROUND;
+            let is_new = record.pending_reasons.is_none()
+                && now.since(record.desired.submitted) < FIRST_ROUND;
             if is_new && !self.framework.paused {
                 newcomers.push(job.name.clone());
             }
-            demands.extend(self.demand(id, now));
+            pending_jobs.extend(self.pending(id, now));
         }
-        Inquiry { now, policies: self.policies.clone(), demands, stranded, newcomers }
+        DryRun { now, policies: self.policies.clone(), pending_jobs, missing_role, newcomers }
     }
 
     /// When [`Self::poll_output`] will have something to do, if nothing happens before then.
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        let (up, idle) = (self.link == Link::Up, self.round == RoundState::Idle);
+        let (up, idle) = (self.link == ConnectionState::Up, self.round == RoundState::Idle);
         let timeouts = [
             self.queue.timeout(),
             self.holdings.timeout(),
-            self.survey_until,
-            up.then_some(self.sweep.0),
-            self.liveness.timeout().filter(|_| up && idle),
+            self.orphan_scan_until,
+            up.then_some(self.implicit_reconciliation.0),
+            self.revive.timeout().filter(|_| up && idle),
             self.review_due().filter(|_| idle),
         ];
         timeouts.into_iter().fold(None, earliest)
@@ -302,7 +311,7 @@ impl Scheduler {
     pub fn set_policies(&mut self, policies: Arc<Policies>) {
         self.policies = policies;
         self.release_abandoned();
-        self.liveness.mark_stale();
+        self.revive.request_revive();
     }
 
     /// Sets the master that drivers are pointed at from now on, such as `mesos://leader:5050`.
@@ -314,12 +323,12 @@ impl Scheduler {
     pub fn set_paused(&mut self, paused: bool) {
         self.framework.paused = paused;
         self.unsaved.framework = true;
-        self.liveness.mark_stale();
+        self.revive.request_revive();
     }
 
     /// Why no offer can ever be of use to `job`: haggle has been restarted without its role.
-    pub fn stranded(&self, job: &Job) -> Option<Cause> {
-        job.shape
+    pub fn missing_role(&self, job: &JobSpec) -> Option<Cause> {
+        job.placement
             .role
             .clone()
             .filter(|role| !self.config.accepts_role(role))
@@ -340,32 +349,35 @@ impl Scheduler {
     }
 
     /// Its id, and whether it is paused.
-    pub fn framework(&self) -> &Framework {
+    pub fn framework(&self) -> &SchedulerMeta {
         &self.framework
     }
 
     /// How things stand with the master.
-    pub fn link(&self) -> &Link {
+    pub fn connection(&self) -> &ConnectionState {
         &self.link
     }
 
-    fn demand(&self, id: JobId, now: Timestamp) -> Option<Demand> {
-        let entry = self.jobs.get(&id)?;
-        let mut demand = Demand { seats: self.seats(id, entry), ..entry.demand(id, now) };
-        for seat in &mut demand.seats {
-            let instance = entry.instances.get(seat.instance as usize);
+    fn pending(&self, id: JobId, now: Timestamp) -> Option<PendingJob> {
+        let record = self.jobs.get(&id)?;
+        let mut pending = PendingJob {
+            reserved_instances: self.reserved_instances(id, record),
+            ..record.pending(id, now)
+        };
+        for reserved_instance in &mut pending.reserved_instances {
+            let instance = record.instances.get(reserved_instance.instance as usize);
             if let Some(attempt) = instance.and_then(|instance| instance.attempts.last()) {
-                seat.ports.clone_from(&attempt.ports);
+                reserved_instance.ports.clone_from(&attempt.ports);
             }
         }
-        let any_region = demand.job.shape.any_region;
+        let any_region = pending.job.placement.any_region;
         if !any_region {
-            demand.region.clone_from(&self.master_region);
+            pending.region.clone_from(&self.master_region);
         }
-        if demand.avoided.len() >= self.liveness.agents(any_region) {
-            demand.avoided.clear(); // There is nowhere better to go.
+        if pending.avoided.len() >= self.revive.agents(any_region) {
+            pending.avoided.clear(); // There is nowhere better to go.
         }
-        Some(demand)
+        Some(pending)
     }
 
     fn handle_offers(&mut self, now: Timestamp, offers: Vec<proto::Offer>) {
@@ -374,7 +386,7 @@ impl Scheduler {
         for offer in offers {
             match Offer::try_from(offer) {
                 Ok(offer) => {
-                    let operations = self.chores(now, &offer);
+                    let operations = self.pending_operations(now, &offer);
                     if operations.is_empty() {
                         self.offers.push(offer);
                         continue;
@@ -399,7 +411,7 @@ impl Scheduler {
 
     /// haggle can leave an agent if it has no task there. It does not move tasks of its own accord.
     fn handle_inverse_offers(&mut self, offers: Vec<InverseOffer>) {
-        let attempts = self.jobs.values().flat_map(Entry::live);
+        let attempts = self.jobs.values().flat_map(JobRecord::live);
         let busy: HashSet<_> = attempts.map(|attempt| &attempt.agent.id).collect();
         let is_busy =
             |offer: &InverseOffer| offer.agent_id.as_ref().is_none_or(|id| busy.contains(id));

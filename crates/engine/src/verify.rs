@@ -6,20 +6,20 @@ use haggle_mesos::Offer;
 use haggle_mesos::proto::Resource;
 use haggle_mesos::proto::resource::disk_info::source::Type as DiskType;
 use haggle_mesos::proto::value::Type;
-use haggle_resources::{Amount, Millis, Remainder, Slice, TakeError};
+use haggle_resources::{Amount, Remainder, Scalar, Slice, TakeError};
 
 use crate::holding::{KEY_LABEL, TENANT_LABEL};
 use crate::{Caps, Exclusion, Need, Shortage, Unusable, Usage, Want};
 
 /// What one task or executor is entitled to.
 #[derive(Clone, Copy, Debug)]
-pub struct Claim<'a> {
+pub struct ResourceRequest<'a> {
     /// What it needs.
     pub needs: &'a [Need],
     /// Whether it may use revocable resources.
     pub revocable: bool,
     /// What its job may still take.
-    pub allowance: Caps,
+    pub remaining_caps: Caps,
     /// Its executor's resources. Mesos wants the two to agree on which names are revocable.
     pub executor: &'a [Resource],
     /// Whose resources it may take.
@@ -69,13 +69,13 @@ pub enum Violation {
     UnderNeed(Need),
     /// They would take the job over a cap.
     #[error("it takes {1} {0} where the job's cap leaves {2}")]
-    OverCap(String, Millis, Millis),
+    OverCap(String, Scalar, Scalar),
     /// A trim names something that is not the policy's.
     #[error("it releases holding {0}, and has only {1} of its own")]
     NotItsOwn(usize, usize),
 }
 
-impl Claim<'_> {
+impl ResourceRequest<'_> {
     /// Checks `slices` against `left`, which is what earlier tasks have left of `offer`, and gives
     /// what they leave in turn.
     pub fn verify(
@@ -102,7 +102,7 @@ impl Claim<'_> {
         for (need, total) in self.needs.iter().zip(&totals) {
             self.check(need, total)?;
         }
-        let taken = |total: &Total| total.either().map_or(Millis::ZERO, Amount::scalar);
+        let taken = |total: &Total| total.either().map_or(Scalar::ZERO, Amount::scalar);
         let usage = self.needs.iter().zip(&totals).map(|(need, total)| (&*need.name, taken(total)));
         Ok((Verified { slices, usage: usage.collect() }, left))
     }
@@ -217,7 +217,7 @@ impl Claim<'_> {
         if !need.want.fits_in(taken) {
             return Err(Violation::UnderNeed(need.clone()));
         }
-        match (taken.map(Amount::scalar), self.allowance.on(&need.name)) {
+        match (taken.map(Amount::scalar), self.remaining_caps.on(&need.name)) {
             (Some(taken), Some(allowed)) if taken > allowed => {
                 Err(Violation::OverCap(need.name.to_string(), taken, allowed))
             }

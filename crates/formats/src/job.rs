@@ -14,27 +14,27 @@ use crate::resources::{Caps, Need};
 
 /// A job as it was submitted.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Job {
+pub(crate) struct JobSpec {
     name: JobName,
     #[serde(rename = "shape")]
-    shape: Shape,
+    placement: PlacementSpec,
     priority: f64,
     instances: u32,
     caps: Caps,
     restart: Restart,
     #[serde(with = "humantime_serde")]
     max_backoff: Duration,
-    template: Template,
+    template: TaskTemplate,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     identity: Option<Identity>,
 }
 
-impl From<Arc<engine::Job>> for Job {
-    fn from(job: Arc<engine::Job>) -> Self {
+impl From<Arc<engine::JobSpec>> for JobSpec {
+    fn from(job: Arc<engine::JobSpec>) -> Self {
         let job = Arc::unwrap_or_clone(job);
         Self {
             name: job.name,
-            shape: job.shape.into(),
+            placement: job.placement.into(),
             priority: job.priority,
             instances: job.instances,
             caps: job.caps.into(),
@@ -46,11 +46,11 @@ impl From<Arc<engine::Job>> for Job {
     }
 }
 
-impl From<Job> for Arc<engine::Job> {
-    fn from(job: Job) -> Self {
-        Arc::new(engine::Job {
+impl From<JobSpec> for Arc<engine::JobSpec> {
+    fn from(job: JobSpec) -> Self {
+        Arc::new(engine::JobSpec {
             name: job.name,
-            shape: job.shape.into(),
+            placement: job.placement.into(),
             priority: job.priority,
             instances: job.instances,
             caps: job.caps.into(),
@@ -64,7 +64,7 @@ impl From<Job> for Arc<engine::Job> {
 
 /// The part of a job that decides where its tasks can go.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Shape {
+pub(crate) struct PlacementSpec {
     kind: JobKind,
     role: Option<Arc<str>>,
     revocable: bool,
@@ -75,37 +75,37 @@ pub(crate) struct Shape {
     options: Options,
 }
 
-impl From<engine::Shape> for Shape {
-    fn from(shape: engine::Shape) -> Self {
+impl From<engine::PlacementSpec> for PlacementSpec {
+    fn from(placement: engine::PlacementSpec) -> Self {
         Self {
-            kind: shape.kind.into(),
-            role: shape.role,
-            revocable: shape.revocable,
-            any_region: shape.any_region,
-            needs: convert_all(shape.needs),
-            executor: shape.executor.map(convert_all),
-            options: shape.options,
+            kind: placement.kind.into(),
+            role: placement.role,
+            revocable: placement.revocable,
+            any_region: placement.any_region,
+            needs: convert_all(placement.needs),
+            executor: placement.executor.map(convert_all),
+            options: placement.options,
         }
     }
 }
 
-impl From<Shape> for engine::Shape {
-    fn from(shape: Shape) -> Self {
+impl From<PlacementSpec> for engine::PlacementSpec {
+    fn from(placement: PlacementSpec) -> Self {
         Self {
-            kind: shape.kind.into(),
-            role: shape.role,
-            revocable: shape.revocable,
-            any_region: shape.any_region,
-            needs: convert_all(shape.needs),
-            executor: shape.executor.map(convert_all),
-            options: shape.options,
+            kind: placement.kind.into(),
+            role: placement.role,
+            revocable: placement.revocable,
+            any_region: placement.any_region,
+            needs: convert_all(placement.needs),
+            executor: placement.executor.map(convert_all),
+            options: placement.options,
         }
     }
 }
 
 /// What a job's tasks run.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Template {
+pub(crate) struct TaskTemplate {
     name: Text,
     command: CommandInfo,
     container: Option<Box<ContainerInfo>>,
@@ -113,8 +113,8 @@ pub(crate) struct Template {
     data: Option<String>,
 }
 
-impl From<engine::Template> for Template {
-    fn from(template: engine::Template) -> Self {
+impl From<engine::TaskTemplate> for TaskTemplate {
+    fn from(template: engine::TaskTemplate) -> Self {
         Self {
             name: template.name,
             command: template.command,
@@ -125,8 +125,8 @@ impl From<engine::Template> for Template {
     }
 }
 
-impl From<Template> for engine::Template {
-    fn from(template: Template) -> Self {
+impl From<TaskTemplate> for engine::TaskTemplate {
+    fn from(template: TaskTemplate) -> Self {
         Self {
             name: template.name,
             command: template.command,

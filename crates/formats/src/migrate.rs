@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 /// The steps, in order: the first turns format 1 into format 2. Never change one that is released.
-const STEPS: &[Step] = &[];
+const STEPS: &[ReasonCount] = &[];
 
 /// The format that this release writes.
 pub const CURRENT: u32 = 1 + STEPS.len() as u32;
@@ -17,7 +17,7 @@ pub const CURRENT: u32 = 1 + STEPS.len() as u32;
 pub type Entries = BTreeMap<String, Vec<u8>>;
 
 /// How to get from one format to the next. An error says what is wrong with the data.
-struct Step {
+struct ReasonCount {
     state: fn(&mut Entries) -> Result<(), String>,
     recording_line: fn(&mut Value) -> Result<(), String>,
 }
@@ -25,7 +25,7 @@ struct Step {
 /// The steps from one format to the current one.
 #[derive(Clone, Copy)]
 pub struct Migration {
-    steps: &'static [Step],
+    steps: &'static [ReasonCount],
 }
 
 /// Why data cannot be migrated.
@@ -66,7 +66,7 @@ impl Migration {
         Ok(())
     }
 
-    fn among(all_steps: &'static [Step], format: u32) -> Result<Self, MigrationError> {
+    fn among(all_steps: &'static [ReasonCount], format: u32) -> Result<Self, MigrationError> {
         let Some(steps_done) = format.checked_sub(1) else {
             return Err(MigrationError::Damaged("there is no format 0".to_owned()));
         };
@@ -84,8 +84,8 @@ mod tests {
     use super::*;
 
     /// Format 2 renames a key, and format 3 wraps each line in a list.
-    const TWO_STEPS: &[Step] = &[
-        Step {
+    const TWO_STEPS: &[ReasonCount] = &[
+        ReasonCount {
             state: |entries| {
                 let value = entries.remove("old").ok_or("`old` is missing")?;
                 entries.insert("new".to_owned(), value);
@@ -93,7 +93,7 @@ mod tests {
             },
             recording_line: |_| Ok(()),
         },
-        Step {
+        ReasonCount {
             state: |entries| {
                 entries.get_mut("new").ok_or("`new` is missing")?.push(3);
                 Ok(())

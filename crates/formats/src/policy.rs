@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use haggle_engine::policy::{Component, Limits, Mount, Options, masked};
+use haggle_engine::policy::{Component, ConfiguredPolicy, Limits, Options, masked};
 use serde::{Deserialize, Serialize};
 
 /// A policy, with a reference in place of its component.
@@ -53,7 +53,7 @@ impl StoredPolicy {
     ///
     /// Limits that are at their defaults are left out. Otherwise a release that raises a default
     /// would take that for an edit of the config file, and undo what `policy set` has done since.
-    pub fn for_state(policy: &Mount, code: ComponentRef) -> Self {
+    pub fn for_state(policy: &ConfiguredPolicy, code: ComponentRef) -> Self {
         Self {
             name: policy.name.clone(),
             code,
@@ -66,7 +66,7 @@ impl StoredPolicy {
     }
 
     /// `policy` as a recording holds it: the very same code and limits, and no secrets.
-    pub fn for_recording(policy: &Mount) -> Self {
+    pub fn for_recording(policy: &ConfiguredPolicy) -> Self {
         let code = ComponentRef::Digest(policy.component.digest().to_owned());
         Self {
             settings: masked(&policy.settings),
@@ -76,8 +76,8 @@ impl StoredPolicy {
     }
 
     /// The policy, given the `component` that [`Self::code`] refers to.
-    pub fn with_component(self, component: Arc<dyn Component>) -> Mount {
-        Mount {
+    pub fn with_component(self, component: Arc<dyn Component>) -> ConfiguredPolicy {
+        ConfiguredPolicy {
             name: self.name,
             component,
             settings: self.settings,

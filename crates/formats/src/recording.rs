@@ -11,7 +11,7 @@ use haggle_engine::policy::Stage;
 use serde::{Deserialize, Serialize};
 
 pub use self::outcome::Outcome;
-pub use self::round::Docket;
+pub use self::round::RoundInput;
 use crate::policy::StoredPolicy;
 
 /// One line of a recording.
@@ -33,7 +33,7 @@ pub enum Line {
         policies: usize,
         /// All that the round depended on but its policies.
         #[serde(rename = "docket")]
-        input: Box<Docket>,
+        input: Box<RoundInput>,
         /// What was decided.
         outcomes: Vec<Outcome>,
         /// The policies' faults.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use haggle_engine as engine;
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 use serde::{Deserialize, Serialize};
 
 /// What a task needs of one resource.
@@ -64,9 +64,9 @@ impl From<Want> for engine::Want {
 /// The amounts of a scalar that a task accepts.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Span {
-    least: Millis,
-    most: Millis,
-    step: Millis,
+    least: Scalar,
+    most: Scalar,
+    step: Scalar,
 }
 
 impl From<engine::Span> for Span {
@@ -84,9 +84,9 @@ impl From<Span> for engine::Span {
 /// The most that a job or a framework may use.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Caps {
-    cpus: Option<Millis>,
-    mem: Option<Millis>,
-    gpus: Option<Millis>,
+    cpus: Option<Scalar>,
+    mem: Option<Scalar>,
+    gpus: Option<Scalar>,
 }
 
 impl From<engine::Caps> for Caps {
@@ -104,9 +104,9 @@ impl From<Caps> for engine::Caps {
 /// What is in use of the resources that can be capped.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Usage {
-    cpus: Millis,
-    mem: Millis,
-    gpus: Millis,
+    cpus: Scalar,
+    mem: Scalar,
+    gpus: Scalar,
 }
 
 impl From<engine::Usage> for Usage {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use haggle_engine::gateway as engine;
 use haggle_engine::policy::Options;
+use haggle_engine::proxy as engine;
 use serde::{Deserialize, Serialize};
 
 use crate::resources::Caps;

@@ -5,9 +5,9 @@ mod holding;
 mod policies;
 mod scheduler;
 
-pub use self::gateway::{Charge, Enrolment};
+pub use self::gateway::{Allocation, Registration};
 pub use self::holding::Holding;
 pub use self::policies::{
     AppliedConfig, AuditEntry, AuditLog, AuditScope, PolicyRef, PolicyState, Quarantine, StoredRule,
 };
-pub use self::scheduler::{Framework, Instance, Record};
+pub use self::scheduler::{DesiredState, Instance, SchedulerMeta};

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Text;
+use crate::prost_shim::encoding::string;
 use crate::proto::value::{self, Type};
-use crate::runtime::encoding::string;
 
 /// One of an agent's attributes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -168,7 +168,7 @@ impl Message for Attribute {
 
 /// The message as Mesos declares it.
 #[derive(Message, Serialize, Deserialize)]
-#[prost(prost_path = "crate::runtime")]
+#[prost(prost_path = "crate::prost_shim")]
 #[serde(expecting = "an attribute")]
 struct Wire {
     #[prost(string, required, tag = "1")]

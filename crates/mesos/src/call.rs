@@ -171,12 +171,12 @@ pub fn filters(refusal: Option<Duration>) -> Option<Filters> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Conversion;
+    use crate::OperationKind;
 
     #[test]
     fn an_accept_is_encoded_as_prost_would() {
         let task = |size| TaskInfo { data: Some(vec![7; size]), ..TaskInfo::default() };
-        let reserve = Conversion::Reserve.operation("r".into(), vec![Default::default()]);
+        let reserve = OperationKind::Reserve.operation("r".into(), vec![Default::default()]);
         for (tasks, refusal) in
             [(vec![], None), (vec![task(1), task(200), task(20_000)], Some(Duration::ZERO))]
         {

@@ -8,7 +8,6 @@
 
 mod agent;
 mod attribute;
-mod bag;
 pub mod call;
 mod encoding;
 pub mod event;
@@ -16,23 +15,24 @@ pub mod http;
 mod json;
 mod offer;
 mod operation;
+mod prost_shim;
 pub mod proto;
 pub mod raw;
 pub mod recordio;
 mod resource;
-mod runtime;
+mod resources;
 pub mod utf8;
 pub mod v0;
 
 pub use agent::Agent;
 pub use attribute::{Attribute, AttributeValue};
-pub use bag::Bag;
 /// A string that is inline up to 15 bytes and shared beyond, so that copying one never allocates.
 pub use ecow::EcoString as Text;
 /// `format!` for a [`Text`].
 pub use ecow::eco_format as format_text;
 pub use encoding::{DecodeError, Encoding};
 pub use offer::{Offer, Totals, UnusableOffer};
-pub use operation::Conversion;
+pub use operation::OperationKind;
 pub use raw::Raw;
 pub use resource::{Reservation, ResourceError};
+pub use resources::Resources;

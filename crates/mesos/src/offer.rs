@@ -1,6 +1,6 @@
 use std::sync::{Arc, OnceLock};
 
-use haggle_resources::{Amount, Millis, Remainder, Slice};
+use haggle_resources::{Amount, Remainder, Scalar, Slice};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,18 +17,18 @@ pub struct Offer {
     agent: Arc<Agent>,
     totals: Totals,
     plain: bool,
-    stock: Arc<Stock>,
+    inner: Arc<OfferInner>,
 }
 
 #[derive(Clone, Debug)]
-struct Stock {
+struct OfferInner {
     role: Option<Text>,
     resources: Vec<Resource>,
     /// Most offers are turned down without anyone looking at these.
     amounts: OnceLock<Remainder>,
 }
 
-impl Stock {
+impl OfferInner {
     fn new(role: Option<Text>, resources: Vec<Resource>) -> Arc<Self> {
         Arc::new(Self { role, resources, amounts: OnceLock::new() })
     }
@@ -36,16 +36,16 @@ impl Stock {
 
 /// How much there is of the four scalars that nearly every task is measured in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Totals([Millis; 4]);
+pub struct Totals([Scalar; 4]);
 
 impl Totals {
     /// Counts `amount`, and says whether its name is one of the four.
-    pub fn add(&mut self, name: &str, amount: Millis) -> bool {
+    pub fn add(&mut self, name: &str, amount: Scalar) -> bool {
         self.slot(name).map(|total| *total += amount).is_some()
     }
 
     /// The total with this name, if it is one of the four.
-    pub fn get(mut self, name: &str) -> Option<Millis> {
+    pub fn get(mut self, name: &str) -> Option<Scalar> {
         self.slot(name).copied()
     }
 
@@ -66,7 +66,7 @@ impl Totals {
         totals
     }
 
-    fn slot(&mut self, name: &str) -> Option<&mut Millis> {
+    fn slot(&mut self, name: &str) -> Option<&mut Scalar> {
         let [cpus, mem, disk, gpus] = &mut self.0;
         match name {
             "cpus" => Some(cpus),
@@ -103,7 +103,7 @@ impl Offer {
     /// The role that it is allocated to, which only a file of offers may leave unsaid.
     #[inline]
     pub fn role(&self) -> Option<&str> {
-        self.stock.role.as_deref()
+        self.inner.role.as_deref()
     }
 
     /// The agent that it comes from.
@@ -115,13 +115,13 @@ impl Offer {
     /// Its resources, as the master wrote them.
     #[inline]
     pub fn resources(&self) -> &[Resource] {
-        &self.stock.resources
+        &self.inner.resources
     }
 
     /// The amount of each resource, before anything is taken.
     pub fn amounts(&self) -> &Remainder {
-        let amount = |it: &Resource| it.amount().unwrap_or(Amount::Scalar(Millis::ZERO));
-        self.stock.amounts.get_or_init(|| self.stock.resources.iter().map(amount).collect())
+        let amount = |it: &Resource| it.amount().unwrap_or(Amount::Scalar(Scalar::ZERO));
+        self.inner.amounts.get_or_init(|| self.inner.resources.iter().map(amount).collect())
     }
 
     /// All that it has of the commonest scalars, of whatever kind.
@@ -139,35 +139,35 @@ impl Offer {
 
     /// The same with every resource [refined](Resource::refined).
     pub fn refined(&self) -> Self {
-        self.with(self.stock.resources.iter().map(Resource::refined).collect(), self.totals)
+        self.with(self.inner.resources.iter().map(Resource::refined).collect(), self.totals)
     }
 
     /// The same with only what is `left` of each resource.
     pub fn reduced(&self, left: &Remainder) -> Self {
         let kept = self
-            .stock
+            .inner
             .resources
             .iter()
             .zip(left.amounts())
             .filter(|(_, amount)| !amount.is_empty());
         let resources = Vec::from_iter(kept.map(|(resource, amount)| resource.with_amount(amount)));
-        self.with(resources, Totals::of(&self.stock.resources, left))
+        self.with(resources, Totals::of(&self.inner.resources, left))
     }
 
     /// The offered resource that `slice` names, changed in nothing but its amount.
     pub fn resource(&self, slice: &Slice) -> Option<Resource> {
-        Some(self.stock.resources.get(slice.index)?.with_amount(&slice.amount))
+        Some(self.inner.resources.get(slice.index)?.with_amount(&slice.amount))
     }
 
     fn with(&self, resources: Vec<Resource>, totals: Totals) -> Self {
-        Self { totals, stock: Stock::new(self.stock.role.clone(), resources), ..self.clone() }
+        Self { totals, inner: OfferInner::new(self.inner.role.clone(), resources), ..self.clone() }
     }
 }
 
 impl PartialEq for Offer {
     fn eq(&self, other: &Self) -> bool {
-        (&self.id, &self.stock.role, &self.agent, &self.stock.resources)
-            == (&other.id, &other.stock.role, &other.agent, &other.stock.resources)
+        (&self.id, &self.inner.role, &self.agent, &self.inner.resources)
+            == (&other.id, &other.inner.role, &other.agent, &other.inner.resources)
     }
 }
 
@@ -198,14 +198,14 @@ impl TryFrom<proto::Offer> for Offer {
             attributes: offer.attributes,
             unavailability: offer.unavailability,
         };
-        let (agent, stock) = (Arc::new(agent), Stock::new(role, offer.resources));
-        Ok(Self { id: offer.id, agent, totals, plain, stock })
+        let (agent, inner) = (Arc::new(agent), OfferInner::new(role, offer.resources));
+        Ok(Self { id: offer.id, agent, totals, plain, inner })
     }
 }
 
 impl From<Offer> for proto::Offer {
     fn from(offer: Offer) -> Self {
-        let Stock { role, resources, .. } = Arc::unwrap_or_clone(offer.stock);
+        let OfferInner { role, resources, .. } = Arc::unwrap_or_clone(offer.inner);
         let Agent { id, hostname, url, region, zone, attributes, unavailability } =
             Arc::unwrap_or_clone(offer.agent);
         let domain = region.zip(zone).map(|(region, zone)| FaultDomain {

@@ -10,7 +10,7 @@ use crate::proto::{Labels, OperationId, Resource, Volume, volume};
 /// What an operation does to the resources that it names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Conversion {
+pub enum OperationKind {
     /// Makes them, from unreserved ones.
     Reserve,
     /// Makes unreserved ones of them.
@@ -21,7 +21,7 @@ pub enum Conversion {
     Destroy,
 }
 
-impl Conversion {
+impl OperationKind {
     /// The operation. With an id, the master says what became of it.
     pub fn operation(self, id: OperationId, resources: Vec<Resource>) -> Operation {
         let mut it = Operation { id: Some(id), ..Operation::default() };

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::runtime::encoding::string;
+use crate::prost_shim::encoding::string;
 use crate::{DecodeError, Encoding, Text, utf8};
 
 /// An encoded message.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use haggle_resources::{Amount, BackwardsRange, Millis, Ranges, ScalarError};
+use haggle_resources::{Amount, BackwardsRange, Ranges, Scalar, ScalarError};
 
 use crate::proto::resource::ReservationInfo;
 use crate::proto::resource::disk_info::source::Type as DiskType;
@@ -46,7 +46,7 @@ impl Resource {
     pub fn amount(&self) -> Result<Amount, ResourceError> {
         match (value::Type::try_from(self.r#type), &self.scalar, &self.ranges, &self.set) {
             (Ok(value::Type::Scalar), Some(scalar), None, None) => {
-                Ok(Amount::Scalar(Millis::try_from(scalar.value)?))
+                Ok(Amount::Scalar(Scalar::try_from(scalar.value)?))
             }
             (Ok(value::Type::Ranges), None, Some(ranges), None) => {
                 Ok(Amount::Ranges(ranges.read()?))
@@ -59,14 +59,14 @@ impl Resource {
     }
 
     /// The [scalar](Amount::scalar) of its [amount](Self::amount), without building ranges.
-    pub(crate) fn scalar_amount(&self) -> Result<Millis, ResourceError> {
+    pub(crate) fn scalar_amount(&self) -> Result<Scalar, ResourceError> {
         let is = |form: value::Type| self.r#type == i32::from(form);
         match (&self.scalar, &self.ranges, &self.set) {
             (Some(scalar), None, None) if is(value::Type::Scalar) => Ok(scalar.value.try_into()?),
             (None, Some(all), None)
                 if is(value::Type::Ranges) && all.range.iter().all(|it| it.begin <= it.end) =>
             {
-                Ok(Millis::ZERO)
+                Ok(Scalar::ZERO)
             }
             _ => self.amount().map(|amount| amount.scalar()),
         }
@@ -110,7 +110,7 @@ impl Resource {
 
     /// Whether `other` differs from this in nothing but its amount.
     pub fn is_same_kind(&self, other: &Self) -> bool {
-        let nothing = Amount::Scalar(Millis::ZERO);
+        let nothing = Amount::Scalar(Scalar::ZERO);
         self.r#type == other.r#type && self.with_amount(&nothing) == other.with_amount(&nothing)
     }
 

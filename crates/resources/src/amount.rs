@@ -3,14 +3,14 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::{Millis, Ranges};
+use crate::{Ranges, Scalar};
 
 /// How much there is of a resource, in one of Mesos' three forms.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(untagged)]
 pub enum Amount {
     /// A quantity, such as cpus.
-    Scalar(Millis),
+    Scalar(Scalar),
     /// Numbered things, such as ports.
     Ranges(Ranges),
     /// Named things.
@@ -28,10 +28,10 @@ impl Amount {
     }
 
     /// The quantity, or zero for the other forms.
-    pub fn scalar(&self) -> Millis {
+    pub fn scalar(&self) -> Scalar {
         match self {
             Self::Scalar(scalar) => *scalar,
-            Self::Ranges(_) | Self::Set(_) => Millis::ZERO,
+            Self::Ranges(_) | Self::Set(_) => Scalar::ZERO,
         }
     }
 

@@ -5,12 +5,12 @@
 //! Nothing here can go negative, overflow or leave floating-point dust.
 
 mod amount;
-mod millis;
 mod ranges;
 mod remainder;
+mod scalar;
 pub mod units;
 
 pub use amount::Amount;
-pub use millis::{Millis, ScalarError};
 pub use ranges::{BackwardsRange, Ranges};
 pub use remainder::{Remainder, Slice, TakeError};
+pub use scalar::{Scalar, ScalarError};

@@ -1,6 +1,6 @@
 //! Sizes as people write them.
 
-use crate::Millis;
+use crate::Scalar;
 
 /// Text that is not a size.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -10,7 +10,7 @@ pub struct SizeError(String);
 /// Reads a size such as `256m`, `1.5 GiB` or `2048` as MiB.
 ///
 /// Every unit is a power of 1024, `GB` included, as in Mesos and Spark. No unit means MiB.
-pub fn mebibytes(text: &str) -> Result<Millis, SizeError> {
+pub fn mebibytes(text: &str) -> Result<Scalar, SizeError> {
     let error = || SizeError(text.to_owned());
     let lower = text.trim().to_ascii_lowercase();
     let unit = lower.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
@@ -24,7 +24,7 @@ pub fn mebibytes(text: &str) -> Result<Millis, SizeError> {
         "p" | "pb" | "pi" | "pib" => 3,
         _ => return Err(error()),
     };
-    Millis::try_from(number * 1024f64.powi(power)).map_err(|_| error())
+    Scalar::try_from(number * 1024f64.powi(power)).map_err(|_| error())
 }
 
 #[cfg(test)]
@@ -34,7 +34,7 @@ mod tests {
     #[test]
     fn reads_the_usual_spellings() {
         for text in ["1536", "1536m", "1536 MB", " 1.5g ", "1.5GiB", "1.5Gi", "1572864k"] {
-            assert_eq!(mebibytes(text), Ok(Millis::whole(1536)), "{text}");
+            assert_eq!(mebibytes(text), Ok(Scalar::whole(1536)), "{text}");
         }
     }
 

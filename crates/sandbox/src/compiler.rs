@@ -18,7 +18,7 @@ pub const COMPILE: &str = "--compile-for-parent";
 /// The child's status when the component is invalid. Anything else is taken for a limit.
 const INVALID: u8 = 3;
 /// How many times its CPU time the child may take by the clock. It gives way to all other work.
-const PATIENCE: u64 = 10;
+const WALL_TIME_FACTOR: u64 = 10;
 
 /// The child's side, given the arguments after [`COMPILE`]: a component on standard input, and its
 /// machine code on standard output.
@@ -28,7 +28,7 @@ pub fn compile_for_parent(mut arguments: impl Iterator<Item = String>) -> ExitCo
     let work = || -> wasmtime::Result<()> {
         // The parent may have been killed.
         thread::Builder::new().spawn(move || {
-            thread::sleep(Duration::from_secs(seconds * PATIENCE + 1));
+            thread::sleep(Duration::from_secs(seconds * WALL_TIME_FACTOR + 1));
             std::process::abort()
         })?;
         let limit = |resource, limit| {
@@ -77,8 +77,8 @@ pub(crate) fn compile(program: &Path, bytes: &[u8], limits: Limits) -> Result<Ve
             _ = done.send(drain(stdout, u64::MAX));
         });
         let complaint = scope.spawn(|| drain(stderr, 4096));
-        let code =
-            finished.recv_timeout(Duration::from_secs(u64::from(compile_seconds) * PATIENCE));
+        let code = finished
+            .recv_timeout(Duration::from_secs(u64::from(compile_seconds) * WALL_TIME_FACTOR));
         if code.is_err() {
             _ = child.kill();
         }

@@ -1,19 +1,19 @@
 //! The one place where the engine's types meet the WIT's.
 
 use haggle_engine::policy::{
-    Appetite, Batch, DemandView, Fault, Findings, HoldingView, Interest, JobView, Judgement, Lens,
-    Obstacles, Question, Source, Tenancy, Volume,
+    AgentProjection, Appetite, Batch, ConstraintResult, DeclineRequest, DemandView, Fault,
+    HoldingView, Interest, JobView, Obstacles, ReviewResult, Source, Tenancy, Volume,
 };
 use haggle_engine::{Need, Quantities, Timestamp, Want};
 use haggle_mesos::proto::{Resource, Unavailability};
 use haggle_mesos::{Agent, AttributeValue};
-use haggle_resources::{Amount, Millis, Ranges, Slice};
+use haggle_resources::{Amount, Ranges, Scalar, Slice};
 
 use crate::bindings::{constraint, decline, reservation, types as wit};
 
 pub(crate) fn interest(interest: wit::Interest) -> Interest {
     let wit::Interest { parts, attributes, resources, placements, scores, tenancy, .. } = interest;
-    let lens = Lens {
+    let projection = AgentProjection {
         id: parts.contains(wit::AgentParts::ID),
         hostname: parts.contains(wit::AgentParts::HOSTNAME),
         region: parts.contains(wit::AgentParts::REGION),
@@ -23,8 +23,8 @@ pub(crate) fn interest(interest: wit::Interest) -> Interest {
     };
     let volume = tenancy.as_ref().and_then(|tenancy| tenancy.volume.clone());
     let volume =
-        volume.map(|it| Volume { size: Millis::new(it.size), container_path: it.container_path });
-    Interest { lens, resources, placements, scores, tenancy: tenancy.is_some(), volume }
+        volume.map(|it| Volume { size: Scalar::new(it.size), container_path: it.container_path });
+    Interest { projection, resources, placements, scores, tenancy: tenancy.is_some(), volume }
 }
 
 pub(crate) fn job(job: &JobView) -> wit::Job {
@@ -101,12 +101,12 @@ pub(crate) fn batch(
     constraint::Batch { job, now: now.0, candidates, free, placements: placements.collect() }
 }
 
-pub(crate) fn judgement(judgement: constraint::Judgement) -> Judgement {
+pub(crate) fn judgement(judgement: constraint::Judgement) -> ConstraintResult {
     let verdicts = judgement.verdicts.into_iter().map(|verdict| match verdict {
         constraint::Verdict::Fit(score) => Ok(score),
         constraint::Verdict::Reject(reason) => Err(reason),
     });
-    Judgement {
+    ConstraintResult {
         verdicts: verdicts.collect(),
         reasons: judgement.reasons,
         valid_until: judgement.valid_until.map(Timestamp),
@@ -166,11 +166,11 @@ pub(crate) fn holding(holding: &HoldingView<'_>) -> reservation::Holding {
     }
 }
 
-pub(crate) fn findings(findings: reservation::Findings) -> Findings {
+pub(crate) fn findings(findings: reservation::Findings) -> ReviewResult {
     let keep = |all: Vec<wit::Quantity>| {
-        all.into_iter().map(|it| (it.name, Millis::new(it.amount))).collect()
+        all.into_iter().map(|it| (it.name, Scalar::new(it.amount))).collect()
     };
-    Findings {
+    ReviewResult {
         trims: findings
             .trims
             .into_iter()
@@ -194,7 +194,7 @@ pub(crate) fn quantities(quantities: &Quantities) -> Vec<wit::Quantity> {
 
 fn slice(slice: wit::Slice) -> Result<Slice, Fault> {
     let amount = match slice.amount {
-        wit::Amount::Scalar(scalar) => Amount::Scalar(Millis::new(scalar)),
+        wit::Amount::Scalar(scalar) => Amount::Scalar(Scalar::new(scalar)),
         wit::Amount::Ranges(ranges) => {
             let spans: Vec<_> = ranges.iter().map(|range| (range.begin, range.end)).collect();
             Amount::Ranges(Ranges::try_from(spans).map_err(|error| Fault(error.to_string()))?)
@@ -204,7 +204,7 @@ fn slice(slice: wit::Slice) -> Result<Slice, Fault> {
     Ok(Slice { index: slice.source as usize, amount })
 }
 
-pub(crate) fn question(question: &Question) -> decline::Question {
+pub(crate) fn question(question: &DeclineRequest) -> decline::Question {
     let waiter = |&(job, met): &(u32, Obstacles)| {
         let pairs = [
             (Obstacles::IDLE, decline::Obstacles::IDLE),

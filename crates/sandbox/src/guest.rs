@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_engine::policy::{
-    Batch, Fault, Findings, Guest, HoldingView, Interest, JobView, Judgement, Limits, Opening,
-    Question, Source,
+    Batch, ConstraintResult, DeclineRequest, Fault, Guest, HoldingView, Interest, JobView, Limits,
+    Opening, ReviewResult, Source,
 };
 use haggle_engine::{Need, Timestamp};
 use haggle_mesos::Agent;
@@ -16,13 +16,13 @@ use wasmtime::{Store, Trap};
 use crate::bindings::{constraint, decline, partition, reservation, setup};
 use crate::component::Compiled;
 use crate::log::{Budget, Log};
-use crate::resources::Allowance;
+use crate::resources::MemoryLimiter;
 use crate::{convert, numbers};
 
 /// Everything that the host keeps for a guest, which is everything that it can touch.
 pub(crate) struct State {
     pub(crate) log: Log,
-    allowance: Allowance,
+    limiter: MemoryLimiter,
     limits: Limits,
 }
 
@@ -50,12 +50,12 @@ impl WasmGuest {
         let compiled = origin.compiled.clone();
         let state = State {
             log: Log::new(&origin.name, origin.log_budget.clone()),
-            allowance: Allowance::new(origin.limits.memory_mib),
+            limiter: MemoryLimiter::new(origin.limits.memory_mib),
             limits: origin.limits,
         };
         let result_size = (state.limits.result_kib as usize).saturating_mul(1 << 10);
         let mut store = Store::new(compiled.pre.engine(), state);
-        store.limiter(|state| &mut state.allowance);
+        store.limiter(|state| &mut state.limiter);
         store.set_hostcall_fuel(result_size);
         let mut meter = Meter { store, burnt: 0, overrun: 0 };
         // Start functions run here, so this burns fuel like any call.
@@ -127,7 +127,7 @@ impl Guest for WasmGuest {
         self.meter.run(kinds.len(), |store| self.setup.call_put_kinds(store, &kinds))
     }
 
-    fn evaluate(&mut self, batch: Batch<'_>) -> Result<Judgement, Fault> {
+    fn evaluate(&mut self, batch: Batch<'_>) -> Result<ConstraintResult, Fault> {
         let (stage, batch) = (exported(&self.constraint)?, convert::batch(batch));
         let items = batch.candidates.len() + batch.placements.len();
         self.meter.run(items, |store| stage.call_evaluate(store, &batch)).map(convert::judgement)
@@ -150,7 +150,11 @@ impl Guest for WasmGuest {
         )
     }
 
-    fn review(&mut self, now: Timestamp, holdings: &[HoldingView<'_>]) -> Result<Findings, Fault> {
+    fn review(
+        &mut self,
+        now: Timestamp,
+        holdings: &[HoldingView<'_>],
+    ) -> Result<ReviewResult, Fault> {
         let (stage, holdings) =
             (exported(&self.reservation)?, Vec::from_iter(holdings.iter().map(convert::holding)));
         self.meter
@@ -179,7 +183,7 @@ impl Guest for WasmGuest {
         convert::slices(self.meter.run(sources.len(), |store| stage.call_reserve(store, &opening))?)
     }
 
-    fn refuse(&mut self, question: &Question) -> Result<Option<Duration>, Fault> {
+    fn refuse(&mut self, question: &DeclineRequest) -> Result<Option<Duration>, Fault> {
         let (stage, question) = (exported(&self.decline)?, convert::question(question));
         let refusal =
             self.meter.run(question.waiters.len(), |store| stage.call_refuse(store, &question))?;

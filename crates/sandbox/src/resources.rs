@@ -8,12 +8,12 @@ const ELEMENT_SIZE: usize = 4 * size_of::<usize>();
 
 /// One budget for all of a guest's memories and tables together. (wasmtime's own limiter caps each
 /// of them separately, and a guest can have many.)
-pub(crate) struct Allowance {
+pub(crate) struct MemoryLimiter {
     mebibytes: u32,
     used: usize,
 }
 
-impl Allowance {
+impl MemoryLimiter {
     pub(crate) fn new(mebibytes: u32) -> Self {
         Self { mebibytes, used: 0 }
     }
@@ -31,7 +31,7 @@ impl Allowance {
     }
 }
 
-impl ResourceLimiter for Allowance {
+impl ResourceLimiter for MemoryLimiter {
     fn memory_growing(
         &mut self,
         current: usize,

@@ -1,7 +1,7 @@
 use haggle_mesos::proto::resource::{AllocationInfo, ReservationInfo, reservation_info};
 use haggle_mesos::proto::{self, AgentId, OfferId, Resource};
-use haggle_mesos::{Attribute, Bag};
-use haggle_resources::{Amount, Millis, Ranges};
+use haggle_mesos::{Attribute, Resources};
+use haggle_resources::{Amount, Ranges, Scalar};
 
 /// A simulated agent.
 #[derive(Clone, Debug)]
@@ -11,7 +11,7 @@ pub struct Machine {
     /// Its attributes.
     pub attributes: Vec<Attribute>,
     /// What is neither in use nor on offer.
-    pub free: Bag,
+    pub free: Resources,
     /// When it is due for maintenance.
     pub unavailability: Option<proto::Unavailability>,
     pub(crate) reachable: bool,
@@ -66,7 +66,7 @@ fn resource(name: &str, value: &str) -> Option<Resource> {
         Some((begin, end)) => {
             Amount::Ranges(Ranges::try_from(vec![(begin.parse().ok()?, end.parse().ok()?)]).ok()?)
         }
-        None => Amount::Scalar(Millis::try_from(value.parse::<f64>().ok()?).ok()?),
+        None => Amount::Scalar(Scalar::try_from(value.parse::<f64>().ok()?).ok()?),
     };
     let (name, role) =
         name.trim_end_matches(')').split_once('(').map_or((name, None), |(n, r)| (n, Some(r)));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use haggle_mesos::Bag;
+use haggle_mesos::Resources;
 use haggle_mesos::Text;
 use haggle_mesos::proto::{AgentId, Filters, Offer, OfferId};
 
@@ -21,7 +21,7 @@ pub(crate) struct Allocator {
 /// It hides what was refused, or less.
 struct Filter {
     role: String,
-    refused: Bag,
+    refused: Resources,
     until: u64,
 }
 
@@ -54,7 +54,13 @@ impl Allocator {
     }
 
     /// Takes back what is `left` of an offer that has been answered.
-    pub(crate) fn refuse(&mut self, now: u64, offer: &Offer, left: Bag, filters: Option<Filters>) {
+    pub(crate) fn refuse(
+        &mut self,
+        now: u64,
+        offer: &Offer,
+        left: Resources,
+        filters: Option<Filters>,
+    ) {
         let seconds =
             filters.and_then(|it| it.refuse_seconds).filter(|it| *it >= 0.0).unwrap_or(5.0);
         let role = offer.allocation_info.as_ref().map_or("*", |info| info.role()).to_owned();
@@ -67,7 +73,7 @@ impl Allocator {
         });
     }
 
-    pub(crate) fn recover(&mut self, agent: &AgentId, resources: &Bag) {
+    pub(crate) fn recover(&mut self, agent: &AgentId, resources: &Resources) {
         self.machines
             .get_mut(agent)
             .into_iter()

@@ -7,7 +7,7 @@ use haggle_mesos::proto::{
     AgentId, ExecutorId, ExecutorInfo, Offer, OperationId, OperationState, OperationStatus, TaskId,
     TaskInfo, TaskState, TaskStatus, Uuid,
 };
-use haggle_mesos::{Bag, Conversion};
+use haggle_mesos::{OperationKind, Resources};
 
 use serde_json::json;
 
@@ -247,10 +247,10 @@ impl Master {
 
     fn accept(&mut self, now: u64, accept: call::Accept) {
         let offer = accept.offer_ids.first().and_then(|id| self.allocator.offers.remove(id));
-        let mut left: Bag = offer.iter().flat_map(|offer| &offer.resources).collect();
+        let mut left: Resources = offer.iter().flat_map(|offer| &offer.resources).collect();
         for operation in accept.operations {
             if let Some(((conversion, named), id)) =
-                Conversion::of(&operation).zip(operation.id.clone())
+                OperationKind::of(&operation).zip(operation.id.clone())
             {
                 let (taken, made): (Vec<_>, Vec<_>) =
                     named.iter().map(|it| conversion.exchange(it)).unzip();
@@ -290,7 +290,7 @@ impl Master {
     }
 
     /// Gives what the task leaves of `offered`, unless it is invalid.
-    fn launch(&mut self, now: u64, task: &TaskInfo, offered: &Bag) -> Option<Bag> {
+    fn launch(&mut self, now: u64, task: &TaskInfo, offered: &Resources) -> Option<Resources> {
         let mut left =
             offered.without(&task.resources).filter(|_| !self.tasks.contains_key(&task.task_id))?;
         if let Some(executor) = task.executor.as_deref() {

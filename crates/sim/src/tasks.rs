@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use haggle_mesos::Bag;
+use haggle_mesos::Resources;
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{AgentId, TaskId, TaskInfo, TaskState, TaskStatus};
 
@@ -37,7 +37,7 @@ impl Task {
     }
 
     /// Ends it, and gives back its resources, unless it has ended already.
-    pub(crate) fn end(&mut self, state: TaskState) -> Option<Bag> {
+    pub(crate) fn end(&mut self, state: TaskState) -> Option<Resources> {
         if !self.is_running() {
             return None;
         }
@@ -46,7 +46,7 @@ impl Task {
         Some(self.info.resources.iter().collect())
     }
 
-    pub(crate) fn meet_fate(&mut self, now: u64) -> Option<Bag> {
+    pub(crate) fn meet_fate(&mut self, now: u64) -> Option<Resources> {
         self.end(self.fate.filter(|fate| fate.0 <= now)?.1)
     }
 

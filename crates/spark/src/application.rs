@@ -3,9 +3,9 @@
 //! These jobs are for `haggle eval`. There is no driver for their executors to report to, so their
 //! commands name none.
 
-use haggle_engine::{Caps, Job, JobKind, JobName, Need, Shape, Template, Want};
+use haggle_engine::{Caps, JobKind, JobName, JobSpec, Need, PlacementSpec, TaskTemplate, Want};
 use haggle_mesos::proto::CommandInfo;
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 
 use crate::{Properties, SparkError, command, container};
 
@@ -13,7 +13,7 @@ use crate::{Properties, SparkError, command, container};
 const MIN_HEAP: u64 = 450;
 
 /// The job of a coarse-grained application: one task for each executor.
-pub fn coarse(properties: &Properties) -> Result<Job, SparkError> {
+pub fn coarse(properties: &Properties) -> Result<JobSpec, SparkError> {
     let task_cpus = task_cpus(properties)?;
     let at_least_a_task = |cores: &u32| *cores >= task_cpus;
     let cores = properties.number(
@@ -26,53 +26,60 @@ pub fn coarse(properties: &Properties) -> Result<Job, SparkError> {
         .number::<u16>("spark.blockManager.port", "a port", |_| true)?
         .filter(|&port| port != 0);
 
-    let cpus = cores.map_or(Need::whole_units("cpus", Millis::ONE), |cores| {
+    let cpus = cores.map_or(Need::whole_units("cpus", Scalar::ONE), |cores| {
         Need::exactly("cpus", whole(cores))
     });
     let mut needs = vec![cpus, memory(properties)?];
     needs.extend(port.map(|port| Need::new("ports", Want::Numbers(vec![port.into()]))));
-    needs.extend(gpus.map(|_| Need::whole_units("gpus", Millis::ZERO)));
+    needs.extend(gpus.map(|_| Need::whole_units("gpus", Scalar::ZERO)));
 
     let extra = properties.count("spark.mesos.extra.cores")?.unwrap_or(0);
     let backend = format!(
         "org.apache.spark.executor.CoarseGrainedExecutorBackend --executor-id \"$HAGGLE_INSTANCE\" \
          --hostname \"$HAGGLE_HOSTNAME\" --cores $((HAGGLE_CPUS + {extra}))"
     );
-    let mut job =
-        job(properties, Shape { kind: JobKind::SparkCoarse, needs, ..Shape::default() }, &backend)?;
+    let mut job = job(
+        properties,
+        PlacementSpec { kind: JobKind::SparkCoarse, needs, ..PlacementSpec::default() },
+        &backend,
+    )?;
     job.caps.gpus = gpus;
-    job.instances = executor_limit(properties)?.min(Job::MAX_INSTANCES);
+    job.instances = executor_limit(properties)?.min(JobSpec::MAX_INSTANCES);
     Ok(job)
 }
 
 /// The job of a fine-grained application with `tasks` pending: one executor on each agent that it
 /// uses, and one Mesos task for each of Spark's.
-pub fn fine(properties: &Properties, tasks: u32) -> Result<Job, SparkError> {
-    let fractional = |text: &str| Millis::try_from(text.parse::<f64>().ok()?).ok();
+pub fn fine(properties: &Properties, tasks: u32) -> Result<JobSpec, SparkError> {
+    let fractional = |text: &str| Scalar::try_from(text.parse::<f64>().ok()?).ok();
     let cores =
         properties.read("spark.mesos.mesosExecutor.cores", "a number of cores", fractional)?;
-    let cpus = Some(cores.unwrap_or(Millis::ONE)).filter(|cores| !cores.is_zero());
+    let cpus = Some(cores.unwrap_or(Scalar::ONE)).filter(|cores| !cores.is_zero());
     let executor =
         cpus.map(|cores| Need::exactly("cpus", cores)).into_iter().chain([memory(properties)?]);
-    let shape = Shape {
+    let placement = PlacementSpec {
         kind: JobKind::SparkFine,
         needs: vec![Need::exactly("cpus", whole(task_cpus(properties)?))],
         executor: Some(executor.collect()),
-        ..Shape::default()
+        ..PlacementSpec::default()
     };
-    Ok(Job {
+    Ok(JobSpec {
         instances: tasks,
-        ..job(properties, shape, "org.apache.spark.executor.MesosExecutorBackend")?
+        ..job(properties, placement, "org.apache.spark.executor.MesosExecutorBackend")?
     })
 }
 
-fn job(properties: &Properties, shape: Shape, backend: &str) -> Result<Job, SparkError> {
+fn job(
+    properties: &Properties,
+    placement: PlacementSpec,
+    backend: &str,
+) -> Result<JobSpec, SparkError> {
     let name = properties.text("spark.app.name").unwrap_or("spark");
     let name =
         JobName::try_from(name.to_owned()).map_err(|error| SparkError::Other(error.to_string()))?;
     let home = properties.text("spark.mesos.executor.home").or(properties.text("spark.home"));
     let program = command::quote(&format!("{}/bin/spark-class", home.unwrap_or(".")))?;
-    let template = Template {
+    let template = TaskTemplate {
         name: name.to_string().into(),
         command: CommandInfo {
             value: Some(format!("{program} {backend}").into()),
@@ -83,13 +90,13 @@ fn job(properties: &Properties, shape: Shape, backend: &str) -> Result<Job, Spar
         data: None,
     };
     // Spark uses whatever it is offered.
-    let shape = Shape {
+    let placement = PlacementSpec {
         revocable: true,
         options: properties.policy_options("spark.mesos.constraints"),
-        ..shape
+        ..placement
     };
     let caps = Caps { cpus: properties.count("spark.cores.max")?.map(whole), ..Caps::default() };
-    Ok(Job { caps, ..Job::new(name, shape, template) })
+    Ok(JobSpec { caps, ..JobSpec::new(name, placement, template) })
 }
 
 fn memory(properties: &Properties) -> Result<Need, SparkError> {
@@ -105,7 +112,7 @@ fn memory(properties: &Properties) -> Result<Need, SparkError> {
         "a whole number of MiB",
         |_| true,
     )?;
-    Ok(Need::exactly("mem", Millis::whole(heap + given.map_or(formula, u64::from))))
+    Ok(Need::exactly("mem", Scalar::whole(heap + given.map_or(formula, u64::from))))
 }
 
 /// Without dynamic allocation there is none, and `spark.executor.instances` is ignored.
@@ -128,6 +135,6 @@ fn task_cpus(properties: &Properties) -> Result<u32, SparkError> {
         .unwrap_or(1))
 }
 
-fn whole(units: u32) -> Millis {
-    Millis::whole(units.into())
+fn whole(units: u32) -> Scalar {
+    Scalar::whole(units.into())
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use haggle_engine::Template;
+use haggle_engine::TaskTemplate;
 use haggle_mesos::proto::command_info::Uri;
 use haggle_mesos::proto::environment::Variable;
 use haggle_mesos::proto::{CommandInfo, Environment};
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 
 use crate::{Dispatcher, Properties, SparkError, Submission};
 
@@ -22,7 +22,7 @@ const WITHHELD: [&str; 4] =
 pub(crate) struct Launch<'a> {
     pub(crate) dispatcher: &'a Dispatcher,
     pub(crate) submission: &'a Submission,
-    pub(crate) cores: Millis,
+    pub(crate) cores: Scalar,
     pub(crate) heap: u64,
 }
 
@@ -57,7 +57,7 @@ impl Launch<'_> {
         let py_files: Vec<File> = listed("spark.submit.pyFiles").collect();
 
         let (program, sandbox) = self.program()?;
-        let mut line = vec![program, format!("--master {}", Template::MASTER)];
+        let mut line = vec![program, format!("--master {}", TaskTemplate::MASTER)];
         for (flag, value) in self.options()? {
             line.extend([flag.to_owned(), quote(&value)?]);
         }

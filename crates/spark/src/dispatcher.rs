@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use haggle_engine::{Job, JobKind, JobName, Need, Restart, Shape, Template, text};
-use haggle_resources::Millis;
+use haggle_engine::{JobKind, JobName, JobSpec, Need, PlacementSpec, Restart, TaskTemplate, text};
+use haggle_resources::Scalar;
 
 use crate::command::Launch;
 use crate::{Properties, SparkError, Submission, container, secrets};
@@ -51,40 +51,40 @@ impl Dispatcher {
     }
 
     /// The job that runs `submission`'s driver under the id `name`.
-    pub fn job(&self, name: JobName, submission: &Submission) -> Result<Job, SparkError> {
+    pub fn job(&self, name: JobName, submission: &Submission) -> Result<JobSpec, SparkError> {
         let properties = &submission.properties;
         let positive = |text: &str| {
-            Millis::try_from(text.parse::<f64>().ok()?).ok().filter(|it| !it.is_zero())
+            Scalar::try_from(text.parse::<f64>().ok()?).ok().filter(|it| !it.is_zero())
         };
         let cores = properties
             .read("spark.driver.cores", "a number above 0", positive)?
-            .unwrap_or(Millis::ONE);
+            .unwrap_or(Scalar::ONE);
         let heap = properties.mebibytes("spark.driver.memory")?.unwrap_or(1024);
         if heap == 0 {
             return Err(SparkError::Other("`spark.driver.memory` is under 1 MiB".to_owned()));
         }
-        let memory = Millis::whole(heap + overhead(properties, heap)?);
-        let shape = Shape {
+        let memory = Scalar::whole(heap + overhead(properties, heap)?);
+        let placement = PlacementSpec {
             kind: JobKind::SparkDriver,
             role: self.role(properties).map(Into::into),
             revocable: self.revocable,
             needs: vec![Need::exactly("cpus", cores), Need::exactly("mem", memory)],
             options: properties.policy_options("spark.mesos.driver.constraints"),
-            ..Shape::default()
+            ..PlacementSpec::default()
         };
 
         let mut command = Launch { dispatcher: self, submission, cores, heap }.command()?;
         let mut container = container::describe(properties)?;
         secrets::attach(properties, &mut command, &mut container)?;
         let app_name = properties.0.get("spark.app.name").map_or("", String::as_str);
-        let template = Template {
+        let template = TaskTemplate {
             name: format!("Driver for {app_name}").into(),
             command,
             container: Some(Box::new(container)),
             labels: container::labels(properties, "spark.mesos.driver.labels")?,
             data: None,
         };
-        Ok(Job {
+        Ok(JobSpec {
             priority: self.priority(properties)?,
             restart: if properties.flag("spark.driver.supervise")? {
                 Restart::OnFailure
@@ -92,7 +92,7 @@ impl Dispatcher {
                 Restart::Never
             },
             max_backoff: self.max_backoff,
-            ..Job::new(name, shape, template)
+            ..JobSpec::new(name, placement, template)
         })
     }
 

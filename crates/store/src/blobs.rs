@@ -53,9 +53,9 @@ pub(crate) async fn get(lease: &Lease, mut logged: Vec<u8>) -> Result<Vec<u8>, E
 pub(crate) async fn sweep(lease: &Lease, logged: &Entries) -> Result<(), Error> {
     let wanted: Vec<&str> = logged.values().filter_map(|value| Some(reference(value)?.0)).collect();
     let children = lease.client.list_children(&folder(lease)).await?;
-    let unwanted =
+    let kill_requested =
         children.iter().filter(|child| !wanted.iter().any(|digest| child.starts_with(digest)));
-    lease.delete(unwanted.map(|child| format!("{}/{child}", folder(lease))).collect()).await
+    lease.delete(kill_requested.map(|child| format!("{}/{child}", folder(lease))).collect()).await
 }
 
 pub(crate) fn folder(lease: &Lease) -> String {

@@ -20,12 +20,12 @@ const CACHE_SIZE: usize = 16 << 20;
 
 /// A state folder that this process has to itself.
 #[derive(Debug)]
-pub struct Folder {
+pub struct StateDir {
     path: PathBuf,
     _lock: File,
 }
 
-impl Folder {
+impl StateDir {
     /// Creates the folder if need be, for this user alone, and locks it.
     pub fn lock(path: &Path) -> Result<Self, Error> {
         let io = |error| Error::Io(path.to_owned(), error);
@@ -78,7 +78,7 @@ impl Folder {
 struct Embedded {
     database: Database,
     path: PathBuf,
-    _folder: Folder,
+    _folder: StateDir,
 }
 
 impl Store for Embedded {
@@ -143,12 +143,12 @@ mod tests {
     use super::*;
 
     fn read(folder: &Path) -> Result<Entries, Error> {
-        Folder::lock(folder)?.open()?.read()
+        StateDir::lock(folder)?.open()?.read()
     }
 
     fn filled() -> (tempfile::TempDir, Entries) {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = Folder::lock(folder.path()).unwrap().open().unwrap();
+        let mut store = StateDir::lock(folder.path()).unwrap().open().unwrap();
         for round in 0..4 {
             let entries = (0..50).map(|n| (format!("key/{round}/{n}"), vec![n; 200]));
             store.write(&entries.collect::<Entries>().into()).unwrap();
@@ -161,8 +161,8 @@ mod tests {
     #[test]
     fn a_second_user_of_a_folder_is_refused() {
         let folder = tempfile::tempdir().unwrap();
-        let _first = Folder::lock(folder.path()).unwrap();
-        assert!(matches!(Folder::lock(folder.path()), Err(Error::InUse(_))));
+        let _first = StateDir::lock(folder.path()).unwrap();
+        assert!(matches!(StateDir::lock(folder.path()), Err(Error::InUse(_))));
     }
 
     #[test]

@@ -17,7 +17,7 @@ use crate::{Error, Store};
 
 /// A place in the line of candidates, held for as long as its session lasts.
 #[derive(Debug)]
-pub struct Candidacy(Lease);
+pub struct Election(Lease);
 
 /// The lead, held for as long as its session lasts.
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ pub struct Lease {
     node: String,
 }
 
-impl Candidacy {
+impl Election {
     /// Joins the line. While it leads, the others are told `about`.
     pub async fn enter(
         address: &Address,

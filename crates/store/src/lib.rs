@@ -1,7 +1,7 @@
 //! haggle's durable state.
 //!
 //! The state is a sorted map from keys to bytes, changed by atomic [`Batch`]es. `records` says
-//! what is under which key. The map is kept in a [`Folder`], or in ZooKeeper under a [`Lease`], and
+//! what is under which key. The map is kept in a [`StateDir`], or in ZooKeeper under a [`Lease`], and
 //! a [backup] moves it between the two.
 
 pub mod backup;
@@ -15,9 +15,9 @@ use std::path::PathBuf;
 
 use haggle_formats::migrate::{CURRENT, MigrationError};
 
-pub use embedded::Folder;
+pub use embedded::StateDir;
 pub use haggle_formats::migrate::Entries;
-pub use lease::{Candidacy, Lease};
+pub use lease::{Election, Lease};
 pub use records::{Batch, Loaded, migrate};
 
 /// Where the state is kept. Every call blocks.

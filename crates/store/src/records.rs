@@ -49,10 +49,10 @@ impl Batch {
         let instance = |id: JobId, number: u32| format!("{}/{number:08x}", job(id));
         let framework = |id: &FrameworkId| format!("gateway/{}", hex::encode(&id.value));
         match change {
-            Change::Framework(meta) => {
-                self.put("framework".to_owned(), &state::Framework::from(meta))
+            Change::Meta(meta) => {
+                self.put("framework".to_owned(), &state::SchedulerMeta::from(meta))
             }
-            Change::Record(id, record) => self.put(job(id), &state::Record::from(record)),
+            Change::Desired(id, desired) => self.put(job(id), &state::DesiredState::from(desired)),
             Change::Instance(id, number, value) => {
                 self.put(instance(id, number), &state::Instance::from(value))
             }
@@ -60,13 +60,14 @@ impl Batch {
                 let holding = holding.map(|holding| state::Holding::from(*holding));
                 self.set(format!("holding/{:016x}", id.0), holding.as_ref())
             }
-            Change::Enrolment(id, enrolment) => {
-                let enrolment = enrolment.map(|enrolment| state::Enrolment::from(*enrolment));
-                self.set(framework(&id), enrolment.as_ref())
+            Change::Registration(id, registration) => {
+                let registration =
+                    registration.map(|registration| state::Registration::from(*registration));
+                self.set(framework(&id), registration.as_ref())
             }
-            Change::Charge(id, number, charge) => {
-                let charge = charge.map(state::Charge::from);
-                self.set(format!("{}/{number:016x}", framework(&id)), charge.as_ref())
+            Change::Allocation(id, number, allocation) => {
+                let allocation = allocation.map(state::Allocation::from);
+                self.set(format!("{}/{number:016x}", framework(&id)), allocation.as_ref())
             }
             Change::Forget(id, instances) => {
                 let keys = (0..instances).map(|number| instance(id, number)).chain([job(id)]);
@@ -173,11 +174,9 @@ impl Loaded {
                 name.map(FrameworkId::from).ok_or_else(stray)
             };
             let change = match key.split('/').collect::<Vec<_>>().as_slice() {
-                ["framework"] => {
-                    Change::Framework(decode::<state::Framework>(&key, &value)?.into())
-                }
+                ["framework"] => Change::Meta(decode::<state::SchedulerMeta>(&key, &value)?.into()),
                 ["job", job] => {
-                    Change::Record(id(job)?, decode::<state::Record>(&key, &value)?.into())
+                    Change::Desired(id(job)?, decode::<state::DesiredState>(&key, &value)?.into())
                 }
                 ["job", job, number] => {
                     let number = u32::from_str_radix(number, 16).map_err(|_| stray())?;
@@ -191,14 +190,14 @@ impl Loaded {
                     HoldingId(id(number)?.0),
                     Some(Box::new(decode::<state::Holding>(&key, &value)?.into())),
                 ),
-                ["gateway", name] => Change::Enrolment(
+                ["gateway", name] => Change::Registration(
                     framework(name)?,
-                    Some(Box::new(decode::<state::Enrolment>(&key, &value)?.into())),
+                    Some(Box::new(decode::<state::Registration>(&key, &value)?.into())),
                 ),
-                ["gateway", name, number] => Change::Charge(
+                ["gateway", name, number] => Change::Allocation(
                     framework(name)?,
                     id(number)?.0,
-                    Some(decode::<state::Charge>(&key, &value)?.into()),
+                    Some(decode::<state::Allocation>(&key, &value)?.into()),
                 ),
                 ["policies"] => {
                     loaded.policies = Some(decode(&key, &value)?);

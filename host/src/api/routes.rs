@@ -9,17 +9,17 @@ use haggle_engine::{JobError, Scheduler, Timestamp};
 use http::StatusCode;
 use serde::de::DeserializeOwned;
 
-use super::insight::Question;
+use super::explain::ExplainRequest;
 use super::views::{
     DeleteOptions, Deletion, FrameworkView, JobDetails, JobSummary, Release, ReservationView,
     Scale, Status, Submitted, VolumeView,
 };
-use super::{Api, insight, policies, read};
-use crate::Problem;
+use super::{Api, explain, policies, read};
+use crate::RequestError;
 use crate::daemon::Leader;
 use crate::input::{self, MAX_DOCUMENT};
 
-pub(super) type Answer<T> = Result<Json<T>, Problem>;
+pub(super) type JsonResult<T> = Result<Json<T>, RequestError>;
 
 pub(super) fn all() -> Router<Api> {
     Router::new()
@@ -33,12 +33,12 @@ pub(super) fn all() -> Router<Api> {
         .route("/v1/jobs/{name}", get(show).delete(delete))
         .route("/v1/jobs/{name}/scale", post(scale))
         .route("/v1/jobs/{name}/kill", post(kill))
-        .route("/v1/jobs/{name}/why", get(insight::why_job))
+        .route("/v1/jobs/{name}/why", get(explain::why_job))
         .route("/v1/frameworks", get(list_frameworks))
-        .route("/v1/frameworks/{name}/why", get(insight::why_framework))
-        .route("/v1/agents", get(insight::agents))
-        .route("/v1/decisions", get(insight::decisions))
-        .route("/v1/timeline", get(insight::timeline))
+        .route("/v1/frameworks/{name}/why", get(explain::why_framework))
+        .route("/v1/agents", get(explain::agents))
+        .route("/v1/decisions", get(explain::decisions))
+        .route("/v1/timeline", get(explain::timeline))
         .route("/v1/reservations", get(list_reservations))
         .route("/v1/reservations/{key}/release", post(release))
         .route("/v1/policies", get(policies::list))
@@ -49,19 +49,19 @@ pub(super) fn all() -> Router<Api> {
         .route("/v1/policies/history", get(policies::history))
 }
 
-async fn status(leader: Leader) -> Answer<Status> {
-    leader.core.clone().run(move |core, _| Json(Status::of(core, &leader))).await
+async fn status(leader: Leader) -> JsonResult<Status> {
+    leader.actor.clone().run(move |actor, _| Json(Status::of(actor, &leader))).await
 }
 
-async fn set_paused(leader: Leader, paused: bool) -> Answer<Status> {
-    leader.core.run(move |core, _| core.scheduler.set_paused(paused)).await?;
+async fn set_paused(leader: Leader, paused: bool) -> JsonResult<Status> {
+    leader.actor.run(move |actor, _| actor.scheduler.set_paused(paused)).await?;
     tracing::info!("launching is {}", if paused { "paused" } else { "resumed" });
     status(leader).await
 }
 
-async fn tear_down(leader: Leader) -> Answer<Status> {
-    if !leader.core.run(|core, now| core.scheduler.tear_down(now)).await? {
-        return Err(Problem::Refused(
+async fn tear_down(leader: Leader) -> JsonResult<Status> {
+    if !leader.actor.run(|actor, now| actor.scheduler.tear_down(now)).await? {
+        return Err(RequestError::Refused(
             "haggle is not subscribed, so it cannot tear the framework down".to_owned(),
         ));
     }
@@ -69,27 +69,27 @@ async fn tear_down(leader: Leader) -> Answer<Status> {
     status(leader).await
 }
 
-async fn renew(leader: Leader) -> Answer<Status> {
-    if !leader.core.run(|core, _| core.scheduler.renew()).await? {
-        return Err(Problem::Refused("the master has not removed the framework".to_owned()));
+async fn renew(leader: Leader) -> JsonResult<Status> {
+    if !leader.actor.run(|actor, _| actor.scheduler.renew()).await? {
+        return Err(RequestError::Refused("the master has not removed the framework".to_owned()));
     }
     status(leader).await
 }
 
-async fn back_up(leader: Leader) -> Result<Vec<u8>, Problem> {
-    let entries = leader.core.read_store().await?;
+async fn back_up(leader: Leader) -> Result<Vec<u8>, RequestError> {
+    let entries = leader.actor.read_store().await?;
     tokio::task::spawn_blocking(|| haggle_store::backup::encode(entries))
         .await
-        .map_err(Problem::unavailable)
+        .map_err(RequestError::unavailable)
 }
 
-async fn list_jobs(leader: Leader, State(api): State<Api>) -> Answer<Vec<JobSummary>> {
-    let found = leader.core.run(|core, now| {
-        let jobs = core.scheduler.jobs().map(|entry| JobSummary::unexplained(entry, now));
-        (jobs.collect::<Vec<_>>(), Question::of(core, now, None))
+async fn list_jobs(leader: Leader, State(api): State<Api>) -> JsonResult<Vec<JobSummary>> {
+    let found = leader.actor.run(|actor, now| {
+        let jobs = actor.scheduler.jobs().map(|record| JobSummary::unexplained(record, now));
+        (jobs.collect::<Vec<_>>(), ExplainRequest::of(actor, now, None))
     });
-    let (mut jobs, question) = found.await?;
-    let mut explanation = insight::explain(&leader, &api, question).await?;
+    let (mut jobs, request) = found.await?;
+    let mut explanation = explain::explain(&leader, &api, request).await?;
     for job in &mut jobs {
         job.why = explanation.take(&job.name);
     }
@@ -97,22 +97,23 @@ async fn list_jobs(leader: Leader, State(api): State<Api>) -> Answer<Vec<JobSumm
 }
 
 /// The body is a job file, in TOML or JSON.
-async fn submit(leader: Leader, body: Body) -> Result<(StatusCode, Json<Submitted>), Problem> {
-    let text =
-        input::decode(&read(body, MAX_DOCUMENT).await?).map_err(Problem::unusable)?.into_owned();
-    let job = input::job::parse(&text).map_err(Problem::unusable)?;
+async fn submit(leader: Leader, body: Body) -> Result<(StatusCode, Json<Submitted>), RequestError> {
+    let text = input::decode(&read(body, MAX_DOCUMENT).await?)
+        .map_err(RequestError::unusable)?
+        .into_owned();
+    let job = input::job::parse(&text).map_err(RequestError::unusable)?;
     let name = job.name.to_string();
     for warning in input::job::warnings(&text) {
         tracing::warn!(job = name, "{warning}");
     }
-    let admitted = leader.desk.admit(job).await?;
+    let admitted = leader.policy_manager.admit(job).await?;
     let admitted = admitted
-        .map_err(|error| Problem::Refused(input::job::refusal(&text, &error).to_string()))?;
-    let submitted = leader.core.run(move |core, now| {
-        admitted.submit(&mut core.scheduler, now, |_| {})?;
+        .map_err(|error| RequestError::Refused(input::job::refusal(&text, &error).to_string()))?;
+    let submitted = leader.actor.run(move |actor, now| {
+        admitted.submit(&mut actor.scheduler, now, |_| {})?;
         Ok::<_, JobError>(Submitted {
-            job: JobSummary::unexplained(core.scheduler.job(&name)?, now),
-            inherited_volumes: VolumeView::inherited_by(&core.scheduler, &name),
+            job: JobSummary::unexplained(actor.scheduler.job(&name)?, now),
+            inherited_volumes: VolumeView::inherited_by(&actor.scheduler, &name),
         })
     });
     let submitted = submitted.await??;
@@ -124,13 +125,13 @@ async fn show(
     leader: Leader,
     State(api): State<Api>,
     Path(name): Path<String>,
-) -> Answer<JobDetails> {
-    let found = leader.core.run(move |core, now| {
-        let job = JobDetails::of(core, core.scheduler.job(&name)?, now);
-        Ok::<_, JobError>((job, Question::of(core, now, Some(&name))))
+) -> JsonResult<JobDetails> {
+    let found = leader.actor.run(move |actor, now| {
+        let job = JobDetails::of(actor, actor.scheduler.job(&name)?, now);
+        Ok::<_, JobError>((job, ExplainRequest::of(actor, now, Some(&name))))
     });
-    let (mut job, question) = found.await??;
-    job.summary.why = insight::explain(&leader, &api, question).await?.take(&job.summary.name);
+    let (mut job, request) = found.await??;
+    job.summary.why = explain::explain(&leader, &api, request).await?.take(&job.summary.name);
     Ok(Json(job))
 }
 
@@ -139,20 +140,20 @@ async fn scale(
     State(api): State<Api>,
     Path(name): Path<String>,
     body: Body,
-) -> Answer<JobSummary> {
+) -> JsonResult<JobSummary> {
     let Scale { instances } = json(body, MAX_DOCUMENT).await?;
-    let scaled = leader.core.run(move |core, now| {
-        core.scheduler.scale(&name, instances)?;
-        let job = JobSummary::unexplained(core.scheduler.job(&name)?, now);
-        Ok::<_, JobError>((job, Question::of(core, now, Some(&name))))
+    let scaled = leader.actor.run(move |actor, now| {
+        actor.scheduler.scale(&name, instances)?;
+        let job = JobSummary::unexplained(actor.scheduler.job(&name)?, now);
+        Ok::<_, JobError>((job, ExplainRequest::of(actor, now, Some(&name))))
     });
-    let (mut job, question) = scaled.await??;
+    let (mut job, request) = scaled.await??;
     tracing::info!(job = job.name, "scaled to {instances}");
-    job.why = insight::explain(&leader, &api, question).await?.take(&job.name);
+    job.why = explain::explain(&leader, &api, request).await?.take(&job.name);
     Ok(Json(job))
 }
 
-async fn kill(leader: Leader, Path(name): Path<String>) -> Answer<JobSummary> {
+async fn kill(leader: Leader, Path(name): Path<String>) -> JsonResult<JobSummary> {
     let summary =
         change(&leader, name, |scheduler, now, name| scheduler.kill(now, name).map(drop)).await?;
     tracing::info!(job = summary.name, "killed");
@@ -163,18 +164,18 @@ async fn delete(
     leader: Leader,
     Path(name): Path<String>,
     options: Result<Query<DeleteOptions>, QueryRejection>,
-) -> Answer<Deletion> {
+) -> JsonResult<Deletion> {
     let Query(DeleteOptions { keep_volumes }) =
-        options.map_err(|rejection| Problem::Unusable(rejection.body_text()))?;
-    let deletion = leader.core.run(move |core, _| {
-        let volumes = VolumeView::of_job(&core.scheduler, &name);
-        let kept_volumes = VolumeView::inherited_by(&core.scheduler, &name);
+        options.map_err(|rejection| RequestError::Unusable(rejection.body_text()))?;
+    let deletion = leader.actor.run(move |actor, _| {
+        let volumes = VolumeView::of_job(&actor.scheduler, &name);
+        let kept_volumes = VolumeView::inherited_by(&actor.scheduler, &name);
         let mut deletion = Deletion { deleted: name, kept_volumes, destroyed_volumes: Vec::new() };
         if keep_volumes {
-            core.scheduler.delete_keeping_volumes(&deletion.deleted)?;
+            actor.scheduler.delete_keeping_volumes(&deletion.deleted)?;
             deletion.kept_volumes.extend(volumes);
         } else {
-            core.scheduler.delete(&deletion.deleted)?;
+            actor.scheduler.delete(&deletion.deleted)?;
             deletion.destroyed_volumes = volumes;
         }
         Ok::<_, JobError>(deletion)
@@ -190,25 +191,29 @@ async fn delete(
     Ok(Json(deletion))
 }
 
-pub(super) async fn list_frameworks(leader: Leader) -> Answer<Vec<FrameworkView>> {
+pub(super) async fn list_frameworks(leader: Leader) -> JsonResult<Vec<FrameworkView>> {
     Ok(Json(match leader.gateway {
         Some(gateway) => gateway.frameworks().await,
         None => Vec::new(),
     }))
 }
 
-async fn list_reservations(leader: Leader) -> Answer<Vec<ReservationView>> {
-    leader.core.run(|core, _| Json(ReservationView::all(&core.scheduler))).await
+async fn list_reservations(leader: Leader) -> JsonResult<Vec<ReservationView>> {
+    leader.actor.run(|actor, _| Json(ReservationView::all(&actor.scheduler))).await
 }
 
-async fn release(leader: Leader, Path(key): Path<String>, body: Body) -> Answer<serde_json::Value> {
+async fn release(
+    leader: Leader,
+    Path(key): Path<String>,
+    body: Body,
+) -> JsonResult<serde_json::Value> {
     let (Release { destroy_volume, forget }, released) =
         (json(body, MAX_DOCUMENT).await?, key.clone());
-    let done = leader.core.run(move |core, _| {
+    let done = leader.actor.run(move |actor, _| {
         if forget {
-            core.scheduler.forget(&key)
+            actor.scheduler.forget(&key)
         } else {
-            core.scheduler.release(&key, destroy_volume)
+            actor.scheduler.release(&key, destroy_volume)
         }
     });
     done.await??;
@@ -221,17 +226,17 @@ async fn change(
     leader: &Leader,
     name: String,
     work: impl FnOnce(&mut Scheduler, Timestamp, &str) -> Result<(), JobError> + Send + 'static,
-) -> Answer<JobSummary> {
-    let summary = leader.core.run(move |core, now| {
-        work(&mut core.scheduler, now, &name)?;
-        Ok(Json(JobSummary::unexplained(core.scheduler.job(&name)?, now)))
+) -> JsonResult<JobSummary> {
+    let summary = leader.actor.run(move |actor, now| {
+        work(&mut actor.scheduler, now, &name)?;
+        Ok(Json(JobSummary::unexplained(actor.scheduler.job(&name)?, now)))
     });
     summary.await?
 }
 
 /// No body is an empty object.
-pub(super) async fn json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, Problem> {
+pub(super) async fn json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, RequestError> {
     let bytes = read(body, limit).await?;
-    let text = input::decode(&bytes).map_err(Problem::unusable)?;
-    serde_json::from_str(if text.is_empty() { "{}" } else { &text }).map_err(Problem::unusable)
+    let text = input::decode(&bytes).map_err(RequestError::unusable)?;
+    serde_json::from_str(if text.is_empty() { "{}" } else { &text }).map_err(RequestError::unusable)
 }

@@ -9,7 +9,7 @@ use axum::body::Bytes;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::response::{IntoResponse, Response};
 use haggle_engine::{
-    Attempt, Entry, JobError, JobKind, JobName, JobState, Scheduler, Timestamp, text,
+    Attempt, JobError, JobKind, JobName, JobRecord, JobState, Scheduler, Timestamp, text,
 };
 use haggle_spark::{Dispatcher, Submission};
 use http::{Method, StatusCode};
@@ -18,16 +18,16 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{guard, read, redirect, settled};
-use crate::daemon::{Leader, Role};
+use crate::daemon::{Leader, Leadership};
 use crate::input::MAX_DOCUMENT;
-use crate::{Problem, clock};
+use crate::{RequestError, clock};
 
 /// The version whose protocol this is.
 const SPARK_VERSION: &str = "3.5.10";
 const WHERE_TO: &str = "Please submit requests through http://[host]:[port]/v1/submissions/...";
 
 pub(crate) struct SparkRest {
-    pub(crate) role: watch::Receiver<Role>,
+    pub(crate) leadership: watch::Receiver<Leadership>,
     pub(crate) dispatcher: Dispatcher,
     /// Who may connect, besides this machine. `spark-submit` cannot send a token.
     pub(crate) allowed: Vec<IpNet>,
@@ -71,31 +71,33 @@ async fn handle(
     };
     let (request, body) = request.into_parts();
     let unavailable = |why: &str| error(StatusCode::SERVICE_UNAVAILABLE, why).into_response();
-    let leader = match settled(&rest.role).await {
-        Role::Leader(leader) => leader,
-        Role::Standby(leader) => {
+    let leader = match settled(&rest.leadership).await {
+        Leadership::Leader(leader) => leader,
+        Leadership::Standby(leader) => {
             return leader
                 .spark_rest
                 .map_or(unavailable(super::NO_WAY_TO_LEADER), |it| redirect(&it, &request.uri));
         }
-        Role::Waiting(why) => return unavailable(&why),
+        Leadership::Waiting(why) => return unavailable(&why),
     };
     let reply = match action {
         Action::Create => create(&leader, &rest.dispatcher, read(body, MAX_DOCUMENT).await).await,
         Action::Status(id) => {
-            leader.core.run(move |core, now| status(&core.scheduler, now, &id)).await
+            leader.actor.run(move |actor, now| status(&actor.scheduler, now, &id)).await
         }
         Action::Kill(id) => {
-            leader.core.run(move |core, now| kill(&mut core.scheduler, now, &id)).await
+            leader.actor.run(move |actor, now| kill(&mut actor.scheduler, now, &id)).await
         }
     };
     match reply {
         Ok(body) => Reply(StatusCode::OK, body).into_response(),
-        Err(Problem::Unusable(why)) => {
+        Err(RequestError::Unusable(why)) => {
             error(StatusCode::BAD_REQUEST, format!("Malformed request: {why}")).into_response()
         }
-        Err(Problem::TooLarge(why)) => error(StatusCode::PAYLOAD_TOO_LARGE, why).into_response(),
-        Err(problem) => unavailable(&problem.to_string()),
+        Err(RequestError::TooLarge(why)) => {
+            error(StatusCode::PAYLOAD_TOO_LARGE, why).into_response()
+        }
+        Err(error) => unavailable(&error.to_string()),
     }
 }
 
@@ -136,17 +138,18 @@ fn route(method: &Method, path: &str) -> Result<Action, Reply> {
 async fn create(
     leader: &Leader,
     dispatcher: &Dispatcher,
-    body: Result<Bytes, Problem>,
-) -> Result<Value, Problem> {
-    let submission = Submission::parse(&body?).map_err(Problem::unusable)?;
-    let job =
-        dispatcher.job(driver_name(clock::now(), 0)?, &submission).map_err(Problem::unusable)?;
-    let admitted = leader.desk.admit(job).await??;
-    let submitted = leader.core.run(|core, now| {
+    body: Result<Bytes, RequestError>,
+) -> Result<Value, RequestError> {
+    let submission = Submission::parse(&body?).map_err(RequestError::unusable)?;
+    let job = dispatcher
+        .job(driver_name(clock::now(), 0)?, &submission)
+        .map_err(RequestError::unusable)?;
+    let admitted = leader.policy_manager.admit(job).await??;
+    let submitted = leader.actor.run(|actor, now| {
         // Job ids are stored and never used again, so neither is this.
-        let name = driver_name(now, core.scheduler.framework().next_job.0 + 1)?;
-        Ok::<_, Problem>(
-            admitted.submit(&mut core.scheduler, now, |job| job.name = name.clone()).map(|_| name),
+        let name = driver_name(now, actor.scheduler.framework().next_job.0 + 1)?;
+        Ok::<_, RequestError>(
+            admitted.submit(&mut actor.scheduler, now, |job| job.name = name.clone()).map(|_| name),
         )
     });
     let unknown_fields = Some(submission.unknown_fields).filter(|fields| !fields.is_empty());
@@ -165,8 +168,8 @@ async fn create(
 }
 
 fn status(scheduler: &Scheduler, now: Timestamp, id: &str) -> Value {
-    let entry = driver(scheduler, id);
-    let state = match entry.map(|entry| (entry.state(now), last_attempt(entry))) {
+    let record = driver(scheduler, id);
+    let state = match record.map(|record| (record.state(now), last_attempt(record))) {
         None => "NOT_FOUND",
         Some((JobState::Running | JobState::Killing, _)) => "RUNNING",
         Some((state, _)) if state.has_ended() => "FINISHED",
@@ -176,15 +179,15 @@ fn status(scheduler: &Scheduler, now: Timestamp, id: &str) -> Value {
     json!({
         "action": "SubmissionStatusResponse",
         "submissionId": id,
-        "success": entry.is_some(),
+        "success": record.is_some(),
         "driverState": state,
-        "message": entry.and_then(last_attempt).and_then(as_protobuf_text),
+        "message": record.and_then(last_attempt).and_then(as_protobuf_text),
     })
 }
 
 fn kill(scheduler: &mut Scheduler, now: Timestamp, id: &str) -> Value {
     let found =
-        driver(scheduler, id).map(|entry| (entry.state(now), last_attempt(entry).is_some()));
+        driver(scheduler, id).map(|record| (record.state(now), last_attempt(record).is_some()));
     let (success, message) = match found {
         None => (false, "Cannot find driver"),
         Some((state, _)) if state.has_ended() => (false, "Driver already terminated"),
@@ -210,12 +213,15 @@ fn remove(scheduler: &mut Scheduler, now: Timestamp, id: &str) -> bool {
 }
 
 /// This port has no token, so it knows nothing of other jobs.
-fn driver<'a>(scheduler: &'a Scheduler, id: &str) -> Option<&'a Entry> {
-    scheduler.job(id).ok().filter(|entry| entry.record.job.shape.kind == JobKind::SparkDriver)
+fn driver<'a>(scheduler: &'a Scheduler, id: &str) -> Option<&'a JobRecord> {
+    scheduler
+        .job(id)
+        .ok()
+        .filter(|record| record.desired.job.placement.kind == JobKind::SparkDriver)
 }
 
-fn last_attempt(entry: &Entry) -> Option<&Attempt> {
-    entry
+fn last_attempt(record: &JobRecord) -> Option<&Attempt> {
+    record
         .instances
         .first()?
         .attempts
@@ -237,10 +243,10 @@ fn as_protobuf_text(attempt: &Attempt) -> Option<String> {
     ))
 }
 
-fn driver_name(now: Timestamp, number: u64) -> Result<JobName, Problem> {
+fn driver_name(now: Timestamp, number: u64) -> Result<JobName, RequestError> {
     format!("driver-{}-{number:04}", clock::format(now, "%Y%m%d%H%M%S"))
         .try_into()
-        .map_err(Problem::unavailable)
+        .map_err(RequestError::unavailable)
 }
 
 fn error(status: StatusCode, message: impl AsRef<str>) -> Reply {

@@ -12,8 +12,8 @@ use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::Problem;
-use crate::daemon::desk::{Choice, Order};
+use crate::RequestError;
+use crate::daemon::policy_manager::{PolicyArg, SetPolicies};
 use crate::input::{self, MAX_DOCUMENT};
 
 #[derive(Deserialize)]
@@ -38,11 +38,11 @@ struct Upload<'a> {
 }
 
 /// The policies that are asked for, and whether the swap is forced.
-pub(super) fn parse(body: &[u8]) -> Result<(Order, bool), Problem> {
-    let text = input::decode(body).map_err(Problem::unusable)?;
+pub(super) fn parse(body: &[u8]) -> Result<(SetPolicies, bool), RequestError> {
+    let text = input::decode(body).map_err(RequestError::unusable)?;
     let Request { policies, settings, limits, force } =
-        serde_json::from_str(&text).map_err(Problem::unusable)?;
-    let order = Order {
+        serde_json::from_str(&text).map_err(RequestError::unusable)?;
+    let order = SetPolicies {
         choices: policies.into_iter().map(choice).collect::<Result<_, _>>()?,
         settings: options("settings", settings)?,
         limits: options("limits", limits)?,
@@ -50,22 +50,25 @@ pub(super) fn parse(body: &[u8]) -> Result<(Order, bool), Problem> {
     Ok((order, force))
 }
 
-fn choice(json: &RawValue) -> Result<Choice, Problem> {
+fn choice(json: &RawValue) -> Result<PolicyArg, RequestError> {
     if json.get().starts_with('"') {
-        return serde_json::from_str(json.get()).map(Choice::Named).map_err(Problem::unusable);
+        return serde_json::from_str(json.get())
+            .map(PolicyArg::Named)
+            .map_err(RequestError::unusable);
     }
-    let Upload { file, base64 } = serde_json::from_str(json.get()).map_err(Problem::unusable)?;
-    let bytes = BASE64_STANDARD.decode(&*base64).map_err(Problem::unusable)?;
-    Ok(Choice::Uploaded(file, bytes))
+    let Upload { file, base64 } =
+        serde_json::from_str(json.get()).map_err(RequestError::unusable)?;
+    let bytes = BASE64_STANDARD.decode(&*base64).map_err(RequestError::unusable)?;
+    Ok(PolicyArg::Uploaded(file, bytes))
 }
 
-fn options(key: &str, json: Option<&RawValue>) -> Result<Options, Problem> {
+fn options(key: &str, json: Option<&RawValue>) -> Result<Options, RequestError> {
     let json = json.map_or("{}", RawValue::get);
     if json.len() > MAX_DOCUMENT {
         let limit = MAX_DOCUMENT >> 20;
-        return Err(Problem::TooLarge(format!("`{key}` is over the limit of {limit} MiB")));
+        return Err(RequestError::TooLarge(format!("`{key}` is over the limit of {limit} MiB")));
     }
-    serde_json::from_str(json).map_err(|error| Problem::Unusable(format!("`{key}`: {error}")))
+    serde_json::from_str(json).map_err(|error| RequestError::Unusable(format!("`{key}`: {error}")))
 }
 
 /// Reads a list, and gives up as soon as it is too long for a chain.

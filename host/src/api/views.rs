@@ -5,26 +5,27 @@ mod volumes;
 
 use std::sync::Arc;
 
-use haggle_engine::gateway::Gate;
-use haggle_engine::policy::{Limits, Mount, Options, Policies, Stage, masked};
+use haggle_engine::policy::{ConfiguredPolicy, Limits, Options, Policies, Stage, masked};
+use haggle_engine::proxy::FrameworkProxy;
 use haggle_engine::{
-    Attempt, AttemptState, Counts, Entry, JobKind, JobState, Link, Restart, Step, Timestamp,
+    Attempt, AttemptState, ConnectionState, Counts, JobKind, JobRecord, JobState, ReasonCount,
+    Restart, Timestamp,
 };
 use haggle_engine::{Caps, Need, POLICY_LABEL, Scheduler, Span, TENANT_LABEL, Usage, Want};
 use haggle_mesos::Agent;
 use haggle_mesos::proto::Resource;
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use self::volumes::{DeleteOptions, Deletion, Submitted, VolumeView};
 use crate::catalog::stock_name;
-use crate::daemon::annals::Quarantine;
-use crate::daemon::core::Core;
-use crate::daemon::desk::Desk;
+use crate::daemon::actor::SchedulerActor;
+use crate::daemon::audit_log::Quarantine;
+use crate::daemon::policy_manager::PolicyManager;
 use crate::daemon::shadow::Report;
-use crate::daemon::{Account, Leader};
+use crate::daemon::{Leader, PolicyStats};
 use crate::{clock, output};
 
 /// The most attempts that one job's details list.
@@ -65,7 +66,7 @@ pub(crate) struct JobSummary {
     pub(crate) counts: Counts,
     pub(crate) submitted: String,
     /// Why it waits, agent by agent.
-    pub(crate) why: Vec<Step>,
+    pub(crate) why: Vec<ReasonCount>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -138,25 +139,28 @@ pub(crate) struct FrameworkView {
 }
 
 impl FrameworkView {
-    pub(crate) fn of(gate: &Gate, connected: bool, trouble: Option<String>) -> Self {
-        let (info, enrolment) = (gate.info(), gate.enrolment());
-        let ((tasks, used), (offers, offered)) = (gate.running(), gate.outstanding());
+    pub(crate) fn of(proxy: &FrameworkProxy, connected: bool, trouble: Option<String>) -> Self {
+        let (info, registration) = (proxy.info(), proxy.registration());
+        let ((tasks, used), (offers, offered)) = (proxy.running(), proxy.outstanding());
         Self {
-            id: gate.id().to_string(),
+            id: proxy.id().to_string(),
             name: info.name.to_string(),
             roles: info.all_roles(),
             principal: info.principal.as_ref().map(Into::into),
-            protocol: if enrolment.driver.is_some() { "v0" } else { "v1" }.to_owned(),
+            protocol: if registration.driver.is_some() { "v0" } else { "v1" }.to_owned(),
             connected,
-            teardown: enrolment.deadline.map(clock::rfc3339),
+            teardown: registration.deadline.map(clock::rfc3339),
             trouble,
-            rule: gate.terms().map(|terms| terms.rule),
-            caps: gate.terms().map(|terms| terms.job.caps).unwrap_or_default(),
+            rule: proxy.effective_rule().map(|effective_rule| effective_rule.number),
+            caps: proxy
+                .effective_rule()
+                .map(|effective_rule| effective_rule.job.caps)
+                .unwrap_or_default(),
             tasks,
             used,
             offers,
             offered,
-            suppressed: enrolment.suppressed.iter().cloned().collect(),
+            suppressed: registration.suppressed.iter().cloned().collect(),
         }
     }
 }
@@ -195,7 +199,7 @@ pub(crate) struct PolicyView {
     pub(crate) limits: Limits,
     pub(crate) quarantined: bool,
     /// Since it was mounted, or the daemon started.
-    pub(crate) cost: Account,
+    pub(crate) cost: PolicyStats,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -258,76 +262,80 @@ pub(crate) struct Force {
 }
 
 impl Status {
-    pub(super) fn of(core: &Core, leader: &Leader) -> Self {
-        let desk = &leader.desk;
-        let mut warnings = Vec::from_iter(desk.waiting_edit());
-        warnings.extend(core.scheduler.missing_roles().into_iter().map(missing_role));
+    pub(super) fn of(actor: &SchedulerActor, leader: &Leader) -> Self {
+        let policy_manager = &leader.policy_manager;
+        let mut warnings = Vec::from_iter(policy_manager.waiting_edit());
+        warnings.extend(actor.scheduler.missing_roles().into_iter().map(missing_role));
         warnings.extend(leader.gateway.iter().flat_map(|gateway| gateway.warnings()));
-        let (link, framework) = (core.scheduler.link(), core.scheduler.framework());
+        let (link, framework) = (actor.scheduler.connection(), actor.scheduler.framework());
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            subscribed: *link == Link::Up,
-            removed: *link == Link::Removed,
+            subscribed: *link == ConnectionState::Up,
+            removed: *link == ConnectionState::Removed,
             reason: match link {
-                Link::Up => None,
-                Link::Down(reason) => Some(reason.clone()),
-                Link::Removed => Some(haggle_engine::JobError::Removed.to_string()),
+                ConnectionState::Up => None,
+                ConnectionState::Down(reason) => Some(reason.clone()),
+                ConnectionState::Removed => Some(haggle_engine::JobError::Removed.to_string()),
             },
-            master: core
+            master: actor
                 .master
                 .as_ref()
-                .filter(|_| *link == Link::Up)
+                .filter(|_| *link == ConnectionState::Up)
                 .map(|master| master.origin()),
             framework_id: framework.id.as_ref().map(ToString::to_string),
-            roles: core.scheduler.config().roles.clone(),
+            roles: actor.scheduler.config().roles.clone(),
             paused: framework.paused,
-            config_errors: desk.errors(),
+            config_errors: policy_manager.errors(),
             warnings,
-            quarantined: desk.annals().quarantined,
+            quarantined: policy_manager.audit_log().quarantined,
         }
     }
 }
 
 impl JobSummary {
     /// With the causes of its last round. That is the whole cluster only in `eval`.
-    pub(crate) fn of(entry: &Entry, now: Timestamp) -> Self {
-        let why = entry.funnel.as_ref().map(|funnel| funnel.steps()).unwrap_or_default();
-        Self { why, ..Self::unexplained(entry, now) }
+    pub(crate) fn of(record: &JobRecord, now: Timestamp) -> Self {
+        let why = record
+            .pending_reasons
+            .as_ref()
+            .map(|pending_reasons| pending_reasons.steps())
+            .unwrap_or_default();
+        Self { why, ..Self::unexplained(record, now) }
     }
 
     /// With an empty `why`.
-    pub(crate) fn unexplained(entry: &Entry, now: Timestamp) -> Self {
-        let job = &entry.record.job;
+    pub(crate) fn unexplained(record: &JobRecord, now: Timestamp) -> Self {
+        let job = &record.desired.job;
         Self {
             name: job.name.to_string(),
             task_name: job.template.name.to_string(),
-            kind: job.shape.kind,
-            state: entry.state(now),
+            kind: job.placement.kind,
+            state: record.state(now),
             priority: job.priority,
-            instances: entry.record.wanted,
-            counts: entry.counts(now),
-            submitted: clock::rfc3339(entry.record.submitted),
+            instances: record.desired.wanted,
+            counts: record.counts(now),
+            submitted: clock::rfc3339(record.desired.submitted),
             why: Vec::new(),
         }
     }
 }
 
 impl JobDetails {
-    pub(super) fn of(core: &Core, entry: &Entry, now: Timestamp) -> Self {
-        let job = &entry.record.job;
-        let attempts = (0..).zip(&entry.instances).flat_map(|(number, instance)| {
-            instance.attempts.iter().map(move |attempt| AttemptView::of(core, number, attempt))
+    pub(super) fn of(actor: &SchedulerActor, record: &JobRecord, now: Timestamp) -> Self {
+        let job = &record.desired.job;
+        let attempts = (0..).zip(&record.instances).flat_map(|(number, instance)| {
+            instance.attempts.iter().map(move |attempt| AttemptView::of(actor, number, attempt))
         });
         Self {
-            summary: JobSummary::unexplained(entry, now),
-            needs: job.shape.needs.iter().map(ResourceView::needed).collect(),
-            role: job.shape.role.as_deref().map(str::to_owned),
-            any_region: job.shape.any_region,
+            summary: JobSummary::unexplained(record, now),
+            needs: job.placement.needs.iter().map(ResourceView::needed).collect(),
+            role: job.placement.role.as_deref().map(str::to_owned),
+            any_region: job.placement.any_region,
             restart: job.restart,
-            policy: masked(&job.shape.options),
-            volumes: VolumeView::of_job(&core.scheduler, job.name.as_str()),
+            policy: masked(&job.placement.options),
+            volumes: VolumeView::of_job(&actor.scheduler, job.name.as_str()),
             attempts: attempts.take(MAX_ATTEMPTS).collect(),
-            attempts_on_record: entry.instances.iter().map(|it| it.attempts.len()).sum(),
+            attempts_on_record: record.instances.iter().map(|it| it.attempts.len()).sum(),
         }
     }
 }
@@ -347,7 +355,7 @@ impl ResourceView {
         let (amount, volume) = match &need.want {
             Want::Scalar(span) if span.least == span.most => (json!(span.least), None),
             Want::Scalar(Span { least, most, step }) => (
-                json!({"min": least, "max": (*most < Millis::MAX).then_some(most), "step": step}),
+                json!({"min": least, "max": (*most < Scalar::MAX).then_some(most), "step": step}),
                 None,
             ),
             Want::Numbers(numbers) => (json!(numbers), None),
@@ -366,9 +374,9 @@ impl ResourceView {
 }
 
 impl AttemptView {
-    fn of(core: &Core, instance: u32, attempt: &Attempt) -> Self {
+    fn of(actor: &SchedulerActor, instance: u32, attempt: &Attempt) -> Self {
         const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-        let sandbox = core.master.as_ref().zip(core.scheduler.framework().id.as_ref()).map(
+        let sandbox = actor.master.as_ref().zip(actor.scheduler.framework().id.as_ref()).map(
             |(master, framework)| {
                 let [agent, framework, executor] =
                     [&attempt.agent.id.value, &framework.value, attempt.executor_id()]
@@ -441,25 +449,25 @@ impl ReservationView {
 }
 
 impl PolicyList {
-    pub(super) fn of(policies: &Policies, desk: &Desk) -> Self {
-        let views = |stage, chain: &[Arc<Mount>]| {
-            Vec::from_iter(chain.iter().map(|mount| PolicyView {
+    pub(super) fn of(policies: &Policies, policy_manager: &PolicyManager) -> Self {
+        let views = |stage, chain: &[Arc<ConfiguredPolicy>]| {
+            Vec::from_iter(chain.iter().map(|policy| PolicyView {
                 stage,
-                name: mount.name.to_string(),
-                component: mount.component.manifest().name.clone(),
-                version: mount.component.manifest().version.clone(),
-                stock: stock_name(&*mount.component).is_some(),
-                digest: mount.component.digest().to_owned(),
-                settings: masked(&mount.settings),
-                weight: mount.weight,
-                soft: mount.soft,
-                limits: mount.limits,
-                quarantined: mount.quarantined,
-                cost: desk.observer.account(stage, mount),
+                name: policy.name.to_string(),
+                component: policy.component.manifest().name.clone(),
+                version: policy.component.manifest().version.clone(),
+                stock: stock_name(&*policy.component).is_some(),
+                digest: policy.component.digest().to_owned(),
+                settings: masked(&policy.settings),
+                weight: policy.weight,
+                soft: policy.soft,
+                limits: policy.limits,
+                quarantined: policy.quarantined,
+                cost: policy_manager.telemetry.account(stage, policy),
             }))
         };
         let shadow = |stage| {
-            desk.observer.shadow(stage).map(|(chain, report)| ShadowView {
+            policy_manager.telemetry.shadow(stage).map(|(chain, report)| ShadowView {
                 stage,
                 policies: views(stage, &chain),
                 report,
@@ -470,10 +478,10 @@ impl PolicyList {
                 .into_iter()
                 .flat_map(|stage| views(stage, policies.stage(stage)))
                 .collect(),
-            config_errors: desk.errors(),
-            rollbacks: desk.rollbacks(),
+            config_errors: policy_manager.errors(),
+            rollbacks: policy_manager.rollbacks(),
             shadows: Stage::ALL.into_iter().filter_map(shadow).collect(),
-            quarantined: desk.annals().quarantined,
+            quarantined: policy_manager.audit_log().quarantined,
         }
     }
 }

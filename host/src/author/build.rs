@@ -15,7 +15,7 @@ use wit_component::ComponentEncoder;
 
 use super::scaffold::{self, KEPT};
 use crate::input::{self, MAX_DOCUMENT};
-use crate::{Problem, catalog, output};
+use crate::{RequestError, catalog, output};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
@@ -88,7 +88,7 @@ impl Project {
         let libraries = self
             .run(Command::new("rustc").args(["--print=target-libdir", "--target", TARGET]), hint)?;
         if !Path::new(libraries.trim()).exists() {
-            return Err(Problem::Unavailable(format!(
+            return Err(RequestError::Unavailable(format!(
                 "Rust has no WebAssembly target here; run `rustup target add {TARGET}`"
             ))
             .into());
@@ -133,7 +133,9 @@ impl Project {
     fn javascript(&self) -> Result<Vec<u8>> {
         if !self.folder.join("node_modules/@bytecodealliance/componentize-js").exists() {
             let hint = "run `npm install --save-dev @bytecodealliance/componentize-js@0.23.0` in the policy's folder";
-            return Err(Problem::Unavailable(format!("componentize-js is missing; {hint}")).into());
+            return Err(
+                RequestError::Unavailable(format!("componentize-js is missing; {hint}")).into()
+            );
         }
         let paths = ["build.mjs", "sdk/wit", "bare.wasm"].map(|path| format!("{KEPT}/{path}"));
         self.run(Command::new("node").args(paths), "install Node.js 20 or later")?;
@@ -151,11 +153,11 @@ impl Project {
             Ok(output) if output.status.success() => {
                 Ok(String::from_utf8_lossy(&output.stdout).into_owned())
             }
-            Ok(_) => Err(Problem::Refused(format!("{program} failed")).into()),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Err(Problem::Unavailable(format!("`{program}` is not on the PATH; {how_to_get}"))
-                    .into())
-            }
+            Ok(_) => Err(RequestError::Refused(format!("{program} failed")).into()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(RequestError::Unavailable(
+                format!("`{program}` is not on the PATH; {how_to_get}"),
+            )
+            .into()),
             Err(error) => Err(error).with_context(|| format!("cannot run {program}")),
         }
     }

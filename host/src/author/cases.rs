@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use haggle_engine::policy::{Limits, Mount, Options, Policies, Stage};
-use haggle_engine::{Docket, Hearing, Job, Judge, Outcome, Timestamp};
+use haggle_engine::policy::{ConfiguredPolicy, Limits, Options, Policies, Stage};
+use haggle_engine::{JobSpec, Outcome, Planner, RoundInput, RoundResult, Timestamp};
 use haggle_mesos::Offer;
 use haggle_sim::Machine;
 use serde::Deserialize;
@@ -34,12 +34,12 @@ struct Case {
     settings: Options,
     time: Option<String>,
     job: Vec<Options>,
-    offer: Vec<Written>,
+    offer: Vec<CaseOffer>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct CaseOffer {
     hostname: String,
     resources: Option<String>,
     #[serde(default)]
@@ -60,14 +60,14 @@ struct Expectation {
 }
 
 /// A case that is ready to run.
-pub(super) struct Trial {
+pub(super) struct PreparedCase {
     /// Without cases there is one trial with no name, for the conformance kit.
     pub(super) name: Option<String>,
-    pub(super) mount: Arc<Mount>,
+    pub(super) policy: Arc<ConfiguredPolicy>,
     /// The stock policies, with this one in its stages.
     pub(super) policies: Arc<Policies>,
     pub(super) time: Timestamp,
-    pub(super) jobs: Vec<Arc<Job>>,
+    pub(super) jobs: Vec<Arc<JobSpec>>,
     pub(super) offers: Vec<Offer>,
     expectations: Vec<Expectation>,
 }
@@ -80,29 +80,37 @@ impl Cases {
             .with_context(|| path.display().to_string())
     }
 
-    pub(super) fn trials(&self, mount: &Mount, defaults: &Policies) -> Result<Vec<Trial>> {
+    pub(super) fn prepare_all(
+        &self,
+        policy: &ConfiguredPolicy,
+        defaults: &Policies,
+    ) -> Result<Vec<PreparedCase>> {
         if self.case.is_empty() {
-            return Ok(vec![Trial { name: None, ..Case::default().trial(mount, defaults)? }]);
+            return Ok(vec![PreparedCase {
+                name: None,
+                ..Case::default().prepared(policy, defaults)?
+            }]);
         }
-        let trial = |(number, case): (u32, &Case)| {
-            case.trial(mount, defaults).with_context(|| format!("case {number}"))
+        let prepared = |(number, case): (u32, &Case)| {
+            case.prepared(policy, defaults).with_context(|| format!("case {number}"))
         };
-        (1..).zip(&self.case).map(trial).collect()
+        (1..).zip(&self.case).map(prepared).collect()
     }
 }
 
 impl Case {
-    fn trial(&self, mount: &Mount, defaults: &Policies) -> Result<Trial> {
-        let mount = Arc::new(Mount { settings: self.settings.clone(), ..mount.clone() });
-        let policies = mount.component.manifest().stages.iter().try_fold(
+    fn prepared(&self, policy: &ConfiguredPolicy, defaults: &Policies) -> Result<PreparedCase> {
+        let policy =
+            Arc::new(ConfiguredPolicy { settings: self.settings.clone(), ..policy.clone() });
+        let policies = policy.component.manifest().stages.iter().try_fold(
             defaults.clone(),
             |all, &stage| {
                 // Last, so that a case can use the stock constraints' keys too.
                 let others = all
                     .stage(stage)
                     .iter()
-                    .filter(|it| stage == Stage::Constraint && it.name != mount.name);
-                all.with(stage, others.chain([&mount]).cloned().collect())
+                    .filter(|it| stage == Stage::Constraint && it.name != policy.name);
+                all.with(stage, others.chain([&policy]).cloned().collect())
             },
         )?;
         let time = self
@@ -119,9 +127,9 @@ impl Case {
             let machine = machine.with_context(|| format!("offer {number}: write `resources` and `attributes` as in `cpus:4;mem(web):512` and `rack:a;ssd:yes`"))?;
             Ok(machine.offer(format!("o{number}").into(), it.role.as_deref().unwrap_or(DEFAULT_ROLE)).try_into()?)
         });
-        Ok(Trial {
+        Ok(PreparedCase {
             name: Some(self.name.clone()),
-            mount,
+            policy,
             policies: Arc::new(policies),
             time: time.map_or(DEFAULT_TIME, |it| Timestamp(it.as_millisecond().max(0) as u64)),
             jobs: jobs.collect::<Result<_>>()?,
@@ -132,7 +140,7 @@ impl Case {
 }
 
 /// The keys of a job file, which here needs no command.
-pub(super) fn job(keys: &Options) -> Result<Arc<Job>> {
+pub(super) fn job(keys: &Options) -> Result<Arc<JobSpec>> {
     let mut keys = keys.clone();
     keys.entry("command".to_owned()).or_insert("true".into());
     let job = input::job::parse(&serde_json::json!(keys).to_string());
@@ -140,7 +148,7 @@ pub(super) fn job(keys: &Options) -> Result<Arc<Job>> {
         .map_err(|error| anyhow::anyhow!("{}", error.to_string().trim_start_matches("line 1: ")))
 }
 
-impl Trial {
+impl PreparedCase {
     pub(super) fn title(&self) -> String {
         format!(
             "case: {}",
@@ -149,19 +157,19 @@ impl Trial {
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
-        let mut judge = Judge::default();
-        self.mount.check().map_err(|error| error.to_string())?;
+        let mut planner = Planner::default();
+        self.policy.check().map_err(|error| error.to_string())?;
         for job in &self.jobs {
-            judge
+            planner
                 .admit(&self.policies, job)
                 .map_err(|error| format!("job `{}` is refused: {error}", job.name))?;
         }
-        let hearing = judge.hear(
-            Docket::of_jobs(self.time, self.offers.clone(), &self.jobs),
+        let result = planner.evaluate(
+            RoundInput::of_jobs(self.time, self.offers.clone(), &self.jobs),
             self.policies.clone(),
         );
-        faultless(&hearing)?;
-        self.expectations.iter().zip(&hearing.outcomes).try_for_each(|(expectation, outcome)| {
+        faultless(&result)?;
+        self.expectations.iter().zip(&result.outcomes).try_for_each(|(expectation, outcome)| {
             expectation.unmet(outcome).map_or(Ok(()), |it| {
                 Err(format!("on {}, expected {it}, and got: {outcome}", outcome.hostname))
             })
@@ -169,8 +177,8 @@ impl Trial {
     }
 }
 
-pub(super) fn faultless(hearing: &Hearing) -> Result<(), String> {
-    let fault = hearing.bills.iter().flat_map(|bill| &bill.faults).next();
+pub(super) fn faultless(result: &RoundResult) -> Result<(), String> {
+    let fault = result.policy_usage.iter().flat_map(|usage| &usage.faults).next();
     fault.map_or(Ok(()), |fault| Err(format!("`{}` failed: {}", fault.policy, fault.text)))
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use haggle_engine::policy::{Options, Stage};
-use haggle_resources::{Millis, units};
+use haggle_resources::{Scalar, units};
 use ipnet::IpNet;
 
 use crate::input;
@@ -90,8 +90,8 @@ pub(super) fn network(text: &str) -> Result<IpNet, &'static str> {
         .map_err(|_| "write a network such as 10.0.0.0/8, or an address")
 }
 
-pub(super) fn record_limit(text: &str) -> Result<Millis, String> {
+pub(super) fn record_limit(text: &str) -> Result<Scalar, String> {
     let limit = units::mebibytes(text).map_err(|error| error.to_string())?;
     // Each segment has the policies' bytes, and the stock ones take 1 MiB.
-    if limit >= Millis::whole(16) { Ok(limit) } else { Err("it must be at least 16m".to_owned()) }
+    if limit >= Scalar::whole(16) { Ok(limit) } else { Err("it must be at least 16m".to_owned()) }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use haggle_engine::Judge;
-use haggle_engine::policy::{Mount, Policies, Stage};
+use haggle_engine::Planner;
+use haggle_engine::policy::{ConfiguredPolicy, Policies, Stage};
 use haggle_mesos::proto::Offer;
 use haggle_mesos::{Encoding, call};
 use rustix::time::{ClockId, clock_gettime};
@@ -14,28 +14,35 @@ use serde_json::json;
 
 use super::offline::{Scenario, round};
 use crate::cli::Inputs;
-use crate::{StandIn, output};
+use crate::{ComponentOverride, output};
 
 const LEAST_ROUNDS: usize = 3;
 const MOST_ROUNDS: usize = 51;
-const PATIENCE: Duration = Duration::from_secs(5);
+const SAMPLING_TIME: Duration = Duration::from_secs(5);
 
-pub(super) fn run(inputs: &Inputs, json: bool, stand_in: StandIn) -> Result<()> {
-    let mut warm_judge = Judge::default();
-    let mut scenario = Scenario::read(inputs, &mut warm_judge)?;
-    let mount = |it: &Arc<Mount>| {
-        Arc::new(Mount { component: stand_in(it.component.clone()), ..Mount::clone(it) })
+pub(super) fn run(
+    inputs: &Inputs,
+    json: bool,
+    component_override: ComponentOverride,
+) -> Result<()> {
+    let mut warm_planner = Planner::default();
+    let mut scenario = Scenario::read(inputs, &mut warm_planner)?;
+    let policy = |it: &Arc<ConfiguredPolicy>| {
+        Arc::new(ConfiguredPolicy {
+            component: component_override(it.component.clone()),
+            ..ConfiguredPolicy::clone(it)
+        })
     };
-    let stages =
-        Stage::ALL.map(|stage| (stage, scenario.policies.stage(stage).iter().map(mount).collect()));
+    let stages = Stage::ALL
+        .map(|stage| (stage, scenario.policies.stage(stage).iter().map(policy).collect()));
     scenario.policies = Arc::new(Policies::new(stages.into())?);
     // Each round decodes them afresh, as the daemon does.
     let offers = std::mem::take(&mut scenario.offers).into_iter();
     let offers = Vec::from_iter(offers.map(|offer| Encoding::Protobuf.encode(&offer)));
     // This also compiles whatever only a round needs.
-    let (_, tasks) = time_round(&mut scenario, &offers, &mut warm_judge)?;
-    let cold = median(|| Ok(time_round(&mut scenario, &offers, &mut Judge::default())?.0))?;
-    let warm = median(|| Ok(time_round(&mut scenario, &offers, &mut warm_judge)?.0))?;
+    let (_, tasks) = time_round(&mut scenario, &offers, &mut warm_planner)?;
+    let cold = median(|| Ok(time_round(&mut scenario, &offers, &mut Planner::default())?.0))?;
+    let warm = median(|| Ok(time_round(&mut scenario, &offers, &mut warm_planner)?.0))?;
     let offers = offers.len();
     if json {
         return output::json(
@@ -50,7 +57,7 @@ pub(super) fn run(inputs: &Inputs, json: bool, stand_in: StandIn) -> Result<()> 
 fn time_round(
     scenario: &mut Scenario,
     offers: &[Vec<u8>],
-    judge: &mut Judge,
+    planner: &mut Planner,
 ) -> Result<(f64, usize)> {
     let mut scheduler = scenario.scheduler()?;
     scenario.now = scenario.now + Duration::from_millis(1);
@@ -61,7 +68,7 @@ fn time_round(
     let offers = offers.iter().map(renew).collect::<Result<_>>()?;
 
     let start = cpu_time();
-    let (result, _) = round(&mut scheduler, judge, scenario.now, offers);
+    let (result, _) = round(&mut scheduler, planner, scenario.now, offers);
     result.calls.iter().for_each(|call| _ = black_box(call::encode(call)));
     let elapsed = cpu_time().saturating_sub(start);
     let tasks = result.decisions.iter().flat_map(|decision| &decision.outcome).map(Vec::len).sum();
@@ -71,7 +78,7 @@ fn time_round(
 fn median(mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
     let (start, mut samples) = (Instant::now(), Vec::new());
     while samples.len() < LEAST_ROUNDS
-        || (samples.len() < MOST_ROUNDS && start.elapsed() < PATIENCE)
+        || (samples.len() < MOST_ROUNDS && start.elapsed() < SAMPLING_TIME)
     {
         samples.push(sample()?);
     }

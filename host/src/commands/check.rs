@@ -11,19 +11,23 @@ use crate::output;
 pub(super) fn run(settings: &Settings) -> Result<()> {
     let catalog = Catalog::read(settings)?;
     haggle_spark::Dispatcher::new(catalog.properties.clone())?;
-    let regime = catalog.regime()?;
-    for mount in regime.policies.stage(Stage::Reservation).iter().filter(|mount| !mount.is_silent())
+    let policy_set = catalog.policy_set()?;
+    for policy in
+        policy_set.policies.stage(Stage::Reservation).iter().filter(|policy| !policy.is_opt_in())
     {
-        mount
+        policy
             .check_appetite(crate::clock::now(), &[])
-            .map_err(|error| catalog.place(&mount.name, error.into()))?;
+            .map_err(|error| catalog.place(&policy.name, error.into()))?;
     }
     let names = |stage| {
-        Vec::from_iter(regime.policies.stage(stage).iter().map(|mount| &*mount.name)).join(", ")
+        Vec::from_iter(policy_set.policies.stage(stage).iter().map(|policy| &*policy.name))
+            .join(", ")
     };
     let stages = Stage::ALL.map(|stage| (stage.name(), Some(names(stage))));
     output::facts(
-        stages.into_iter().chain([("gateway", Some(output::count(regime.rules.len(), "rule")))]),
+        stages
+            .into_iter()
+            .chain([("gateway", Some(output::count(policy_set.rules.len(), "rule")))]),
     )?;
     Ok(output::line("It is usable.")?)
 }

@@ -7,11 +7,11 @@ use http::Method;
 use serde_json::json;
 
 use crate::api::views::Status;
-use crate::remote::Remote;
-use crate::{Problem, output};
+use crate::api_client::ApiClient;
+use crate::{RequestError, output};
 
-pub(super) async fn status(remote: &Remote, json: bool) -> Result<()> {
-    let status: Status = remote.get("/v1/status").await?;
+pub(super) async fn status(client: &ApiClient, json: bool) -> Result<()> {
+    let status: Status = client.get("/v1/status").await?;
     if json {
         return output::json(&status);
     }
@@ -32,34 +32,36 @@ pub(super) async fn status(remote: &Remote, json: bool) -> Result<()> {
     Ok(output::facts(facts.into_iter().chain(quarantined).chain(errors).chain(warnings))?)
 }
 
-pub(super) async fn set_paused(remote: &Remote, paused: bool) -> Result<()> {
+pub(super) async fn set_paused(client: &ApiClient, paused: bool) -> Result<()> {
     let (path, done) = match paused {
         true => ("/v1/pause", "Launching is paused. Running tasks are left alone."),
         false => ("/v1/resume", "Launching has resumed."),
     };
-    remote.call::<Status>(Method::POST, path, &json!({})).await?;
+    client.call::<Status>(Method::POST, path, &json!({})).await?;
     Ok(output::line(done)?)
 }
 
-pub(super) async fn tear_down(remote: &Remote) -> Result<()> {
-    remote.call::<Status>(Method::POST, "/v1/teardown", &json!({})).await?;
-    wait_until(remote, "removed the framework", |status| status.removed).await?;
+pub(super) async fn tear_down(client: &ApiClient) -> Result<()> {
+    client.call::<Status>(Method::POST, "/v1/teardown", &json!({})).await?;
+    wait_until(client, "removed the framework", |status| status.removed).await?;
     Ok(output::line("The framework is removed, and every job is killed.")?)
 }
 
-pub(super) async fn renew(remote: &Remote) -> Result<()> {
-    remote.call::<Status>(Method::POST, "/v1/renew", &json!({})).await?;
-    wait_until(remote, "taken the subscription", |status| status.subscribed).await?;
+pub(super) async fn renew(client: &ApiClient) -> Result<()> {
+    client.call::<Status>(Method::POST, "/v1/renew", &json!({})).await?;
+    wait_until(client, "taken the subscription", |status| status.subscribed).await?;
     Ok(output::line("Subscribed as a new framework.")?)
 }
 
-async fn wait_until(remote: &Remote, what: &str, holds: impl Fn(&Status) -> bool) -> Result<()> {
+async fn wait_until(client: &ApiClient, what: &str, holds: impl Fn(&Status) -> bool) -> Result<()> {
     for _ in 0..300 {
-        if holds(&remote.get("/v1/status").await?) {
+        if holds(&client.get("/v1/status").await?) {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    Err(Problem::Unavailable(format!("the master has not {what} after 30 s; see `haggle status`"))
-        .into())
+    Err(RequestError::Unavailable(format!(
+        "the master has not {what} after 30 s; see `haggle status`"
+    ))
+    .into())
 }

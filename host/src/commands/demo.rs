@@ -2,7 +2,7 @@
 //!
 //! It talks to the daemon through the API, as an operator would, and shows what the master has.
 
-mod bustle;
+mod workload;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,18 +10,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use haggle_engine::Step;
+use haggle_engine::ReasonCount;
 use haggle_engine::policy::Stage;
 use haggle_sim::{Machine, Master, Task};
 use tokio::net::TcpListener;
 
 use super::serve::Started;
 use super::{job, policy};
-use crate::Problem;
+use crate::RequestError;
 use crate::api::views::JobSummary;
-use crate::cli::{Order, PolicyCommand, Serve, Server};
+use crate::api_client::ApiClient;
+use crate::cli::{PolicyArgs, PolicyCommand, Serve, Server};
 use crate::output::{self, line};
-use crate::remote::Remote;
 
 /// Each agent's hostname, resources and attributes.
 const AGENTS: [[&str; 3]; 4] = [
@@ -83,10 +83,10 @@ pub(super) async fn run(listen: SocketAddr, keep: Option<u32>) -> Result<()> {
     let server = Server { server: format!("http://{}", daemon.api), token_file: None };
 
     let tour = async {
-        let remote = Remote::new(&server)?;
-        tour(&remote, &master).await?;
+        let client = ApiClient::new(&server)?;
+        tour(&client, &master).await?;
         if let Some(agents) = keep {
-            bustle::start(&remote, &master, agents).await?;
+            workload::start(&client, &master, agents).await?;
             let url = &server.server;
             line(&format!(
                 "\nStill running with work flowing, until Ctrl-C. The dashboard is at {url}/\nIn another shell:\n"
@@ -94,7 +94,7 @@ pub(super) async fn run(listen: SocketAddr, keep: Option<u32>) -> Result<()> {
             line(&format!(
                 "    export HAGGLE_SERVER={url}\n    haggle job why archive\n    haggle policy shadow constraint"
             ))?;
-            bustle::keep_up(&remote, &master).await?;
+            workload::keep_up(&client, &master).await?;
         }
         anyhow::Ok(())
     };
@@ -104,18 +104,18 @@ pub(super) async fn run(listen: SocketAddr, keep: Option<u32>) -> Result<()> {
     }
 }
 
-async fn tour(remote: &Remote, master: &Mutex<Master>) -> Result<()> {
-    wait(async || remote.get::<Vec<JobSummary>>("/v1/jobs").await.ok()).await?;
+async fn tour(client: &ApiClient, master: &Mutex<Master>) -> Result<()> {
+    wait(async || client.get::<Vec<JobSummary>>("/v1/jobs").await.ok()).await?;
     line(
         "\n1. The partition policy is reserved-only: a task may take only what is reserved for its role.",
     )?;
     line("   Two jobs arrive.\n")?;
     for [file, words] in JOBS {
-        job::submit(remote, file.to_owned()).await?;
+        job::submit(client, file.to_owned()).await?;
         line(&format!("   {words}"))?;
     }
     let jobs =
-        wait_for(remote, master, |job| job.counts.waiting == 0 || !job.why.is_empty()).await?;
+        wait_for(client, master, |job| job.counts.waiting == 0 || !job.why.is_empty()).await?;
     let before = show(master, &jobs, &[])?;
 
     line(
@@ -123,14 +123,14 @@ async fn tour(remote: &Remote, master: &Mutex<Master>) -> Result<()> {
     )?;
     let policies = vec!["reserved-first".to_owned()];
     policy::run(
-        remote,
+        client,
         PolicyCommand::Set {
-            order: Order { stage: Stage::Partition, policies, settings: None, limits: None },
+            order: PolicyArgs { stage: Stage::Partition, policies, settings: None, limits: None },
             force: false,
         },
     )
     .await?;
-    let jobs = wait_for(remote, master, |job| job.counts.waiting == 0).await?;
+    let jobs = wait_for(client, master, |job| job.counts.waiting == 0).await?;
     let after = show(master, &jobs, &before)?;
 
     let (new, kept) =
@@ -174,15 +174,15 @@ fn running(master: &Mutex<Master>) -> Vec<Task> {
 
 /// Waits until every job is `settled`, and the master has all the tasks that were launched.
 async fn wait_for(
-    remote: &Remote,
+    client: &ApiClient,
     master: &Mutex<Master>,
     settled: impl Fn(&JobSummary) -> bool,
 ) -> Result<Vec<JobSummary>> {
     wait(async || {
-        let jobs: Vec<JobSummary> = remote.get("/v1/jobs").await.ok()?;
+        let jobs: Vec<JobSummary> = client.get("/v1/jobs").await.ok()?;
         let launched: u32 = jobs.iter().map(|job| job.counts.running).sum();
         let explained = |job: &JobSummary| {
-            let is_obstacle = |step: &Step| step.cause != "fits";
+            let is_obstacle = |step: &ReasonCount| step.cause != "fits";
             job.counts.waiting == 0
                 || (job.why.iter().all(is_obstacle)
                     && job.why.iter().map(|step| step.offers).sum::<u32>() == AGENTS.len() as u32)
@@ -201,5 +201,5 @@ async fn wait<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> Result<T> {
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    Err(Problem::Unavailable("the demo made no progress for a minute".to_owned()).into())
+    Err(RequestError::Unavailable("the demo made no progress for a minute".to_owned()).into())
 }

@@ -4,25 +4,25 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use haggle_engine::verify::Verified;
-use haggle_engine::{Decision, Job, JobKind, Judge, Placed};
-use haggle_mesos::{Conversion, Offer, utf8};
+use haggle_engine::{Decision, JobKind, JobSpec, Placed, Planner};
+use haggle_mesos::{Offer, OperationKind, utf8};
 use serde_json::{Value, json};
 
 use super::job::print_why;
 use super::offline::{Scenario, round};
-use crate::Problem;
+use crate::RequestError;
 use crate::api::views::JobSummary;
 use crate::cli::{Format, Inputs};
 use crate::output::{self, spell};
 
 pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
-    let mut judge = Judge::default();
-    let mut scenario = Scenario::read(inputs, &mut judge)?;
+    let mut planner = Planner::default();
+    let mut scenario = Scenario::read(inputs, &mut planner)?;
     let mut scheduler = scenario.scheduler()?;
     let (result, faults) =
-        round(&mut scheduler, &mut judge, scenario.now, std::mem::take(&mut scenario.offers));
+        round(&mut scheduler, &mut planner, scenario.now, std::mem::take(&mut scenario.offers));
     let jobs: Vec<JobSummary> =
-        scheduler.jobs().map(|entry| JobSummary::of(entry, scenario.now)).collect();
+        scheduler.jobs().map(|record| JobSummary::of(record, scenario.now)).collect();
     match format {
         Format::Table => print_table(&result.decisions, &jobs)?,
         Format::Json => print_json(&result.decisions, &jobs, &scenario.refused)?,
@@ -42,7 +42,8 @@ pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     match scenario.refused.len() {
         0 => Ok(()),
         count => {
-            Err(Problem::Refused(format!("refused {}", output::count(count, "submission"))).into())
+            Err(RequestError::Refused(format!("refused {}", output::count(count, "submission")))
+                .into())
         }
     }
 }
@@ -64,7 +65,7 @@ fn print_table(decisions: &[Decision], jobs: &[JobSummary]) -> io::Result<()> {
                 let conversions = decision
                     .operations
                     .iter()
-                    .filter_map(Conversion::of)
+                    .filter_map(OperationKind::of)
                     .map(|(kind, all)| row(kind.name().to_owned(), spell(all)));
                 conversions
                     .chain(tasks.iter().map(|task| row("launch".to_owned(), describe(offer, task))))
@@ -86,7 +87,7 @@ fn print_table(decisions: &[Decision], jobs: &[JobSummary]) -> io::Result<()> {
         let placed = output::count(job.counts.running, "task");
         match (
             job.counts.waiting,
-            job.kind == JobKind::SparkCoarse && job.instances == Job::MAX_INSTANCES,
+            job.kind == JobKind::SparkCoarse && job.instances == JobSpec::MAX_INSTANCES,
         ) {
             (0, _) => output::line(&format!("{}: {placed} placed", job.name))?,
             (_, true) => {

@@ -3,28 +3,28 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::api::insight::Why;
+use crate::api::explain::Why;
 use crate::api::views::FrameworkView;
+use crate::api_client::{ApiClient, segment};
 use crate::cli::FrameworkCommand;
 use crate::output;
-use crate::remote::{Remote, segment};
 
-pub(super) async fn run(remote: &Remote, command: FrameworkCommand) -> Result<()> {
+pub(super) async fn run(client: &ApiClient, command: FrameworkCommand) -> Result<()> {
     match command {
         FrameworkCommand::List { json: true } => {
-            output::json(&remote.get::<Value>("/v1/frameworks").await?)
+            output::json(&client.get::<Value>("/v1/frameworks").await?)
         }
         FrameworkCommand::List { json: false } => {
-            Ok(print_list(remote.get("/v1/frameworks").await?)?)
+            Ok(print_list(client.get("/v1/frameworks").await?)?)
         }
         FrameworkCommand::Why { name, json } => {
-            super::job::explain(&why(remote, &name).await?, json)
+            super::job::explain(&why(client, &name).await?, json)
         }
     }
 }
 
-pub(super) async fn why(remote: &Remote, name: &str) -> Result<Why> {
-    remote.get(&format!("/v1/frameworks/{}/why", segment(name))).await
+pub(super) async fn why(client: &ApiClient, name: &str) -> Result<Why> {
+    client.get(&format!("/v1/frameworks/{}/why", segment(name))).await
 }
 
 fn print_list(frameworks: Vec<FrameworkView>) -> std::io::Result<()> {

@@ -6,25 +6,25 @@ mod volumes;
 use std::io;
 
 use anyhow::{Context, Result};
-use haggle_engine::{Example, JobKind, JobState, Step, text};
+use haggle_engine::{Example, JobKind, JobState, ReasonCount, text};
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::Problem;
-use crate::api::insight::Why;
+use crate::RequestError;
+use crate::api::explain::Why;
 use crate::api::views::{JobDetails, JobSummary, ResourceView, Scale, Status, Submitted};
+use crate::api_client::{self, ApiClient, job_path};
 use crate::cli::JobCommand;
 use crate::input::{self, MAX_DOCUMENT};
 use crate::output::{self, line};
-use crate::remote::{self, Remote, job_path};
 
-pub(super) async fn run(remote: &Remote, command: JobCommand) -> Result<()> {
+pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
     match command {
         JobCommand::Submit { file } => {
             let text = input::read_text(&file, MAX_DOCUMENT)?;
             let warnings = input::job::warnings(&text);
             let Submitted { job, inherited_volumes } =
-                submit(remote, text).await.with_context(|| file.display().to_string())?;
+                submit(client, text).await.with_context(|| file.display().to_string())?;
             output::warn_about(&file, &warnings);
             line(&format!(
                 "Submitted {}, with {}.",
@@ -34,38 +34,38 @@ pub(super) async fn run(remote: &Remote, command: JobCommand) -> Result<()> {
             let unchanged = ", whatever size and path the job asks for";
             volumes::list(&mut io::stdout(), "It inherits", unchanged, &inherited_volumes)?;
         }
-        JobCommand::List { json: true } => output::json(&remote.get::<Value>("/v1/jobs").await?)?,
+        JobCommand::List { json: true } => output::json(&client.get::<Value>("/v1/jobs").await?)?,
         JobCommand::List { json: false } => {
-            print_list(&remote.get::<Vec<JobSummary>>("/v1/jobs").await?)?;
-            warn_if_stuck(remote).await?;
+            print_list(&client.get::<Vec<JobSummary>>("/v1/jobs").await?)?;
+            warn_if_stuck(client).await?;
         }
         JobCommand::Show { name, json: true } => {
-            output::json(&remote.get::<Value>(&job_path(&name)).await?)?
+            output::json(&client.get::<Value>(&job_path(&name)).await?)?
         }
         JobCommand::Show { name, json: false } => {
-            print_details(&remote.get(&job_path(&name)).await?)?;
-            warn_if_stuck(remote).await?;
+            print_details(&client.get(&job_path(&name)).await?)?;
+            warn_if_stuck(client).await?;
         }
-        JobCommand::Why { name, json } => match remote.get(&(job_path(&name) + "/why")).await {
-            Err(error) if matches!(error.downcast_ref(), Some(Problem::Missing(_))) => {
-                let framework = super::framework::why(remote, &name).await;
+        JobCommand::Why { name, json } => match client.get(&(job_path(&name) + "/why")).await {
+            Err(error) if matches!(error.downcast_ref(), Some(RequestError::Missing(_))) => {
+                let framework = super::framework::why(client, &name).await;
                 let is_neither = matches!(
                     framework.as_ref().map_err(|it| it.downcast_ref()),
-                    Err(Some(Problem::Missing(_)))
+                    Err(Some(RequestError::Missing(_)))
                 );
                 explain(&if is_neither { Err(error) } else { framework }?, json)?;
             }
             why => explain(&why?, json)?,
         },
         JobCommand::Scale { name, instances } => {
-            let job: JobSummary = remote
+            let job: JobSummary = client
                 .call(Method::POST, &(job_path(&name) + "/scale"), &Scale { instances })
                 .await?;
             line(&format!("Scaled {} to {}.", job.name, output::count(instances, "instance")))?;
         }
         JobCommand::Kill { name } => {
             let job: JobSummary =
-                remote.call(Method::POST, &(job_path(&name) + "/kill"), &json!({})).await?;
+                client.call(Method::POST, &(job_path(&name) + "/kill"), &json!({})).await?;
             line(&match job.state {
                 JobState::Killing => format!(
                     "Killing {}: {} to end.",
@@ -77,17 +77,17 @@ pub(super) async fn run(remote: &Remote, command: JobCommand) -> Result<()> {
             })?;
         }
         JobCommand::Delete { name, keep_volumes, yes } => {
-            delete::run(remote, &name, keep_volumes, yes).await?
+            delete::run(client, &name, keep_volumes, yes).await?
         }
     }
     Ok(())
 }
 
 /// Submits a job file's text. It is read here first, so that a slip shows with no daemon at hand.
-pub(super) async fn submit(remote: &Remote, text: String) -> Result<Submitted> {
+pub(super) async fn submit(client: &ApiClient, text: String) -> Result<Submitted> {
     input::job::parse(&text)?;
-    remote::decode(
-        &remote.send(Method::POST, "/v1/jobs", "text/plain; charset=utf-8", text.into()).await?,
+    api_client::decode(
+        &client.send(Method::POST, "/v1/jobs", "text/plain; charset=utf-8", text.into()).await?,
     )
 }
 
@@ -113,8 +113,8 @@ pub(super) fn print_list(jobs: &[JobSummary]) -> io::Result<()> {
     output::table(["NAME", "STATE", "RUNNING", "WAITING", "NOTE"], jobs.iter().map(row))
 }
 
-pub(super) fn print_why(steps: &[Step]) -> io::Result<()> {
-    let print = |step: &Step| {
+pub(super) fn print_why(steps: &[ReasonCount]) -> io::Result<()> {
+    let print = |step: &ReasonCount| {
         let agents = if step.offers == 0 {
             "always".to_owned()
         } else {
@@ -225,8 +225,8 @@ fn print_details(job: &JobDetails) -> io::Result<()> {
 }
 
 /// Says so when nothing can be launched, whatever the jobs are.
-async fn warn_if_stuck(remote: &Remote) -> Result<()> {
-    let status: Status = remote.get("/v1/status").await?;
+async fn warn_if_stuck(client: &ApiClient) -> Result<()> {
+    let status: Status = client.get("/v1/status").await?;
     if let Some(reason) = status.reason {
         output::note(&format!("warning: haggle is not subscribed: {reason}"));
     } else if status.paused {

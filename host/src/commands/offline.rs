@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use haggle_engine::policy::Policies;
-use haggle_engine::{Blame, Config, Job, Judge, Output, Scheduler, Stored, Timestamp};
+use haggle_engine::{
+    Config, JobSpec, Output, Planner, PolicyMessage, Scheduler, Stored, Timestamp,
+};
 use haggle_mesos::proto::scheduler::{Event, event};
 use haggle_mesos::proto::{DomainInfo, FrameworkId, MasterInfo, Offer};
 use haggle_spark::{Dispatcher, Properties};
@@ -21,7 +23,7 @@ pub(super) struct Scenario {
     /// Whose they are.
     framework: FrameworkId,
     master_domain: Option<DomainInfo>,
-    pub(super) jobs: Vec<Job>,
+    pub(super) jobs: Vec<JobSpec>,
     /// Why submissions were turned away.
     pub(super) refused: Vec<String>,
     pub(super) policies: Arc<Policies>,
@@ -29,7 +31,7 @@ pub(super) struct Scenario {
 }
 
 impl Scenario {
-    pub(super) fn read(inputs: &Inputs, judge: &mut Judge) -> Result<Self> {
+    pub(super) fn read(inputs: &Inputs, planner: &mut Planner) -> Result<Self> {
         let Inputs { settings, spark, tasks, submissions, .. } = inputs;
         ensure!(tasks.is_none() || *spark == Some(Spark::Fine), "--tasks goes with `--spark fine`");
         ensure!(
@@ -49,7 +51,7 @@ impl Scenario {
         };
 
         for path in &inputs.job {
-            scenario.add_file(path, judge)?;
+            scenario.add_file(path, planner)?;
         }
         let application = match spark {
             Some(Spark::Coarse) => Some(haggle_spark::coarse(&catalog.properties)?),
@@ -57,13 +59,13 @@ impl Scenario {
             Some(Spark::Cluster) | None => None,
         };
         if let Some(job) = application {
-            judge.admit(&scenario.policies, &job).context("Spark's properties")?;
+            planner.admit(&scenario.policies, &job).context("Spark's properties")?;
             scenario.jobs.push(job);
         }
         if let Some(path) = submissions {
-            scenario.add_drivers(path, catalog.properties.clone(), judge)?;
+            scenario.add_drivers(path, catalog.properties.clone(), planner)?;
         }
-        let roles = scenario.jobs.iter().filter_map(|job| job.shape.role.as_deref());
+        let roles = scenario.jobs.iter().filter_map(|job| job.placement.role.as_deref());
         let read = input::offers::read(
             &inputs.offers,
             &roles.chain(catalog.properties.get("spark.mesos.role")).collect(),
@@ -94,7 +96,7 @@ impl Scenario {
         Ok(scheduler)
     }
 
-    fn add_file(&mut self, path: &Path, judge: &mut Judge) -> Result<()> {
+    fn add_file(&mut self, path: &Path, planner: &mut Planner) -> Result<()> {
         let text = input::read_text(path, MAX_DOCUMENT)?;
         let mut add = || {
             let job = input::job::parse(&text)?;
@@ -104,7 +106,7 @@ impl Scenario {
                 "an earlier job is also named `{}`",
                 job.name
             );
-            judge
+            planner
                 .admit(&self.policies, &job)
                 .map_err(|error| input::job::refusal(&text, &error))?;
             self.jobs.push(job);
@@ -118,7 +120,7 @@ impl Scenario {
         &mut self,
         path: &Path,
         mut properties: Properties,
-        judge: &mut Judge,
+        planner: &mut Planner,
     ) -> Result<()> {
         properties.0.entry("spark.home".to_owned()).or_insert_with(|| "/opt/spark".to_owned());
         let mut dispatcher = Dispatcher::new(properties)?;
@@ -134,7 +136,7 @@ impl Scenario {
             let add = || {
                 let name = format!("driver-{number:04}").try_into()?;
                 let job = dispatcher.job(name, &entry.submission?)?;
-                judge.admit(&self.policies, &job)?;
+                planner.admit(&self.policies, &job)?;
                 ensure!(
                     self.jobs.len() < dispatcher.max_drivers,
                     haggle_engine::JobError::TooManyDrivers(self.jobs.len())
@@ -152,16 +154,16 @@ impl Scenario {
 /// Takes `offers` through the daemon's own path, and gives the output and the policies' faults.
 pub(super) fn round(
     scheduler: &mut Scheduler,
-    judge: &mut Judge,
+    planner: &mut Planner,
     now: Timestamp,
     offers: Vec<Offer>,
-) -> (Output, Vec<Blame>) {
+) -> (Output, Vec<PolicyMessage>) {
     scheduler
         .handle_event(now, Event { offers: Some(event::Offers { offers }), ..Event::default() });
     let mut faults = Vec::new();
     if let Some(snapshot) = scheduler.poll_round(now) {
-        let plan = judge.judge(snapshot);
-        faults.extend(plan.bills().iter().flat_map(|bill| bill.faults.clone()));
+        let plan = planner.plan(snapshot);
+        faults.extend(plan.policy_usage().iter().flat_map(|usage| usage.faults.clone()));
         scheduler.handle_plan(now, plan);
     }
     (scheduler.poll_output(now), faults)

@@ -10,31 +10,31 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::api::views::{Force, PolicyChoice, PolicyList, PolicyView, ShadowView, Swap};
-use crate::cli::{Order, PolicyCommand};
+use crate::api_client::ApiClient;
+use crate::cli::{PolicyArgs, PolicyCommand};
 use crate::comparison::Comparison;
-use crate::daemon::annals::{Change, Quarantine};
+use crate::daemon::audit_log::{AuditEntry, Quarantine};
 use crate::output::Progress;
-use crate::remote::Remote;
-use crate::{Problem, author, output, source};
+use crate::{RequestError, author, output, source};
 
-pub(super) async fn run(remote: &Remote, command: PolicyCommand) -> Result<()> {
+pub(super) async fn run(client: &ApiClient, command: PolicyCommand) -> Result<()> {
     match command {
         PolicyCommand::List { json: true } => {
-            output::json(&remote.get::<Value>("/v1/policies").await?)?
+            output::json(&client.get::<Value>("/v1/policies").await?)?
         }
-        PolicyCommand::List { json: false } => print_list(&remote.get("/v1/policies").await?)?,
+        PolicyCommand::List { json: false } => print_list(&client.get("/v1/policies").await?)?,
         PolicyCommand::Set { order, force } => {
             let stage = order.stage;
-            print_stage(stage, &send(remote, "", order, force).await?)?;
+            print_stage(stage, &send(client, "", order, force).await?)?;
         }
         PolicyCommand::Rollback { stage, force } => {
-            print_stage(stage, &post(remote, stage, "rollback", force).await?)?
+            print_stage(stage, &post(client, stage, "rollback", force).await?)?
         }
         PolicyCommand::Promote { stage, force } => {
-            print_stage(stage, &post(remote, stage, "promote", force).await?)?
+            print_stage(stage, &post(client, stage, "promote", force).await?)?
         }
-        PolicyCommand::Shadow { order: Order { stage, .. }, stop: true, .. } => {
-            remote
+        PolicyCommand::Shadow { order: PolicyArgs { stage, .. }, stop: true, .. } => {
+            client
                 .call::<PolicyList>(
                     Method::DELETE,
                     &format!("/v1/policies/{stage}/shadow"),
@@ -46,13 +46,13 @@ pub(super) async fn run(remote: &Remote, command: PolicyCommand) -> Result<()> {
         PolicyCommand::Shadow { order, json, .. } => {
             let (stage, is_new) = (order.stage, !order.policies.is_empty());
             let list = if is_new {
-                send(remote, "/shadow", order, false).await?
+                send(client, "/shadow", order, false).await?
             } else {
-                remote.get("/v1/policies").await?
+                client.get("/v1/policies").await?
             };
             let shadow = list.shadows.into_iter().find(|shadow| shadow.stage == stage);
             match shadow.ok_or_else(|| {
-                Problem::Missing(format!(
+                RequestError::Missing(format!(
                     "the {stage} stage has no shadow; name a policy to start one"
                 ))
             })? {
@@ -65,16 +65,16 @@ pub(super) async fn run(remote: &Remote, command: PolicyCommand) -> Result<()> {
             }
         }
         PolicyCommand::History { json: true } => {
-            output::json(&remote.get::<Value>("/v1/policies/history").await?)?
+            output::json(&client.get::<Value>("/v1/policies/history").await?)?
         }
         PolicyCommand::History { json: false } => {
-            let row = |it: Change| {
+            let row = |it: AuditEntry| {
                 let (subject, outcome) = (it.subject(), it.outcome());
                 [it.time, it.who, it.action, subject, it.before.unwrap_or_default(), outcome]
             };
             output::table(
                 ["TIME", "WHO", "ACTION", "WHAT", "HAD", "NOW HAS"],
-                remote.get::<Vec<Change>>("/v1/policies/history").await?.into_iter().map(row),
+                client.get::<Vec<AuditEntry>>("/v1/policies/history").await?.into_iter().map(row),
             )?;
         }
         PolicyCommand::Author(command) => author::run(command)?,
@@ -83,9 +83,9 @@ pub(super) async fn run(remote: &Remote, command: PolicyCommand) -> Result<()> {
 }
 
 async fn send(
-    remote: &Remote,
+    client: &ApiClient,
     suffix: &str,
-    Order { stage, policies, settings, limits }: Order,
+    PolicyArgs { stage, policies, settings, limits }: PolicyArgs,
     force: bool,
 ) -> Result<PolicyList> {
     let policies =
@@ -99,13 +99,13 @@ async fn send(
     let path = format!("/v1/policies/{stage}{suffix}");
     Progress::during(
         "the daemon is compiling and checking it",
-        remote.call(Method::PUT, &path, &swap),
+        client.call(Method::PUT, &path, &swap),
     )
     .await
 }
 
-async fn post(remote: &Remote, stage: Stage, action: &str, force: bool) -> Result<PolicyList> {
-    remote.call(Method::POST, &format!("/v1/policies/{stage}/{action}"), &Force { force }).await
+async fn post(client: &ApiClient, stage: Stage, action: &str, force: bool) -> Result<PolicyList> {
+    client.call(Method::POST, &format!("/v1/policies/{stage}/{action}"), &Force { force }).await
 }
 
 /// A file or a URL is read here and sent: the daemon opens nothing that a client names.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use haggle_engine::policy::Stage;
-use haggle_engine::{Judge, Outcome};
+use haggle_engine::{Outcome, Planner};
 use serde::Serialize;
 
 use crate::catalog::Catalog;
@@ -14,7 +14,7 @@ use crate::cli::Settings;
 use crate::comparison::Comparison;
 use crate::output::Progress;
 use crate::recording::{self, Reader};
-use crate::{Problem, output};
+use crate::{RequestError, output};
 
 #[derive(Default, Serialize)]
 struct Report {
@@ -41,8 +41,8 @@ pub(super) fn run(
         Stage::ALL.into_iter().filter(is_chosen).map(|it| (it, policies.stage(it))),
     );
 
-    let (mut report, mut judge, mut progress) =
-        (Report::default(), Judge::default(), Progress::new());
+    let (mut report, mut planner, mut progress) =
+        (Report::default(), Planner::default(), Progress::new());
     let mut segments = recording::segments(file);
     segments.retain(|path| !recording::is_blank(path));
     segments.extend(segments.is_empty().then(|| file.to_owned()));
@@ -55,17 +55,17 @@ pub(super) fn run(
                     all.with(stage, own.to_vec())
                 })?;
             if policies.stage(Stage::Reservation) != round.policies.stage(Stage::Reservation) {
-                round.docket.call_for_review();
+                round.input.call_for_review();
             }
             let has_faults =
                 !round.faults.is_empty() || round.outcomes.iter().any(Outcome::is_fault);
-            let (time, stands) = (round.docket.time, has_faults && policies == *round.policies);
-            let mut hearing = judge.hear(round.docket, Arc::new(policies));
+            let (time, stands) = (round.input.time, has_faults && policies == *round.policies);
+            let mut result = planner.evaluate(round.input, Arc::new(policies));
             if stands {
-                hearing.outcomes.clone_from(&round.outcomes);
+                result.outcomes.clone_from(&round.outcomes);
             }
             report.recorded_faults += u64::from(stands);
-            report.comparison.add(time, &round.outcomes, &hearing);
+            report.comparison.add(time, &round.outcomes, &result);
             progress.show(|| {
                 format!("replaying {}: {} rounds", path.display(), report.comparison.rounds)
             });
@@ -93,9 +93,10 @@ pub(super) fn run(
     }
     match report.comparison.changed {
         0 => Ok(()),
-        changed => {
-            Err(Problem::Refused(format!("{} would change", output::count(changed, "decision")))
-                .into())
-        }
+        changed => Err(RequestError::Refused(format!(
+            "{} would change",
+            output::count(changed, "decision")
+        ))
+        .into()),
     }
 }

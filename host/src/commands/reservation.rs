@@ -5,17 +5,17 @@ use http::Method;
 use serde_json::Value;
 
 use crate::api::views::{Release, ReservationView, ResourceView};
+use crate::api_client::{ApiClient, segment};
 use crate::cli::ReservationCommand;
 use crate::output;
-use crate::remote::{Remote, segment};
 
-pub(super) async fn run(remote: &Remote, command: ReservationCommand) -> Result<()> {
+pub(super) async fn run(client: &ApiClient, command: ReservationCommand) -> Result<()> {
     match command {
         ReservationCommand::List { json: true } => {
-            output::json(&remote.get::<Value>("/v1/reservations").await?)?
+            output::json(&client.get::<Value>("/v1/reservations").await?)?
         }
         ReservationCommand::List { json: false } => {
-            let reservations: Vec<ReservationView> = remote.get("/v1/reservations").await?;
+            let reservations: Vec<ReservationView> = client.get("/v1/reservations").await?;
             if reservations.is_empty() {
                 return Ok(output::line("Nothing is reserved.")?);
             }
@@ -39,7 +39,7 @@ pub(super) async fn run(remote: &Remote, command: ReservationCommand) -> Result<
         }
         ReservationCommand::Release { key, destroy_volume, forget } => {
             let path = format!("/v1/reservations/{}/release", segment(&key));
-            remote.call::<Value>(Method::POST, &path, &Release { destroy_volume, forget }).await?;
+            client.call::<Value>(Method::POST, &path, &Release { destroy_volume, forget }).await?;
             output::line(if forget {
                 "Forgotten."
             } else {

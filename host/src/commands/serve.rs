@@ -10,9 +10,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use axum::Router;
 use haggle_client::http::{Trust, Url};
-use haggle_client::{Credentials, Election};
+use haggle_client::{Credentials, MasterDetector};
 use haggle_spark::{Dispatcher, Properties};
-use haggle_store::Folder;
+use haggle_store::StateDir;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, watch};
@@ -21,12 +21,14 @@ use tokio::task::JoinSet;
 use crate::api::Api;
 use crate::api::spark_rest::SparkRest;
 use crate::cli::Serve;
-use crate::daemon::{Addresses, Daemon, DecisionLog, Heartbeat, Observer, Recorder, Role, Source};
+use crate::daemon::{
+    Addresses, Daemon, DecisionLog, Heartbeat, Leadership, Recorder, Source, Telemetry,
+};
 use crate::input::{self, MAX_DOCUMENT};
 use crate::net::descriptors::Shares;
 use crate::net::http::serve_router;
-use crate::net::listener::Listener;
-use crate::{Problem, catalog, remote};
+use crate::net::listener::Acceptor;
+use crate::{RequestError, api_client, catalog};
 
 /// For how long a connection to the API or to Spark's port may wait for its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -40,7 +42,7 @@ pub(super) struct Started {
     pub(super) api: SocketAddr,
     arguments: Serve,
     daemon: Daemon,
-    folder: Folder,
+    folder: StateDir,
     addresses: Addresses,
     servers: JoinSet<()>,
     stop: watch::Sender<bool>,
@@ -50,7 +52,7 @@ pub(super) struct Started {
 impl Started {
     pub(super) async fn new(arguments: Serve) -> Result<Self> {
         let Serve { settings, listen, spark_rest, spark_rest_allow, .. } = &arguments;
-        let token = remote::token(arguments.token_file.as_deref())?;
+        let token = api_client::token(arguments.token_file.as_deref())?;
         if token.is_none() && !listen.ip().is_loopback() {
             bail!(
                 "--listen {listen} is not loopback, so it needs a token; give one with --token-file or HAGGLE_TOKEN"
@@ -73,8 +75,8 @@ impl Started {
         dispatcher.roles.clone_from(&scheduler.roles);
         let client = client_config(&arguments, &properties, scheduler.principal.clone())?;
 
-        let folder = Folder::lock(&arguments.state_dir).map_err(Problem::unavailable)?;
-        if arguments.state_zk.is_some() && Folder::has_state(&arguments.state_dir) {
+        let folder = StateDir::lock(&arguments.state_dir).map_err(RequestError::unavailable)?;
+        if arguments.state_zk.is_some() && StateDir::has_state(&arguments.state_dir) {
             bail!(
                 "{} has state of its own, which --state-zk would ignore; move that with `haggle state`, and give a new --state-dir",
                 arguments.state_dir.display()
@@ -90,21 +92,21 @@ impl Started {
             scheduler,
             client,
             source: Source { sandbox, config: settings.config.clone(), properties, hangup },
-            observer: Observer::new(
+            telemetry: Telemetry::new(
                 arguments.decision_log.clone().map(DecisionLog::start).transpose()?,
                 recorder,
             ),
             heartbeat: Heartbeat::default(),
             store_heartbeat: Heartbeat::default(),
             gateway: None,
-            role: watch::Sender::new(Role::Waiting("starting".to_owned())),
+            leadership: watch::Sender::new(Leadership::Waiting("starting".to_owned())),
             stop: stop.subscribe(),
         };
 
         let (mut servers, shares) = (JoinSet::new(), Shares::claim());
         let router = Api {
-            role: daemon.role.subscribe(),
-            metrics: daemon.observer.metrics.clone(),
+            leadership: daemon.leadership.subscribe(),
+            metrics: daemon.telemetry.metrics.clone(),
             heartbeat: daemon.heartbeat.clone(),
             store_heartbeat: daemon.store_heartbeat.clone(),
             token: token.map(Into::into),
@@ -116,7 +118,7 @@ impl Started {
             Addresses { api: Some(advertised(&arguments, api)?), ..Addresses::default() };
         if let Some(address) = *spark_rest {
             let router = SparkRest {
-                role: daemon.role.subscribe(),
+                leadership: daemon.leadership.subscribe(),
                 dispatcher,
                 allowed: spark_rest_allow.clone(),
             }
@@ -155,7 +157,7 @@ impl Started {
         self.stop.send_replace(true);
         // Time enough for those who are waiting to hear what happened.
         _ = tokio::time::timeout(Duration::from_secs(1), self.servers.join_all()).await;
-        if let Some((recorder, thread)) = self.daemon.observer.recorder.clone().zip(self.recording)
+        if let Some((recorder, thread)) = self.daemon.telemetry.recorder.clone().zip(self.recording)
         {
             let closing = tokio::task::spawn_blocking(move || {
                 recorder.finish();
@@ -166,7 +168,7 @@ impl Started {
         tracing::info!("stopped; tasks are left running");
         result.map_err(|error| {
             if error.is::<haggle_store::Error>() {
-                Problem::unavailable(error).into()
+                RequestError::unavailable(error).into()
             } else {
                 error
             }
@@ -233,7 +235,7 @@ fn client_config(
             .map(|(principal, secret)| Credentials { principal, secret }),
         trust,
         elected_tls: arguments.ca_file.is_some(),
-        election: Election::default(),
+        election: MasterDetector::default(),
     })
 }
 
@@ -249,14 +251,15 @@ async fn open(
     let socket = bind(address).await?;
     let address = socket.local_addr()?;
     tracing::info!("{name} is at http://{address}");
-    let listener = Listener { name, socket, idle_timeout: IDLE_TIMEOUT, stop: stop.subscribe() };
+    let listener = Acceptor { name, socket, idle_timeout: IDLE_TIMEOUT, stop: stop.subscribe() };
     servers.spawn(listener.run(move || shares.api, move |it| serve_router(it, router.clone())));
     Ok(address)
 }
 
-async fn bind(address: SocketAddr) -> Result<TcpListener, Problem> {
+async fn bind(address: SocketAddr) -> Result<TcpListener, RequestError> {
     let listener = TcpListener::bind(address).await;
-    listener.map_err(|error| Problem::Unavailable(format!("cannot listen on {address}: {error}")))
+    listener
+        .map_err(|error| RequestError::Unavailable(format!("cannot listen on {address}: {error}")))
 }
 
 /// The URL by which others reach the port at `address`.

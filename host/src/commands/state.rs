@@ -5,13 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use haggle_engine::{Change, Framework};
-use haggle_store::{Batch, Candidacy, Entries, Folder, Loaded, Store, backup};
+use haggle_engine::{Change, SchedulerMeta};
+use haggle_store::{Batch, Election, Entries, Loaded, StateDir, Store, backup};
 use http::Method;
 
+use crate::api_client::ApiClient;
 use crate::cli::{StateCommand, StoreChoice};
-use crate::remote::Remote;
-use crate::{Problem, clock, input, output};
+use crate::{RequestError, clock, input, output};
 
 const MAX_BACKUP: usize = 4 << 30;
 
@@ -23,13 +23,13 @@ pub(super) async fn run(command: StateCommand) -> Result<()> {
         StateCommand::Backup { file, store, server } => {
             let bytes = if store.state_dir.is_some() || store.state_zk.is_some() {
                 if let Some(folder) =
-                    store.state_dir.as_deref().filter(|folder| !Folder::has_state(folder))
+                    store.state_dir.as_deref().filter(|folder| !StateDir::has_state(folder))
                 {
                     anyhow::bail!("there is no state in {}", folder.display());
                 }
                 backup::encode(with_store(store, |store| Ok(store.read()?)).await?)
             } else {
-                Remote::new(&server)?
+                ApiClient::new(&server)?
                     .send(Method::GET, "/v1/backup", "text/plain", Default::default())
                     .await?
                     .into()
@@ -52,12 +52,12 @@ pub(super) async fn run(command: StateCommand) -> Result<()> {
             haggle_store::migrate(&mut entries).with_context(place)?;
             let Loaded { stored, .. } = Loaded::decode(entries.clone()).with_context(place)?;
             let (jobs, mut batch) = (output::count(stored.jobs.len(), "job"), Batch::from(entries));
-            batch.change(Change::Framework(Framework {
+            batch.change(Change::Meta(SchedulerMeta {
                 restored: Some(clock::now().0 / 1000),
                 ..stored.framework
             }));
             with_store(store, move |store| {
-                let occupied = Problem::Refused(
+                let occupied = RequestError::Refused(
                     "there is state there already; restore into a new folder or path".to_owned(),
                 );
                 ensure!(store.read()?.into_keys().eq(["format"]), occupied);
@@ -76,14 +76,14 @@ async fn with_store<T: Send + 'static>(
     work: impl FnOnce(&mut dyn Store) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let Some(address) = choice.state_zk else {
-        let folder =
-            Folder::lock(&choice.state_dir.unwrap_or_default()).map_err(Problem::unavailable)?;
+        let folder = StateDir::lock(&choice.state_dir.unwrap_or_default())
+            .map_err(RequestError::unavailable)?;
         return work(&mut *folder.open()?);
     };
-    let candidacy = Candidacy::enter(&address, Duration::from_secs(10), b"{}")
+    let candidacy = Election::enter(&address, Duration::from_secs(10), b"{}")
         .await
-        .map_err(Problem::unavailable)?;
-    let in_use = |_| Problem::Refused(format!("a daemon is using {address}"));
+        .map_err(RequestError::unavailable)?;
+    let in_use = |_| RequestError::Refused(format!("a daemon is using {address}"));
     let lease = tokio::time::timeout(ELECTION, candidacy.win(|_| {})).await.map_err(in_use)??;
     let mut store = lease.store(false);
     let result = tokio::task::spawn_blocking(move || work(&mut *store)).await?;

@@ -1,7 +1,7 @@
 //! What `/metrics` shows. Labels are haggle's own fixed words, never a user's.
 
 use haggle_engine::policy::Stage;
-use haggle_engine::{Bill, Counts, Decision};
+use haggle_engine::{Counts, Decision, PolicyUsage};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -26,7 +26,7 @@ pub(crate) struct Metrics {
     /// From an offer's arrival until its answer is handed to the connection.
     pub(crate) answers: Histogram,
     pub(crate) frameworks: Gauge,
-    passages: Counters<2>,
+    gateway_offers: Counters<2>,
 }
 
 impl Default for Metrics {
@@ -48,7 +48,7 @@ impl Default for Metrics {
                 0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.25, 1.0, 5.0,
             ]),
             frameworks: Gauge::default(),
-            passages: Family::default(),
+            gateway_offers: Family::default(),
         };
         it.registry.register("subscribed", "1 while subscribed to a master", it.subscribed.clone());
         it.registry.register(
@@ -64,7 +64,7 @@ impl Default for Metrics {
         it.registry.register(
             "gateway_offers",
             "Offers for frameworks under a rule: shown, or declined for a cause",
-            it.passages.clone(),
+            it.gateway_offers.clone(),
         );
         it.registry.register("leader", "1 while this daemon leads", it.leader.clone());
         it.registry.register(
@@ -112,17 +112,18 @@ impl Default for Metrics {
 impl Metrics {
     pub(crate) fn count(&self, decisions: &[Decision]) {
         for decision in decisions {
-            let family = if decision.passage.is_some() { &self.passages } else { &self.offers };
+            let family =
+                if decision.gateway.is_some() { &self.gateway_offers } else { &self.offers };
             let cause = decision.cause().unwrap_or_default();
             family.get_or_create(&[("outcome", decision.outcome_name()), ("cause", cause)]).inc();
             self.tasks.inc_by(decision.outcome.as_ref().map_or(0, |tasks| tasks.len() as u64));
         }
     }
 
-    pub(crate) fn charge(&self, bill: &Bill) {
-        let stage = [("stage", bill.stage.name())];
-        self.faults.get_or_create(&stage).inc_by(bill.faults.len() as u64);
-        self.fuel.get_or_create(&stage).inc_by(bill.fuel);
+    pub(crate) fn add_usage(&self, usage: &PolicyUsage) {
+        let stage = [("stage", usage.stage.name())];
+        self.faults.get_or_create(&stage).inc_by(usage.faults.len() as u64);
+        self.fuel.get_or_create(&stage).inc_by(usage.fuel);
     }
 
     pub(crate) fn render(&self) -> String {

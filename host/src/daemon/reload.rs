@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use haggle_engine::gateway::Rule;
 use haggle_engine::policy::Stage;
+use haggle_engine::proxy::Rule;
 use haggle_engine::text;
 use haggle_formats::state::AppliedConfig;
 use haggle_sandbox::Sandbox;
@@ -21,13 +21,13 @@ use tokio::sync::Notify;
 
 use self::seen::Seen;
 use self::wanted::{Wanted, line};
-use super::book::{Book, Chain};
-use super::desk::{Desk, Ledger, Mandate, blocking};
+use super::policy_manager::{ChangeContext, Editable, PolicyManager, blocking};
+use super::policy_state::{Chain, PolicyState};
 use crate::catalog::Catalog;
 use crate::input::config::Config;
 use crate::input::{self, MAX_DOCUMENT};
 use crate::spec::stored_policy;
-use crate::{Problem, files, secrets};
+use crate::{RequestError, files, secrets};
 
 /// How often the files are looked at. A change is read once it has held still for as long.
 const POLL: Duration = Duration::from_millis(250);
@@ -46,7 +46,7 @@ pub(crate) struct Source {
 
 /// Puts the config file's edits into force.
 pub(super) struct Reloader<'a> {
-    desk: &'a Desk,
+    policy_manager: &'a PolicyManager,
     source: &'a Source,
     /// How the config file, and the components that it names, looked when they were last read.
     config: Seen,
@@ -89,11 +89,16 @@ impl Source {
 
 impl<'a> Reloader<'a> {
     /// Applies whatever has changed in the files while the daemon was not leading.
-    pub(super) async fn start(desk: &'a Desk, source: &'a Source) -> Self {
+    pub(super) async fn start(policy_manager: &'a PolicyManager, source: &'a Source) -> Self {
         let config = Seen::of(source.config.iter().cloned().collect()).await;
         let completeness = Completeness::after(config.age());
-        let mut reloader =
-            Self { desk, source, config, components: Seen::default(), applied_text: None };
+        let mut reloader = Self {
+            policy_manager,
+            source,
+            config,
+            components: Seen::default(),
+            applied_text: None,
+        };
         reloader.reload(completeness).await;
         reloader
     }
@@ -115,7 +120,7 @@ impl<'a> Reloader<'a> {
             let has_changed = config != self.config || components != self.components;
             let is_still = config == last_config && components == last_components;
             let is_wait_over =
-                self.desk.waiting_edit().is_some() && completeness == Completeness::Still;
+                self.policy_manager.waiting_edit().is_some() && completeness == Completeness::Still;
             if is_asked || (has_changed && is_still) || is_wait_over {
                 self.config = config.clone();
                 self.reload(completeness).await;
@@ -140,11 +145,11 @@ impl<'a> Reloader<'a> {
         if let Some(edit) = &waiting_edit {
             tracing::info!("{edit}");
         }
-        if errors.is_empty() && waiting_edit.is_none() && !self.desk.errors().is_empty() {
+        if errors.is_empty() && waiting_edit.is_none() && !self.policy_manager.errors().is_empty() {
             tracing::info!("all of the config file is in force again");
         }
-        self.desk.set_errors(errors);
-        self.desk.set_waiting_edit(waiting_edit);
+        self.policy_manager.set_errors(errors);
+        self.policy_manager.set_waiting_edit(waiting_edit);
     }
 
     /// Gives a description of the edit, if it must wait.
@@ -159,22 +164,22 @@ impl<'a> Reloader<'a> {
         if completeness == Completeness::Still && self.config.again().await != self.config {
             completeness = Completeness::Unknown;
         }
-        let mut ledger = self.desk.ledger.lock().await;
+        let mut editable = self.policy_manager.editable.lock().await;
         match &self.source.config {
-            None if ledger.book.applied.from_file => {
+            None if editable.state.applied.from_file => {
                 tracing::warn!(
                     "there is no --config this time, so the stored policies stay, and --conf does not change their settings"
                 );
                 return Ok(None);
             }
-            Some(path) if self.has_become_blank(&text, &catalog, &ledger.book) => bail!(
+            Some(path) if self.has_become_blank(&text, &catalog, &editable.state) => bail!(
                 "{} has become blank, so nothing changes; to remove all that it had, leave a comment in it",
                 path.display()
             ),
             _ => {}
         }
         if completeness == Completeness::Unknown
-            && let Some(removal) = self.removal(&text, &catalog, &ledger.book)
+            && let Some(removal) = self.removal(&text, &catalog, &editable.state)
         {
             return Ok(Some(format!(
                 "an edit of the config file removes {removal}, so it waits until the file has been still for {} s; SIGHUP applies it at once",
@@ -184,25 +189,25 @@ impl<'a> Reloader<'a> {
         for warning in &catalog.config.warnings {
             tracing::warn!("the config file: {warning}");
         }
-        ledger.catalog = catalog;
+        editable.catalog = catalog;
         self.applied_text = Some(text);
-        converge(self.desk, &mut ledger, errors).await?;
+        converge(self.policy_manager, &mut editable, errors).await?;
         Ok(None)
     }
 
-    fn has_become_blank(&self, text: &str, catalog: &Catalog, book: &Book) -> bool {
+    fn has_become_blank(&self, text: &str, catalog: &Catalog, state: &PolicyState) -> bool {
         text.trim().is_empty()
             && match &self.applied_text {
                 Some(applied) => !applied.trim().is_empty(),
-                None => removal::has_more_than(catalog, book),
+                None => removal::has_more_than(catalog, state),
             }
     }
 
     /// What the edit takes away, if anything. A file that is cut short may end within a number.
-    fn removal(&self, text: &str, catalog: &Catalog, book: &Book) -> Option<String> {
+    fn removal(&self, text: &str, catalog: &Catalog, state: &PolicyState) -> Option<String> {
         let lost_end = self.applied_text.as_ref().and_then(|applied| applied.strip_prefix(text));
         let is_cut_short = lost_end.is_some_and(|end| !end.trim().is_empty());
-        removal::first_removal(catalog, book).or(is_cut_short.then(|| "its last part".to_owned()))
+        removal::first_removal(catalog, state).or(is_cut_short.then(|| "its last part".to_owned()))
     }
 }
 
@@ -213,62 +218,75 @@ impl Completeness {
 }
 
 async fn converge(
-    desk: &Desk,
-    ledger: &mut Ledger,
+    policy_manager: &PolicyManager,
+    editable: &mut Editable,
     errors: &mut Vec<String>,
-) -> Result<(), Problem> {
-    let (catalog, book) = (ledger.catalog.clone(), ledger.book.clone());
+) -> Result<(), RequestError> {
+    let (catalog, state) = (editable.catalog.clone(), editable.state.clone());
     let Wanted { chains, mut mounts, failures, rules } =
-        blocking(move || Wanted::of(&catalog, &book)).await?;
+        blocking(move || Wanted::of(&catalog, &state)).await?;
     errors.extend(failures);
 
     // All at once if that works, since a key may move from one stage's policy to another's.
     let mut in_force = Vec::from_iter(chains.keys().copied());
-    if swap(desk, ledger, chains.clone(), rules.clone()).await.is_err() {
+    if swap(policy_manager, editable, chains.clone(), rules.clone()).await.is_err() {
         for (stage, chain) in chains {
-            if let Err(problem) = swap(desk, ledger, [(stage, chain.clone())], None).await {
-                errors.push(format!("the {stage} stage: {problem}"));
+            if let Err(error) = swap(policy_manager, editable, [(stage, chain.clone())], None).await
+            {
+                errors.push(format!("the {stage} stage: {error}"));
                 in_force.retain(|&other| other != stage);
                 mounts.retain(|name, _| {
-                    chain.iter().all(|mount| *mount.name != secrets::shown_name(name))
+                    chain.iter().all(|policy| *policy.name != secrets::shown_name(name))
                 });
             }
         }
-        errors.extend(swap(desk, ledger, [], rules).await.err().map(|problem| problem.to_string()));
+        errors.extend(
+            swap(policy_manager, editable, [], rules).await.err().map(|error| error.to_string()),
+        );
     }
 
     // What is not in force stays unrecorded, and so counts as a change next time too.
-    let (catalog, mut book) = (&ledger.catalog, ledger.book.clone());
-    let AppliedConfig { from_file, stages, definitions } = &mut book.applied;
+    let (catalog, mut state) = (&editable.catalog, editable.state.clone());
+    let AppliedConfig { from_file, stages, definitions } = &mut state.applied;
     *from_file = catalog.config.path.is_some();
     stages.retain(|stage, _| !in_force.contains(stage));
     stages.extend(in_force.iter().filter_map(|&stage| Some((stage, line(catalog, stage)?))));
     definitions.retain(|name, _| catalog.known().contains(name.as_str()));
-    definitions.extend(mounts.iter().map(|(name, mount)| (name.clone(), stored_policy(mount))));
-    if book.applied == ledger.book.applied {
+    definitions.extend(mounts.iter().map(|(name, policy)| (name.clone(), stored_policy(policy))));
+    if state.applied == editable.state.applied {
         return Ok(());
     }
-    enact(desk, ledger, book).await
+    apply(policy_manager, editable, state).await
 }
 
 async fn swap(
-    desk: &Desk,
-    ledger: &mut Ledger,
+    policy_manager: &PolicyManager,
+    editable: &mut Editable,
     chains: impl IntoIterator<Item = (Stage, Chain)>,
     rules: Option<Vec<Rule>>,
-) -> Result<(), Problem> {
-    let mut book = ledger.book.clone();
-    chains.into_iter().for_each(|(stage, chain)| book.push(stage, chain));
-    book.rules = rules.unwrap_or(book.rules);
-    if book.rules == ledger.book.rules
-        && Stage::ALL.into_iter().all(|stage| book.chain(stage) == ledger.book.chain(stage))
+) -> Result<(), RequestError> {
+    let mut state = editable.state.clone();
+    chains.into_iter().for_each(|(stage, chain)| state.push(stage, chain));
+    state.rules = rules.unwrap_or(state.rules);
+    if state.rules == editable.state.rules
+        && Stage::ALL.into_iter().all(|stage| state.chain(stage) == editable.state.chain(stage))
     {
         return Ok(());
     }
-    enact(desk, ledger, book).await
+    apply(policy_manager, editable, state).await
 }
 
-async fn enact(desk: &Desk, ledger: &mut Ledger, book: Book) -> Result<(), Problem> {
-    desk.enact(ledger, book, "reload", &Mandate { who: "the config file".to_owned(), force: false })
+async fn apply(
+    policy_manager: &PolicyManager,
+    editable: &mut Editable,
+    state: PolicyState,
+) -> Result<(), RequestError> {
+    policy_manager
+        .apply(
+            editable,
+            state,
+            "reload",
+            &ChangeContext { who: "the config file".to_owned(), force: false },
+        )
         .await
 }

@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
-use haggle_engine::Judge;
+use haggle_engine::Planner;
 use haggle_engine::policy::{Policies, Stage};
 use serde::{Deserialize, Serialize};
 
-use super::book::Chain;
+use super::policy_state::Chain;
 use super::size;
 use crate::comparison::Comparison;
 use crate::recording::Round;
@@ -48,26 +48,26 @@ impl Shadow {
             .name("shadow".to_owned())
             .stack_size(haggle_sandbox::STACK_SIZE)
             .spawn(move || {
-                let mut judge = Judge::default();
+                let mut planner = Planner::default();
                 while let Some((round, live_fuel)) = incoming.wait() {
                     // Only this thread has the report once the shadow has been stopped.
                     if Arc::strong_count(&report) == 1 {
                         return;
                     }
-                    let Round { mut docket, policies, outcomes, .. } = round;
-                    let (time, Ok(policies)) = (docket.time, policies.with(stage, chain.clone()))
+                    let Round { mut input, policies, outcomes, .. } = round;
+                    let (time, Ok(policies)) = (input.time, policies.with(stage, chain.clone()))
                     else {
                         continue;
                     };
                     if stage == Stage::Reservation {
-                        docket.call_for_review();
+                        input.call_for_review();
                     }
-                    let hearing = judge.hear(docket, Arc::new(policies));
+                    let result = planner.evaluate(input, Arc::new(policies));
                     let mut report = lock(&report);
-                    report.comparison.add(time, &outcomes, &hearing);
+                    report.comparison.add(time, &outcomes, &result);
                     report.live_fuel += live_fuel;
-                    report.shadow_fuel += hearing
-                        .bills
+                    report.shadow_fuel += result
+                        .policy_usage
                         .iter()
                         .filter(|it| it.stage == stage)
                         .map(|it| it.fuel)
@@ -81,7 +81,7 @@ impl Shadow {
         policies.stage(stage) == self.live
     }
 
-    pub(super) fn hear(&self, round: Round, live_fuel: u64) {
+    pub(super) fn submit(&self, round: Round, live_fuel: u64) {
         let bytes = size::of_round(&round);
         if !self.rounds.try_send((round, live_fuel), bytes) {
             lock(&self.report).comparison.missed += 1;

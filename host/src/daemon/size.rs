@@ -13,7 +13,7 @@ pub(super) const SMALL: usize = 256;
 pub(super) fn of_decisions(decisions: &[Decision]) -> usize {
     let size = |decision: &Decision| {
         let tasks = decision.outcome.as_ref().map_or(0, Vec::len);
-        let shown = decision.passage.as_ref().map_or(0, |passage| of_resources(&passage.shown));
+        let shown = decision.gateway.as_ref().map_or(0, |gateway| of_resources(&gateway.shown));
         size_of::<Decision>()
             + of_offer(&decision.offer)
             + tasks * (size_of::<Placed>() + SMALL)
@@ -27,19 +27,19 @@ pub(super) fn of_round(round: &Round) -> usize {
     let outcome = |outcome: &Outcome| {
         size_of::<Outcome>() + (1 + outcome.tasks.len() + outcome.changes.len()) * SMALL
     };
-    (1 + round.docket.entry_count()) * SMALL
-        + round.docket.offers.iter().map(of_offer).sum::<usize>()
+    (1 + round.input.entry_count()) * SMALL
+        + round.input.offers.iter().map(of_offer).sum::<usize>()
         + round.outcomes.iter().map(outcome).sum::<usize>()
 }
 
 pub(super) fn of_change(change: &Change) -> usize {
     let contents = match change {
-        Change::Record(_, record) => SMALL + record.job.approximate_bytes(),
+        Change::Desired(_, record) => SMALL + record.job.approximate_bytes(),
         Change::Instance(_, _, instance) => {
             instance.attempts.len() * (size_of::<Attempt>() + SMALL)
         }
         Change::Holding(_, Some(holding)) => SMALL + of_resources(holding.resources()),
-        Change::Enrolment(_, Some(enrolment)) => enrolment.subscribe.bytes.len(),
+        Change::Registration(_, Some(registration)) => registration.subscribe.bytes.len(),
         _ => 0,
     };
     size_of::<Change>() + contents

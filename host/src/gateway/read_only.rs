@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::{Gateway, REQUEST_TIMEOUT};
-use crate::Problem;
+use crate::RequestError;
 
 /// The routes that change nothing, whether they are called by GET or by POST.
 const ALWAYS_READ_ONLY: [&str; 17] = [
@@ -58,9 +58,9 @@ pub(super) async fn pass_on(
     gateway: &Arc<Gateway>,
     request: &Parts,
     path: &str,
-) -> Result<Response, Problem> {
+) -> Result<Response, RequestError> {
     let unavailable =
-        |why: String| Problem::Unavailable(format!("haggle cannot reach the master: {why}"));
+        |why: String| RequestError::Unavailable(format!("haggle cannot reach the master: {why}"));
     let turn = timeout(REQUEST_TIMEOUT, gateway.reads.clone().acquire_owned()).await;
     let turn = turn.map_err(|_| unavailable("too many requests are waiting for it".to_owned()))?;
     let target = &match request.uri.query() {

@@ -4,8 +4,8 @@ use std::fmt;
 
 use futures_util::future::OptionFuture;
 use haggle_client::http::Url;
-use haggle_client::{Answer, Config, Error, Events, Subscription};
-use haggle_engine::gateway::{Enrolment, Ticket};
+use haggle_client::{CallResponse, Config, Error, Events, Subscription};
+use haggle_engine::proxy::{CallId, Registration};
 use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::{DecodeError, Raw};
@@ -30,38 +30,38 @@ pub(super) enum Refusal {
 }
 
 /// A call's ticket and its size.
-type Tag = (Option<Ticket>, usize);
+type Tag = (Option<CallId>, usize);
 
 /// A subscription in use. Dropping it closes its connections.
-pub(super) struct Link {
+pub(super) struct Upstream {
     /// `None` once the stream has ended after a TEARDOWN.
     events: Option<Events>,
     /// Whether TEARDOWN has been sent. The master closes the stream before it answers that.
     is_tearing_down: bool,
     calls: mpsc::UnboundedSender<(Raw, Tag)>,
-    answers: mpsc::UnboundedReceiver<Result<(Tag, Answer), Error>>,
+    answers: mpsc::UnboundedReceiver<Result<(Tag, CallResponse), Error>>,
     /// The calls that the master has not answered, and their bytes.
     pub(super) backlog: (usize, usize),
     _caller: JoinSet<()>,
 }
 
-/// What comes over a [`Link`].
-pub(super) enum News {
+/// What comes over a [`Upstream`].
+pub(super) enum UpstreamEvent {
     Event(Box<Event>, Raw),
-    Answer(Option<Ticket>, Answer),
+    CallResponse(Option<CallId>, CallResponse),
 }
 
 /// Sends the SUBSCRIBE `call` with the framework's credentials, to each listed master in turn.
 pub(super) async fn subscribe(
     config: &Config,
-    enrolment: &Enrolment,
+    registration: &Registration,
     call: Result<Raw, DecodeError>,
 ) -> Result<Opened, Refusal> {
     let call = &call.map_err(|error| Refusal::Failure(Error::Protocol(error.to_string())))?;
-    let authorization = enrolment.authorization.as_deref();
+    let authorization = registration.authorization.as_deref();
     let answer = config.on_any_master(|master| async move {
         let mut subscription =
-            Subscription::open(&master, &config.trust, authorization, call, enrolment.events)
+            Subscription::open(&master, &config.trust, authorization, call, registration.events)
                 .await?;
         loop {
             match subscription.events.next().await? {
@@ -99,7 +99,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl Link {
+impl Upstream {
     pub(super) fn new(config: Config, opened: Opened) -> Self {
         let Opened { subscription: Subscription { events, calls }, master, .. } = opened;
         let ((sender, queue), (report, answers)) =
@@ -127,30 +127,30 @@ impl Link {
     }
 
     /// Sends TEARDOWN. From then on the end of the stream is no failure, and the answer is waited for.
-    pub(super) fn send_teardown(&mut self, call: Raw, ticket: Ticket) {
+    pub(super) fn send_teardown(&mut self, call: Raw, call_id: CallId) {
         self.is_tearing_down = true;
-        self.send(call, Some(ticket));
+        self.send(call, Some(call_id));
     }
 
-    pub(super) fn send(&mut self, call: Raw, ticket: Option<Ticket>) {
+    pub(super) fn send(&mut self, call: Raw, call_id: Option<CallId>) {
         let size = call.bytes.len();
         self.backlog = (self.backlog.0 + 1, self.backlog.1 + size);
-        _ = self.calls.send((call, (ticket, size)));
+        _ = self.calls.send((call, (call_id, size)));
     }
 
     /// Cancelling this loses nothing.
-    pub(super) async fn next(&mut self) -> Result<News, Error> {
+    pub(super) async fn next(&mut self) -> Result<UpstreamEvent, Error> {
         loop {
             let event = OptionFuture::from(self.events.as_mut().map(Events::next));
             tokio::select! {
                 biased;
                 Some(answer) = self.answers.recv() => {
-                    let ((ticket, size), answer) = answer?;
+                    let ((call_id, size), answer) = answer?;
                     self.backlog = (self.backlog.0 - 1, self.backlog.1 - size);
-                    return Ok(News::Answer(ticket, answer));
+                    return Ok(UpstreamEvent::CallResponse(call_id, answer));
                 }
                 Some(event) = event => match event {
-                    Ok((event, raw)) => return Ok(News::Event(Box::new(event), raw)),
+                    Ok((event, raw)) => return Ok(UpstreamEvent::Event(Box::new(event), raw)),
                     Err(_) if self.is_tearing_down => self.events = None,
                     Err(error) => return Err(error),
                 },

@@ -10,7 +10,7 @@ use std::io;
 use std::sync::Arc;
 
 use haggle_client::{Credentials, Error, FrameworkState};
-use haggle_engine::gateway::{Driver, Enrolment};
+use haggle_engine::proxy::{Driver, Registration};
 use haggle_mesos::http::{MAX_BODY, Message};
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
@@ -19,44 +19,48 @@ use haggle_mesos::{DecodeError, Encoding, Raw};
 
 use self::inbound::Inbound;
 pub(super) use self::outbound::dial;
-use self::outbound::{fatal, say};
+use self::outbound::{fatal, send_single_message};
 use super::arrival::{SubscribePermit, log_refusal};
 use super::auth::MECHANISM;
-use super::door::{Door, Ends};
-use super::session::{Arrival, Control, FAILED_OVER, Incoming, Line, Sender};
+use super::listener::{Listener, PeerAddrs};
+use super::session::{Arrival, Control, Downstream, FAILED_OVER, Incoming, Sender};
 use super::upstream::Refusal;
 use super::{Gateway, MAX_STRANGERS_BODY};
 use crate::net::connection::Connection;
-use crate::{Problem, random_uuid};
+use crate::{RequestError, random_uuid};
 
 /// Takes a driver's messages, the first bytes of which are `start`, until it hangs up or errs.
-pub(super) async fn converse(
-    door: &Door,
+pub(super) async fn serve_connection(
+    listener: &Listener,
     connection: Connection,
     start: &[u8],
-    ends: Ends,
+    addrs: PeerAddrs,
 ) -> io::Result<()> {
     let mut inbound = Inbound::new(connection, start);
-    let Err(problem) = take_messages(door, &mut inbound, ends).await else { return Ok(()) };
-    answer(&inbound.connection, problem.status());
+    let Err(error) = take_messages(listener, &mut inbound, addrs).await else { return Ok(()) };
+    answer(&inbound.connection, error.status());
     inbound.connection.close_gently().await;
-    Err(io::Error::other(problem))
+    Err(io::Error::other(error))
 }
 
-async fn take_messages(door: &Door, inbound: &mut Inbound, ends: Ends) -> Result<(), Problem> {
+async fn take_messages(
+    listener: &Listener,
+    inbound: &mut Inbound,
+    addrs: PeerAddrs,
+) -> Result<(), RequestError> {
     let limit = |head: &Message| {
-        let is_subscribed = is_subscribed(door, &sender(door, head, ends)?);
+        let is_subscribed = is_subscribed(listener, &sender(listener, head, addrs)?);
         Ok(if is_subscribed { MAX_BODY } else { MAX_STRANGERS_BODY })
     };
     while let Some(message) = inbound.next(limit).await? {
         let raw = Raw { encoding: Encoding::Protobuf, bytes: message.body.clone() };
-        raw.check_parts().map_err(Problem::TooLarge)?;
-        let driver = sender(door, &message, ends)?;
-        if is_subscribed(door, &driver) {
+        raw.check_parts().map_err(RequestError::TooLarge)?;
+        let driver = sender(listener, &message, addrs)?;
+        if is_subscribed(listener, &driver) {
             inbound.connection.activity.trust();
         }
-        if let Ok(gateway) = door.gateway().await {
-            take(&gateway, driver, &message).await.map_err(Problem::unusable)?;
+        if let Ok(gateway) = listener.gateway().await {
+            take(&gateway, driver, &message).await.map_err(RequestError::unusable)?;
         }
         answer(&inbound.connection, http::StatusCode::ACCEPTED);
     }
@@ -71,23 +75,23 @@ fn answer(connection: &Connection, status: http::StatusCode) {
 
 /// The driver that a message says it is from. haggle connects to whatever a pid names, and a pid is
 /// only a claim, so it must name the address that the message came from.
-fn sender(door: &Door, head: &Message, ends: Ends) -> Result<Driver, Problem> {
-    let (pid, peer) = (Pid::of_sender(head).map_err(Problem::unusable)?, ends.peer);
-    if door.any_pid || peer.is_loopback() || pid.address.ip() == peer {
-        return Ok(Driver { pid, peer, master: Pid::master(ends.dialled) });
+fn sender(listener: &Listener, head: &Message, addrs: PeerAddrs) -> Result<Driver, RequestError> {
+    let (pid, peer) = (Pid::of_sender(head).map_err(RequestError::unusable)?, addrs.peer);
+    if listener.any_pid || peer.is_loopback() || pid.address.ip() == peer {
+        return Ok(Driver { pid, peer, master: Pid::master(addrs.dialled) });
     }
     let why = format!(
         "refused a driver at {peer} whose pid names {}; behind NAT, give --gateway-any-pid",
         pid.address.ip()
     );
-    if let Some(gateway) = door.current_gateway() {
-        gateway.observer.warn(why.clone());
+    if let Some(gateway) = listener.current_gateway() {
+        gateway.telemetry.warn(why.clone());
     }
-    Err(Problem::Unusable(why))
+    Err(RequestError::Unusable(why))
 }
 
-fn is_subscribed(door: &Door, driver: &Driver) -> bool {
-    door.current_gateway().is_some_and(|it| it.registry().drivers.contains_key(&driver.pid))
+fn is_subscribed(listener: &Listener, driver: &Driver) -> bool {
+    listener.current_gateway().is_some_and(|it| it.registry().drivers.contains_key(&driver.pid))
 }
 
 async fn take(
@@ -141,7 +145,7 @@ async fn take(
             );
             if proved == Some(false) {
                 gateway
-                    .observer
+                    .telemetry
                     .warn(format!("a driver at {peer} did not prove any of --gateway-credentials"));
             }
             proved.map(|it| {
@@ -152,7 +156,7 @@ async fn take(
     };
     if let Some((answer, driver)) = answer {
         // Waiting for this keeps a flood of messages from becoming a flood of connections.
-        say(gateway, &driver, &answer.request(&driver.master, &pid)).await;
+        send_single_message(gateway, &driver, &answer.request(&driver.master, &pid)).await;
     }
     Ok(())
 }
@@ -164,22 +168,27 @@ fn subscribe(
     call: Raw,
     force: Option<bool>,
 ) -> Result<(), DecodeError> {
-    let mut enrolment = Enrolment::new(call, Encoding::Protobuf)?;
+    let mut registration = Registration::new(call, Encoding::Protobuf)?;
     let proof = gateway.registry().challenges.proof(&driver.pid, driver.peer).cloned();
-    enrolment.authorization = proof.as_ref().map(Credentials::authorization);
-    (enrolment.principal, enrolment.driver) = (proof.map(|it| it.principal), Some(driver.clone()));
+    registration.authorization = proof.as_ref().map(Credentials::authorization);
+    (registration.principal, registration.driver) =
+        (proof.map(|it| it.principal), Some(driver.clone()));
     if gateway.registry().drivers.contains_key(&driver.pid) {
-        control(gateway, &driver.pid, Control::Repeat(Box::new(enrolment), force == Some(false)));
+        control(
+            gateway,
+            &driver.pid,
+            Control::Repeat(Box::new(registration), force == Some(false)),
+        );
         return Ok(());
     }
-    let Some(permit) = SubscribePermit::take(gateway, &enrolment) else { return Ok(()) };
+    let Some(permit) = SubscribePermit::take(gateway, &registration) else { return Ok(()) };
     if !gateway.registry().subscribing.insert(driver.pid.clone()) {
         return Ok(());
     }
     let gateway = gateway.clone();
     tokio::spawn(async move {
-        if let Err(Some(why)) = arrive(&gateway, &permit, &driver, enrolment, force).await {
-            say(&gateway, &driver, &fatal(&driver, &why)).await;
+        if let Err(Some(why)) = arrive(&gateway, &permit, &driver, registration, force).await {
+            send_single_message(&gateway, &driver, &fatal(&driver, &why)).await;
         }
         gateway.registry().subscribing.remove(&driver.pid);
     });
@@ -191,15 +200,15 @@ async fn arrive(
     gateway: &Arc<Gateway>,
     permit: &SubscribePermit,
     driver: &Driver,
-    enrolment: Enrolment,
+    registration: Registration,
     force: Option<bool>,
 ) -> Result<(), Option<String>> {
-    let info = enrolment.info();
+    let info = registration.info();
     let refuse = |why: String| {
-        log_refusal(gateway, &enrolment, &why);
+        log_refusal(gateway, &registration, &why);
         Err(Some(why))
     };
-    if let Some(proved) = &enrolment.principal
+    if let Some(proved) = &registration.principal
         && info.principal.as_ref().is_some_and(|claimed| claimed != proved)
     {
         return refuse(format!(
@@ -210,18 +219,18 @@ async fn arrive(
     if let (Some(false), Some(id)) = (force, &info.id) {
         let is_held = gateway.mailbox(id).is_some()
             || matches!(
-                gateway.client.probe(id, enrolment.authorization.as_deref(), None).await,
+                gateway.client.probe(id, registration.authorization.as_deref(), None).await,
                 Ok(FrameworkState::OtherScheduler)
             );
         if is_held {
             return refuse(FAILED_OVER.to_owned());
         }
     }
-    match permit.subscribe(&enrolment).await {
-        Ok(opened) => gateway.welcome(Arrival {
-            enrolment,
+    match permit.subscribe(&registration).await {
+        Ok(opened) => gateway.register(Arrival {
+            registration,
             opened,
-            line: Line { outbox: dial(driver), stream_id: None },
+            downstream: Downstream { outbox: dial(driver), stream_id: None },
         }),
         Err(Refusal::Event(_, why)) => return Err(Some(why)),
         Err(Refusal::Failure(error @ Error::Refused(..))) if error.is_final() => {

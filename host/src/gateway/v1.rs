@@ -8,8 +8,8 @@ use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use flate2::read::GzDecoder;
-use haggle_client::{Answer, Credentials, ENDPOINT, Error, STREAM_ID};
-use haggle_engine::gateway::Enrolment;
+use haggle_client::{CallResponse, Credentials, ENDPOINT, Error, STREAM_ID};
+use haggle_engine::proxy::Registration;
 use haggle_mesos::http::MAX_BODY;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
@@ -24,36 +24,36 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use tokio::sync::oneshot;
 
 use super::arrival::SubscribePermit;
-use super::door::{Door, Ends};
+use super::listener::{Listener, PeerAddrs};
 use super::outbox::{Hangup, Outbox};
-use super::session::{Arrival, Incoming, Line, Sender};
+use super::session::{Arrival, Downstream, Incoming, Sender};
 use super::upstream::Refusal;
 use super::{Gateway, MAX_STRANGERS_BODY, REQUEST_TIMEOUT, read_only};
 use crate::net::body::{self, Upload};
 use crate::net::connection::{Activity, Connection, Phase};
 use crate::net::http::{HeaderCase, serve};
-use crate::{Problem, api, random_uuid};
+use crate::{RequestError, api, random_uuid};
 
 type Reply = Result<Response, Failure>;
 type Failure = (StatusCode, String);
 
 /// What a request knows of the connection that it came on.
 struct Peer {
-    ends: Ends,
+    addrs: PeerAddrs,
     activity: Activity,
     hangup: Hangup,
 }
 
 /// Answers the requests on a connection, from which `start` has been read already.
-pub(super) async fn converse(
-    door: &Door,
+pub(super) async fn serve_connection(
+    listener: &Listener,
     connection: Connection,
     start: Vec<u8>,
-    ends: Ends,
+    addrs: PeerAddrs,
 ) -> io::Result<()> {
-    let peer = Peer { ends, activity: connection.activity.clone(), hangup: Hangup::default() };
+    let peer = Peer { addrs, activity: connection.activity.clone(), hangup: Hangup::default() };
     let respond = |request| async {
-        let mut response = route(door, &peer, request).await.into_response();
+        let mut response = route(listener, &peer, request).await.into_response();
         if response.status() == StatusCode::UNAUTHORIZED {
             let challenge = HeaderValue::from_static("Basic realm=\"mesos-scheduler\"");
             response.headers_mut().entry(WWW_AUTHENTICATE).or_insert(challenge);
@@ -66,7 +66,7 @@ pub(super) async fn converse(
     }
 }
 
-async fn route(door: &Door, peer: &Peer, request: Request) -> Reply {
+async fn route(listener: &Listener, peer: &Peer, request: Request) -> Reply {
     let (request, body) = request.into_parts();
     let path = request.uri.path().strip_prefix("/master").unwrap_or(request.uri.path());
     let path = path.trim_end_matches('/');
@@ -84,7 +84,7 @@ async fn route(door: &Door, peer: &Peer, request: Request) -> Reply {
             format!("This is haggle's gateway, which serves only {served}"),
         ));
     }
-    let gateway = match door.gateway().await {
+    let gateway = match listener.gateway().await {
         Ok(gateway) => gateway,
         Err(Some(leader)) => {
             let target = request.uri.path_and_query().filter(|_| path != "/redirect");
@@ -100,7 +100,7 @@ async fn route(door: &Door, peer: &Peer, request: Request) -> Reply {
     if path == "/redirect" {
         let host =
             text(&request.headers, HOST.as_str()).filter(|it| it.parse::<Authority>().is_ok());
-        return Ok(redirect(&host.unwrap_or(peer.ends.dialled.to_string()), ""));
+        return Ok(redirect(&host.unwrap_or(peer.addrs.dialled.to_string()), ""));
     }
     if request.method != Method::POST {
         return Err((StatusCode::METHOD_NOT_ALLOWED, "Expecting one of { 'POST' }".to_owned()));
@@ -144,11 +144,11 @@ async fn read_call(gateway: &Gateway, request: &Parts, body: Body) -> Result<Raw
     Ok(raw)
 }
 
-fn decompress(compressed: &[u8], limit: usize) -> Result<Bytes, Problem> {
+fn decompress(compressed: &[u8], limit: usize) -> Result<Bytes, RequestError> {
     let (mut decoder, mut upload) = (GzDecoder::new(compressed), Upload::new(limit));
     let mut piece = vec![0; 16 << 10];
     loop {
-        match io::Read::read(&mut decoder, &mut piece).map_err(Problem::unusable)? {
+        match io::Read::read(&mut decoder, &mut piece).map_err(RequestError::unusable)? {
             0 => return upload.finish(),
             length => upload.push(piece.split_at(length).0)?,
         }
@@ -162,25 +162,25 @@ async fn subscribe(gateway: &Arc<Gateway>, peer: &Peer, headers: &HeaderMap, cal
     }
     let expected = "Expecting 'Accept' to allow 'application/x-protobuf' or 'application/json'";
     let events = accepted(headers).ok_or((StatusCode::NOT_ACCEPTABLE, expected.to_owned()))?;
-    let mut enrolment = Enrolment::new(call, events).map_err(malformed)?;
-    let permit = SubscribePermit::take(gateway, &enrolment)
+    let mut registration = Registration::new(call, events).map_err(malformed)?;
+    let permit = SubscribePermit::take(gateway, &registration)
         .ok_or_else(|| unavailable("The gateway is full"))?;
     // Mesos' own library parses the id as a UUID, and sends it back as that prints.
     let stream_id =
         random_uuid().ok_or_else(|| unavailable("There is no randomness for a stream id"))?;
-    enrolment.authorization = text(headers, AUTHORIZATION.as_str());
-    enrolment.principal =
-        enrolment.authorization.as_deref().and_then(Credentials::of).map(|it| it.principal);
+    registration.authorization = text(headers, AUTHORIZATION.as_str());
+    registration.principal =
+        registration.authorization.as_deref().and_then(Credentials::of).map(|it| it.principal);
 
     let (outbox, deliveries) = Outbox::new(peer.hangup.clone());
     let (gateway, id) = (gateway.clone(), stream_id.clone());
     // A framework that hangs up meanwhile must still be torn down.
     let arrival = tokio::spawn(async move {
-        match permit.subscribe(&enrolment).await {
-            Ok(opened) => gateway.welcome(Arrival {
-                enrolment,
+        match permit.subscribe(&registration).await {
+            Ok(opened) => gateway.register(Arrival {
+                registration,
                 opened,
-                line: Line { outbox, stream_id: Some(id) },
+                downstream: Downstream { outbox, stream_id: Some(id) },
             }),
             Err(Refusal::Event(error, _)) => outbox.finish(recordio::encode(&error.bytes).into()),
             Err(Refusal::Failure(Error::Refused(_, status, why))) => return Err((status, why)),
@@ -219,7 +219,7 @@ async fn pass(gateway: &Gateway, peer: &Peer, headers: &HeaderMap, call: Call, r
         answer.await.ok()
     };
     match tokio::time::timeout(2 * REQUEST_TIMEOUT, exchange).await {
-        Ok(Some(Answer { status, body })) => {
+        Ok(Some(CallResponse { status, body })) => {
             if status.is_success() {
                 peer.activity.trust();
             }
@@ -253,8 +253,8 @@ fn redirect(authority: &str, target: &str) -> Response {
     (StatusCode::TEMPORARY_REDIRECT, [(LOCATION, format!("//{authority}{target}"))]).into_response()
 }
 
-fn failure(problem: Problem) -> Failure {
-    (problem.status(), problem.to_string())
+fn failure(error: RequestError) -> Failure {
+    (error.status(), error.to_string())
 }
 
 fn malformed(why: impl ToString) -> Failure {

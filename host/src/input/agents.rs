@@ -9,7 +9,7 @@ mod summary;
 use std::collections::BTreeSet;
 
 use haggle_mesos::proto::{DomainInfo, Offer, Resource, TaskState};
-use haggle_mesos::{Attribute, Bag};
+use haggle_mesos::{Attribute, Resources};
 
 use self::pool::Pool;
 
@@ -19,8 +19,8 @@ pub(crate) struct Inventory {
     pub(crate) agent: Offer,
     /// Whether the master offers it: it is connected, and neither deactivated nor drained.
     pub(crate) active: bool,
-    pub(crate) total: Bag,
-    pub(crate) used: Bag,
+    pub(crate) total: Resources,
+    pub(crate) used: Resources,
     /// The IP address that it registered from, if the list has it.
     pub(super) ip: Option<String>,
     /// Why `used` may be wrong.
@@ -110,8 +110,8 @@ fn empty_offer(
 }
 
 /// Adds resources up as a master does. An amount that makes no sense is an error.
-fn sum<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> anyhow::Result<Bag> {
-    let mut bag = Bag::default();
+fn sum<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> anyhow::Result<Resources> {
+    let mut bag = Resources::default();
     for resource in resources {
         if let Err(error) = resource.amount() {
             anyhow::bail!("`{}`: {error}", haggle_engine::text::one_line(&resource.name, 80));

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use haggle_engine::policy::{Options, PolicyError};
-use haggle_engine::{Caps, Job, JobKind, JobName, Need, Restart, Shape, Template, Want};
+use haggle_engine::{
+    Caps, JobKind, JobName, JobSpec, Need, PlacementSpec, Restart, TaskTemplate, Want,
+};
 use haggle_mesos::proto::command_info::Uri;
 use haggle_mesos::proto::environment::Variable;
 use haggle_mesos::proto::{CommandInfo, ContainerInfo, Environment};
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,11 +19,11 @@ use super::quantity::{Custom, Elastic, Number, Numbers, Size, is_whole};
 use super::whole::Whole;
 use super::{document, json, nulls};
 
-const DEFAULT_MEM: Millis = Millis::whole(128);
+const DEFAULT_MEM: Scalar = Scalar::whole(128);
 const MAX_NEEDS: usize = 64;
 
 /// Reads a job file's text.
-pub fn parse(text: &str) -> Result<Job> {
+pub fn parse(text: &str) -> Result<JobSpec> {
     let file: JobFile = document::parse(text).map_err(|error| explain(text, error))?;
     file.into_job().map_err(|error| locate(text, error.to_string()))
 }
@@ -108,20 +110,20 @@ struct Text(String);
 struct Fetch(Uri);
 
 impl JobFile {
-    fn into_job(self) -> Result<Job> {
+    fn into_job(self) -> Result<JobSpec> {
         ensure!(self.priority.is_finite(), "`priority` must be a number");
         let instances = self.instances.map_or(1, |instances| instances.0);
         ensure!(
-            instances <= Job::MAX_INSTANCES,
+            instances <= JobSpec::MAX_INSTANCES,
             "`instances` can be at most {}",
-            Job::MAX_INSTANCES
+            JobSpec::MAX_INSTANCES
         );
         let executor = self.executor.as_ref().map(|executor| {
-            let cpus = Need::exactly("cpus", executor.cpus.map_or(Millis::new(100), |cpus| cpus.0));
+            let cpus = Need::exactly("cpus", executor.cpus.map_or(Scalar::new(100), |cpus| cpus.0));
             let mem = Need::exactly("mem", executor.mem.map_or(DEFAULT_MEM, |mem| mem.0));
             [cpus, mem].into_iter().filter(|need| !need.least().is_zero()).collect()
         });
-        let shape = Shape {
+        let placement = PlacementSpec {
             kind: JobKind::Job,
             role: self.role.as_deref().map(Into::into),
             revocable: self.revocable,
@@ -135,16 +137,22 @@ impl JobFile {
             mem: self.max_mem.map(|cap| cap.0),
             gpus: self.max_gpus.map(|cap| cap.0),
         };
-        let needs = || shape.needs.iter().chain(shape.executor.iter().flatten());
+        let needs = || placement.needs.iter().chain(placement.executor.iter().flatten());
         for name in ["cpus", "mem", "gpus"] {
-            let least: Millis = needs().filter(|need| &*need.name == name).map(Need::least).sum();
+            let least: Scalar = needs().filter(|need| &*need.name == name).map(Need::least).sum();
             ensure!(
                 caps.on(name).is_none_or(|cap| cap >= least),
                 "`max_{name}` is under the {least} that one task needs"
             );
         }
         let (name, priority, restart) = (self.name.clone(), self.priority, self.restart);
-        Ok(Job { instances, caps, priority, restart, ..Job::new(name, shape, self.template()?) })
+        Ok(JobSpec {
+            instances,
+            caps,
+            priority,
+            restart,
+            ..JobSpec::new(name, placement, self.template()?)
+        })
     }
 
     fn needs(&self) -> Result<Vec<Need>> {
@@ -162,7 +170,7 @@ impl JobFile {
             self.resources.iter().map(|(name, custom)| (name.as_str(), custom.0.clone())),
         );
         let standard = [
-            ("cpus", Some(Want::Scalar(self.cpus.unwrap_or(Elastic::exactly(Millis::ONE)).0))),
+            ("cpus", Some(Want::Scalar(self.cpus.unwrap_or(Elastic::exactly(Scalar::ONE)).0))),
             ("mem", mem.map(|mem| Want::Scalar(mem.0))),
             ("disk", self.disk.map(|disk| Want::Scalar(disk.0))),
             ("ports", Some(Want::Numbers(self.ports.0.clone()))),
@@ -194,7 +202,7 @@ impl JobFile {
         Ok(needs)
     }
 
-    fn template(self) -> Result<Template> {
+    fn template(self) -> Result<TaskTemplate> {
         if let Some(name) =
             self.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0']))
         {
@@ -215,7 +223,7 @@ impl JobFile {
             Containerizer::Docker => ContainerInfo::docker(image.into(), self.force_pull_image),
             Containerizer::Mesos => ContainerInfo::mesos(Some(image.into()), self.force_pull_image),
         });
-        Ok(Template {
+        Ok(TaskTemplate {
             name: self.name.to_string().into(),
             command: CommandInfo {
                 // Without a command, the image's own runs.

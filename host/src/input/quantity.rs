@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use haggle_engine::{Span, Want, text};
-use haggle_resources::{Millis, units};
+use haggle_resources::{Scalar, units};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::whole::Whole;
 
 /// A number.
-pub(super) type Number = Scalar<false>;
+pub(super) type Number = Quantity<false>;
 /// A number of MiB, or a size such as `"2g"`.
-pub(super) type Size = Scalar<true>;
+pub(super) type Size = Quantity<true>;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
-pub(super) struct Scalar<const SIZE: bool>(pub(super) Millis);
+pub(super) struct Quantity<const SIZE: bool>(pub(super) Scalar);
 
 /// A scalar, or `{ min, max, step }` for as much as an offer has within those bounds.
 #[derive(Clone, Copy, Deserialize)]
@@ -34,7 +34,7 @@ pub(super) struct Numbers(pub(super) Vec<u64>);
 #[serde(try_from = "Value")]
 pub(super) struct Custom(pub(super) Want);
 
-impl<const SIZE: bool> TryFrom<Value> for Scalar<SIZE> {
+impl<const SIZE: bool> TryFrom<Value> for Quantity<SIZE> {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
@@ -46,8 +46,8 @@ impl<const SIZE: bool> TryFrom<Value> for Scalar<SIZE> {
             other => other.as_f64(),
         };
         let number = number.ok_or_else(|| format!("expected a number, found {value}"))?;
-        match Millis::try_from(number).map_err(|error| error.to_string())? {
-            Millis::ZERO if number > 0.0 => {
+        match Scalar::try_from(number).map_err(|error| error.to_string())? {
+            Scalar::ZERO if number > 0.0 => {
                 Err(format!("`{number}` is under 0.001, the least that Mesos counts"))
             }
             amount => Ok(Self(amount)),
@@ -56,8 +56,8 @@ impl<const SIZE: bool> TryFrom<Value> for Scalar<SIZE> {
 }
 
 impl<const SIZE: bool> Elastic<SIZE> {
-    pub(super) const fn exactly(amount: Millis) -> Self {
-        Self(Span { least: amount, most: amount, step: Millis::LEAST })
+    pub(super) const fn exactly(amount: Scalar) -> Self {
+        Self(Span { least: amount, most: amount, step: Scalar::LEAST })
     }
 }
 
@@ -66,24 +66,24 @@ impl<const SIZE: bool> TryFrom<Value> for Elastic<SIZE> {
 
     fn try_from(value: Value) -> Result<Self, String> {
         let Value::Object(mut bounds) = value else {
-            return Ok(Self::exactly(Scalar::<SIZE>::try_from(value)?.0));
+            return Ok(Self::exactly(Quantity::<SIZE>::try_from(value)?.0));
         };
         let mut bound = |key| {
             bounds
                 .remove(key)
                 .filter(|value| !value.is_null())
-                .map(|value| Scalar::<SIZE>::try_from(value).map(|it| it.0))
+                .map(|value| Quantity::<SIZE>::try_from(value).map(|it| it.0))
                 .transpose()
         };
         let (least, most, step) =
-            (bound("min")?, bound("max")?.unwrap_or(Millis::MAX), bound("step")?);
+            (bound("min")?, bound("max")?.unwrap_or(Scalar::MAX), bound("step")?);
         let least = least
             .filter(|_| bounds.is_empty())
             .ok_or("write `{ min = 1, max = 4 }`, with `step` if you like")?;
         let step = step.unwrap_or(if is_whole(least) && is_whole(most) {
-            Millis::ONE
+            Scalar::ONE
         } else {
-            Millis::LEAST
+            Scalar::LEAST
         });
         if least > most || step.is_zero() || least.round_down_to(step) != least {
             return Err("`min` must be at most `max`, and a multiple of `step`".to_owned());
@@ -128,8 +128,8 @@ impl TryFrom<Value> for Custom {
     }
 }
 
-pub(super) fn is_whole(amount: Millis) -> bool {
-    amount.round_down_to(Millis::ONE) == amount
+pub(super) fn is_whole(amount: Scalar) -> bool {
+    amount.round_down_to(Scalar::ONE) == amount
 }
 
 /// A number of seconds, or a duration such as `"90s"`.

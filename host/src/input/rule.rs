@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use haggle_engine::Caps;
-use haggle_engine::gateway::{OnFault, RuleSpec};
 use haggle_engine::policy::{Options, Stage};
+use haggle_engine::proxy::{OnFault, RuleSpec};
 use serde::Deserialize;
 
 use super::config::Names;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::body::{Body, Bytes, HttpBody};
 use futures_util::StreamExt;
 
-use crate::{Problem, lock};
+use crate::{RequestError, lock};
 
 /// The time for a body to arrive, from its head.
 pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -41,7 +41,7 @@ pub(crate) struct Upload {
 struct Received(Vec<u8>);
 
 /// Reads a body of at most `limit` bytes. One that declares more is refused unread.
-pub(crate) async fn read(body: Body, limit: usize) -> Result<Bytes, Problem> {
+pub(crate) async fn read(body: Body, limit: usize) -> Result<Bytes, RequestError> {
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large(limit));
     }
@@ -49,18 +49,19 @@ pub(crate) async fn read(body: Body, limit: usize) -> Result<Bytes, Problem> {
         let (mut upload, mut pieces) = (Upload::new(limit), body.into_data_stream());
         while let Some(piece) = pieces.next().await {
             let piece =
-                piece.map_err(|_| Problem::Unusable("the request is cut short".to_owned()))?;
+                piece.map_err(|_| RequestError::Unusable("the request is cut short".to_owned()))?;
             upload.push(&piece)?;
         }
         upload.finish()
     };
-    let too_slow =
-        |_| Problem::Unusable(format!("the request's body took over {} s", BODY_TIMEOUT.as_secs()));
+    let too_slow = |_| {
+        RequestError::Unusable(format!("the request's body took over {} s", BODY_TIMEOUT.as_secs()))
+    };
     tokio::time::timeout(BODY_TIMEOUT, receive).await.map_err(too_slow)?
 }
 
-pub(crate) fn too_large(limit: usize) -> Problem {
-    Problem::TooLarge(format!("the request is over the limit of {} MiB", limit >> 20))
+pub(crate) fn too_large(limit: usize) -> RequestError {
+    RequestError::TooLarge(format!("the request is over the limit of {} MiB", limit >> 20))
 }
 
 impl Upload {
@@ -73,7 +74,7 @@ impl Upload {
         Self { number, length: 0, limit }
     }
 
-    pub(crate) fn push(&mut self, mut piece: &[u8]) -> Result<(), Problem> {
+    pub(crate) fn push(&mut self, mut piece: &[u8]) -> Result<(), RequestError> {
         if piece.len() > self.limit - self.length {
             return Err(too_large(self.limit));
         }
@@ -97,7 +98,7 @@ impl Upload {
     }
 
     /// The whole body, which counts against the budget until every part of it has been dropped.
-    pub(crate) fn finish(self) -> Result<Bytes, Problem> {
+    pub(crate) fn finish(self) -> Result<Bytes, RequestError> {
         let blocks = lock(&BODIES).arriving.remove(&self.number).ok_or_else(no_room)?;
         Ok(Bytes::from_owner(Received(blocks.concat())))
     }
@@ -105,7 +106,7 @@ impl Upload {
 
 impl Bodies {
     /// Drops the oldest unfinished bodies until `bytes` more fit. A large body never displaces a small one.
-    fn make_room(&mut self, bytes: usize, is_small: bool) -> Result<(), Problem> {
+    fn make_room(&mut self, bytes: usize, is_small: bool) -> Result<(), RequestError> {
         let budget = if is_small { BUDGET } else { BUDGET - KEPT_FOR_SMALL };
         let least_blocks = if is_small { 1 } else { 2 };
         while self.used + bytes > budget {
@@ -141,6 +142,6 @@ impl Drop for Received {
     }
 }
 
-fn no_room() -> Problem {
-    Problem::Unavailable("haggle is receiving too many large requests; try again".to_owned())
+fn no_room() -> RequestError {
+    RequestError::Unavailable("haggle is receiving too many large requests; try again".to_owned())
 }

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::connection::{Activity, Connection, Phase};
 
 /// A port that is open.
-pub(crate) struct Listener {
+pub(crate) struct Acceptor {
     /// What it is called in the log.
     pub(crate) name: &'static str,
     pub(crate) socket: TcpListener,
@@ -29,7 +29,7 @@ struct Connections {
     by_task: HashMap<task::Id, (Activity, AbortHandle)>,
 }
 
-impl Listener {
+impl Acceptor {
     /// Has `serve` deal with each connection, until it is time to stop and no request is being worked
     /// on. `capacity` is the most connections that there may be now.
     pub(crate) async fn run<F>(

@@ -1,4 +1,4 @@
-use haggle_resources::{Millis, units};
+use haggle_resources::{Scalar, units};
 use serde::Deserialize;
 
 /// Thousandths of a resource, from a number or from a size such as `"8g"`, which is in MiB.
@@ -18,7 +18,7 @@ impl TryFrom<Written> for Amount {
 
     fn try_from(written: Written) -> Result<Self, String> {
         let amount = match written {
-            Written::Number(number) => Millis::try_from(number).map_err(|error| error.to_string()),
+            Written::Number(number) => Scalar::try_from(number).map_err(|error| error.to_string()),
             Written::Size(text) => units::mebibytes(&text).map_err(|error| error.to_string()),
         };
         amount.map(|amount| Self(amount.get()))

@@ -120,7 +120,7 @@ fn a_spark_job_outlives_haggle_and_the_master_but_not_its_driver() {
     let mut cluster = Cluster::start(&RACKS, &[]);
     let (mut daemon, address) = gateway(&cluster.leader, ON_B, &[]);
     let mut job = Background::patient_spark(&address, &daemon.scratch.path("go"));
-    let doomed = Background::patient_spark(&address, &daemon.scratch.path("never"));
+    let destroy_volume = Background::patient_spark(&address, &daemon.scratch.path("never"));
     let executors = |cluster: &Cluster| {
         let guests = cluster.guests("frameworks").into_iter().filter(|it| it["connected"] == true);
         let tasks = guests.flat_map(|it| it["tasks"].as_array().unwrap().clone());
@@ -134,7 +134,7 @@ fn a_spark_job_outlives_haggle_and_the_master_but_not_its_driver() {
     cluster.fail_over();
     until("it has found the new master", || executors(&cluster) == before);
 
-    signal(doomed.0.id(), Signal::KILL);
+    signal(destroy_volume.0.id(), Signal::KILL);
     until("the killed driver's executor is gone", || cluster.guests("frameworks").len() == 1);
     assert_eq!((before.len(), executors(&cluster).len()), (2, 1));
     daemon.scratch.write("go", "");

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use haggle_client::http::{Trust, Url};
-use haggle_client::{Answer, Error, Events, Subscription};
+use haggle_client::{CallResponse, Error, Events, Subscription};
 use haggle_mesos::{Encoding, Raw, utf8};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -14,7 +14,7 @@ pub(crate) struct Framework {
     pub(crate) id: Value,
     pub(crate) stream_id: String,
     events: Events,
-    calls: mpsc::UnboundedSender<(Raw, oneshot::Sender<Answer>)>,
+    calls: mpsc::UnboundedSender<(Raw, oneshot::Sender<CallResponse>)>,
 }
 
 fn raw(value: &Value) -> Raw {
@@ -54,7 +54,7 @@ impl Framework {
             Encoding::Json,
         ))?;
         let stream_id = calls.stream_id().unwrap().to_owned();
-        let (sender, queue) = mpsc::unbounded_channel::<(Raw, oneshot::Sender<Answer>)>();
+        let (sender, queue) = mpsc::unbounded_channel::<(Raw, oneshot::Sender<CallResponse>)>();
         RUNTIME.spawn(async move {
             let answered = |reply: oneshot::Sender<_>, answer| {
                 _ = reply.send(answer);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use haggle_engine::policy::Policies;
 use haggle_engine::{
-    Attempt, Change, Config, Decision, JobError, JobState, Judge, Output, Scheduler, Stored,
+    Attempt, Change, Config, Decision, JobError, JobState, Output, Planner, Scheduler, Stored,
     Timestamp,
 };
 use haggle_formats::migrate::CURRENT;
@@ -22,7 +22,7 @@ pub(crate) struct World {
     pub(crate) now: Timestamp,
     pub(crate) master: Master,
     pub(crate) scheduler: Scheduler,
-    pub(crate) judge: Judge,
+    pub(crate) planner: Planner,
     pub(crate) stored: Stored,
     pub(crate) sent: Vec<Call>,
     pub(crate) decisions: Vec<Decision>,
@@ -37,9 +37,9 @@ pub(crate) fn machine(description: &str) -> Machine {
 /// `stored` as a store holds it.
 pub(crate) fn written(stored: &Stored) -> Entries {
     let mut batch = Batch::default();
-    batch.change(Change::Framework(stored.framework.clone()));
+    batch.change(Change::Meta(stored.framework.clone()));
     for (&id, (record, instances)) in &stored.jobs {
-        batch.change(Change::Record(id, record.clone()));
+        batch.change(Change::Desired(id, record.clone()));
         for (number, instance) in (0..).zip(instances) {
             batch.change(Change::Instance(id, number, instance.clone()));
         }
@@ -47,10 +47,10 @@ pub(crate) fn written(stored: &Stored) -> Entries {
     for (&id, holding) in &stored.holdings {
         batch.change(Change::Holding(id, Some(Box::new(holding.clone()))));
     }
-    for (id, (enrolment, charges)) in &stored.frameworks {
-        batch.change(Change::Enrolment(id.clone(), Some(Box::new(enrolment.clone()))));
-        for (&number, charge) in charges {
-            batch.change(Change::Charge(id.clone(), number, Some(charge.clone())));
+    for (id, (registration, allocations)) in &stored.frameworks {
+        batch.change(Change::Registration(id.clone(), Some(Box::new(registration.clone()))));
+        for (&number, allocation) in allocations {
+            batch.change(Change::Allocation(id.clone(), number, Some(allocation.clone())));
         }
     }
     let mut entries = Entries::from([("format".to_owned(), CURRENT.to_string().into())]);
@@ -73,7 +73,7 @@ impl World {
             now: Timestamp(0),
             master: Master::new(machines.iter().map(|description| machine(description))),
             scheduler: Scheduler::new(config, policies, Stored::default()),
-            judge: Judge::default(),
+            planner: Planner::default(),
             stored: Stored::default(),
             sent: Vec::new(),
             decisions: Vec::new(),
@@ -104,7 +104,7 @@ impl World {
             rest.replace(";;", "\n")
         ))
         .unwrap();
-        self.judge.admit(self.scheduler.policies(), &job).map_err(|error| error.to_string())?;
+        self.planner.admit(self.scheduler.policies(), &job).map_err(|error| error.to_string())?;
         self.scheduler.submit(self.now, job).map(drop).map_err(|error: JobError| error.to_string())
     }
 
@@ -148,7 +148,7 @@ impl World {
 
     pub(crate) fn round(&mut self) {
         if let Some(snapshot) = self.scheduler.poll_round(self.now) {
-            let plan = self.judge.judge(snapshot);
+            let plan = self.planner.plan(snapshot);
             self.scheduler.handle_plan(self.now, plan);
         }
     }
@@ -210,7 +210,7 @@ impl World {
     }
 
     pub(crate) fn why(&self, job: &str) -> Vec<String> {
-        let steps = self.scheduler.job(job).unwrap().funnel.as_ref().unwrap().steps();
+        let steps = self.scheduler.job(job).unwrap().pending_reasons.as_ref().unwrap().steps();
         steps.iter().map(|step| format!("{}: {}", step.offers, step.message)).collect()
     }
 

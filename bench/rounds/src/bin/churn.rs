@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use haggle::catalog::{Catalog, sandbox};
 use haggle::input::{config::Config, job};
-use haggle_engine::{Judge, Scheduler, Stored, Timestamp};
+use haggle_engine::{Planner, Scheduler, Stored, Timestamp};
 use haggle_mesos::call;
 use haggle_mesos::proto::FrameworkInfo;
 use haggle_sim::{Machine, Master};
@@ -43,7 +43,7 @@ fn main() -> Result<ExitCode> {
             job::parse(&format!("name = 'j{number}'\ncommand = 'c'\n{keys}"))?,
         )?;
     }
-    let (mut judge, mut decisions, mut samples) = (Judge::default(), 0, Vec::new());
+    let (mut planner, mut decisions, mut samples) = (Planner::default(), 0, Vec::new());
     for second in 0..=6 * 3600 {
         // A master of its own for each second, so that the simulator remembers nothing.
         let machine = |n| {
@@ -63,9 +63,9 @@ fn main() -> Result<ExitCode> {
             scheduler.handle_event(now, event);
         }
         if let Some(snapshot) = scheduler.poll_round(now) {
-            let plan = judge.judge(snapshot);
+            let plan = planner.plan(snapshot);
             ensure!(
-                plan.bills().iter().all(|bill| bill.faults.is_empty()),
+                plan.policy_usage().iter().all(|usage| usage.faults.is_empty()),
                 "a policy faulted at {second} s"
             );
             scheduler.handle_plan(now, plan);

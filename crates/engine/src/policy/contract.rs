@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use haggle_mesos::Agent;
 use haggle_mesos::proto::Resource;
-use haggle_resources::{Amount, Millis, Slice};
+use haggle_resources::{Amount, Scalar, Slice};
 use serde::{Deserialize, Serialize};
 
-use super::{Lens, Manifest};
+use super::{AgentProjection, Manifest};
 use crate::{Caps, Identity, JobKind, Need, Quantities, Timestamp};
 
 /// A policy's code.
@@ -42,7 +42,7 @@ pub trait Guest: Send {
     fn put_kinds(&mut self, kinds: &[(u32, &Resource)]) -> Result<(), Fault>;
 
     /// `constraint.evaluate`.
-    fn evaluate(&mut self, batch: Batch<'_>) -> Result<Judgement, Fault>;
+    fn evaluate(&mut self, batch: Batch<'_>) -> Result<ConstraintResult, Fault>;
 
     /// `partition.carve`. A slice's index is a position in `sources`.
     fn carve(
@@ -54,10 +54,14 @@ pub trait Guest: Send {
     ) -> Result<Result<Vec<Slice>, String>, Fault>;
 
     /// `decline.refuse`.
-    fn refuse(&mut self, question: &Question) -> Result<Option<Duration>, Fault>;
+    fn refuse(&mut self, question: &DeclineRequest) -> Result<Option<Duration>, Fault>;
 
     /// `reservation.review`.
-    fn review(&mut self, now: Timestamp, holdings: &[HoldingView<'_>]) -> Result<Findings, Fault>;
+    fn review(
+        &mut self,
+        now: Timestamp,
+        holdings: &[HoldingView<'_>],
+    ) -> Result<ReviewResult, Fault>;
 
     /// `reservation.reserve`. A slice's index is a position in `sources`.
     fn reserve(
@@ -114,7 +118,7 @@ impl Default for Limits {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Interest {
     /// The parts of an agent.
-    pub lens: Lens,
+    pub projection: AgentProjection,
     /// The scalars whose free amounts it needs.
     pub resources: Vec<String>,
     /// Whether it needs the job's placements.
@@ -131,7 +135,7 @@ pub struct Interest {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Volume {
     /// Its size in MiB.
-    pub size: Millis,
+    pub size: Scalar,
     /// Where a task finds it, relative to its sandbox.
     pub container_path: String,
 }
@@ -182,7 +186,7 @@ pub struct Batch<'a> {
 
 /// A constraint's unchecked answer to a [`Batch`].
 #[derive(Clone, Debug)]
-pub struct Judgement {
+pub struct ConstraintResult {
     /// A score, or a position in `reasons`.
     pub verdicts: Vec<Result<f64, u32>>,
     /// Why candidates were rejected.
@@ -204,7 +208,7 @@ pub struct Source<'a> {
 
 /// An offer that is going back to the master.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Question {
+pub struct DeclineRequest {
     /// Its agent.
     pub agent: u32,
     /// Whether it is what an ACCEPT leaves over.
@@ -245,7 +249,7 @@ pub enum Tenancy {
 
 /// A policy's unchecked review of its holdings.
 #[derive(Clone, Debug)]
-pub struct Findings {
+pub struct ReviewResult {
     /// Positions among the holdings, and what to keep of each.
     pub trims: Vec<(usize, Quantities)>,
     /// What it wants more of.

@@ -6,13 +6,13 @@ use std::time::Duration;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use haggle_mesos::Agent;
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 use indexmap::{IndexMap, IndexSet};
 
-use super::session::{MAX_BATCH, References};
-use super::{Batch, Fault, Mount, Rigour, Scene, Session};
+use super::runner::{MAX_BATCH, References};
+use super::{Batch, CheckMode, ConfiguredPolicy, Fault, PolicyRunner, RoundContext};
 use crate::time::earliest;
-use crate::{Blame, Cause, Timestamp};
+use crate::{Cause, PolicyMessage, Timestamp};
 
 /// For how long a candidate that made the policy fault is not tried again.
 const FAULT_MEMORY: Duration = Duration::from_secs(60);
@@ -26,8 +26,8 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
-    fn fault(blame: Blame) -> Self {
-        Self::Unfit(Cause::Fault(blame))
+    fn fault(message: PolicyMessage) -> Self {
+        Self::Unfit(Cause::Fault(message))
     }
 }
 
@@ -46,29 +46,29 @@ struct Subject {
     row: u32,
 }
 
-impl Session {
+impl PolicyRunner {
     /// Gives `each` a verdict for every one of the round's offers at `positions`, in that order,
     /// and returns the time at which one of them may change.
-    pub(crate) fn judge<'a>(
+    pub(crate) fn verdicts<'a>(
         &mut self,
         job: u32,
-        scene: Scene<'_>,
+        context: RoundContext<'_>,
         placements: impl Iterator<Item = (&'a Arc<Agent>, u32)>,
         positions: &[usize],
-        free: impl Fn(usize, &str) -> Millis,
+        free: impl Fn(usize, &str) -> Scalar,
         mut each: impl FnMut(&Verdict),
     ) -> Option<Timestamp> {
-        let (lens, interest) = self.interest(job);
+        let (projection, interest) = self.interest(job);
         let mut placed = IndexMap::<u32, u32, RandomState>::default();
         for (agent, tasks) in placements.take_while(|_| interest.placements) {
-            *placed.entry(self.agent(lens, agent)).or_default() += tasks;
+            *placed.entry(self.agent(projection, agent)).or_default() += tasks;
         }
         let mut cache = self.swap_cache(job, Cache::default());
         let cached = cache.verdicts.len();
         let placements = Vec::from_iter(placed);
         if cache.placements != placements
-            || self.rigour == Rigour::Uncached
-            || cache.valid_until.is_some_and(|end| end <= scene.now)
+            || self.check_mode == CheckMode::NoCache
+            || cache.valid_until.is_some_and(|end| end <= context.now)
         {
             cache = Cache { placements, ..Cache::default() };
         }
@@ -78,11 +78,11 @@ impl Session {
             let row = match interest.resources.is_empty() {
                 true => u32::MAX,
                 false => self
-                    .known
+                    .ids
                     .rows
                     .intern(|key| amounts().for_each(|n| key.number(n)), || amounts().collect()),
             };
-            Subject { agent: self.class(lens, scene, position), row }
+            Subject { agent: self.agent_id_at(projection, context, position), row }
         });
         let subjects: Vec<Subject> = subjects.collect();
         let (mut unasked, mut has_asked) = (None, false);
@@ -95,17 +95,17 @@ impl Session {
                     Vec::from_iter(unknown.copied().collect::<IndexSet<_, RandomState>>());
                 let failure = unknown
                     .chunks(MAX_BATCH)
-                    .find_map(|batch| self.learn(job, scene.now, batch, &mut cache).err());
+                    .find_map(|batch| self.learn(job, context.now, batch, &mut cache).err());
                 (unasked, verdict) = (failure.map(Verdict::fault), cache.verdicts.get(subject));
             }
             let Some(verdict) = verdict.or(unasked.as_ref()) else { continue };
-            if let Verdict::Unfit(Cause::Fault(blame)) = verdict {
-                self.note(blame);
+            if let Verdict::Unfit(Cause::Fault(message)) = verdict {
+                self.note(message);
             }
             each(verdict);
         }
         let valid_until = cache.valid_until;
-        self.known.verdicts = (self.known.verdicts + cache.verdicts.len()).saturating_sub(cached);
+        self.ids.verdicts = (self.ids.verdicts + cache.verdicts.len()).saturating_sub(cached);
         self.swap_cache(job, cache);
         valid_until
     }
@@ -118,25 +118,25 @@ impl Session {
         now: Timestamp,
         subjects: &[Subject],
         cache: &mut Cache,
-    ) -> Result<(), Blame> {
+    ) -> Result<(), PolicyMessage> {
         let candidates: Vec<u32> = subjects.iter().map(|subject| subject.agent).collect();
         let agents: Vec<u32> =
             cache.placements.iter().map(|p| p.0).chain(candidates.clone()).collect();
-        let rows = subjects.iter().filter_map(|subject| self.known.rows.get(subject.row));
+        let rows = subjects.iter().filter_map(|subject| self.ids.rows.get(subject.row));
         let free = rows.flatten().copied().collect();
         let batch = Batch { job, now, candidates, free, placements: &cache.placements };
-        let (mount, spent) =
-            (self.mount.clone(), self.is_spent(Some(job)) || self.mount.quarantined);
+        let (policy, spent) =
+            (self.policy.clone(), self.is_spent(Some(job)) || self.policy.quarantined);
         let answer = self.ask(References { jobs: &[job], agents: &agents, kinds: &[] }, |guest| {
-            let judgement = guest.evaluate(batch)?;
-            let verdicts = check(&mount, subjects.len(), &judgement.verdicts, &judgement.reasons)?;
-            Ok((verdicts, judgement.valid_until))
+            let result = guest.evaluate(batch)?;
+            let verdicts = check(&policy, subjects.len(), &result.verdicts, &result.reasons)?;
+            Ok((verdicts, result.valid_until))
         });
         let (verdicts, valid_until) = match answer {
             Ok(answer) => answer,
-            Err(blame) if spent => return Err(blame),
-            Err(blame) if subjects.len() == 1 => {
-                (vec![Verdict::fault(blame)], Some(now + FAULT_MEMORY))
+            Err(message) if spent => return Err(message),
+            Err(message) if subjects.len() == 1 => {
+                (vec![Verdict::fault(message)], Some(now + FAULT_MEMORY))
             }
             Err(_) => {
                 return subjects.chunks(1).try_for_each(|one| self.learn(job, now, one, cache));
@@ -150,15 +150,15 @@ impl Session {
     }
 
     fn swap_cache(&mut self, job: u32, cache: Cache) -> Cache {
-        match self.known.jobs.get_index_mut(job as usize) {
-            Some((_, parsed)) => std::mem::replace(&mut parsed.cache, cache),
+        match self.ids.jobs.get_index_mut(job as usize) {
+            Some((_, known_job)) => std::mem::replace(&mut known_job.cache, cache),
             None => cache,
         }
     }
 }
 
 fn check(
-    mount: &Mount,
+    policy: &ConfiguredPolicy,
     asked: usize,
     verdicts: &[Result<f64, u32>],
     reasons: &[String],
@@ -166,8 +166,8 @@ fn check(
     if verdicts.len() != asked {
         return Err(Fault(format!("it gave {} verdicts for {asked} candidates", verdicts.len())));
     }
-    let reasons: Vec<Blame> =
-        reasons.iter().take(MAX_BATCH).map(|text| mount.blame(text)).collect();
+    let reasons: Vec<PolicyMessage> =
+        reasons.iter().take(MAX_BATCH).map(|text| policy.message(text)).collect();
     let verdict = |verdict: &Result<f64, u32>| match *verdict {
         Ok(score) if score.is_finite() => Ok(Verdict::Fit(score)),
         Ok(score) => Err(Fault(format!("it gave the score {score}"))),

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::group::Briefing;
+use super::equivalence_class::JobBindings;
 use super::rejections::Rejections;
 use super::tally::{Repeats, Tally};
-use super::{Answer, Demand, Group, Round, Seeker};
-use crate::policy::{Obstacles, Question, Stage};
-use crate::{Blame, Cause, Funnel, JobId, Reason};
+use super::{Answer, EquivalenceClass, JobProgress, PendingJob, Round};
+use crate::policy::{DeclineRequest, Obstacles, Stage};
+use crate::{Cause, JobId, PendingReasons, PolicyMessage, Reason};
 
 /// For how long an offer is refused after a fault.
 pub(super) const FAULT_REFUSAL: Duration = Duration::from_secs(5);
@@ -25,135 +25,154 @@ type Met = BTreeMap<u32, Vec<u64>>;
 impl Round<'_> {
     pub(super) fn explain(
         &mut self,
-        groups: &mut [Group],
-        seekers: &[Seeker],
+        classes: &mut [EquivalenceClass],
+        all_progress: &[JobProgress],
         streaks: &[u32],
-    ) -> (Vec<Answer>, Vec<(JobId, Arc<Funnel>)>) {
-        let mut reasons =
-            Vec::from_iter(self.lots.iter_mut().map(|lot| lot.fault.take().map(|it| *it)));
+    ) -> (Vec<Answer>, Vec<(JobId, Arc<PendingReasons>)>) {
+        let mut reasons = Vec::from_iter(
+            self.offer_states.iter_mut().map(|state| state.fault.take().map(|it| *it)),
+        );
         let mut met = Met::new();
-        let mut shared = HashMap::<_, Arc<Funnel>>::default();
-        let mut funnels = Vec::new();
-        for seeker in with_a_say(seekers) {
-            let Some(group) = groups.get_mut(seeker.group) else { continue };
-            let demand = &seeker.demand;
-            let placed = self.own_placements(group, demand);
-            let likeness = (seeker.group, seeker.was_idle, seeker.is_waiting(), placed);
-            let funnel = shared
-                .entry(likeness)
-                .or_insert_with(|| Arc::new(self.survey(group, seeker, &mut reasons, &mut met)));
-            if seeker.is_waiting() {
-                funnels.push((demand.id, funnel.clone()));
+        let mut shared = HashMap::<_, Arc<PendingReasons>>::default();
+        let mut reasons_by_job = Vec::new();
+        for progress in jobs_that_affect_refusals(all_progress) {
+            let Some(class) = classes.get_mut(progress.class) else { continue };
+            let pending = &progress.pending;
+            let placed = self.own_placements(class, pending);
+            let likeness = (progress.class, progress.was_idle, progress.is_waiting(), placed);
+            let pending_reasons = shared.entry(likeness).or_insert_with(|| {
+                Arc::new(self.record_reasons(class, progress, &mut reasons, &mut met))
+            });
+            if progress.is_waiting() {
+                reasons_by_job.push((pending.id, pending_reasons.clone()));
             }
         }
-        (self.answers(reasons, &met, streaks), funnels)
+        (self.answers(reasons, &met, streaks), reasons_by_job)
     }
 
     /// The job's id, if where its tasks are sets it apart from the others of its group.
-    pub(super) fn own_placements(&mut self, group: &mut Group, demand: &Demand) -> Option<JobId> {
-        let matter = group.briefing(self.judge).is_ok_and(|it| it.placements || it.lease.is_some());
-        (matter && !demand.placements.is_empty()).then_some(demand.id)
+    pub(super) fn own_placements(
+        &mut self,
+        class: &mut EquivalenceClass,
+        pending: &PendingJob,
+    ) -> Option<JobId> {
+        let matter =
+            class.bindings(self.planner).is_ok_and(|it| it.placements || it.requirement.is_some());
+        (matter && !pending.placements.is_empty()).then_some(pending.id)
     }
 
     /// Charges every offer to the first thing that keeps this job off it: constraints, then caps,
     /// then amounts, as Spark does.
-    fn survey(
+    fn record_reasons(
         &mut self,
-        group: &mut Group,
-        seeker: &Seeker,
+        class: &mut EquivalenceClass,
+        progress: &JobProgress,
         reasons: &mut [Option<Reason>],
         met: &mut Met,
-    ) -> Funnel {
-        let demand = &seeker.demand;
-        let waiter = self.judge.only(Stage::Decline).put_job(&demand.job).map(|(id, _)| id);
-        let briefing = waiter.clone().and_then(|_| group.briefing(self.judge));
-        let (rejections, lease) = match &briefing {
-            Ok(briefing) => (self.rejections(briefing, seeker), briefing.lease.as_ref()),
-            Err(blame) => {
-                let fault = Cause::Fault(blame.clone());
-                (Rejections::of_all(self.lots.len(), |_| &fault), None)
+    ) -> PendingReasons {
+        let pending = &progress.pending;
+        let waiter = self.planner.only(Stage::Decline).put_job(&pending.job).map(|(id, _)| id);
+        let bindings = waiter.clone().and_then(|_| class.bindings(self.planner));
+        let (rejections, requirement) = match &bindings {
+            Ok(bindings) => (self.rejections(bindings, progress), bindings.requirement.as_ref()),
+            Err(message) => {
+                let fault = Cause::Fault(message.clone());
+                (Rejections::of_all(self.offer_states.len(), |_| &fault), None)
             }
         };
 
-        let mut tally = seeker.is_waiting().then(|| {
-            let repeats = self.repeats.get_or_init(|| Repeats::of(self.scene.offers));
-            Tally::new(repeats, &demand.job.shape.needs)
+        let mut tally = progress.is_waiting().then(|| {
+            let repeats = self.repeats.get_or_init(|| Repeats::of(self.context.offers));
+            Tally::new(repeats, &pending.job.placement.needs)
         });
-        let masks = waiter.ok().map(|id| met.entry(id).or_insert_with(|| vec![0; self.lots.len()]));
+        let masks =
+            waiter.ok().map(|id| met.entry(id).or_insert_with(|| vec![0; self.offer_states.len()]));
         let mut masks = masks.into_iter().flatten();
-        let caps = [false, true].map(|new_executor| demand.cap_reached(new_executor));
-        let offers = self.lots.iter().zip(rejections.iter()).zip(reasons).enumerate();
-        for (position, ((lot, rejection), reason)) in offers {
-            let executor = demand.executor_on(lot.offer);
+        let caps = [false, true].map(|new_executor| pending.cap_reached(new_executor));
+        let offers = self.offer_states.iter().zip(rejections.iter()).zip(reasons).enumerate();
+        for (position, ((state, rejection), reason)) in offers {
+            let executor = pending.executor_on(state.offer);
             let cap = if executor.is_some() { &caps[0] } else { &caps[1] };
             let shortage = || {
-                let shortage = lot.shortage(&group.claim(lease, executor));
-                shortage.or_else(|| group.setbacks.get(&position).cloned())
+                let shortage = state.shortage(&class.request(requirement, executor));
+                shortage.or_else(|| class.failures.get(&position).cloned())
             };
-            let by_totals = briefing
+            let by_totals = bindings
                 .as_ref()
                 .ok()
                 .filter(|_| self.shortcuts && !matches!(rejection, Some(Cause::Role(_))));
-            let is_short = match by_totals.and_then(|briefing| group.fits_by_totals(briefing, lot))
-            {
-                Some(fits) => !fits || group.setbacks.contains_key(&position),
-                None => shortage().is_some(),
-            };
+            let is_short =
+                match by_totals.and_then(|bindings| class.fits_by_totals(bindings, state)) {
+                    Some(fits) => !fits || class.failures.contains_key(&position),
+                    None => shortage().is_some(),
+                };
             if let Some(mask) = masks.next() {
-                *mask |= 1 << obstacles(seeker, rejection, cap.is_some(), is_short).bits();
+                *mask |= 1 << obstacles(progress, rejection, cap.is_some(), is_short).bits();
             }
             // An offer is not too small for a job that wants no more.
-            let shortage = || (is_short && seeker.is_waiting()).then(shortage).flatten();
+            let shortage = || (is_short && progress.is_waiting()).then(shortage).flatten();
             let cause = rejection.or(cap.as_ref()).map(Cow::Borrowed);
             let Some(cause) = cause.or_else(|| shortage().map(Cow::Owned)) else { continue };
             if let Some(tally) = &mut tally {
-                tally.add(position, lot.offer.agent(), &cause);
+                tally.add(position, state.offer.agent(), &cause);
             }
             if reason.as_ref().is_none_or(|known| rank(&cause) > rank(&known.cause)) {
-                *reason = Some(cause.into_owned().about(&demand.job.name));
+                *reason = Some(cause.into_owned().about(&pending.job.name));
             }
         }
         tally.map(Tally::finish).unwrap_or_default()
     }
 
     /// For each offer, what keeps the job off it however much it holds.
-    pub(super) fn rejections(&mut self, briefing: &Briefing, seeker: &Seeker) -> Rejections {
-        let demand = &seeker.demand;
-        if briefing.lease.is_some() && demand.waiting == 0 {
+    pub(super) fn rejections(
+        &mut self,
+        bindings: &JobBindings,
+        progress: &JobProgress,
+    ) -> Rejections {
+        let pending = &progress.pending;
+        if bindings.requirement.is_some() && pending.waiting == 0 {
             // Every instance has a holding, or has just asked for one, and can use nothing else.
             let just_asked = Cause::Reservation("waits for its new reservation".into());
-            let elsewhere = seeker.pinned.as_ref().unwrap_or(&just_asked);
-            let cause = |position| seeker.setbacks.get(&position).unwrap_or(elsewhere);
-            return Rejections::of_all(self.lots.len(), cause);
+            let elsewhere = progress.reservation_cause.as_ref().unwrap_or(&just_asked);
+            let cause = |position| progress.failures.get(&position).unwrap_or(elsewhere);
+            return Rejections::of_all(self.offer_states.len(), cause);
         }
-        let mut rejections = Rejections::new(self.lots.len());
-        let mut open = Vec::with_capacity(self.lots.len());
-        for (position, lot) in self.lots.iter().enumerate() {
-            match demand.barred_from(lot.offer) {
+        let mut rejections = Rejections::new(self.offer_states.len());
+        let mut open = Vec::with_capacity(self.offer_states.len());
+        for (position, state) in self.offer_states.iter().enumerate() {
+            match pending.barred_from(state.offer) {
                 Some(cause) => rejections.set(position, &cause),
                 None => open.push(position),
             }
         }
-        self.sift(&briefing.constraints, demand, open, |at, cause| rejections.set(at, cause));
+        self.filter_and_score(&bindings.constraints, pending, open, |at, cause| {
+            rejections.set(at, cause)
+        });
         rejections
     }
 
     /// Asks the decline policy, once for each distinct question.
     fn answers(&mut self, reasons: Vec<Option<Reason>>, met: &Met, streaks: &[u32]) -> Vec<Answer> {
-        let session = self.judge.only(Stage::Decline);
-        let lens = session.own_lens();
-        let mut asked = HashMap::<Question, Result<Option<Duration>, Blame>>::default();
-        let mut question =
-            Question { agent: 0, leftover: false, streak: 0, waiters: Vec::new(), requested: None };
-        let offers = self.lots.iter().zip(reasons).zip(streaks).enumerate();
-        let answers = offers.map(|(position, ((lot, reason), &streak))| {
+        let runner = self.planner.only(Stage::Decline);
+        let projection = runner.default_projection();
+        let mut asked =
+            HashMap::<DeclineRequest, Result<Option<Duration>, PolicyMessage>>::default();
+        let mut question = DeclineRequest {
+            agent: 0,
+            leftover: false,
+            streak: 0,
+            waiters: Vec::new(),
+            requested: None,
+        };
+        let offers = self.offer_states.iter().zip(reasons).zip(streaks).enumerate();
+        let answers = offers.map(|(position, ((state, reason), &streak))| {
             let reason = reason.unwrap_or(Cause::NoWork.into());
             if matches!(reason.cause, Cause::Fault(_)) {
                 return Answer { reason, refusal: Some(FAULT_REFUSAL) };
             }
-            let refusal = lens.clone().and_then(|lens| {
-                question.agent = session.class(lens, self.scene, position);
-                (question.leftover, question.streak) = (lot.is_used(), streak);
+            let refusal = projection.clone().and_then(|projection| {
+                question.agent = runner.agent_id_at(projection, self.context, position);
+                (question.leftover, question.streak) = (state.is_used(), streak);
                 question.waiters.clear();
                 for (&job, masks) in met {
                     question
@@ -163,12 +182,12 @@ impl Round<'_> {
                 if let Some(answer) = asked.get(&question) {
                     return answer.clone();
                 }
-                asked.entry(question.clone()).or_insert(session.refuse(&question)).clone()
+                asked.entry(question.clone()).or_insert(runner.refuse(&question)).clone()
             });
             match refusal {
                 Ok(refusal) => Answer { reason, refusal },
-                Err(blame) => {
-                    Answer { reason: Cause::Fault(blame).into(), refusal: Some(FAULT_REFUSAL) }
+                Err(message) => {
+                    Answer { reason: Cause::Fault(message).into(), refusal: Some(FAULT_REFUSAL) }
                 }
             }
         });
@@ -178,21 +197,27 @@ impl Round<'_> {
 
 /// The jobs that have a say in refusals: those that still wait, and applications. If there are
 /// none, the first job stands in, so that an offer which it passed over is still explained.
-fn with_a_say(seekers: &[Seeker]) -> Vec<&Seeker> {
-    let speaks =
-        |seeker: &&Seeker| seeker.is_waiting() || seeker.demand.job.shape.kind.is_application();
-    let speaking: Vec<&Seeker> = seekers.iter().filter(speaks).collect();
-    if speaking.is_empty() { seekers.iter().take(1).collect() } else { speaking }
+fn jobs_that_affect_refusals(all_progress: &[JobProgress]) -> Vec<&JobProgress> {
+    let speaks = |progress: &&JobProgress| {
+        progress.is_waiting() || progress.pending.job.placement.kind.is_application()
+    };
+    let speaking: Vec<&JobProgress> = all_progress.iter().filter(speaks).collect();
+    if speaking.is_empty() { all_progress.iter().take(1).collect() } else { speaking }
 }
 
-fn obstacles(seeker: &Seeker, rejection: Option<&Cause>, capped: bool, short: bool) -> Obstacles {
+fn obstacles(
+    progress: &JobProgress,
+    rejection: Option<&Cause>,
+    capped: bool,
+    short: bool,
+) -> Obstacles {
     let mut obstacles = match rejection {
         Some(Cause::Role(_)) => Obstacles::ROLE,
         Some(_) => Obstacles::CONSTRAINT,
         None => Obstacles::empty(),
     };
-    obstacles.set(Obstacles::IDLE, seeker.was_idle);
-    obstacles.set(Obstacles::SATISFIED, !seeker.is_waiting());
+    obstacles.set(Obstacles::IDLE, progress.was_idle);
+    obstacles.set(Obstacles::SATISFIED, !progress.is_waiting());
     obstacles.set(Obstacles::CAP, capped);
     obstacles.set(Obstacles::RESOURCES, short);
     obstacles

@@ -6,13 +6,13 @@ use std::ops::Range;
 use fixedbitset::FixedBitSet;
 use haggle_resources::Remainder;
 
-use super::group::{Briefing, Group};
+use super::equivalence_class::{EquivalenceClass, JobBindings};
 use super::ports::ask_with_best_ports;
 use super::ranking::Ranking;
-use super::{Demand, Executor, Launch, Round, Seeker};
+use super::{Executor, JobProgress, Launch, PendingJob, Round};
 use crate::policy::{Stage, Verdict};
 use crate::time::earliest;
-use crate::verify::{Access, Claim, Verified};
+use crate::verify::{Access, ResourceRequest, Verified};
 use crate::{Caps, Cause, Need};
 
 /// What one task would take of an offer.
@@ -26,59 +26,66 @@ pub(super) struct Carved {
 
 impl Round<'_> {
     /// Deals the job's instances round-robin over the offers, until none waits or none fits.
-    pub(super) fn place(&mut self, group: &mut Group, seeker: &mut Seeker) {
-        let briefing = group.briefing(self.judge);
-        if let Ok(briefing @ Briefing { lease: Some(lease), .. }) = briefing.as_deref() {
-            self.seat(briefing, lease, seeker);
+    pub(super) fn place(&mut self, class: &mut EquivalenceClass, progress: &mut JobProgress) {
+        let bindings = class.bindings(self.planner);
+        if let Ok(bindings @ JobBindings { requirement: Some(requirement), .. }) =
+            bindings.as_deref()
+        {
+            self.place_reserved_instances(bindings, requirement, progress);
         }
-        let (demand, mut next) = (&mut seeker.demand, 0);
-        while demand.waiting > 0 && demand.cap_reached(demand.executors.is_empty()).is_none() {
-            let Ok(briefing) = &briefing else { break };
-            group.catch_up(briefing, self.lots.len(), &self.launches, &self.proposals);
+        let (pending, mut next) = (&mut progress.pending, 0);
+        while pending.waiting > 0 && pending.cap_reached(pending.executors.is_empty()).is_none() {
+            let Ok(bindings) = &bindings else { break };
+            class.catch_up(bindings, self.offer_states.len(), &self.launches, &self.proposals);
             if !self.shortcuts {
-                group.start_afresh();
+                class.start_afresh();
             }
-            let placed = match briefing.scores {
-                true => self.best_fit(group, briefing, demand, next),
-                false => self.first_fit(group, briefing, demand, [next..self.lots.len(), 0..next]),
+            let placed = match bindings.scores {
+                true => self.best_fit(class, bindings, pending, next),
+                false => self.first_fit(
+                    class,
+                    bindings,
+                    pending,
+                    [next..self.offer_states.len(), 0..next],
+                ),
             };
             let Some(position) = placed else { break };
             next = position + 1;
         }
         // An offer that was of no use may be now, under the new placements or beside a new executor.
         let unsettles =
-            briefing.is_ok_and(|briefing| briefing.placements) || !demand.executors.is_empty();
-        if next > 0 && demand.waiting > 0 && unsettles {
-            self.valid_until = Some(self.scene.now);
+            bindings.is_ok_and(|bindings| bindings.placements) || !pending.executors.is_empty();
+        if next > 0 && pending.waiting > 0 && unsettles {
+            self.valid_until = Some(self.context.now);
         }
-        group.next_turn();
+        class.next_turn();
     }
 
     /// Asks the constraints about the offers at `positions`. It gives those that pass, with their
     /// scores, and tells `reject` about the others.
-    pub(super) fn sift(
+    pub(super) fn filter_and_score(
         &mut self,
         constraints: &[Option<(u32, bool)>],
-        demand: &Demand,
+        pending: &PendingJob,
         mut positions: Vec<usize>,
         mut reject: impl FnMut(usize, &Cause),
     ) -> Vec<(usize, f64)> {
         let mut passed: Vec<(usize, f64)> =
             positions.iter().map(|&position| (position, 0.0)).collect();
         let free = |position: usize, name: &str| {
-            self.lots
+            self.offer_states
                 .get(position)
-                .map(|lot| lot.free(name, demand.job.shape.revocable))
+                .map(|state| state.free(name, pending.job.placement.revocable))
                 .unwrap_or_default()
         };
-        for (session, asked) in self.judge.stage(Stage::Constraint).zip(constraints) {
+        for (runner, asked) in self.planner.stage(Stage::Constraint).zip(constraints) {
             let Some((job, scores)) = *asked else { continue };
-            let (soft, weight) = (session.mount.soft, session.mount.weight);
+            let (soft, weight) = (runner.policy.soft, runner.policy.weight);
             let mut candidates =
                 std::mem::replace(&mut passed, Vec::with_capacity(positions.len())).into_iter();
-            let placements = demand.placements.iter().map(|agent| (agent, 1));
+            let placements = pending.placements.iter().map(|agent| (agent, 1));
             let valid_until =
-                session.judge(job, self.scene, placements, &positions, free, |verdict| {
+                runner.verdicts(job, self.context, placements, &positions, free, |verdict| {
                     let Some((position, score)) = candidates.next() else { return };
                     match verdict {
                         Verdict::Fit(own) => {
@@ -104,20 +111,21 @@ impl Round<'_> {
     /// Tries ever more offers at a time: the first usually fits, and if not, batches are cheaper.
     fn first_fit(
         &mut self,
-        group: &mut Group,
-        briefing: &Briefing,
-        demand: &mut Demand,
+        class: &mut EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &mut PendingJob,
         mut order: [Range<usize>; 2],
     ) -> Option<usize> {
         let mut count = 1;
         loop {
-            let positions = self.promising(group, briefing, demand, &mut order, count);
+            let positions = self.prefilter(class, bindings, pending, &mut order, count);
             if positions.is_empty() {
                 return None;
             }
-            let candidates = self.candidates(group, briefing, demand, positions);
+            let candidates = self.candidates(class, bindings, pending, positions);
             let mut positions = candidates.into_iter().map(|candidate| candidate.0);
-            if let Some(position) = positions.find(|&at| self.launch(group, briefing, demand, at)) {
+            if let Some(position) = positions.find(|&at| self.launch(class, bindings, pending, at))
+            {
                 return Some(position);
             }
             count *= 4;
@@ -127,61 +135,62 @@ impl Round<'_> {
     /// Equal scores keep the round-robin order, which goes on at `next`.
     fn best_fit(
         &mut self,
-        group: &mut Group,
-        briefing: &Briefing,
-        demand: &mut Demand,
+        class: &mut EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &mut PendingJob,
         next: usize,
     ) -> Option<usize> {
-        let (mut ranking, positions) = match group.ranking.take() {
+        let (mut ranking, positions) = match class.ranking.take() {
             Some(mut ranking) => {
                 let mut positions = ranking.take_unsettled();
                 positions.retain(|&at| {
-                    !group.hopeless.contains(at) && self.could_take(group, briefing, demand, at)
+                    !class.infeasible.contains(at) && self.could_take(class, bindings, pending, at)
                 });
                 (ranking, positions)
             }
             None => (
                 Ranking::default(),
-                self.promising(
-                    group,
-                    briefing,
-                    demand,
-                    &mut [0..self.lots.len(), 0..0],
+                self.prefilter(
+                    class,
+                    bindings,
+                    pending,
+                    &mut [0..self.offer_states.len(), 0..0],
                     usize::MAX,
                 ),
             ),
         };
-        ranking.add(self.candidates(group, briefing, demand, positions));
+        ranking.add(self.candidates(class, bindings, pending, positions));
         let placed = loop {
             let Some(position) = ranking.best(next) else { break None };
-            if self.launch(group, briefing, demand, position) {
+            if self.launch(class, bindings, pending, position) {
                 break Some(position);
             }
             ranking.remove(position);
         };
-        let lasts =
-            !briefing.placements && briefing.lease.is_none() && demand.job.shape.executor.is_none();
-        group.ranking = lasts.then_some(ranking);
+        let lasts = !bindings.placements
+            && bindings.requirement.is_none()
+            && pending.job.placement.executor.is_none();
+        class.ranking = lasts.then_some(ranking);
         placed
     }
 
     /// Takes from `order` the next `count` offers against which the host has nothing.
-    fn promising(
+    fn prefilter(
         &self,
-        group: &mut Group,
-        briefing: &Briefing,
-        demand: &Demand,
+        class: &mut EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &PendingJob,
         order: &mut [Range<usize>; 2],
         count: usize,
     ) -> Vec<usize> {
-        let mut positions = Vec::with_capacity(count.min(self.lots.len()));
+        let mut positions = Vec::with_capacity(count.min(self.offer_states.len()));
         for range in order {
             while let Some(position) =
-                (positions.len() < count).then(|| next_unset(&group.hopeless, range)).flatten()
+                (positions.len() < count).then(|| next_unset(&class.infeasible, range)).flatten()
             {
-                match self.could_take(group, briefing, demand, position) {
+                match self.could_take(class, bindings, pending, position) {
                     true => positions.push(position),
-                    false => group.hopeless.insert(position),
+                    false => class.infeasible.insert(position),
                 }
             }
         }
@@ -192,24 +201,24 @@ impl Round<'_> {
     #[inline(always)]
     fn could_take(
         &self,
-        group: &Group,
-        briefing: &Briefing,
-        demand: &Demand,
+        class: &EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &PendingJob,
         position: usize,
     ) -> bool {
-        let Some(lot) = self.lots.get(position) else { return false };
-        let fits = group.fits_by_totals(briefing, lot).filter(|_| self.shortcuts);
-        if fits == Some(false) || demand.barred_from(lot.offer).is_some() {
+        let Some(state) = self.offer_states.get(position) else { return false };
+        let fits = class.fits_by_totals(bindings, state).filter(|_| self.shortcuts);
+        if fits == Some(false) || pending.barred_from(state.offer).is_some() {
             return false;
         }
         // Offers are accepted in their order, and an executor must be paid for before it is used.
-        let executor = demand.executor_on(lot.offer);
+        let executor = pending.executor_on(state.offer);
         fits.unwrap_or_else(|| {
             executor.is_none_or(|executor| executor.paid_by <= Some(position))
-                && demand.cap_reached(executor.is_none()).is_none()
-                && group
-                    .claim(briefing.lease.as_ref(), executor)
-                    .shortage(lot.offer, lot.left())
+                && pending.cap_reached(executor.is_none()).is_none()
+                && class
+                    .request(bindings.requirement.as_ref(), executor)
+                    .shortage(state.offer, state.left())
                     .is_none()
         })
     }
@@ -217,57 +226,58 @@ impl Round<'_> {
     /// Those of the offers at `positions` that pass the constraints, with their scores.
     fn candidates(
         &mut self,
-        group: &mut Group,
-        briefing: &Briefing,
-        demand: &Demand,
+        class: &mut EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &PendingJob,
         positions: Vec<usize>,
     ) -> Vec<(usize, f64)> {
         // A verdict that rests on placements may change with the next one, wherever that is.
-        let lasting = !briefing.placements;
+        let lasting = !bindings.placements;
         let mut faults = Vec::new();
-        let passed = self.sift(&briefing.constraints, demand, positions, |position, cause| {
-            group.hopeless.set(position, lasting);
-            if matches!(cause, Cause::Fault(_)) {
-                faults.push((position, cause.clone()));
-            }
-        });
-        faults.iter().for_each(|(position, cause)| self.note(*position, demand, cause));
+        let passed =
+            self.filter_and_score(&bindings.constraints, pending, positions, |position, cause| {
+                class.infeasible.set(position, lasting);
+                if matches!(cause, Cause::Fault(_)) {
+                    faults.push((position, cause.clone()));
+                }
+            });
+        faults.iter().for_each(|(position, cause)| self.note(*position, pending, cause));
         passed
     }
 
-    fn note(&mut self, position: usize, demand: &Demand, cause: &Cause) {
-        if let Some(lot) = self.lots.get_mut(position) {
-            lot.note(Some(&demand.job.name), cause);
+    fn note(&mut self, position: usize, pending: &PendingJob, cause: &Cause) {
+        if let Some(state) = self.offer_states.get_mut(position) {
+            state.note(Some(&pending.job.name), cause);
         }
     }
 
     /// Puts one task, or its reservation, on the offer at `position`, if the policy finds a way.
     fn launch(
         &mut self,
-        group: &mut Group,
-        briefing: &Briefing,
-        demand: &mut Demand,
+        class: &mut EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &mut PendingJob,
         position: usize,
     ) -> bool {
-        let result = match &briefing.lease {
-            Some(lease) => self.apply_for_next(lease, demand, position),
-            None => self.carve(briefing, demand, position).map(|launch| {
+        let result = match &bindings.requirement {
+            Some(requirement) => self.reserve_for_next_instance(requirement, pending, position),
+            None => self.carve(bindings, pending, position).map(|launch| {
                 if launch.executor.is_some() {
                     // Its agent's other offers no longer have to hold an executor.
-                    group.hopeless.clear();
+                    class.infeasible.clear();
                 }
                 self.launches.push(launch);
             }),
         };
         match result {
             Ok(()) => {
-                group.setbacks.remove(&position);
+                class.failures.remove(&position);
                 true
             }
             Err(cause) => {
-                self.note(position, demand, &cause);
-                group.hopeless.insert(position);
-                group.setbacks.insert(position, cause);
+                self.note(position, pending, &cause);
+                class.infeasible.insert(position);
+                class.failures.insert(position, cause);
                 false
             }
         }
@@ -276,25 +286,25 @@ impl Round<'_> {
     /// Changes nothing unless both the task and its executor are verified.
     fn carve(
         &mut self,
-        briefing: &Briefing,
-        demand: &mut Demand,
+        bindings: &JobBindings,
+        pending: &mut PendingJob,
         position: usize,
     ) -> Result<Launch, Cause> {
-        let Carved { task, executor, left } = self.ask_partition(briefing, demand, position)?;
-        let lot = self.lots.get_mut(position).ok_or(Cause::NoWork)?;
-        let agent = lot.offer.agent();
-        lot.leave(left);
-        demand.waiting -= 1;
-        demand.used += task.usage();
-        demand.placements.push(agent.clone());
+        let Carved { task, executor, left } = self.ask_partition(bindings, pending, position)?;
+        let state = self.offer_states.get_mut(position).ok_or(Cause::NoWork)?;
+        let agent = state.offer.agent();
+        state.leave(left);
+        pending.waiting -= 1;
+        pending.used += task.usage();
+        pending.placements.push(agent.clone());
         let executor = executor.map(|(slices, executor)| {
-            demand.used += slices.usage();
-            demand.executors.insert(agent.id.clone(), executor);
+            pending.used += slices.usage();
+            pending.executors.insert(agent.id.clone(), executor);
             slices
         });
         Ok(Launch {
-            job: demand.id,
-            name: demand.job.name.clone(),
+            job: pending.id,
+            name: pending.job.name.clone(),
             instance: None,
             offer: position,
             task,
@@ -306,31 +316,31 @@ impl Round<'_> {
     /// Nothing is taken yet.
     pub(super) fn ask_partition(
         &mut self,
-        briefing: &Briefing,
-        demand: &Demand,
+        bindings: &JobBindings,
+        pending: &PendingJob,
         position: usize,
     ) -> Result<Carved, Cause> {
-        let lot = self.lots.get(position).ok_or(Cause::NoWork)?;
-        let (offer, shape, session) =
-            (lot.offer, &demand.job.shape, self.judge.only(Stage::Partition));
-        let mut carve = |left: &_, claim: Claim<'_>| {
-            ask_with_best_ports(self.ports.as_ref(), offer, left, &claim, |shown| {
-                session.carve(briefing.partition, self.scene, (position, offer), shown, &claim)
+        let state = self.offer_states.get(position).ok_or(Cause::NoWork)?;
+        let (offer, placement, runner) =
+            (state.offer, &pending.job.placement, self.planner.only(Stage::Partition));
+        let mut carve = |left: &_, request: ResourceRequest<'_>| {
+            ask_with_best_ports(self.ports.as_ref(), offer, left, &request, |shown| {
+                runner.carve(bindings.partition, self.context, (position, offer), shown, &request)
             })
         };
-        let mut claim = Claim {
+        let mut request = ResourceRequest {
             needs: &[],
-            revocable: shape.revocable,
-            allowance: demand.allowance(),
+            revocable: placement.revocable,
+            remaining_caps: pending.remaining_caps(),
             executor: &[],
-            access: shape.role.as_deref().map_or(Access::Open, Access::Role),
+            access: placement.role.as_deref().map_or(Access::Open, Access::Role),
         };
 
-        let running = demand.executor_on(offer);
+        let running = pending.executor_on(offer);
         let mut started = None;
-        if let Some(needs) = shape.executor.as_ref().filter(|_| running.is_none()) {
-            let (slices, left) = carve(lot.left(), Claim { needs, ..claim })?;
-            claim.allowance = claim.allowance.less(slices.usage());
+        if let Some(needs) = placement.executor.as_ref().filter(|_| running.is_none()) {
+            let (slices, left) = carve(state.left(), ResourceRequest { needs, ..request })?;
+            request.remaining_caps = request.remaining_caps.less(slices.usage());
             let executor = Executor {
                 role: offer.role().map(Into::into),
                 resources: slices.resources(offer),
@@ -339,13 +349,19 @@ impl Round<'_> {
             started = Some((slices, left, executor));
         }
         let executor = started.as_ref().map(|started| &started.2).or(running);
-        let needs: Cow<'_, [Need]> = match claim.allowance == Caps::default() {
-            true => shape.needs.as_slice().into(),
-            false => shape.needs.iter().map(|need| need.within(&claim.allowance)).collect(),
+        let needs: Cow<'_, [Need]> = match request.remaining_caps == Caps::default() {
+            true => placement.needs.as_slice().into(),
+            false => {
+                placement.needs.iter().map(|need| need.within(&request.remaining_caps)).collect()
+            }
         };
-        let claim =
-            Claim { needs: &needs, executor: executor.map_or(&[], |e| &e.resources), ..claim };
-        let (task, left) = carve(started.as_ref().map_or(lot.left(), |started| &started.1), claim)?;
+        let request = ResourceRequest {
+            needs: &needs,
+            executor: executor.map_or(&[], |e| &e.resources),
+            ..request
+        };
+        let (task, left) =
+            carve(started.as_ref().map_or(state.left(), |started| &started.1), request)?;
         let executor = started.map(|(slices, _, executor)| (slices, executor));
         Ok(Carved { task, executor, left })
     }

@@ -10,7 +10,7 @@ use haggle_mesos::proto::AgentId;
 use haggle_mesos::{Offer, Text};
 use haggle_resources::{Amount, Ranges, Remainder};
 
-use crate::verify::{Claim, Verified};
+use crate::verify::{ResourceRequest, Verified};
 use crate::{Cause, Exclusion, Need, Shortage, Unusable, Want};
 
 /// The ports that a task can bind without privileges.
@@ -68,7 +68,7 @@ impl PortHistory {
     }
 }
 
-/// Meets `claim` from what is `left` of `offer`, with the best ports that the policy accepts.
+/// Meets `request` from what is `left` of `offer`, with the best ports that the policy accepts.
 ///
 /// `ask` puts some part of `left` to the policy. Without `histories` it is shown all of `left`, which
 /// is how the rounds in a recording that has none were decided.
@@ -76,19 +76,19 @@ pub(super) fn ask_with_best_ports(
     histories: Option<&PortHistories>,
     offer: &Offer,
     left: &Remainder,
-    claim: &Claim<'_>,
+    request: &ResourceRequest<'_>,
     mut ask: impl FnMut(&Remainder) -> Result<(Verified, Remainder), Cause>,
 ) -> Result<(Verified, Remainder), Cause> {
     let Some(histories) = histories else { return ask(left) };
-    let Some(request) = PortRequest::new(offer, left, claim) else { return ask(left) };
+    let Some(port_request) = PortRequest::new(offer, left, request) else { return ask(left) };
     let no_history = PortHistory::default();
     let history = histories.0.get(&offer.agent().id.value).unwrap_or(&no_history);
 
     let mut refusal = None;
     let mut last_shown = None;
-    for choice in request.choices(history) {
+    for choice in port_request.choices(history) {
         for skipped in [&history.used, &no_history.used] {
-            let shown = request.narrow(left, &choice, skipped);
+            let shown = port_request.narrow(left, &choice, skipped);
             if last_shown.as_ref() == Some(&shown) {
                 continue;
             }
@@ -103,7 +103,7 @@ pub(super) fn ask_with_best_ports(
             last_shown = Some(shown);
         }
     }
-    Err(refusal.unwrap_or_else(|| request.shortage()))
+    Err(refusal.unwrap_or_else(|| port_request.shortage()))
 }
 
 /// A need for ports of which at least one is "any", and what an offer has for it.
@@ -120,9 +120,9 @@ struct PortRequest<'a> {
 }
 
 impl<'a> PortRequest<'a> {
-    fn new(offer: &Offer, left: &'a Remainder, claim: &Claim<'a>) -> Option<Self> {
-        let position = claim.needs.iter().position(Need::wants_any_port)?;
-        let need = claim.needs.get(position)?;
+    fn new(offer: &Offer, left: &'a Remainder, request: &ResourceRequest<'a>) -> Option<Self> {
+        let position = request.needs.iter().position(Need::wants_any_port)?;
+        let need = request.needs.get(position)?;
         let Want::Numbers(numbers) = &need.want else { return None };
 
         let mut sources = Vec::new();
@@ -130,7 +130,7 @@ impl<'a> PortRequest<'a> {
         for (index, (resource, amount)) in offer.resources().iter().zip(left.amounts()).enumerate()
         {
             if let Amount::Ranges(ports) = amount
-                && claim.need_served_by(resource) == Some(position)
+                && request.need_served_by(resource) == Some(position)
             {
                 sources.push((index, ports));
                 free = free.union(ports);

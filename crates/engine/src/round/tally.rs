@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashMapExt};
 use haggle_mesos::{Agent, Offer};
 
-use crate::funnel::{Nearness, nearness, progress};
-use crate::{Cause, Funnel, Need};
+use crate::pending_reasons::{Nearness, nearness, progress};
+use crate::{Cause, Need, PendingReasons};
 
 /// For each offer whose agent has several in the round: the position of the first of them.
 pub(super) struct Repeats(Vec<Option<usize>>);
@@ -27,25 +27,30 @@ impl Repeats {
     }
 }
 
-/// Builds one job's [`Funnel`], in which an agent is charged to its offer that came nearest to fitting.
+/// Builds one job's [`PendingReasons`], in which an agent is charged to its offer that came nearest to fitting.
 pub(super) struct Tally<'a> {
     repeats: &'a Repeats,
     needs: &'a [Need],
-    funnel: Funnel,
+    pending_reasons: PendingReasons,
     /// The nearest miss so far of each agent that has several offers, by the position of its first.
     nearest: BTreeMap<usize, (&'a Arc<Agent>, Cause)>,
 }
 
 impl<'a> Tally<'a> {
     pub(super) fn new(repeats: &'a Repeats, needs: &'a [Need]) -> Self {
-        Self { repeats, needs, funnel: Funnel::default(), nearest: BTreeMap::new() }
+        Self {
+            repeats,
+            needs,
+            pending_reasons: PendingReasons::default(),
+            nearest: BTreeMap::new(),
+        }
     }
 
     /// Notes that `cause` keeps the job off the offer at `position`, which is from `agent`.
     #[inline]
     pub(super) fn add(&mut self, position: usize, agent: &'a Arc<Agent>, cause: &Cause) {
         let Some(&Some(first)) = self.repeats.0.get(position) else {
-            self.funnel.charge(cause, agent);
+            self.pending_reasons.record(cause, agent);
             return;
         };
         let known = self.nearest.get(&first);
@@ -54,11 +59,11 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub(super) fn finish(mut self) -> Funnel {
+    pub(super) fn finish(mut self) -> PendingReasons {
         for (agent, cause) in self.nearest.values() {
-            self.funnel.charge(cause, agent);
+            self.pending_reasons.record(cause, agent);
         }
-        self.funnel
+        self.pending_reasons
     }
 
     /// Higher is nearer to fitting. Needs are checked in order, so an offer that is short of a later

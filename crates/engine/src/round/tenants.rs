@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use haggle_mesos::Agent;
-use haggle_resources::{Millis, Remainder};
+use haggle_resources::{Remainder, Scalar};
 
-use super::group::{Briefing, sum};
+use super::equivalence_class::{JobBindings, sum};
 use super::ports::ask_with_best_ports;
-use super::{Demand, Launch, Proposal, Round, Seeker};
+use super::{JobProgress, Launch, PendingJob, Proposal, Round};
 use crate::policy::{Opening, Stage, Volume};
-use crate::verify::{Access, Claim, Verified};
+use crate::verify::{Access, ResourceRequest, Verified};
 use crate::{Cause, Holding, Need, Quantities, Usage, Want};
 
 /// What an instance that has no task holds.
 #[derive(Clone, Debug)]
-pub struct Seat {
+pub struct ReservedInstance {
     /// The instance's number.
     pub instance: u32,
     /// The agent that its holdings are on.
@@ -29,7 +29,7 @@ pub struct Seat {
     /// What it has reserved for its task, unless it has only a volume.
     pub reserved: Option<Usage>,
     /// Whether the master has confirmed all that.
-    pub settled: bool,
+    pub confirmed: bool,
     /// Why the last operation on its holding failed.
     pub error: Option<String>,
     /// The ports of its last attempt.
@@ -37,7 +37,7 @@ pub struct Seat {
 }
 
 /// A reservation policy's claim on a job.
-pub(super) struct Lease {
+pub(super) struct HoldingRequirement {
     pub(super) policy: Arc<str>,
     pub(super) job: u32,
     pub(super) volume: Option<Volume>,
@@ -54,7 +54,7 @@ pub(super) struct Reserved {
     left: Remainder,
 }
 
-impl Seat {
+impl ReservedInstance {
     pub(crate) fn new(instance: u32, holding: &Holding) -> Self {
         let (agent, role) = (holding.agent.clone(), holding.role.clone());
         Self {
@@ -64,7 +64,7 @@ impl Seat {
             keys: Vec::new(),
             volume: None,
             reserved: None,
-            settled: false,
+            confirmed: false,
             error: None,
             ports: Vec::new(),
         }
@@ -72,7 +72,7 @@ impl Seat {
 
     fn cause(&self) -> Cause {
         let agent = &self.agent.hostname;
-        Cause::Reservation(match (&self.error, self.reserved.is_some(), self.settled) {
+        Cause::Reservation(match (&self.error, self.reserved.is_some(), self.confirmed) {
             (Some(error), ..) => format!("on {agent} it {error}").into(),
             (None, false, _) => format!("waits for room beside its volume on {agent}").into(),
             (None, true, _) => format!("waits for its reservation on {agent}").into(),
@@ -88,7 +88,7 @@ impl Seat {
     }
 }
 
-impl Lease {
+impl HoldingRequirement {
     pub(super) fn new(policy: Arc<str>, job: u32, volume: Option<Volume>, task: &[Need]) -> Self {
         let disk = Vec::from_iter(volume.iter().map(|volume| Need::exactly("disk", volume.size)));
         Self { policy, job, volume, needs: sum(task, &disk) }
@@ -96,90 +96,124 @@ impl Lease {
 }
 
 impl Round<'_> {
-    /// Launches the instances whose holdings are on offer. Afterwards `demand.waiting` counts only
+    /// Launches the instances whose holdings are on offer. Afterwards `pending.waiting` counts only
     /// those that have no holding, and the others count as placements.
-    pub(super) fn seat(&mut self, briefing: &Briefing, lease: &Lease, seeker: &mut Seeker) {
-        let Seeker { demand, pinned, setbacks, .. } = seeker;
-        let (seats, mut unused) = (std::mem::take(&mut demand.seats), Usage::default());
-        for seat in &seats {
-            let is_ready = demand.is_ready(seat.instance);
-            demand.waiting = demand.waiting.saturating_sub(is_ready.into());
-            let positions = if is_ready { self.offers_for(seat) } else { Vec::new() };
+    pub(super) fn place_reserved_instances(
+        &mut self,
+        bindings: &JobBindings,
+        requirement: &HoldingRequirement,
+        progress: &mut JobProgress,
+    ) {
+        let JobProgress { pending, reservation_cause, failures, .. } = progress;
+        let (reserved_instances, mut unused) =
+            (std::mem::take(&mut pending.reserved_instances), Usage::default());
+        for reserved_instance in &reserved_instances {
+            let is_ready = pending.is_ready(reserved_instance.instance);
+            pending.waiting = pending.waiting.saturating_sub(is_ready.into());
+            let positions = if is_ready { self.offers_for(reserved_instance) } else { Vec::new() };
             let mut rejection = None;
-            let passed = self.sift(&briefing.on_return, demand, positions, |position, cause| {
-                setbacks.insert(position, cause.clone());
-                rejection = Some(cause.clone());
-            });
+            let passed = self.filter_and_score(
+                &bindings.on_return,
+                pending,
+                positions,
+                |position, cause| {
+                    failures.insert(position, cause.clone());
+                    rejection = Some(cause.clone());
+                },
+            );
             let cause = || match &rejection {
-                Some(rejection) => seat.ruled_out(rejection),
-                None => seat.cause(),
+                Some(rejection) => reserved_instance.ruled_out(rejection),
+                None => reserved_instance.cause(),
             };
             let mut tried = passed.into_iter().map(|(position, _)| {
-                let result = match (seat.reserved, seat.settled) {
-                    (Some(_), true) => self.launch_on(briefing, lease, seat, demand, position),
-                    (Some(_), false) => Err(seat.cause()),
-                    (None, _) => self.apply(lease, Some(seat), seat.instance, demand, position),
+                let result = match (reserved_instance.reserved, reserved_instance.confirmed) {
+                    (Some(_), true) => {
+                        self.launch_on(bindings, requirement, reserved_instance, pending, position)
+                    }
+                    (Some(_), false) => Err(reserved_instance.cause()),
+                    (None, _) => self.reserve_for_instance(
+                        requirement,
+                        Some(reserved_instance),
+                        reserved_instance.instance,
+                        pending,
+                        position,
+                    ),
                 };
-                result.map_err(|cause| setbacks.insert(position, cause)).is_ok()
+                result.map_err(|cause| failures.insert(position, cause)).is_ok()
             });
-            if !(tried.any(|done| done) && seat.settled) {
-                unused += seat.reserved.unwrap_or_default();
-                *pinned = pinned.take().or_else(|| is_ready.then(cause));
+            if !(tried.any(|done| done) && reserved_instance.confirmed) {
+                unused += reserved_instance.reserved.unwrap_or_default();
+                *reservation_cause = reservation_cause.take().or_else(|| is_ready.then(cause));
             }
         }
-        demand.used += unused;
-        demand.placements.extend(seats.iter().map(|seat| seat.agent.clone()));
-        demand.seated = seats.iter().map(|seat| seat.instance).collect();
+        pending.used += unused;
+        pending.placements.extend(
+            reserved_instances.iter().map(|reserved_instance| reserved_instance.agent.clone()),
+        );
+        pending.reserved_numbers =
+            reserved_instances.iter().map(|reserved_instance| reserved_instance.instance).collect();
     }
 
-    /// The positions of the offers in which `seat` can be.
-    fn offers_for(&self, seat: &Seat) -> Vec<usize> {
+    /// The positions of the offers in which `reserved_instance` can be.
+    fn offers_for(&self, reserved_instance: &ReservedInstance) -> Vec<usize> {
         let by_agent = self.by_agent.get_or_init(|| {
             let mut by_agent = HashMap::<_, Vec<usize>>::default();
-            self.lots
-                .iter()
-                .enumerate()
-                .for_each(|(at, lot)| by_agent.entry(&lot.offer.agent().id).or_default().push(at));
+            self.offer_states.iter().enumerate().for_each(|(at, state)| {
+                by_agent.entry(&state.offer.agent().id).or_default().push(at)
+            });
             by_agent
         });
-        let in_role =
-            |&at: &usize| self.lots.get(at).is_some_and(|lot| lot.offer.role() == Some(&seat.role));
-        by_agent.get(&seat.agent.id).into_iter().flatten().copied().filter(in_role).collect()
+        let in_role = |&at: &usize| {
+            self.offer_states
+                .get(at)
+                .is_some_and(|state| state.offer.role() == Some(&reserved_instance.role))
+        };
+        by_agent
+            .get(&reserved_instance.agent.id)
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(in_role)
+            .collect()
     }
 
     /// Reserves on the offer at `position` for the first instance that has no holding.
-    pub(super) fn apply_for_next(
+    pub(super) fn reserve_for_next_instance(
         &mut self,
-        lease: &Lease,
-        demand: &mut Demand,
+        requirement: &HoldingRequirement,
+        pending: &mut PendingJob,
         position: usize,
     ) -> Result<(), Cause> {
-        let instance =
-            demand.ready().find(|number| !demand.seated.contains(number)).ok_or(Cause::NoWork)?;
-        demand.untried.start = demand.untried.start.max(instance);
-        self.apply(lease, None, instance, demand, position)?;
-        demand.seated.insert(instance);
-        demand.waiting -= 1;
-        demand.placements.extend(self.lots.get(position).map(|lot| lot.offer.agent().clone()));
+        let instance = pending
+            .ready()
+            .find(|number| !pending.reserved_numbers.contains(number))
+            .ok_or(Cause::NoWork)?;
+        pending.untried.start = pending.untried.start.max(instance);
+        self.reserve_for_instance(requirement, None, instance, pending, position)?;
+        pending.reserved_numbers.insert(instance);
+        pending.waiting -= 1;
+        pending
+            .placements
+            .extend(self.offer_states.get(position).map(|state| state.offer.agent().clone()));
         Ok(())
     }
 
-    fn apply(
+    fn reserve_for_instance(
         &mut self,
-        lease: &Lease,
-        seat: Option<&Seat>,
+        requirement: &HoldingRequirement,
+        reserved_instance: Option<&ReservedInstance>,
         instance: u32,
-        demand: &mut Demand,
+        pending: &mut PendingJob,
         position: usize,
     ) -> Result<(), Cause> {
         let Reserved { slices, volume, left } =
-            self.ask_reservation(lease, seat, demand, position)?;
-        self.lots.get_mut(position).ok_or(Cause::NoWork)?.leave(left);
-        demand.used += slices.usage();
+            self.ask_reservation(requirement, reserved_instance, pending, position)?;
+        self.offer_states.get_mut(position).ok_or(Cause::NoWork)?.leave(left);
+        pending.used += slices.usage();
         self.proposals.push(Proposal {
             offer: position,
-            policy: lease.policy.clone(),
-            tenant: Some((demand.id, instance)),
+            policy: requirement.policy.clone(),
+            tenant: Some((pending.id, instance)),
             slices,
             volume,
         });
@@ -187,60 +221,63 @@ impl Round<'_> {
     }
 
     /// Asks the lease's policy what one instance would reserve of the offer at `position`. An
-    /// instance that has a `seat` has its volume already. Nothing is taken yet.
+    /// instance that has a `reserved_instance` has its volume already. Nothing is taken yet.
     pub(super) fn ask_reservation(
         &mut self,
-        lease: &Lease,
-        seat: Option<&Seat>,
-        demand: &Demand,
+        requirement: &HoldingRequirement,
+        reserved_instance: Option<&ReservedInstance>,
+        pending: &PendingJob,
         position: usize,
     ) -> Result<Reserved, Cause> {
-        let lot = self.lots.get(position).ok_or(Cause::NoWork)?;
-        if lot.offer.role().is_none_or(|role| role == "*") {
+        let state = self.offer_states.get(position).ok_or(Cause::NoWork)?;
+        if state.offer.role().is_none_or(|role| role == "*") {
             return Err(Cause::Reservation(
                 "nothing can be reserved for the role `*`; start haggle with a --role".into(),
             ));
         }
-        let session = self
-            .judge
+        let runner = self
+            .planner
             .stage(Stage::Reservation)
-            .find(|it| it.mount.name == lease.policy)
+            .find(|it| it.policy.name == requirement.policy)
             .ok_or(Cause::NoWork)?;
-        let allowance = demand.allowance();
-        let is_new = seat.is_none();
-        let needs = if is_new { &lease.needs } else { &demand.job.shape.needs };
-        let needs: Vec<Need> = needs.iter().map(|need| need.within(&allowance)).collect();
-        let claim = Claim {
+        let remaining_caps = pending.remaining_caps();
+        let is_new = reserved_instance.is_none();
+        let needs = if is_new { &requirement.needs } else { &pending.job.placement.needs };
+        let needs: Vec<Need> = needs.iter().map(|need| need.within(&remaining_caps)).collect();
+        let request = ResourceRequest {
             needs: &needs,
             revocable: false,
-            allowance,
+            remaining_caps,
             executor: &[],
             access: Access::Unreserved,
         };
-        if let Some(cause) = demand.cap_reached(false).or(lot.shortage(&claim)) {
+        if let Some(cause) = pending.cap_reached(false).or(state.shortage(&request)) {
             return Err(cause);
         }
         let none = Quantities::new();
-        let opening = Opening { applicant: Some(lease.job), held_here: &none, held_in_all: &none };
+        let opening =
+            Opening { applicant: Some(requirement.job), held_here: &none, held_in_all: &none };
         // An instance that returns to its volume may have its own ports back.
-        let on_return = match (&self.ports, seat) {
-            (Some(histories), Some(seat)) => Some(histories.ignoring(&seat.agent.id, &seat.ports)),
+        let on_return = match (&self.ports, reserved_instance) {
+            (Some(histories), Some(reserved_instance)) => {
+                Some(histories.ignoring(&reserved_instance.agent.id, &reserved_instance.ports))
+            }
             _ => None,
         };
         let histories = on_return.as_ref().or(self.ports.as_ref());
         let (slices, left) =
-            ask_with_best_ports(histories, lot.offer, lot.left(), &claim, |shown| {
-                session.reserve(opening, self.scene, (position, lot.offer), shown, &claim)
+            ask_with_best_ports(histories, state.offer, state.left(), &request, |shown| {
+                runner.reserve(opening, self.context, (position, state.offer), shown, &request)
             })?;
 
-        let can_hold = |size: Millis| {
-            slices.resources(lot.offer).iter().position(|disk| {
-                let amount = disk.amount().map_or(Millis::ZERO, |amount| amount.scalar());
+        let can_hold = |size: Scalar| {
+            slices.resources(state.offer).iter().position(|disk| {
+                let amount = disk.amount().map_or(Scalar::ZERO, |amount| amount.scalar());
                 disk.name == "disk" && (amount == size || (amount > size && !disk.is_indivisible()))
             })
         };
         let too_small = || Cause::Reservation("no one disk of the offer holds its volume".into());
-        let volume = lease
+        let volume = requirement
             .volume
             .clone()
             .filter(|_| is_new)
@@ -251,48 +288,50 @@ impl Round<'_> {
 
     fn launch_on(
         &mut self,
-        briefing: &Briefing,
-        lease: &Lease,
-        seat: &Seat,
-        demand: &mut Demand,
+        bindings: &JobBindings,
+        requirement: &HoldingRequirement,
+        reserved_instance: &ReservedInstance,
+        pending: &mut PendingJob,
         position: usize,
     ) -> Result<(), Cause> {
-        if lease.volume.is_some() && seat.volume.is_none() {
+        if requirement.volume.is_some() && reserved_instance.volume.is_none() {
             return Err(Cause::Reservation(
                 "has lost its volume; scale the job down and up to start afresh".into(),
             ));
         }
-        let lot = self.lots.get_mut(position).ok_or(Cause::NoWork)?;
-        let allowance = demand.allowance();
+        let state = self.offer_states.get_mut(position).ok_or(Cause::NoWork)?;
+        let remaining_caps = pending.remaining_caps();
         let mut needs: Vec<Need> =
-            demand.job.shape.needs.iter().map(|need| need.within(&allowance)).collect();
-        needs.extend(seat.volume.clone().map(|id| Need::new("disk", Want::Volume(id))));
-        let claim = Claim {
+            pending.job.placement.needs.iter().map(|need| need.within(&remaining_caps)).collect();
+        needs
+            .extend(reserved_instance.volume.clone().map(|id| Need::new("disk", Want::Volume(id))));
+        let request = ResourceRequest {
             needs: &needs,
             revocable: false,
-            allowance,
+            remaining_caps,
             executor: &[],
-            access: Access::Holdings(&seat.keys),
+            access: Access::Holdings(&reserved_instance.keys),
         };
-        if let Some(cause) =
-            demand.cap_reached(false).or(lot.shortage(&claim).map(|_| seat.cause()))
+        if let Some(cause) = pending
+            .cap_reached(false)
+            .or(state.shortage(&request).map(|_| reserved_instance.cause()))
         {
             return Err(cause);
         }
-        let session = self.judge.only(Stage::Partition);
-        let (task, left) = session.carve(
-            briefing.partition,
-            self.scene,
-            (position, lot.offer),
-            lot.left(),
-            &claim,
+        let runner = self.planner.only(Stage::Partition);
+        let (task, left) = runner.carve(
+            bindings.partition,
+            self.context,
+            (position, state.offer),
+            state.left(),
+            &request,
         )?;
-        lot.leave(left);
-        demand.used += task.usage();
+        state.leave(left);
+        pending.used += task.usage();
         self.launches.push(Launch {
-            job: demand.id,
-            name: demand.job.name.clone(),
-            instance: Some(seat.instance),
+            job: pending.id,
+            name: pending.job.name.clone(),
+            instance: Some(reserved_instance.instance),
             offer: position,
             task,
             executor: None,

@@ -42,7 +42,7 @@ pub struct Attempt {
     /// Whether its agent has ever said that it has the task. If not, it may never have got there.
     pub confirmed: bool,
     /// Whether it is being killed.
-    pub unwanted: bool,
+    pub kill_requested: bool,
     /// When to ask the master about it, or to kill it, and how often that has gone unanswered.
     pub check: Option<(Timestamp, u32)>,
 }

@@ -12,21 +12,21 @@ use haggle_mesos::{Offer, call};
 
 use super::attempt::FIRST_CHECK;
 use super::task::{self, Builder};
-use super::{Attempt, AttemptState, Entry, Instance, RoundState, Scheduler};
+use super::{Attempt, AttemptState, Instance, JobRecord, RoundState, Scheduler};
 use crate::round::Launch;
 use crate::{Cause, Decision, JobId, Placed, Plan, Timestamp};
 
 /// What is going onto one offer.
 #[derive(Default)]
-struct Load {
+struct AcceptBuilder {
     tasks: Vec<TaskInfo>,
     placed: Vec<Placed>,
     operations: Vec<Operation>,
     /// Whether a task that was planned for it has been left out.
-    overtaken: bool,
+    is_stale: bool,
 }
 
-impl Load {
+impl AcceptBuilder {
     fn for_tasks(count: usize) -> Self {
         Self {
             tasks: Vec::with_capacity(count),
@@ -37,7 +37,7 @@ impl Load {
 }
 
 /// How far a plan has got with one job. A job's launches come together.
-struct Progress {
+struct JobLaunches {
     job: JobId,
     next_instance: u32,
     executors: HashMap<AgentId, Arc<ExecutorInfo>>,
@@ -53,7 +53,7 @@ impl Scheduler {
             launches,
             proposals,
             review,
-            funnels,
+            reasons_by_job,
             valid_until,
             ..
         } = plan;
@@ -69,98 +69,99 @@ impl Scheduler {
             return;
         }
         let principal = self.config.principal.clone();
-        let mut loads: Vec<Option<Box<Load>>> = offers.iter().map(|_| None).collect();
+        let mut accepts: Vec<Option<Box<AcceptBuilder>>> = offers.iter().map(|_| None).collect();
         for proposal in proposals {
-            let Some((offer, load)) = offers.get(proposal.offer).zip(loads.get_mut(proposal.offer))
+            let Some((offer, accept)) =
+                offers.get(proposal.offer).zip(accepts.get_mut(proposal.offer))
             else {
                 continue;
             };
-            let load = load.get_or_insert_default();
+            let accept = accept.get_or_insert_default();
             let usable =
                 !outdated && !self.framework.paused && !self.rescinded.contains(offer.id());
             match usable.then(|| self.reserve(now, offer, proposal, principal.as_deref())).flatten()
             {
-                Some(operation) => load.operations.push(operation),
+                Some(operation) => accept.operations.push(operation),
                 None => {
-                    load.overtaken = true;
-                    self.liveness.mark_stale();
+                    accept.is_stale = true;
+                    self.revive.request_revive();
                 }
             }
         }
-        let (mut progress, mut counts) = (None, vec![0; offers.len()]);
+        let (mut launched, mut counts) = (None, vec![0; offers.len()]);
         launches
             .iter()
             .for_each(|it| counts.get_mut(it.offer).into_iter().for_each(|count| *count += 1));
         self.tasks.reserve(launches.len());
         for launch in launches {
-            let Some((offer, load)) = offers.get(launch.offer).zip(loads.get_mut(launch.offer))
+            let Some((offer, accept)) = offers.get(launch.offer).zip(accepts.get_mut(launch.offer))
             else {
                 continue;
             };
             let tasks = counts.get(launch.offer).copied().unwrap_or_default();
-            let load = load.get_or_insert_with(|| Box::new(Load::for_tasks(tasks)));
-            match self.launch(now, offer, launch, &mut progress) {
+            let accept = accept.get_or_insert_with(|| Box::new(AcceptBuilder::for_tasks(tasks)));
+            match self.launch(now, offer, launch, &mut launched) {
                 Some((task, placed)) => {
-                    load.tasks.push(task);
-                    load.placed.push(placed);
+                    accept.tasks.push(task);
+                    accept.placed.push(placed);
                 }
                 None => {
-                    load.overtaken = true;
-                    self.liveness.mark_stale();
+                    accept.is_stale = true;
+                    self.revive.request_revive();
                 }
             }
         }
 
         let mut declines = BTreeMap::<Option<Duration>, Vec<OfferId>>::new();
         self.output.decisions.reserve(offers.len());
-        for ((offer, answer), load) in offers.into_iter().zip(answers).zip(loads) {
+        for ((offer, answer), accept) in offers.into_iter().zip(answers).zip(accepts) {
             if self.rescinded.contains(offer.id()) {
                 continue;
             }
-            let load = load.map_or_else(Load::default, |load| *load);
+            let accept = accept.map_or_else(AcceptBuilder::default, |accept| *accept);
             // What has been reserved is wanted back at once.
-            let refusal = if load.operations.is_empty() {
-                answer.refusal.filter(|_| !load.overtaken)
+            let refusal = if accept.operations.is_empty() {
+                answer.refusal.filter(|_| !accept.is_stale)
             } else {
                 Some(Duration::ZERO)
             };
-            let outcome = if load.tasks.is_empty() && load.operations.is_empty() {
+            let outcome = if accept.tasks.is_empty() && accept.operations.is_empty() {
                 declines.entry(refusal).or_default().push(offer.id().clone());
-                Err(match (self.framework.paused, load.overtaken) {
+                Err(match (self.framework.paused, accept.is_stale) {
                     (true, _) => Cause::Paused.into(),
-                    (false, true) => Cause::Overtaken.into(),
+                    (false, true) => Cause::StalePlan.into(),
                     (false, false) => answer.reason,
                 })
             } else {
-                self.liveness.count_launch(&offer);
-                let launch = (!load.tasks.is_empty()).then(|| call::launch(load.tasks));
-                let operations = load.operations.iter().cloned().chain(launch).collect();
+                self.revive.count_launch(&offer);
+                let launch = (!accept.tasks.is_empty()).then(|| call::launch(accept.tasks));
+                let operations = accept.operations.iter().cloned().chain(launch).collect();
                 self.output.calls.push(call::accept(offer.id().clone(), operations, refusal));
-                Ok(load.placed)
+                Ok(accept.placed)
             };
             self.output.decisions.push(Decision {
                 time: now,
                 offer,
                 outcome,
-                operations: load.operations,
+                operations: accept.operations,
                 refusal,
                 policies: policies.clone(),
-                passage: None,
+                gateway: None,
             });
         }
         self.output
             .calls
             .extend(declines.into_iter().map(|(refusal, ids)| call::decline(ids, refusal)));
 
-        for (id, funnel) in funnels {
-            let is_served = |it: &&mut Entry| {
-                it.record.job.shape.role.iter().all(|role| self.config.accepts_role(role))
+        for (id, pending_reasons) in reasons_by_job {
+            let is_served = |it: &&mut JobRecord| {
+                it.desired.job.placement.role.iter().all(|role| self.config.accepts_role(role))
             };
-            if let Some(entry) = self.jobs.get_mut(&id).filter(is_served) {
-                entry.funnel = Some(funnel);
+            if let Some(record) = self.jobs.get_mut(&id).filter(is_served) {
+                record.pending_reasons = Some(pending_reasons);
             }
         }
-        self.liveness.mark_stale_at(valid_until);
+        self.revive.request_revive_at(valid_until);
     }
 
     /// Records an attempt and builds its task, unless the launch no longer makes sense.
@@ -169,22 +170,22 @@ impl Scheduler {
         now: Timestamp,
         offer: &Offer,
         launch: Launch,
-        progress: &mut Option<Progress>,
+        launched: &mut Option<JobLaunches>,
     ) -> Option<(TaskInfo, Placed)> {
         if self.framework.paused || self.rescinded.contains(offer.id()) {
             return None;
         }
-        let entry = self.jobs.get_mut(&launch.job)?;
-        progress.take_if(|progress| progress.job != launch.job);
-        let progress = progress.get_or_insert_with(|| {
+        let record = self.jobs.get_mut(&launch.job)?;
+        launched.take_if(|launched| launched.job != launch.job);
+        let launched = launched.get_or_insert_with(|| {
             let running =
-                entry.live().filter_map(|it| Some((it.agent.id.clone(), it.executor.clone()?)));
-            Progress { job: launch.job, next_instance: 0, executors: running.collect() }
+                record.live().filter_map(|it| Some((it.agent.id.clone(), it.executor.clone()?)));
+            JobLaunches { job: launch.job, next_instance: 0, executors: running.collect() }
         });
-        let number = entry.next_ready(launch.instance.unwrap_or(progress.next_instance), now);
+        let number = record.next_ready(launch.instance.unwrap_or(launched.next_instance), now);
         let number = number.filter(|&number| launch.instance.is_none_or(|it| it == number))?;
-        let attempt = entry.instances.get(number as usize).map_or(0, Instance::next_number);
-        let (job, agent) = (&*entry.record.job, offer.agent());
+        let attempt = record.instances.get(number as usize).map_or(0, Instance::next_number);
+        let (job, agent) = (&*record.desired.job, offer.agent());
         let builder = Builder {
             framework: self.framework.id.as_ref(),
             driver_master: &self.driver_master,
@@ -194,13 +195,13 @@ impl Scheduler {
             offer,
         };
 
-        let executor = match (&job.shape.executor, &launch.executor) {
+        let executor = match (&job.placement.executor, &launch.executor) {
             (None, _) => None,
             // If the executor has gone, or was on a rescinded offer, nobody has paid for a new one.
-            (Some(_), None) => Some(progress.executors.get(&agent.id)?.clone()),
+            (Some(_), None) => Some(launched.executors.get(&agent.id)?.clone()),
             (Some(_), Some(slices)) => {
                 let executor = Arc::new(builder.executor(slices));
-                progress.executors.insert(agent.id.clone(), executor.clone());
+                launched.executors.insert(agent.id.clone(), executor.clone());
                 Some(executor)
             }
         };
@@ -220,10 +221,10 @@ impl Scheduler {
             reported: None,
             message: None,
             confirmed: false,
-            unwanted: false,
+            kill_requested: false,
             check: Some((now + FIRST_CHECK * 2, 0)),
         };
-        let previous = entry.instances.get(number as usize).and_then(|it| it.attempts.last());
+        let previous = record.instances.get(number as usize).and_then(|it| it.attempts.last());
         self.recent_ports.record_launch(job, &attempt, previous);
         let task_id = task.task_id.clone();
         let placed = Placed {
@@ -233,19 +234,19 @@ impl Scheduler {
             executor: launch.executor,
         };
 
-        progress.next_instance = number + 1;
+        launched.next_instance = number + 1;
         // Instances with reservations start in any order.
-        for skipped in entry.instances.len() as u32..number {
-            entry.instances.push(Instance { due: Some(now), ..Instance::default() });
+        for skipped in record.instances.len() as u32..number {
+            record.instances.push(Instance { due: Some(now), ..Instance::default() });
             self.unsaved.instances.insert((launch.job, skipped));
         }
-        entry
+        record
             .instances
-            .resize_with(entry.instances.len().max(number as usize + 1), Instance::default);
-        entry.instances.get_mut(number as usize)?.begin(attempt);
+            .resize_with(record.instances.len().max(number as usize + 1), Instance::default);
+        record.instances.get_mut(number as usize)?.begin(attempt);
         self.tasks.insert(task.task_id.clone(), (launch.job, number));
         self.unsaved.instances.insert((launch.job, number));
-        self.touched.insert(launch.job);
+        self.dirty.insert(launch.job);
         self.claim_inheritance(&task.resources);
         Some((task, placed))
     }

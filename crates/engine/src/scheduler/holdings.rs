@@ -9,9 +9,9 @@ use foldhash::HashMap;
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::resource::AllocationInfo;
 use haggle_mesos::proto::{AgentId, OperationId, OperationState, OperationStatus, Resource};
-use haggle_mesos::{Bag, Conversion, Offer, call};
+use haggle_mesos::{Offer, OperationKind, Resources, call};
 
-use super::{Link, Scheduler};
+use super::{ConnectionState, Scheduler};
 use crate::holding::{KEY_LABEL, PendingOperation};
 use crate::policy::Appetite;
 use crate::time::earliest;
@@ -43,7 +43,7 @@ pub(super) struct Holdings {
     /// Changed since they were last stored.
     pub(super) unsaved: BTreeSet<HoldingId>,
     /// The roles in which a holding needs an offer, and when one next needs attention.
-    owed: BTreeSet<Arc<str>>,
+    roles_needing_offers: BTreeSet<Arc<str>>,
     timer: Option<Timestamp>,
     /// The agents that are out of reach.
     absent: BTreeSet<AgentId>,
@@ -101,7 +101,10 @@ impl Holdings {
     /// The roles in which cleanup is owed or, unless launching is paused, a policy wants more.
     pub(super) fn wanted_roles(&self, paused: bool) -> impl Iterator<Item = &str> {
         let appetites = self.appetites.iter().filter(move |_| !paused);
-        self.owed.iter().chain(appetites.map(|(_, it)| &it.role)).map(|role| &**role)
+        self.roles_needing_offers
+            .iter()
+            .chain(appetites.map(|(_, it)| &it.role))
+            .map(|role| &**role)
     }
 
     pub(super) fn timeout(&self) -> Option<Timestamp> {
@@ -111,7 +114,7 @@ impl Holdings {
 
 impl Scheduler {
     /// What the holdings in `offer` need done. If anything, the offer is answered with just that.
-    pub(super) fn chores(&mut self, now: Timestamp, offer: &Offer) -> Vec<Operation> {
+    pub(super) fn pending_operations(&mut self, now: Timestamp, offer: &Offer) -> Vec<Operation> {
         if self.holdings.absent.remove(&offer.agent().id) {
             self.set_reachable(&offer.agent().id, true);
         }
@@ -128,7 +131,7 @@ impl Scheduler {
         let mut operations = Vec::new();
         for (key, resources) in labelled {
             match self.holdings.find(key) {
-                Some(id) => operations.extend(self.tend(now, id, offer, &resources)),
+                Some(id) => operations.extend(self.reconcile_holding(now, id, offer, &resources)),
                 None if self.holdings.orphans.len() < MAX_ORPHANS => {
                     let orphan = Orphan {
                         agent: offer.agent().clone(),
@@ -154,8 +157,8 @@ impl Scheduler {
         let is_this = |step: &PendingOperation| step.id == *operation;
         match OperationState::try_from(status.state) {
             Ok(OperationState::OperationFinished) => {
-                let doubted = holding.doubted.extract_if(.., |step| is_this(step)).next();
-                let step = holding.pending.take_if(|step| is_this(step)).or(doubted);
+                let unconfirmed = holding.unconfirmed.extract_if(.., |step| is_this(step)).next();
+                let step = holding.pending.take_if(|step| is_this(step)).or(unconfirmed);
                 step.iter().for_each(|step| holding.complete(step));
             }
             Ok(
@@ -166,31 +169,31 @@ impl Scheduler {
                 let Some(step) = holding.pending.take_if(|step| is_this(step)) else { return };
                 let error = format!(
                     "cannot {}: {}",
-                    step.conversion.name(),
+                    step.kind.name(),
                     text::one_line(status.message(), 500)
                 );
-                (holding.error, holding.resting) = (Some(error), Some(now + REST));
+                (holding.error, holding.retry_at) = (Some(error), Some(now + REST));
             }
             Ok(OperationState::OperationUnknown) => {
                 if let Some(step) = holding.pending.take_if(|step| is_this(step)) {
-                    if step.conversion == Conversion::Reserve {
+                    if step.kind == OperationKind::Reserve {
                         holding.trim(&Default::default());
-                        holding.resting = Some(now + DOUBT);
+                        holding.retry_at = Some(now + DOUBT);
                     }
-                    holding.doubted.drain(..holding.doubted.len().saturating_sub(3));
-                    holding.doubted.push(step);
+                    holding.unconfirmed.drain(..holding.unconfirmed.len().saturating_sub(3));
+                    holding.unconfirmed.push(step);
                 }
             }
             Ok(OperationState::OperationUnreachable) => holding.reachable = false,
             Ok(OperationState::OperationGoneByOperator) => {
-                self.liveness.mark_stale();
+                self.revive.request_revive();
                 return self.holdings.remove(id);
             }
             _ => {}
         }
         if self.holdings.all.get(&id) != Some(&holding) {
             self.holdings.edit(id).into_iter().for_each(|it| it.clone_from(&holding));
-            self.liveness.mark_stale();
+            self.revive.request_revive();
         }
     }
 
@@ -212,7 +215,7 @@ impl Scheduler {
         };
         let questions: Vec<_> =
             self.holdings.all.values().filter(|it| chosen(it)).map(question).collect();
-        if self.link == Link::Up && !questions.is_empty() {
+        if self.link == ConnectionState::Up && !questions.is_empty() {
             self.output.calls.push(call::reconcile_operations(questions));
         }
     }
@@ -225,28 +228,29 @@ impl Scheduler {
             return;
         }
         let is_done = |holding: &Holding| {
-            holding.held.is_empty() && holding.pending.is_none() && holding.resting.is_none()
+            holding.held.is_empty() && holding.pending.is_none() && holding.retry_at.is_none()
         };
         let due = self
             .holdings
             .all
             .iter()
-            .filter(|(_, it)| is_done(it) || it.resting.is_some_and(|end| end <= now));
+            .filter(|(_, it)| is_done(it) || it.retry_at.is_some_and(|end| end <= now));
         for id in Vec::from_iter(due.map(|(&id, _)| id)) {
             if self.holdings.edit(id).is_some_and(|holding| {
-                holding.resting = None;
+                holding.retry_at = None;
                 is_done(holding)
             }) {
                 self.holdings.remove(id);
             }
-            self.liveness.mark_stale();
+            self.revive.request_revive();
         }
-        let Holdings { all, owed, absent, timer, next_question, .. } = &mut self.holdings;
+        let Holdings { all, roles_needing_offers, absent, timer, next_question, .. } =
+            &mut self.holdings;
         // Only an offer shows that an agent is back.
-        let needy = all.values().filter(|holding| holding.is_owed_work() || !holding.reachable);
-        *owed = needy.map(|holding| holding.role.clone()).collect();
+        let needy = all.values().filter(|holding| holding.needs_offer() || !holding.reachable);
+        *roles_needing_offers = needy.map(|holding| holding.role.clone()).collect();
         *absent = all.values().filter(|it| !it.reachable).map(|it| it.agent.id.clone()).collect();
-        *timer = all.values().filter_map(|holding| holding.resting).min();
+        *timer = all.values().filter_map(|holding| holding.retry_at).min();
         let waiting = all.values().any(|holding| holding.pending.is_some());
         *next_question = waiting.then(|| next_question.unwrap_or(now + QUESTION_INTERVAL));
     }
@@ -259,7 +263,7 @@ impl Scheduler {
     }
 
     /// Brings a holding up to date with what `offer` shows of it, and gives its next operation.
-    fn tend(
+    fn reconcile_holding(
         &mut self,
         now: Timestamp,
         id: HoldingId,
@@ -276,25 +280,24 @@ impl Scheduler {
         // The offer is the truth. More than was confirmed means that a doubted operation was done.
         if holding.held.without(offered).is_none() {
             let holding = self.holdings.edit(id)?;
-            (holding.held, holding.resting) = (Bag::from_iter(offered), None);
+            (holding.held, holding.retry_at) = (Resources::from_iter(offered), None);
             holding.planned_volume.take_if(|_| offered.iter().any(|it| it.volume_id().is_some()));
-            holding.doubted.clear();
+            holding.unconfirmed.clear();
         }
         // A child role is offered it too, but may not change it.
         let is_ready = |it: &&Holding| {
-            it.resting.is_none_or(|end| end <= now) && offer.role() == Some(&it.role)
+            it.retry_at.is_none_or(|end| end <= now) && offer.role() == Some(&it.role)
         };
-        let (conversion, resources) =
-            self.holdings.all.get(&id).filter(is_ready)?.next_step(offered)?;
-        Some(operation(self.holdings.edit(id)?.begin(conversion, resources), offer))
+        let (kind, resources) = self.holdings.all.get(&id).filter(is_ready)?.next_step(offered)?;
+        Some(operation(self.holdings.edit(id)?.begin(kind, resources), offer))
     }
 }
 
 pub(super) fn operation(
-    PendingOperation { id, conversion, mut resources }: PendingOperation,
+    PendingOperation { id, kind, mut resources }: PendingOperation,
     offer: &Offer,
 ) -> Operation {
     let allocation = offer.role().map(|role| AllocationInfo { role: Some(role.into()) });
     resources.iter_mut().for_each(|resource| resource.allocation_info.clone_from(&allocation));
-    conversion.operation(id, resources)
+    kind.operation(id, resources)
 }

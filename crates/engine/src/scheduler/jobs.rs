@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use haggle_mesos::call;
 
-use super::queue::Standing;
-use super::{Entry, Instance, Link, Record, Scheduler, Stop};
+use super::queue::IndexKeys;
+use super::{ConnectionState, DesiredState, Instance, JobRecord, Scheduler, Stop};
 use crate::time::earliest;
-use crate::{Funnel, Job, JobId, JobKind, JobName, Timestamp, text};
+use crate::{JobId, JobKind, JobName, JobSpec, PendingReasons, Timestamp, text};
 
 /// Why a command about a job is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,7 +39,7 @@ pub enum JobError {
     #[error("job `{0}` is a Spark driver, which cannot be scaled")]
     Driver(JobName),
     /// Too many instances.
-    #[error("a job can have at most {} instances", Job::MAX_INSTANCES)]
+    #[error("a job can have at most {} instances", JobSpec::MAX_INSTANCES)]
     TooManyInstances,
     /// Too many unfinished drivers.
     #[error(
@@ -53,8 +53,8 @@ pub enum JobError {
 
 impl Scheduler {
     /// Queues a job that the policies have [admitted](crate::Judge::admit).
-    pub fn submit(&mut self, now: Timestamp, job: Job) -> Result<JobId, JobError> {
-        if self.link == Link::Removed {
+    pub fn submit(&mut self, now: Timestamp, job: JobSpec) -> Result<JobId, JobError> {
+        if self.link == ConnectionState::Removed {
             return Err(JobError::Removed);
         }
         match self.names.get(&job.name) {
@@ -62,16 +62,16 @@ impl Scheduler {
             Some(_) => return Err(JobError::Exists(job.name)),
             None => {}
         }
-        if job.instances > Job::MAX_INSTANCES {
+        if job.instances > JobSpec::MAX_INSTANCES {
             return Err(JobError::TooManyInstances);
         }
-        if let Some(role) = &job.shape.role
+        if let Some(role) = &job.placement.role
             && !self.config.accepts_role(role)
         {
             let roles = self.config.roles.iter().map(String::as_str);
             return Err(JobError::UnknownRole(role.clone(), text::suggestion(role, roles)));
         }
-        if job.shape.kind == JobKind::SparkDriver {
+        if job.placement.kind == JobKind::SparkDriver {
             self.settle(now);
             if self.queue.unfinished_drivers() >= self.config.max_drivers {
                 return Err(JobError::TooManyDrivers(self.queue.unfinished_drivers()));
@@ -82,37 +82,37 @@ impl Scheduler {
         self.unsaved.framework = true;
         self.unsaved.records.insert(id);
         self.inherit_volumes(id, &job.name);
-        let record =
-            Record { wanted: job.instances, job: Arc::new(job), submitted: now, stop: None };
-        self.enter(id, Entry::new(record, Vec::new()));
+        let desired =
+            DesiredState { wanted: job.instances, job: Arc::new(job), submitted: now, stop: None };
+        self.enter(id, JobRecord::new(desired, Vec::new()));
         Ok(id)
     }
 
     /// Sets how many instances a job has. Scaling down kills those with the highest numbers.
     pub fn scale(&mut self, name: &str, instances: u32) -> Result<(), JobError> {
-        let (id, entry) = self.find(name)?;
-        if entry.record.stop.is_some() {
-            let name = entry.record.job.name.clone();
+        let (id, record) = self.find(name)?;
+        if record.desired.stop.is_some() {
+            let name = record.desired.job.name.clone();
             if self.has_volumes(id) {
                 return Err(JobError::StoppedWithVolumes(name));
             }
             return Err(JobError::Stopped(name));
         }
-        if instances > Job::MAX_INSTANCES {
+        if instances > JobSpec::MAX_INSTANCES {
             return Err(JobError::TooManyInstances);
         }
-        if entry.record.job.shape.kind == JobKind::SparkDriver {
-            return Err(JobError::Driver(entry.record.job.name.clone()));
+        if record.desired.job.placement.kind == JobKind::SparkDriver {
+            return Err(JobError::Driver(record.desired.job.name.clone()));
         }
-        self.amend(id, |record| record.wanted = instances);
-        self.liveness.mark_stale();
+        self.amend(id, |desired| desired.wanted = instances);
+        self.revive.request_revive();
         Ok(())
     }
 
     /// Stops a job and keeps its record. False if it had already ended, and then nothing changes.
     pub fn kill(&mut self, now: Timestamp, name: &str) -> Result<bool, JobError> {
-        let (id, entry) = self.find(name)?;
-        let alive = !entry.state(now).has_ended();
+        let (id, record) = self.find(name)?;
+        let alive = !record.state(now).has_ended();
         if alive {
             self.stop(id, Stop::Killed);
         }
@@ -134,34 +134,36 @@ impl Scheduler {
     }
 
     /// The job with this name.
-    pub fn job(&self, name: &str) -> Result<&Entry, JobError> {
+    pub fn job(&self, name: &str) -> Result<&JobRecord, JobError> {
         self.find(name).map(|found| found.1)
     }
 
     /// The jobs on record, in their order of arrival.
-    pub fn jobs(&self) -> impl Iterator<Item = &Entry> {
-        self.jobs.values().filter(|entry| entry.record.stop != Some(Stop::Deleted))
+    pub fn jobs(&self) -> impl Iterator<Item = &JobRecord> {
+        self.jobs.values().filter(|record| record.desired.stop != Some(Stop::Deleted))
     }
 
-    pub(super) fn enter(&mut self, id: JobId, mut entry: Entry) {
-        if entry.record.stop != Some(Stop::Deleted) {
-            self.names.insert(entry.record.job.name.clone(), id);
+    pub(super) fn enter(&mut self, id: JobId, mut record: JobRecord) {
+        if record.desired.stop != Some(Stop::Deleted) {
+            self.names.insert(record.desired.job.name.clone(), id);
         }
-        for (number, instance) in (0..).zip(&entry.instances) {
+        for (number, instance) in (0..).zip(&record.instances) {
             self.tasks
                 .extend(instance.live().map(|attempt| (attempt.task_id.clone(), (id, number))));
         }
-        entry.funnel = self.stranded(&entry.record.job).map(|cause| Arc::new(Funnel::of(cause)));
-        self.jobs.insert(id, entry);
-        self.touched.insert(id);
+        record.pending_reasons =
+            self.missing_role(&record.desired.job).map(|cause| Arc::new(PendingReasons::of(cause)));
+        self.jobs.insert(id, record);
+        self.dirty.insert(id);
     }
 
     pub(super) fn stop(&mut self, id: JobId, stop: Stop) {
-        if let Some(entry) = self.jobs.get(&id).filter(|it| it.record.stop < Some(Stop::Deleted)) {
+        if let Some(record) = self.jobs.get(&id).filter(|it| it.desired.stop < Some(Stop::Deleted))
+        {
             if stop == Stop::Deleted {
-                self.names.remove(&entry.record.job.name);
+                self.names.remove(&record.desired.job.name);
             }
-            self.amend(id, |record| record.stop = Some(stop));
+            self.amend(id, |desired| desired.stop = Some(stop));
             if stop == Stop::Deleted {
                 self.release_job(id);
             }
@@ -171,15 +173,15 @@ impl Scheduler {
     /// Brings every job that has changed, or whose timer is due, up to date: asks about or kills
     /// its tasks where that is due, and moves it in the queue.
     pub(super) fn settle(&mut self, now: Timestamp) {
-        self.touched.extend(self.queue.due(now));
+        self.dirty.extend(self.queue.due(now));
         let mut questions = Vec::new();
-        while !self.touched.is_empty() {
-            for id in mem::take(&mut self.touched) {
-                let Some(entry) = self.jobs.get_mut(&id) else { continue };
-                let attempts = entry.instances.iter_mut().filter_map(Instance::live_mut);
+        while !self.dirty.is_empty() {
+            for id in mem::take(&mut self.dirty) {
+                let Some(record) = self.jobs.get_mut(&id) else { continue };
+                let attempts = record.instances.iter_mut().filter_map(Instance::live_mut);
                 for attempt in attempts.filter_map(|it| it.take_check(now).then_some(it)) {
                     let (task, agent) = (attempt.task_id.clone(), attempt.agent.id.clone());
-                    match (self.link == Link::Up, attempt.unwanted) {
+                    match (self.link == ConnectionState::Up, attempt.kill_requested) {
                         (true, true) => self.output.calls.push(call::kill(task, Some(agent))),
                         (true, false) => questions.push((task, agent)),
                         (false, _) => attempt.check = None, // Subscribing checks everything.
@@ -197,25 +199,25 @@ impl Scheduler {
     }
 
     fn requeue(&mut self, id: JobId, now: Timestamp) {
-        let Some(entry) = self.jobs.get_mut(&id) else { return };
-        let deleted = entry.record.stop == Some(Stop::Deleted);
-        let (old, mut new) = (entry.standing, standing(id, entry, now));
+        let Some(record) = self.jobs.get_mut(&id) else { return };
+        let deleted = record.desired.stop == Some(Stop::Deleted);
+        let (old, mut new) = (record.index_keys, index_keys(id, record, now));
         let is_forgotten = deleted && !new.unfinished;
         if is_forgotten {
             // Nothing could take it out of an index later, and a timer would stay due for ever.
-            new = Standing::default();
+            new = IndexKeys::default();
         }
-        self.queue.update(id, &entry.record.job, old, new);
-        entry.standing = new;
+        self.queue.update(id, &record.desired.job, old, new);
+        record.index_keys = new;
         if new.wants_offers && (!old.wants_offers || old.next_change.is_some_and(|due| due <= now))
         {
-            self.liveness.mark_stale();
+            self.revive.request_revive();
         }
         if !new.queued {
-            entry.funnel = None;
+            record.pending_reasons = None;
         }
         if is_forgotten {
-            self.unsaved.forgotten.push((id, entry.instances.len() as u32));
+            self.unsaved.forgotten.push((id, record.instances.len() as u32));
             self.jobs.remove(&id);
         }
         if old.unfinished != new.unfinished {
@@ -224,19 +226,19 @@ impl Scheduler {
     }
 
     /// Changes a job's record, and sets about killing the tasks that it no longer has room for.
-    fn amend(&mut self, id: JobId, change: impl FnOnce(&mut Record)) {
-        let Some(entry) = self.jobs.get_mut(&id) else { return };
-        change(&mut entry.record);
-        let wanted = entry.wanted() as usize;
-        for (number, instance) in (0..).zip(&mut entry.instances).skip(wanted) {
-            if let Some(attempt) = instance.live_mut().filter(|attempt| !attempt.unwanted) {
-                attempt.unwanted = true;
+    fn amend(&mut self, id: JobId, change: impl FnOnce(&mut DesiredState)) {
+        let Some(record) = self.jobs.get_mut(&id) else { return };
+        change(&mut record.desired);
+        let wanted = record.wanted() as usize;
+        for (number, instance) in (0..).zip(&mut record.instances).skip(wanted) {
+            if let Some(attempt) = instance.live_mut().filter(|attempt| !attempt.kill_requested) {
+                attempt.kill_requested = true;
                 attempt.check_from(Timestamp::default());
                 self.unsaved.instances.insert((id, number));
             }
         }
         self.unsaved.records.insert(id);
-        self.touched.insert(id);
+        self.dirty.insert(id);
         self.tenants_changed(id);
     }
 
@@ -247,26 +249,26 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn find(&self, name: &str) -> Result<(JobId, &Entry), JobError> {
+    pub(super) fn find(&self, name: &str) -> Result<(JobId, &JobRecord), JobError> {
         let found = self.names.get(name).and_then(|&id| Some((id, self.jobs.get(&id)?)));
         found.ok_or_else(|| JobError::Unknown(text::one_line(name, 128)))
     }
 }
 
-fn standing(id: JobId, entry: &Entry, now: Timestamp) -> Standing {
-    let demand = entry.demand(id, now);
-    let next_check = entry.live().filter_map(|attempt| Some(attempt.check?.0)).min();
-    let next_change = entry.next_change(now);
-    let unfinished = !entry.state(now).has_ended();
-    let last_news = entry.instances.iter().filter_map(|it| Some(it.attempts.last()?.since)).max();
-    Standing {
-        queued: demand.waiting > 0
-            || (demand.job.shape.kind.is_application() && entry.record.stop.is_none()),
-        wants_offers: demand.waiting > 0
-            && demand.cap_reached(demand.executors.is_empty()).is_none(),
+fn index_keys(id: JobId, record: &JobRecord, now: Timestamp) -> IndexKeys {
+    let pending = record.pending(id, now);
+    let next_check = record.live().filter_map(|attempt| Some(attempt.check?.0)).min();
+    let next_change = record.next_change(now);
+    let unfinished = !record.state(now).has_ended();
+    let last_news = record.instances.iter().filter_map(|it| Some(it.attempts.last()?.since)).max();
+    IndexKeys {
+        queued: pending.waiting > 0
+            || (pending.job.placement.kind.is_application() && record.desired.stop.is_none()),
+        wants_offers: pending.waiting > 0
+            && pending.cap_reached(pending.executors.is_empty()).is_none(),
         next_change,
         timer: earliest(next_check, next_change),
         unfinished,
-        finished: (!unfinished).then(|| last_news.unwrap_or(entry.record.submitted)),
+        finished: (!unfinished).then(|| last_news.unwrap_or(record.desired.submitted)),
     }
 }

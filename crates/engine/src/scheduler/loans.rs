@@ -50,22 +50,22 @@ impl Scheduler {
         let (number, Loan { offers, principal, policies }) = self.loans.pop_front()?;
         let (mut repayment, mut spare) = (Repayment::new(), Vec::new());
         for offer in offers {
-            match self.chores(now, &offer) {
+            match self.pending_operations(now, &offer) {
                 none if none.is_empty() => spare.push(offer),
                 operations => self.repay(now, offer, operations, &mut repayment),
             }
         }
         self.borrowed = Some(Borrowed { number, principal, repayment });
         self.round = RoundState::UnderWay;
-        let mut estate = self.estate(now, false);
-        estate.appetites.retain(|(policy, _)| policies.contains(policy));
+        let mut holdings = self.holdings_snapshot(now, false);
+        holdings.appetites.retain(|(policy, _)| policies.contains(policy));
         Some(Snapshot {
             now,
             policies: self.policies.clone(),
             streaks: vec![0; spare.len()],
             offers: spare,
-            demands: Vec::new(),
-            estate,
+            pending_jobs: Vec::new(),
+            holdings,
             ports: None,
         })
     }

@@ -7,9 +7,9 @@ use haggle_mesos::Offer;
 use haggle_mesos::proto::AgentId;
 use haggle_resources::Ranges;
 
-use super::{Attempt, Entry};
-use crate::round::{Demand, PortHistories, PortHistory};
-use crate::{Job, Need, Timestamp};
+use super::{Attempt, JobRecord};
+use crate::round::{PendingJob, PortHistories, PortHistory};
+use crate::{JobSpec, Need, Timestamp};
 
 /// An agent's history is dropped when no task with ports has started or ended there for this long.
 const MEMORY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -22,19 +22,19 @@ pub(super) struct RecentPorts {
 }
 
 enum Event<'a> {
-    Launch { job: &'a Job, attempt: &'a Attempt, previous: Option<&'a Attempt> },
+    Launch { job: &'a JobSpec, attempt: &'a Attempt, previous: Option<&'a Attempt> },
     End(&'a Attempt),
 }
 
 impl RecentPorts {
     /// Rebuilds the histories from the attempts on record, since they are not stored themselves.
-    pub(super) fn of<'a>(entries: impl Iterator<Item = &'a Entry>) -> Self {
+    pub(super) fn of<'a>(entries: impl Iterator<Item = &'a JobRecord>) -> Self {
         let mut events = Vec::new();
-        for entry in entries {
-            for instance in &entry.instances {
+        for record in entries {
+            for instance in &record.instances {
                 let mut previous = None;
                 for attempt in instance.attempts.iter().filter(|it| !it.ports.is_empty()) {
-                    let job = &entry.record.job;
+                    let job = &record.desired.job;
                     events.push((attempt.launched, Event::Launch { job, attempt, previous }));
                     if attempt.state.has_ended() {
                         events.push((attempt.since, Event::End(attempt)));
@@ -60,14 +60,14 @@ impl RecentPorts {
     /// Records the start of `attempt`, which follows `previous` in the same instance of `job`.
     pub(super) fn record_launch(
         &mut self,
-        job: &Job,
+        job: &JobSpec,
         attempt: &Attempt,
         previous: Option<&Attempt>,
     ) {
         if attempt.ports.is_empty() {
             return;
         }
-        let pairs = job.shape.ports().iter().zip(&attempt.ports);
+        let pairs = job.placement.ports().iter().zip(&attempt.ports);
         let any: Ranges = pairs.filter(|(asked, _)| **asked == 0).map(|(_, got)| *got).collect();
         // An instance with a reservation comes back to the same ports without any being chosen.
         let kept: Ranges = previous.iter().flat_map(|it| &it.ports).copied().collect();
@@ -84,11 +84,12 @@ impl RecentPorts {
         self.history(&attempt.agent.id, attempt.since).record_end(&ports);
     }
 
-    /// The histories that a round over `offers` for `demands` can need.
-    pub(super) fn for_round(&self, offers: &[Offer], demands: &[Demand]) -> PortHistories {
-        let wants_any = |demand: &Demand| demand.job.shape.needs.iter().any(Need::wants_any_port);
+    /// The histories that a round over `offers` for `pending_jobs` can need.
+    pub(super) fn for_round(&self, offers: &[Offer], pending_jobs: &[PendingJob]) -> PortHistories {
+        let wants_any =
+            |pending: &PendingJob| pending.job.placement.needs.iter().any(Need::wants_any_port);
         let mut histories = PortHistories::default();
-        if self.agents.is_empty() || !demands.iter().any(wants_any) {
+        if self.agents.is_empty() || !pending_jobs.iter().any(wants_any) {
             return histories;
         }
         for offer in offers {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::{Job, JobId, JobKind, Timestamp};
+use crate::{JobId, JobKind, JobSpec, Timestamp};
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -20,7 +20,7 @@ pub(super) struct Queue {
 
 /// Where a job stands in each of the indexes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Standing {
+pub(super) struct IndexKeys {
     pub(super) queued: bool,
     /// It has an instance waiting, and is under its caps.
     pub(super) wants_offers: bool,
@@ -37,7 +37,7 @@ pub(super) struct Standing {
 struct Rank(u64);
 
 impl Rank {
-    fn of(job: &Job) -> Self {
+    fn of(job: &JobSpec) -> Self {
         // Adding zero makes -0 equal to 0.
         let bits = (job.priority + 0.0).to_bits();
         Self(if job.priority < 0.0 { bits } else { !bits & (u64::MAX >> 1) })
@@ -45,25 +45,25 @@ impl Rank {
 }
 
 impl Queue {
-    pub(super) fn update(&mut self, id: JobId, job: &Job, old: Standing, new: Standing) {
-        let rank = |standing: Standing| standing.queued.then(|| Rank::of(job));
+    pub(super) fn update(&mut self, id: JobId, job: &JobSpec, old: IndexKeys, new: IndexKeys) {
+        let rank = |index_keys: IndexKeys| index_keys.queued.then(|| Rank::of(job));
         reindex(&mut self.order, id, rank(old), rank(new));
         reindex(&mut self.timers, id, old.timer, new.timer);
         if old.wants_offers != new.wants_offers {
             recount(
-                self.appetite.entry(job.shape.role.clone()).or_default(),
+                self.appetite.entry(job.placement.role.clone()).or_default(),
                 old.wants_offers,
                 new.wants_offers,
             );
         }
-        if job.shape.kind == JobKind::SparkDriver {
+        if job.placement.kind == JobKind::SparkDriver {
             recount(&mut self.unfinished_drivers, old.unfinished, new.unfinished);
             reindex(&mut self.finished_drivers, id, old.finished, new.finished);
         }
     }
 
     pub(super) fn in_order(&self) -> impl Iterator<Item = JobId> {
-        self.order.iter().map(|entry| entry.1)
+        self.order.iter().map(|record| record.1)
     }
 
     pub(super) fn wants(&self, role: &str) -> bool {
@@ -110,13 +110,16 @@ fn recount(count: &mut usize, old: bool, new: bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{JobName, Shape, Template};
+    use crate::{JobName, PlacementSpec, TaskTemplate};
 
     #[test]
     fn higher_priorities_rank_first() {
         let rank = |priority| {
             let name = JobName::try_from("j".to_owned()).unwrap();
-            Rank::of(&Job { priority, ..Job::new(name, Shape::default(), Template::default()) })
+            Rank::of(&JobSpec {
+                priority,
+                ..JobSpec::new(name, PlacementSpec::default(), TaskTemplate::default())
+            })
         };
         assert!([1e9, 2.5, 1e-9, 0.0, -1e-9, -1.0, -1e9].map(rank).is_sorted_by(|a, b| a < b));
         assert!(rank(0.0) == rank(-0.0));

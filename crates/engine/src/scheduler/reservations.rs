@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{Labels, Resource};
-use haggle_mesos::{Bag, Conversion, Offer, format_text};
+use haggle_mesos::{Offer, OperationKind, Resources, format_text};
 use haggle_resources::Amount;
 
 use super::holdings::operation;
-use super::{Entry, JobError, Scheduler};
+use super::{JobError, JobRecord, Scheduler};
 use crate::holding::{KEY_LABEL, POLICY_LABEL, TENANT_LABEL};
 use crate::policy::{Stage, Tenancy};
-use crate::round::{Estate, Held, Proposal, Review, Seat};
+use crate::round::{HoldingInfo, HoldingsSnapshot, Proposal, ReservedInstance, Review};
 use crate::{Holding, HoldingId, JobId, JobName, Orphan, Quantities, Tenant, Timestamp, text};
 
 /// Why a reservation cannot be released.
@@ -56,18 +56,19 @@ impl Scheduler {
                 .ok_or_else(|| ReleaseError::Unknown(text::one_line(key, 200)))?,
         };
         let Some(holding) = self.holdings.edit(id) else { return Ok(()) };
-        let is_wanted =
-            |it: &Tenant| self.jobs.get(&it.job).is_some_and(|entry| it.instance < entry.wanted());
+        let is_wanted = |it: &Tenant| {
+            self.jobs.get(&it.job).is_some_and(|record| it.instance < record.wanted())
+        };
         let is_mounted = self.policies.serves(Stage::Reservation, &holding.policy);
         let is_awaited = !holding.inherited && holding.tenant.as_ref().is_some_and(is_wanted);
-        if !holding.is_vacated() || (is_mounted && is_awaited) {
+        if !holding.is_released() || (is_mounted && is_awaited) {
             return Err(ReleaseError::InUse(holding.policy.clone()));
         }
-        holding.doomed |= destroy_volume;
-        if holding.pending.is_none() && !holding.is_owed_work() && holding.volume().is_some() {
+        holding.destroy_volume |= destroy_volume;
+        if holding.pending.is_none() && !holding.needs_offer() && holding.volume().is_some() {
             return Err(ReleaseError::HasVolume);
         }
-        self.liveness.mark_stale();
+        self.revive.request_revive();
         Ok(())
     }
 
@@ -91,7 +92,7 @@ impl Scheduler {
             (None, Some(_)) => {}
             (None, None) => return Err(ReleaseError::Unknown(text::one_line(key, 200))),
         }
-        self.liveness.mark_stale();
+        self.revive.request_revive();
         Ok(())
     }
 
@@ -103,7 +104,7 @@ impl Scheduler {
     /// The holdings whose volumes a job has inherited and not yet mounted. No delete destroys them.
     pub fn inherited_volumes(&self, name: &str) -> Result<Vec<&Holding>, JobError> {
         let holdings = self.holdings.of_job(self.find(name)?.0).map(|(_, holding)| holding);
-        Ok(holdings.filter(|holding| holding.inherited && !holding.doomed).collect())
+        Ok(holdings.filter(|holding| holding.inherited && !holding.destroy_volume).collect())
     }
 
     pub(super) fn has_volumes(&self, job: JobId) -> bool {
@@ -119,7 +120,7 @@ impl Scheduler {
     pub(super) fn destroy_volumes(&mut self, job: JobId) {
         for id in Vec::from_iter(self.holdings.of_job(job).map(|(id, _)| id)) {
             if let Some(holding) = self.holdings.edit(id) {
-                holding.doomed |= !holding.inherited;
+                holding.destroy_volume |= !holding.inherited;
             }
         }
     }
@@ -129,13 +130,13 @@ impl Scheduler {
         for id in Vec::from_iter(self.holdings.of_job(job).map(|(id, _)| id)) {
             let Some(holding) = self.holdings.edit(id) else { continue };
             holding.trim(&Quantities::new());
-            self.liveness.mark_stale();
+            self.revive.request_revive();
         }
     }
 
     /// Gives a new job the volumes that were kept when a job of the same name was deleted.
     pub(super) fn inherit_volumes(&mut self, job: JobId, name: &JobName) {
-        let is_kept = |holding: &Holding| holding.may_have_volume() && !holding.doomed;
+        let is_kept = |holding: &Holding| holding.may_have_volume() && !holding.destroy_volume;
         let kept = self.holdings.of_name(name).filter(|(_, holding)| is_kept(holding));
         for id in Vec::from_iter(kept.map(|(id, _)| id)) {
             let Some(mut holding) = self.holdings.all.get(&id).cloned() else { continue };
@@ -164,7 +165,7 @@ impl Scheduler {
         let mounted = |name: &str| self.policies.serves(Stage::Reservation, name);
         self.holdings.appetites.retain(|(policy, _)| mounted(policy));
         let abandoned =
-            self.holdings.all.iter().filter(|(_, it)| !it.is_vacated() && !mounted(&it.policy));
+            self.holdings.all.iter().filter(|(_, it)| !it.is_released() && !mounted(&it.policy));
         for id in Vec::from_iter(abandoned.map(|(&id, _)| id)) {
             self.holdings.edit(id).into_iter().for_each(|holding| holding.trim(&Quantities::new()));
         }
@@ -174,14 +175,14 @@ impl Scheduler {
     /// When a round is needed even without offers.
     pub(super) fn review_due(&self) -> Option<Timestamp> {
         let any_to_ask =
-            self.policies.stage(Stage::Reservation).iter().any(|mount| !mount.is_silent());
+            self.policies.stage(Stage::Reservation).iter().any(|policy| !policy.is_opt_in());
         self.holdings.review.filter(|_| any_to_ask || !self.holdings.all.is_empty())
     }
 
     /// The reservations, as far as a round needs them.
-    pub(super) fn estate(&self, now: Timestamp, review_due: bool) -> Estate {
+    pub(super) fn holdings_snapshot(&self, now: Timestamp, review_due: bool) -> HoldingsSnapshot {
         let is_needed = review_due || !self.holdings.appetites.is_empty();
-        Estate {
+        HoldingsSnapshot {
             held: if is_needed { self.held(now) } else { Vec::new() },
             appetites: self.holdings.appetites.clone(),
             review_due,
@@ -192,19 +193,19 @@ impl Scheduler {
     }
 
     /// The holdings as their policies see them. One that has failed counts until it has rested.
-    fn held(&self, now: Timestamp) -> Vec<Held> {
+    fn held(&self, now: Timestamp) -> Vec<HoldingInfo> {
         let mut ended = foldhash::HashMap::<JobId, bool>::default();
         let mut tenancy = |tenant: &Tenant| match self.jobs.get(&tenant.job) {
-            Some(entry) if tenant.instance >= entry.record.wanted => Tenancy::ScaledDown,
-            Some(entry)
-                if !*ended.entry(tenant.job).or_insert_with(|| entry.state(now).has_ended()) =>
+            Some(record) if tenant.instance >= record.desired.wanted => Tenancy::ScaledDown,
+            Some(record)
+                if !*ended.entry(tenant.job).or_insert_with(|| record.state(now).has_ended()) =>
             {
                 Tenancy::Active
             }
             _ => Tenancy::Ended,
         };
-        let held = self.holdings.all.iter().filter(|(_, holding)| !holding.is_vacated()).map(
-            |(&id, holding)| Held {
+        let held = self.holdings.all.iter().filter(|(_, holding)| !holding.is_released()).map(
+            |(&id, holding)| HoldingInfo {
                 id,
                 policy: holding.policy.clone(),
                 agent: holding.agent.clone(),
@@ -219,49 +220,55 @@ impl Scheduler {
     }
 
     /// What the job's instances that are yet to be launched hold.
-    pub(super) fn seats(&self, job: JobId, entry: &Entry) -> Vec<Seat> {
-        let mut seats = std::collections::BTreeMap::<u32, Seat>::new();
+    pub(super) fn reserved_instances(
+        &self,
+        job: JobId,
+        record: &JobRecord,
+    ) -> Vec<ReservedInstance> {
+        let mut reserved_instances = std::collections::BTreeMap::<u32, ReservedInstance>::new();
         for (_, holding) in self
             .holdings
             .of_job(job)
-            .filter(|(_, it)| !it.is_vacated() || (it.may_have_volume() && !it.doomed))
+            .filter(|(_, it)| !it.is_released() || (it.may_have_volume() && !it.destroy_volume))
         {
             let Some(instance) = holding.tenant.as_ref().map(|tenant| tenant.instance) else {
                 continue;
             };
             let runs_or_is_done =
-                entry.instances.get(instance as usize).is_some_and(|it| it.due.is_none());
-            if instance >= entry.wanted() || runs_or_is_done {
+                record.instances.get(instance as usize).is_some_and(|it| it.due.is_none());
+            if instance >= record.wanted() || runs_or_is_done {
                 continue;
             }
-            let seat = seats.entry(instance).or_insert_with(|| Seat::new(instance, holding));
-            if seat.agent.id != holding.agent.id {
+            let reserved_instance = reserved_instances
+                .entry(instance)
+                .or_insert_with(|| ReservedInstance::new(instance, holding));
+            if reserved_instance.agent.id != holding.agent.id {
                 continue;
             }
-            seat.keys.push(holding.key.clone());
-            seat.volume = holding
+            reserved_instance.keys.push(holding.key.clone());
+            reserved_instance.volume = holding
                 .volume()
                 .and_then(Resource::volume_id)
                 .map(str::to_owned)
-                .or(seat.volume.take());
-            if !holding.is_vacated() {
-                seat.reserved =
+                .or(reserved_instance.volume.take());
+            if !holding.is_released() {
+                reserved_instance.reserved =
                     Some(holding.keeps().iter().map(|(name, &amount)| (&**name, amount)).collect());
-                seat.settled = holding.state() == "held";
-                seat.error = holding.error.clone();
+                reserved_instance.confirmed = holding.state() == "held";
+                reserved_instance.error = holding.error.clone();
             }
         }
-        seats.into_values().collect()
+        reserved_instances.into_values().collect()
     }
 
     pub(super) fn apply_review(&mut self, review: Review) {
         for (id, keep) in review.trims {
             self.holdings.edit(id).into_iter().for_each(|holding| holding.trim(&keep));
-            self.liveness.mark_stale();
+            self.revive.request_revive();
         }
         if self.holdings.appetites != review.appetites {
             self.holdings.appetites = review.appetites;
-            self.liveness.mark_stale();
+            self.revive.request_revive();
         }
         self.holdings.review = crate::time::earliest(self.holdings.review, review.valid_until);
     }
@@ -277,11 +284,11 @@ impl Scheduler {
         let Proposal { policy, tenant, slices, volume, .. } = proposal;
         let tenant = match tenant {
             Some((job, instance)) => {
-                let entry = self
+                let record = self
                     .jobs
                     .get(&job)
-                    .filter(|entry| entry.next_ready(instance, now) == Some(instance))?;
-                Some(Tenant { job, name: entry.record.job.name.clone(), instance })
+                    .filter(|record| record.next_ready(instance, now) == Some(instance))?;
+                Some(Tenant { job, name: record.desired.job.name.clone(), instance })
             }
             None => None,
         };
@@ -309,7 +316,7 @@ impl Scheduler {
             planned_volume,
             ..blank(key.into(), policy, offer.agent().clone(), role.into())
         };
-        let step = holding.begin(Conversion::Reserve, resources);
+        let step = holding.begin(OperationKind::Reserve, resources);
         self.record(holding);
         Some(operation(step, offer))
     }
@@ -343,16 +350,16 @@ fn blank(
         agent,
         role,
         tenant: None,
-        held: Bag::default(),
+        held: Resources::default(),
         planned_volume: None,
         keep: None,
-        doomed: false,
+        destroy_volume: false,
         inherited: false,
         pending: None,
-        doubted: Vec::new(),
-        steps: 0,
+        unconfirmed: Vec::new(),
+        operation_count: 0,
         error: None,
-        resting: None,
+        retry_at: None,
         reachable: true,
     }
 }

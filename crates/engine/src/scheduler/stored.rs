@@ -6,26 +6,26 @@ use std::mem;
 use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::{Text, format_text};
 
-use super::{Instance, Record, Scheduler};
-use crate::gateway::{Charge, Charges, Enrolment};
+use super::{DesiredState, Instance, Scheduler};
+use crate::proxy::{Allocation, Allocations, Registration};
 use crate::{Holding, HoldingId, JobId};
 
 /// All of a scheduler's durable state.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stored {
     /// What is not about one job.
-    pub framework: Framework,
+    pub framework: SchedulerMeta,
     /// Each job, and its instances by number.
-    pub jobs: BTreeMap<JobId, (Record, Vec<Instance>)>,
+    pub jobs: BTreeMap<JobId, (DesiredState, Vec<Instance>)>,
     /// What is reserved.
     pub holdings: BTreeMap<HoldingId, Holding>,
     /// The frameworks behind the gateway, and what each is running.
-    pub frameworks: BTreeMap<FrameworkId, (Enrolment, Charges)>,
+    pub frameworks: BTreeMap<FrameworkId, (Registration, Allocations)>,
 }
 
 /// The durable state that is not about one job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Framework {
+pub struct SchedulerMeta {
     /// The id that the master gave it.
     pub id: Option<FrameworkId>,
     /// Whether launching is paused.
@@ -41,7 +41,7 @@ pub struct Framework {
     pub restored: Option<u64>,
 }
 
-impl Framework {
+impl SchedulerMeta {
     /// `name`, made unlike any from before the last restore.
     pub(super) fn unique(&self, name: Text) -> Text {
         self.restored.into_iter().fold(name, |name, time| format_text!("{name}-r{time:x}"))
@@ -52,9 +52,9 @@ impl Framework {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     /// The framework's new state.
-    Framework(Framework),
+    Meta(SchedulerMeta),
     /// A job's new record.
-    Record(JobId, Record),
+    Desired(JobId, DesiredState),
     /// The new state of a job's instance.
     Instance(JobId, u32, Instance),
     /// A job is gone, with so many instances.
@@ -62,9 +62,9 @@ pub enum Change {
     /// A holding's new state, or that it is gone.
     Holding(HoldingId, Option<Box<Holding>>),
     /// How a framework behind the gateway subscribed, or that it is gone.
-    Enrolment(FrameworkId, Option<Box<Enrolment>>),
+    Registration(FrameworkId, Option<Box<Registration>>),
     /// One of its charges, or that this is gone.
-    Charge(FrameworkId, u64, Option<Charge>),
+    Allocation(FrameworkId, u64, Option<Allocation>),
 }
 
 impl Stored {
@@ -74,10 +74,10 @@ impl Stored {
     #[must_use]
     pub fn apply(&mut self, change: Change) -> bool {
         match change {
-            Change::Framework(framework) => self.framework = framework,
-            Change::Record(id, record) => {
+            Change::Meta(framework) => self.framework = framework,
+            Change::Desired(id, desired) => {
                 let instances = self.jobs.remove(&id).map(|job| job.1).unwrap_or_default();
-                self.jobs.insert(id, (record, instances));
+                self.jobs.insert(id, (desired, instances));
             }
             Change::Instance(id, number, instance) => {
                 let Some((_, instances)) = self.jobs.get_mut(&id) else { return false };
@@ -91,14 +91,14 @@ impl Stored {
             Change::Forget(id, _) => _ = self.jobs.remove(&id),
             Change::Holding(id, Some(holding)) => _ = self.holdings.insert(id, *holding),
             Change::Holding(id, None) => _ = self.holdings.remove(&id),
-            Change::Enrolment(id, enrolment) => {
-                let charges = self.frameworks.remove(&id).map(|it| it.1).unwrap_or_default();
-                self.frameworks.extend(enrolment.map(|it| (id, (*it, charges))));
+            Change::Registration(id, registration) => {
+                let allocations = self.frameworks.remove(&id).map(|it| it.1).unwrap_or_default();
+                self.frameworks.extend(registration.map(|it| (id, (*it, allocations))));
             }
-            Change::Charge(id, number, charge) => {
-                let Some((_, charges)) = self.frameworks.get_mut(&id) else { return false };
-                charges.remove(&number);
-                charges.extend(charge.map(|charge| (number, charge)));
+            Change::Allocation(id, number, allocation) => {
+                let Some((_, allocations)) = self.frameworks.get_mut(&id) else { return false };
+                allocations.remove(&number);
+                allocations.extend(allocation.map(|allocation| (number, allocation)));
             }
         }
         true
@@ -129,8 +129,8 @@ impl Scheduler {
         let holdings = mem::take(&mut self.holdings.unsaved).into_iter();
         let holdings = holdings
             .map(|id| Change::Holding(id, self.holdings.all.get(&id).cloned().map(Box::new)));
-        let framework = framework.then(|| Change::Framework(self.framework.clone()));
-        let record = |id| Some(Change::Record(id, self.jobs.get(&id)?.record.clone()));
+        let framework = framework.then(|| Change::Meta(self.framework.clone()));
+        let desired = |id| Some(Change::Desired(id, self.jobs.get(&id)?.desired.clone()));
         let instance = |(id, number): (JobId, u32)| {
             Some(Change::Instance(
                 id,
@@ -138,7 +138,7 @@ impl Scheduler {
                 self.jobs.get(&id)?.instances.get(number as usize)?.clone(),
             ))
         };
-        let records = records.into_iter().filter_map(record);
+        let records = records.into_iter().filter_map(desired);
         let instances = instances.into_iter().filter_map(instance);
         let forgotten = forgotten.into_iter().map(|(id, instances)| Change::Forget(id, instances));
         framework

@@ -12,7 +12,7 @@ use super::{Instance, RoundState, Scheduler, Stop};
 use crate::Timestamp;
 
 /// For how long after subscribing offers are taken in every role that can have reservations.
-const SURVEY: Duration = Duration::from_secs(3);
+const ORPHAN_SCAN: Duration = Duration::from_secs(3);
 
 /// Who the scheduler is to Mesos, and how patient it is.
 #[derive(Clone, Debug)]
@@ -66,7 +66,7 @@ impl Default for Config {
 
 /// How things stand with the master.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum ConnectionState {
     /// Not subscribed, for this reason.
     Down(String),
     /// Subscribed.
@@ -103,8 +103,8 @@ impl Scheduler {
 
     /// The subscription has ended, or could not be made. Its offers are void.
     pub fn handle_disconnect(&mut self, reason: String) {
-        if self.link != Link::Removed {
-            self.link = Link::Down(reason);
+        if self.link != ConnectionState::Removed {
+            self.link = ConnectionState::Down(reason);
         }
         self.offers.clear();
         self.output.calls.clear();
@@ -115,10 +115,10 @@ impl Scheduler {
 
     /// Kills every job, and asks the master to remove the framework. False if it is not subscribed.
     pub fn tear_down(&mut self, now: Timestamp) -> bool {
-        if self.link != Link::Up {
+        if self.link != ConnectionState::Up {
             return false;
         }
-        let alive = self.jobs.iter().filter(|(_, entry)| !entry.state(now).has_ended());
+        let alive = self.jobs.iter().filter(|(_, record)| !record.state(now).has_ended());
         for id in Vec::from_iter(alive.map(|(&id, _)| id)) {
             self.stop(id, Stop::Killed);
         }
@@ -129,10 +129,10 @@ impl Scheduler {
     /// Forgets the id of a framework that the master has removed, so that the next subscription
     /// registers a new one. False if it has not been removed.
     pub fn renew(&mut self) -> bool {
-        if self.link != Link::Removed {
+        if self.link != ConnectionState::Removed {
             return false;
         }
-        self.link = Link::Down("registering as a new framework".to_owned());
+        self.link = ConnectionState::Down("registering as a new framework".to_owned());
         (self.framework.id, self.framework.removed) = (None, false);
         self.unsaved.framework = true;
         true
@@ -143,14 +143,15 @@ impl Scheduler {
         let domain = subscribed.master_info.and_then(|master| master.domain?.fault_domain);
         self.master_region = domain.map(|domain| domain.region.name.as_str().into());
         self.handle_disconnect(String::new());
-        self.link = Link::Up;
+        self.link = ConnectionState::Up;
         self.unsaved.framework |= self.framework.id.replace(id.clone()) != Some(id);
-        self.liveness.subscribed();
-        (self.sweep, self.survey_until) = ((now, 0), Some(now + SURVEY));
-        for (&id, entry) in &mut self.jobs {
-            for attempt in entry.instances.iter_mut().filter_map(Instance::live_mut) {
+        self.revive.subscribed();
+        (self.implicit_reconciliation, self.orphan_scan_until) =
+            ((now, 0), Some(now + ORPHAN_SCAN));
+        for (&id, record) in &mut self.jobs {
+            for attempt in record.instances.iter_mut().filter_map(Instance::live_mut) {
                 attempt.check_from(now);
-                self.touched.insert(id);
+                self.dirty.insert(id);
             }
         }
     }
@@ -160,7 +161,7 @@ impl Scheduler {
         self.handle_disconnect(format!("the master says: {message}"));
         if removed {
             (self.link, self.framework.removed, self.unsaved.framework) =
-                (Link::Removed, true, true);
+                (ConnectionState::Removed, true, true);
             self.lose_all_tasks(now);
         }
     }

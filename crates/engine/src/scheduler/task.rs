@@ -6,17 +6,17 @@ use haggle_mesos::{Offer, Text, format_text};
 use haggle_resources::Amount;
 
 use crate::verify::Verified;
-use crate::{Job, JobId, JobKind, Template};
+use crate::{JobId, JobKind, JobSpec, TaskTemplate};
 
 /// What follows its first task's id in a custom executor's.
 pub(super) const EXECUTOR_SUFFIX: &str = ".executor";
 
 /// A task id that no other attempt has had. Drivers' are spelled as Spark's dispatcher spells them.
-pub(super) fn id(id: JobId, job: &Job, instance: u32, attempt: u32) -> Text {
+pub(super) fn id(id: JobId, job: &JobSpec, instance: u32, attempt: u32) -> Text {
     // Mesos makes a folder of it, and Docker a mount point.
     let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     let name = String::from_iter(job.name.as_str().chars().map(safe));
-    match (job.shape.kind, instance, attempt) {
+    match (job.placement.kind, instance, attempt) {
         (JobKind::SparkDriver, 0, 0) => name.into(),
         (JobKind::SparkDriver, 0, retry) => format_text!("{name}-retry-{retry}"),
         _ => format_text!("{name}.{}.{instance}.{attempt}", id.0),
@@ -27,7 +27,7 @@ pub(super) struct Builder<'a> {
     pub(super) framework: Option<&'a FrameworkId>,
     /// As a shell word.
     pub(super) driver_master: &'a str,
-    pub(super) job: &'a Job,
+    pub(super) job: &'a JobSpec,
     pub(super) instance: u32,
     pub(super) offer: &'a Offer,
     pub(super) task_id: Text,
@@ -36,7 +36,7 @@ pub(super) struct Builder<'a> {
 impl Builder<'_> {
     /// The task's ports in the order that its job asked for them.
     pub(super) fn ports(&self, slices: &Verified) -> Vec<u64> {
-        let asked = self.job.shape.ports();
+        let asked = self.job.placement.ports();
         if asked.is_empty() {
             return Vec::new();
         }
@@ -118,9 +118,9 @@ impl Builder<'_> {
         environment.retain(|own| variables.iter().all(|variable| variable.name != own.name));
         variables.splice(..0, environment.drain(..));
         *environment = variables;
-        if self.job.shape.kind == JobKind::SparkDriver {
+        if self.job.placement.kind == JobKind::SparkDriver {
             self.name_the_drivers_framework(environment);
-            command.value = command.value.map(|line| match line.split_once(Template::MASTER) {
+            command.value = command.value.map(|line| match line.split_once(TaskTemplate::MASTER) {
                 Some((before, after)) => [before, self.driver_master, after].concat().into(),
                 None => line,
             });

@@ -10,9 +10,9 @@ use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{TaskState, TaskStatus};
 
 use super::task::EXECUTOR_SUFFIX;
-use super::{Attempt, AttemptState, Entry, FIRST_SWEEP, Instance, Scheduler};
+use super::{Attempt, AttemptState, FIRST_IMPLICIT_RECONCILIATION, Instance, JobRecord, Scheduler};
 use crate::time::doubled;
-use crate::{Job, JobId, Restart, Timestamp, text};
+use crate::{JobId, JobSpec, Restart, Timestamp, text};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 
@@ -34,14 +34,15 @@ impl Scheduler {
                 TaskState::TaskStaging | TaskState::TaskStarting | TaskState::TaskRunning
             ) {
                 self.output.calls.push(call::kill(status.task_id.clone(), status.agent_id.clone()));
-                self.sweep = (self.sweep.0.min(now + FIRST_SWEEP), 0);
+                self.implicit_reconciliation =
+                    (self.implicit_reconciliation.0.min(now + FIRST_IMPLICIT_RECONCILIATION), 0);
             } else if let Some((executor, agent)) =
                 status.executor_id.clone().zip(status.agent_id.clone())
                 && executor.value.ends_with(EXECUTOR_SUFFIX)
                 && self
                     .jobs
                     .values()
-                    .flat_map(Entry::live)
+                    .flat_map(JobRecord::live)
                     .all(|it| it.executor_id() != executor.value)
             {
                 self.output.calls.push(call::shutdown(executor, agent));
@@ -75,7 +76,7 @@ impl Scheduler {
             (attempt.state, attempt.since) = (AttemptState::Lost, now);
             attempt.message =
                 Some(format!("its agent was unreachable for over {} s", grace.as_secs()));
-        } else if !attempt.unwanted {
+        } else if !attempt.kill_requested {
             attempt.check =
                 (state == AttemptState::Unreachable).then_some((attempt.since + grace, 0));
         }
@@ -84,7 +85,7 @@ impl Scheduler {
         if *attempt != (Attempt { check: attempt.check, ..before }) {
             self.unsaved.instances.insert((id, number));
         }
-        self.touched.insert(id);
+        self.dirty.insert(id);
         if ended {
             self.conclude(now, id, number, reason);
         }
@@ -97,10 +98,10 @@ impl Scheduler {
                 continue;
             };
             attempt.state =
-                if attempt.unwanted { AttemptState::Killed } else { AttemptState::Lost };
+                if attempt.kill_requested { AttemptState::Killed } else { AttemptState::Lost };
             (attempt.since, attempt.message) = (now, Some("the framework was removed".to_owned()));
             self.unsaved.instances.insert((id, number));
-            self.touched.insert(id);
+            self.dirty.insert(id);
             self.conclude(now, id, number, None);
         }
         self.output.calls.clear();
@@ -108,18 +109,18 @@ impl Scheduler {
 
     /// An instance's last attempt has just ended.
     fn conclude(&mut self, now: Timestamp, id: JobId, number: u32, reason: Option<Reason>) {
-        let Some(entry) = self.jobs.get_mut(&id) else { return };
-        let Some(instance) = entry.instances.get_mut(number as usize) else { return };
-        plan_retry(now, &entry.record.job, instance, reason);
-        let Some(attempt) = entry.instances.get(number as usize).and_then(|it| it.attempts.last())
+        let Some(record) = self.jobs.get_mut(&id) else { return };
+        let Some(instance) = record.instances.get_mut(number as usize) else { return };
+        plan_retry(now, &record.desired.job, instance, reason);
+        let Some(attempt) = record.instances.get(number as usize).and_then(|it| it.attempts.last())
         else {
             return;
         };
         self.tasks.remove(&attempt.task_id);
         self.recent_ports.record_end(attempt);
-        self.liveness.mark_stale();
+        self.revive.request_revive();
         if let Some(executor) = &attempt.executor
-            && entry.live().all(|other| other.executor_id() != attempt.executor_id())
+            && record.live().all(|other| other.executor_id() != attempt.executor_id())
         {
             self.output
                 .calls
@@ -155,13 +156,13 @@ fn interpret(attempt: &Attempt, state: TaskState, reason: Option<Reason>) -> Att
     }
 }
 
-fn plan_retry(now: Timestamp, job: &Job, instance: &mut Instance, reason: Option<Reason>) {
+fn plan_retry(now: Timestamp, job: &JobSpec, instance: &mut Instance, reason: Option<Reason>) {
     let Some(attempt) = instance.attempts.last() else { return };
     let finished = attempt.state == AttemptState::Finished;
     let never_arrived = attempt.state == AttemptState::Dropped
         && matches!(reason, Some(Reason::InvalidOffers | Reason::Reconciliation));
     // One that was killed on request waits for its job to have room for it again.
-    if never_arrived || (attempt.unwanted && !(finished && job.restart != Restart::Always)) {
+    if never_arrived || (attempt.kill_requested && !(finished && job.restart != Restart::Always)) {
         instance.due = Some(now);
         return;
     }
@@ -171,8 +172,9 @@ fn plan_retry(now: Timestamp, job: &Job, instance: &mut Instance, reason: Option
         Restart::Always => true,
     };
     if now.since(attempt.launched) >= STEADY {
-        instance.setbacks = 0;
+        instance.consecutive_failures = 0;
     }
-    instance.due = again.then(|| now + doubled(FIRST_BACKOFF, instance.setbacks, job.max_backoff));
-    instance.setbacks = instance.setbacks.saturating_add(1);
+    instance.due =
+        again.then(|| now + doubled(FIRST_BACKOFF, instance.consecutive_failures, job.max_backoff));
+    instance.consecutive_failures = instance.consecutive_failures.saturating_add(1);
 }

@@ -12,9 +12,9 @@ use crate::{convert_all, convert_values};
 
 /// All the holdings, and what the reservation policies want more of.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Estate {
+pub(crate) struct HoldingsSnapshot {
     #[serde(rename = "held")]
-    held: Vec<Held>,
+    held: Vec<HoldingInfo>,
     appetites: Vec<(Arc<str>, Appetite)>,
     review_due: bool,
     paused: bool,
@@ -23,35 +23,35 @@ pub(crate) struct Estate {
     region: Option<Arc<str>>,
 }
 
-impl From<engine::Estate> for Estate {
-    fn from(estate: engine::Estate) -> Self {
+impl From<engine::HoldingsSnapshot> for HoldingsSnapshot {
+    fn from(holdings: engine::HoldingsSnapshot) -> Self {
         Self {
-            held: convert_all(estate.held),
-            appetites: convert_values(estate.appetites),
-            review_due: estate.review_due,
-            paused: estate.paused,
-            roles: estate.roles,
-            region: estate.region,
+            held: convert_all(holdings.held),
+            appetites: convert_values(holdings.appetites),
+            review_due: holdings.review_due,
+            paused: holdings.paused,
+            roles: holdings.roles,
+            region: holdings.region,
         }
     }
 }
 
-impl From<Estate> for engine::Estate {
-    fn from(estate: Estate) -> Self {
+impl From<HoldingsSnapshot> for engine::HoldingsSnapshot {
+    fn from(holdings: HoldingsSnapshot) -> Self {
         Self {
-            held: convert_all(estate.held),
-            appetites: convert_values(estate.appetites),
-            review_due: estate.review_due,
-            paused: estate.paused,
-            roles: estate.roles,
-            region: estate.region,
+            held: convert_all(holdings.held),
+            appetites: convert_values(holdings.appetites),
+            review_due: holdings.review_due,
+            paused: holdings.paused,
+            roles: holdings.roles,
+            region: holdings.region,
         }
     }
 }
 
 /// One holding, as its policy sees it.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Held {
+pub(crate) struct HoldingInfo {
     id: HoldingId,
     policy: Arc<str>,
     agent: Agent,
@@ -62,8 +62,8 @@ pub(crate) struct Held {
     has_failed: bool,
 }
 
-impl From<engine::Held> for Held {
-    fn from(held: engine::Held) -> Self {
+impl From<engine::HoldingInfo> for HoldingInfo {
+    fn from(held: engine::HoldingInfo) -> Self {
         Self {
             id: held.id,
             policy: held.policy,
@@ -77,8 +77,8 @@ impl From<engine::Held> for Held {
     }
 }
 
-impl From<Held> for engine::Held {
-    fn from(held: Held) -> Self {
+impl From<HoldingInfo> for engine::HoldingInfo {
+    fn from(held: HoldingInfo) -> Self {
         Self {
             id: held.id,
             policy: held.policy,
@@ -142,7 +142,7 @@ impl From<Appetite> for model::Appetite {
 
 /// What is reserved for an instance that has no task.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Seat {
+pub(crate) struct ReservedInstance {
     instance: u32,
     agent: Agent,
     role: Arc<str>,
@@ -150,40 +150,40 @@ pub(crate) struct Seat {
     volume: Option<String>,
     reserved: Option<Usage>,
     #[serde(rename = "settled")]
-    settled: bool,
+    confirmed: bool,
     error: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     ports: Vec<u64>,
 }
 
-impl From<engine::Seat> for Seat {
-    fn from(seat: engine::Seat) -> Self {
+impl From<engine::ReservedInstance> for ReservedInstance {
+    fn from(reserved_instance: engine::ReservedInstance) -> Self {
         Self {
-            instance: seat.instance,
-            agent: seat.agent.into(),
-            role: seat.role,
-            keys: seat.keys,
-            volume: seat.volume,
-            reserved: seat.reserved.map(Into::into),
-            settled: seat.settled,
-            error: seat.error,
-            ports: seat.ports,
+            instance: reserved_instance.instance,
+            agent: reserved_instance.agent.into(),
+            role: reserved_instance.role,
+            keys: reserved_instance.keys,
+            volume: reserved_instance.volume,
+            reserved: reserved_instance.reserved.map(Into::into),
+            confirmed: reserved_instance.confirmed,
+            error: reserved_instance.error,
+            ports: reserved_instance.ports,
         }
     }
 }
 
-impl From<Seat> for engine::Seat {
-    fn from(seat: Seat) -> Self {
+impl From<ReservedInstance> for engine::ReservedInstance {
+    fn from(reserved_instance: ReservedInstance) -> Self {
         Self {
-            instance: seat.instance,
-            agent: seat.agent.into(),
-            role: seat.role,
-            keys: seat.keys,
-            volume: seat.volume,
-            reserved: seat.reserved.map(Into::into),
-            settled: seat.settled,
-            error: seat.error,
-            ports: seat.ports,
+            instance: reserved_instance.instance,
+            agent: reserved_instance.agent.into(),
+            role: reserved_instance.role,
+            keys: reserved_instance.keys,
+            volume: reserved_instance.volume,
+            reserved: reserved_instance.reserved.map(Into::into),
+            confirmed: reserved_instance.confirmed,
+            error: reserved_instance.error,
+            ports: reserved_instance.ports,
         }
     }
 }

@@ -9,17 +9,17 @@ use haggle_mesos::proto::{AgentId, Resource};
 use haggle_resources::Ranges;
 use serde::{Deserialize, Serialize};
 
-use super::holdings::Seat;
+use super::holdings::ReservedInstance;
 use crate::agent::Agent;
-use crate::job::Job;
+use crate::job::JobSpec;
 use crate::resources::Usage;
 use crate::{convert_all, convert_values};
 
 /// A job, with what it runs and what it waits to run.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Demand {
+pub(crate) struct PendingJob {
     id: JobId,
-    job: Job,
+    job: JobSpec,
     waiting: u32,
     used: Usage,
     placements: Vec<Agent>,
@@ -30,45 +30,45 @@ pub(crate) struct Demand {
     retries: Vec<u32>,
     untried: Range<u32>,
     #[serde(rename = "seats")]
-    seats: Vec<Seat>,
+    reserved_instances: Vec<ReservedInstance>,
     #[serde(rename = "seated")]
-    seated: BTreeSet<u32>,
+    reserved_numbers: BTreeSet<u32>,
 }
 
-impl From<engine::Demand> for Demand {
-    fn from(demand: engine::Demand) -> Self {
+impl From<engine::PendingJob> for PendingJob {
+    fn from(pending: engine::PendingJob) -> Self {
         Self {
-            id: demand.id,
-            job: demand.job.into(),
-            waiting: demand.waiting,
-            used: demand.used.into(),
-            placements: convert_all(demand.placements),
-            executors: convert_values(demand.executors),
-            avoided: demand.avoided,
-            region: demand.region,
-            retries: demand.retries,
-            untried: demand.untried,
-            seats: convert_all(demand.seats),
-            seated: demand.seated,
+            id: pending.id,
+            job: pending.job.into(),
+            waiting: pending.waiting,
+            used: pending.used.into(),
+            placements: convert_all(pending.placements),
+            executors: convert_values(pending.executors),
+            avoided: pending.avoided,
+            region: pending.region,
+            retries: pending.retries,
+            untried: pending.untried,
+            reserved_instances: convert_all(pending.reserved_instances),
+            reserved_numbers: pending.reserved_numbers,
         }
     }
 }
 
-impl From<Demand> for engine::Demand {
-    fn from(demand: Demand) -> Self {
+impl From<PendingJob> for engine::PendingJob {
+    fn from(pending: PendingJob) -> Self {
         Self {
-            id: demand.id,
-            job: demand.job.into(),
-            waiting: demand.waiting,
-            used: demand.used.into(),
-            placements: convert_all(demand.placements),
-            executors: convert_values(demand.executors),
-            avoided: demand.avoided,
-            region: demand.region,
-            retries: demand.retries,
-            untried: demand.untried,
-            seats: convert_all(demand.seats),
-            seated: demand.seated,
+            id: pending.id,
+            job: pending.job.into(),
+            waiting: pending.waiting,
+            used: pending.used.into(),
+            placements: convert_all(pending.placements),
+            executors: convert_values(pending.executors),
+            avoided: pending.avoided,
+            region: pending.region,
+            retries: pending.retries,
+            untried: pending.untried,
+            reserved_instances: convert_all(pending.reserved_instances),
+            reserved_numbers: pending.reserved_numbers,
         }
     }
 }

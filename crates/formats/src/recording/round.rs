@@ -7,52 +7,52 @@ use haggle_engine::{self as engine, Timestamp};
 use haggle_mesos::{Offer, Text};
 use serde::{Deserialize, Serialize};
 
-use super::holdings::Estate;
-use super::jobs::{Demand, PortHistory};
+use super::holdings::HoldingsSnapshot;
+use super::jobs::{PendingJob, PortHistory};
 use crate::agent::Agent;
-use crate::job::Job;
+use crate::job::JobSpec;
 use crate::resources::Usage;
 use crate::rule::OnFault;
 use crate::{convert_all, convert_values};
 
 /// All that a round depended on but its policies.
 #[derive(Serialize, Deserialize)]
-pub struct Docket {
+pub struct RoundInput {
     time: Timestamp,
     /// In Mesos' own JSON.
     offers: Vec<Offer>,
     streaks: Vec<u32>,
     #[serde(rename = "business")]
-    business: Business,
+    kind: RoundKind,
 }
 
 /// Whose round it was.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Business {
+enum RoundKind {
     Jobs {
         #[serde(rename = "demands")]
-        demands: Vec<Demand>,
+        pending_jobs: Vec<PendingJob>,
         #[serde(rename = "estate")]
-        estate: Estate,
+        holdings: HoldingsSnapshot,
         /// By agent id. The first release wrote none.
         #[serde(default)]
         ports: Option<BTreeMap<Text, PortHistory>>,
     },
     Framework {
-        job: Box<Job>,
+        job: Box<JobSpec>,
         on_fault: OnFault,
         used: Usage,
         placements: Vec<Agent>,
         #[serde(rename = "errand")]
-        errand: Errand,
+        filter_kind: FilterKind,
     },
 }
 
 /// What was to be decided about a framework's offers.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Errand {
+enum FilterKind {
     Show {
         outstanding: Usage,
         overdue: Vec<bool>,
@@ -66,90 +66,92 @@ enum Errand {
     },
 }
 
-impl From<engine::Docket> for Docket {
-    fn from(input: engine::Docket) -> Self {
+impl From<engine::RoundInput> for RoundInput {
+    fn from(input: engine::RoundInput) -> Self {
         Self {
             time: input.time,
             offers: input.offers,
             streaks: input.streaks,
-            business: input.business.into(),
+            kind: input.kind.into(),
         }
     }
 }
 
-impl From<Docket> for engine::Docket {
-    fn from(input: Docket) -> Self {
+impl From<RoundInput> for engine::RoundInput {
+    fn from(input: RoundInput) -> Self {
         Self {
             time: input.time,
             offers: input.offers,
             streaks: input.streaks,
-            business: input.business.into(),
+            kind: input.kind.into(),
         }
     }
 }
 
-impl From<engine::Business> for Business {
-    fn from(kind: engine::Business) -> Self {
+impl From<engine::RoundKind> for RoundKind {
+    fn from(kind: engine::RoundKind) -> Self {
         match kind {
-            engine::Business::Jobs { demands, estate, ports } => Self::Jobs {
-                demands: convert_all(demands),
-                estate: estate.into(),
+            engine::RoundKind::Jobs { pending_jobs, holdings, ports } => Self::Jobs {
+                pending_jobs: convert_all(pending_jobs),
+                holdings: holdings.into(),
                 ports: ports.map(|histories| convert_values(histories.0)),
             },
-            engine::Business::Framework { job, on_fault, used, placements, errand } => {
+            engine::RoundKind::Framework { job, on_fault, used, placements, filter_kind } => {
                 Self::Framework {
                     job: Box::new(job.into()),
                     on_fault: on_fault.into(),
                     used: used.into(),
                     placements: convert_all(placements),
-                    errand: errand.into(),
+                    filter_kind: filter_kind.into(),
                 }
             }
         }
     }
 }
 
-impl From<Business> for engine::Business {
-    fn from(kind: Business) -> Self {
+impl From<RoundKind> for engine::RoundKind {
+    fn from(kind: RoundKind) -> Self {
         match kind {
-            Business::Jobs { demands, estate, ports } => Self::Jobs {
-                demands: convert_all(demands),
-                estate: estate.into(),
+            RoundKind::Jobs { pending_jobs, holdings, ports } => Self::Jobs {
+                pending_jobs: convert_all(pending_jobs),
+                holdings: holdings.into(),
                 ports: ports.map(|by_agent| engine::PortHistories(convert_values(by_agent))),
             },
-            Business::Framework { job, on_fault, used, placements, errand } => Self::Framework {
-                job: (*job).into(),
-                on_fault: on_fault.into(),
-                used: used.into(),
-                placements: convert_all(placements),
-                errand: errand.into(),
-            },
+            RoundKind::Framework { job, on_fault, used, placements, filter_kind } => {
+                Self::Framework {
+                    job: (*job).into(),
+                    on_fault: on_fault.into(),
+                    used: used.into(),
+                    placements: convert_all(placements),
+                    filter_kind: filter_kind.into(),
+                }
+            }
         }
     }
 }
 
-impl From<engine::Errand> for Errand {
-    fn from(kind: engine::Errand) -> Self {
+impl From<engine::FilterKind> for FilterKind {
+    fn from(kind: engine::FilterKind) -> Self {
         match kind {
-            engine::Errand::Show { outstanding, overdue } => {
+            engine::FilterKind::Show { outstanding, overdue } => {
                 Self::Show { outstanding: outstanding.into(), overdue }
             }
-            engine::Errand::Recheck => Self::Recheck,
-            engine::Errand::Answer { tasks, leftover, requested } => {
+            engine::FilterKind::Recheck => Self::Recheck,
+            engine::FilterKind::Answer { tasks, leftover, requested } => {
                 Self::Answer { tasks, leftover, requested }
             }
         }
     }
 }
 
-impl From<Errand> for engine::Errand {
-    fn from(kind: Errand) -> Self {
+impl From<FilterKind> for engine::FilterKind {
+    fn from(kind: FilterKind) -> Self {
         match kind {
-            Errand::Show { outstanding, overdue } => {
+            FilterKind::Show { outstanding, overdue } => {
                 Self::Show { outstanding: outstanding.into(), overdue }
             }
-            Errand::Recheck => Self::Recheck,
-            Errand::Answer { tasks, leftover, requested } => {
+            FilterKind::Recheck => Self::Recheck,
+            FilterKind::Answer { tasks, leftover, requested } => {
                 Self::Answer { tasks, leftover, requested }
             }
         }

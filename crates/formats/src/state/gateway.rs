@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use haggle_engine::{Timestamp, gateway as engine};
+use haggle_engine::{Timestamp, proxy as engine};
 use haggle_mesos::proto::{ExecutorId, TaskId};
 use haggle_mesos::v0::Pid;
 use haggle_mesos::{Encoding, Raw};
@@ -14,7 +14,7 @@ use crate::resources::Usage;
 
 /// The value of a `gateway/ID` key: how a framework subscribed. It holds the secret.
 #[derive(Serialize, Deserialize)]
-pub struct Enrolment {
+pub struct Registration {
     subscribe: Raw,
     events: Encoding,
     authorization: Option<String>,
@@ -30,36 +30,36 @@ pub struct Enrolment {
     id_is_untold: bool,
 }
 
-impl From<engine::Enrolment> for Enrolment {
-    fn from(enrolment: engine::Enrolment) -> Self {
+impl From<engine::Registration> for Registration {
+    fn from(registration: engine::Registration) -> Self {
         Self {
-            subscribe: enrolment.subscribe,
-            events: enrolment.events,
-            authorization: enrolment.authorization,
-            principal: enrolment.principal,
-            driver: enrolment.driver.map(Into::into),
-            suppressed: enrolment.suppressed,
-            deadline: enrolment.deadline,
-            stream_id: enrolment.stream_id,
-            pending_update: enrolment.pending_update,
-            id_is_untold: enrolment.id_is_untold,
+            subscribe: registration.subscribe,
+            events: registration.events,
+            authorization: registration.authorization,
+            principal: registration.principal,
+            driver: registration.driver.map(Into::into),
+            suppressed: registration.suppressed,
+            deadline: registration.deadline,
+            stream_id: registration.stream_id,
+            pending_update: registration.pending_update,
+            id_is_untold: registration.id_is_untold,
         }
     }
 }
 
-impl From<Enrolment> for engine::Enrolment {
-    fn from(enrolment: Enrolment) -> Self {
+impl From<Registration> for engine::Registration {
+    fn from(registration: Registration) -> Self {
         Self {
-            subscribe: enrolment.subscribe,
-            events: enrolment.events,
-            authorization: enrolment.authorization,
-            principal: enrolment.principal,
-            driver: enrolment.driver.map(Into::into),
-            suppressed: enrolment.suppressed,
-            deadline: enrolment.deadline,
-            stream_id: enrolment.stream_id,
-            pending_update: enrolment.pending_update,
-            id_is_untold: enrolment.id_is_untold,
+            subscribe: registration.subscribe,
+            events: registration.events,
+            authorization: registration.authorization,
+            principal: registration.principal,
+            driver: registration.driver.map(Into::into),
+            suppressed: registration.suppressed,
+            deadline: registration.deadline,
+            stream_id: registration.stream_id,
+            pending_update: registration.pending_update,
+            id_is_untold: registration.id_is_untold,
         }
     }
 }
@@ -86,7 +86,7 @@ impl From<Driver> for engine::Driver {
 
 /// The value of a `gateway/ID/NUMBER` key: one of a framework's tasks or executors.
 #[derive(Serialize, Deserialize)]
-pub struct Charge {
+pub struct Allocation {
     task: Option<TaskId>,
     executor: Option<ExecutorId>,
     agent: Agent,
@@ -96,28 +96,28 @@ pub struct Charge {
     unreachable_since: Option<Timestamp>,
 }
 
-impl From<engine::Charge> for Charge {
-    fn from(charge: engine::Charge) -> Self {
+impl From<engine::Allocation> for Allocation {
+    fn from(allocation: engine::Allocation) -> Self {
         Self {
-            task: charge.task,
-            executor: charge.executor,
-            agent: charge.agent.into(),
-            usage: charge.usage.into(),
-            lost: charge.lost,
-            unreachable_since: charge.unreachable_since,
+            task: allocation.task,
+            executor: allocation.executor,
+            agent: allocation.agent.into(),
+            usage: allocation.usage.into(),
+            lost: allocation.lost,
+            unreachable_since: allocation.unreachable_since,
         }
     }
 }
 
-impl From<Charge> for engine::Charge {
-    fn from(charge: Charge) -> Self {
+impl From<Allocation> for engine::Allocation {
+    fn from(allocation: Allocation) -> Self {
         Self {
-            task: charge.task,
-            executor: charge.executor,
-            agent: charge.agent.into(),
-            usage: charge.usage.into(),
-            lost: charge.lost,
-            unreachable_since: charge.unreachable_since,
+            task: allocation.task,
+            executor: allocation.executor,
+            agent: allocation.agent.into(),
+            usage: allocation.usage.into(),
+            lost: allocation.lost,
+            unreachable_since: allocation.unreachable_since,
         }
     }
 }

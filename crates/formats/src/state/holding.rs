@@ -22,17 +22,17 @@ pub struct Holding {
     planned_volume: Option<Resource>,
     keep: Option<Quantities>,
     #[serde(rename = "doomed")]
-    doomed: bool,
+    destroy_volume: bool,
     #[serde(default)]
     inherited: bool,
     pending: Option<PendingOperation>,
     #[serde(rename = "doubted")]
-    doubted: Vec<PendingOperation>,
+    unconfirmed: Vec<PendingOperation>,
     #[serde(rename = "steps")]
-    steps: u32,
+    operation_count: u32,
     error: Option<String>,
     #[serde(rename = "resting")]
-    resting: Option<Timestamp>,
+    retry_at: Option<Timestamp>,
     reachable: bool,
 }
 
@@ -47,13 +47,13 @@ impl From<engine::Holding> for Holding {
             held: holding.held.resources().to_vec(),
             planned_volume: holding.planned_volume,
             keep: holding.keep,
-            doomed: holding.doomed,
+            destroy_volume: holding.destroy_volume,
             inherited: holding.inherited,
             pending: holding.pending.map(Into::into),
-            doubted: convert_all(holding.doubted),
-            steps: holding.steps,
+            unconfirmed: convert_all(holding.unconfirmed),
+            operation_count: holding.operation_count,
             error: holding.error,
-            resting: holding.resting,
+            retry_at: holding.retry_at,
             reachable: holding.reachable,
         }
     }
@@ -70,13 +70,13 @@ impl From<Holding> for engine::Holding {
             held: holding.held.iter().collect(),
             planned_volume: holding.planned_volume,
             keep: holding.keep,
-            doomed: holding.doomed,
+            destroy_volume: holding.destroy_volume,
             inherited: holding.inherited,
             pending: holding.pending.map(Into::into),
-            doubted: convert_all(holding.doubted),
-            steps: holding.steps,
+            unconfirmed: convert_all(holding.unconfirmed),
+            operation_count: holding.operation_count,
             error: holding.error,
-            resting: holding.resting,
+            retry_at: holding.retry_at,
             reachable: holding.reachable,
         }
     }
@@ -107,58 +107,50 @@ impl From<Tenant> for engine::Tenant {
 pub(crate) struct PendingOperation {
     id: OperationId,
     #[serde(rename = "conversion")]
-    conversion: Conversion,
+    kind: OperationKind,
     resources: Vec<Resource>,
 }
 
 impl From<engine::PendingOperation> for PendingOperation {
     fn from(operation: engine::PendingOperation) -> Self {
-        Self {
-            id: operation.id,
-            conversion: operation.conversion.into(),
-            resources: operation.resources,
-        }
+        Self { id: operation.id, kind: operation.kind.into(), resources: operation.resources }
     }
 }
 
 impl From<PendingOperation> for engine::PendingOperation {
     fn from(operation: PendingOperation) -> Self {
-        Self {
-            id: operation.id,
-            conversion: operation.conversion.into(),
-            resources: operation.resources,
-        }
+        Self { id: operation.id, kind: operation.kind.into(), resources: operation.resources }
     }
 }
 
 /// What an operation does.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Conversion {
+pub(crate) enum OperationKind {
     Reserve,
     Unreserve,
     Create,
     Destroy,
 }
 
-impl From<mesos::Conversion> for Conversion {
-    fn from(conversion: mesos::Conversion) -> Self {
-        match conversion {
-            mesos::Conversion::Reserve => Self::Reserve,
-            mesos::Conversion::Unreserve => Self::Unreserve,
-            mesos::Conversion::Create => Self::Create,
-            mesos::Conversion::Destroy => Self::Destroy,
+impl From<mesos::OperationKind> for OperationKind {
+    fn from(kind: mesos::OperationKind) -> Self {
+        match kind {
+            mesos::OperationKind::Reserve => Self::Reserve,
+            mesos::OperationKind::Unreserve => Self::Unreserve,
+            mesos::OperationKind::Create => Self::Create,
+            mesos::OperationKind::Destroy => Self::Destroy,
         }
     }
 }
 
-impl From<Conversion> for mesos::Conversion {
-    fn from(conversion: Conversion) -> Self {
-        match conversion {
-            Conversion::Reserve => Self::Reserve,
-            Conversion::Unreserve => Self::Unreserve,
-            Conversion::Create => Self::Create,
-            Conversion::Destroy => Self::Destroy,
+impl From<OperationKind> for mesos::OperationKind {
+    fn from(kind: OperationKind) -> Self {
+        match kind {
+            OperationKind::Reserve => Self::Reserve,
+            OperationKind::Unreserve => Self::Unreserve,
+            OperationKind::Create => Self::Create,
+            OperationKind::Destroy => Self::Destroy,
         }
     }
 }

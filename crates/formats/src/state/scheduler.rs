@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
 use crate::convert_all;
-use crate::job::Job;
+use crate::job::JobSpec;
 use crate::resources::Usage;
 
 /// The value of the `framework` key: haggle's own framework.
 #[derive(Serialize, Deserialize)]
-pub struct Framework {
+pub struct SchedulerMeta {
     id: Option<FrameworkId>,
     paused: bool,
     next_job: JobId,
@@ -22,8 +22,8 @@ pub struct Framework {
     restored: Option<u64>,
 }
 
-impl From<engine::Framework> for Framework {
-    fn from(framework: engine::Framework) -> Self {
+impl From<engine::SchedulerMeta> for SchedulerMeta {
+    fn from(framework: engine::SchedulerMeta) -> Self {
         Self {
             id: framework.id,
             paused: framework.paused,
@@ -35,8 +35,8 @@ impl From<engine::Framework> for Framework {
     }
 }
 
-impl From<Framework> for engine::Framework {
-    fn from(framework: Framework) -> Self {
+impl From<SchedulerMeta> for engine::SchedulerMeta {
+    fn from(framework: SchedulerMeta) -> Self {
         Self {
             id: framework.id,
             paused: framework.paused,
@@ -50,31 +50,31 @@ impl From<Framework> for engine::Framework {
 
 /// The value of a `job/ID` key: a job, and how many instances it is to have.
 #[derive(Serialize, Deserialize)]
-pub struct Record {
-    job: Job,
+pub struct DesiredState {
+    job: JobSpec,
     submitted: Timestamp,
     wanted: u32,
     stop: Option<Stop>,
 }
 
-impl From<engine::Record> for Record {
-    fn from(record: engine::Record) -> Self {
+impl From<engine::DesiredState> for DesiredState {
+    fn from(desired: engine::DesiredState) -> Self {
         Self {
-            job: record.job.into(),
-            submitted: record.submitted,
-            wanted: record.wanted,
-            stop: record.stop.map(Into::into),
+            job: desired.job.into(),
+            submitted: desired.submitted,
+            wanted: desired.wanted,
+            stop: desired.stop.map(Into::into),
         }
     }
 }
 
-impl From<Record> for engine::Record {
-    fn from(record: Record) -> Self {
+impl From<DesiredState> for engine::DesiredState {
+    fn from(desired: DesiredState) -> Self {
         Self {
-            job: record.job.into(),
-            submitted: record.submitted,
-            wanted: record.wanted,
-            stop: record.stop.map(Into::into),
+            job: desired.job.into(),
+            submitted: desired.submitted,
+            wanted: desired.wanted,
+            stop: desired.stop.map(Into::into),
         }
     }
 }
@@ -110,7 +110,7 @@ impl From<Stop> for engine::Stop {
 pub struct Instance {
     due: Option<Timestamp>,
     #[serde(rename = "setbacks")]
-    setbacks: u32,
+    consecutive_failures: u32,
     attempts: Vec<Attempt>,
 }
 
@@ -118,7 +118,7 @@ impl From<engine::Instance> for Instance {
     fn from(instance: engine::Instance) -> Self {
         Self {
             due: instance.due,
-            setbacks: instance.setbacks,
+            consecutive_failures: instance.consecutive_failures,
             attempts: convert_all(instance.attempts),
         }
     }
@@ -128,7 +128,7 @@ impl From<Instance> for engine::Instance {
     fn from(instance: Instance) -> Self {
         Self {
             due: instance.due,
-            setbacks: instance.setbacks,
+            consecutive_failures: instance.consecutive_failures,
             attempts: convert_all(instance.attempts),
         }
     }
@@ -151,7 +151,7 @@ pub(crate) struct Attempt {
     message: Option<String>,
     confirmed: bool,
     #[serde(rename = "unwanted")]
-    unwanted: bool,
+    kill_requested: bool,
 }
 
 impl From<engine::Attempt> for Attempt {
@@ -170,7 +170,7 @@ impl From<engine::Attempt> for Attempt {
             reported: attempt.reported,
             message: attempt.message,
             confirmed: attempt.confirmed,
-            unwanted: attempt.unwanted,
+            kill_requested: attempt.kill_requested,
         }
     }
 }
@@ -191,7 +191,7 @@ impl From<Attempt> for engine::Attempt {
             reported: attempt.reported,
             message: attempt.message,
             confirmed: attempt.confirmed,
-            unwanted: attempt.unwanted,
+            kill_requested: attempt.kill_requested,
             check: None,
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use haggle_engine::{Holding, Scheduler};
 use haggle_mesos::proto::Resource;
-use haggle_resources::Millis;
+use haggle_resources::Scalar;
 use serde::{Deserialize, Serialize};
 
 use super::JobSummary;
@@ -16,7 +16,7 @@ pub(crate) struct VolumeView {
     instance: u32,
     hostname: String,
     /// In MiB.
-    size: Millis,
+    size: Scalar,
     /// Where its task finds it, in the sandbox.
     path: String,
 }

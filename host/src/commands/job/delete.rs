@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::volumes;
-use crate::Problem;
+use crate::RequestError;
 use crate::api::views::{Deletion, VolumeView};
+use crate::api_client::{ApiClient, job_path};
 use crate::output::line;
-use crate::remote::{Remote, job_path};
 
 /// The part of a job's details that matters here. A daemon that cannot keep volumes lists none.
 #[derive(Deserialize)]
@@ -19,21 +19,26 @@ struct Details {
     volumes: Option<Vec<VolumeView>>,
 }
 
-pub(super) async fn run(remote: &Remote, name: &str, keep_volumes: bool, yes: bool) -> Result<()> {
+pub(super) async fn run(
+    client: &ApiClient,
+    name: &str,
+    keep_volumes: bool,
+    yes: bool,
+) -> Result<()> {
     let mut path = job_path(name);
     if keep_volumes {
-        if remote.get::<Details>(&path).await?.volumes.is_none() {
+        if client.get::<Details>(&path).await?.volumes.is_none() {
             let why = "this daemon is too old to keep volumes, so nothing was deleted";
-            return Err(Problem::Refused(why.to_owned()).into());
+            return Err(RequestError::Refused(why.to_owned()).into());
         }
         path += "?keep_volumes=true";
     } else if !yes && let Some(mut terminal) = terminal() {
-        let volumes = remote.get::<Details>(&path).await?.volumes.unwrap_or_default();
+        let volumes = client.get::<Details>(&path).await?.volumes.unwrap_or_default();
         if !volumes.is_empty() && !confirm(&mut terminal, name, &volumes)? {
-            return Err(Problem::Refused("nothing was deleted".to_owned()).into());
+            return Err(RequestError::Refused("nothing was deleted".to_owned()).into());
         }
     }
-    let deletion: Deletion = remote.call(Method::DELETE, &path, &json!({})).await?;
+    let deletion: Deletion = client.call(Method::DELETE, &path, &json!({})).await?;
     line(&format!("Deleted {name}."))?;
     let out = &mut io::stdout();
     volumes::list(out, "Destroying", ", with all the data", &deletion.destroyed_volumes)?;
@@ -54,8 +59,17 @@ fn terminal() -> Option<Box<dyn Write>> {
     }
 }
 
-fn confirm(terminal: &mut impl Write, name: &str, doomed: &[VolumeView]) -> io::Result<bool> {
-    volumes::list(terminal, &format!("Deleting {name} destroys"), ", with all the data", doomed)?;
+fn confirm(
+    terminal: &mut impl Write,
+    name: &str,
+    destroy_volume: &[VolumeView],
+) -> io::Result<bool> {
+    volumes::list(
+        terminal,
+        &format!("Deleting {name} destroys"),
+        ", with all the data",
+        destroy_volume,
+    )?;
     write!(terminal, "--keep-volumes would keep them. Delete the job and destroy them? [y/N] ")?;
     terminal.flush()?;
     let mut answer = String::new();

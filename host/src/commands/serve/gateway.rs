@@ -8,8 +8,8 @@ use haggle_client::http::Url;
 
 use crate::cli::Serve;
 use crate::daemon::Daemon;
-use crate::gateway::Settings;
-use crate::gateway::door::Door;
+use crate::gateway::GatewaySettings;
+use crate::gateway::listener::Listener;
 use crate::gateway::publish::Publication;
 use crate::input;
 use crate::net::descriptors::Shares;
@@ -20,7 +20,7 @@ pub(super) fn configure(
     daemon: &Daemon,
     bound: SocketAddr,
     shares: Shares,
-) -> Result<(Settings, Door, String)> {
+) -> Result<(GatewaySettings, Listener, String)> {
     let client = &daemon.client;
     let zk =
         arguments.gateway_zk.clone().or(arguments.state_zk.as_ref().map(|it| it.child("gateway")));
@@ -55,7 +55,7 @@ pub(super) fn configure(
         .transpose()?
         .unwrap_or_default();
     credentials.extend(client.credentials.clone());
-    let settings = Settings {
+    let settings = GatewaySettings {
         credentials,
         descriptors: shares.gateway,
         unreachable_grace: arguments.unreachable_grace,
@@ -67,11 +67,11 @@ pub(super) fn configure(
             address,
         }),
     };
-    let door = Door {
-        role: daemon.role.subscribe(),
+    let listener = Listener {
+        leadership: daemon.leadership.subscribe(),
         descriptors: shares.gateway,
         behind_nat: (!is_own).then_some(address),
         any_pid: arguments.gateway_any_pid,
     };
-    Ok((settings, door, public.origin()))
+    Ok((settings, listener, public.origin()))
 }

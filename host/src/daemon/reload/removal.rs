@@ -3,53 +3,53 @@
 
 use std::sync::Arc;
 
-use haggle_engine::gateway::{Rule, RuleSpec};
-use haggle_engine::policy::{Mount, Stage};
+use haggle_engine::policy::{ConfiguredPolicy, Stage};
+use haggle_engine::proxy::{Rule, RuleSpec};
 use haggle_formats::policy::StoredPolicy;
 use serde_json::{Value, json};
 
 use super::wanted::line;
 use crate::catalog::Catalog;
-use crate::daemon::book::Book;
+use crate::daemon::policy_state::PolicyState;
 use crate::input::rule::FrameworkRule;
 use crate::spec::stored_policy;
 
 /// The stages in which the loss of a policy lifts a restriction or releases something.
 const GUARDED_STAGES: [Stage; 2] = [Stage::Constraint, Stage::Reservation];
 
-/// The first rule, constraint or reservation policy that `book` has in force and `catalog` removes,
+/// The first rule, constraint or reservation policy that `state` has in force and `catalog` removes,
 /// in whole or in part.
-pub(super) fn first_removal(catalog: &Catalog, book: &Book) -> Option<String> {
-    for (number, rule) in (1..).zip(&book.rules) {
+pub(super) fn first_removal(catalog: &Catalog, state: &PolicyState) -> Option<String> {
+    for (number, rule) in (1..).zip(&state.rules) {
         if !catalog.config.framework.iter().any(|written| keeps_rule(catalog, rule, written)) {
             return Some(format!("all or part of [[framework]] {number}"));
         }
     }
     for stage in GUARDED_STAGES {
-        let is_relisted = line(catalog, stage).as_ref() != book.applied.stages.get(&stage);
+        let is_relisted = line(catalog, stage).as_ref() != state.applied.stages.get(&stage);
         let names = catalog.config.names(stage);
-        let in_rules = book.rules.iter().filter_map(|rule| rule.stages.get(&stage)).flatten();
-        for mount in book.chain(stage) {
-            if is_relisted && !names.contains(&catalog.written_name(&mount.name)) {
-                return Some(format!("the {stage} policy `{}`", mount.name));
+        let in_rules = state.rules.iter().filter_map(|rule| rule.stages.get(&stage)).flatten();
+        for policy in state.chain(stage) {
+            if is_relisted && !names.contains(&catalog.written_name(&policy.name)) {
+                return Some(format!("the {stage} policy `{}`", policy.name));
             }
         }
-        for mount in book.chain(stage).iter().chain(in_rules) {
-            if loses_setting(catalog, book, mount) {
-                return Some(format!("a setting of the {stage} policy `{}`", mount.name));
+        for policy in state.chain(stage).iter().chain(in_rules) {
+            if loses_setting(catalog, state, policy) {
+                return Some(format!("a setting of the {stage} policy `{}`", policy.name));
             }
         }
     }
     None
 }
 
-/// Whether `book` has anything from a config file that `blank`, the catalog of an empty one, lacks.
-pub(super) fn has_more_than(blank: &Catalog, book: &Book) -> bool {
-    let applied = &book.applied;
+/// Whether `state` has anything from a config file that `blank`, the catalog of an empty one, lacks.
+pub(super) fn has_more_than(blank: &Catalog, state: &PolicyState) -> bool {
+    let applied = &state.applied;
     let is_default = |(name, spec): (&String, &StoredPolicy)| {
-        blank.mount(name).is_ok_and(|mount| stored_policy(&mount) == *spec)
+        blank.policy(name).is_ok_and(|policy| stored_policy(&policy) == *spec)
     };
-    let is_bare = book.rules.is_empty()
+    let is_bare = state.rules.is_empty()
         && applied.stages.is_empty()
         && applied.definitions.iter().all(is_default);
     applied.from_file && !is_bare
@@ -60,10 +60,11 @@ pub(super) fn has_more_than(blank: &Catalog, book: &Book) -> bool {
 fn keeps_rule(catalog: &Catalog, rule: &Rule, written: &FrameworkRule) -> bool {
     let selector = |spec: &RuleSpec| (spec.name.clone(), spec.role.clone(), spec.principal.clone());
     let as_json = |spec: &RuleSpec| json!(haggle_formats::RuleSpec::from(spec.clone()));
-    let keeps_stage = |(stage, chain): (&Stage, &Vec<Arc<Mount>>)| {
+    let keeps_stage = |(stage, chain): (&Stage, &Vec<Arc<ConfiguredPolicy>>)| {
         let Some(names) = written.stages.get(stage) else { return false };
-        let is_named =
-            |mount: &Arc<Mount>| names.as_slice().contains(&catalog.written_name(&mount.name));
+        let is_named = |policy: &Arc<ConfiguredPolicy>| {
+            names.as_slice().contains(&catalog.written_name(&policy.name))
+        };
         !GUARDED_STAGES.contains(stage) || chain.iter().all(is_named)
     };
     selector(&rule.spec) == selector(&written.spec)
@@ -71,9 +72,9 @@ fn keeps_rule(catalog: &Catalog, rule: &Rule, written: &FrameworkRule) -> bool {
         && rule.stages.iter().all(keeps_stage)
 }
 
-fn loses_setting(catalog: &Catalog, book: &Book, mount: &Mount) -> bool {
-    let name = catalog.written_name(&mount.name);
-    let Some(applied) = book.applied.definitions.get(&name) else { return false };
+fn loses_setting(catalog: &Catalog, state: &PolicyState, policy: &ConfiguredPolicy) -> bool {
+    let name = catalog.written_name(&policy.name);
+    let Some(applied) = state.applied.definitions.get(&name) else { return false };
     let written = catalog.config.policies.get(&name).map(|definition| &definition.settings);
     applied.settings.iter().any(|(key, old)| {
         let new = written.and_then(|settings| settings.get(key)).unwrap_or(&Value::Null);

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use haggle_engine::gateway::Rule;
-use haggle_engine::policy::{Mount, Stage};
+use haggle_engine::policy::{ConfiguredPolicy, Stage};
+use haggle_engine::proxy::Rule;
 use haggle_formats::policy::StoredPolicy;
 use haggle_formats::state::AppliedConfig;
 
 use crate::catalog::Catalog;
-use crate::daemon::book::{Book, Chain};
+use crate::daemon::policy_state::{Chain, PolicyState};
 use crate::secrets;
 use crate::spec::stored_policy;
 
@@ -17,21 +17,21 @@ use crate::spec::stored_policy;
 pub(super) struct Wanted {
     /// A stage is left out if it needs a policy that is unusable and has no last good copy.
     pub(super) chains: BTreeMap<Stage, Chain>,
-    pub(super) mounts: BTreeMap<String, Arc<Mount>>,
+    pub(super) mounts: BTreeMap<String, Arc<ConfiguredPolicy>>,
     /// The first rule that matches applies, so they are taken all together or not at all.
     pub(super) rules: Option<Vec<Rule>>,
     pub(super) failures: Vec<String>,
 }
 
 impl Wanted {
-    pub(super) fn of(catalog: &Catalog, book: &Book) -> Self {
-        let AppliedConfig { stages, definitions, .. } = &book.applied;
+    pub(super) fn of(catalog: &Catalog, state: &PolicyState) -> Self {
+        let AppliedConfig { stages, definitions, .. } = &state.applied;
         // A stage whose line is as it was keeps its names, even if `policy set` chose them.
         let relisted = |stage: Stage| line(catalog, stage).as_ref() != stages.get(&stage);
         let names = |stage: Stage| match relisted(stage) {
             true => catalog.config.names(stage),
             false => {
-                book.chain(stage).iter().map(|mount| catalog.written_name(&mount.name)).collect()
+                state.chain(stage).iter().map(|policy| catalog.written_name(&policy.name)).collect()
             }
         };
         let listed =
@@ -41,11 +41,11 @@ impl Wanted {
         let rules = catalog.rules().map_err(|error| failures.push(format!("{error:#}"))).ok();
 
         let choose = |stage: Stage, name: &String| {
-            let is_new = |mount: &&Arc<Mount>| {
-                relisted(stage) || definitions.get(name) != Some(&stored_policy(mount))
+            let is_new = |policy: &&Arc<ConfiguredPolicy>| {
+                relisted(stage) || definitions.get(name) != Some(&stored_policy(policy))
             };
             let serving =
-                book.chain(stage).iter().find(|mount| *mount.name == secrets::shown_name(name));
+                state.chain(stage).iter().find(|policy| *policy.name == secrets::shown_name(name));
             mounts.get(name).filter(is_new).or(serving).cloned()
         };
         let chain = |stage: Stage| {
@@ -68,7 +68,7 @@ fn load(
     known: &BTreeMap<String, StoredPolicy>,
     listed: &BTreeSet<String>,
     active: &BTreeSet<String>,
-) -> (BTreeMap<String, Arc<Mount>>, Vec<String>) {
+) -> (BTreeMap<String, Arc<ConfiguredPolicy>>, Vec<String>) {
     let (mut mounts, mut errors) = (BTreeMap::new(), Vec::new());
     for name in catalog
         .known()
@@ -76,17 +76,17 @@ fn load(
         .chain(listed.iter().map(String::as_str))
         .collect::<BTreeSet<_>>()
     {
-        let loaded = catalog.mount(name).map(Arc::new).and_then(|mount| {
+        let loaded = catalog.policy(name).map(Arc::new).and_then(|policy| {
             if listed.contains(name)
                 || ((active.contains(name) || catalog.config.policies.contains_key(name))
-                    && known.get(name) != Some(&stored_policy(&mount)))
+                    && known.get(name) != Some(&stored_policy(&policy)))
             {
-                mount.check().map_err(|error| catalog.place(name, error.into()))?;
+                policy.check().map_err(|error| catalog.place(name, error.into()))?;
             }
-            Ok(mount)
+            Ok(policy)
         });
         match loaded {
-            Ok(mount) => _ = mounts.insert(name.to_owned(), mount),
+            Ok(policy) => _ = mounts.insert(name.to_owned(), policy),
             Err(error) => errors.push(format!("{error:#}")),
         }
     }

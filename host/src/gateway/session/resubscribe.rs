@@ -4,18 +4,18 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_engine::gateway::Enrolment;
+use haggle_engine::proxy::Registration;
 use haggle_engine::text;
 use haggle_mesos::event;
 use haggle_mesos::proto::FrameworkId;
 use tokio::time::Instant;
 
 use super::Session;
-use super::presence::{Ending, FAILED_OVER};
+use super::lifecycle::{Ending, FAILED_OVER};
 use crate::gateway::Gateway;
-use crate::gateway::evidence::{Holder, find_holder};
+use crate::gateway::ownership::{Owner, find_owner};
 use crate::gateway::upstream::{self, Opened, Refusal};
-use crate::{Problem, clock};
+use crate::{RequestError, clock};
 
 /// How often the master is asked about a framework that haggle has had to leave alone.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
@@ -35,7 +35,7 @@ enum Purpose {
 }
 
 /// How an attempt to subscribe ended.
-pub(super) enum Attempt {
+pub(super) enum SubscribeOutcome {
     Subscribed(Box<Opened>),
     Refused(Refusal),
     /// Another scheduler has the framework.
@@ -44,7 +44,7 @@ pub(super) enum Attempt {
     NotFound,
     /// It is to be torn down, and for this reason haggle cannot tell whether that is safe.
     Unclear(String),
-    Deposed(Problem),
+    Deposed(RequestError),
 }
 
 impl Session {
@@ -55,48 +55,54 @@ impl Session {
             (true, false) => Purpose::OverdueTeardown,
         };
         let backoff =
-            self.backoff.after(mem::replace(&mut self.linked_at, Instant::now()).elapsed());
+            self.backoff.after(mem::replace(&mut self.subscribed_at, Instant::now()).elapsed());
         let wait = if self.teardown.is_postponed { RECHECK_INTERVAL } else { backoff };
-        let (gateway, id) = (self.gateway.clone(), self.gate.id().clone());
-        let enrolment = self.gate.enrolment().clone();
+        let (gateway, id) = (self.gateway.clone(), self.proxy.id().clone());
+        let registration = self.proxy.registration().clone();
         self.attempt.spawn(async move {
             tokio::time::sleep(wait).await;
-            attempt(gateway, id, enrolment, purpose).await
+            attempt(gateway, id, registration, purpose).await
         });
     }
 
-    pub(super) async fn conclude(&mut self, attempt: Attempt) -> Result<(), Problem> {
+    pub(super) async fn conclude(&mut self, attempt: SubscribeOutcome) -> Result<(), RequestError> {
         let is_overdue = self.is_overdue(clock::now());
         match attempt {
-            Attempt::Subscribed(opened) => {
+            SubscribeOutcome::Subscribed(opened) => {
                 if self.trouble.is_some() && !is_overdue {
-                    let framework = self.gate.id().value.as_str();
+                    let framework = self.proxy.id().value.as_str();
                     tracing::info!(framework, "a framework is subscribed again");
                 }
                 self.connect(*opened, true);
             }
-            Attempt::Refused(Refusal::Event(error, message)) => self.fail(&error, &message).await?,
-            Attempt::Refused(Refusal::Failure(error)) if error.is_final() && is_overdue => {
+            SubscribeOutcome::Refused(Refusal::Event(error, message)) => {
+                self.fail(&error, &message).await?
+            }
+            SubscribeOutcome::Refused(Refusal::Failure(error))
+                if error.is_final() && is_overdue =>
+            {
                 self.leave_alone(&error.to_string())
             }
-            Attempt::Refused(Refusal::Failure(error)) => self.lose_link(Some(error.to_string())),
-            Attempt::HeldByAnother => {
+            SubscribeOutcome::Refused(Refusal::Failure(error)) => {
+                self.lose_upstream(Some(error.to_string()))
+            }
+            SubscribeOutcome::HeldByAnother => {
                 self.dismiss(&self.own(&event::error(FAILED_OVER))).await?;
                 self.give_up_to_another();
             }
-            Attempt::NotFound => {
+            SubscribeOutcome::NotFound => {
                 let since = *self.teardown.not_found_since.get_or_insert_with(Instant::now);
                 let may_reappear = !self.teardown.has_been_sent
-                    && self.gate.running().0 > 0
+                    && self.proxy.running().0 > 0
                     && since.elapsed() < AGENT_REREGISTRATION;
-                self.gateway.notices.withdraw(self.gate.id());
+                self.gateway.notices.withdraw(self.proxy.id());
                 self.teardown.is_postponed = true;
                 if !may_reappear {
                     self.ending = Ending::Done;
                 }
             }
-            Attempt::Unclear(why) => self.leave_alone(&why),
-            Attempt::Deposed(problem) => return Err(problem),
+            SubscribeOutcome::Unclear(why) => self.leave_alone(&why),
+            SubscribeOutcome::Deposed(error) => return Err(error),
         }
         Ok(())
     }
@@ -114,40 +120,45 @@ impl Session {
             "has gone, but haggle cannot tell whether another scheduler has it, and leaves it alone: {why}"
         ));
         self.teardown.is_postponed = true;
-        let enrolment = self.gate.enrolment();
-        let removed_at = enrolment.deadline.map(|it| it + enrolment.upstream_failover_timeout());
+        let registration = self.proxy.registration();
+        let removed_at =
+            registration.deadline.map(|it| it + registration.upstream_failover_timeout());
         if removed_at.is_some_and(|time| time <= clock::now()) {
             self.ending = Ending::Done;
         }
     }
 
     fn give_notice(&self, text: &str) {
-        let name = text::one_line(&self.gate.info().name, 200);
-        let id = text::one_line(&self.gate.id().value, 200);
-        self.gateway.notices.give(self.gate.id(), format!("framework `{name}` ({id}) {text}"));
+        let name = text::one_line(&self.proxy.info().name, 200);
+        let id = text::one_line(&self.proxy.id().value, 200);
+        self.gateway.notices.give(self.proxy.id(), format!("framework `{name}` ({id}) {text}"));
     }
 }
 
 async fn attempt(
     gateway: Arc<Gateway>,
     id: FrameworkId,
-    enrolment: Enrolment,
+    registration: Registration,
     purpose: Purpose,
-) -> Attempt {
-    match (find_holder(&gateway.client, &enrolment, &id).await, purpose) {
-        (Err(error), _) => return Attempt::Refused(Refusal::Failure(error)),
-        (Ok(Holder::Another), _) => return Attempt::HeldByAnother,
-        (Ok(Holder::Nobody), _) | (Ok(_), Purpose::CarryOn) => {}
-        (Ok(Holder::NotFound), _) => return Attempt::NotFound,
-        (Ok(Holder::Unclear(_)), Purpose::RequestedTeardown) => {}
-        (Ok(Holder::Unclear(why)), Purpose::OverdueTeardown) => return Attempt::Unclear(why),
+) -> SubscribeOutcome {
+    match (find_owner(&gateway.client, &registration, &id).await, purpose) {
+        (Err(error), _) => return SubscribeOutcome::Refused(Refusal::Failure(error)),
+        (Ok(Owner::Another), _) => return SubscribeOutcome::HeldByAnother,
+        (Ok(Owner::Nobody), _) | (Ok(_), Purpose::CarryOn) => {}
+        (Ok(Owner::NotFound), _) => return SubscribeOutcome::NotFound,
+        (Ok(Owner::Unclear(_)), Purpose::RequestedTeardown) => {}
+        (Ok(Owner::Unclear(why)), Purpose::OverdueTeardown) => {
+            return SubscribeOutcome::Unclear(why);
+        }
     }
     // So that a deposed leader cannot take the subscription back.
-    if let Err(problem) = gateway.core.store(Vec::new(), Vec::new()).await {
-        return Attempt::Deposed(problem);
+    if let Err(error) = gateway.actor.store(Vec::new(), Vec::new()).await {
+        return SubscribeOutcome::Deposed(error);
     }
-    match upstream::subscribe(&gateway.client, &enrolment, enrolment.upstream(Some(&id))).await {
-        Ok(opened) => Attempt::Subscribed(Box::new(opened)),
-        Err(refusal) => Attempt::Refused(refusal),
+    match upstream::subscribe(&gateway.client, &registration, registration.upstream(Some(&id)))
+        .await
+    {
+        Ok(opened) => SubscribeOutcome::Subscribed(Box::new(opened)),
+        Err(refusal) => SubscribeOutcome::Refused(refusal),
     }
 }

@@ -6,7 +6,7 @@ use haggle_mesos::http::{Decoder, FramingError, MAX_BODY, Message};
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, timeout_at};
 
-use crate::Problem;
+use crate::RequestError;
 use crate::net::body::{BODY_TIMEOUT, Upload, too_large};
 use crate::net::connection::{Connection, Phase};
 
@@ -27,8 +27,8 @@ impl Inbound {
     /// most that its body may be or refuses it.
     pub(super) async fn next(
         &mut self,
-        limit: impl Fn(&Message) -> Result<usize, Problem>,
-    ) -> Result<Option<Message>, Problem> {
+        limit: impl Fn(&Message) -> Result<usize, RequestError>,
+    ) -> Result<Option<Message>, RequestError> {
         let mut arriving: Option<(Upload, Instant)> = None;
         loop {
             if let Some(mut message) = self.decoder.next_message().map_err(refusal)? {
@@ -68,9 +68,9 @@ impl Inbound {
     }
 }
 
-fn refusal(error: FramingError) -> Problem {
+fn refusal(error: FramingError) -> RequestError {
     match error {
         FramingError::TooLarge => too_large(MAX_BODY),
-        _ => Problem::unusable(error),
+        _ => RequestError::unusable(error),
     }
 }

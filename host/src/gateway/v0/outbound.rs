@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use haggle_engine::gateway::Driver;
+use haggle_engine::proxy::Driver;
 use haggle_mesos::http::Decoder;
 use haggle_mesos::v0::Outgoing;
 use haggle_mesos::{Encoding, Raw, event};
@@ -42,7 +42,7 @@ pub(super) fn fatal(driver: &Driver, why: &str) -> bytes::Bytes {
 }
 
 /// Sends one message on a connection of its own, or gives up. A driver repeats what gets no answer.
-pub(super) async fn say(gateway: &Gateway, driver: &Driver, request: &[u8]) {
+pub(super) async fn send_single_message(gateway: &Gateway, driver: &Driver, request: &[u8]) {
     let send = async {
         let _turn = gateway.single_messages.acquire().await;
         let mut stream = TcpStream::connect(driver.pid.address).await?;

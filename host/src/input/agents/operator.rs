@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
-use haggle_mesos::Bag;
+use haggle_mesos::Resources;
 use haggle_mesos::proto::master::Event;
 use haggle_mesos::proto::master::response::GetState;
 use haggle_mesos::proto::master::response::get_agents::Agent;
@@ -25,7 +25,7 @@ pub(in crate::input) struct Cluster {
 /// A task that has not ended, or an executor.
 struct Consumer {
     agent_id: AgentId,
-    resources: Bag,
+    resources: Resources,
     /// Whether it is a task whose executor may start or end with it, of which no event tells.
     has_executor: bool,
 }
@@ -49,7 +49,7 @@ impl Cluster {
             cluster.executors.entry(framework_id).or_default().push(consumer);
         }
 
-        let mut consumed = HashMap::<AgentId, Bag>::new();
+        let mut consumed = HashMap::<AgentId, Resources>::new();
         for consumer in cluster.tasks.values().chain(cluster.executors.values().flatten()) {
             let bag = consumed.entry(consumer.agent_id.clone()).or_default();
             bag.extend(consumer.resources.resources());

@@ -1,8 +1,8 @@
 //! Subtraction of resources that stops at zero. A master can list more in use than an agent has.
 
-use haggle_mesos::Bag;
+use haggle_mesos::Resources;
 use haggle_mesos::proto::Resource;
-use haggle_resources::{Amount, Millis};
+use haggle_resources::{Amount, Scalar};
 
 /// Resources to take from, the most refined reservations first.
 pub(super) struct Pool(Vec<(Resource, Amount)>);
@@ -16,7 +16,7 @@ pub(super) struct Taken {
 }
 
 impl Pool {
-    pub(super) fn of(bag: &Bag) -> Self {
+    pub(super) fn of(bag: &Resources) -> Self {
         let mut entries: Vec<_> =
             bag.resources().iter().map(|it| (it.clone(), amount(it))).collect();
         entries.sort_by_key(|(it, _)| (!it.is_reserved(), usize::MAX - it.reserved_role().len()));
@@ -63,7 +63,7 @@ impl Pool {
 }
 
 /// What is left of `bag` after as much of `resources` as it has.
-pub(super) fn subtract(bag: &Bag, resources: &Bag) -> Bag {
+pub(super) fn subtract(bag: &Resources, resources: &Resources) -> Resources {
     let mut pool = Pool::of(bag);
     for resource in resources.resources() {
         pool.take(resource, |held| held.is_same_kind(resource));
@@ -76,7 +76,7 @@ fn can_replace(one: &Resource, other: &Resource) -> bool {
 }
 
 fn amount(resource: &Resource) -> Amount {
-    resource.amount().unwrap_or(Amount::Scalar(Millis::ZERO))
+    resource.amount().unwrap_or(Amount::Scalar(Scalar::ZERO))
 }
 
 /// As much of `wanted` as `held` has.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use haggle_mesos::Bag;
+use haggle_mesos::Resources;
 use haggle_mesos::proto::Resource;
 
 use super::pool::Pool;
@@ -10,19 +10,19 @@ use super::pool::Pool;
 /// What is in use on one agent, without its reservations, by the role that uses it.
 #[derive(Default)]
 pub(super) struct Usage {
-    by_role: BTreeMap<String, Bag>,
-    unknown_role: Bag,
+    by_role: BTreeMap<String, Resources>,
+    unknown_role: Resources,
 }
 
 /// The part of an agent's resources that is in use.
 pub(super) struct Assignment {
-    pub(super) used: Bag,
+    pub(super) used: Resources,
     /// Whether other reservations would fit the amounts as well.
     pub(super) is_guess: bool,
 }
 
 impl Usage {
-    pub(super) fn add(&mut self, role: Option<&str>, resources: &Bag) {
+    pub(super) fn add(&mut self, role: Option<&str>, resources: &Resources) {
         let bag = match role {
             Some(role) => self.by_role.entry(role.to_owned()).or_default(),
             None => &mut self.unknown_role,
@@ -32,9 +32,9 @@ impl Usage {
 
     /// The same, made to add up to the master's own `sum`. The tasks that a master lists can come to
     /// more, while it authorizes some, or to less, if its ACLs hide some.
-    pub(super) fn adjusted_to(self, sum: &Bag) -> Self {
+    pub(super) fn adjusted_to(self, sum: &Resources) -> Self {
         let mut rest = Pool::of(sum);
-        let mut by_role = BTreeMap::<String, Bag>::new();
+        let mut by_role = BTreeMap::<String, Resources>::new();
         for (role, resources) in self.by_role {
             let counted = by_role.entry(role).or_default();
             for resource in resources.resources() {
@@ -46,7 +46,7 @@ impl Usage {
 
     /// Finds it in the agent's `total`. A role uses only what is open to it, and is taken to use
     /// unreserved resources wherever it could.
-    pub(super) fn assign(self, total: &Bag) -> Assignment {
+    pub(super) fn assign(self, total: &Resources) -> Assignment {
         let Self { by_role, mut unknown_role } = self;
         let mut free = Pool::of(total);
         let mut parts: Vec<(Option<&str>, Resource)> = Vec::new();
@@ -69,7 +69,7 @@ impl Usage {
             part.scalar.is_some() && free.has_alternative(part, may_use)
         });
 
-        let mut used = Bag::default();
+        let mut used = Resources::default();
         for (_, part) in parts {
             if part.is_reserved() {
                 let moved = free.take(&part, |held| !held.is_reserved());

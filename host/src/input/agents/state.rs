@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result, bail};
 use haggle_engine::text;
-use haggle_mesos::Bag;
+use haggle_mesos::Resources;
 use haggle_mesos::proto::{DomainInfo, Resource, TaskState};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -159,7 +159,7 @@ impl Agent {
     }
 
     /// All that it has, each part from the most exact list that there is.
-    fn total(&self) -> Result<Bag> {
+    fn total(&self) -> Result<Resources> {
         let mut total = if let Some(full) = &self.unreserved_resources_full {
             sum(full)?
         } else if let Some(summary) = &self.unreserved_resources {
@@ -193,7 +193,7 @@ impl Agent {
 impl Consumption {
     fn add_framework(&mut self, framework: &Framework) -> Result<()> {
         let role = framework.role.as_deref();
-        let mut listed = Bag::default();
+        let mut listed = Resources::default();
         for consumer in framework.tasks.iter().chain(framework.executors.iter().flatten()) {
             listed.extend(self.add(consumer, role)?.resources().iter().filter(is_scalar));
         }
@@ -206,7 +206,7 @@ impl Consumption {
         let agents: BTreeSet<&String> = with_executor.map(|task| &task.slave_id).collect();
         if let Some(summary) = &framework.used_resources {
             let rest = subtract(&summary.resources(None)?, &listed);
-            let unlisted: Bag = rest.resources().iter().filter(is_scalar).collect();
+            let unlisted: Resources = rest.resources().iter().filter(is_scalar).collect();
             if unlisted.is_empty() {
                 return Ok(());
             }
@@ -220,10 +220,10 @@ impl Consumption {
     }
 
     /// Counts a task or an executor unless it has ended, and gives what it counted.
-    fn add(&mut self, consumer: &Consumer, framework_role: Option<&str>) -> Result<Bag> {
+    fn add(&mut self, consumer: &Consumer, framework_role: Option<&str>) -> Result<Resources> {
         let state = consumer.state.as_deref().and_then(TaskState::from_str_name);
         if state.is_some_and(|state| !holds_resources(state)) {
-            return Ok(Bag::default());
+            return Ok(Resources::default());
         }
         let resources = consumer.resources.resources(None).with_context(|| {
             format!("a task or an executor on `{}`", text::one_line(&consumer.slave_id, 100))

@@ -6,8 +6,8 @@ use std::fmt;
 use anyhow::{Result, bail};
 use haggle_engine::text;
 use haggle_mesos::proto::{Resource, value};
-use haggle_mesos::{Attribute, AttributeValue, Bag};
-use haggle_resources::{Amount, Millis, Ranges};
+use haggle_mesos::{Attribute, AttributeValue, Resources};
+use haggle_resources::{Amount, Ranges, Scalar};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -22,8 +22,8 @@ pub(super) struct Attributes(pub(super) Vec<Attribute>);
 
 impl Summary {
     /// Its resources, as reserved for `role` if there is one.
-    pub(super) fn resources(&self, role: Option<&str>) -> Result<Bag> {
-        let mut bag = Bag::default();
+    pub(super) fn resources(&self, role: Option<&str>) -> Result<Resources> {
+        let mut bag = Resources::default();
         for (key, value) in &self.0 {
             let Some(amount) = amount(value) else {
                 bail!("`{}` is not an amount", text::one_line(key, 80));
@@ -69,7 +69,7 @@ fn amount(value: &Value) -> Option<Amount> {
     };
     // Old masters add and subtract doubles, which can leave a tiny negative amount.
     let number = if number.abs() < 0.0005 { 0.0 } else { number };
-    Millis::try_from(number).ok().map(Amount::Scalar)
+    Scalar::try_from(number).ok().map(Amount::Scalar)
 }
 
 fn attribute_value(value: &Value) -> AttributeValue {

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::contents::Contents;
 use crate::input::agents::{Gap, Inventory};
 use crate::input::{MAX_COLLECTION, document};
-use crate::{Problem, source};
+use crate::{RequestError, source};
 
 /// What people leave at the end of a master's URL, in the order that it is taken off.
 const ENDPOINTS: [&str; 6] =
@@ -92,9 +92,9 @@ impl Master {
         let body = match self.get("/master/slaves") {
             Ok(body) => body,
             Err(error) if is_not_found(&error) => {
-                return self.old_state().unwrap_or(Err(Problem::unavailable(error).into()));
+                return self.old_state().unwrap_or(Err(RequestError::unavailable(error).into()));
             }
-            Err(error) => return Err(Problem::unavailable(error).into()),
+            Err(error) => return Err(RequestError::unavailable(error).into()),
         };
         let contents = Contents::read(body.as_bytes()).with_context(|| self.url.to_string())?;
         if contents.agents.iter().any(|agent| agent.gap == Some(Gap::Usage)) {

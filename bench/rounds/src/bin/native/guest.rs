@@ -6,8 +6,8 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use haggle_engine::policy::{
-    Batch, Fault, Findings, Guest, HoldingView, Interest, JobView, Judgement, Opening, Question,
-    Source,
+    Batch, ConstraintResult, DeclineRequest, Fault, Guest, HoldingView, Interest, JobView, Opening,
+    ReviewResult, Source,
 };
 use haggle_engine::{Need, Timestamp};
 use haggle_mesos::Agent;
@@ -86,7 +86,7 @@ impl<P: Policy> Guest for NativeGuest<P> {
         })
     }
 
-    fn evaluate(&mut self, batch: Batch<'_>) -> Result<Judgement, Fault> {
+    fn evaluate(&mut self, batch: Batch<'_>) -> Result<ConstraintResult, Fault> {
         let Stage::Constraint(evaluate) = self.stage else { return Err(not_served()) };
         self.run(|| convert::judgement(evaluate(convert::batch(batch))))
     }
@@ -105,12 +105,12 @@ impl<P: Policy> Guest for NativeGuest<P> {
         )
     }
 
-    fn refuse(&mut self, question: &Question) -> Result<Option<Duration>, Fault> {
+    fn refuse(&mut self, question: &DeclineRequest) -> Result<Option<Duration>, Fault> {
         let Stage::Decline(refuse) = self.stage else { return Err(not_served()) };
         self.run(|| refuse(convert::question(question)).map(Duration::from_millis))
     }
 
-    fn review(&mut self, _: Timestamp, _: &[HoldingView<'_>]) -> Result<Findings, Fault> {
+    fn review(&mut self, _: Timestamp, _: &[HoldingView<'_>]) -> Result<ReviewResult, Fault> {
         Err(not_served())
     }
 

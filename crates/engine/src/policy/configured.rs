@@ -1,0 +1,236 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{
+    Component, DemandView, Fault, JobField, JobView, Limits, Options, PolicyRunner, Stage,
+};
+use crate::{JobSpec, MessageParts, PolicyMessage, Timestamp, text};
+
+/// A component under a name, with its settings. One component can be mounted many times.
+#[derive(Clone, Debug)]
+pub struct ConfiguredPolicy {
+    /// What operators call it.
+    pub name: Arc<str>,
+    /// Its code.
+    pub component: Arc<dyn Component>,
+    /// Its settings.
+    pub settings: Options,
+    /// What its scores are multiplied by.
+    pub weight: f64,
+    /// Whether, as a constraint, it only prefers: a pass scores 1, and a rejection 0.
+    pub soft: bool,
+    /// What it may use.
+    pub limits: Limits,
+    /// Whether it has faulted so much that every question to it counts as a fault, unasked.
+    pub quarantined: bool,
+}
+
+/// The policies of every stage.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policies(BTreeMap<Stage, Vec<Arc<ConfiguredPolicy>>>);
+
+/// Why a policy cannot be used, or a job cannot be taken.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PolicyError {
+    /// The policy is for other stages.
+    #[error("policy `{0}` does not serve the {1} stage")]
+    WrongStage(Arc<str>, Stage),
+    /// The stage is not a chain.
+    #[error("the {0} stage takes exactly one policy")]
+    NotOne(Stage),
+    /// A chain is too long.
+    #[error("a stage takes at most {} policies", Policies::MAX_CHAIN)]
+    TooMany,
+    /// A chain has one name twice.
+    #[error("policy `{0}` is named twice")]
+    Repeated(Arc<str>),
+    /// A setting is not in the manifest. The last field is a suggestion.
+    #[error("policy `{0}` has no setting `{1}`; {2}")]
+    UnknownSetting(Arc<str>, String, String),
+    /// A job's key is in no manifest. The last field is a suggestion.
+    #[error("no active policy reads the key `{0}`; {1}")]
+    UnreadKey(String, String),
+    /// The policy refuses the settings or the job, or fails when it is given them.
+    #[error("policy `{}`: {}", .0.policy, .0.text)]
+    Refused(PolicyMessage),
+}
+
+impl ConfiguredPolicy {
+    /// `component` under its own name, with no settings.
+    pub fn new(component: Arc<dyn Component>) -> Self {
+        let name = component.manifest().name.as_str().into();
+        Self {
+            name,
+            component,
+            settings: Options::new(),
+            weight: 1.0,
+            soft: false,
+            limits: Limits::default(),
+            quarantined: false,
+        }
+    }
+
+    /// Compiles and starts the policy, and has it check its settings.
+    pub fn check(self: &Arc<Self>) -> Result<(), PolicyError> {
+        let known = &self.component.manifest().settings;
+        if let Some(key) = self.settings.keys().find(|key| !known.contains_key(*key)) {
+            let hint = text::suggestion(key, known.keys().map(String::as_str));
+            return Err(PolicyError::UnknownSetting(self.name.clone(), key.clone(), hint));
+        }
+        if let Some(why) = self.component.manifest().refusal(&self.settings, known) {
+            return Err(PolicyError::Refused(self.message(&why)));
+        }
+        PolicyRunner::new(self.clone()).default_projection().map(drop).map_err(PolicyError::Refused)
+    }
+
+    /// Has a reservation policy say what it would want, and checks that against haggle's `roles`.
+    pub fn check_appetite(
+        self: &Arc<Self>,
+        now: Timestamp,
+        roles: &[String],
+    ) -> Result<(), PolicyError> {
+        PolicyRunner::new(self.clone())
+            .review(now, &[], roles)
+            .map(drop)
+            .map_err(PolicyError::Refused)
+    }
+
+    /// Whether it turns `job` away in words, as opposed to taking it or faulting.
+    pub fn refuses(&self, job: &JobSpec) -> bool {
+        let answer = self.component.instantiate(&self.name, self.limits).and_then(|mut guest| {
+            let settings = serde_json::Value::from_iter(self.settings.clone()).to_string();
+            guest.configure(&settings)?.map_err(Fault)?;
+            guest.put_job(0, &self.view(job, false))
+        });
+        matches!(answer, Ok(Err(_)))
+    }
+
+    /// Whether it has nothing to say about a job without any of its keys.
+    pub fn is_opt_in(&self) -> bool {
+        self.component.manifest().silent_by_default && self.settings.is_empty()
+    }
+
+    /// Whether, in a chain, it must be asked about `job`.
+    pub(crate) fn applies_to(&self, job: &JobSpec) -> bool {
+        !self.is_opt_in() || job.placement.options.keys().any(|key| self.reads(key))
+    }
+
+    pub(crate) fn sees(&self, field: JobField) -> bool {
+        self.component.manifest().job_fields.contains(&field)
+    }
+
+    pub(super) fn view(&self, job: &JobSpec, full_input: bool) -> JobView {
+        let options = job.placement.options.iter().filter(|(key, _)| self.reads(key));
+        let options: serde_json::Value = options.map(|(k, v)| (k.clone(), v.clone())).collect();
+        JobView {
+            kind: job.placement.kind,
+            options: options.to_string(),
+            name: (full_input || self.sees(JobField::Name)).then(|| job.name.to_string()),
+            demand: (full_input || self.sees(JobField::Demand)).then(|| match &job.identity {
+                Some(identity) => DemandView::Framework(*identity.clone(), job.caps),
+                None => DemandView::Tasks {
+                    role: job.placement.role.clone(),
+                    priority_bits: job.priority.to_bits(),
+                    needs: job.placement.needs.clone(),
+                },
+            }),
+        }
+    }
+
+    /// Lays `text`, which may be the policy's own words, at its door.
+    pub(crate) fn message(&self, text: &str) -> PolicyMessage {
+        PolicyMessage(Arc::new(MessageParts {
+            policy: self.name.clone(),
+            text: text::one_line(text, 400).into(),
+        }))
+    }
+
+    fn reads(&self, key: &str) -> bool {
+        self.component.manifest().job_keys.contains_key(key)
+    }
+}
+
+impl PartialEq for ConfiguredPolicy {
+    fn eq(&self, other: &Self) -> bool {
+        let numbers = |it: &Self| (it.weight, it.soft, it.limits, it.quarantined);
+        (&self.name, self.component.digest(), &self.settings, numbers(self))
+            == (&other.name, other.component.digest(), &other.settings, numbers(other))
+    }
+}
+
+impl Policies {
+    /// The longest chain.
+    pub const MAX_CHAIN: usize = 32;
+
+    /// Policies for every stage. A chain that is left out is empty.
+    pub fn new(stages: BTreeMap<Stage, Vec<Arc<ConfiguredPolicy>>>) -> Result<Self, PolicyError> {
+        let policies = Self(stages);
+        Stage::ALL.into_iter().try_for_each(|stage| policies.check(stage))?;
+        Ok(policies)
+    }
+
+    /// The same, with other policies for one stage.
+    pub fn with(
+        &self,
+        stage: Stage,
+        chain: Vec<Arc<ConfiguredPolicy>>,
+    ) -> Result<Self, PolicyError> {
+        let mut stages = self.0.clone();
+        stages.insert(stage, chain);
+        Self::new(stages)
+    }
+
+    /// One stage's policies, in order.
+    pub fn stage(&self, stage: Stage) -> &[Arc<ConfiguredPolicy>] {
+        self.0.get(&stage).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the policy with this name serves `stage`.
+    pub fn serves(&self, stage: Stage, name: &str) -> bool {
+        self.stage(stage).iter().any(|policy| *policy.name == *name)
+    }
+
+    /// Whether some policy reads this key of a job's `[policy]` table.
+    pub fn reads(&self, key: &str) -> bool {
+        self.iter().any(|policy| policy.reads(key))
+    }
+
+    /// Checks that no manifest refuses a new job's keys, and that some policy reads each.
+    pub fn check_keys(&self, options: &Options) -> Result<(), PolicyError> {
+        for policy in self.iter() {
+            let manifest = policy.component.manifest();
+            if let Some(why) = manifest.refusal(options, &manifest.job_keys) {
+                return Err(PolicyError::Refused(policy.message(&why)));
+            }
+        }
+        let Some(key) = options.keys().find(|key| !self.reads(key)) else {
+            return Ok(());
+        };
+        let known = self.iter().flat_map(|policy| policy.component.manifest().job_keys.keys());
+        Err(PolicyError::UnreadKey(key.clone(), text::suggestion(key, known.map(String::as_str))))
+    }
+
+    /// Every stage's policies.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<ConfiguredPolicy>> {
+        self.0.values().flatten()
+    }
+
+    fn check(&self, stage: Stage) -> Result<(), PolicyError> {
+        let chain = self.stage(stage);
+        if !stage.is_chain() && chain.len() != 1 {
+            return Err(PolicyError::NotOne(stage));
+        }
+        if chain.len() > Self::MAX_CHAIN {
+            return Err(PolicyError::TooMany);
+        }
+        for (position, policy) in chain.iter().enumerate() {
+            if !policy.component.manifest().stages.contains(&stage) {
+                return Err(PolicyError::WrongStage(policy.name.clone(), stage));
+            }
+            if chain.iter().take(position).any(|earlier| earlier.name == policy.name) {
+                return Err(PolicyError::Repeated(policy.name.clone()));
+            }
+        }
+        Ok(())
+    }
+}

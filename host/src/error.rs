@@ -1,0 +1,78 @@
+use haggle_engine::policy::PolicyError;
+use haggle_engine::{JobError, ReleaseError};
+use http::StatusCode;
+
+/// Why something was not done. It decides both the API's status and the command's.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum RequestError {
+    /// The input makes no sense.
+    #[error("{0}")]
+    Unusable(String),
+    /// The input is over a limit of size.
+    #[error("{0}")]
+    TooLarge(String),
+    /// What it names is not there.
+    #[error("{0}")]
+    Missing(String),
+    /// It makes sense, but cannot be done as things stand.
+    #[error("{0}")]
+    Refused(String),
+    /// The daemon cannot be reached or cannot go on.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl RequestError {
+    pub(crate) fn status(&self) -> StatusCode {
+        match self {
+            Self::Unusable(_) => StatusCode::BAD_REQUEST,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Missing(_) => StatusCode::NOT_FOUND,
+            Self::Refused(_) => StatusCode::CONFLICT,
+            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    pub(crate) fn from_status(status: StatusCode, message: String) -> Self {
+        match status {
+            StatusCode::BAD_REQUEST => Self::Unusable(message),
+            StatusCode::PAYLOAD_TOO_LARGE => Self::TooLarge(message),
+            StatusCode::NOT_FOUND => Self::Missing(message),
+            _ if status.is_client_error() => Self::Refused(message),
+            _ => Self::Unavailable(message),
+        }
+    }
+
+    pub(crate) fn unusable(error: impl Into<anyhow::Error>) -> Self {
+        Self::Unusable(format!("{:#}", error.into()))
+    }
+
+    pub(crate) fn unavailable(error: impl Into<anyhow::Error>) -> Self {
+        Self::Unavailable(format!("{:#}", error.into()))
+    }
+}
+
+impl From<JobError> for RequestError {
+    fn from(error: JobError) -> Self {
+        match error {
+            JobError::Unknown(_) => Self::Missing(error.to_string()),
+            JobError::TooManyInstances => Self::unusable(error),
+            _ => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+impl From<ReleaseError> for RequestError {
+    fn from(error: ReleaseError) -> Self {
+        match error {
+            ReleaseError::Unknown(_) => Self::Missing(error.to_string()),
+            _ => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+impl From<PolicyError> for RequestError {
+    fn from(error: PolicyError) -> Self {
+        Self::unusable(error)
+    }
+}

@@ -1,0 +1,109 @@
+//! The gateway's port. A connection's first line says which protocol it speaks.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use haggle_mesos::http::MAX_HEAD;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use super::{Gateway, OUTBOUND_PER_FRAMEWORK, v0, v1};
+use crate::api::settled;
+use crate::daemon::Leadership;
+use crate::net::connection::Connection;
+use crate::net::listener::Acceptor;
+
+const MAX_CONNECTIONS: usize = 8192;
+/// For how long a connection may wait for its first or its next call. Mesos' own v1 library connects
+/// ahead of use, and some clients never notice that a connection has closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+/// After so much silence, TCP checks that the peer is alive.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+/// What every connection can see. It outlives a term as leader.
+pub(crate) struct Listener {
+    pub(crate) leadership: watch::Receiver<Leadership>,
+    /// How many file descriptors the gateway's connections may use, in both directions.
+    pub(crate) descriptors: usize,
+    /// The address that others dial, if it is not one of this machine's own.
+    pub(crate) behind_nat: Option<SocketAddr>,
+    /// Whether a v0 driver's pid may name another address than the one that it connects from.
+    pub(crate) any_pid: bool,
+}
+
+/// The two ends of a connection.
+#[derive(Clone, Copy)]
+pub(super) struct PeerAddrs {
+    pub(super) peer: IpAddr,
+    pub(super) dialled: SocketAddr,
+}
+
+impl Listener {
+    /// Takes connections until it is time to stop.
+    pub(crate) async fn serve(self, socket: TcpListener, stop: watch::Receiver<bool>) {
+        let listener = Arc::new(self);
+        let acceptor = Acceptor { name: "the gateway", socket, idle_timeout: IDLE_TIMEOUT, stop };
+        acceptor
+            .run(|| listener.capacity(), |connection| listener.clone().serve_connection(connection))
+            .await;
+    }
+
+    /// How many connections may come in, beside those that haggle makes for its frameworks.
+    fn capacity(&self) -> usize {
+        let frameworks = self.current_gateway().map_or(0, |gateway| gateway.framework_count());
+        let spare = self.descriptors.saturating_sub(frameworks * OUTBOUND_PER_FRAMEWORK);
+        spare.max(self.descriptors / 4).min(MAX_CONNECTIONS)
+    }
+
+    /// The gateway, if this daemon leads right now.
+    pub(super) fn current_gateway(&self) -> Option<Arc<Gateway>> {
+        match &*self.leadership.borrow() {
+            Leadership::Leader(leader) => leader.gateway.clone(),
+            Leadership::Standby(_) | Leadership::Waiting(_) => None,
+        }
+    }
+
+    /// The gateway, or else the leader's if this daemon stands by.
+    pub(super) async fn gateway(&self) -> Result<Arc<Gateway>, Option<String>> {
+        match settled(&self.leadership).await {
+            Leadership::Leader(leader) => leader.gateway.ok_or(None),
+            Leadership::Standby(leader) => Err(leader.gateway),
+            Leadership::Waiting(_) => Err(None),
+        }
+    }
+
+    async fn serve_connection(self: Arc<Self>, mut connection: Connection) -> io::Result<()> {
+        let socket = &connection.socket;
+        socket.set_nodelay(true)?;
+        // A connection may rightly be idle for long, so only this finds a peer that has died.
+        SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+        let (peer, local) = (socket.peer_addr()?.ip().to_canonical(), socket.local_addr()?);
+        let local = SocketAddr::new(local.ip().to_canonical(), local.port());
+        let addrs = PeerAddrs {
+            peer,
+            dialled: self.behind_nat.filter(|_| !peer.is_loopback()).unwrap_or(local),
+        };
+        let start = first_line(&mut connection).await?;
+        let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let path = line.split(|&byte| byte == b'?').next().unwrap_or_default();
+        if path.windows(7).any(|part| part == b"/mesos.") {
+            return v0::serve_connection(&self, connection, &start, addrs).await;
+        }
+        v1::serve_connection(&self, connection, start, addrs).await
+    }
+}
+
+/// At least the first line.
+async fn first_line(stream: &mut Connection) -> io::Result<Vec<u8>> {
+    let mut start = Vec::with_capacity(1024);
+    while !start.contains(&b'\n') {
+        if start.len() > MAX_HEAD || stream.read_buf(&mut start).await? == 0 {
+            return Err(io::Error::other("there is no request"));
+        }
+    }
+    Ok(start)
+}
