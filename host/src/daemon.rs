@@ -152,12 +152,15 @@ impl Daemon {
     ) -> Result<()> {
         self.leadership.send_replace(Leadership::Waiting("reading the state".to_owned()));
         let source = self.source.clone();
-        let (store, mut stored, state, catalog) = tokio::task::spawn_blocking(move || {
-            let Loaded { stored, policies, components } = Loaded::open(&mut *store)?;
-            let (state, catalog) = PolicyState::open(policies, components, &source, &mut *store)?;
-            anyhow::Ok((store, stored, state, catalog))
-        })
-        .await??;
+        let (store, mut stored, frameworks, state, catalog) =
+            tokio::task::spawn_blocking(move || {
+                let Loaded { scheduler: stored, gateway, policies, components } =
+                    Loaded::open(&mut *store)?;
+                let (state, catalog) =
+                    PolicyState::open(policies, components, &source, &mut *store)?;
+                anyhow::Ok((store, stored, gateway.frameworks, state, catalog))
+            })
+            .await??;
 
         opened()?;
         // A policy that is named by its URL has any secret in that name masked. A holding with the
@@ -165,8 +168,7 @@ impl Daemon {
         for holding in stored.holdings.values_mut() {
             holding.policy = secrets::shown_name(&holding.policy).into();
         }
-        let (policies, frameworks) =
-            (Arc::new(state.active()?), std::mem::take(&mut stored.frameworks));
+        let policies = Arc::new(state.active()?);
         if self.gateway.is_none() && !(frameworks.is_empty() && state.rules.is_empty()) {
             tracing::warn!("there are frameworks or rules for the gateway, but no --gateway");
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use haggle_engine::JobState;
 use haggle_engine::policy::Policies;
+use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
 
 use crate::support::policies;
@@ -35,6 +36,7 @@ impl Run {
     /// Stores and sends the scheduler's output, unless a crash comes first. True if it was stored.
     fn flush(&mut self) -> bool {
         let output = self.world.scheduler.poll_output(self.world.now);
+        let is_subscribed = self.send(output.declines);
         if !output.changes.is_empty() {
             self.writes += 1;
             let crashes = [0, 1]
@@ -50,7 +52,15 @@ impl Run {
                 return false;
             }
         }
-        for call in output.calls {
+        if is_subscribed {
+            self.send(output.calls_after_store);
+        }
+        true
+    }
+
+    /// Sends `calls`, some of which get lost. False if that has ended the subscription.
+    fn send(&mut self, calls: Vec<Call>) -> bool {
+        for call in calls {
             // These get lost behind the master. Any other loss is a failed request, which the
             // client answers by subscribing again.
             let quiet = matches!(call.r#type(), Type::Kill | Type::Acknowledge | Type::Reconcile);
@@ -60,7 +70,7 @@ impl Run {
             }
             if lost && !quiet {
                 self.world.subscribe();
-                break;
+                return false;
             }
         }
         true

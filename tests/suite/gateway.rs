@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_engine::proxy::{FrameworkProxy, Registration};
-use haggle_engine::{Planner, Stored, Timestamp};
+use haggle_engine::proxy::{FrameworkProxy, GatewayState, Registration};
+use haggle_engine::{Planner, Timestamp};
 use haggle_mesos::http::Decoder;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::scheduler::{Call, Event};
@@ -29,7 +29,7 @@ struct Way {
     master: Master,
     proxy: FrameworkProxy,
     planner: Planner,
-    stored: Stored,
+    stored: GatewayState,
     encoding: Encoding,
     sent: Vec<Raw>,
     held: Vec<Offer>,
@@ -74,7 +74,7 @@ impl Way {
                 GRACE,
             ),
             planner: Planner::default(),
-            stored: Stored::default(),
+            stored: GatewayState::default(),
             encoding,
             sent: Vec::new(),
             held: Vec::new(),

@@ -50,8 +50,7 @@ fn a_decline_that_is_applied_after_the_revive_delays_a_launch_by_seconds() {
     let mut world = World::new(&AGENTS[..1]);
     world.receive();
     world.round();
-    let mut late = world.store();
-    late.retain(|call| call.r#type() == Type::Decline);
+    let late = world.scheduler.poll_output(world.now).declines;
     world.submit("job", "");
     world.flush();
     assert_eq!(world.count(Type::Revive), 1);

@@ -1,5 +1,6 @@
 //! Restarts, lost agents and lost messages.
 
+use haggle_engine::VolumeHandling;
 use haggle_engine::{AttemptState, ConnectionState, JobState};
 use haggle_mesos::proto::TaskState;
 use haggle_mesos::proto::scheduler::call::Type;
@@ -150,7 +151,7 @@ fn a_lost_kill_is_repeated_even_after_a_restart() {
     let mut world = World::new(&AGENTS);
     world.submit("job", "");
     world.run(1.0);
-    world.scheduler.delete("job").unwrap();
+    world.scheduler.delete("job", VolumeHandling::Destroy).unwrap();
     world.store();
     world.restart();
     world.receive();
@@ -209,7 +210,7 @@ fn a_job_that_is_deleted_while_it_backs_off_or_avoids_an_agent_leaves_no_timeout
             world.master.end_task(&task, TaskState::TaskFailed);
         }
         world.run(0.2);
-        world.scheduler.delete("crashes").unwrap();
+        world.scheduler.delete("crashes", VolumeHandling::Destroy).unwrap();
         world.run(400.0);
         assert!(!world.is_due());
     }

@@ -116,7 +116,7 @@ fn the_backup_restores_whole() {
 fn every_stored_value_is_written_back_with_all_that_it_had() {
     let released = backup::decode(&fs::read_to_string(path("backup")).unwrap()).unwrap();
     let loaded = Loaded::decode(released.clone()).unwrap();
-    let mut rewritten = written(&loaded.stored);
+    let mut rewritten = written(&loaded.scheduler, &loaded.gateway);
     let mut batch = Batch::default();
     batch.policies(&loaded.policies.unwrap());
     batch.apply_to(&mut rewritten);

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use haggle_engine::VolumeHandling;
 use haggle_engine::policy::Policies;
-use haggle_engine::{Config, JobKind, ReleaseError, Stored};
+use haggle_engine::{Config, JobKind, ReleaseError, SchedulerState};
 use haggle_mesos::OperationKind;
 use haggle_mesos::proto::{Resource, TaskState};
 use haggle_resources::{Amount, Scalar};
 use haggle_sim::Master;
+use haggle_spark::DriverHandler;
 
 use crate::support::world::{World, machine};
 use crate::support::{assert_has, policies};
@@ -113,7 +115,11 @@ fn reservations_that_wait_for_their_tasks_count_as_placements_and_against_caps()
     world.submit("capped", "instances = 4;;max_cpus = 2;;policy.reserve = true");
     world.run(10.0);
     assert_eq!(
-        (world.hosts("unique"), world.running("capped").len(), world.scheduler.holdings().count()),
+        (
+            world.hosts("unique"),
+            world.running("capped").len(),
+            world.scheduler.reservations().holdings().count()
+        ),
         (vec!["a", "b", "c"], 2, 5)
     );
 }
@@ -124,7 +130,7 @@ fn a_delete_keeps_offers_coming_until_its_own_is_released_even_across_a_restart(
     world.submit("db", STICKY);
     world.run(10.0);
     assert!(world.master.is_suppressed("web"));
-    world.scheduler.delete("db").unwrap();
+    world.scheduler.delete("db", VolumeHandling::Destroy).unwrap();
     world.store();
     world.restart();
     world.master.set_reachable(&"a".into(), false);
@@ -151,7 +157,7 @@ fn a_crash_before_or_after_any_write_leaves_nothing_behind() {
                         "cpus:1 mem:128 ports:[80] volume:100",
                         "point {point}"
                     );
-                    world.scheduler.delete("db").unwrap();
+                    world.scheduler.delete("db", VolumeHandling::Destroy).unwrap();
                 }
                 _ => {}
             }
@@ -166,13 +172,16 @@ fn a_crash_before_or_after_any_write_leaves_nothing_behind() {
                 .into_iter()
                 .filter(|_| !here[0])
                 .for_each(|change| assert!(world.stored.apply(change)));
-            world.send(output.calls.into_iter().filter(|_| !here[0] && !here[1]).collect());
+            world.send(output.declines);
+            world.send(
+                output.calls_after_store.into_iter().filter(|_| !here[0] && !here[1]).collect(),
+            );
             if here.contains(&true) {
                 world.restart();
             }
         }
         assert_eq!(
-            (reserved(&world).concat(), world.scheduler.holdings().count()),
+            (reserved(&world).concat(), world.scheduler.reservations().holdings().count()),
             (String::new(), 0),
             "point {point}"
         );
@@ -203,18 +212,18 @@ fn with_an_empty_state_a_volume_is_an_orphan_until_an_operator_says_otherwise() 
     world.submit("db", STICKY);
     world.run(5.0);
     fail(&mut world);
-    world.stored = Stored::default();
+    world.stored = SchedulerState::default();
     world.restart();
     world.run(60.0);
     world.submit("db", "instances = 99;;mem = 1");
     world.run(60.0);
-    let key = world.scheduler.orphans().next().unwrap().0.to_owned();
+    let key = world.scheduler.reservations().orphans().next().unwrap().0.to_owned();
     assert_eq!(
         (reserved(&world).concat().as_str(), world.running("db").len()),
         ("cpus:1 mem:128 ports:[80] volume:100", 12)
     );
 
-    world.scheduler.delete("db").unwrap();
+    world.scheduler.delete("db", VolumeHandling::Destroy).unwrap();
     world.scheduler.release(&key, false).unwrap();
     world.run(10.0);
     assert_eq!((reserved(&world).concat().as_str(), destroyed(&world)), ("volume:100", 0));
@@ -245,7 +254,7 @@ fn a_scale_down_or_the_policys_removal_releases_all_but_the_volume() {
     assert_eq!(reserved(&world).concat(), "cpus:1 mem:128 ports:[80] volume:100");
     swap(&mut world, policies("stages.reservation = []"));
     assert_eq!((reserved(&world).concat().as_str(), destroyed(&world)), ("volume:100", 0));
-    world.scheduler.delete("db").unwrap();
+    world.scheduler.delete("db", VolumeHandling::Destroy).unwrap();
     world.run(10.0);
     assert_eq!(reserved(&world).concat(), "");
 }
@@ -306,12 +315,12 @@ fn a_restored_state_never_takes_a_later_volume_for_its_own() {
     let mut backup = world.stored.clone();
     world.submit("db", STICKY);
     world.run(5.0);
-    backup.framework.restored = Some(1);
+    backup.meta.restored = Some(1);
     world.stored = backup;
     world.restart();
     world.submit("other", STICKY);
     world.run(10.0);
-    world.scheduler.delete("other").unwrap();
+    world.scheduler.delete("other", VolumeHandling::Destroy).unwrap();
     world.run(10.0);
     assert_eq!(
         (reserved(&world).concat().as_str(), destroyed(&world)),
@@ -399,7 +408,11 @@ fn what_cannot_be_reserved_says_why() {
 
 #[test]
 fn evicting_a_finished_driver_never_costs_a_volume_that_is_unconfirmed() {
-    let config = Config { roles: vec!["web".into()], retained_drivers: 0, ..Config::default() };
+    let config = Config {
+        roles: vec!["web".into()],
+        handlers: vec![Arc::new(DriverHandler { max_unfinished: 200, max_finished: 0 })],
+        ..Config::default()
+    };
     let mut world = World::configured(&[&format!("a {AGENT}")], config, policies(""));
     let text = format!("name = 'driver'\ncommand = 'serve'\n{}", STICKY.replace(";;", "\n"));
     let mut driver = haggle::input::job::parse(&text).unwrap();
@@ -416,5 +429,5 @@ fn evicting_a_finished_driver_never_costs_a_volume_that_is_unconfirmed() {
     world.scheduler.kill(world.now, "driver").unwrap();
     world.flush();
     world.run(30.0);
-    assert!(world.scheduler.holdings().any(|holding| holding.volume().is_some()));
+    assert!(world.scheduler.reservations().holdings().any(|holding| holding.volume().is_some()));
 }

@@ -170,12 +170,6 @@ pub struct TaskTemplate {
     pub data: Option<String>,
 }
 
-impl TaskTemplate {
-    /// In a driver's command line, this stands for the master that the driver is to use, which is
-    /// known only when it is launched. No real command can hold it.
-    pub const MASTER: &str = "\0";
-}
-
 /// The most that a job may hold, or what it may still take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Caps {

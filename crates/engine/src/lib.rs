@@ -13,12 +13,17 @@
 
 mod decision;
 mod holding;
+mod identity;
+mod invariant;
 mod job;
+mod job_handler;
+mod job_state;
 mod need;
 mod pending_reasons;
 pub mod policy;
 pub mod proxy;
 mod reason;
+mod reservations;
 mod revive;
 mod round;
 mod scheduler;
@@ -27,24 +32,27 @@ mod time;
 pub mod verify;
 
 pub use decision::{Decision, GatewayDecision, Placed};
-pub use holding::{
-    Holding, HoldingId, Orphan, POLICY_LABEL, PendingOperation, Quantities, TENANT_LABEL, Tenant,
-};
+pub use holding::{HoldingId, KEY_LABEL, POLICY_LABEL, Quantities, TENANT_LABEL};
 pub use job::{
     Caps, Identity, JobId, JobKind, JobName, JobSpec, NameError, PlacementSpec, Restart,
     TaskTemplate, Usage,
 };
+pub use job_handler::{JobHandler, LaunchContext};
+pub use job_state::{AttemptState, Counts, JobState};
 pub use need::{Exclusion, Need, Shortage, Span, Unusable, Want};
 pub use pending_reasons::{Example, PendingReasons, ReasonCount};
 pub use reason::{Cause, MessageParts, PolicyMessage, Reason};
+pub use reservations::{
+    Holding, HoldingState, OfferOperations, Orphan, PendingOperation, ReleaseError,
+    ReservationManager, ReservationRound, ReserveOnOffers, Tenant,
+};
 pub use round::{
     ClusterView, DryRun, Executor, FilterKind, HoldingInfo, HoldingsSnapshot, Outcome, PendingJob,
     Plan, Planner, PolicyUsage, PortHistories, PortHistory, ReservedInstance, RoundInput,
     RoundKind, RoundResult, Snapshot,
 };
 pub use scheduler::{
-    Attempt, AttemptState, Change, Config, ConnectionState, Counts, DesiredState, Instance,
-    JobError, JobRecord, JobState, Loan, Output, ReleaseError, Repayment, Scheduler, SchedulerMeta,
-    Stop, Stored,
+    Attempt, Check, Config, ConnectionState, DesiredState, Instance, JobError, JobRecord, Output,
+    Scheduler, SchedulerChange, SchedulerMeta, SchedulerState, Stop, VolumeHandling,
 };
 pub use time::Timestamp;

@@ -4,7 +4,7 @@
 //! that go on. What it has no reason to change goes on as the bytes it came in. To follow an offer:
 //!
 //! 1. [`FrameworkProxy::handle_event`] takes it from the master.
-//! 2. If something is to be reserved in its role, [`FrameworkProxy::poll_loan`] first lends it to the
+//! 2. If something is to be reserved in its role, [`FrameworkProxy::poll_reservations`] first lends it to the
 //!    [`Scheduler`](crate::Scheduler), which keeps all reservations.
 //! 3. [`FrameworkProxy::poll_round`] puts it in a [`FilterRequest`], which [`Planner::filter`](crate::Planner::filter)
 //!    decides, perhaps on another thread. [`FrameworkProxy::handle_filter_result`] then shows, trims or hides it.
@@ -14,6 +14,7 @@ mod calls;
 mod offers;
 mod registration;
 mod rule;
+mod state;
 mod updates;
 mod usage;
 mod validate_accept;
@@ -33,6 +34,7 @@ use haggle_mesos::{DecodeError, Raw, call, event};
 use self::offers::Offers;
 pub use self::registration::{Driver, Registration};
 pub use self::rule::{EffectiveRule, OnFault, PolicySet, Rule, RuleSpec};
+pub use self::state::{GatewayChange, GatewayState};
 use self::updates::Asker;
 use self::usage::UsageTracker;
 pub use self::usage::{Allocation, Allocations};
@@ -40,7 +42,7 @@ use crate::revive::ReviveManager;
 use crate::round::FilterKind;
 pub use crate::round::{FilterRequest, FilterResult};
 use crate::time::earliest;
-use crate::{Change, Decision, Timestamp, Usage};
+use crate::{Decision, Timestamp, Usage};
 
 /// What starts the id of an operation that haggle makes on a framework's offer.
 const OWN_OPERATION: &str = "haggle:";
@@ -52,9 +54,9 @@ pub type CallId = u64;
 #[derive(Debug, Default)]
 pub struct Output {
     /// To be stored, all or nothing.
-    pub changes: Vec<Change>,
+    pub changes: Vec<GatewayChange>,
     /// What the master says of haggle's own operations, for the scheduler.
-    pub reports: Vec<OperationStatus>,
+    pub operation_updates: Vec<OperationStatus>,
     /// For the master, once all that is stored. The framework awaits the answers with tickets.
     pub calls: Vec<(Raw, Option<CallId>)>,
     /// Calls that have been dealt with here, and count as accepted.
@@ -68,7 +70,7 @@ pub struct Output {
 /// One framework behind the gateway, as a state machine.
 ///
 /// After any `handle_*` call, and at [`Self::poll_timeout`], call [`Self::poll_output`],
-/// [`Self::poll_loan`] and [`Self::poll_round`]. A loan and a round must each come back before there
+/// [`Self::poll_reservations`] and [`Self::poll_round`]. A loan and a round must each come back before there
 /// is another; everything else can go on meanwhile.
 pub struct FrameworkProxy {
     id: FrameworkId,
@@ -78,7 +80,7 @@ pub struct FrameworkProxy {
     /// `None` if no rule matches, and then everything passes.
     effective_rule: Option<Arc<EffectiveRule>>,
     /// The roles in which the scheduler wants to see offers first.
-    lending: BTreeSet<String>,
+    reservation_roles: BTreeSet<String>,
     /// Whether there is a subscription to the master.
     subscribed: bool,
     /// Whether its driver has aborted.
@@ -126,7 +128,7 @@ impl FrameworkProxy {
             registration: registration.clone(),
             policy_set,
             effective_rule: None,
-            lending: BTreeSet::new(),
+            reservation_roles: BTreeSet::new(),
             subscribed: false,
             deactivated: false,
             offers: Offers::default(),
@@ -176,12 +178,12 @@ impl FrameworkProxy {
     }
 
     /// Sets the roles in which the scheduler has something to reserve or release.
-    pub fn set_lending(&mut self, roles: BTreeSet<String>) {
-        let is_new = |role| roles.contains(role) && !self.lending.contains(role);
+    pub fn set_reservation_roles(&mut self, roles: BTreeSet<String>) {
+        let is_new = |role| roles.contains(role) && !self.reservation_roles.contains(role);
         if self.effective_rule.is_some() && self.info.all_roles().iter().any(is_new) {
             self.revive.request_revive();
         }
-        self.lending = roles;
+        self.reservation_roles = roles;
     }
 
     /// The master has taken a subscription. Whatever was on its way over the last may be lost.
@@ -303,7 +305,7 @@ impl FrameworkProxy {
             mem::take(&mut self.unsaved).then(|| Box::new(self.registration.clone()));
         output
             .changes
-            .extend(registration.map(|it| Change::Registration(self.id.clone(), Some(it))));
+            .extend(registration.map(|it| GatewayChange::Registration(self.id.clone(), Some(it))));
         output.changes.extend(self.tracker.take_changes(&self.id));
         output
     }
@@ -366,10 +368,10 @@ impl FrameworkProxy {
     }
 
     /// The changes that remove every trace of the framework.
-    pub fn forget(mut self) -> Vec<Change> {
+    pub fn forget(mut self) -> Vec<GatewayChange> {
         self.tracker.clear();
         let mut changes = self.tracker.take_changes(&self.id);
-        changes.push(Change::Registration(self.id, None));
+        changes.push(GatewayChange::Registration(self.id, None));
         changes
     }
 

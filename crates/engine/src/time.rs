@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 pub struct Timestamp(pub u64);
 
 impl Timestamp {
+    /// The earliest time. Whatever is due then is due at once.
+    pub const EPOCH: Self = Self(0);
+
     /// The same in a form that can be printed, which ends with the year 9999.
     pub fn civil(self) -> jiff::Timestamp {
         let millis = i64::try_from(self.0).unwrap_or(i64::MAX);

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use haggle_engine::TaskTemplate;
 use haggle_mesos::proto::command_info::Uri;
 use haggle_mesos::proto::environment::Variable;
 use haggle_mesos::proto::{CommandInfo, Environment};
 use haggle_resources::Scalar;
 
+use crate::drivers::MASTER_PLACEHOLDER;
 use crate::{Dispatcher, Properties, SparkError, Submission};
 
 /// Linux refuses a longer argument, and the whole line is one argument to `sh -c`. This leaves
@@ -57,7 +57,7 @@ impl Launch<'_> {
         let py_files: Vec<File> = listed("spark.submit.pyFiles").collect();
 
         let (program, sandbox) = self.program()?;
-        let mut line = vec![program, format!("--master {}", TaskTemplate::MASTER)];
+        let mut line = vec![program, format!("--master {MASTER_PLACEHOLDER}")];
         for (flag, value) in self.options()? {
             line.extend([flag.to_owned(), quote(&value)?]);
         }

@@ -7,15 +7,13 @@ use haggle_engine::{JobKind, JobName, JobSpec, Need, PlacementSpec, Restart, Tas
 use haggle_resources::Scalar;
 
 use crate::command::Launch;
-use crate::{Properties, SparkError, Submission, container, secrets};
+use crate::{DriverHandler, Properties, SparkError, Submission, container, secrets};
 
 /// The dispatcher's own settings.
 #[derive(Clone, Debug)]
 pub struct Dispatcher {
-    /// The most drivers that may be unfinished.
-    pub max_drivers: usize,
-    /// The most finished drivers that are remembered.
-    pub retained_drivers: usize,
+    /// How many drivers may be unfinished, and how many finished ones stay on record.
+    pub handler: DriverHandler,
     /// Whether drivers may use revocable resources.
     pub revocable: bool,
     /// The roles that the daemon has, one of which `spark.mesos.role` can choose for a driver.
@@ -39,9 +37,11 @@ impl Dispatcher {
         queues.insert("default".to_owned(), 0.0);
         let seconds = properties.count("spark.mesos.cluster.retry.wait.max")?.unwrap_or(60);
         Ok(Self {
-            max_drivers: properties.count("spark.mesos.maxDrivers")?.unwrap_or(200) as usize,
-            retained_drivers: properties.count("spark.mesos.retainedDrivers")?.unwrap_or(200)
-                as usize,
+            handler: DriverHandler {
+                max_unfinished: properties.count("spark.mesos.maxDrivers")?.unwrap_or(200) as usize,
+                max_finished: properties.count("spark.mesos.retainedDrivers")?.unwrap_or(200)
+                    as usize,
+            },
             revocable: false,
             roles: Vec::new(),
             max_backoff: Duration::from_secs(seconds.max(1).into()),

@@ -7,11 +7,13 @@ mod application;
 mod command;
 mod container;
 mod dispatcher;
+mod drivers;
 mod properties;
 mod secrets;
 mod submission;
 
 pub use application::{coarse, fine};
 pub use dispatcher::Dispatcher;
+pub use drivers::DriverHandler;
 pub use properties::{Properties, SparkError};
 pub use submission::Submission;

@@ -17,7 +17,8 @@
 
 use std::collections::BTreeMap;
 
-use haggle_engine::{Change, HoldingId, JobId, Stored};
+use haggle_engine::proxy::{GatewayChange, GatewayState};
+use haggle_engine::{HoldingId, JobId, SchedulerChange, SchedulerState};
 use haggle_formats::migrate::{CURRENT, Migration};
 use haggle_formats::state::{self, PolicyState};
 use haggle_mesos::proto::FrameworkId;
@@ -33,9 +34,12 @@ const FORMAT_KEY: &str = "format";
 pub struct Batch(pub(crate) BTreeMap<String, Option<Vec<u8>>>);
 
 /// The state, decoded.
+#[derive(Default)]
 pub struct Loaded {
     /// The scheduler's part.
-    pub stored: Stored,
+    pub scheduler: SchedulerState,
+    /// The gateway's part.
+    pub gateway: GatewayState,
     /// The policies, unless the state is new.
     pub policies: Option<PolicyState>,
     /// Components by their digests.
@@ -44,34 +48,43 @@ pub struct Loaded {
 
 impl Batch {
     /// Adds a change to the scheduler's state.
-    pub fn change(&mut self, change: Change) {
-        let job = |id: JobId| format!("job/{:016x}", id.0);
-        let instance = |id: JobId, number: u32| format!("{}/{number:08x}", job(id));
-        let framework = |id: &FrameworkId| format!("gateway/{}", hex::encode(&id.value));
+    pub fn add_scheduler_change(&mut self, change: SchedulerChange) {
+        let job_key = |id: JobId| format!("job/{:016x}", id.0);
+        let instance_key = |id: JobId, number: u32| format!("{}/{number:08x}", job_key(id));
         match change {
-            Change::Meta(meta) => {
+            SchedulerChange::Meta(meta) => {
                 self.put("framework".to_owned(), &state::SchedulerMeta::from(meta))
             }
-            Change::Desired(id, desired) => self.put(job(id), &state::DesiredState::from(desired)),
-            Change::Instance(id, number, value) => {
-                self.put(instance(id, number), &state::Instance::from(value))
+            SchedulerChange::Desired(id, desired) => {
+                self.put(job_key(id), &state::DesiredState::from(desired))
             }
-            Change::Holding(id, holding) => {
+            SchedulerChange::Instance(id, number, instance) => {
+                self.put(instance_key(id, number), &state::Instance::from(instance))
+            }
+            SchedulerChange::Holding(id, holding) => {
                 let holding = holding.map(|holding| state::Holding::from(*holding));
                 self.set(format!("holding/{:016x}", id.0), holding.as_ref())
             }
-            Change::Registration(id, registration) => {
-                let registration =
-                    registration.map(|registration| state::Registration::from(*registration));
-                self.set(framework(&id), registration.as_ref())
+            SchedulerChange::Forget(id, instance_count) => {
+                for number in 0..instance_count {
+                    self.0.insert(instance_key(id, number), None);
+                }
+                self.0.insert(job_key(id), None);
             }
-            Change::Allocation(id, number, allocation) => {
+        }
+    }
+
+    /// Adds a change to the gateway's state.
+    pub fn add_gateway_change(&mut self, change: GatewayChange) {
+        let framework_key = |id: &FrameworkId| format!("gateway/{}", hex::encode(&id.value));
+        match change {
+            GatewayChange::Registration(id, registration) => {
+                let registration = registration.map(|boxed| state::Registration::from(*boxed));
+                self.set(framework_key(&id), registration.as_ref())
+            }
+            GatewayChange::Allocation(id, number, allocation) => {
                 let allocation = allocation.map(state::Allocation::from);
-                self.set(format!("{}/{number:016x}", framework(&id)), allocation.as_ref())
-            }
-            Change::Forget(id, instances) => {
-                let keys = (0..instances).map(|number| instance(id, number)).chain([job(id)]);
-                self.0.extend(keys.map(|key| (key, None)));
+                self.set(format!("{}/{number:016x}", framework_key(&id)), allocation.as_ref())
             }
         }
     }
@@ -163,57 +176,66 @@ impl Loaded {
     pub fn decode(mut entries: Entries) -> Result<Self, Error> {
         migrate(&mut entries)?;
         entries.remove(FORMAT_KEY);
-        let mut loaded =
-            Self { stored: Stored::default(), policies: None, components: BTreeMap::new() };
+        let mut loaded = Self::default();
         for (key, value) in entries {
-            let stray =
-                || Error::Damaged("the state".to_owned(), format!("`{key}` does not belong in it"));
-            let id = |hex| u64::from_str_radix(hex, 16).map(JobId).map_err(|_| stray());
-            let framework = |name| {
-                let name = hex::decode(name).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-                name.map(FrameworkId::from).ok_or_else(stray)
-            };
-            let change = match key.split('/').collect::<Vec<_>>().as_slice() {
-                ["framework"] => Change::Meta(decode::<state::SchedulerMeta>(&key, &value)?.into()),
-                ["job", job] => {
-                    Change::Desired(id(job)?, decode::<state::DesiredState>(&key, &value)?.into())
-                }
-                ["job", job, number] => {
-                    let number = u32::from_str_radix(number, 16).map_err(|_| stray())?;
-                    Change::Instance(
-                        id(job)?,
-                        number,
-                        decode::<state::Instance>(&key, &value)?.into(),
-                    )
-                }
-                ["holding", number] => Change::Holding(
-                    HoldingId(id(number)?.0),
-                    Some(Box::new(decode::<state::Holding>(&key, &value)?.into())),
-                ),
-                ["gateway", name] => Change::Registration(
-                    framework(name)?,
-                    Some(Box::new(decode::<state::Registration>(&key, &value)?.into())),
-                ),
-                ["gateway", name, number] => Change::Allocation(
-                    framework(name)?,
-                    id(number)?.0,
-                    Some(decode::<state::Allocation>(&key, &value)?.into()),
-                ),
-                ["policies"] => {
-                    loaded.policies = Some(decode(&key, &value)?);
-                    continue;
-                }
-                ["component", digest] => {
-                    loaded.components.insert((*digest).to_owned(), value);
-                    continue;
-                }
-                _ => return Err(stray()),
-            };
-            if !loaded.stored.apply(change) {
-                return Err(stray());
-            }
+            loaded.add(&key, value)?;
         }
         Ok(loaded)
+    }
+
+    /// Adds one entry. They must come in the order of their keys.
+    fn add(&mut self, key: &str, value: Vec<u8>) -> Result<(), Error> {
+        let stray =
+            || Error::Damaged("the state".to_owned(), format!("`{key}` does not belong in it"));
+        let number = |hex| u64::from_str_radix(hex, 16).map_err(|_| stray());
+        let framework_id = |hex| {
+            let id = hex::decode(hex).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            id.map(FrameworkId::from).ok_or_else(stray)
+        };
+        let parts: Vec<&str> = key.split('/').collect();
+        let belongs = match *parts {
+            ["framework"] => {
+                let meta: state::SchedulerMeta = decode(key, &value)?;
+                self.scheduler.apply(SchedulerChange::Meta(meta.into()))
+            }
+            ["job", job] => {
+                let job = JobId(number(job)?);
+                let desired: state::DesiredState = decode(key, &value)?;
+                self.scheduler.apply(SchedulerChange::Desired(job, desired.into()))
+            }
+            ["job", job, instance] => {
+                let job = JobId(number(job)?);
+                let number = u32::try_from(number(instance)?).map_err(|_| stray())?;
+                let instance: state::Instance = decode(key, &value)?;
+                self.scheduler.apply(SchedulerChange::Instance(job, number, instance.into()))
+            }
+            ["holding", id] => {
+                let id = HoldingId(number(id)?);
+                let holding: state::Holding = decode(key, &value)?;
+                self.scheduler.apply(SchedulerChange::Holding(id, Some(Box::new(holding.into()))))
+            }
+            ["gateway", id] => {
+                let id = framework_id(id)?;
+                let registration: state::Registration = decode(key, &value)?;
+                let registration = Some(Box::new(registration.into()));
+                self.gateway.apply(GatewayChange::Registration(id, registration))
+            }
+            ["gateway", id, allocation] => {
+                let (id, number) = (framework_id(id)?, number(allocation)?);
+                let allocation: state::Allocation = decode(key, &value)?;
+                self.gateway.apply(GatewayChange::Allocation(id, number, Some(allocation.into())))
+            }
+            ["policies"] => {
+                self.policies = Some(decode(key, &value)?);
+                true
+            }
+            ["component", digest] => {
+                self.components.insert(digest.to_owned(), value);
+                true
+            }
+            _ => false,
+        };
+        if belongs { Ok(()) } else { Err(stray()) }
     }
 }
 

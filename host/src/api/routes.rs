@@ -5,6 +5,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
+use haggle_engine::VolumeHandling;
 use haggle_engine::{JobError, Scheduler, Timestamp};
 use http::StatusCode;
 use serde::de::DeserializeOwned;
@@ -172,10 +173,10 @@ async fn delete(
         let kept_volumes = VolumeView::inherited_by(&actor.scheduler, &name);
         let mut deletion = Deletion { deleted: name, kept_volumes, destroyed_volumes: Vec::new() };
         if keep_volumes {
-            actor.scheduler.delete_keeping_volumes(&deletion.deleted)?;
+            actor.scheduler.delete(&deletion.deleted, VolumeHandling::Keep)?;
             deletion.kept_volumes.extend(volumes);
         } else {
-            actor.scheduler.delete(&deletion.deleted)?;
+            actor.scheduler.delete(&deletion.deleted, VolumeHandling::Destroy)?;
             deletion.destroyed_volumes = volumes;
         }
         Ok::<_, JobError>(deletion)

@@ -8,6 +8,7 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::response::{IntoResponse, Response};
+use haggle_engine::VolumeHandling;
 use haggle_engine::{
     Attempt, JobError, JobKind, JobName, JobRecord, JobState, Scheduler, Timestamp, text,
 };
@@ -147,7 +148,7 @@ async fn create(
     let admitted = leader.policy_manager.admit(job).await??;
     let submitted = leader.actor.run(|actor, now| {
         // Job ids are stored and never used again, so neither is this.
-        let name = driver_name(now, actor.scheduler.framework().next_job.0 + 1)?;
+        let name = driver_name(now, actor.scheduler.meta().next_job.0 + 1)?;
         Ok::<_, RequestError>(
             admitted.submit(&mut actor.scheduler, now, |job| job.name = name.clone()).map(|_| name),
         )
@@ -158,7 +159,7 @@ async fn create(
             tracing::info!(job = id.as_str(), "driver submitted");
             json!({"action": "CreateSubmissionResponse", "success": true, "submissionId": id, "unknownFields": unknown_fields})
         }
-        Err(JobError::TooManyDrivers(_)) => {
+        Err(JobError::TooManyOfKind(_)) => {
             json!({"action": "CreateSubmissionResponse", "success": false, "message": "Already reached maximum submission size"})
         }
         Err(other) => {
@@ -206,8 +207,10 @@ fn kill(scheduler: &mut Scheduler, now: Timestamp, id: &str) -> Value {
 /// Forgets a driver that is not running, as Spark does. One that has a volume is only killed, and
 /// stays on record until an operator deletes it.
 fn remove(scheduler: &mut Scheduler, now: Timestamp, id: &str) -> bool {
-    match scheduler.volumes(id) {
-        Ok(volumes) if volumes.is_empty() => scheduler.delete_keeping_volumes(id).is_ok(),
+    match scheduler.job(id) {
+        Ok(record) if !scheduler.reservations().has_volumes(record.id) => {
+            scheduler.delete(id, VolumeHandling::Keep).is_ok()
+        }
         _ => scheduler.kill(now, id).is_ok(),
     }
 }

@@ -267,7 +267,7 @@ impl Status {
         let mut warnings = Vec::from_iter(policy_manager.waiting_edit());
         warnings.extend(actor.scheduler.missing_roles().into_iter().map(missing_role));
         warnings.extend(leader.gateway.iter().flat_map(|gateway| gateway.warnings()));
-        let (link, framework) = (actor.scheduler.connection(), actor.scheduler.framework());
+        let (link, framework) = (actor.scheduler.connection(), actor.scheduler.meta());
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             subscribed: *link == ConnectionState::Up,
@@ -376,8 +376,8 @@ impl ResourceView {
 impl AttemptView {
     fn of(actor: &SchedulerActor, instance: u32, attempt: &Attempt) -> Self {
         const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-        let sandbox = actor.master.as_ref().zip(actor.scheduler.framework().id.as_ref()).map(
-            |(master, framework)| {
+        let sandbox =
+            actor.master.as_ref().zip(actor.scheduler.meta().id).map(|(master, framework)| {
                 let [agent, framework, executor] =
                     [&attempt.agent.id.value, &framework.value, attempt.executor_id()]
                         .map(|id| utf8_percent_encode(id, UNSAFE));
@@ -385,8 +385,7 @@ impl AttemptView {
                     "{}/#/agents/{agent}/frameworks/{framework}/executors/{executor}/browse",
                     master.origin()
                 )
-            },
-        );
+            });
         Self {
             instance,
             attempt: attempt.number,
@@ -408,7 +407,7 @@ impl AttemptView {
 impl ReservationView {
     pub(super) fn all(scheduler: &Scheduler) -> Vec<Self> {
         let missing = scheduler.missing_roles();
-        let held = scheduler.holdings().map(|it| Self {
+        let held = scheduler.reservations().holdings().map(|it| Self {
             role: it.role.to_string(),
             policy: it.policy.to_string(),
             tenant: it
@@ -419,9 +418,10 @@ impl ReservationView {
                 .error
                 .clone()
                 .or_else(|| missing.get(&*it.role).map(|role| missing_role(role))),
-            ..Self::of(&it.key, it.state(), &it.agent, it.resources())
+            ..Self::of(&it.key, it.state().into(), &it.agent, it.resources())
         });
         let orphans = scheduler
+            .reservations()
             .orphans()
             .map(|(key, it)| Self::of(key, "orphaned", &it.agent, it.resources.resources()));
         held.chain(orphans).collect()

@@ -69,7 +69,9 @@ fn time_round(
 
     let start = cpu_time();
     let (result, _) = round(&mut scheduler, planner, scenario.now, offers);
-    result.calls.iter().for_each(|call| _ = black_box(call::encode(call)));
+    for call in result.calls_after_store.iter().chain(&result.declines) {
+        black_box(call::encode(call));
+    }
     let elapsed = cpu_time().saturating_sub(start);
     let tasks = result.decisions.iter().flat_map(|decision| &decision.outcome).map(Vec::len).sum();
     Ok((elapsed.as_micros() as f64 / 1000.0, tasks))

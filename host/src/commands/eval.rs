@@ -28,7 +28,7 @@ pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
         Format::Json => print_json(&result.decisions, &jobs, &scenario.refused)?,
         Format::Mesos => {
             let mut out = BufWriter::new(io::stdout().lock());
-            for call in &result.calls {
+            for call in result.calls_after_store.iter().chain(&result.declines) {
                 out.write_all(&utf8::unescape(&serde_json::to_string(call)?))?;
                 writeln!(out)?;
             }

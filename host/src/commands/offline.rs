@@ -6,11 +6,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use haggle_engine::policy::Policies;
 use haggle_engine::{
-    Config, JobSpec, Output, Planner, PolicyMessage, Scheduler, Stored, Timestamp,
+    Config, JobHandler, JobSpec, Output, Planner, PolicyMessage, Scheduler, SchedulerState,
+    Timestamp,
 };
 use haggle_mesos::proto::scheduler::{Event, event};
 use haggle_mesos::proto::{DomainInfo, FrameworkId, MasterInfo, Offer};
-use haggle_spark::{Dispatcher, Properties};
+use haggle_spark::{Dispatcher, DriverHandler, Properties};
 
 use crate::catalog::Catalog;
 use crate::cli::{Inputs, Spark};
@@ -80,9 +81,12 @@ impl Scenario {
 
     /// A scheduler that has subscribed and queued the jobs.
     pub(super) fn scheduler(&self) -> Result<Scheduler> {
-        let config = Config { max_drivers: usize::MAX, ..Config::default() };
-        let mut scheduler = Scheduler::new(config, self.policies.clone(), Stored::default());
-        scheduler.set_driver_master("mesos://master.invalid:5050");
+        // The limit on drivers has been applied to the submissions already.
+        let drivers = DriverHandler { max_unfinished: usize::MAX, max_finished: usize::MAX };
+        let config = Config { handlers: vec![Arc::new(drivers)], ..Config::default() };
+        let mut scheduler =
+            Scheduler::new(config, self.policies.clone(), SchedulerState::default());
+        scheduler.set_master_url("mesos://master.invalid:5050".to_owned());
         let framework_id = self.framework.clone();
         let master_info =
             Some(MasterInfo { domain: self.master_domain.clone(), ..MasterInfo::default() });
@@ -137,12 +141,9 @@ impl Scenario {
                 let name = format!("driver-{number:04}").try_into()?;
                 let job = dispatcher.job(name, &entry.submission?)?;
                 planner.admit(&self.policies, &job)?;
-                ensure!(
-                    self.jobs.len() < dispatcher.max_drivers,
-                    haggle_engine::JobError::TooManyDrivers(self.jobs.len())
-                );
+                dispatcher.handler.check_submission(self.jobs.len()).map_err(anyhow::Error::msg)?;
                 self.jobs.push(job);
-                Ok(())
+                anyhow::Ok(())
             };
             let refusal = add().with_context(place).err();
             self.refused.extend(refusal.map(|error| format!("{error:#}")));

@@ -209,9 +209,8 @@ fn scheduler_config(
         principal: login::principal(arguments, properties)?,
         roles,
         unreachable_grace: arguments.unreachable_grace,
-        max_drivers: dispatcher.max_drivers,
-        retained_drivers: dispatcher.retained_drivers,
-        borrows: arguments.gateway.is_some(),
+        handlers: vec![Arc::new(dispatcher.handler)],
+        has_gateway: arguments.gateway.is_some(),
         ..haggle_engine::Config::default()
     })
 }

@@ -9,9 +9,10 @@ use anyhow::Result;
 use haggle_client::http::Url;
 use haggle_client::{Caller, Masters, Update};
 use haggle_engine::policy::Policies;
+use haggle_engine::proxy::GatewayChange;
 use haggle_engine::{
-    Change, ConnectionState, Decision, Loan, Plan, Planner, Repayment, Scheduler, Snapshot,
-    Timestamp, text,
+    ConnectionState, Decision, OfferOperations, Plan, Planner, ReserveOnOffers, Scheduler,
+    Snapshot, Timestamp, text,
 };
 use haggle_mesos::proto::scheduler::{Call, Event};
 use haggle_mesos::proto::{FrameworkInfo, OfferId, OperationStatus};
@@ -19,6 +20,7 @@ use haggle_mesos::{OperationKind, call};
 use haggle_store::{Batch, Entries, Store};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use super::policy_manager::blocking;
 use super::store_writer::{AfterCommit, StoreWriter};
 use super::{Daemon, Heartbeat, Telemetry, heartbeat, size};
 use crate::output::spell;
@@ -68,8 +70,6 @@ pub(crate) struct SchedulerActor {
     gateway: Option<String>,
     /// The roles in which frameworks should lend their offers, and those that wait to get them back.
     lending: watch::Sender<BTreeSet<String>>,
-    lenders: HashMap<u64, oneshot::Sender<Repayment>>,
-    loans: u64,
 }
 
 /// Runs commands on the core.
@@ -78,6 +78,7 @@ pub(crate) struct Handle {
     commands: mpsc::Sender<Command>,
     failure: Arc<OnceLock<String>>,
     lending: watch::Receiver<BTreeSet<String>>,
+    reservation_planner: Arc<tokio::sync::Mutex<Planner>>,
 }
 
 impl Handle {
@@ -118,11 +119,11 @@ impl Handle {
     /// neither, success shows that this daemon still leads.
     pub(crate) async fn store(
         &self,
-        changes: Vec<Change>,
+        changes: Vec<GatewayChange>,
         reports: Vec<OperationStatus>,
     ) -> Result<(), RequestError> {
         let mut batch = Batch::default();
-        changes.into_iter().for_each(|change| batch.change(change));
+        changes.into_iter().for_each(|change| batch.add_gateway_change(change));
         self.run(move |actor, now| {
             actor.batch.extend(batch);
             reports.iter().for_each(|report| actor.scheduler.handle_operation_update(now, report));
@@ -130,20 +131,25 @@ impl Handle {
         .await
     }
 
-    /// Shows a framework's offers to the reservation policies.
-    pub(crate) async fn lend(&self, loan: Loan) -> Result<Repayment, RequestError> {
-        let (lender, repayment) = oneshot::channel();
-        let borrow = |actor: &mut SchedulerActor, _| {
-            actor.loans += 1;
-            actor.lenders.insert(actor.loans, lender);
-            actor.scheduler.borrow(actor.loans, loan);
-        };
-        _ = self.commands.send(Box::new(borrow)).await;
-        repayment.await.map_err(|_| self.gone())
+    /// Lets the reservation policies use a framework's offers.
+    pub(crate) async fn reserve(
+        &self,
+        request: ReserveOnOffers,
+    ) -> Result<OfferOperations, RequestError> {
+        let mut planner = self.reservation_planner.clone().lock_owned().await;
+        let (round, snapshot, telemetry) = self
+            .run(|actor, now| {
+                let (round, snapshot) = actor.scheduler.prepare_reservations(now, request);
+                (round, snapshot, actor.telemetry.clone())
+            })
+            .await?;
+        let (plan, _turn) =
+            blocking(move || (telemetry.run_round(&mut planner, snapshot), planner)).await?;
+        self.run(|actor, now| actor.scheduler.commit_reservations(now, round, plan)).await
     }
 
     /// The roles in which frameworks should do that.
-    pub(crate) fn lending(&self) -> watch::Receiver<BTreeSet<String>> {
+    pub(crate) fn reservation_roles(&self) -> watch::Receiver<BTreeSet<String>> {
         self.lending.clone()
     }
 
@@ -198,8 +204,12 @@ impl SchedulerActor {
     ) -> Result<(Self, Handle)> {
         let (sender, commands) = mpsc::channel(MAX_COMMANDS);
         let lending = watch::Sender::default();
-        let handle =
-            Handle { commands: sender, failure: Arc::default(), lending: lending.subscribe() };
+        let handle = Handle {
+            commands: sender,
+            failure: Arc::default(),
+            lending: lending.subscribe(),
+            reservation_planner: Arc::default(),
+        };
         let (snapshots, plans) = start_planner(daemon.telemetry.clone())?;
         let actor = Self {
             scheduler,
@@ -225,8 +235,6 @@ impl SchedulerActor {
             arrivals: HashMap::new(),
             gateway: daemon.gateway.as_ref().map(|it| it.url.clone()),
             lending,
-            lenders: HashMap::new(),
-            loans: 0,
         };
         Ok((actor, handle))
     }
@@ -283,7 +291,7 @@ impl SchedulerActor {
             Update::Connected(master, caller) => {
                 // Spark's driver follows ZooKeeper by itself, but not a redirect. It needs no
                 // password, since masters let anyone read their nodes.
-                self.scheduler.set_driver_master(&match (&self.gateway, &self.client.masters) {
+                self.scheduler.set_master_url(match (&self.gateway, &self.client.masters) {
                     (Some(gateway), _) => gateway.clone(),
                     (None, Masters::Elected(address)) => format!("mesos://{address}"),
                     (None, Masters::Listed(_)) => format!("mesos://{}", master.authority()),
@@ -365,12 +373,8 @@ impl SchedulerActor {
             let framework = self.scheduler.framework_info();
             self.after_commit.push(Box::new(|_| _ = answer.send(framework)));
         }
-        self.send(output.calls);
-        for (number, repayment) in output.repayments {
-            let lender = self.lenders.remove(&number);
-            self.after_commit.push(Box::new(|_| _ = lender.map(|it| it.send(repayment))));
-        }
-        let roles = self.scheduler.wanted_roles();
+        self.send(output.declines, output.calls_after_store);
+        let roles = self.scheduler.reservation_roles();
         self.lending.send_if_modified(|old| {
             *old != roles && {
                 *old = roles;
@@ -391,11 +395,9 @@ impl SchedulerActor {
         }
     }
 
-    /// A DECLINE rests on nothing that is stored, and other frameworks wait for what it gives back,
-    /// so it goes at once. If it overtakes a REVIVE, its agents are only offered once more.
-    fn send(&mut self, mut calls: Vec<Call>) {
+    fn send(&mut self, declines: Vec<Call>, calls: Vec<Call>) {
         let Some(caller) = self.caller.clone() else { return };
-        calls.extract_if(.., |call| call.decline.is_some()).for_each(|call| caller.send(&call));
+        declines.iter().for_each(|call| caller.send(call));
         if !calls.is_empty() {
             self.after_commit_bytes += calls.iter().map(call::encoded_len).sum::<usize>();
             let send = move |_: &mut dyn Store| calls.iter().for_each(|call| caller.send(call));

@@ -1,7 +1,7 @@
 //! Roughly how much memory the items of the daemon's queues hold. The estimates are cheap to make,
 //! and grow with whatever can make an item large.
 
-use haggle_engine::{Attempt, Change, Decision, Outcome, Placed};
+use haggle_engine::{Attempt, Decision, Outcome, Placed, SchedulerChange};
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Attribute, AttributeValue, Offer};
 
@@ -32,17 +32,16 @@ pub(super) fn of_round(round: &Round) -> usize {
         + round.outcomes.iter().map(outcome).sum::<usize>()
 }
 
-pub(super) fn of_change(change: &Change) -> usize {
+pub(super) fn of_change(change: &SchedulerChange) -> usize {
     let contents = match change {
-        Change::Desired(_, record) => SMALL + record.job.approximate_bytes(),
-        Change::Instance(_, _, instance) => {
+        SchedulerChange::Desired(_, record) => SMALL + record.job.approximate_bytes(),
+        SchedulerChange::Instance(_, _, instance) => {
             instance.attempts.len() * (size_of::<Attempt>() + SMALL)
         }
-        Change::Holding(_, Some(holding)) => SMALL + of_resources(holding.resources()),
-        Change::Registration(_, Some(registration)) => registration.subscribe.bytes.len(),
+        SchedulerChange::Holding(_, Some(holding)) => SMALL + of_resources(holding.resources()),
         _ => 0,
     };
-    size_of::<Change>() + contents
+    size_of::<SchedulerChange>() + contents
 }
 
 fn of_offer(offer: &Offer) -> usize {

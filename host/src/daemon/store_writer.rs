@@ -6,7 +6,7 @@
 use std::sync::{Arc, OnceLock};
 use std::{iter, thread};
 
-use haggle_engine::Change;
+use haggle_engine::SchedulerChange;
 use haggle_store::{Batch, Store};
 use tokio::sync::oneshot;
 
@@ -20,7 +20,7 @@ const BACKLOG: usize = 64 << 20;
 pub(super) type AfterCommit = Box<dyn FnOnce(&mut dyn Store) + Send>;
 
 pub(super) struct StoreWriter {
-    items: queue::Sender<(Vec<Change>, Batch, Vec<AfterCommit>)>,
+    items: queue::Sender<(Vec<SchedulerChange>, Batch, Vec<AfterCommit>)>,
     /// How the thread ended, until that has been heard.
     outcome: Option<oneshot::Receiver<haggle_store::Error>>,
 }
@@ -33,7 +33,8 @@ impl StoreWriter {
         failure: Arc<OnceLock<String>>,
         heartbeat: Heartbeat,
     ) -> std::io::Result<Self> {
-        let (items, incoming) = queue::bounded::<(Vec<Change>, Batch, Vec<AfterCommit>)>(BACKLOG);
+        let (items, incoming) =
+            queue::bounded::<(Vec<SchedulerChange>, Batch, Vec<AfterCommit>)>(BACKLOG);
         let (report, outcome) = oneshot::channel();
         thread::Builder::new().name("journal".to_owned()).spawn(move || {
             while let Some(first) = incoming.wait() {
@@ -41,7 +42,7 @@ impl StoreWriter {
                 for (changes, more, then) in
                     [first].into_iter().chain(iter::from_fn(|| incoming.try_next()).take(4096))
                 {
-                    changes.into_iter().for_each(|change| batch.change(change));
+                    changes.into_iter().for_each(|change| batch.add_scheduler_change(change));
                     batch.extend(more);
                     after_commit.extend(then);
                 }
@@ -65,7 +66,7 @@ impl StoreWriter {
     /// `after_commit_bytes` of calls and decisions.
     pub(super) fn write(
         &self,
-        changes: Vec<Change>,
+        changes: Vec<SchedulerChange>,
         batch: Batch,
         after_commit: Vec<AfterCommit>,
         after_commit_bytes: usize,

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use haggle_client::Error;
+use haggle_engine::proxy::GatewayChange;
 use haggle_engine::proxy::{Allocations, Registration};
-use haggle_engine::{Change, text};
+use haggle_engine::text;
 use haggle_mesos::proto::FrameworkId;
 
 use super::Gateway;
@@ -73,7 +74,7 @@ async fn subscribe_and_record(
     let first =
         upstream::subscribe(&gateway.client, registration, registration.provisional()).await?;
     let record = provisional_record(registration, &first.id);
-    let change = Change::Registration(first.id.clone(), Some(Box::new(record.clone())));
+    let change = GatewayChange::Registration(first.id.clone(), Some(Box::new(record.clone())));
     let stored = gateway.actor.store(vec![change], Vec::new()).await;
     stored.map_err(|error| Refusal::Failure(Error::Protocol(error.to_string())))?;
 

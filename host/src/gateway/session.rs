@@ -17,7 +17,7 @@ use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use haggle_client::{Backoff, CallResponse};
 use haggle_engine::proxy::{CallId, Driver, FilterResult, FrameworkProxy, Registration};
-use haggle_engine::{Planner, Repayment, Timestamp};
+use haggle_engine::{OfferOperations, Planner, Timestamp};
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::scheduler::{Call, event};
 use haggle_mesos::v0::Outgoing;
@@ -82,7 +82,7 @@ pub(super) enum Sender {
 /// Work that has been done away from the session's task.
 enum Done {
     Round(Box<(Planner, FilterResult)>),
-    Loan(Result<Repayment, RequestError>),
+    Reservations(Result<OfferOperations, RequestError>),
 }
 
 pub(super) struct Session {
@@ -180,8 +180,8 @@ impl Session {
         controls: &mut mpsc::Receiver<Control>,
         calls: &mut mpsc::Receiver<Incoming>,
     ) -> Result<(), RequestError> {
-        let (mut policy_set, mut lending) =
-            (self.gateway.policy_set.clone(), self.gateway.actor.lending());
+        let (mut policy_set, mut reservation_roles) =
+            (self.gateway.policy_set.clone(), self.gateway.actor.reservation_roles());
         // A new framework's arrival is in the mailbox by the time that the registry is free.
         drop(self.gateway.registry());
         match controls.try_recv() {
@@ -189,7 +189,7 @@ impl Session {
             _ => self.resume(),
         }
         self.proxy.set_policies(policy_set.borrow_and_update().clone());
-        self.proxy.set_lending(lending.borrow_and_update().clone());
+        self.proxy.set_reservation_roles(reservation_roles.borrow_and_update().clone());
         let mut heartbeat = tokio::time::interval(HEARTBEAT);
         heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -212,7 +212,7 @@ impl Session {
                 Some(attempt) = self.attempt.join_next() => self.conclude(attempt.map_err(RequestError::unavailable)?).await?,
                 Some(done) = self.work.join_next() => self.finish(done.map_err(RequestError::unavailable)?)?,
                 Ok(()) = policy_set.changed() => self.proxy.set_policies(policy_set.borrow_and_update().clone()),
-                Ok(()) = lending.changed() => self.proxy.set_lending(lending.borrow_and_update().clone()),
+                Ok(()) = reservation_roles.changed() => self.proxy.set_reservation_roles(reservation_roles.borrow_and_update().clone()),
                 _ = heartbeat.tick(), if self.upstream.is_none() => self.deliver(&self.own(&haggle_mesos::event::of(event::Type::Heartbeat))),
                 () = tokio::time::sleep(wait) => {}
             }
@@ -357,7 +357,9 @@ impl Session {
 
     fn finish(&mut self, done: Done) -> Result<(), RequestError> {
         match done {
-            Done::Loan(repayment) => self.proxy.handle_repayment(clock::now(), repayment?),
+            Done::Reservations(operations) => {
+                self.proxy.handle_offer_operations(clock::now(), operations?)
+            }
             Done::Round(round) => {
                 let (planner, filter_result) = *round;
                 self.planner = Some(planner);
@@ -371,8 +373,8 @@ impl Session {
     /// Stores the gate's output and then sends it, and starts whatever work the gate has.
     async fn flush(&mut self, now: Timestamp) -> Result<(), RequestError> {
         let output = self.proxy.poll_output(now);
-        if !output.changes.is_empty() || !output.reports.is_empty() {
-            self.gateway.actor.store(output.changes, output.reports).await?;
+        if !output.changes.is_empty() || !output.operation_updates.is_empty() {
+            self.gateway.actor.store(output.changes, output.operation_updates).await?;
         }
         if let Some(upstream) = &mut self.upstream {
             output.calls.into_iter().for_each(|(call, call_id)| upstream.send(call, call_id));
@@ -391,9 +393,9 @@ impl Session {
         output.events.iter().for_each(|event| self.deliver(event));
         self.gateway.telemetry.decided(output.decisions);
 
-        if let Some(loan) = self.proxy.poll_loan() {
+        if let Some(request) = self.proxy.poll_reservations() {
             let actor = self.gateway.actor.clone();
-            self.work.spawn(async move { Done::Loan(actor.lend(loan).await) });
+            self.work.spawn(async move { Done::Reservations(actor.reserve(request).await) });
         }
         if let Some(filter_request) = self.proxy.poll_round(now) {
             let (mut planner, telemetry) =

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use haggle_engine::VolumeHandling;
 use haggle_mesos::proto::TaskState;
 use serde_json::{Value, json};
 
@@ -158,7 +159,7 @@ fn launches_cycle_through_the_ports_that_the_policy_prefers() {
             world.submit("j", "ports = [0]");
             world.run(2.0);
             ports.push(world.attempts("j")[0].ports[0]);
-            world.scheduler.delete("j").unwrap();
+            world.scheduler.delete("j", VolumeHandling::Destroy).unwrap();
             world.run(2.0);
         }
         assert!(ports.windows(2).all(|pair| pair[0] != pair[1]), "{policy}: {ports:?}");

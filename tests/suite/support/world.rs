@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use haggle_engine::policy::Policies;
+use haggle_engine::proxy::{GatewayChange, GatewayState};
 use haggle_engine::{
-    Attempt, Change, Config, Decision, JobError, JobState, Output, Planner, Scheduler, Stored,
-    Timestamp,
+    Attempt, Config, Decision, JobError, JobState, Output, Planner, Scheduler, SchedulerChange,
+    SchedulerState, Timestamp,
 };
 use haggle_formats::migrate::CURRENT;
 use haggle_mesos::call;
@@ -23,7 +24,7 @@ pub(crate) struct World {
     pub(crate) master: Master,
     pub(crate) scheduler: Scheduler,
     pub(crate) planner: Planner,
-    pub(crate) stored: Stored,
+    pub(crate) stored: SchedulerState,
     pub(crate) sent: Vec<Call>,
     pub(crate) decisions: Vec<Decision>,
 }
@@ -35,22 +36,29 @@ pub(crate) fn machine(description: &str) -> Machine {
 }
 
 /// `stored` as a store holds it.
-pub(crate) fn written(stored: &Stored) -> Entries {
+pub(crate) fn written(stored: &SchedulerState, gateway: &GatewayState) -> Entries {
     let mut batch = Batch::default();
-    batch.change(Change::Meta(stored.framework.clone()));
+    batch.add_scheduler_change(SchedulerChange::Meta(stored.meta.clone()));
     for (&id, (record, instances)) in &stored.jobs {
-        batch.change(Change::Desired(id, record.clone()));
+        batch.add_scheduler_change(SchedulerChange::Desired(id, record.clone()));
         for (number, instance) in (0..).zip(instances) {
-            batch.change(Change::Instance(id, number, instance.clone()));
+            batch.add_scheduler_change(SchedulerChange::Instance(id, number, instance.clone()));
         }
     }
     for (&id, holding) in &stored.holdings {
-        batch.change(Change::Holding(id, Some(Box::new(holding.clone()))));
+        batch.add_scheduler_change(SchedulerChange::Holding(id, Some(Box::new(holding.clone()))));
     }
-    for (id, (registration, allocations)) in &stored.frameworks {
-        batch.change(Change::Registration(id.clone(), Some(Box::new(registration.clone()))));
+    for (id, (registration, allocations)) in &gateway.frameworks {
+        batch.add_gateway_change(GatewayChange::Registration(
+            id.clone(),
+            Some(Box::new(registration.clone())),
+        ));
         for (&number, allocation) in allocations {
-            batch.change(Change::Allocation(id.clone(), number, Some(allocation.clone())));
+            batch.add_gateway_change(GatewayChange::Allocation(
+                id.clone(),
+                number,
+                Some(allocation.clone()),
+            ));
         }
     }
     let mut entries = Entries::from([("format".to_owned(), CURRENT.to_string().into())]);
@@ -72,9 +80,9 @@ impl World {
         let mut world = Self {
             now: Timestamp(0),
             master: Master::new(machines.iter().map(|description| machine(description))),
-            scheduler: Scheduler::new(config, policies, Stored::default()),
+            scheduler: Scheduler::new(config, policies, SchedulerState::default()),
             planner: Planner::default(),
-            stored: Stored::default(),
+            stored: SchedulerState::default(),
             sent: Vec::new(),
             decisions: Vec::new(),
         };
@@ -91,7 +99,8 @@ impl World {
     pub(crate) fn restart(&mut self) {
         let (config, policies) =
             (self.scheduler.config().clone(), self.scheduler.policies().clone());
-        let stored = Loaded::decode(written(&self.stored)).unwrap().stored;
+        let stored =
+            Loaded::decode(written(&self.stored, &GatewayState::default())).unwrap().scheduler;
         self.scheduler = Scheduler::new(config, policies, stored);
         self.subscribe();
     }
@@ -158,12 +167,14 @@ impl World {
         self.send(calls);
     }
 
-    /// Stores the scheduler's output, and gives the calls that may now be sent.
+    /// Sends the scheduler's declines, stores its changes, and gives the calls that may now be sent.
     pub(crate) fn store(&mut self) -> Vec<Call> {
-        let Output { changes, calls, decisions, .. } = self.scheduler.poll_output(self.now);
+        let Output { declines, changes, calls_after_store, decisions, .. } =
+            self.scheduler.poll_output(self.now);
+        self.send(declines);
         changes.into_iter().for_each(|change| assert!(self.stored.apply(change)));
         self.decisions.extend(decisions);
-        calls
+        calls_after_store
     }
 
     pub(crate) fn send(&mut self, calls: Vec<Call>) {

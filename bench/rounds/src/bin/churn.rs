@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use haggle::catalog::{Catalog, sandbox};
 use haggle::input::{config::Config, job};
-use haggle_engine::{Planner, Scheduler, Stored, Timestamp};
+use haggle_engine::{Planner, Scheduler, SchedulerState, Timestamp};
 use haggle_mesos::call;
 use haggle_mesos::proto::FrameworkInfo;
 use haggle_sim::{Machine, Master};
@@ -36,7 +36,8 @@ fn main() -> Result<ExitCode> {
         properties: Default::default(),
     };
     let config = haggle_engine::Config { roles: vec!["*".to_owned()], ..Default::default() };
-    let mut scheduler = Scheduler::new(config, Arc::new(catalog.policies(&[])?), Stored::default());
+    let mut scheduler =
+        Scheduler::new(config, Arc::new(catalog.policies(&[])?), SchedulerState::default());
     for (number, keys) in WAITING.iter().enumerate() {
         scheduler.submit(
             Timestamp(0),

@@ -18,7 +18,7 @@ use crate::holding::KEY_LABEL;
 use crate::policy::Stage;
 use crate::round::{FilterKind, OfferAction, VisibleOffer};
 use crate::time::earliest;
-use crate::{Cause, Decision, GatewayDecision, Loan, Repayment, Timestamp, Usage};
+use crate::{Cause, Decision, GatewayDecision, OfferOperations, ReserveOnOffers, Timestamp, Usage};
 
 /// For how long an offer waits for the framework to answer the others that fill its caps.
 const QUEUEING: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ pub(super) struct Offers {
     pub(super) shown: IndexMap<OfferId, Shown, RandomState>,
     /// The last OFFERS event, without its offers.
     envelope: Option<Raw>,
-    on_loan: bool,
+    is_reserving: bool,
     /// Whether an unseen offer may fare differently than in its last round.
     needs_refilter: bool,
     /// When those that are shown must be judged again.
@@ -47,7 +47,7 @@ struct Unseen {
     known: Known,
     raw: Raw,
     /// Whether the scheduler is to see it first, or is doing so.
-    lent: bool,
+    awaits_reservations: bool,
     /// When it has waited long enough for room under the caps.
     overdue: Timestamp,
 }
@@ -102,7 +102,8 @@ impl Offers {
     }
 
     pub(super) fn timeout(&self) -> Option<Timestamp> {
-        let overdue = self.unseen.values().filter(|it| !it.lent).map(|it| it.overdue).min();
+        let overdue =
+            self.unseen.values().filter(|it| !it.awaits_reservations).map(|it| it.overdue).min();
         earliest(overdue, self.recheck)
     }
 
@@ -114,26 +115,30 @@ impl Offers {
     }
 
     pub(super) fn poll_unseen(&mut self, now: Timestamp) -> Option<(FilterKind, Vec<Offer>)> {
-        let ready = || self.unseen.values().filter(|it| !it.lent);
+        let ready = || self.unseen.values().filter(|it| !it.awaits_reservations);
         let overdue = Vec::from_iter(ready().map(|it| it.overdue <= now));
         let is_due = mem::take(&mut self.needs_refilter) || overdue.contains(&true);
         let filter_kind = (is_due && !overdue.is_empty())
             .then(|| FilterKind::Show { outstanding: self.outstanding(), overdue })?;
         Some((
             filter_kind,
-            self.unseen.values().filter(|it| !it.lent).map(|it| it.known.offer.clone()).collect(),
+            self.unseen
+                .values()
+                .filter(|it| !it.awaits_reservations)
+                .map(|it| it.known.offer.clone())
+                .collect(),
         ))
     }
 }
 
 impl FrameworkProxy {
     /// The offers that the scheduler is to see before the framework does.
-    pub fn poll_loan(&mut self) -> Option<Loan> {
-        let effective_rule = self.effective_rule.as_ref().filter(|_| !self.offers.on_loan)?;
-        let lent = self.offers.unseen.values().filter(|it| it.lent);
-        let offers = Vec::from_iter(lent.map(|it| it.known.offer.refined()));
-        self.offers.on_loan = !offers.is_empty();
-        self.offers.on_loan.then(|| Loan {
+    pub fn poll_reservations(&mut self) -> Option<ReserveOnOffers> {
+        let effective_rule = self.effective_rule.as_ref().filter(|_| !self.offers.is_reserving)?;
+        let awaits_reservations = self.offers.unseen.values().filter(|it| it.awaits_reservations);
+        let offers = Vec::from_iter(awaits_reservations.map(|it| it.known.offer.refined()));
+        self.offers.is_reserving = !offers.is_empty();
+        self.offers.is_reserving.then(|| ReserveOnOffers {
             offers,
             principal: self.info.principal.as_ref().map(Into::into),
             policies: effective_rule
@@ -147,11 +152,11 @@ impl FrameworkProxy {
 
     /// Takes back the last loan. An offer on which something is reserved or released is spent, and
     /// the master offers the result next.
-    pub fn handle_repayment(&mut self, now: Timestamp, repayment: Repayment) {
-        (self.offers.on_loan, self.offers.needs_refilter) = (false, true);
-        for (id, mut operations) in repayment {
+    pub fn handle_offer_operations(&mut self, now: Timestamp, decided: OfferOperations) {
+        (self.offers.is_reserving, self.offers.needs_refilter) = (false, true);
+        for (id, mut operations) in decided {
             let Some(unseen) = self.offers.unseen.get_mut(&id) else { continue };
-            (unseen.lent, unseen.overdue) = (false, now + QUEUEING);
+            (unseen.awaits_reservations, unseen.overdue) = (false, now + QUEUEING);
             if !operations.is_empty() {
                 let ids = operations.iter_mut().flat_map(|operation| &mut operation.id);
                 ids.for_each(|id| id.value.insert_str(0, OWN_OPERATION));
@@ -193,9 +198,12 @@ impl FrameworkProxy {
                 );
                 continue;
             }
-            let lent = known.offer.role().is_some_and(|role| self.lending.contains(role))
-                || known.offer.resources().iter().any(|it| it.label(KEY_LABEL).is_some());
-            self.offers.unseen.insert(id, Unseen { known, raw, lent, overdue: now + QUEUEING });
+            let awaits_reservations =
+                known.offer.role().is_some_and(|role| self.reservation_roles.contains(role))
+                    || known.offer.resources().iter().any(|it| it.label(KEY_LABEL).is_some());
+            self.offers
+                .unseen
+                .insert(id, Unseen { known, raw, awaits_reservations, overdue: now + QUEUEING });
         }
         if !passes {
             self.offers.envelope =

@@ -63,7 +63,7 @@ impl FrameworkProxy {
             self.call(acknowledgement);
         }
         status.operation_id = Some(id);
-        self.output.reports.push(status);
+        self.output.operation_updates.push(status);
         false
     }
 

@@ -10,7 +10,8 @@ use foldhash::HashMap;
 use haggle_mesos::Agent;
 use haggle_mesos::proto::{AgentId, ExecutorId, FrameworkId, TaskId, TaskState};
 
-use crate::{Change, Timestamp, Usage};
+use super::GatewayChange;
+use crate::{Timestamp, Usage};
 
 pub(super) const QUESTION_INTERVAL: Duration = Duration::from_secs(15);
 /// How many lost tasks and executors are remembered, in case they turn out to be running after all.
@@ -237,9 +238,10 @@ impl UsageTracker {
         self.unsaved.extend(mem::take(&mut self.allocations).into_keys());
     }
 
-    pub(super) fn take_changes(&mut self, id: &FrameworkId) -> Vec<Change> {
-        let change =
-            |number| Change::Allocation(id.clone(), number, self.allocations.get(&number).cloned());
+    pub(super) fn take_changes(&mut self, id: &FrameworkId) -> Vec<GatewayChange> {
+        let change = |number| {
+            GatewayChange::Allocation(id.clone(), number, self.allocations.get(&number).cloned())
+        };
         mem::take(&mut self.unsaved).into_iter().map(change).collect()
     }
 

@@ -11,7 +11,7 @@ use super::ports::ask_with_best_ports;
 use super::{JobProgress, Launch, PendingJob, Proposal, Round};
 use crate::policy::{Opening, Stage, Volume};
 use crate::verify::{Access, ResourceRequest, Verified};
-use crate::{Cause, Holding, Need, Quantities, Usage, Want};
+use crate::{Cause, Need, Quantities, Usage, Want};
 
 /// What an instance that has no task holds.
 #[derive(Clone, Debug)]
@@ -55,8 +55,7 @@ pub(super) struct Reserved {
 }
 
 impl ReservedInstance {
-    pub(crate) fn new(instance: u32, holding: &Holding) -> Self {
-        let (agent, role) = (holding.agent.clone(), holding.role.clone());
+    pub(crate) fn new(instance: u32, agent: Arc<Agent>, role: Arc<str>) -> Self {
         Self {
             instance,
             agent,

@@ -1,274 +1,404 @@
-//! What users do to jobs, and keeping each job's place in the queue up to date.
+//! The jobs on record, with their indexes.
+//!
+//! Every change to a job goes through [`Jobs`], which notes what must be stored and what the rest of
+//! the scheduler must hear of. Others only ever get a `&JobRecord`.
 
+mod attempt;
+mod instance;
+mod queue;
+mod recent_ports;
+mod record;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
-use haggle_mesos::call;
+use foldhash::HashMap;
+use haggle_mesos::proto::scheduler::Call;
+use haggle_mesos::proto::task_status::Reason;
+use haggle_mesos::proto::{AgentId, TaskId, TaskState, TaskStatus};
+use haggle_mesos::{Offer, call};
 
-use super::queue::IndexKeys;
-use super::{ConnectionState, DesiredState, Instance, JobRecord, Scheduler, Stop};
-use crate::time::earliest;
-use crate::{JobId, JobKind, JobName, JobSpec, PendingReasons, Timestamp, text};
+pub use self::attempt::{Attempt, Check};
+pub use self::instance::Instance;
+use self::queue::{IndexKeys, Queue};
+use self::recent_ports::RecentPorts;
+pub use self::record::{DesiredState, JobRecord, Stop};
+use crate::invariant::impossible;
+use crate::job::{JobId, JobKind, JobName, JobSpec};
+use crate::pending_reasons::PendingReasons;
+use crate::round::{PendingJob, PortHistories};
+use crate::time::Timestamp;
 
-/// Why a command about a job is refused.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum JobError {
-    /// No job has the name.
-    #[error("there is no job `{0}`")]
-    Unknown(String),
-    /// A job on record has the name.
-    #[error("there is already a job `{0}`; delete it first, or choose another name")]
-    Exists(JobName),
-    /// A job on record has the name, and has volumes.
-    #[error(
-        "there is already a job `{0}`, and deleting it destroys its volumes; delete it with --keep-volumes, or choose another name"
-    )]
-    ExistsWithVolumes(JobName),
-    /// No offer will ever be for the job's role. The last field is a suggestion.
-    #[error("haggle has not subscribed with the role `{0}`; {1}")]
-    UnknownRole(Arc<str>, String),
-    /// The job has been killed.
-    #[error("job `{0}` was killed; delete it and submit it again")]
-    Stopped(JobName),
-    /// The job has been killed, and has volumes.
-    #[error(
-        "job `{0}` was killed, and deleting it destroys its volumes; delete it with --keep-volumes and submit it again"
-    )]
-    StoppedWithVolumes(JobName),
-    /// A driver has one instance.
-    #[error("job `{0}` is a Spark driver, which cannot be scaled")]
-    Driver(JobName),
-    /// Too many instances.
-    #[error("a job can have at most {} instances", JobSpec::MAX_INSTANCES)]
-    TooManyInstances,
-    /// Too many unfinished drivers.
-    #[error(
-        "Already reached maximum submission size: {0} drivers are unfinished (spark.mesos.maxDrivers)"
-    )]
-    TooManyDrivers(usize),
-    /// The framework is gone.
-    #[error("the master has removed this framework; `haggle renew` registers a new one")]
-    Removed,
+#[derive(Default)]
+pub(super) struct Jobs {
+    records: BTreeMap<JobId, JobRecord>,
+    next_id: JobId,
+    /// The jobs that have not been deleted.
+    by_name: HashMap<JobName, JobId>,
+    /// The instance of every attempt that has not ended.
+    by_task: HashMap<TaskId, InstanceId>,
+    queue: Queue,
+    /// The jobs that have changed since they were last put in their places in `queue`.
+    dirty: BTreeSet<JobId>,
+    recent_ports: RecentPorts,
+    unsaved: Unsaved,
+    effects: Effects,
 }
 
-impl Scheduler {
-    /// Queues a job that the policies have [admitted](crate::Judge::admit).
-    pub fn submit(&mut self, now: Timestamp, job: JobSpec) -> Result<JobId, JobError> {
-        if self.link == ConnectionState::Removed {
-            return Err(JobError::Removed);
-        }
-        match self.names.get(&job.name) {
-            Some(&id) if self.has_volumes(id) => return Err(JobError::ExistsWithVolumes(job.name)),
-            Some(_) => return Err(JobError::Exists(job.name)),
-            None => {}
-        }
-        if job.instances > JobSpec::MAX_INSTANCES {
-            return Err(JobError::TooManyInstances);
-        }
-        if let Some(role) = &job.placement.role
-            && !self.config.accepts_role(role)
-        {
-            let roles = self.config.roles.iter().map(String::as_str);
-            return Err(JobError::UnknownRole(role.clone(), text::suggestion(role, roles)));
-        }
-        if job.placement.kind == JobKind::SparkDriver {
-            self.settle(now);
-            if self.queue.unfinished_drivers() >= self.config.max_drivers {
-                return Err(JobError::TooManyDrivers(self.queue.unfinished_drivers()));
+/// One instance of one job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct InstanceId {
+    pub(super) job: JobId,
+    pub(super) number: u32,
+}
+
+/// What has changed since the jobs were last stored.
+#[derive(Default)]
+pub(super) struct Unsaved {
+    pub(super) desired: BTreeSet<JobId>,
+    pub(super) instances: BTreeSet<InstanceId>,
+    /// The jobs whose records have gone, and how many instances each had.
+    pub(super) forgotten: Vec<(JobId, u32)>,
+}
+
+/// What changes to jobs mean for the rest of the scheduler.
+#[derive(Default)]
+pub(super) struct Effects {
+    /// Whether offers that were refused earlier may be of use now.
+    pub(super) needs_revive: bool,
+    /// The jobs that have been scaled, stopped or restarted, or have ended.
+    pub(super) changed: Vec<JobId>,
+}
+
+/// The tasks whose checks are due, each with its agent.
+#[derive(Default)]
+pub(super) struct DueChecks {
+    pub(super) to_kill: Vec<(TaskId, AgentId)>,
+    pub(super) to_reconcile: Vec<(TaskId, AgentId)>,
+}
+
+impl Jobs {
+    pub(super) fn restore(
+        next_id: JobId,
+        stored: BTreeMap<JobId, (DesiredState, Vec<Instance>)>,
+    ) -> Self {
+        let mut jobs = Self { next_id, ..Self::default() };
+        for (id, (desired, mut instances)) in stored {
+            // Checks are not stored: every task is checked once there is a subscription.
+            for attempt in instances.iter_mut().flat_map(|instance| &mut instance.attempts) {
+                attempt.check = None;
             }
+            jobs.index(JobRecord::new(id, desired, instances));
         }
-        let id = self.framework.next_job;
-        self.framework.next_job = JobId(id.0 + 1);
-        self.unsaved.framework = true;
-        self.unsaved.records.insert(id);
-        self.inherit_volumes(id, &job.name);
+        jobs.recent_ports = RecentPorts::of(jobs.records.values());
+        jobs
+    }
+
+    /// The id that the next job will get.
+    pub(super) fn next_id(&self) -> JobId {
+        self.next_id
+    }
+
+    pub(super) fn get(&self, id: JobId) -> Option<&JobRecord> {
+        self.records.get(&id)
+    }
+
+    /// The job with this name. A deleted job has no name.
+    pub(super) fn find(&self, name: &str) -> Option<&JobRecord> {
+        self.get(*self.by_name.get(name)?)
+    }
+
+    /// All jobs in their order of arrival, including deleted ones whose tasks have yet to end.
+    pub(super) fn iter(&self) -> impl Iterator<Item = &JobRecord> {
+        self.records.values()
+    }
+
+    /// The attempts of all jobs that have not ended.
+    pub(super) fn live_attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.iter().flat_map(JobRecord::live)
+    }
+
+    /// The instance whose live attempt is this task.
+    pub(super) fn instance_of(&self, task: &TaskId) -> Option<InstanceId> {
+        self.by_task.get(task).copied()
+    }
+
+    /// The jobs that rounds see, in the order in which they are placed.
+    pub(super) fn queued(&self) -> impl Iterator<Item = &JobRecord> {
+        self.queue.in_order().filter_map(|id| self.get(id))
+    }
+
+    /// Whether some job wants offers for `role`.
+    pub(super) fn wants(&self, role: &str) -> bool {
+        self.queue.wants(role)
+    }
+
+    /// The roles that waiting jobs insist on.
+    pub(super) fn required_roles(&self) -> impl Iterator<Item = &str> {
+        self.queue.required_roles()
+    }
+
+    /// How many jobs of one kind have not ended.
+    pub(super) fn unfinished(&self, kind: JobKind) -> usize {
+        self.queue.unfinished(kind)
+    }
+
+    /// The finished jobs of one kind, except for the latest `retained`.
+    pub(super) fn finished_beyond(&self, kind: JobKind, retained: usize) -> Vec<JobId> {
+        self.queue.finished_beyond(kind, retained)
+    }
+
+    /// The port histories that a round over `offers` for `pending_jobs` can need.
+    pub(super) fn port_histories(
+        &self,
+        offers: &[Offer],
+        pending_jobs: &[PendingJob],
+    ) -> PortHistories {
+        self.recent_ports.for_round(offers, pending_jobs)
+    }
+
+    /// When [`Self::reconcile`] will have something to do, if no job changes before then.
+    pub(super) fn timeout(&self) -> Option<Timestamp> {
+        self.queue.timeout()
+    }
+
+    /// Whether some job has changed since the last [`Self::reconcile`].
+    pub(super) fn is_dirty(&self) -> bool {
+        !self.dirty.is_empty()
+    }
+
+    /// Adds a job whose name is free.
+    pub(super) fn add(&mut self, now: Timestamp, job: JobSpec) -> JobId {
+        let id = self.next_id;
+        self.next_id = JobId(id.0 + 1);
         let desired =
             DesiredState { wanted: job.instances, job: Arc::new(job), submitted: now, stop: None };
-        self.enter(id, JobRecord::new(desired, Vec::new()));
-        Ok(id)
+        self.index(JobRecord::new(id, desired, Vec::new()));
+        self.unsaved.desired.insert(id);
+        id
     }
 
-    /// Sets how many instances a job has. Scaling down kills those with the highest numbers.
-    pub fn scale(&mut self, name: &str, instances: u32) -> Result<(), JobError> {
-        let (id, record) = self.find(name)?;
-        if record.desired.stop.is_some() {
-            let name = record.desired.job.name.clone();
-            if self.has_volumes(id) {
-                return Err(JobError::StoppedWithVolumes(name));
+    /// Sets how many instances a job is to have.
+    pub(super) fn scale(&mut self, id: JobId, instances: u32) {
+        self.edit_desired(id, |desired| desired.wanted = instances);
+        self.effects.needs_revive = true;
+    }
+
+    /// Stops a job, unless it has been deleted already.
+    pub(super) fn stop(&mut self, id: JobId, stop: Stop) {
+        let Some(record) = self.records.get(&id).filter(|record| !record.is_deleted()) else {
+            return;
+        };
+        if stop == Stop::Deleted {
+            self.by_name.remove(&record.desired.job.name);
+        }
+        self.edit_desired(id, |desired| desired.stop = Some(stop));
+    }
+
+    /// Notes why a job still waits.
+    pub(super) fn set_pending_reasons(&mut self, id: JobId, reasons: Arc<PendingReasons>) {
+        if let Some(record) = self.records.get_mut(&id) {
+            record.pending_reasons = Some(reasons);
+        }
+    }
+
+    /// Makes room in the indexes for so many more tasks at once.
+    pub(super) fn expect_launches(&mut self, count: usize) {
+        self.by_task.reserve(count);
+    }
+
+    /// Records that an instance is being launched.
+    pub(super) fn begin_attempt(&mut self, id: InstanceId, mut attempt: Attempt) {
+        let Some(record) = self.records.get_mut(&id.job) else {
+            return impossible!("job {} is launched, and is not on record", id.job.0);
+        };
+        // Instances with reservations start in any order, so some with lower numbers may be new.
+        for number in record.instances.len() as u32..=id.number {
+            record.instances.push(Instance { due: Some(attempt.launched), ..Instance::default() });
+            if number < id.number {
+                self.unsaved.instances.insert(InstanceId { number, ..id });
             }
-            return Err(JobError::Stopped(name));
         }
-        if instances > JobSpec::MAX_INSTANCES {
-            return Err(JobError::TooManyInstances);
+        if let Some(instance) = record.instances.get_mut(id.number as usize) {
+            attempt.expect_first_update();
+            self.recent_ports.record_launch(
+                &record.desired.job,
+                &attempt,
+                instance.attempts.last(),
+            );
+            self.by_task.insert(attempt.task_id.clone(), id);
+            instance.begin(attempt);
         }
-        if record.desired.job.placement.kind == JobKind::SparkDriver {
-            return Err(JobError::Driver(record.desired.job.name.clone()));
+        self.unsaved.instances.insert(id);
+        self.dirty.insert(id.job);
+    }
+
+    /// Takes an update, whose state is `reported`, for an instance's live attempt. If that ends the
+    /// last task of a custom executor, this gives the call that shuts the executor down.
+    pub(super) fn handle_update(
+        &mut self,
+        now: Timestamp,
+        id: InstanceId,
+        status: &TaskStatus,
+        reported: TaskState,
+        grace: Duration,
+    ) -> Option<Call> {
+        self.edit_live_attempt(now, id, attempt::reason_of(status), |attempt| {
+            attempt.apply_update(now, status, reported, grace);
+        });
+        let record = self.records.get(&id.job)?;
+        let attempt = record.instance(id.number)?.attempts.last()?;
+        let executor = attempt.executor.as_ref()?;
+        let is_idle = record.live().all(|other| other.executor_id() != attempt.executor_id());
+        is_idle.then(|| call::shutdown(executor.executor_id.clone(), attempt.agent.id.clone()))
+    }
+
+    /// Ends every attempt, because the master has removed the framework.
+    pub(super) fn end_all_attempts(&mut self, now: Timestamp) {
+        let instances: Vec<InstanceId> = self.by_task.values().copied().collect();
+        for id in instances {
+            self.edit_live_attempt(now, id, None, |attempt| attempt.end_with_framework(now));
         }
-        self.amend(id, |desired| desired.wanted = instances);
-        self.revive.request_revive();
-        Ok(())
     }
 
-    /// Stops a job and keeps its record. False if it had already ended, and then nothing changes.
-    pub fn kill(&mut self, now: Timestamp, name: &str) -> Result<bool, JobError> {
-        let (id, record) = self.find(name)?;
-        let alive = !record.state(now).has_ended();
-        if alive {
-            self.stop(id, Stop::Killed);
+    /// Has every task that has not ended reconciled, or killed if that has been requested.
+    pub(super) fn check_all_attempts(&mut self, now: Timestamp) {
+        for record in self.records.values_mut() {
+            for attempt in record.instances.iter_mut().filter_map(Instance::live_mut) {
+                attempt.check_from(now);
+                self.dirty.insert(record.id);
+            }
         }
-        Ok(alive)
     }
 
-    /// Stops a job, releases its reservations, destroys its volumes, and forgets it.
-    pub fn delete(&mut self, name: &str) -> Result<(), JobError> {
-        let (id, _) = self.find(name)?;
-        self.destroy_volumes(id);
-        self.stop(id, Stop::Deleted);
-        Ok(())
+    /// Brings each job that has changed, or whose timer is due, up to date in the indexes, and adds
+    /// its due checks to `checks`. Without a subscription, checks are dropped instead.
+    pub(super) fn reconcile(
+        &mut self,
+        now: Timestamp,
+        is_subscribed: bool,
+        checks: &mut DueChecks,
+    ) {
+        self.dirty.extend(self.queue.due(now));
+        for id in mem::take(&mut self.dirty) {
+            let Some(record) = self.records.get_mut(&id) else { continue };
+            for attempt in record.instances.iter_mut().filter_map(Instance::live_mut) {
+                if !attempt.take_due_check(now) {
+                    continue;
+                }
+                let task = (attempt.task_id.clone(), attempt.agent.id.clone());
+                if !is_subscribed {
+                    attempt.check = None;
+                } else if attempt.kill_requested {
+                    checks.to_kill.push(task);
+                } else {
+                    checks.to_reconcile.push(task);
+                }
+            }
+            self.reindex(id, now);
+        }
     }
 
-    /// Like [`Self::delete`], but its volumes stay, for the next job of the same name.
-    pub fn delete_keeping_volumes(&mut self, name: &str) -> Result<(), JobError> {
-        self.stop(self.find(name)?.0, Stop::Deleted);
-        Ok(())
+    pub(super) fn take_effects(&mut self) -> Effects {
+        mem::take(&mut self.effects)
     }
 
-    /// The job with this name.
-    pub fn job(&self, name: &str) -> Result<&JobRecord, JobError> {
-        self.find(name).map(|found| found.1)
+    pub(super) fn take_unsaved(&mut self) -> Unsaved {
+        mem::take(&mut self.unsaved)
     }
 
-    /// The jobs on record, in their order of arrival.
-    pub fn jobs(&self) -> impl Iterator<Item = &JobRecord> {
-        self.jobs.values().filter(|record| record.desired.stop != Some(Stop::Deleted))
-    }
-
-    pub(super) fn enter(&mut self, id: JobId, mut record: JobRecord) {
-        if record.desired.stop != Some(Stop::Deleted) {
-            self.names.insert(record.desired.job.name.clone(), id);
+    fn index(&mut self, record: JobRecord) {
+        if !record.is_deleted() {
+            self.by_name.insert(record.desired.job.name.clone(), record.id);
         }
         for (number, instance) in (0..).zip(&record.instances) {
-            self.tasks
-                .extend(instance.live().map(|attempt| (attempt.task_id.clone(), (id, number))));
-        }
-        record.pending_reasons =
-            self.missing_role(&record.desired.job).map(|cause| Arc::new(PendingReasons::of(cause)));
-        self.jobs.insert(id, record);
-        self.dirty.insert(id);
-    }
-
-    pub(super) fn stop(&mut self, id: JobId, stop: Stop) {
-        if let Some(record) = self.jobs.get(&id).filter(|it| it.desired.stop < Some(Stop::Deleted))
-        {
-            if stop == Stop::Deleted {
-                self.names.remove(&record.desired.job.name);
-            }
-            self.amend(id, |desired| desired.stop = Some(stop));
-            if stop == Stop::Deleted {
-                self.release_job(id);
+            if let Some(attempt) = instance.live() {
+                self.by_task.insert(attempt.task_id.clone(), InstanceId { job: record.id, number });
             }
         }
+        self.dirty.insert(record.id);
+        self.records.insert(record.id, record);
     }
 
-    /// Brings every job that has changed, or whose timer is due, up to date: asks about or kills
-    /// its tasks where that is due, and moves it in the queue.
-    pub(super) fn settle(&mut self, now: Timestamp) {
-        self.dirty.extend(self.queue.due(now));
-        let mut questions = Vec::new();
-        while !self.dirty.is_empty() {
-            for id in mem::take(&mut self.dirty) {
-                let Some(record) = self.jobs.get_mut(&id) else { continue };
-                let attempts = record.instances.iter_mut().filter_map(Instance::live_mut);
-                for attempt in attempts.filter_map(|it| it.take_check(now).then_some(it)) {
-                    let (task, agent) = (attempt.task_id.clone(), attempt.agent.id.clone());
-                    match (self.link == ConnectionState::Up, attempt.kill_requested) {
-                        (true, true) => self.output.calls.push(call::kill(task, Some(agent))),
-                        (true, false) => questions.push((task, agent)),
-                        (false, _) => attempt.check = None, // Subscribing checks everything.
-                    }
-                }
-                self.requeue(id, now);
-            }
-            // A driver that has a volume stays on record, for an operator to delete.
-            let surplus = self.queue.surplus_drivers(self.config.retained_drivers);
-            for id in Vec::from_iter(surplus.filter(|&id| !self.has_volumes(id))) {
-                self.stop(id, Stop::Deleted);
-            }
-        }
-        self.output.calls.extend((!questions.is_empty()).then(|| call::reconcile(questions)));
-    }
-
-    fn requeue(&mut self, id: JobId, now: Timestamp) {
-        let Some(record) = self.jobs.get_mut(&id) else { return };
-        let deleted = record.desired.stop == Some(Stop::Deleted);
-        let (old, mut new) = (record.index_keys, index_keys(id, record, now));
-        let is_forgotten = deleted && !new.unfinished;
+    /// Moves a job in the queue, or forgets it if it has been deleted and its last task has ended.
+    fn reindex(&mut self, id: JobId, now: Timestamp) {
+        let Some(record) = self.records.get_mut(&id) else { return };
+        let old = record.index_keys;
+        let mut new = record.current_index_keys(now);
+        let is_forgotten = record.is_deleted() && !new.unfinished;
         if is_forgotten {
-            // Nothing could take it out of an index later, and a timer would stay due for ever.
             new = IndexKeys::default();
         }
         self.queue.update(id, &record.desired.job, old, new);
         record.index_keys = new;
-        if new.wants_offers && (!old.wants_offers || old.next_change.is_some_and(|due| due <= now))
-        {
-            self.revive.request_revive();
+
+        let has_waited_out = old.next_change.is_some_and(|time| time <= now);
+        if new.wants_offers && (!old.wants_offers || has_waited_out) {
+            self.effects.needs_revive = true;
+        }
+        if old.unfinished != new.unfinished {
+            self.effects.changed.push(id);
         }
         if !new.queued {
             record.pending_reasons = None;
         }
         if is_forgotten {
             self.unsaved.forgotten.push((id, record.instances.len() as u32));
-            self.jobs.remove(&id);
-        }
-        if old.unfinished != new.unfinished {
-            self.tenants_changed(id);
+            self.records.remove(&id);
         }
     }
 
-    /// Changes a job's record, and sets about killing the tasks that it no longer has room for.
-    fn amend(&mut self, id: JobId, change: impl FnOnce(&mut DesiredState)) {
-        let Some(record) = self.jobs.get_mut(&id) else { return };
+    /// Changes what is asked for of a job, and has the tasks killed that it no longer wants.
+    fn edit_desired(&mut self, id: JobId, change: impl FnOnce(&mut DesiredState)) {
+        let Some(record) = self.records.get_mut(&id) else { return };
         change(&mut record.desired);
-        let wanted = record.wanted() as usize;
-        for (number, instance) in (0..).zip(&mut record.instances).skip(wanted) {
-            if let Some(attempt) = instance.live_mut().filter(|attempt| !attempt.kill_requested) {
+        let kept = record.launchable_instances() as usize;
+        for (number, instance) in (0..).zip(&mut record.instances).skip(kept) {
+            if let Some(attempt) = instance.live_mut()
+                && !attempt.kill_requested
+            {
                 attempt.kill_requested = true;
-                attempt.check_from(Timestamp::default());
-                self.unsaved.instances.insert((id, number));
+                attempt.check_from(Timestamp::EPOCH);
+                self.unsaved.instances.insert(InstanceId { job: id, number });
             }
         }
-        self.unsaved.records.insert(id);
+        self.unsaved.desired.insert(id);
         self.dirty.insert(id);
-        self.tenants_changed(id);
+        self.effects.changed.push(id);
     }
 
-    /// Has the job's holdings reviewed.
-    fn tenants_changed(&mut self, id: JobId) {
-        if self.holdings.tenants.contains_key(&id) {
-            self.holdings.review = Some(Timestamp::default());
+    /// Changes an instance's live attempt. If that ends it, for `reason`, its restart is planned.
+    fn edit_live_attempt(
+        &mut self,
+        now: Timestamp,
+        id: InstanceId,
+        reason: Option<Reason>,
+        change: impl FnOnce(&mut Attempt),
+    ) {
+        let Some(record) = self.records.get_mut(&id.job) else {
+            return impossible!("a live task's job, {}, is not on record", id.job.0);
+        };
+        let Some(instance) = record.instances.get_mut(id.number as usize) else {
+            return impossible!("a live task's instance, {id:?}, is not on record");
+        };
+        let Some(attempt) = instance.live_mut() else {
+            return impossible!("a live task's instance, {id:?}, has no live attempt");
+        };
+        let before = attempt.clone();
+        change(attempt);
+        // Checks are not stored, so a change to one alone needs no write.
+        if *attempt != (Attempt { check: attempt.check, ..before }) {
+            self.unsaved.instances.insert(id);
         }
-    }
+        self.dirty.insert(id.job);
 
-    pub(super) fn find(&self, name: &str) -> Result<(JobId, &JobRecord), JobError> {
-        let found = self.names.get(name).and_then(|&id| Some((id, self.jobs.get(&id)?)));
-        found.ok_or_else(|| JobError::Unknown(text::one_line(name, 128)))
-    }
-}
-
-fn index_keys(id: JobId, record: &JobRecord, now: Timestamp) -> IndexKeys {
-    let pending = record.pending(id, now);
-    let next_check = record.live().filter_map(|attempt| Some(attempt.check?.0)).min();
-    let next_change = record.next_change(now);
-    let unfinished = !record.state(now).has_ended();
-    let last_news = record.instances.iter().filter_map(|it| Some(it.attempts.last()?.since)).max();
-    IndexKeys {
-        queued: pending.waiting > 0
-            || (pending.job.placement.kind.is_application() && record.desired.stop.is_none()),
-        wants_offers: pending.waiting > 0
-            && pending.cap_reached(pending.executors.is_empty()).is_none(),
-        next_change,
-        timer: earliest(next_check, next_change),
-        unfinished,
-        finished: (!unfinished).then(|| last_news.unwrap_or(record.desired.submitted)),
+        if attempt.state.has_ended() {
+            self.by_task.remove(&attempt.task_id);
+            self.recent_ports.record_end(attempt);
+            instance.plan_restart(now, &record.desired.job, reason);
+            self.effects.needs_revive = true;
+        }
     }
 }

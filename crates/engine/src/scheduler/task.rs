@@ -5,35 +5,43 @@ use haggle_mesos::proto::{CommandInfo, ExecutorInfo, FrameworkId, Label, TaskInf
 use haggle_mesos::{Offer, Text, format_text};
 use haggle_resources::Amount;
 
+use crate::job::{JobId, JobSpec};
+use crate::job_handler::{JobHandler, LaunchContext};
 use crate::verify::Verified;
-use crate::{JobId, JobKind, JobSpec, TaskTemplate};
 
-/// What follows its first task's id in a custom executor's.
+/// A custom executor's id is the id of its first task, followed by this.
 pub(super) const EXECUTOR_SUFFIX: &str = ".executor";
 
-/// A task id that no other attempt has had. Drivers' are spelled as Spark's dispatcher spells them.
-pub(super) fn id(id: JobId, job: &JobSpec, instance: u32, attempt: u32) -> Text {
-    // Mesos makes a folder of it, and Docker a mount point.
+/// A task id that no other attempt has had.
+pub(super) fn id(
+    id: JobId,
+    job: &JobSpec,
+    handler: Option<&dyn JobHandler>,
+    instance: u32,
+    attempt: u32,
+) -> Text {
+    // Mesos names a folder after the id, and Docker a mount point.
     let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    let name = String::from_iter(job.name.as_str().chars().map(safe));
-    match (job.placement.kind, instance, attempt) {
-        (JobKind::SparkDriver, 0, 0) => name.into(),
-        (JobKind::SparkDriver, 0, retry) => format_text!("{name}-retry-{retry}"),
-        _ => format_text!("{name}.{}.{instance}.{attempt}", id.0),
+    let name: String = job.name.as_str().chars().map(safe).collect();
+    match handler.and_then(|handler| handler.task_id(&name, instance, attempt)) {
+        Some(task_id) => task_id,
+        None => format_text!("{name}.{}.{instance}.{attempt}", id.0),
     }
 }
 
-pub(super) struct Builder<'a> {
-    pub(super) framework: Option<&'a FrameworkId>,
-    /// As a shell word.
-    pub(super) driver_master: &'a str,
+/// Builds the description of one task.
+pub(super) struct TaskBuilder<'a> {
     pub(super) job: &'a JobSpec,
+    /// The handler of the job's kind, if it has one.
+    pub(super) handler: Option<&'a dyn JobHandler>,
     pub(super) instance: u32,
     pub(super) offer: &'a Offer,
     pub(super) task_id: Text,
+    pub(super) framework_id: Option<&'a FrameworkId>,
+    pub(super) master_url: &'a str,
 }
 
-impl Builder<'_> {
+impl TaskBuilder<'_> {
     /// The task's ports in the order that its job asked for them.
     pub(super) fn ports(&self, slices: &Verified) -> Vec<u64> {
         let asked = self.job.placement.ports();
@@ -58,7 +66,7 @@ impl Builder<'_> {
         ExecutorInfo {
             r#type: Some(executor_info::Type::Custom.into()),
             executor_id: format!("{}{EXECUTOR_SUFFIX}", self.task_id).into(),
-            framework_id: self.framework.cloned(),
+            framework_id: self.framework_id.cloned(),
             name: Some(self.job.template.name.clone()),
             command: Some(self.command(vec![Variable::new("HAGGLE_JOB", self.job.name.as_str())])),
             container: self.job.template.container.as_deref().cloned(),
@@ -112,30 +120,21 @@ impl Builder<'_> {
         variables
     }
 
+    /// The job's command, with haggle's `variables` in place of any of its own of the same names.
     fn command(&self, mut variables: Vec<Variable>) -> CommandInfo {
         let mut command = self.job.template.command.clone();
         let environment = &mut command.environment.get_or_insert_default().variables;
         environment.retain(|own| variables.iter().all(|variable| variable.name != own.name));
         variables.splice(..0, environment.drain(..));
         *environment = variables;
-        if self.job.placement.kind == JobKind::SparkDriver {
-            self.name_the_drivers_framework(environment);
-            command.value = command.value.map(|line| match line.split_once(TaskTemplate::MASTER) {
-                Some((before, after)) => [before, self.driver_master, after].concat().into(),
-                None => line,
-            });
+        if let Some(handler) = self.handler {
+            let launch = LaunchContext {
+                framework_id: self.framework_id,
+                task_id: &self.task_id,
+                master_url: self.master_url,
+            };
+            handler.complete_command(&mut command, &launch);
         }
         command
-    }
-
-    /// As Spark's dispatcher does, so that a driver's executors can be traced to it.
-    fn name_the_drivers_framework(&self, environment: &mut Vec<Variable>) {
-        const OPTIONS: &str = "SPARK_SUBMIT_OPTS";
-        let own = environment.extract_if(.., |variable| variable.name == OPTIONS).last();
-        let own = own.and_then(|variable| variable.value).unwrap_or_default();
-        let framework = self.framework.map_or("", |id| &id.value);
-        let options =
-            format!("{own} -Dspark.mesos.driver.frameworkId={framework}-{}", self.task_id);
-        environment.push(Variable::new(OPTIONS, options));
     }
 }

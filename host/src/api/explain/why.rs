@@ -210,7 +210,7 @@ fn cause_besides_offers(
     if let Some(cause) = scheduler.missing_role(&record.desired.job) {
         return Some(format!("It {cause}."));
     }
-    if scheduler.framework().paused {
+    if scheduler.meta().paused {
         return Some("Launching is paused; `haggle resume` resumes it.".to_owned());
     }
     None

@@ -48,11 +48,13 @@ pub(crate) struct Deletion {
 
 impl VolumeView {
     pub(crate) fn of_job(scheduler: &Scheduler, name: &str) -> Vec<Self> {
-        scheduler.volumes(name).into_iter().flatten().filter_map(Self::of).collect()
+        let Ok(record) = scheduler.job(name) else { return Vec::new() };
+        scheduler.reservations().volumes(record.id).filter_map(Self::of).collect()
     }
 
     pub(crate) fn inherited_by(scheduler: &Scheduler, name: &str) -> Vec<Self> {
-        scheduler.inherited_volumes(name).into_iter().flatten().filter_map(Self::of).collect()
+        let Ok(record) = scheduler.job(name) else { return Vec::new() };
+        scheduler.reservations().inherited_volumes(record.id).filter_map(Self::of).collect()
     }
 
     fn of(holding: &Holding) -> Option<Self> {

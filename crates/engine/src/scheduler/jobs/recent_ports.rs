@@ -7,7 +7,8 @@ use haggle_mesos::Offer;
 use haggle_mesos::proto::AgentId;
 use haggle_resources::Ranges;
 
-use super::{Attempt, JobRecord};
+use super::attempt::Attempt;
+use super::record::JobRecord;
 use crate::round::{PendingJob, PortHistories, PortHistory};
 use crate::{JobSpec, Need, Timestamp};
 

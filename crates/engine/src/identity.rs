@@ -1,0 +1,32 @@
+//! The names that haggle's own framework gives to tasks and reservations.
+
+use haggle_mesos::proto::FrameworkId;
+use haggle_mesos::{Text, format_text};
+
+use crate::holding::HoldingId;
+
+/// What makes this haggle's task ids and holding keys unlike any others in the cluster.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FrameworkIdentity {
+    /// The framework's id, once it has one.
+    pub(crate) id: Option<FrameworkId>,
+    /// When the state was last restored from a backup, in seconds since the epoch.
+    pub(crate) restored: Option<u64>,
+}
+
+impl FrameworkIdentity {
+    /// `name`, made unlike any name from before the last restore. A backup has old counters, and
+    /// the tasks and reservations that were made after it may still exist.
+    pub(crate) fn unique(&self, name: Text) -> Text {
+        match self.restored {
+            Some(time) => format_text!("{name}-r{time:x}"),
+            None => name,
+        }
+    }
+
+    /// The key of a new holding. There is none until the framework has an id.
+    pub(crate) fn holding_key(&self, holding: HoldingId) -> Option<Text> {
+        let framework = self.id.as_ref()?;
+        Some(self.unique(format_text!("{framework}-{}", holding.0)))
+    }
+}

@@ -1,0 +1,342 @@
+//! One reservation that haggle manages, and the operations that change it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use haggle_mesos::proto::offer::Operation;
+use haggle_mesos::proto::resource::AllocationInfo;
+use haggle_mesos::proto::{OperationId, Resource};
+use haggle_mesos::{Agent, Offer, OperationKind, Resources};
+use haggle_resources::{Amount, Scalar};
+
+use crate::holding::Quantities;
+use crate::job::{JobId, JobName};
+use crate::text;
+use crate::time::Timestamp;
+
+/// How long after a failed operation the next one is tried.
+const RETRY_DELAY: Duration = Duration::from_secs(5);
+/// For how long a reservation that the master does not know of stays on record, in case the master
+/// is wrong.
+const UNCONFIRMED_LIFETIME: Duration = Duration::from_secs(600);
+/// The most unconfirmed operations that one holding remembers.
+const MAX_UNCONFIRMED: usize = 4;
+
+/// Resources on one agent that are reserved under one key, or are about to be.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holding {
+    /// Its name in Mesos and to operators. It starts with the framework's id, so it is unique.
+    pub key: Arc<str>,
+    /// The name of the policy that made it.
+    pub policy: Arc<str>,
+    /// The agent that it is on.
+    pub agent: Arc<Agent>,
+    /// The role that it is reserved for.
+    pub role: Arc<str>,
+    /// The instance that it is for. A holding without one belongs to a pool.
+    pub tenant: Option<Tenant>,
+    /// The resources that the master has confirmed as reserved.
+    pub held: Resources,
+    /// The volume that is still to be created on its disk.
+    pub planned_volume: Option<Resource>,
+    /// The scalars to keep, once it has been trimmed. If this is empty, only a volume stays.
+    pub keep: Option<Quantities>,
+    /// Whether its volume is to be destroyed. Only an operator's delete or release sets this.
+    pub destroy_volume: bool,
+    /// Whether its volume was kept from a deleted job, and its present tenant has not used it yet.
+    pub inherited: bool,
+    /// The operation that has been sent and not answered. There is one at a time.
+    pub pending: Option<PendingOperation>,
+    /// Operations that the master said it did not know. Just after a failover it can be wrong.
+    pub unconfirmed: Vec<PendingOperation>,
+    /// How many operations have been sent for it.
+    pub operation_count: u32,
+    /// Why its last operation failed.
+    pub error: Option<String>,
+    /// The time before which no further operation is sent for it.
+    pub retry_at: Option<Timestamp>,
+    /// False while the master has lost its agent.
+    pub reachable: bool,
+}
+
+/// The instance that a holding is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tenant {
+    /// The instance's job.
+    pub job: JobId,
+    /// That job's name, which is still needed after the job has been deleted.
+    pub name: JobName,
+    /// The instance's number.
+    pub instance: u32,
+}
+
+/// An operation on a holding that the master has not confirmed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PendingOperation {
+    /// The holding's key, a dot, and a number that counts its operations from 1.
+    pub id: OperationId,
+    /// What the operation does.
+    pub kind: OperationKind,
+    /// The resources that it is applied to.
+    pub resources: Vec<Resource>,
+}
+
+/// A holding's state in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum HoldingState {
+    /// Its resources or its volume have yet to be confirmed.
+    Reserving,
+    /// It is what it should be.
+    Held,
+    /// Some or all of it is to be given back.
+    Releasing,
+    /// Nothing could be reserved.
+    Failed,
+    /// The master has lost its agent.
+    Unreachable,
+}
+
+impl Holding {
+    /// A holding that has no resources and no operation yet.
+    pub(super) fn new(key: Arc<str>, policy: Arc<str>, agent: Arc<Agent>, role: Arc<str>) -> Self {
+        Self {
+            key,
+            policy,
+            agent,
+            role,
+            tenant: None,
+            held: Resources::default(),
+            planned_volume: None,
+            keep: None,
+            destroy_volume: false,
+            inherited: false,
+            pending: None,
+            unconfirmed: Vec::new(),
+            operation_count: 0,
+            error: None,
+            retry_at: None,
+            reachable: true,
+        }
+    }
+
+    /// The resources that are reserved, or that its first operation is reserving.
+    pub fn resources(&self) -> &[Resource] {
+        match &self.pending {
+            Some(pending) if pending.kind == OperationKind::Reserve && self.held.is_empty() => {
+                &pending.resources
+            }
+            _ => self.held.resources(),
+        }
+    }
+
+    /// Its state in one word.
+    pub fn state(&self) -> HoldingState {
+        if !self.reachable {
+            return HoldingState::Unreachable;
+        }
+        match self.pending.as_ref().map(|pending| pending.kind) {
+            Some(OperationKind::Reserve | OperationKind::Create) => HoldingState::Reserving,
+            Some(OperationKind::Unreserve | OperationKind::Destroy) => HoldingState::Releasing,
+            None if self.held.is_empty() => HoldingState::Failed,
+            None if self.planned_volume.is_some() => HoldingState::Reserving,
+            None if self.needs_offer() => HoldingState::Releasing,
+            None => HoldingState::Held,
+        }
+    }
+
+    /// Its persistent volume, once the master has confirmed that.
+    pub fn volume(&self) -> Option<&Resource> {
+        self.held.resources().iter().find(|resource| resource.volume_id().is_some())
+    }
+
+    /// Its persistent volume, or one that the master may yet say has been created.
+    pub fn possible_volume(&self) -> Option<&Resource> {
+        if let Some(volume) = self.volume() {
+            return Some(volume);
+        }
+        let mut operations = self.pending.iter().chain(&self.unconfirmed);
+        operations.find(|operation| operation.kind == OperationKind::Create)?.resources.first()
+    }
+
+    pub(super) fn may_have_volume(&self) -> bool {
+        self.possible_volume().is_some()
+    }
+
+    /// The scalars that will remain once any trim has been carried out. A volume is not counted.
+    pub(super) fn kept_scalars(&self) -> Quantities {
+        let mut scalars = sum_scalars(self.resources());
+        if let Some(keep) = &self.keep {
+            limit_to(&mut scalars, keep);
+        }
+        scalars.retain(|_, amount| !amount.is_zero());
+        scalars
+    }
+
+    /// Whether all of it, except for a volume, is to be given back.
+    pub(super) fn is_released(&self) -> bool {
+        self.keep.as_ref().is_some_and(Quantities::is_empty)
+    }
+
+    /// Whether nothing is left of it, and nothing more can happen to it.
+    pub(super) fn is_finished(&self) -> bool {
+        self.held.is_empty() && self.pending.is_none() && self.retry_at.is_none()
+    }
+
+    /// Whether its next operation waits only for an offer of its resources.
+    pub(super) fn needs_offer(&self) -> bool {
+        self.pending.is_none() && self.next_operation(self.held.resources()).is_some()
+    }
+
+    /// Keeps no more than `keep`. A trim never undoes an earlier one.
+    pub(super) fn trim(&mut self, keep: &Quantities) {
+        let mut kept = self.kept_scalars();
+        limit_to(&mut kept, keep);
+        kept.retain(|_, amount| !amount.is_zero());
+        if kept.is_empty() {
+            self.planned_volume = None;
+        }
+        self.keep = Some(kept);
+    }
+
+    /// Marks all of it to be given back, except for a volume.
+    pub(super) fn release(&mut self) {
+        self.trim(&Quantities::new());
+    }
+
+    /// The operation that it needs next, given that `offered` are those of its resources that are
+    /// in an offer.
+    pub(super) fn next_operation(
+        &self,
+        offered: &[Resource],
+    ) -> Option<(OperationKind, Vec<Resource>)> {
+        if let Some(volume) = &self.planned_volume {
+            let (disk, _) = OperationKind::Create.exchange(volume);
+            let has_disk = Resources::from_iter(offered).without([&disk]).is_some();
+            return has_disk.then(|| (OperationKind::Create, vec![volume.clone()]));
+        }
+        let (volumes, others): (Vec<&Resource>, Vec<&Resource>) =
+            offered.iter().partition(|resource| resource.volume_id().is_some());
+        if self.destroy_volume && !volumes.is_empty() {
+            return Some((OperationKind::Destroy, volumes.into_iter().cloned().collect()));
+        }
+        let surplus = self.surplus_among(others);
+        (!surplus.is_empty()).then_some((OperationKind::Unreserve, surplus))
+    }
+
+    /// Makes an operation the pending one, and gives it as an ACCEPT of `offer` carries it.
+    pub(super) fn begin_operation(
+        &mut self,
+        kind: OperationKind,
+        mut resources: Vec<Resource>,
+        offer: &Offer,
+    ) -> Operation {
+        self.operation_count = self.operation_count.saturating_add(1);
+        let id = OperationId::from(format!("{}.{}", self.key, self.operation_count));
+        self.pending =
+            Some(PendingOperation { id: id.clone(), kind, resources: resources.clone() });
+
+        let allocation = offer.role().map(|role| AllocationInfo { role: Some(role.into()) });
+        for resource in &mut resources {
+            resource.allocation_info.clone_from(&allocation);
+        }
+        kind.operation(id, resources)
+    }
+
+    /// The master says that an operation has been carried out.
+    pub(super) fn handle_finished(&mut self, id: &OperationId) {
+        let unconfirmed = self.unconfirmed.extract_if(.., |operation| operation.id == *id).next();
+        let Some(operation) = self.take_pending(id).or(unconfirmed) else { return };
+        for resource in &operation.resources {
+            let (consumed, produced) = operation.kind.exchange(resource);
+            if operation.kind != OperationKind::Reserve {
+                let Some(rest) = self.held.without([&consumed]) else { continue };
+                self.held = rest;
+            }
+            if operation.kind != OperationKind::Unreserve {
+                self.held.add(&produced);
+            }
+        }
+        if operation.kind == OperationKind::Create {
+            self.planned_volume = None;
+        }
+        self.error = None;
+        self.retry_at = None;
+    }
+
+    /// The master says that an operation has failed, with this `message`.
+    pub(super) fn handle_failed(&mut self, now: Timestamp, id: &OperationId, message: &str) {
+        let Some(operation) = self.take_pending(id) else { return };
+        let message = text::one_line(message, 500);
+        self.error = Some(format!("cannot {}: {message}", operation.kind.name()));
+        self.retry_at = Some(now + RETRY_DELAY);
+    }
+
+    /// The master says that it does not know an operation. If that was to make the reservation, the
+    /// holding is given up, and whatever of it appears in an offer later is released.
+    pub(super) fn handle_unknown(&mut self, now: Timestamp, id: &OperationId) {
+        let Some(operation) = self.take_pending(id) else { return };
+        if operation.kind == OperationKind::Reserve {
+            self.release();
+            self.retry_at = Some(now + UNCONFIRMED_LIFETIME);
+        }
+        self.unconfirmed.push(operation);
+        self.unconfirmed.drain(..self.unconfirmed.len().saturating_sub(MAX_UNCONFIRMED));
+    }
+
+    /// An offer has shown more of it than the master had confirmed, so an unconfirmed operation was
+    /// carried out after all. The offer is believed.
+    pub(super) fn handle_unexpected_resources(&mut self, offered: &[Resource]) {
+        self.held = Resources::from_iter(offered);
+        if self.volume().is_some() {
+            self.planned_volume = None;
+        }
+        self.retry_at = None;
+        self.unconfirmed.clear();
+    }
+
+    fn take_pending(&mut self, id: &OperationId) -> Option<PendingOperation> {
+        self.pending.take_if(|pending| pending.id == *id)
+    }
+
+    /// The parts of `offered`, none of which is a volume, that a trim has marked to be given back.
+    fn surplus_among(&self, offered: Vec<&Resource>) -> Vec<Resource> {
+        let Some(keep) = &self.keep else { return Vec::new() };
+        if keep.is_empty() {
+            return offered.into_iter().cloned().collect();
+        }
+        let mut excess = sum_scalars(self.held.resources());
+        for (name, amount) in &mut excess {
+            *amount = amount.saturating_sub(keep.get(name).copied().unwrap_or_default());
+        }
+        let mut surplus = Vec::new();
+        for resource in offered {
+            let Some(excess) = excess.get_mut(&*resource.name) else { continue };
+            let whole = resource.amount().map_or(Scalar::ZERO, |amount| amount.scalar());
+            let part = whole.min(*excess);
+            if !part.is_zero() && (part == whole || !resource.is_indivisible()) {
+                *excess = excess.saturating_sub(part);
+                surplus.push(resource.with_amount(&Amount::Scalar(part)));
+            }
+        }
+        surplus
+    }
+}
+
+/// The sum of each scalar among `resources`. Volumes are not counted.
+fn sum_scalars(resources: &[Resource]) -> Quantities {
+    let mut sums = Quantities::new();
+    for resource in resources.iter().filter(|resource| resource.volume_id().is_none()) {
+        if let Ok(Amount::Scalar(amount)) = resource.amount() {
+            *sums.entry(resource.name.to_string()).or_default() += amount;
+        }
+    }
+    sums
+}
+
+/// Lowers each of `amounts` to its limit. A name that `limits` lacks has a limit of zero.
+fn limit_to(amounts: &mut Quantities, limits: &Quantities) {
+    for (name, amount) in amounts {
+        *amount = (*amount).min(limits.get(name).copied().unwrap_or_default());
+    }
+}

@@ -1,0 +1,127 @@
+//! The holdings that are for a job's instances, and the volumes on them.
+
+use std::collections::BTreeMap;
+
+use haggle_mesos::proto::Resource;
+
+use super::ReservationManager;
+use super::holding::{Holding, HoldingState};
+use super::table::ids;
+use crate::job::{JobId, JobName};
+use crate::round::ReservedInstance;
+use crate::time::Timestamp;
+
+impl ReservationManager {
+    /// The holdings whose volumes would be destroyed if `job` were deleted.
+    pub fn volumes(&self, job: JobId) -> impl Iterator<Item = &Holding> {
+        let holdings = self.table.of_job(job).map(|(_, holding)| holding);
+        holdings.filter(|holding| holding.may_have_volume() && !holding.inherited)
+    }
+
+    /// The holdings whose volumes `job` has inherited and not yet used. No delete destroys those.
+    pub fn inherited_volumes(&self, job: JobId) -> impl Iterator<Item = &Holding> {
+        let holdings = self.table.of_job(job).map(|(_, holding)| holding);
+        holdings.filter(|holding| holding.inherited && !holding.destroy_volume)
+    }
+
+    /// Whether deleting `job` would destroy a volume.
+    pub fn has_volumes(&self, job: JobId) -> bool {
+        self.volumes(job).next().is_some()
+    }
+
+    /// Marks the volumes of `job` to be destroyed, except those that it has inherited and never used.
+    pub(crate) fn destroy_volumes(&mut self, job: JobId) {
+        for id in ids(self.table.of_job(job)) {
+            self.table.edit(id, |holding| holding.destroy_volume |= !holding.inherited);
+        }
+    }
+
+    /// Releases the holdings of a deleted job, whatever their policy would say. Volumes stay.
+    pub(crate) fn release_job(&mut self, job: JobId) {
+        for id in ids(self.table.of_job(job)) {
+            self.table.edit(id, Holding::release);
+            self.needs_revive = true;
+        }
+    }
+
+    /// Gives a new job the volumes that were kept when a job of the same name was deleted.
+    pub(crate) fn inherit_volumes(&mut self, job: JobId, name: &JobName) {
+        let mut kept = Vec::new();
+        for (id, holding) in self.table.of_job_name(name) {
+            if holding.may_have_volume() && !holding.destroy_volume {
+                kept.push((id, holding.clone()));
+            }
+        }
+        for (id, mut holding) in kept {
+            holding.inherited = true;
+            if let Some(tenant) = &mut holding.tenant {
+                tenant.job = job;
+            }
+            self.table.replace(id, holding);
+        }
+    }
+
+    /// A task is being launched on `resources`. An inherited volume among them is its job's own from
+    /// now on.
+    pub(crate) fn handle_launch(&mut self, resources: &[Resource]) {
+        // A volume's id is its holding's key.
+        for key in resources.iter().filter_map(Resource::volume_id) {
+            if let Some((id, holding)) = self.table.find(key)
+                && holding.inherited
+            {
+                self.table.edit(id, |holding| holding.inherited = false);
+            }
+        }
+    }
+
+    /// `job` has been scaled, stopped or restarted, or has ended, so its holdings must be reviewed.
+    pub(crate) fn handle_job_change(&mut self, job: JobId) {
+        if self.table.of_job(job).next().is_some() {
+            self.next_review = Some(Timestamp::EPOCH);
+        }
+    }
+
+    /// What is reserved for each instance of `job` that `is_to_launch` picks.
+    pub(crate) fn reserved_instances(
+        &self,
+        job: JobId,
+        is_to_launch: impl Fn(u32) -> bool,
+    ) -> Vec<ReservedInstance> {
+        let mut instances = BTreeMap::<u32, ReservedInstance>::new();
+        for (_, holding) in self.table.of_job(job) {
+            let keeps_volume = holding.may_have_volume() && !holding.destroy_volume;
+            if holding.is_released() && !keeps_volume {
+                continue;
+            }
+            if let Some(tenant) = &holding.tenant
+                && is_to_launch(tenant.instance)
+            {
+                let instance = instances.entry(tenant.instance).or_insert_with(|| {
+                    ReservedInstance::new(
+                        tenant.instance,
+                        holding.agent.clone(),
+                        holding.role.clone(),
+                    )
+                });
+                // The instance's oldest holding decides its agent.
+                if instance.agent.id == holding.agent.id {
+                    add_holding(instance, holding);
+                }
+            }
+        }
+        instances.into_values().collect()
+    }
+}
+
+fn add_holding(instance: &mut ReservedInstance, holding: &Holding) {
+    instance.keys.push(holding.key.clone());
+    if let Some(volume_id) = holding.volume().and_then(Resource::volume_id) {
+        instance.volume = Some(volume_id.to_owned());
+    }
+    if !holding.is_released() {
+        let kept = holding.kept_scalars();
+        instance.reserved = Some(kept.iter().map(|(name, &amount)| (&**name, amount)).collect());
+        instance.confirmed = holding.state() == HoldingState::Held;
+        instance.error.clone_from(&holding.error);
+    }
+}

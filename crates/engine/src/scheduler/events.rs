@@ -1,0 +1,168 @@
+//! What the master's events do to the scheduler.
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+use haggle_mesos::proto::scheduler::Event;
+use haggle_mesos::proto::scheduler::event::{Failure, Subscribed};
+use haggle_mesos::proto::{self, AgentId, InverseOffer, OperationStatus, TaskState, TaskStatus};
+use haggle_mesos::{Offer, call};
+
+use super::Scheduler;
+use super::task::EXECUTOR_SUFFIX;
+use crate::time::Timestamp;
+
+/// After how long the master may ask again whether haggle can leave an agent.
+const INVERSE_OFFER_REFUSAL: Duration = Duration::from_secs(30);
+
+impl Scheduler {
+    /// Takes an event from the master.
+    pub fn handle_event(&mut self, now: Timestamp, event: Event) {
+        if let Some(subscribed) = event.subscribed {
+            self.handle_subscribed(now, subscribed);
+        } else if let Some(offers) = event.offers {
+            self.handle_offers(now, offers.offers);
+        } else if let Some(rescind) = event.rescind {
+            self.offers.rescind(rescind.offer_id);
+        } else if let Some(update) = event.update {
+            self.handle_update(now, &update.status);
+        } else if let Some(update) = event.update_operation_status {
+            self.output.calls_after_store.extend(call::acknowledge_operation(&update.status));
+            self.handle_operation_update(now, &update.status);
+        } else if let Some(Failure { agent_id: Some(agent), executor_id: None, .. }) = event.failure
+        {
+            self.reservations.handle_agent_failure(&agent);
+            self.reconcile_holdings_on(&agent);
+        } else if let Some(inverse) = event.inverse_offers {
+            self.handle_inverse_offers(inverse.inverse_offers);
+        } else if let Some(error) = event.error {
+            self.handle_error(now, &error.message);
+        }
+    }
+
+    /// Takes the master's word on one of haggle's operations, whichever subscription it came on.
+    /// Whoever received the update acknowledges it.
+    pub fn handle_operation_update(&mut self, now: Timestamp, status: &OperationStatus) {
+        self.reservations.handle_operation_update(now, status);
+    }
+
+    /// The subscription has ended, or could not be made. Its offers and its unsent calls are void.
+    pub fn handle_disconnect(&mut self, reason: String) {
+        self.subscription.handle_disconnect(reason);
+        self.drop_offers_and_calls();
+    }
+
+    fn drop_offers_and_calls(&mut self) {
+        self.offers.void_all();
+        self.output.declines.clear();
+        self.output.calls_after_store.clear();
+    }
+
+    fn handle_subscribed(&mut self, now: Timestamp, subscribed: Subscribed) {
+        self.drop_offers_and_calls();
+        self.subscription.handle_subscribed(now, subscribed);
+        self.revive.subscribed();
+        self.jobs.check_all_attempts(now);
+    }
+
+    fn handle_error(&mut self, now: Timestamp, message: &str) {
+        self.handle_disconnect(format!("the master says: {message}"));
+        // An ERROR event has no code, so its message is the only way to tell.
+        if message.contains("has been removed") {
+            self.subscription.handle_removal();
+            self.jobs.end_all_attempts(now);
+        }
+    }
+
+    /// An offer that a holding needs is answered at once. The others wait for the next round.
+    fn handle_offers(&mut self, now: Timestamp, offers: Vec<proto::Offer>) {
+        self.offers.expect(offers.len());
+        let mut unusable_ids = Vec::new();
+        for offer in offers {
+            let offer = match Offer::try_from(offer) {
+                Ok(offer) => offer,
+                Err(unusable) => {
+                    unusable_ids.push(unusable.id.clone());
+                    self.output.unusable.push(unusable);
+                    continue;
+                }
+            };
+            let operations = self.reservations.handle_offer(now, &offer);
+            if operations.is_empty() {
+                self.offers.add(offer);
+            } else {
+                // What the operations change is wanted back at once.
+                self.send(call::accept(
+                    offer.id().clone(),
+                    operations.clone(),
+                    Some(Duration::ZERO),
+                ));
+                self.log_operations(now, offer, operations);
+            }
+        }
+        if !unusable_ids.is_empty() {
+            self.output.declines.push(call::decline(unusable_ids, None));
+        }
+    }
+
+    fn handle_update(&mut self, now: Timestamp, status: &TaskStatus) {
+        // The acknowledgement is sent only after what the update changes is stored.
+        self.output.calls_after_store.extend(call::acknowledge(status));
+        let Ok(state) = TaskState::try_from(status.state) else { return };
+        if state == TaskState::TaskGoneByOperator
+            && let Some(agent) = &status.agent_id
+        {
+            self.reconcile_holdings_on(agent);
+        }
+        let Some(instance) = self.jobs.instance_of(&status.task_id) else {
+            return self.handle_stale_update(now, status, state);
+        };
+        let grace = self.config.unreachable_grace;
+        if let Some(shutdown) = self.jobs.handle_update(now, instance, status, state, grace) {
+            self.send(shutdown);
+        }
+    }
+
+    /// Takes an update for a task that haggle has given up on, or has no record of. If the task is
+    /// alive it is killed. If it has ended, its custom executor is shut down unless that is in use.
+    fn handle_stale_update(&mut self, now: Timestamp, status: &TaskStatus, state: TaskState) {
+        if matches!(
+            state,
+            TaskState::TaskStaging | TaskState::TaskStarting | TaskState::TaskRunning
+        ) {
+            self.send(call::kill(status.task_id.clone(), status.agent_id.clone()));
+            self.subscription.handle_stale_task(now);
+        } else if let Some(executor) = &status.executor_id
+            && let Some(agent) = &status.agent_id
+            && executor.value.ends_with(EXECUTOR_SUFFIX)
+            && self.jobs.live_attempts().all(|attempt| attempt.executor_id() != executor.value)
+        {
+            self.send(call::shutdown(executor.clone(), agent.clone()));
+        }
+    }
+
+    /// Agrees to leave the agents on which haggle has no task. It never moves tasks of its own accord.
+    fn handle_inverse_offers(&mut self, offers: Vec<InverseOffer>) {
+        let busy_agents: HashSet<&AgentId> =
+            self.jobs.live_attempts().map(|attempt| &attempt.agent.id).collect();
+        let mut declined = Vec::new();
+        let mut accepted = Vec::new();
+        for offer in offers {
+            match &offer.agent_id {
+                Some(agent) if !busy_agents.contains(agent) => accepted.push(offer.id),
+                _ => declined.push(offer.id),
+            }
+        }
+        for (ids, accept) in [(declined, false), (accepted, true)] {
+            if !ids.is_empty() {
+                self.send(call::answer_inverse(ids, accept, INVERSE_OFFER_REFUSAL));
+            }
+        }
+    }
+
+    fn reconcile_holdings_on(&mut self, agent: &AgentId) {
+        let operations =
+            self.reservations.operations_to_reconcile(|holding| holding.agent.id == *agent);
+        self.reconcile_operations(operations);
+    }
+}

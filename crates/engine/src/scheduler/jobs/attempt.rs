@@ -1,0 +1,175 @@
+//! One try at running an instance, and what status updates do to it.
+//!
+//! Only an update ends an attempt. A timer never does: it asks the master, and the answer decides.
+//! That is why no crash or failover can start a second attempt beside a first.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use haggle_mesos::Agent;
+use haggle_mesos::proto::task_status::Reason;
+use haggle_mesos::proto::{ExecutorInfo, TaskId, TaskState, TaskStatus};
+
+use crate::job::Usage;
+use crate::job_state::AttemptState;
+use crate::text;
+use crate::time::{Timestamp, doubled};
+
+/// The first and the longest wait before a reconciliation or a kill that had no answer is repeated.
+const FIRST_CHECK_DELAY: Duration = Duration::from_secs(5);
+const LONGEST_CHECK_DELAY: Duration = Duration::from_secs(60);
+
+/// One Mesos task: one try at running an instance.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    /// Its place among its instance's attempts, from 0.
+    pub number: u32,
+    /// The task's id, which is never used again.
+    pub task_id: TaskId,
+    /// The agent that it was sent to.
+    pub agent: Arc<Agent>,
+    /// The role of the offer that it was launched on.
+    pub role: Option<Arc<str>>,
+    /// What it counts against its job's caps.
+    pub usage: Usage,
+    /// The values of its `PORT0`, `PORT1` and so on.
+    pub ports: Vec<u64>,
+    /// The custom executor that runs it.
+    pub executor: Option<Arc<ExecutorInfo>>,
+    /// When it was launched.
+    pub launched: Timestamp,
+    /// What is known of it.
+    pub state: AttemptState,
+    /// When it entered that state.
+    pub since: Timestamp,
+    /// The state in Mesos' last update, such as `TASK_GONE`.
+    pub reported: Option<String>,
+    /// The message in that update.
+    pub message: Option<String>,
+    /// Whether its agent has ever said that it has the task. If not, it may never have got there.
+    pub confirmed: bool,
+    /// Whether haggle is killing it.
+    pub kill_requested: bool,
+    /// When to reconcile it, or to kill it if that has been requested. This is not stored.
+    pub check: Option<Check>,
+}
+
+/// A reconciliation or a kill that is repeated, ever less often, until the master answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Check {
+    due: Timestamp,
+    /// How many times it has been sent.
+    count: u32,
+}
+
+impl Attempt {
+    /// The executor in whose sandbox it runs.
+    pub fn executor_id(&self) -> &str {
+        self.executor.as_ref().map_or(&self.task_id.value, |executor| &executor.executor_id.value)
+    }
+
+    /// Has a new attempt reconciled if no update comes for it soon.
+    pub(super) fn expect_first_update(&mut self) {
+        self.check_from(self.launched + FIRST_CHECK_DELAY * 2);
+    }
+
+    /// Has it checked at `time`, and then again and again until there is an answer.
+    pub(super) fn check_from(&mut self, time: Timestamp) {
+        self.check = Some(Check { due: time, count: 0 });
+    }
+
+    pub(super) fn next_check(&self) -> Option<Timestamp> {
+        self.check.map(|check| check.due)
+    }
+
+    /// Whether a check is due. If so, the one after it is scheduled.
+    pub(super) fn take_due_check(&mut self, now: Timestamp) -> bool {
+        let Some(check) = self.check.as_mut().filter(|check| check.due <= now) else {
+            return false;
+        };
+        check.due = now + doubled(FIRST_CHECK_DELAY, check.count, LONGEST_CHECK_DELAY);
+        check.count = check.count.saturating_add(1);
+        true
+    }
+
+    /// Takes an update, whose state is `reported`. An attempt that has been unreachable for `grace`
+    /// is lost.
+    pub(super) fn apply_update(
+        &mut self,
+        now: Timestamp,
+        status: &TaskStatus,
+        reported: TaskState,
+        grace: Duration,
+    ) {
+        // Only the master says TASK_STAGING, and the agent may yet never hear of the task.
+        self.confirmed |= matches!(
+            reported,
+            TaskState::TaskStarting | TaskState::TaskRunning | TaskState::TaskKilling
+        );
+        self.reported = Some(reported.as_str_name().to_owned());
+        let reason = reason_of(status);
+        let state = self.interpret(reported, reason);
+
+        // A reconciliation that says nothing new must not replace the executor's own message.
+        if reason != Some(Reason::Reconciliation) || state != self.state {
+            let message = status.message.as_deref().map(|message| text::one_line(message, 1024));
+            self.message = message.filter(|message| !message.is_empty());
+        }
+        if state != self.state {
+            self.enter(now, state);
+        }
+
+        let is_unreachable = state == AttemptState::Unreachable;
+        if is_unreachable && now.since(self.since) >= grace {
+            self.enter(now, AttemptState::Lost);
+            self.message =
+                Some(format!("its agent was unreachable for over {} s", grace.as_secs()));
+        } else if self.kill_requested {
+            // The kill goes on being repeated until the task ends.
+        } else if is_unreachable {
+            self.check_from(self.since + grace);
+        } else {
+            self.check = None;
+        }
+    }
+
+    /// The master has removed the framework, which kills its tasks without any update.
+    pub(super) fn end_with_framework(&mut self, now: Timestamp) {
+        let state = if self.kill_requested { AttemptState::Killed } else { AttemptState::Lost };
+        self.enter(now, state);
+        self.message = Some("the framework was removed".to_owned());
+    }
+
+    fn enter(&mut self, now: Timestamp, state: AttemptState) {
+        self.state = state;
+        self.since = now;
+    }
+
+    fn interpret(&self, reported: TaskState, reason: Option<Reason>) -> AttemptState {
+        match reported {
+            TaskState::TaskStaging | TaskState::TaskStarting => AttemptState::Starting,
+            TaskState::TaskRunning => AttemptState::Running,
+            TaskState::TaskKilling => AttemptState::Killing,
+            TaskState::TaskUnreachable => AttemptState::Unreachable,
+            TaskState::TaskFinished => AttemptState::Finished,
+            TaskState::TaskFailed | TaskState::TaskError => AttemptState::Failed,
+            TaskState::TaskKilled => AttemptState::Killed,
+            TaskState::TaskDropped => AttemptState::Dropped,
+            TaskState::TaskLost if reason == Some(Reason::InvalidOffers) => AttemptState::Dropped,
+            // Its agent is registered and has never heard of it. Had it run, the agent would hold its
+            // first update until that was acknowledged, and an acknowledged update is on record.
+            TaskState::TaskGone if reason == Some(Reason::Reconciliation) && !self.confirmed => {
+                AttemptState::Dropped
+            }
+            TaskState::TaskLost
+            | TaskState::TaskGone
+            | TaskState::TaskGoneByOperator
+            | TaskState::TaskUnknown => AttemptState::Lost,
+        }
+    }
+}
+
+/// The reason that an update gives, if it gives one that haggle knows.
+pub(super) fn reason_of(status: &TaskStatus) -> Option<Reason> {
+    Reason::try_from(status.reason?).ok()
+}

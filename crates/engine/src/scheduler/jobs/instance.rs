@@ -1,0 +1,82 @@
+//! One of a job's instances: its attempts, and when it is launched again.
+
+use std::time::Duration;
+
+use haggle_mesos::proto::task_status::Reason;
+
+use super::attempt::Attempt;
+use crate::job::{JobSpec, Restart};
+use crate::job_state::AttemptState;
+use crate::time::{Timestamp, doubled};
+
+/// How many of an instance's attempts stay on record.
+const KEPT_ATTEMPTS: usize = 10;
+/// The wait before an instance's first restart. It doubles with each further failure.
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+/// An attempt that lasts this long resets its instance's back-off.
+const BACKOFF_RESET: Duration = Duration::from_secs(600);
+
+/// One of a job's instances. At most its last attempt has not ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Instance {
+    /// When it may be launched again. `None` while it runs, and once it is not to run again.
+    pub due: Option<Timestamp>,
+    /// How many of its attempts in a row have ended soon after they began.
+    pub consecutive_failures: u32,
+    /// Its latest attempts, the oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+impl Instance {
+    /// Its attempt that has not ended, if it has one.
+    pub fn live(&self) -> Option<&Attempt> {
+        self.attempts.last().filter(|attempt| !attempt.state.has_ended())
+    }
+
+    pub(super) fn live_mut(&mut self) -> Option<&mut Attempt> {
+        self.attempts.last_mut().filter(|attempt| !attempt.state.has_ended())
+    }
+
+    /// Whether it is to be launched again, and its back-off is over.
+    pub(super) fn is_ready(&self, now: Timestamp) -> bool {
+        self.due.is_some_and(|due| due <= now)
+    }
+
+    pub(super) fn next_attempt_number(&self) -> u32 {
+        self.attempts.last().map_or(0, |attempt| attempt.number.saturating_add(1))
+    }
+
+    pub(super) fn begin(&mut self, attempt: Attempt) {
+        self.due = None;
+        self.attempts.drain(..self.attempts.len().saturating_sub(KEPT_ATTEMPTS - 1));
+        self.attempts.reserve_exact(1);
+        self.attempts.push(attempt);
+    }
+
+    /// Decides whether and when it runs again, now that its last attempt has ended for `reason`.
+    pub(super) fn plan_restart(&mut self, now: Timestamp, job: &JobSpec, reason: Option<Reason>) {
+        let Some(attempt) = self.attempts.last() else { return };
+        let finished = attempt.state == AttemptState::Finished;
+        let dropped = attempt.state == AttemptState::Dropped;
+        let never_arrived =
+            dropped && matches!(reason, Some(Reason::InvalidOffers | Reason::Reconciliation));
+        // One that haggle killed runs again, with no back-off, if its job is scaled back up.
+        let is_done = finished && job.restart != Restart::Always;
+        if never_arrived || (attempt.kill_requested && !is_done) {
+            self.due = Some(now);
+            return;
+        }
+
+        let runs_again = match job.restart {
+            Restart::Never => dropped,
+            Restart::OnFailure => !finished,
+            Restart::Always => true,
+        };
+        if now.since(attempt.launched) >= BACKOFF_RESET {
+            self.consecutive_failures = 0;
+        }
+        let backoff = doubled(FIRST_BACKOFF, self.consecutive_failures, job.max_backoff);
+        self.due = runs_again.then_some(now + backoff);
+        self.consecutive_failures = self.consecutive_failures.saturating_add(1);
+    }
+}

@@ -1,0 +1,151 @@
+//! Indexes over the jobs, so that no event costs a pass over all of them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::job::{JobId, JobKind, JobSpec};
+use crate::time::Timestamp;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    /// The jobs that rounds see, by descending priority and then by arrival.
+    order: BTreeSet<(Rank, JobId)>,
+    /// How many jobs want offers in each role. The key `None` counts those that take any role.
+    wanting_offers: HashMap<Option<Arc<str>>, usize>,
+    /// The jobs that have a timer, by when it is due.
+    timers: BTreeSet<(Timestamp, JobId)>,
+    /// How many jobs of each kind have not ended.
+    unfinished: HashMap<JobKind, usize>,
+    /// The jobs of each kind that have ended, by when they did.
+    finished: HashMap<JobKind, BTreeSet<(Timestamp, JobId)>>,
+}
+
+/// What each of the queue's indexes knows of one job. By default, it is in none of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct IndexKeys {
+    /// Whether rounds are shown the job.
+    pub(super) queued: bool,
+    /// Whether it has an instance waiting, and is under its caps.
+    pub(super) wants_offers: bool,
+    /// When a back-off ends, or it stops avoiding an agent.
+    pub(super) next_change: Option<Timestamp>,
+    /// When it next needs attention: at `next_change`, or when a task is to be reconciled or killed.
+    pub(super) timer: Option<Timestamp>,
+    /// Whether it has not ended.
+    pub(super) unfinished: bool,
+    /// When it ended.
+    pub(super) finished: Option<Timestamp>,
+}
+
+/// A priority as an integer that sorts the highest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank(u64);
+
+impl Rank {
+    fn of(job: &JobSpec) -> Self {
+        // Adding zero makes -0 equal to 0.
+        let bits = (job.priority + 0.0).to_bits();
+        Self(if job.priority < 0.0 { bits } else { !bits & (u64::MAX >> 1) })
+    }
+}
+
+impl Queue {
+    /// Moves a job from where its `old` keys put it in the indexes to where its `new` ones do.
+    pub(super) fn update(&mut self, id: JobId, job: &JobSpec, old: IndexKeys, new: IndexKeys) {
+        let rank = |keys: IndexKeys| keys.queued.then(|| Rank::of(job));
+        reindex(&mut self.order, id, rank(old), rank(new));
+        reindex(&mut self.timers, id, old.timer, new.timer);
+        if old.wants_offers != new.wants_offers {
+            let count = self.wanting_offers.entry(job.placement.role.clone()).or_default();
+            count_in_or_out(count, new.wants_offers);
+        }
+        let kind = job.placement.kind;
+        if old.unfinished != new.unfinished {
+            count_in_or_out(self.unfinished.entry(kind).or_default(), new.unfinished);
+        }
+        if old.finished != new.finished {
+            reindex(self.finished.entry(kind).or_default(), id, old.finished, new.finished);
+        }
+    }
+
+    /// The jobs that rounds see, in the order in which they are placed.
+    pub(super) fn in_order(&self) -> impl Iterator<Item = JobId> {
+        self.order.iter().map(|&(_, id)| id)
+    }
+
+    /// Whether some job wants offers for `role`.
+    pub(super) fn wants(&self, role: &str) -> bool {
+        self.wanted().any(|wanted| wanted.is_none_or(|wanted| wanted == role))
+    }
+
+    /// The roles that waiting jobs insist on.
+    pub(super) fn required_roles(&self) -> impl Iterator<Item = &str> {
+        self.wanted().flatten()
+    }
+
+    /// When the first timer is due.
+    pub(super) fn timeout(&self) -> Option<Timestamp> {
+        self.timers.first().map(|&(due, _)| due)
+    }
+
+    /// The jobs whose timers are due.
+    pub(super) fn due(&self, now: Timestamp) -> impl Iterator<Item = JobId> {
+        self.timers.iter().take_while(move |&&(due, _)| due <= now).map(|&(_, id)| id)
+    }
+
+    pub(super) fn unfinished(&self, kind: JobKind) -> usize {
+        self.unfinished.get(&kind).copied().unwrap_or_default()
+    }
+
+    /// The finished jobs of one kind, except for the latest `retained`.
+    pub(super) fn finished_beyond(&self, kind: JobKind, retained: usize) -> Vec<JobId> {
+        let Some(finished) = self.finished.get(&kind) else { return Vec::new() };
+        let surplus = finished.len().saturating_sub(retained);
+        finished.iter().take(surplus).map(|&(_, id)| id).collect()
+    }
+
+    /// The roles that jobs want offers for. `None` is any role.
+    fn wanted(&self) -> impl Iterator<Item = Option<&str>> {
+        let wanted = self.wanting_offers.iter().filter(|&(_, &jobs)| jobs > 0);
+        wanted.map(|(role, _)| role.as_deref())
+    }
+}
+
+fn reindex<K: Ord>(index: &mut BTreeSet<(K, JobId)>, id: JobId, old: Option<K>, new: Option<K>) {
+    if old == new {
+        return;
+    }
+    if let Some(key) = old {
+        index.remove(&(key, id));
+    }
+    if let Some(key) = new {
+        index.insert((key, id));
+    }
+}
+
+/// Adds a job to `count` if it `is_counted` from now on, and otherwise takes it off.
+fn count_in_or_out(count: &mut usize, is_counted: bool) {
+    debug_assert!(is_counted || *count > 0, "a job is taken off a count that it was never in");
+    *count = if is_counted { *count + 1 } else { count.saturating_sub(1) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::{JobName, PlacementSpec, TaskTemplate};
+
+    #[test]
+    fn higher_priorities_rank_first() {
+        let rank = |priority| {
+            let name = JobName::try_from("j".to_owned()).unwrap();
+            Rank::of(&JobSpec {
+                priority,
+                ..JobSpec::new(name, PlacementSpec::default(), TaskTemplate::default())
+            })
+        };
+        assert!([1e9, 2.5, 1e-9, 0.0, -1e-9, -1.0, -1e9].map(rank).is_sorted_by(|a, b| a < b));
+        assert!(rank(0.0) == rank(-0.0));
+    }
+}

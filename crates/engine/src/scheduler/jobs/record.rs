@@ -1,0 +1,251 @@
+//! A job on record: what was asked for, and what has become of its instances.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use haggle_mesos::proto::AgentId;
+
+use super::attempt::Attempt;
+use super::instance::Instance;
+use super::queue::IndexKeys;
+use crate::job::{JobId, JobSpec, Usage};
+use crate::job_state::{AttemptState, Counts, JobState};
+use crate::pending_reasons::PendingReasons;
+use crate::round::{Executor, PendingJob};
+use crate::time::{Timestamp, doubled, earliest};
+
+/// A job avoids an agent after this many failures there, with no success there since.
+const FAILURES_TO_AVOID: u32 = 3;
+/// For how long an agent is avoided at first. That doubles with each further failure.
+const FIRST_AVOIDANCE: Duration = Duration::from_secs(30);
+const LONGEST_AVOIDANCE: Duration = Duration::from_secs(300);
+/// For how long a failure counts towards avoiding its agent.
+const FAILURE_WINDOW: Duration = Duration::from_secs(1800);
+
+/// A job, and all that has become of it.
+#[derive(Clone, Debug)]
+pub struct JobRecord {
+    /// The job's id.
+    pub id: JobId,
+    /// What was asked for.
+    pub desired: DesiredState,
+    /// The instances that have been launched at least once, by number. Those whose numbers are
+    /// [`DesiredState::wanted`] or more were scaled away.
+    pub instances: Vec<Instance>,
+    /// Why the job was still waiting after its last round.
+    pub pending_reasons: Option<Arc<PendingReasons>>,
+    /// The keys under which the queue has the job at present.
+    pub(super) index_keys: IndexKeys,
+}
+
+/// What has been asked for of a job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DesiredState {
+    /// The job as it was submitted.
+    pub job: Arc<JobSpec>,
+    /// When it was submitted.
+    pub submitted: Timestamp,
+    /// How many instances it is to have now.
+    pub wanted: u32,
+    /// How it was stopped, if it has been.
+    pub stop: Option<Stop>,
+}
+
+/// How a job was stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// It was killed, and its record stays.
+    Killed,
+    /// It was deleted. Its name is free at once, and its record goes when its last task has ended.
+    Deleted,
+}
+
+impl JobRecord {
+    pub(super) fn new(id: JobId, desired: DesiredState, instances: Vec<Instance>) -> Self {
+        Self { id, desired, instances, pending_reasons: None, index_keys: IndexKeys::default() }
+    }
+
+    /// The job's state in one word.
+    pub fn state(&self, now: Timestamp) -> JobState {
+        match (self.counts(now), self.desired.stop) {
+            (Counts { running: 0, .. }, Some(_)) => JobState::Killed,
+            (_, Some(_)) => JobState::Killing,
+            (Counts { running: 1.., .. }, _) => JobState::Running,
+            (Counts { waiting: 1.., .. }, _) => JobState::Queued,
+            (Counts { retrying: 1.., .. }, _) => JobState::Retrying,
+            (Counts { failed: 1.., .. }, _) => JobState::Failed,
+            (Counts { lost: 1.., .. }, _) => JobState::Lost,
+            (Counts { finished: 1.., .. }, _) => JobState::Finished,
+            _ => JobState::Idle,
+        }
+    }
+
+    /// How many of the job's instances are in each state.
+    pub fn counts(&self, now: Timestamp) -> Counts {
+        let launchable = self.launchable_instances();
+        let untried = launchable.saturating_sub(self.instances.len() as u32);
+        let mut counts = Counts { waiting: untried, ..Counts::default() };
+        for (number, instance) in (0..).zip(&self.instances) {
+            match (instance.due, instance.attempts.last().map(|attempt| attempt.state)) {
+                (Some(_), _) if number >= launchable => {}
+                (Some(due), _) if due <= now => counts.waiting += 1,
+                (Some(_), _) => counts.retrying += 1,
+                (None, Some(state)) if !state.has_ended() => counts.running += 1,
+                (None, _) if number >= self.desired.wanted => {}
+                (None, Some(AttemptState::Finished)) => counts.finished += 1,
+                (None, Some(AttemptState::Lost)) => counts.lost += 1,
+                (None, _) => counts.failed += 1,
+            }
+        }
+        counts
+    }
+
+    /// The job's attempts that have not ended.
+    pub fn live(&self) -> impl Iterator<Item = &Attempt> {
+        self.instances.iter().filter_map(Instance::live)
+    }
+
+    /// The instance with this number, if it has ever been launched.
+    pub fn instance(&self, number: u32) -> Option<&Instance> {
+        self.instances.get(number as usize)
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.desired.stop == Some(Stop::Deleted)
+    }
+
+    /// The instances with lower numbers than this may be launched. A stopped job has none.
+    pub(crate) fn launchable_instances(&self) -> u32 {
+        if self.desired.stop.is_some() { 0 } else { self.desired.wanted }
+    }
+
+    /// Whether an instance is still to be launched, now or after a back-off.
+    pub(crate) fn is_to_launch(&self, number: u32) -> bool {
+        number < self.launchable_instances()
+            && self.instance(number).is_none_or(|instance| instance.due.is_some())
+    }
+
+    /// Whether an instance can be launched now.
+    pub(crate) fn is_ready(&self, number: u32, now: Timestamp) -> bool {
+        number < self.launchable_instances()
+            && self.instance(number).is_none_or(|instance| instance.is_ready(now))
+    }
+
+    /// The first instance, from number `first` on, that can be launched now.
+    pub(crate) fn next_ready(&self, first: u32, now: Timestamp) -> Option<u32> {
+        (first..self.launchable_instances()).find(|&number| self.is_ready(number, now))
+    }
+
+    /// The number that an instance's next attempt will have.
+    pub(crate) fn next_attempt_number(&self, instance: u32) -> u32 {
+        self.instance(instance).map_or(0, Instance::next_attempt_number)
+    }
+
+    /// The job as a round sees it, apart from its reservations and its region.
+    pub(crate) fn pending_job(&self, now: Timestamp) -> PendingJob {
+        let mut live: Vec<&Attempt> = self.live().collect();
+        live.sort_by_key(|attempt| attempt.launched);
+        let mut used = Usage::default();
+        let mut executors = HashMap::default();
+        for attempt in &live {
+            used += attempt.usage;
+            if let Some(executor) = &attempt.executor
+                && !executors.contains_key(&attempt.agent.id)
+            {
+                used += Usage::of(&executor.resources);
+                let role = attempt.role.clone();
+                let running =
+                    Executor { role, resources: executor.resources.clone(), paid_by: None };
+                executors.insert(attempt.agent.id.clone(), running);
+            }
+        }
+
+        let mut retries = Vec::new();
+        for (number, instance) in (0..self.launchable_instances()).zip(&self.instances) {
+            if instance.is_ready(now) {
+                retries.push(number);
+            }
+        }
+        let untried = self.instances.len() as u32..self.launchable_instances();
+        PendingJob {
+            id: self.id,
+            job: self.desired.job.clone(),
+            waiting: (retries.len() + untried.len()) as u32,
+            retries,
+            untried,
+            reserved_instances: Vec::new(),
+            reserved_numbers: BTreeSet::new(),
+            used,
+            placements: live.iter().map(|attempt| attempt.agent.clone()).collect(),
+            executors,
+            avoided: self.avoided_agents(now).into_keys().cloned().collect(),
+            region: None,
+        }
+    }
+
+    /// The keys under which the queue should have the job at `now`.
+    pub(super) fn current_index_keys(&self, now: Timestamp) -> IndexKeys {
+        let pending = self.pending_job(now);
+        let is_waiting = pending.waiting > 0;
+        let is_under_caps = pending.cap_reached(pending.executors.is_empty()).is_none();
+        let is_running_application =
+            pending.job.placement.kind.is_application() && self.desired.stop.is_none();
+        let next_change = self.next_change(now);
+        let next_check = self.live().filter_map(Attempt::next_check).min();
+        let unfinished = !self.state(now).has_ended();
+        IndexKeys {
+            queued: is_waiting || is_running_application,
+            wants_offers: is_waiting && is_under_caps,
+            next_change,
+            timer: earliest(next_check, next_change),
+            unfinished,
+            finished: (!unfinished).then(|| self.last_state_change()),
+        }
+    }
+
+    /// When an attempt last changed its state, or else when the job was submitted.
+    fn last_state_change(&self) -> Timestamp {
+        let last_attempts = self.instances.iter().filter_map(|instance| instance.attempts.last());
+        last_attempts.map(|attempt| attempt.since).max().unwrap_or(self.desired.submitted)
+    }
+
+    /// When the first back-off ends, or the job first stops avoiding an agent.
+    fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        let instances = self.instances.iter().take(self.launchable_instances() as usize);
+        let retry = instances.filter_map(|instance| instance.due).filter(|&due| due > now).min();
+        earliest(retry, self.avoided_agents(now).into_values().min())
+    }
+
+    /// The agents on which the job keeps failing, and until when it avoids each.
+    fn avoided_agents(&self, now: Timestamp) -> BTreeMap<&AgentId, Timestamp> {
+        let mut endings = Vec::new();
+        for attempt in self.instances.iter().flat_map(|instance| &instance.attempts) {
+            let ended_by_itself = !attempt.kill_requested
+                && matches!(attempt.state, AttemptState::Failed | AttemptState::Finished);
+            if ended_by_itself && now.since(attempt.since) < FAILURE_WINDOW {
+                endings.push(attempt);
+            }
+        }
+        endings.sort_by_key(|attempt| attempt.since);
+
+        let mut failures_in_a_row = BTreeMap::<&AgentId, u32>::new();
+        let mut avoided = BTreeMap::new();
+        for attempt in endings {
+            let failures = failures_in_a_row.entry(&attempt.agent.id).or_default();
+            *failures = if attempt.state == AttemptState::Failed { *failures + 1 } else { 0 };
+            match failures.checked_sub(FAILURES_TO_AVOID) {
+                Some(further) => {
+                    let avoidance = doubled(FIRST_AVOIDANCE, further, LONGEST_AVOIDANCE);
+                    avoided.insert(&attempt.agent.id, attempt.since + avoidance);
+                }
+                None => {
+                    avoided.remove(&attempt.agent.id);
+                }
+            }
+        }
+        avoided.retain(|_, until| *until > now);
+        avoided
+    }
+}

@@ -1,0 +1,23 @@
+//! What the scheduler asks of whoever drives it.
+
+use haggle_mesos::UnusableOffer;
+use haggle_mesos::proto::scheduler::Call;
+
+use super::state::SchedulerChange;
+use crate::decision::Decision;
+
+/// What the scheduler wants done. Its calls may be sent only on the subscription that is current now.
+#[derive(Debug, Default)]
+pub struct Output {
+    /// The DECLINEs, to be sent at once. They rest on nothing that is stored, and other frameworks
+    /// wait for what they give back. If one overtakes a REVIVE, its agents are only offered once more.
+    pub declines: Vec<Call>,
+    /// To be stored, all or nothing.
+    pub changes: Vec<SchedulerChange>,
+    /// To be sent, in order, once `changes` and all earlier changes are stored.
+    pub calls_after_store: Vec<Call>,
+    /// To be logged.
+    pub decisions: Vec<Decision>,
+    /// Offers that were declined because they made no sense, to be logged as well.
+    pub unusable: Vec<UnusableOffer>,
+}

@@ -1,0 +1,175 @@
+//! Starting a round: copying what it depends on, so that it can run on another thread.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::Scheduler;
+use super::jobs::JobRecord;
+use crate::job::JobId;
+use crate::policy::Tenancy;
+use crate::reservations::{ReservationRound, ReserveOnOffers, Tenant};
+use crate::round::{DryRun, HoldingsSnapshot, PendingJob, Snapshot};
+use crate::time::Timestamp;
+
+/// How soon after its submission a job can expect its first round, which takes a revive and an
+/// allocation by the master.
+const FIRST_ROUND_DELAY: Duration = Duration::from_secs(5);
+
+impl Scheduler {
+    /// The next round, if none is under way and there are offers to decide or holdings to review.
+    pub fn poll_round(&mut self, now: Timestamp) -> Option<Snapshot> {
+        if self.offers.is_round_under_way() {
+            return None;
+        }
+        self.reconcile_jobs(now);
+        let offers = self.offers.take_waiting();
+        let review_due =
+            self.reservations.review_time(&self.policies).is_some_and(|due| due <= now);
+        if offers.is_empty() && !review_due {
+            return None;
+        }
+        self.offers.begin_round(self.reservations.pools_version());
+        if review_due {
+            self.reservations.begin_review();
+        }
+
+        let region = self.subscription.master_region().cloned();
+        let streaks = self.revive.count_offers(now, &offers, region.as_deref());
+        let mut pending_jobs = Vec::new();
+        if !self.paused && !offers.is_empty() {
+            pending_jobs.extend(self.jobs.queued().map(|record| self.pending_job(record, now)));
+        }
+        Some(Snapshot {
+            now,
+            policies: self.policies.clone(),
+            ports: Some(self.jobs.port_histories(&offers, &pending_jobs)),
+            holdings: HoldingsSnapshot { region, ..self.holdings_snapshot(now, review_due) },
+            offers,
+            streaks,
+            pending_jobs,
+        })
+    }
+
+    /// Starts a round in which the reservation policies can use a framework's offers, and no job
+    /// takes part. Its plan goes to [`Self::commit_reservations`]. It can run beside any other round.
+    pub fn prepare_reservations(
+        &mut self,
+        now: Timestamp,
+        request: ReserveOnOffers,
+    ) -> (ReservationRound, Snapshot) {
+        let mut decided = Vec::new();
+        let mut offers = Vec::new();
+        for offer in request.offers {
+            let operations = self.reservations.handle_offer(now, &offer);
+            if operations.is_empty() {
+                offers.push(offer);
+            } else {
+                decided.push((offer.id().clone(), operations.clone()));
+                self.log_operations(now, offer, operations);
+            }
+        }
+        let mut holdings = self.holdings_snapshot(now, false);
+        holdings.appetites.retain(|(policy, _)| request.policies.contains(policy));
+        let snapshot = Snapshot {
+            now,
+            policies: self.policies.clone(),
+            streaks: vec![0; offers.len()],
+            offers,
+            pending_jobs: Vec::new(),
+            holdings,
+            ports: None,
+        };
+        let pools_version = self.reservations.pools_version();
+        (ReservationRound { decided, principal: request.principal, pools_version }, snapshot)
+    }
+
+    /// What waits of the job with this name, or of every job, for
+    /// [`Planner::explain`](crate::Planner::explain).
+    pub fn dry_run(&self, now: Timestamp, name: Option<&str>) -> DryRun {
+        let records: Vec<&JobRecord> = match name {
+            Some(name) => self.jobs.find(name).into_iter().collect(),
+            None => self.jobs.iter().collect(),
+        };
+        let mut dry_run = DryRun {
+            now,
+            policies: self.policies.clone(),
+            pending_jobs: Vec::new(),
+            missing_role: Vec::new(),
+            newcomers: Vec::new(),
+        };
+        for record in records.into_iter().filter(|record| record.next_ready(0, now).is_some()) {
+            let job = &record.desired.job;
+            if let Some(cause) = self.missing_role(job) {
+                dry_run.missing_role.push((job.name.clone(), cause));
+                continue;
+            }
+            let awaits_first_round = record.pending_reasons.is_none()
+                && now.since(record.desired.submitted) < FIRST_ROUND_DELAY;
+            if awaits_first_round && !self.paused {
+                dry_run.newcomers.push(job.name.clone());
+            }
+            dry_run.pending_jobs.push(self.pending_job(record, now));
+        }
+        dry_run
+    }
+
+    /// A job as a round sees it.
+    fn pending_job(&self, record: &JobRecord, now: Timestamp) -> PendingJob {
+        let mut pending = record.pending_job(now);
+        pending.reserved_instances =
+            self.reservations.reserved_instances(record.id, |number| record.is_to_launch(number));
+        for reserved in &mut pending.reserved_instances {
+            let instance = record.instance(reserved.instance);
+            if let Some(attempt) = instance.and_then(|instance| instance.attempts.last()) {
+                reserved.ports.clone_from(&attempt.ports);
+            }
+        }
+        let any_region = pending.job.placement.any_region;
+        if !any_region {
+            pending.region = self.subscription.master_region().cloned();
+        }
+        // A job that has failed on every agent has nowhere better to go.
+        if pending.avoided.len() >= self.revive.agents(any_region) {
+            pending.avoided.clear();
+        }
+        pending
+    }
+
+    /// The reservations, as far as a round needs them.
+    fn holdings_snapshot(&self, now: Timestamp, review_due: bool) -> HoldingsSnapshot {
+        let appetites = self.reservations.appetites().to_vec();
+        let mut held = Vec::new();
+        if review_due || !appetites.is_empty() {
+            let mut ended_jobs = HashMap::default();
+            held = self
+                .reservations
+                .holding_infos(|tenant| self.tenancy(now, tenant, &mut ended_jobs));
+        }
+        HoldingsSnapshot {
+            held,
+            appetites,
+            review_due,
+            paused: self.paused,
+            roles: self.config.reservable_roles().to_vec(),
+            region: None,
+        }
+    }
+
+    /// What has become of the instance that a holding is for. Finding out whether a job has ended
+    /// takes a pass over its instances, so `ended_jobs` keeps each answer.
+    fn tenancy(
+        &self,
+        now: Timestamp,
+        tenant: &Tenant,
+        ended_jobs: &mut HashMap<JobId, bool>,
+    ) -> Tenancy {
+        let Some(record) = self.jobs.get(tenant.job) else { return Tenancy::Ended };
+        if tenant.instance >= record.desired.wanted {
+            return Tenancy::ScaledDown;
+        }
+        let has_ended =
+            ended_jobs.entry(tenant.job).or_insert_with(|| record.state(now).has_ended());
+        if *has_ended { Tenancy::Ended } else { Tenancy::Active }
+    }
+}
