@@ -2,7 +2,6 @@
 
 import { clock, colour, count, deed, el, funnel, key, link, mentions, number, paged, plot, section, small, table, value } from "./parts.js";
 
-const STAGES = ["constraint", "partition", "decline", "reservation"];
 const path = (name) => encodeURIComponent(name);
 const short = (digest) => el("code", { title: digest }, digest.slice(0, 12));
 const amount = (name, value) => (name === "mem" || name === "disk" ? `${number(Math.round(value / 102.4) / 10)} GiB` : number(value));
@@ -125,7 +124,7 @@ const policies = {
         candidate && shadow(candidate), el("div.row", null, candidate && action("Promote", it, "promote"), list.rollbacks.includes(it) && action("Roll back", it, "rollback")));
     };
     const change = (it) => [new Date(it.time).toLocaleString("en-GB"), it.who, deed(it), mentions(it)];
-    return [list.quarantined.map(quarantine), list.config_errors.map(unapplied), STAGES.map(stage),
+    return [list.quarantined.map(quarantine), list.config_errors.map(unapplied), list.stages.map(stage),
       section("History", table(["Time", "Who", "Change", "Now has"], history.slice(-15).reverse().map(change), "Nothing has changed."))];
   },
 };

@@ -65,7 +65,7 @@ impl Catalog {
     /// A path in `chosen` starts at the working folder.
     pub fn policies(&self, chosen: &[(Stage, Vec<String>)]) -> Result<Policies> {
         let mut stages = BTreeMap::new();
-        for stage in Stage::ALL {
+        for stage in Stage::all() {
             let mounts: Result<Vec<ConfiguredPolicy>> =
                 match chosen.iter().rfind(|choice| choice.0 == stage) {
                     Some((_, names)) => names.iter().map(|name| self.argument(name)).collect(),

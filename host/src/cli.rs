@@ -14,7 +14,7 @@ use ipnet::IpNet;
 
 use self::values::{
     Quietly, file, network, pair, record_limit, settings, socket_address, stage_choice,
-    value_or_file,
+    stage_names, value_or_file,
 };
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:5070";
@@ -365,7 +365,7 @@ pub(crate) enum PolicyCommand {
     },
     /// Make a stage's shadow live
     Promote {
-        /// constraint, partition, decline or reservation
+        #[arg(help = stage_names())]
         stage: Stage,
         /// Swap even if that leaves a live job's key unread
         #[arg(long)]
@@ -381,7 +381,7 @@ pub(crate) enum PolicyCommand {
     Author(AuthorCommand),
     /// Go back to the policies that a stage had before
     Rollback {
-        /// constraint, partition, decline or reservation
+        #[arg(help = stage_names())]
         stage: Stage,
         /// Go back even if that leaves a live job's key unread
         #[arg(long)]
@@ -392,7 +392,7 @@ pub(crate) enum PolicyCommand {
 /// Policies for a stage.
 #[derive(Args)]
 pub(crate) struct PolicyArgs {
-    /// constraint, partition, decline or reservation
+    #[arg(help = stage_names())]
     pub(crate) stage: Stage,
     /// Stock names, names from the config file, .wasm files, or https URLs that end in #sha256=DIGEST,
     /// as a file may too; `none` empties a chain
@@ -411,8 +411,7 @@ pub(crate) enum AuthorCommand {
     /// Start a policy in a new folder of this name
     New {
         name: String,
-        /// constraint, partition, decline or reservation
-        #[arg(long)]
+        #[arg(long, help = stage_names())]
         stage: Stage,
         /// The language
         #[arg(long, value_enum, default_value = "rust")]

@@ -163,7 +163,7 @@ impl Segment {
         }
         let spec = |policy: &Arc<ConfiguredPolicy>| StoredPolicy::for_recording(policy);
         self.line(&Line::Policies(
-            Stage::ALL.map(|it| (it, policies.stage(it).iter().map(spec).collect())).into(),
+            Stage::all().map(|it| (it, policies.stage(it).iter().map(spec).collect())).collect(),
         ))?;
         self.policies.drain(..self.policies.len().saturating_sub(63));
         self.policies.push((policies, self.count));

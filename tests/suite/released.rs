@@ -94,7 +94,7 @@ fn the_fixtures_are_as_they_were_released() {
 
 #[test]
 fn a_compiled_policy_of_each_stage_passes_its_cases() {
-    for stage in Stage::ALL {
+    for stage in Stage::all() {
         let file = |extension| path(&format!("policies/{stage}.{extension}"));
         haggle(&["policy", "test", &file("wasm"), "--cases", &file("toml")]).ok();
     }

@@ -106,7 +106,7 @@ impl Serialize for Decision {
         };
         let reason = |reason: &Reason| json!({"job": reason.job, "cause": reason.cause.code(), "message": reason.cause.to_string()});
         let operations = self.operations.iter().filter_map(OperationKind::of);
-        let policies = Stage::ALL.into_iter().flat_map(|stage| {
+        let policies = Stage::all().flat_map(|stage| {
             self.policies.stage(stage).iter().map(move |policy| {
                 let digest = policy.component.digest();
                 json!({"stage": stage, "name": policy.name, "digest": digest, "settings": masked(&policy.settings)})

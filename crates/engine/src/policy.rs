@@ -11,6 +11,7 @@ mod intern;
 mod manifest;
 mod projection;
 mod runner;
+mod stage;
 mod verdicts;
 
 pub use configured::{ConfiguredPolicy, Policies, PolicyError};
@@ -19,10 +20,11 @@ pub use contract::{
     HoldingView, Interest, JobView, Limits, Obstacles, Opening, ReviewResult, Source, Tenancy,
     Volume,
 };
-pub use manifest::{JobField, Manifest, Stage};
+pub use manifest::{JobField, Manifest};
 pub use projection::AgentProjection;
 pub use runner::CheckMode;
 pub(crate) use runner::{PolicyRunner, RoundContext};
+pub use stage::{Cardinality, Stage, StageInfo};
 pub(crate) use verdicts::Verdict;
 
 /// A policy's settings, or a job's `[policy]` table.

@@ -189,7 +189,7 @@ impl Planner {
     /// Keeps the sessions of the policies that are still mounted, and opens the others.
     fn begin(&mut self, policies: &Policies, size: usize) {
         let mut old = std::mem::take(&mut self.runners);
-        for stage in Stage::ALL {
+        for stage in Stage::all() {
             for policy in policies.stage(stage) {
                 let same = |(was, runner): &(Stage, PolicyRunner)| {
                     *was == stage && Arc::ptr_eq(&runner.policy, policy)

@@ -167,6 +167,9 @@ impl FrameworkView {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PolicyList {
+    /// Every stage, including those that have no policy.
+    #[serde(default)]
+    pub(crate) stages: Vec<Stage>,
     pub(crate) policies: Vec<PolicyView>,
     /// What of the config file is not in force, and why.
     pub(crate) config_errors: Vec<String>,
@@ -474,13 +477,11 @@ impl PolicyList {
             })
         };
         Self {
-            policies: Stage::ALL
-                .into_iter()
-                .flat_map(|stage| views(stage, policies.stage(stage)))
-                .collect(),
+            policies: Stage::all().flat_map(|stage| views(stage, policies.stage(stage))).collect(),
+            stages: Stage::all().collect(),
             config_errors: policy_manager.errors(),
             rollbacks: policy_manager.rollbacks(),
-            shadows: Stage::ALL.into_iter().filter_map(shadow).collect(),
+            shadows: Stage::all().filter_map(shadow).collect(),
             quarantined: policy_manager.audit_log().quarantined,
         }
     }

@@ -67,6 +67,15 @@ pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("it has no `=`")
 }
 
+/// The help for an argument that is a stage, such as `constraint, partition or decline`.
+pub(super) fn stage_names() -> String {
+    let names: Vec<&str> = Stage::all().map(Stage::name).collect();
+    match names.split_last() {
+        Some((last, others)) => format!("{} or {last}", others.join(", ")),
+        None => String::new(),
+    }
+}
+
 pub(super) fn stage_choice(text: &str) -> Result<(Stage, Vec<String>), String> {
     let (stage, policies) = pair(text)?;
     let policies = policies.split(',').map(str::trim).filter(|name| !["", "none"].contains(name));

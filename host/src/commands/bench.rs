@@ -33,9 +33,9 @@ pub(super) fn run(
             ..ConfiguredPolicy::clone(it)
         })
     };
-    let stages = Stage::ALL
+    let stages = Stage::all()
         .map(|stage| (stage, scenario.policies.stage(stage).iter().map(policy).collect()));
-    scenario.policies = Arc::new(Policies::new(stages.into())?);
+    scenario.policies = Arc::new(Policies::new(stages.collect())?);
     // Each round decodes them afresh, as the daemon does.
     let offers = std::mem::take(&mut scenario.offers).into_iter();
     let offers = Vec::from_iter(offers.map(|offer| Encoding::Protobuf.encode(&offer)));

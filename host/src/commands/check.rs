@@ -23,11 +23,9 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
         Vec::from_iter(policy_set.policies.stage(stage).iter().map(|policy| &*policy.name))
             .join(", ")
     };
-    let stages = Stage::ALL.map(|stage| (stage.name(), Some(names(stage))));
+    let stages = Stage::all().map(|stage| (stage.name(), Some(names(stage))));
     output::facts(
-        stages
-            .into_iter()
-            .chain([("gateway", Some(output::count(policy_set.rules.len(), "rule")))]),
+        stages.chain([("gateway", Some(output::count(policy_set.rules.len(), "rule")))]),
     )?;
     Ok(output::line("It is usable.")?)
 }

@@ -37,9 +37,8 @@ pub(super) fn run(
     let is_chosen = |stage: &Stage| {
         chosen.iter().any(|it| it.0 == *stage) || catalog.config.stages.contains_key(stage)
     };
-    let others = BTreeMap::from_iter(
-        Stage::ALL.into_iter().filter(is_chosen).map(|it| (it, policies.stage(it))),
-    );
+    let others =
+        BTreeMap::from_iter(Stage::all().filter(is_chosen).map(|it| (it, policies.stage(it))));
 
     let (mut report, mut planner, mut progress) =
         (Report::default(), Planner::default(), Progress::new());

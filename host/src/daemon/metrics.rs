@@ -94,7 +94,7 @@ impl Default for Metrics {
             "Policies that were taken out of service for faulting",
             it.quarantined.clone(),
         );
-        for stage in Stage::ALL {
+        for stage in Stage::all() {
             [&it.faults, &it.fuel]
                 .into_iter()
                 .for_each(|it| _ = it.get_or_create(&[("stage", stage.name())]));

@@ -262,10 +262,8 @@ impl PolicyManager {
     ) -> Result<(), RequestError> {
         let changes = state.annotate(&editable.state, who, action);
         let policies = Arc::new(state.active()?);
-        let changed: Vec<Stage> = Stage::ALL
-            .into_iter()
-            .filter(|&it| state.chain(it) != editable.state.chain(it))
-            .collect();
+        let changed: Vec<Stage> =
+            Stage::all().filter(|&it| state.chain(it) != editable.state.chain(it)).collect();
         if changed.contains(&Stage::Reservation) {
             let (now, roles) = self
                 .actor

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use haggle_engine::policy::{ConfiguredPolicy, Policies, PolicyError, Stage};
+use haggle_engine::policy::{Cardinality, ConfiguredPolicy, Policies, PolicyError, Stage};
 use haggle_engine::proxy::{PolicySet, Rule};
 use haggle_formats::policy::{ComponentRef, StoredPolicy};
 use haggle_formats::state::{self, AppliedConfig, StoredRule};
@@ -64,7 +64,7 @@ impl PolicyState {
             let (catalog, _) = source.read()?;
             let PolicySet { policies, rules } = catalog.policy_set()?;
             let history =
-                Stage::ALL.map(|stage| (stage, vec![policies.stage(stage).to_vec()])).into();
+                Stage::all().map(|stage| (stage, vec![policies.stage(stage).to_vec()])).collect();
             let state = Self {
                 history,
                 applied: applied_config(&catalog)?,
@@ -122,7 +122,7 @@ impl PolicyState {
     }
 
     pub(super) fn active(&self) -> Result<Policies, PolicyError> {
-        Policies::new(Stage::ALL.map(|stage| (stage, self.chain(stage).to_vec())).into())
+        Policies::new(Stage::all().map(|stage| (stage, self.chain(stage).to_vec())).collect())
     }
 
     pub(super) fn chain(&self, stage: Stage) -> &[Arc<ConfiguredPolicy>] {
@@ -176,7 +176,8 @@ impl PolicyState {
                 };
                 it.soft || chains.get(good).into_iter().flatten().any(stands_in)
             };
-            (!stage.is_chain() || current.iter().all(is_kept)).then_some(good)
+            (stage.info().cardinality == Cardinality::ExactlyOne || current.iter().all(is_kept))
+                .then_some(good)
         });
         chains.truncate(fallback.map_or(usize::MAX, |good| good + 1));
         let rules = self.rules.iter_mut().filter_map(|rule| rule.stages.get_mut(&stage));
@@ -211,7 +212,7 @@ impl PolicyState {
                 change(scope, Some(stage), after, describe_chain(before), describe_chain(after))
             };
         let mut changes = Vec::new();
-        for stage in Stage::ALL {
+        for stage in Stage::all() {
             if self.chain(stage) != old.chain(stage) {
                 changes.push(of_stage(Scope::Live, stage, old.chain(stage), self.chain(stage)));
                 self.audit_log.quarantined.retain(|it| it.stage != stage || action == QUARANTINE);

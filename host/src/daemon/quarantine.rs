@@ -100,8 +100,8 @@ fn probe(
     policies: &Policies,
     offers: Vec<Offer>,
 ) -> Option<String> {
-    let alone = [Stage::Constraint, Stage::Reservation]
-        .into_iter()
+    let alone = Stage::all()
+        .filter(|stage| stage.may_be_empty())
         .try_fold(policies.clone(), |all, it| all.with(it, Vec::new()));
     let policies = Arc::new(alone.ok()?.with(stage, vec![policy.clone()]).ok()?);
     let (name, count) = (JobName::try_from("trial".to_owned()).ok()?, offers.len());

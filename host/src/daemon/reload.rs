@@ -269,7 +269,7 @@ async fn swap(
     chains.into_iter().for_each(|(stage, chain)| state.push(stage, chain));
     state.rules = rules.unwrap_or(state.rules);
     if state.rules == editable.state.rules
-        && Stage::ALL.into_iter().all(|stage| state.chain(stage) == editable.state.chain(stage))
+        && Stage::all().all(|stage| state.chain(stage) == editable.state.chain(stage))
     {
         return Ok(());
     }

@@ -149,8 +149,7 @@ impl TelemetryInner {
     /// Follows a swap. A shadow starts afresh if it, or what it is compared with, has changed.
     pub(super) fn follow(&self, policy_set: &PolicySet, wanted: &BTreeMap<Stage, Chain>) {
         let mut accounts = lock(&self.accounts);
-        let active = Stage::ALL
-            .into_iter()
+        let active = Stage::all()
             .flat_map(|it| policy_set.policies.stage(it).iter().map(move |policy| (it, policy)));
         let kept = active.map(|(stage, policy)| {
             let account =

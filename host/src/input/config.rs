@@ -114,15 +114,9 @@ impl Config {
 
     /// The names that the config file gives for `stage`, or the defaults.
     pub fn names(&self, stage: Stage) -> Vec<String> {
-        let defaults: &[&str] = match stage {
-            Stage::Constraint => &["spark-constraints", "marathon-constraints", "cel"],
-            Stage::Partition => &["offer-order"],
-            Stage::Decline => &["spark-decline"],
-            Stage::Reservation => &["sticky"],
-        };
         match self.stages.get(&stage) {
             Some(names) => names.as_slice().to_vec(),
-            None => defaults.iter().map(|&name| name.to_owned()).collect(),
+            None => stage.info().defaults.iter().map(|&name| name.to_owned()).collect(),
         }
     }
 

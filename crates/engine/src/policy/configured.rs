@@ -35,9 +35,9 @@ pub enum PolicyError {
     /// The policy is for other stages.
     #[error("policy `{0}` does not serve the {1} stage")]
     WrongStage(Arc<str>, Stage),
-    /// The stage is not a chain.
-    #[error("the {0} stage takes exactly one policy")]
-    NotOne(Stage),
+    /// The stage does not take that many policies.
+    #[error("the {0} stage takes {count}", count = .0.info().cardinality.describe())]
+    WrongCount(Stage),
     /// A chain is too long.
     #[error("a stage takes at most {} policies", Policies::MAX_CHAIN)]
     TooMany,
@@ -162,10 +162,10 @@ impl Policies {
     /// The longest chain.
     pub const MAX_CHAIN: usize = 32;
 
-    /// Policies for every stage. A chain that is left out is empty.
+    /// Policies for every stage. A stage that is left out has none.
     pub fn new(stages: BTreeMap<Stage, Vec<Arc<ConfiguredPolicy>>>) -> Result<Self, PolicyError> {
         let policies = Self(stages);
-        Stage::ALL.into_iter().try_for_each(|stage| policies.check(stage))?;
+        Stage::all().try_for_each(|stage| policies.check(stage))?;
         Ok(policies)
     }
 
@@ -217,8 +217,8 @@ impl Policies {
 
     fn check(&self, stage: Stage) -> Result<(), PolicyError> {
         let chain = self.stage(stage);
-        if !stage.is_chain() && chain.len() != 1 {
-            return Err(PolicyError::NotOne(stage));
+        if !stage.info().cardinality.allows(chain.len()) {
+            return Err(PolicyError::WrongCount(stage));
         }
         if chain.len() > Self::MAX_CHAIN {
             return Err(PolicyError::TooMany);

@@ -281,7 +281,7 @@ pub struct Opening<'a> {
 bitflags::bitflags! {
     /// Everything that keeps a job from putting one more task on an offer.
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-    pub struct Obstacles: u8 {
+    pub struct Obstacles: u16 {
         /// It had no instance waiting when the round began.
         const IDLE = 1;
         /// It has none waiting now.

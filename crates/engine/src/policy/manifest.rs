@@ -1,13 +1,11 @@
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
 use regex_lite::{Regex, RegexBuilder};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::Options;
+use super::{Options, Stage};
 use crate::text;
 
 /// No fuel pays for a [`Refusal`], so their number, their size and what they search are bounded.
@@ -70,20 +68,6 @@ pub enum JobField {
     Demand,
 }
 
-/// One of the four questions that policies answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Stage {
-    /// May this job run on this agent, and how well does it fit?
-    Constraint,
-    /// Which slices of the offer does the task take?
-    Partition,
-    /// For how long is this offer refused?
-    Decline,
-    /// What is reserved or released on this agent?
-    Reservation,
-}
-
 impl Manifest {
     /// Why one of the [`Self::refuse`] tables refuses a key of `options` that is among `known`.
     pub(super) fn refusal(
@@ -117,46 +101,6 @@ impl Refusal {
 
     fn regex(&self) -> Result<Regex, regex_lite::Error> {
         RegexBuilder::new(&self.pattern).size_limit(MAX_PATTERN_BYTES).build()
-    }
-}
-
-impl Stage {
-    /// All four.
-    pub const ALL: [Self; 4] =
-        [Self::Constraint, Self::Partition, Self::Decline, Self::Reservation];
-
-    /// Its name in the WIT, in files and on the command line.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Constraint => "constraint",
-            Self::Partition => "partition",
-            Self::Decline => "decline",
-            Self::Reservation => "reservation",
-        }
-    }
-
-    /// Whether it takes any number of policies, rather than exactly one.
-    pub const fn is_chain(self) -> bool {
-        matches!(self, Self::Constraint | Self::Reservation)
-    }
-}
-
-impl FromStr for Stage {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        Self::ALL.into_iter().find(|stage| stage.name() == name).ok_or_else(|| {
-            format!(
-                "`{name}` is not a stage; {}",
-                text::suggestion(name, Self::ALL.map(Self::name))
-            )
-        })
-    }
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
 use super::equivalence_class::JobBindings;
@@ -18,9 +19,35 @@ use crate::{Cause, JobId, PendingReasons, PolicyMessage, Reason};
 /// For how long an offer is refused after a fault.
 pub(super) const FAULT_REFUSAL: Duration = Duration::from_secs(5);
 
-/// For each job as the decline policy knows it, and each offer: the sets of obstacles met, a bit
-/// for each. However long the queue, that is all the policy needs to hear of it.
-type Met = BTreeMap<u32, Vec<u64>>;
+/// The obstacles that waiting jobs have met, by the id under which the decline policy knows each job.
+/// However long the queue, that is all that the policy needs to hear of it.
+type ObstaclesByJob = BTreeMap<u32, OffersByObstacles>;
+
+/// For each combination of obstacles, the positions of the offers on which a job has met it.
+#[derive(Default)]
+struct OffersByObstacles {
+    /// Indexed by the combination's bits. The set is empty for a combination that has not been met.
+    offers: Vec<FixedBitSet>,
+}
+
+impl OffersByObstacles {
+    fn insert(&mut self, obstacles: Obstacles, position: usize, offer_count: usize) {
+        let index = usize::from(obstacles.bits());
+        if self.offers.len() <= index {
+            self.offers.resize_with(index + 1, FixedBitSet::new);
+        }
+        if let Some(offers) = self.offers.get_mut(index) {
+            offers.grow(offer_count);
+            offers.insert(position);
+        }
+    }
+
+    /// The combinations that have been met, each with its offers.
+    fn iter(&self) -> impl Iterator<Item = (Obstacles, &FixedBitSet)> {
+        let met = (0..).zip(&self.offers).filter(|(_, offers)| !offers.is_empty());
+        met.map(|(bits, offers)| (Obstacles::from_bits_retain(bits), offers))
+    }
+}
 
 impl Round<'_> {
     pub(super) fn explain(
@@ -32,7 +59,7 @@ impl Round<'_> {
         let mut reasons = Vec::from_iter(
             self.offer_states.iter_mut().map(|state| state.fault.take().map(|it| *it)),
         );
-        let mut met = Met::new();
+        let mut met = ObstaclesByJob::new();
         let mut shared = HashMap::<_, Arc<PendingReasons>>::default();
         let mut reasons_by_job = Vec::new();
         for progress in jobs_that_affect_refusals(all_progress) {
@@ -68,7 +95,7 @@ impl Round<'_> {
         class: &mut EquivalenceClass,
         progress: &JobProgress,
         reasons: &mut [Option<Reason>],
-        met: &mut Met,
+        met: &mut ObstaclesByJob,
     ) -> PendingReasons {
         let pending = &progress.pending;
         let waiter = self.planner.only(Stage::Decline).put_job(&pending.job).map(|(id, _)| id);
@@ -85,9 +112,7 @@ impl Round<'_> {
             let repeats = self.repeats.get_or_init(|| Repeats::of(self.context.offers));
             Tally::new(repeats, &pending.job.placement.needs)
         });
-        let masks =
-            waiter.ok().map(|id| met.entry(id).or_insert_with(|| vec![0; self.offer_states.len()]));
-        let mut masks = masks.into_iter().flatten();
+        let mut met = waiter.ok().map(|id| met.entry(id).or_default());
         let caps = [false, true].map(|new_executor| pending.cap_reached(new_executor));
         let offers = self.offer_states.iter().zip(rejections.iter()).zip(reasons).enumerate();
         for (position, ((state, rejection), reason)) in offers {
@@ -106,8 +131,9 @@ impl Round<'_> {
                     Some(fits) => !fits || class.failures.contains_key(&position),
                     None => shortage().is_some(),
                 };
-            if let Some(mask) = masks.next() {
-                *mask |= 1 << obstacles(progress, rejection, cap.is_some(), is_short).bits();
+            if let Some(met) = &mut met {
+                let obstacles = obstacles(progress, rejection, cap.is_some(), is_short);
+                met.insert(obstacles, position, self.offer_states.len());
             }
             // An offer is not too small for a job that wants no more.
             let shortage = || (is_short && progress.is_waiting()).then(shortage).flatten();
@@ -152,9 +178,18 @@ impl Round<'_> {
     }
 
     /// Asks the decline policy, once for each distinct question.
-    fn answers(&mut self, reasons: Vec<Option<Reason>>, met: &Met, streaks: &[u32]) -> Vec<Answer> {
+    fn answers(
+        &mut self,
+        reasons: Vec<Option<Reason>>,
+        met: &ObstaclesByJob,
+        streaks: &[u32],
+    ) -> Vec<Answer> {
         let runner = self.planner.only(Stage::Decline);
         let projection = runner.default_projection();
+        let mut waiters = Vec::new();
+        for (&job, met) in met {
+            waiters.extend(met.iter().map(|(obstacles, offers)| (job, obstacles, offers)));
+        }
         let mut asked =
             HashMap::<DeclineRequest, Result<Option<Duration>, PolicyMessage>>::default();
         let mut question = DeclineRequest {
@@ -174,10 +209,10 @@ impl Round<'_> {
                 question.agent = runner.agent_id_at(projection, self.context, position);
                 (question.leftover, question.streak) = (state.is_used(), streak);
                 question.waiters.clear();
-                for (&job, masks) in met {
-                    question
-                        .waiters
-                        .extend(sets(masks.get(position)).map(|obstacles| (job, obstacles)));
+                for &(job, obstacles, offers) in &waiters {
+                    if offers.contains(position) {
+                        question.waiters.push((job, obstacles));
+                    }
                 }
                 if let Some(answer) = asked.get(&question) {
                     return answer.clone();
@@ -230,13 +265,4 @@ fn rank(cause: &Cause) -> u8 {
         Cause::Role(_) => 0,
         _ => 1,
     }
-}
-
-fn sets(mask: Option<&u64>) -> impl Iterator<Item = Obstacles> {
-    let mut mask = mask.copied().unwrap_or_default();
-    std::iter::from_fn(move || {
-        let lowest = (mask != 0).then(|| mask.trailing_zeros())?;
-        mask &= mask - 1;
-        Some(Obstacles::from_bits_truncate(lowest as u8))
-    })
 }

@@ -14,9 +14,6 @@ use crate::daemon::policy_state::PolicyState;
 use crate::input::rule::FrameworkRule;
 use crate::spec::stored_policy;
 
-/// The stages in which the loss of a policy lifts a restriction or releases something.
-const GUARDED_STAGES: [Stage; 2] = [Stage::Constraint, Stage::Reservation];
-
 /// The first rule, constraint or reservation policy that `state` has in force and `catalog` removes,
 /// in whole or in part.
 pub(super) fn first_removal(catalog: &Catalog, state: &PolicyState) -> Option<String> {
@@ -25,7 +22,7 @@ pub(super) fn first_removal(catalog: &Catalog, state: &PolicyState) -> Option<St
             return Some(format!("all or part of [[framework]] {number}"));
         }
     }
-    for stage in GUARDED_STAGES {
+    for stage in Stage::all().filter(|stage| stage.info().is_guarded) {
         let is_relisted = line(catalog, stage).as_ref() != state.applied.stages.get(&stage);
         let names = catalog.config.names(stage);
         let in_rules = state.rules.iter().filter_map(|rule| rule.stages.get(&stage)).flatten();
@@ -65,7 +62,7 @@ fn keeps_rule(catalog: &Catalog, rule: &Rule, written: &FrameworkRule) -> bool {
         let is_named = |policy: &Arc<ConfiguredPolicy>| {
             names.as_slice().contains(&catalog.written_name(&policy.name))
         };
-        !GUARDED_STAGES.contains(stage) || chain.iter().all(is_named)
+        !stage.info().is_guarded || chain.iter().all(is_named)
     };
     selector(&rule.spec) == selector(&written.spec)
         && !lacks_part(&as_json(&rule.spec), &as_json(&written.spec))

@@ -34,9 +34,8 @@ impl Wanted {
                 state.chain(stage).iter().map(|policy| catalog.written_name(&policy.name)).collect()
             }
         };
-        let listed =
-            Stage::ALL.into_iter().filter(|&stage| relisted(stage)).flat_map(names).collect();
-        let active = Stage::ALL.into_iter().flat_map(names).collect();
+        let listed = Stage::all().filter(|&stage| relisted(stage)).flat_map(names).collect();
+        let active = Stage::all().flat_map(names).collect();
         let (mounts, mut failures) = load(catalog, definitions, &listed, &active);
         let rules = catalog.rules().map_err(|error| failures.push(format!("{error:#}"))).ok();
 
@@ -51,7 +50,7 @@ impl Wanted {
         let chain = |stage: Stage| {
             names(stage).iter().map(|name| choose(stage, name)).collect::<Option<Chain>>()
         };
-        let chains = Stage::ALL.into_iter().filter_map(|stage| Some((stage, chain(stage)?)));
+        let chains = Stage::all().filter_map(|stage| Some((stage, chain(stage)?)));
         Self { chains: chains.collect(), mounts, rules, failures }
     }
 }
