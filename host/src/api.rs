@@ -7,9 +7,9 @@ mod policies;
 mod routes;
 pub(crate) mod spark_rest;
 mod swap_request;
-pub(crate) mod views;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{ConnectInfo, FromRequestParts, State};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -18,12 +18,10 @@ use axum::{Json, Router, middleware};
 use haggle_engine::Counts;
 use http::StatusCode;
 use http::request::Parts;
-use tokio::sync::watch;
 
-use self::views::Failure;
-use crate::daemon::metrics::Metrics;
-use crate::daemon::{Addresses, Heartbeat, Leader, Leadership};
+use crate::daemon::{Addresses, Heartbeats, Leader, Leadership, LeadershipWatch, Telemetry};
 use crate::net::body::read;
+use crate::views::Failure;
 use crate::{RequestError, secrets};
 
 /// Whom a client says that it acts for. It goes into the history of policies.
@@ -38,10 +36,9 @@ const STOPPED: (StatusCode, &str) =
 /// What every request can see.
 #[derive(Clone)]
 pub(crate) struct Api {
-    pub(crate) leadership: watch::Receiver<Leadership>,
-    pub(crate) metrics: Arc<Metrics>,
-    pub(crate) heartbeat: Heartbeat,
-    pub(crate) store_heartbeat: Heartbeat,
+    pub(crate) leadership: LeadershipWatch,
+    pub(crate) telemetry: Arc<Telemetry>,
+    pub(crate) heartbeats: Heartbeats,
     pub(crate) token: Option<Arc<str>>,
     pub(crate) agents: Arc<explain::Agents>,
 }
@@ -68,42 +65,36 @@ impl Api {
 }
 
 async fn healthy(State(api): State<Api>) -> (StatusCode, &'static str) {
-    if api.heartbeat.is_overdue() { STOPPED } else { (StatusCode::OK, "ok\n") }
+    if api.heartbeats.event_loop.is_overdue() { STOPPED } else { (StatusCode::OK, "ok\n") }
 }
 
 async fn ready(State(api): State<Api>) -> (StatusCode, &'static str) {
-    if api.heartbeat.is_overdue() {
+    if api.heartbeats.event_loop.is_overdue() {
         return STOPPED;
     }
-    if api.store_heartbeat.is_overdue() {
+    if api.heartbeats.store.is_overdue() {
         return (StatusCode::SERVICE_UNAVAILABLE, "the store has stalled\n");
     }
-    match api.metrics.subscribed.get() {
+    match api.telemetry.metrics.subscribed.get() {
         0 => (StatusCode::SERVICE_UNAVAILABLE, "not subscribed\n"),
         _ => (StatusCode::OK, "subscribed\n"),
     }
 }
 
 async fn metrics(State(api): State<Api>) -> impl IntoResponse {
-    let (leadership, mut counts) = (api.leadership.borrow().clone(), Counts::default());
-    api.metrics.leader.set(matches!(leadership, Leadership::Leader(_)).into());
-    if let Leadership::Leader(leader) = leadership {
-        let sum = leader.actor.run(|actor, now| {
-            actor.scheduler.jobs().map(|job| job.counts(now)).fold(Counts::default(), |all, it| {
-                Counts {
-                    waiting: all.waiting.saturating_add(it.waiting),
-                    retrying: all.retrying + it.retrying,
-                    running: all.running + it.running,
-                    ..all
-                }
-            })
-        });
-        // A stalled store must not take the metrics with it.
-        let sum = tokio::time::timeout(std::time::Duration::from_secs(2), sum).await;
-        counts = sum.ok().and_then(Result::ok).unwrap_or_default();
+    let leadership = api.leadership.current();
+    let mut counts = Counts::default();
+    if let Leadership::Leader(leader) = &leadership {
+        // A stalled event loop must not take the metrics with it.
+        let asked =
+            tokio::time::timeout(Duration::from_secs(2), leader.scheduler.instance_counts());
+        if let Ok(Ok(answer)) = asked.await {
+            counts = answer;
+        }
     }
-    api.metrics.set_tasks(counts);
-    ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], api.metrics.render())
+    api.telemetry.metrics.leader.set(matches!(leadership, Leadership::Leader(_)).into());
+    api.telemetry.metrics.set_tasks(counts);
+    ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], api.telemetry.metrics.render())
 }
 
 /// A route that takes a `Leader` is answered only by the leader. A standby sends the client there.
@@ -111,7 +102,7 @@ impl FromRequestParts<Api> for Leader {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Response> {
-        match settled(&api.leadership).await {
+        match api.leadership.settled().await {
             Leadership::Leader(leader) => Ok(leader),
             Leadership::Standby(Addresses { api: Some(leader), .. }) => {
                 Err(redirect(&leader, &request.uri))
@@ -146,16 +137,6 @@ impl IntoResponse for RequestError {
     fn into_response(self) -> Response {
         failure(self.status(), secrets::masked(&self.to_string()))
     }
-}
-
-/// The daemon's role. A request that comes just as it starts waits a little for it to have one.
-pub(crate) async fn settled(leadership: &watch::Receiver<Leadership>) -> Leadership {
-    let mut leadership = leadership.clone();
-    let decided = async {
-        _ = leadership.wait_for(|leadership| !matches!(leadership, Leadership::Waiting(_))).await
-    };
-    _ = tokio::time::timeout(std::time::Duration::from_secs(5), decided).await;
-    leadership.borrow().clone()
 }
 
 fn redirect(origin: &str, uri: &http::Uri) -> Response {

@@ -12,8 +12,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::api::views::Failure;
 use crate::cli::Server;
+use crate::views::Failure;
 use crate::{RequestError, input};
 
 /// A swap waits for the compiler, which can take a while over a large component.

@@ -115,8 +115,7 @@ impl Catalog {
 
     /// The config file's policies and rules, checked against each other.
     pub fn policy_set(&self) -> Result<PolicySet> {
-        let policy_set =
-            PolicySet { policies: Arc::new(self.policies(&[])?), rules: self.rules()? };
+        let policy_set = PolicySet::new(Arc::new(self.policies(&[])?), self.rules()?);
         for (number, rule) in (1..).zip(&policy_set.rules) {
             let path = self.config.path.as_deref().unwrap_or(Path::new("the config file"));
             rule.check(&policy_set.policies)

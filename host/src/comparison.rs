@@ -4,38 +4,13 @@ use std::collections::BTreeMap;
 use std::io;
 
 use haggle_engine::{Outcome, RoundResult, Timestamp, text};
-use serde::{Deserialize, Serialize};
 
+use crate::views::{Comparison, Difference};
 use crate::{clock, output};
 
 const MAX_EXAMPLES: usize = 20;
 /// The most distinct agents, reasons and faults that are counted.
 const MAX_KEYS: usize = 1000;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Comparison {
-    pub(crate) rounds: u64,
-    /// Rounds that could not be compared, because the recorder or the shadow fell behind.
-    pub(crate) missed: u64,
-    pub(crate) decisions: u64,
-    pub(crate) changed: u64,
-    /// The changes, counted by hostname and by the new outcome's reason.
-    pub(crate) agents: BTreeMap<String, u64>,
-    pub(crate) reasons: BTreeMap<String, u64>,
-    /// The second set's faults, by the rounds that they came in.
-    pub(crate) faults: BTreeMap<String, u64>,
-    /// The latest changes.
-    pub(crate) examples: Vec<Difference>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Difference {
-    pub(crate) time: String,
-    pub(crate) offer_id: String,
-    pub(crate) hostname: String,
-    pub(crate) before: String,
-    pub(crate) after: String,
-}
 
 impl Comparison {
     pub(crate) fn add(&mut self, time: Timestamp, before: &[Outcome], after: &RoundResult) {

@@ -1,5 +1,4 @@
 use haggle_engine::policy::PolicyError;
-use haggle_engine::{JobError, ReleaseError};
 use http::StatusCode;
 
 /// Why something was not done. It decides both the API's status and the command's.
@@ -49,25 +48,6 @@ impl RequestError {
 
     pub(crate) fn unavailable(error: impl Into<anyhow::Error>) -> Self {
         Self::Unavailable(format!("{:#}", error.into()))
-    }
-}
-
-impl From<JobError> for RequestError {
-    fn from(error: JobError) -> Self {
-        match error {
-            JobError::Unknown(_) => Self::Missing(error.to_string()),
-            JobError::TooManyInstances => Self::unusable(error),
-            _ => Self::Refused(error.to_string()),
-        }
-    }
-}
-
-impl From<ReleaseError> for RequestError {
-    fn from(error: ReleaseError) -> Self {
-        match error {
-            ReleaseError::Unknown(_) => Self::Missing(error.to_string()),
-            _ => Self::Refused(error.to_string()),
-        }
     }
 }
 

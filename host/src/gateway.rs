@@ -13,6 +13,7 @@ mod outbox;
 mod ownership;
 pub(crate) mod publish;
 mod read_only;
+mod services;
 mod session;
 mod upstream;
 mod v0;
@@ -24,18 +25,18 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use haggle_client::Credentials;
-use haggle_engine::proxy::{Allocations, Driver, FrameworkProxy, PolicySet, Registration};
+use haggle_engine::proxy::{Allocations, Driver, FrameworkProxy, Registration};
 use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::v0::Pid;
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use self::auth::Challenges;
+pub(crate) use self::listener::{FindLeader, GatewayLocation};
 use self::notices::Notices;
+pub(crate) use self::services::{Commit, Observe, Reserve, Services};
 use self::session::{Arrival, Control, Incoming, Session};
-use crate::api::views::FrameworkView;
-use crate::daemon::Telemetry;
-use crate::daemon::actor::Handle;
+use crate::views::FrameworkView;
 
 /// The most frameworks, counting those that are subscribing and those that have gone.
 const MAX_FRAMEWORKS: usize = 2048;
@@ -67,9 +68,7 @@ pub(crate) struct GatewaySettings {
 pub(crate) struct Gateway {
     settings: GatewaySettings,
     client: haggle_client::Config,
-    actor: Handle,
-    policy_set: watch::Receiver<Arc<PolicySet>>,
-    telemetry: Telemetry,
+    daemon: Services,
     registry: Mutex<Registry>,
     /// How many SUBSCRIBEs are on their way to the master.
     arriving: AtomicUsize,
@@ -105,18 +104,14 @@ impl Gateway {
     pub(crate) fn open(
         settings: GatewaySettings,
         client: haggle_client::Config,
-        actor: Handle,
-        policy_set: watch::Receiver<Arc<PolicySet>>,
-        telemetry: Telemetry,
+        daemon: Services,
         stored: BTreeMap<FrameworkId, (Registration, Allocations)>,
     ) -> Arc<Self> {
         let registry = Registry { tasks: Some(JoinSet::new()), ..Registry::default() }.into();
         let gateway = Arc::new(Self {
             settings,
             client,
-            actor,
-            policy_set,
-            telemetry,
+            daemon,
             registry,
             arriving: AtomicUsize::new(0),
             reads: Arc::new(Semaphore::new(MAX_SHORT_REQUESTS)),
@@ -132,7 +127,7 @@ impl Gateway {
     /// Stops every session at once. Their frameworks' tasks are left running.
     pub(crate) fn close(&self) {
         *self.registry() = Registry::default();
-        self.telemetry.metrics.frameworks.set(0);
+        self.daemon.observer.set_framework_count(0);
     }
 
     /// How each framework stands.
@@ -199,7 +194,7 @@ impl Gateway {
         tasks.spawn(Session::new(self.clone(), proxy).run(controls, incoming));
         registry.assign(&id, registration.driver.as_ref());
         registry.sessions.insert(id, Mailbox { control, calls });
-        self.telemetry.metrics.frameworks.set(registry.sessions.len() as i64);
+        self.daemon.observer.set_framework_count(registry.sessions.len());
     }
 
     fn new_proxy(
@@ -208,7 +203,7 @@ impl Gateway {
         registration: Registration,
         allocations: Allocations,
     ) -> FrameworkProxy {
-        let policy_set = self.policy_set.borrow().clone();
+        let policy_set = self.daemon.policy_set.borrow().clone();
         FrameworkProxy::new(
             id,
             registration,
@@ -219,11 +214,11 @@ impl Gateway {
     }
 
     fn remove(&self, id: &FrameworkId) {
-        self.telemetry.decision_history().forget_framework(id);
+        self.daemon.observer.forget_framework(id);
         let mut registry = self.registry();
         registry.assign(id, None);
         registry.sessions.remove(id);
-        self.telemetry.metrics.frameworks.set(registry.sessions.len() as i64);
+        self.daemon.observer.set_framework_count(registry.sessions.len());
     }
 
     fn registry(&self) -> MutexGuard<'_, Registry> {

@@ -23,7 +23,7 @@ mod queue;
 pub mod recording;
 mod secrets;
 mod source;
-mod spec;
+mod views;
 
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -84,4 +84,11 @@ fn random_uuid() -> Option<String> {
 /// Nothing that is shared is left half changed by a panic, so poison is ignored.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `work` on a thread that may block, such as one that runs a policy or reads a file.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, RequestError> {
+    tokio::task::spawn_blocking(work).await.map_err(RequestError::unavailable)
 }

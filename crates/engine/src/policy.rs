@@ -14,7 +14,7 @@ mod runner;
 mod stage;
 mod verdicts;
 
-pub use configured::{ConfiguredPolicy, Policies, PolicyError};
+pub use configured::{Chain, ConfiguredPolicy, Policies, PolicyError};
 pub use contract::{
     Appetite, Batch, Component, ConstraintResult, DeclineRequest, DemandView, Fault, Guest,
     HoldingView, Interest, JobView, Limits, Obstacles, Opening, ReviewResult, Source, Tenancy,

@@ -8,6 +8,7 @@ mod scheduler;
 pub use self::gateway::{Allocation, Registration};
 pub use self::holding::Holding;
 pub use self::policies::{
-    AppliedConfig, AuditEntry, AuditLog, AuditScope, PolicyRef, PolicyState, Quarantine, StoredRule,
+    AppliedConfig, AuditAction, AuditEntry, AuditLog, AuditScope, PolicyRef, PolicyState,
+    Quarantine, StoredRule,
 };
 pub use self::scheduler::{DesiredState, Instance, SchedulerMeta};

@@ -6,17 +6,17 @@ mod listing;
 mod why;
 
 use axum::Json;
+use axum::extract::State;
 use haggle_engine::Decision;
 use haggle_mesos::OperationKind;
 use serde::Serialize;
 
 pub(super) use self::agents::agents;
 pub(crate) use self::listing::Agents;
-pub(crate) use self::why::Why;
-pub(super) use self::why::{ExplainRequest, explain, why_framework, why_job};
+pub(super) use self::why::{explain, why_framework, why_job};
+use super::Api;
 use crate::clock;
-use crate::daemon::Leader;
-use crate::daemon::decision_history::Timeline;
+use crate::daemon::{Leader, Timeline};
 use crate::output::spell;
 
 #[derive(Serialize)]
@@ -32,12 +32,12 @@ pub(super) struct DecisionView {
     refuse_seconds: Option<f64>,
 }
 
-pub(super) async fn decisions(leader: Leader) -> Json<Vec<DecisionView>> {
-    Json(leader.policy_manager.telemetry.decision_history().feed().map(DecisionView::of).collect())
+pub(super) async fn decisions(_: Leader, State(api): State<Api>) -> Json<Vec<DecisionView>> {
+    Json(api.telemetry.decision_history().feed().map(DecisionView::of).collect())
 }
 
-pub(super) async fn timeline(leader: Leader) -> Json<Timeline> {
-    Json(leader.policy_manager.telemetry.decision_history().timeline(clock::now()))
+pub(super) async fn timeline(_: Leader, State(api): State<Api>) -> Json<Timeline> {
+    Json(api.telemetry.decision_history().timeline(clock::now()))
 }
 
 impl DecisionView {

@@ -7,28 +7,18 @@ use haggle_engine::policy::Stage;
 use haggle_sandbox::MAX_COMPONENT;
 
 use super::routes::{JsonResult, json};
-use super::views::{Force, PolicyList};
 use super::{Who, read, swap_request};
-use crate::RequestError;
-use crate::daemon::Leader;
-use crate::daemon::audit_log::AuditEntry;
-use crate::daemon::policy_manager::{ChangeContext, SetPolicies, blocking};
+use crate::daemon::{ChangeContext, Leader, SetPolicies, StageChange};
 use crate::input::MAX_DOCUMENT;
-
-enum Action {
-    Set(SetPolicies),
-    Shadow(Option<SetPolicies>),
-    Promote,
-    RollBack,
-}
+use crate::views::{AuditEntry, Force, PolicyList};
+use crate::{RequestError, blocking};
 
 pub(super) async fn list(leader: Leader) -> JsonResult<PolicyList> {
-    let policies = leader.actor.run(|actor, _| actor.scheduler.policies().clone()).await?;
-    Ok(Json(PolicyList::of(&policies, &leader.policy_manager)))
+    Ok(Json(leader.policies.list()))
 }
 
 pub(super) async fn history(leader: Leader) -> Json<Vec<AuditEntry>> {
-    Json(leader.policy_manager.audit_log().changes)
+    Json(leader.policies.history())
 }
 
 pub(super) async fn set(
@@ -38,7 +28,7 @@ pub(super) async fn set(
     body: Body,
 ) -> JsonResult<PolicyList> {
     let (order, force) = order(body).await?;
-    act(leader, &stage, Action::Set(order), ChangeContext { who: who.0, force }).await
+    act(leader, &stage, StageChange::Set(order), ChangeContext { who: who.0, force }).await
 }
 
 pub(super) async fn shadow(
@@ -48,7 +38,7 @@ pub(super) async fn shadow(
     body: Body,
 ) -> JsonResult<PolicyList> {
     let (order, force) = order(body).await?;
-    act(leader, &stage, Action::Shadow(Some(order)), ChangeContext { who: who.0, force }).await
+    act(leader, &stage, StageChange::Shadow(order), ChangeContext { who: who.0, force }).await
 }
 
 pub(super) async fn unshadow(
@@ -56,7 +46,7 @@ pub(super) async fn unshadow(
     who: Who,
     Path(stage): Path<String>,
 ) -> JsonResult<PolicyList> {
-    act(leader, &stage, Action::Shadow(None), ChangeContext { who: who.0, force: false }).await
+    act(leader, &stage, StageChange::Unshadow, ChangeContext { who: who.0, force: false }).await
 }
 
 pub(super) async fn promote(
@@ -66,7 +56,7 @@ pub(super) async fn promote(
     body: Body,
 ) -> JsonResult<PolicyList> {
     let Force { force } = json(body, MAX_DOCUMENT).await?;
-    act(leader, &stage, Action::Promote, ChangeContext { who: who.0, force }).await
+    act(leader, &stage, StageChange::Promote, ChangeContext { who: who.0, force }).await
 }
 
 pub(super) async fn roll_back(
@@ -76,26 +66,19 @@ pub(super) async fn roll_back(
     body: Body,
 ) -> JsonResult<PolicyList> {
     let Force { force } = json(body, MAX_DOCUMENT).await?;
-    act(leader, &stage, Action::RollBack, ChangeContext { who: who.0, force }).await
+    act(leader, &stage, StageChange::RollBack, ChangeContext { who: who.0, force }).await
 }
 
 /// In a task of its own, since a client that hangs up must not leave a swap half done.
 async fn act(
     leader: Leader,
     stage: &str,
-    action: Action,
+    action: StageChange,
     context: ChangeContext,
 ) -> JsonResult<PolicyList> {
-    let (stage, policy_manager): (Stage, _) =
-        (stage.parse().map_err(RequestError::Missing)?, leader.policy_manager.clone());
-    let work = tokio::spawn(async move {
-        match action {
-            Action::Set(order) => policy_manager.set(stage, order, context).await,
-            Action::Shadow(order) => policy_manager.shadow(stage, order, context).await,
-            Action::Promote => policy_manager.promote(stage, context).await,
-            Action::RollBack => policy_manager.roll_back(stage, context).await,
-        }
-    });
+    let stage: Stage = stage.parse().map_err(RequestError::Missing)?;
+    let policies = leader.policies.clone();
+    let work = tokio::spawn(async move { policies.change(stage, action, &context).await });
     work.await.map_err(RequestError::unavailable)??;
     list(leader).await
 }

@@ -6,19 +6,17 @@ use axum::extract::{Path, Query, State};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use haggle_engine::VolumeHandling;
-use haggle_engine::{JobError, Scheduler, Timestamp};
 use http::StatusCode;
 use serde::de::DeserializeOwned;
 
-use super::explain::ExplainRequest;
-use super::views::{
-    DeleteOptions, Deletion, FrameworkView, JobDetails, JobSummary, Release, ReservationView,
-    Scale, Status, Submitted, VolumeView,
-};
 use super::{Api, explain, policies, read};
-use crate::RequestError;
-use crate::daemon::Leader;
+use crate::daemon::{Leader, ReleaseKind};
 use crate::input::{self, MAX_DOCUMENT};
+use crate::views::{
+    DeleteOptions, Deletion, FrameworkView, JobDetails, JobSummary, Release, ReservationView,
+    Scale, Status, Submitted,
+};
+use crate::{RequestError, blocking};
 
 pub(super) type JsonResult<T> = Result<Json<T>, RequestError>;
 
@@ -51,46 +49,32 @@ pub(super) fn all() -> Router<Api> {
 }
 
 async fn status(leader: Leader) -> JsonResult<Status> {
-    leader.actor.clone().run(move |actor, _| Json(Status::of(actor, &leader))).await
+    Ok(Json(leader.status().await?))
 }
 
 async fn set_paused(leader: Leader, paused: bool) -> JsonResult<Status> {
-    leader.actor.run(move |actor, _| actor.scheduler.set_paused(paused)).await?;
-    tracing::info!("launching is {}", if paused { "paused" } else { "resumed" });
+    leader.scheduler.set_paused(paused).await?;
     status(leader).await
 }
 
 async fn tear_down(leader: Leader) -> JsonResult<Status> {
-    if !leader.actor.run(|actor, now| actor.scheduler.tear_down(now)).await? {
-        return Err(RequestError::Refused(
-            "haggle is not subscribed, so it cannot tear the framework down".to_owned(),
-        ));
-    }
-    tracing::warn!("tearing the framework down");
+    leader.scheduler.tear_down().await?;
     status(leader).await
 }
 
 async fn renew(leader: Leader) -> JsonResult<Status> {
-    if !leader.actor.run(|actor, _| actor.scheduler.renew()).await? {
-        return Err(RequestError::Refused("the master has not removed the framework".to_owned()));
-    }
+    leader.scheduler.renew().await?;
     status(leader).await
 }
 
 async fn back_up(leader: Leader) -> Result<Vec<u8>, RequestError> {
-    let entries = leader.actor.read_store().await?;
-    tokio::task::spawn_blocking(|| haggle_store::backup::encode(entries))
-        .await
-        .map_err(RequestError::unavailable)
+    let entries = leader.scheduler.read_state().await?;
+    blocking(|| haggle_store::backup::encode(entries)).await
 }
 
 async fn list_jobs(leader: Leader, State(api): State<Api>) -> JsonResult<Vec<JobSummary>> {
-    let found = leader.actor.run(|actor, now| {
-        let jobs = actor.scheduler.jobs().map(|record| JobSummary::unexplained(record, now));
-        (jobs.collect::<Vec<_>>(), ExplainRequest::of(actor, now, None))
-    });
-    let (mut jobs, request) = found.await?;
-    let mut explanation = explain::explain(&leader, &api, request).await?;
+    let (mut jobs, mut explanation) =
+        explain::explain(&api, leader.scheduler.jobs().await?).await?;
     for job in &mut jobs {
         job.why = explanation.take(&job.name);
     }
@@ -99,27 +83,17 @@ async fn list_jobs(leader: Leader, State(api): State<Api>) -> JsonResult<Vec<Job
 
 /// The body is a job file, in TOML or JSON.
 async fn submit(leader: Leader, body: Body) -> Result<(StatusCode, Json<Submitted>), RequestError> {
-    let text = input::decode(&read(body, MAX_DOCUMENT).await?)
-        .map_err(RequestError::unusable)?
-        .into_owned();
+    let bytes = read(body, MAX_DOCUMENT).await?;
+    let text = input::decode(&bytes).map_err(RequestError::unusable)?.into_owned();
+    drop(bytes);
     let job = input::job::parse(&text).map_err(RequestError::unusable)?;
-    let name = job.name.to_string();
     for warning in input::job::warnings(&text) {
-        tracing::warn!(job = name, "{warning}");
+        tracing::warn!(job = job.name.as_str(), "{warning}");
     }
-    let admitted = leader.policy_manager.admit(job).await?;
+    let admitted = leader.policies.admit(job).await?;
     let admitted = admitted
         .map_err(|error| RequestError::Refused(input::job::refusal(&text, &error).to_string()))?;
-    let submitted = leader.actor.run(move |actor, now| {
-        admitted.submit(&mut actor.scheduler, now, |_| {})?;
-        Ok::<_, JobError>(Submitted {
-            job: JobSummary::unexplained(actor.scheduler.job(&name)?, now),
-            inherited_volumes: VolumeView::inherited_by(&actor.scheduler, &name),
-        })
-    });
-    let submitted = submitted.await??;
-    tracing::info!(job = submitted.job.name, "submitted");
-    Ok((StatusCode::CREATED, Json(submitted)))
+    Ok((StatusCode::CREATED, Json(leader.scheduler.submit(admitted).await?)))
 }
 
 async fn show(
@@ -127,12 +101,9 @@ async fn show(
     State(api): State<Api>,
     Path(name): Path<String>,
 ) -> JsonResult<JobDetails> {
-    let found = leader.actor.run(move |actor, now| {
-        let job = JobDetails::of(actor, actor.scheduler.job(&name)?, now);
-        Ok::<_, JobError>((job, ExplainRequest::of(actor, now, Some(&name))))
-    });
-    let (mut job, request) = found.await??;
-    job.summary.why = explain::explain(&leader, &api, request).await?.take(&job.summary.name);
+    let (mut job, mut explanation) =
+        explain::explain(&api, leader.scheduler.job(name).await?).await?;
+    job.summary.why = explanation.take(&job.summary.name);
     Ok(Json(job))
 }
 
@@ -143,22 +114,14 @@ async fn scale(
     body: Body,
 ) -> JsonResult<JobSummary> {
     let Scale { instances } = json(body, MAX_DOCUMENT).await?;
-    let scaled = leader.actor.run(move |actor, now| {
-        actor.scheduler.scale(&name, instances)?;
-        let job = JobSummary::unexplained(actor.scheduler.job(&name)?, now);
-        Ok::<_, JobError>((job, ExplainRequest::of(actor, now, Some(&name))))
-    });
-    let (mut job, request) = scaled.await??;
-    tracing::info!(job = job.name, "scaled to {instances}");
-    job.why = explain::explain(&leader, &api, request).await?.take(&job.name);
+    let scaled = leader.scheduler.scale(name, instances).await?;
+    let (mut job, mut explanation) = explain::explain(&api, scaled).await?;
+    job.why = explanation.take(&job.name);
     Ok(Json(job))
 }
 
 async fn kill(leader: Leader, Path(name): Path<String>) -> JsonResult<JobSummary> {
-    let summary =
-        change(&leader, name, |scheduler, now, name| scheduler.kill(now, name).map(drop)).await?;
-    tracing::info!(job = summary.name, "killed");
-    Ok(summary)
+    Ok(Json(leader.scheduler.kill(name).await?))
 }
 
 async fn delete(
@@ -166,30 +129,10 @@ async fn delete(
     Path(name): Path<String>,
     options: Result<Query<DeleteOptions>, QueryRejection>,
 ) -> JsonResult<Deletion> {
-    let Query(DeleteOptions { keep_volumes }) =
+    let Query(options) =
         options.map_err(|rejection| RequestError::Unusable(rejection.body_text()))?;
-    let deletion = leader.actor.run(move |actor, _| {
-        let volumes = VolumeView::of_job(&actor.scheduler, &name);
-        let kept_volumes = VolumeView::inherited_by(&actor.scheduler, &name);
-        let mut deletion = Deletion { deleted: name, kept_volumes, destroyed_volumes: Vec::new() };
-        if keep_volumes {
-            actor.scheduler.delete(&deletion.deleted, VolumeHandling::Keep)?;
-            deletion.kept_volumes.extend(volumes);
-        } else {
-            actor.scheduler.delete(&deletion.deleted, VolumeHandling::Destroy)?;
-            deletion.destroyed_volumes = volumes;
-        }
-        Ok::<_, JobError>(deletion)
-    });
-    let deletion = deletion.await??;
-    let (destroyed, kept) = (deletion.destroyed_volumes.len(), deletion.kept_volumes.len());
-    tracing::info!(
-        job = deletion.deleted,
-        destroyed_volumes = destroyed,
-        kept_volumes = kept,
-        "deleted"
-    );
-    Ok(Json(deletion))
+    let volumes = if options.keep_volumes { VolumeHandling::Keep } else { VolumeHandling::Destroy };
+    Ok(Json(leader.scheduler.delete(name, volumes).await?))
 }
 
 pub(super) async fn list_frameworks(leader: Leader) -> JsonResult<Vec<FrameworkView>> {
@@ -200,7 +143,7 @@ pub(super) async fn list_frameworks(leader: Leader) -> JsonResult<Vec<FrameworkV
 }
 
 async fn list_reservations(leader: Leader) -> JsonResult<Vec<ReservationView>> {
-    leader.actor.run(|actor, _| Json(ReservationView::all(&actor.scheduler))).await
+    Ok(Json(leader.scheduler.reservations().await?))
 }
 
 async fn release(
@@ -208,31 +151,10 @@ async fn release(
     Path(key): Path<String>,
     body: Body,
 ) -> JsonResult<serde_json::Value> {
-    let (Release { destroy_volume, forget }, released) =
-        (json(body, MAX_DOCUMENT).await?, key.clone());
-    let done = leader.actor.run(move |actor, _| {
-        if forget {
-            actor.scheduler.forget(&key)
-        } else {
-            actor.scheduler.release(&key, destroy_volume)
-        }
-    });
-    done.await??;
-    tracing::info!(key = released, destroy_volume, forget, "an operator asks for a release");
-    Ok(Json(serde_json::json!({ "released": released })))
-}
-
-/// Does something to the job with this name, and says how it stands then.
-async fn change(
-    leader: &Leader,
-    name: String,
-    work: impl FnOnce(&mut Scheduler, Timestamp, &str) -> Result<(), JobError> + Send + 'static,
-) -> JsonResult<JobSummary> {
-    let summary = leader.actor.run(move |actor, now| {
-        work(&mut actor.scheduler, now, &name)?;
-        Ok(Json(JobSummary::unexplained(actor.scheduler.job(&name)?, now)))
-    });
-    summary.await?
+    let Release { destroy_volume, forget } = json(body, MAX_DOCUMENT).await?;
+    let how = if forget { ReleaseKind::Forget } else { ReleaseKind::Release { destroy_volume } };
+    leader.scheduler.release(key.clone(), how).await?;
+    Ok(Json(serde_json::json!({ "released": key })))
 }
 
 /// No body is an empty object.

@@ -8,18 +8,14 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::response::{IntoResponse, Response};
-use haggle_engine::VolumeHandling;
-use haggle_engine::{
-    Attempt, JobError, JobKind, JobName, JobRecord, JobState, Scheduler, Timestamp, text,
-};
+use haggle_engine::{Attempt, JobError, text};
 use haggle_spark::{Dispatcher, Submission};
 use http::{Method, StatusCode};
 use ipnet::IpNet;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
-use super::{guard, read, redirect, settled};
-use crate::daemon::{Leader, Leadership};
+use super::{guard, read, redirect};
+use crate::daemon::{DriverState, DriverStatus, Leader, Leadership, LeadershipWatch, driver_id};
 use crate::input::MAX_DOCUMENT;
 use crate::{RequestError, clock};
 
@@ -28,7 +24,7 @@ const SPARK_VERSION: &str = "3.5.10";
 const WHERE_TO: &str = "Please submit requests through http://[host]:[port]/v1/submissions/...";
 
 pub(crate) struct SparkRest {
-    pub(crate) leadership: watch::Receiver<Leadership>,
+    pub(crate) leadership: LeadershipWatch,
     pub(crate) dispatcher: Dispatcher,
     /// Who may connect, besides this machine. `spark-submit` cannot send a token.
     pub(crate) allowed: Vec<IpNet>,
@@ -72,7 +68,7 @@ async fn handle(
     };
     let (request, body) = request.into_parts();
     let unavailable = |why: &str| error(StatusCode::SERVICE_UNAVAILABLE, why).into_response();
-    let leader = match settled(&rest.leadership).await {
+    let leader = match rest.leadership.settled().await {
         Leadership::Leader(leader) => leader,
         Leadership::Standby(leader) => {
             return leader
@@ -84,10 +80,10 @@ async fn handle(
     let reply = match action {
         Action::Create => create(&leader, &rest.dispatcher, read(body, MAX_DOCUMENT).await).await,
         Action::Status(id) => {
-            leader.actor.run(move |actor, now| status(&actor.scheduler, now, &id)).await
+            leader.scheduler.driver(id.clone()).await.map(|found| status(&id, found))
         }
         Action::Kill(id) => {
-            leader.actor.run(move |actor, now| kill(&mut actor.scheduler, now, &id)).await
+            leader.scheduler.kill_driver(id.clone()).await.map(|was| killed(&id, was))
         }
     };
     match reply {
@@ -142,21 +138,12 @@ async fn create(
     body: Result<Bytes, RequestError>,
 ) -> Result<Value, RequestError> {
     let submission = Submission::parse(&body?).map_err(RequestError::unusable)?;
-    let job = dispatcher
-        .job(driver_name(clock::now(), 0)?, &submission)
-        .map_err(RequestError::unusable)?;
-    let admitted = leader.policy_manager.admit(job).await??;
-    let submitted = leader.actor.run(|actor, now| {
-        // Job ids are stored and never used again, so neither is this.
-        let name = driver_name(now, actor.scheduler.meta().next_job.0 + 1)?;
-        Ok::<_, RequestError>(
-            admitted.submit(&mut actor.scheduler, now, |job| job.name = name.clone()).map(|_| name),
-        )
-    });
+    let job =
+        dispatcher.job(driver_id(clock::now(), 0)?, &submission).map_err(RequestError::unusable)?;
+    let admitted = leader.policies.admit(job).await??;
     let unknown_fields = Some(submission.unknown_fields).filter(|fields| !fields.is_empty());
-    Ok(match submitted.await?? {
+    Ok(match leader.scheduler.submit_driver(admitted).await? {
         Ok(id) => {
-            tracing::info!(job = id.as_str(), "driver submitted");
             json!({"action": "CreateSubmissionResponse", "success": true, "submissionId": id, "unknownFields": unknown_fields})
         }
         Err(JobError::TooManyOfKind(_)) => {
@@ -168,68 +155,34 @@ async fn create(
     })
 }
 
-fn status(scheduler: &Scheduler, now: Timestamp, id: &str) -> Value {
-    let record = driver(scheduler, id);
-    let state = match record.map(|record| (record.state(now), last_attempt(record))) {
+fn status(id: &str, driver: Option<DriverStatus>) -> Value {
+    let state = match driver.as_ref().map(|driver| driver.state) {
         None => "NOT_FOUND",
-        Some((JobState::Running | JobState::Killing, _)) => "RUNNING",
-        Some((state, _)) if state.has_ended() => "FINISHED",
-        Some((_, Some(_))) => "RETRYING",
-        Some((_, None)) => "QUEUED",
+        Some(DriverState::Queued) => "QUEUED",
+        Some(DriverState::Running) => "RUNNING",
+        Some(DriverState::Retrying) => "RETRYING",
+        Some(DriverState::Finished) => "FINISHED",
     };
+    let last_attempt = driver.as_ref().and_then(|driver| driver.last_attempt.as_ref());
     json!({
         "action": "SubmissionStatusResponse",
         "submissionId": id,
-        "success": record.is_some(),
+        "success": driver.is_some(),
         "driverState": state,
-        "message": record.and_then(last_attempt).and_then(as_protobuf_text),
+        "message": last_attempt.and_then(as_protobuf_text),
     })
 }
 
-fn kill(scheduler: &mut Scheduler, now: Timestamp, id: &str) -> Value {
-    let found =
-        driver(scheduler, id).map(|record| (record.state(now), last_attempt(record).is_some()));
-    let (success, message) = match found {
+/// The answer to a kill of a driver that was in this `state`.
+fn killed(id: &str, state: Option<DriverState>) -> Value {
+    let (success, message) = match state {
         None => (false, "Cannot find driver"),
-        Some((state, _)) if state.has_ended() => (false, "Driver already terminated"),
-        Some((JobState::Running | JobState::Killing, _)) => {
-            (scheduler.kill(now, id).is_ok(), "Killing running driver")
-        }
-        Some((_, true)) => (remove(scheduler, now, id), "Removed driver while it's being retried"),
-        Some((_, false)) => (remove(scheduler, now, id), "Removed driver while it's still pending"),
+        Some(DriverState::Finished) => (false, "Driver already terminated"),
+        Some(DriverState::Running) => (true, "Killing running driver"),
+        Some(DriverState::Retrying) => (true, "Removed driver while it's being retried"),
+        Some(DriverState::Queued) => (true, "Removed driver while it's still pending"),
     };
-    if success {
-        tracing::info!(job = id, "driver killed");
-    }
     json!({"action": "KillSubmissionResponse", "submissionId": id, "success": success, "message": message})
-}
-
-/// Forgets a driver that is not running, as Spark does. One that has a volume is only killed, and
-/// stays on record until an operator deletes it.
-fn remove(scheduler: &mut Scheduler, now: Timestamp, id: &str) -> bool {
-    match scheduler.job(id) {
-        Ok(record) if !scheduler.reservations().has_volumes(record.id) => {
-            scheduler.delete(id, VolumeHandling::Keep).is_ok()
-        }
-        _ => scheduler.kill(now, id).is_ok(),
-    }
-}
-
-/// This port has no token, so it knows nothing of other jobs.
-fn driver<'a>(scheduler: &'a Scheduler, id: &str) -> Option<&'a JobRecord> {
-    scheduler
-        .job(id)
-        .ok()
-        .filter(|record| record.desired.job.placement.kind == JobKind::SparkDriver)
-}
-
-fn last_attempt(record: &JobRecord) -> Option<&Attempt> {
-    record
-        .instances
-        .first()?
-        .attempts
-        .iter()
-        .rfind(|attempt| attempt.state != haggle_engine::AttemptState::Dropped)
 }
 
 /// Scripts look in this for `TASK_FINISHED`, since the driver's state is the same after a failure.
@@ -244,12 +197,6 @@ fn as_protobuf_text(attempt: &Attempt) -> Option<String> {
     Some(format!(
         "task_id {{\n  value: {task}\n}}\nstate: {state}\n{message}slave_id {{\n  value: {agent}\n}}\n"
     ))
-}
-
-fn driver_name(now: Timestamp, number: u64) -> Result<JobName, RequestError> {
-    format!("driver-{}-{number:04}", clock::format(now, "%Y%m%d%H%M%S"))
-        .try_into()
-        .map_err(RequestError::unavailable)
 }
 
 fn error(status: StatusCode, message: impl AsRef<str>) -> Reply {

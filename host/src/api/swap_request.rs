@@ -1,4 +1,4 @@
-//! Reading the body of a swap, as [`Swap`](super::views::Swap) writes it.
+//! Reading the body of a swap, as [`Swap`](crate::views::Swap) writes it.
 //!
 //! It may be large, since it carries components. JSON can take fifty times its size once parsed, so
 //! each of the other parts is measured before it is.
@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::RequestError;
-use crate::daemon::policy_manager::{PolicyArg, SetPolicies};
+use crate::daemon::{PolicyArg, SetPolicies};
 use crate::input::{self, MAX_DOCUMENT};
 
 #[derive(Deserialize)]
@@ -43,7 +43,7 @@ pub(super) fn parse(body: &[u8]) -> Result<(SetPolicies, bool), RequestError> {
     let Request { policies, settings, limits, force } =
         serde_json::from_str(&text).map_err(RequestError::unusable)?;
     let order = SetPolicies {
-        choices: policies.into_iter().map(choice).collect::<Result<_, _>>()?,
+        policies: policies.into_iter().map(choice).collect::<Result<_, _>>()?,
         settings: options("settings", settings)?,
         limits: options("limits", limits)?,
     };
@@ -59,7 +59,7 @@ fn choice(json: &RawValue) -> Result<PolicyArg, RequestError> {
     let Upload { file, base64 } =
         serde_json::from_str(json.get()).map_err(RequestError::unusable)?;
     let bytes = BASE64_STANDARD.decode(&*base64).map_err(RequestError::unusable)?;
-    Ok(PolicyArg::Uploaded(file, bytes))
+    Ok(PolicyArg::Uploaded { file, bytes })
 }
 
 fn options(key: &str, json: Option<&RawValue>) -> Result<Options, RequestError> {

@@ -6,8 +6,8 @@ use anyhow::Result;
 use http::Method;
 use serde_json::json;
 
-use crate::api::views::Status;
 use crate::api_client::ApiClient;
+use crate::views::Status;
 use crate::{RequestError, output};
 
 pub(super) async fn status(client: &ApiClient, json: bool) -> Result<()> {

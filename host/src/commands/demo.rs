@@ -18,10 +18,10 @@ use tokio::net::TcpListener;
 use super::serve::Started;
 use super::{job, policy};
 use crate::RequestError;
-use crate::api::views::JobSummary;
 use crate::api_client::ApiClient;
 use crate::cli::{PolicyArgs, PolicyCommand, Serve, Server};
 use crate::output::{self, line};
+use crate::views::JobSummary;
 
 /// Each agent's hostname, resources and attributes.
 const AGENTS: [[&str; 3]; 4] = [

@@ -4,16 +4,40 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use haggle_engine::verify::Verified;
-use haggle_engine::{Decision, JobKind, JobSpec, Placed, Planner};
+use haggle_engine::{
+    Counts, Decision, JobKind, JobRecord, JobSpec, Placed, Planner, ReasonCount, Timestamp,
+};
 use haggle_mesos::{Offer, OperationKind, utf8};
 use serde_json::{Value, json};
 
 use super::job::print_why;
 use super::offline::{Scenario, round};
 use crate::RequestError;
-use crate::api::views::JobSummary;
 use crate::cli::{Format, Inputs};
 use crate::output::{self, spell};
+
+/// What became of one job.
+struct JobResult {
+    name: String,
+    kind: JobKind,
+    instances: u32,
+    counts: Counts,
+    /// Why the rest of it waits, agent by agent.
+    why: Vec<ReasonCount>,
+}
+
+impl JobResult {
+    fn of(record: &JobRecord, now: Timestamp) -> Self {
+        let job = &record.desired.job;
+        Self {
+            name: job.name.to_string(),
+            kind: job.placement.kind,
+            instances: record.desired.wanted,
+            counts: record.counts(now),
+            why: record.pending_reasons.as_ref().map(|reasons| reasons.steps()).unwrap_or_default(),
+        }
+    }
+}
 
 pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     let mut planner = Planner::default();
@@ -21,8 +45,8 @@ pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     let mut scheduler = scenario.scheduler()?;
     let (result, faults) =
         round(&mut scheduler, &mut planner, scenario.now, std::mem::take(&mut scenario.offers));
-    let jobs: Vec<JobSummary> =
-        scheduler.jobs().map(|record| JobSummary::of(record, scenario.now)).collect();
+    let jobs: Vec<JobResult> =
+        scheduler.jobs().map(|record| JobResult::of(record, scenario.now)).collect();
     match format {
         Format::Table => print_table(&result.decisions, &jobs)?,
         Format::Json => print_json(&result.decisions, &jobs, &scenario.refused)?,
@@ -48,7 +72,7 @@ pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     }
 }
 
-fn print_table(decisions: &[Decision], jobs: &[JobSummary]) -> io::Result<()> {
+fn print_table(decisions: &[Decision], jobs: &[JobResult]) -> io::Result<()> {
     let rows = decisions.iter().flat_map(|decision| {
         let offer = &decision.offer;
         let row = |outcome: String, detail| {
@@ -110,13 +134,13 @@ fn describe(offer: &Offer, task: &Placed) -> String {
 }
 
 /// Equal inputs print equal output, so times are left out.
-fn print_json(decisions: &[Decision], jobs: &[JobSummary], refused: &[String]) -> Result<()> {
+fn print_json(decisions: &[Decision], jobs: &[JobResult], refused: &[String]) -> Result<()> {
     let timeless = |decision| {
         let mut decision = json!(decision);
         decision.as_object_mut().map(|fields| fields.remove("time"));
         decision
     };
-    let job = |job: &JobSummary| json!({"name": job.name, "placed": job.counts.running, "waiting": job.counts.waiting, "why": job.why});
+    let job = |job: &JobResult| json!({"name": job.name, "placed": job.counts.running, "waiting": job.counts.waiting, "why": job.why});
     output::json(&json!({
         "decisions": decisions.iter().map(timeless).collect::<Value>(),
         "jobs": jobs.iter().map(job).collect::<Value>(),

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::api::explain::Why;
-use crate::api::views::FrameworkView;
 use crate::api_client::{ApiClient, segment};
 use crate::cli::FrameworkCommand;
 use crate::output;
+use crate::views::FrameworkView;
+use crate::views::Why;
 
 pub(super) async fn run(client: &ApiClient, command: FrameworkCommand) -> Result<()> {
     match command {

@@ -11,12 +11,12 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::RequestError;
-use crate::api::explain::Why;
-use crate::api::views::{JobDetails, JobSummary, ResourceView, Scale, Status, Submitted};
 use crate::api_client::{self, ApiClient, job_path};
 use crate::cli::JobCommand;
 use crate::input::{self, MAX_DOCUMENT};
 use crate::output::{self, line};
+use crate::views::Why;
+use crate::views::{JobDetails, JobSummary, ResourceView, Scale, Status, Submitted};
 
 pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
     match command {

@@ -9,12 +9,12 @@ use haggle_engine::policy::Stage;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::api::views::{Force, PolicyChoice, PolicyList, PolicyView, ShadowView, Swap};
 use crate::api_client::ApiClient;
 use crate::cli::{PolicyArgs, PolicyCommand};
-use crate::comparison::Comparison;
-use crate::daemon::audit_log::{AuditEntry, Quarantine};
 use crate::output::Progress;
+use crate::views::Comparison;
+use crate::views::{AuditEntry, Quarantine};
+use crate::views::{Force, PolicyChoice, PolicyList, PolicyView, ShadowView, Swap};
 use crate::{RequestError, author, output, source};
 
 pub(super) async fn run(client: &ApiClient, command: PolicyCommand) -> Result<()> {
@@ -70,7 +70,14 @@ pub(super) async fn run(client: &ApiClient, command: PolicyCommand) -> Result<()
         PolicyCommand::History { json: false } => {
             let row = |it: AuditEntry| {
                 let (subject, outcome) = (it.subject(), it.outcome());
-                [it.time, it.who, it.action, subject, it.before.unwrap_or_default(), outcome]
+                [
+                    it.time,
+                    it.who,
+                    it.action.to_string(),
+                    subject,
+                    it.before.unwrap_or_default(),
+                    outcome,
+                ]
             };
             output::table(
                 ["TIME", "WHO", "ACTION", "WHAT", "HAD", "NOW HAS"],

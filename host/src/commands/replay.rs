@@ -11,9 +11,9 @@ use serde::Serialize;
 
 use crate::catalog::Catalog;
 use crate::cli::Settings;
-use crate::comparison::Comparison;
 use crate::output::Progress;
 use crate::recording::{self, Reader};
+use crate::views::Comparison;
 use crate::{RequestError, output};
 
 #[derive(Default, Serialize)]

@@ -4,10 +4,10 @@ use anyhow::Result;
 use http::Method;
 use serde_json::Value;
 
-use crate::api::views::{Release, ReservationView, ResourceView};
 use crate::api_client::{ApiClient, segment};
 use crate::cli::ReservationCommand;
 use crate::output;
+use crate::views::{Release, ReservationView, ResourceView};
 
 pub(super) async fn run(client: &ApiClient, command: ReservationCommand) -> Result<()> {
     match command {

@@ -19,10 +19,12 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use crate::api::Api;
+use crate::api::explain::Agents;
 use crate::api::spark_rest::SparkRest;
 use crate::cli::Serve;
 use crate::daemon::{
-    Addresses, Daemon, DecisionLog, Heartbeat, Leadership, Recorder, Source, Telemetry,
+    Addresses, Daemon, DecisionLog, ElectionSettings, Heartbeats, Leadership, PolicySource,
+    Recorder, Telemetry,
 };
 use crate::input::{self, MAX_DOCUMENT};
 use crate::net::descriptors::Shares;
@@ -91,13 +93,17 @@ impl Started {
         let mut daemon = Daemon {
             scheduler,
             client,
-            source: Source { sandbox, config: settings.config.clone(), properties, hangup },
-            telemetry: Telemetry::new(
+            policy_source: PolicySource {
+                sandbox,
+                config: settings.config.clone(),
+                properties,
+                hangup,
+            },
+            telemetry: Arc::new(Telemetry::new(
                 arguments.decision_log.clone().map(DecisionLog::start).transpose()?,
-                recorder,
-            ),
-            heartbeat: Heartbeat::default(),
-            store_heartbeat: Heartbeat::default(),
+            )),
+            recorder,
+            heartbeats: Heartbeats::default(),
             gateway: None,
             leadership: watch::Sender::new(Leadership::Waiting("starting".to_owned())),
             stop: stop.subscribe(),
@@ -105,12 +111,11 @@ impl Started {
 
         let (mut servers, shares) = (JoinSet::new(), Shares::claim());
         let router = Api {
-            leadership: daemon.leadership.subscribe(),
-            metrics: daemon.telemetry.metrics.clone(),
-            heartbeat: daemon.heartbeat.clone(),
-            store_heartbeat: daemon.store_heartbeat.clone(),
+            leadership: daemon.watch_leadership(),
+            telemetry: daemon.telemetry.clone(),
+            heartbeats: daemon.heartbeats.clone(),
             token: token.map(Into::into),
-            agents: Arc::default(),
+            agents: Arc::new(Agents::new(daemon.client.clone())),
         }
         .router();
         let api = open(&mut servers, "the API", *listen, router, shares, &stop).await?;
@@ -118,7 +123,7 @@ impl Started {
             Addresses { api: Some(advertised(&arguments, api)?), ..Addresses::default() };
         if let Some(address) = *spark_rest {
             let router = SparkRest {
-                leadership: daemon.leadership.subscribe(),
+                leadership: daemon.watch_leadership(),
                 dispatcher,
                 allowed: spark_rest_allow.clone(),
             }
@@ -143,22 +148,19 @@ impl Started {
     pub(super) async fn run(self) -> Result<()> {
         let result = match &self.arguments.state_zk {
             Some(address) => {
-                self.daemon
-                    .run_elected(
-                        &self.folder,
-                        address,
-                        self.arguments.zk_session_timeout,
-                        &self.addresses,
-                    )
-                    .await
+                let settings = ElectionSettings {
+                    address: address.clone(),
+                    session_timeout: self.arguments.zk_session_timeout,
+                    own_addresses: self.addresses,
+                };
+                self.daemon.run_elected(&self.folder, &settings).await
             }
             None => self.daemon.run_alone(self.folder).await,
         };
         self.stop.send_replace(true);
         // Time enough for those who are waiting to hear what happened.
         _ = tokio::time::timeout(Duration::from_secs(1), self.servers.join_all()).await;
-        if let Some((recorder, thread)) = self.daemon.telemetry.recorder.clone().zip(self.recording)
-        {
+        if let Some((recorder, thread)) = self.daemon.recorder.clone().zip(self.recording) {
             let closing = tokio::task::spawn_blocking(move || {
                 recorder.finish();
                 _ = thread.join();

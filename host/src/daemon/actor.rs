@@ -1,285 +1,163 @@
-//! The event loop around the scheduler.
+//! The event loop: the one task that owns the [`Scheduler`].
+//!
+//! It never waits for anything but its next input. Rounds run on the `planner` thread, and writes on
+//! the `store` thread. Other tasks reach it through a [`SchedulerHandle`].
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, OnceLock, mpsc as threads};
-use std::time::{Duration, Instant};
-use std::{mem, thread};
+mod commands;
+mod drivers;
+mod handle;
+mod master;
+mod queries;
+mod views;
 
-use anyhow::Result;
-use haggle_client::http::Url;
-use haggle_client::{Caller, Masters, Update};
-use haggle_engine::policy::Policies;
-use haggle_engine::proxy::GatewayChange;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+use std::{io, mem, thread};
+
+use haggle_client::Update;
+use haggle_engine::proxy::PolicySet;
 use haggle_engine::{
-    ConnectionState, Decision, OfferOperations, Plan, Planner, ReserveOnOffers, Scheduler,
-    Snapshot, Timestamp, text,
+    ConnectionState, Decision, Plan, Planner, Scheduler, Snapshot, Timestamp, text,
 };
+use haggle_mesos::OperationKind;
+use haggle_mesos::proto::scheduler::event::Failure;
 use haggle_mesos::proto::scheduler::{Call, Event};
-use haggle_mesos::proto::{FrameworkInfo, OfferId, OperationStatus};
-use haggle_mesos::{OperationKind, call};
-use haggle_store::{Batch, Entries, Store};
-use tokio::sync::{mpsc, oneshot, watch};
+use haggle_store::Store;
+use tokio::sync::{mpsc, watch};
 
-use super::policy_manager::blocking;
-use super::store_writer::{AfterCommit, StoreWriter};
-use super::{Daemon, Heartbeat, Telemetry, heartbeat, size};
+pub(crate) use self::commands::{AdmittedJob, ReleaseKind};
+use self::commands::{Command, Reply};
+pub(crate) use self::drivers::{DriverState, DriverStatus, driver_id};
+pub(crate) use self::handle::SchedulerHandle;
+use self::master::{MAX_UPDATES_AT_ONCE, MasterConnection};
+use self::queries::Query;
+pub(crate) use self::queries::WithDryRun;
+use crate::daemon::heartbeat::{self, Heartbeat, Heartbeats};
+use crate::daemon::rounds::RoundRunner;
+use crate::daemon::store_writer::{AfterCommit, StoreWriter, Write};
+use crate::daemon::telemetry::Telemetry;
 use crate::output::spell;
 use crate::{RequestError, clock, random_uuid};
 
-/// How many events are taken together before their output is polled.
-const MAX_EVENTS_AT_ONCE: usize = 256;
+/// How many commands, and how many queries, may wait for the event loop. Further callers wait their turn.
+const MAILBOX_SIZE: usize = 64;
 
-/// How many commands may wait for the event loop. Further callers wait their turn.
-const MAX_COMMANDS: usize = 64;
+/// What an event loop is started with.
+pub(super) struct ActorParts {
+    pub(super) scheduler: Scheduler,
+    pub(super) store: Box<dyn Store>,
+    pub(super) client: haggle_client::Config,
+    /// The gateway's `mesos://` URL, if there is a gateway.
+    pub(super) gateway_url: Option<String>,
+    pub(super) policy_set: watch::Receiver<Arc<PolicySet>>,
+    pub(super) rounds: Arc<RoundRunner>,
+    pub(super) telemetry: Arc<Telemetry>,
+    pub(super) heartbeats: Heartbeats,
+}
 
-type Command = Box<dyn FnOnce(&mut SchedulerActor, Timestamp) + Send>;
-
-/// A command's result, and word of when what it rests on is stored. The caller holds the result
-/// meanwhile, so that nothing piles up behind a stalled store for callers that have gone.
-type Reply<T> = oneshot::Receiver<(T, oneshot::Receiver<()>)>;
-
-pub(crate) struct SchedulerActor {
-    pub(crate) scheduler: Scheduler,
-    /// The leading master, while there is a stream from it.
-    pub(crate) master: Option<Url>,
-    /// To be stored with the scheduler's next changes.
-    pub(crate) batch: Batch,
-    /// To be done once those are stored.
-    after_commit: Vec<AfterCommit>,
-    /// About how many bytes of calls and decisions those hold.
-    after_commit_bytes: usize,
-
-    pub(crate) client: haggle_client::Config,
-    link: Option<mpsc::Receiver<Update>>,
-    caller: Option<Caller>,
-    /// The link's question of whom to subscribe as, until there is an answer.
-    subscribing: Option<oneshot::Sender<FrameworkInfo>>,
-
+pub(super) struct SchedulerActor {
+    scheduler: Scheduler,
+    master: MasterConnection,
     commands: mpsc::Receiver<Command>,
-    /// Commands that wait for the round under way, if there is one.
-    between_rounds: Option<Vec<Command>>,
-    snapshots: threads::Sender<Snapshot>,
+    queries: mpsc::Receiver<Query>,
+    policy_set: watch::Receiver<Arc<PolicySet>>,
+    /// Tells the gateway in which roles its frameworks' offers are wanted for reservations.
+    reservation_roles: watch::Sender<BTreeSet<String>>,
+
+    snapshots: std::sync::mpsc::Sender<Snapshot>,
     plans: mpsc::UnboundedReceiver<Plan>,
+    /// Those who wait for the round under way to end. `None` between rounds.
+    waiting_for_round: Option<Vec<Reply<()>>>,
+
     store_writer: StoreWriter,
+    /// What goes to the store with the scheduler's next output.
+    next_write: Write,
 
-    telemetry: Telemetry,
+    telemetry: Arc<Telemetry>,
     heartbeat: Heartbeat,
-    /// When each offer that is still to be answered came.
-    arrivals: HashMap<OfferId, Instant>,
-    /// Where the gateway is, if drivers are to go through it.
-    gateway: Option<String>,
-    /// The roles in which frameworks should lend their offers, and those that wait to get them back.
-    lending: watch::Sender<BTreeSet<String>>,
-}
-
-/// Runs commands on the core.
-#[derive(Clone)]
-pub(crate) struct Handle {
-    commands: mpsc::Sender<Command>,
-    failure: Arc<OnceLock<String>>,
-    lending: watch::Receiver<BTreeSet<String>>,
-    reservation_planner: Arc<tokio::sync::Mutex<Planner>>,
-}
-
-impl Handle {
-    /// Runs `work`, and gives its result once whatever it saw or changed is stored.
-    pub(crate) async fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut SchedulerActor, Timestamp) -> T + Send + 'static,
-    ) -> Result<T, RequestError> {
-        let (command, reply) = command(work);
-        _ = self.commands.send(command).await;
-        self.once_stored(reply).await
-    }
-
-    /// Queues a swap. `batch` is stored before anything that is queued later, and `policies` serve from
-    /// the next round on. The future that this gives waits for both.
-    pub(super) async fn swap(
-        &self,
-        batch: Batch,
-        policies: Option<Arc<Policies>>,
-    ) -> impl Future<Output = Result<(), RequestError>> {
-        let (set_policies, reply) = command(|actor, _| {
-            if let Some(policies) = policies {
-                actor.scheduler.set_policies(policies);
-            }
-        });
-        let swap = |actor: &mut SchedulerActor, now| {
-            actor.batch.extend(batch);
-            match &mut actor.between_rounds {
-                Some(waiting) => waiting.push(set_policies),
-                None => set_policies(actor, now),
-            }
-        };
-        _ = self.commands.send(Box::new(swap)).await;
-        self.once_stored(reply)
-    }
-
-    /// Stores a gate's `changes`, and tells the scheduler what became of its operations. Even with
-    /// neither, success shows that this daemon still leads.
-    pub(crate) async fn store(
-        &self,
-        changes: Vec<GatewayChange>,
-        reports: Vec<OperationStatus>,
-    ) -> Result<(), RequestError> {
-        let mut batch = Batch::default();
-        changes.into_iter().for_each(|change| batch.add_gateway_change(change));
-        self.run(move |actor, now| {
-            actor.batch.extend(batch);
-            reports.iter().for_each(|report| actor.scheduler.handle_operation_update(now, report));
-        })
-        .await
-    }
-
-    /// Lets the reservation policies use a framework's offers.
-    pub(crate) async fn reserve(
-        &self,
-        request: ReserveOnOffers,
-    ) -> Result<OfferOperations, RequestError> {
-        let mut planner = self.reservation_planner.clone().lock_owned().await;
-        let (round, snapshot, telemetry) = self
-            .run(|actor, now| {
-                let (round, snapshot) = actor.scheduler.prepare_reservations(now, request);
-                (round, snapshot, actor.telemetry.clone())
-            })
-            .await?;
-        let (plan, _turn) =
-            blocking(move || (telemetry.run_round(&mut planner, snapshot), planner)).await?;
-        self.run(|actor, now| actor.scheduler.commit_reservations(now, round, plan)).await
-    }
-
-    /// The roles in which frameworks should do that.
-    pub(crate) fn reservation_roles(&self) -> watch::Receiver<BTreeSet<String>> {
-        self.lending.clone()
-    }
-
-    /// All of the stored state.
-    pub(crate) async fn read_store(&self) -> Result<Entries, RequestError> {
-        let (sender, reply) = oneshot::channel();
-        let read = move |store: &mut dyn Store| {
-            if !sender.is_closed() {
-                _ = sender.send(store.read());
-            }
-        };
-        self.run(|actor, _| actor.after_commit.push(Box::new(read))).await?;
-        reply.await.map_err(|_| self.gone())?.map_err(RequestError::unavailable)
-    }
-
-    /// Whether the daemon has stopped leading, or can store no more.
-    pub(crate) fn has_stopped(&self) -> bool {
-        self.commands.is_closed() || self.failure.get().is_some()
-    }
-
-    async fn once_stored<T>(&self, reply: Reply<T>) -> Result<T, RequestError> {
-        let (result, stored) = reply.await.map_err(|_| self.gone())?;
-        stored.await.map_err(|_| self.gone())?;
-        Ok(result)
-    }
-
-    fn gone(&self) -> RequestError {
-        RequestError::Unavailable(match self.failure.get() {
-            Some(cause) => format!("the state could not be stored: {cause}"),
-            None => "the daemon stopped leading before it could answer".to_owned(),
-        })
-    }
-}
-
-fn command<T: Send + 'static>(
-    work: impl FnOnce(&mut SchedulerActor, Timestamp) -> T + Send + 'static,
-) -> (Command, Reply<T>) {
-    let (sender, reply) = oneshot::channel();
-    let command = move |actor: &mut SchedulerActor, now| {
-        let (release, stored) = oneshot::channel();
-        _ = sender.send((work(actor, now), stored));
-        actor.after_commit.push(Box::new(|_| _ = release.send(())));
-    };
-    (Box::new(command), reply)
 }
 
 impl SchedulerActor {
-    pub(super) fn start(
-        daemon: &Daemon,
-        scheduler: Scheduler,
-        store: Box<dyn Store>,
-    ) -> Result<(Self, Handle)> {
-        let (sender, commands) = mpsc::channel(MAX_COMMANDS);
-        let lending = watch::Sender::default();
-        let handle = Handle {
-            commands: sender,
-            failure: Arc::default(),
-            lending: lending.subscribe(),
-            reservation_planner: Arc::default(),
-        };
-        let (snapshots, plans) = start_planner(daemon.telemetry.clone())?;
+    /// Starts the threads. The event loop itself turns only within [`Self::run`].
+    pub(super) fn start(parts: ActorParts) -> io::Result<(Self, SchedulerHandle)> {
+        let (command_sender, commands) = mpsc::channel(MAILBOX_SIZE);
+        let (query_sender, queries) = mpsc::channel(MAILBOX_SIZE);
+        let store_failure = Arc::new(OnceLock::new());
+        let store_writer = StoreWriter::start(
+            parts.store,
+            store_failure.clone(),
+            parts.heartbeats.store,
+            parts.telemetry.clone(),
+        )?;
+        let (snapshots, plans) = start_planner_thread(parts.rounds)?;
         let actor = Self {
-            scheduler,
-            master: None,
-            batch: Batch::default(),
-            after_commit: Vec::new(),
-            after_commit_bytes: 0,
-            client: daemon.client.clone(),
-            link: None,
-            caller: None,
-            subscribing: None,
+            scheduler: parts.scheduler,
+            master: MasterConnection::new(parts.client, parts.gateway_url),
             commands,
-            between_rounds: None,
+            queries,
+            policy_set: parts.policy_set,
+            reservation_roles: watch::Sender::default(),
             snapshots,
             plans,
-            store_writer: StoreWriter::start(
-                store,
-                handle.failure.clone(),
-                daemon.store_heartbeat.clone(),
-            )?,
-            telemetry: daemon.telemetry.clone(),
-            heartbeat: daemon.heartbeat.clone(),
-            arrivals: HashMap::new(),
-            gateway: daemon.gateway.as_ref().map(|it| it.url.clone()),
-            lending,
+            waiting_for_round: None,
+            store_writer,
+            next_write: Write::default(),
+            telemetry: parts.telemetry,
+            heartbeat: parts.heartbeats.event_loop,
         };
-        Ok((actor, handle))
+        Ok((
+            actor,
+            SchedulerHandle { commands: command_sender, queries: query_sender, store_failure },
+        ))
     }
 
-    /// Starts subscribing.
-    pub(super) fn connect(&mut self) {
-        self.link = Some(haggle_client::connect(self.client.clone()));
+    /// The roles in which frameworks' offers are wanted for reservations.
+    pub(super) fn reservation_roles(&self) -> watch::Receiver<BTreeSet<String>> {
+        self.reservation_roles.subscribe()
     }
 
     /// Runs until something that it depends on fails.
     pub(super) async fn run(&mut self) -> anyhow::Error {
+        let stopped = |what: &str| RequestError::Unavailable(format!("{what} has stopped")).into();
         let mut updates = Vec::new();
         loop {
-            self.flush(clock::now());
+            self.follow_policies();
+            self.flush_output(clock::now());
+            self.start_round(clock::now());
             self.heartbeat.beat();
-            let until_due = self.scheduler.poll_timeout().map(|due| due.since(clock::now()));
-            let wait = until_due.unwrap_or(Duration::MAX).min(heartbeat::INTERVAL);
-            // Every event and command adds to the journal, so none is taken while that is full.
-            let has_room = !self.store_writer.is_full();
-            let link = async {
-                match &mut self.link {
-                    Some(link) => link.recv_many(&mut updates, MAX_EVENTS_AT_ONCE).await,
-                    None => std::future::pending().await,
-                }
+
+            let wait = match self.scheduler.poll_timeout() {
+                Some(due) => due.since(clock::now()).min(heartbeat::INTERVAL),
+                None => heartbeat::INTERVAL,
             };
+            // Every event and command adds to the store's backlog, so none is taken while that is full.
+            let has_room = !self.store_writer.is_full();
             tokio::select! {
                 error = self.store_writer.failed() => return error,
-                count = link, if has_room => match count {
-                    0 => return RequestError::Unavailable("the link to the master has stopped".to_owned()).into(),
-                    _ => updates.drain(..).for_each(|update| self.handle_update(clock::now(), update)),
-                },
+                is_running = self.master.receive(&mut updates), if has_room => {
+                    if !is_running {
+                        return stopped("the link to the master");
+                    }
+                    for update in updates.drain(..) {
+                        self.handle_update(clock::now(), update);
+                    }
+                }
                 plan = self.plans.recv() => match plan {
                     Some(plan) => self.handle_plan(clock::now(), plan),
-                    None => return RequestError::Unavailable("the thread that runs rounds has stopped".to_owned()).into(),
+                    None => return stopped("the thread that runs rounds"),
                 },
-                Some(command) = self.commands.recv(), if has_room => command(self, clock::now()),
+                Some(command) = self.commands.recv(), if has_room => self.execute(clock::now(), command),
+                Some(query) = self.queries.recv() => self.answer(clock::now(), query),
                 () = tokio::time::sleep(wait) => {}
             }
         }
     }
 
-    /// Waits for the journal to let go of the store. Tasks are left running.
+    /// Ends the subscription, and waits for the store to be closed. Tasks are left running.
     pub(super) async fn finish(mut self) {
-        self.link = None;
+        self.master.close();
         self.commands.close();
+        self.queries.close();
         self.heartbeat.end();
         self.telemetry.metrics.subscribed.set(0);
         self.store_writer.finish().await;
@@ -287,186 +165,164 @@ impl SchedulerActor {
 
     fn handle_update(&mut self, now: Timestamp, update: Update) {
         match update {
-            Update::Subscribing(answer) => self.subscribing = Some(answer),
+            Update::Subscribing(request) => self.master.subscribe_request = Some(request),
             Update::Connected(master, caller) => {
-                // Spark's driver follows ZooKeeper by itself, but not a redirect. It needs no
-                // password, since masters let anyone read their nodes.
-                self.scheduler.set_master_url(match (&self.gateway, &self.client.masters) {
-                    (Some(gateway), _) => gateway.clone(),
-                    (None, Masters::Elected(address)) => format!("mesos://{address}"),
-                    (None, Masters::Listed(_)) => format!("mesos://{}", master.authority()),
-                });
-                (self.master, self.caller) = (Some(master), Some(caller));
+                let url_for_tasks = self.master.handle_connected(master, caller);
+                self.scheduler.set_master_url(url_for_tasks);
             }
-            Update::Event(event) => {
-                self.log_event(&event);
-                let lost = event
-                    .failure
-                    .iter()
-                    .filter(|it| it.executor_id.is_none())
-                    .flat_map(|it| &it.agent_id);
-                lost.for_each(|agent| self.telemetry.decision_history().forget_agent(agent));
-                let offers = event.offers.iter().flat_map(|it| &it.offers);
-                self.arrivals.extend(offers.map(|offer| (offer.id.clone(), Instant::now())));
-                event.rescind.iter().for_each(|it| _ = self.arrivals.remove(&it.offer_id));
-                self.scheduler.handle_event(now, *event);
-            }
+            Update::Event(event) => self.handle_event(now, *event),
             Update::Disconnected(reason) => {
                 let reason = text::one_line(&reason, 500);
                 self.telemetry.warn(format!("not subscribed: {reason}"));
-                self.caller = None;
-                self.arrivals.clear();
+                self.master.handle_disconnected();
                 self.scheduler.handle_disconnect(reason);
             }
         }
     }
 
+    fn handle_event(&mut self, now: Timestamp, event: Event) {
+        if event.subscribed.is_some() {
+            self.telemetry.forget_warnings();
+        }
+        if let Some(Failure { agent_id: Some(agent), executor_id: None, .. }) = &event.failure {
+            self.telemetry.decision_history().forget_agent(agent);
+        }
+        self.master.note_event(&event);
+        self.scheduler.handle_event(now, event);
+    }
+
     fn handle_plan(&mut self, now: Timestamp, plan: Plan) {
         // A rescind that has already arrived must be seen before the plan is acted on.
-        for _ in 0..MAX_EVENTS_AT_ONCE {
-            let Some(Ok(update)) = self.link.as_mut().map(mpsc::Receiver::try_recv) else { break };
+        for _ in 0..MAX_UPDATES_AT_ONCE {
+            let Some(update) = self.master.try_receive() else { break };
             self.handle_update(now, update);
         }
         self.scheduler.handle_plan(now, plan);
-        for command in self.between_rounds.take().unwrap_or_default() {
-            command(self, now);
+        for reply in self.waiting_for_round.take().unwrap_or_default() {
+            self.reply(reply, Ok(()));
         }
     }
 
-    /// Hands the scheduler's output to the journal, and its next round to the judge.
-    fn flush(&mut self, now: Timestamp) {
-        let subscribing =
-            self.subscribing.take_if(|_| *self.scheduler.connection() != ConnectionState::Removed);
-        if subscribing.is_some()
-            && let Some(uuid) = random_uuid()
-        {
-            self.scheduler.assign_id(uuid.into());
+    /// Gives the scheduler the latest policies, unless a round is under way with the earlier ones.
+    fn follow_policies(&mut self) {
+        if self.waiting_for_round.is_some() {
+            return;
         }
-        let output = self.scheduler.poll_output(now);
-        self.telemetry
-            .metrics
-            .subscribed
-            .set((*self.scheduler.connection() == ConnectionState::Up).into());
-        for decision in &output.decisions {
-            for (operation, (kind, resources)) in decision
-                .operations
-                .iter()
-                .filter_map(|it| Some((it.id.as_ref()?, OperationKind::of(it)?)))
-            {
-                let agent = decision.offer.agent().hostname.as_str();
-                tracing::info!(
-                    operation = operation.value.as_str(),
-                    agent,
-                    resources = spell(resources),
-                    "asking to {}",
-                    kind.name()
-                );
-            }
+        let latest = self.policy_set.borrow().policies.clone();
+        if !Arc::ptr_eq(&latest, self.scheduler.policies()) {
+            self.scheduler.set_policies(latest);
         }
-        for offer in &output.unusable {
-            self.arrivals.remove(&offer.id);
-            self.telemetry
-                .warn(format!("declined an unusable offer: {}", text::one_line(&offer.cause, 500)));
-        }
-        // Through the journal, so that a deposed leader cannot take the subscription back.
-        if let Some(answer) = subscribing {
-            let framework = self.scheduler.framework_info();
-            self.after_commit.push(Box::new(|_| _ = answer.send(framework)));
-        }
-        self.send(output.declines, output.calls_after_store);
-        let roles = self.scheduler.reservation_roles();
-        self.lending.send_if_modified(|old| {
-            *old != roles && {
-                *old = roles;
-                true
-            }
-        });
-        self.observe(output.decisions);
-        self.store_writer.write(
-            output.changes,
-            mem::take(&mut self.batch),
-            mem::take(&mut self.after_commit),
-            mem::take(&mut self.after_commit_bytes),
-        );
+    }
 
+    fn start_round(&mut self, now: Timestamp) {
         if let Some(snapshot) = self.scheduler.poll_round(now) {
-            self.between_rounds = Some(Vec::new());
+            self.waiting_for_round = Some(Vec::new());
+            // If the thread has stopped, `plans` is closed too, and that ends the loop.
             _ = self.snapshots.send(snapshot);
         }
     }
 
-    fn send(&mut self, declines: Vec<Call>, calls: Vec<Call>) {
-        let Some(caller) = self.caller.clone() else { return };
-        declines.iter().for_each(|call| caller.send(call));
-        if !calls.is_empty() {
-            self.after_commit_bytes += calls.iter().map(call::encoded_len).sum::<usize>();
-            let send = move |_: &mut dyn Store| calls.iter().for_each(|call| caller.send(call));
-            self.after_commit.insert(0, Box::new(send));
+    /// Sends the scheduler's declines, and queues the rest of its output for the store.
+    fn flush_output(&mut self, now: Timestamp) {
+        self.answer_subscribe_request();
+        let output = self.scheduler.poll_output(now);
+        let is_subscribed = *self.scheduler.connection() == ConnectionState::Up;
+        self.telemetry.metrics.subscribed.set(is_subscribed.into());
+        for offer in &output.unusable {
+            self.master.take_arrival(&offer.id);
+            let cause = text::one_line(&offer.cause, 500);
+            self.telemetry.warn(format!("declined an unusable offer: {cause}"));
+        }
+        self.send(output.declines, output.calls_after_store);
+        self.log_decisions(output.decisions);
+        self.next_write.changes = output.changes;
+        self.store_writer.write(mem::take(&mut self.next_write));
+
+        let roles = self.scheduler.reservation_roles();
+        if *self.reservation_roles.borrow() != roles {
+            self.reservation_roles.send_replace(roles);
         }
     }
 
-    fn observe(&mut self, decisions: Vec<Decision>) {
+    /// Tells the client whom to subscribe as, once the framework's id is stored. A framework that the
+    /// master has removed stays unsubscribed until it is renewed.
+    fn answer_subscribe_request(&mut self) {
+        if *self.scheduler.connection() == ConnectionState::Removed {
+            return;
+        }
+        let Some(request) = self.master.subscribe_request.take() else { return };
+        if let Some(uuid) = random_uuid() {
+            self.scheduler.assign_id(uuid.into());
+        }
+        let framework = Box::new(self.scheduler.framework_info());
+        self.next_write.after_commit.push(AfterCommit::Subscribe(request, framework));
+    }
+
+    fn send(&mut self, declines: Vec<Call>, calls_after_store: Vec<Call>) {
+        let Some(caller) = &self.master.caller else { return };
+        for call in &declines {
+            caller.send(call);
+        }
+        if !calls_after_store.is_empty() {
+            // The calls go before the replies, so that a user who has had a reply can see its effect.
+            let send = AfterCommit::Send(caller.clone(), calls_after_store);
+            self.next_write.after_commit.insert(0, send);
+        }
+    }
+
+    fn log_decisions(&mut self, decisions: Vec<Decision>) {
         if decisions.is_empty() {
             return;
         }
-        let (telemetry, mut accepted) = (self.telemetry.clone(), Vec::new());
-        let answers = telemetry.metrics.answers.clone();
-        let answered = move |arrival: Instant| answers.observe(arrival.elapsed().as_secs_f64());
+        let mut accepted_offers_came = Vec::new();
         for decision in &decisions {
-            let Some(arrival) = self.arrivals.remove(decision.offer.id()) else { continue };
+            log_operations(decision);
+            let Some(arrival) = self.master.take_arrival(decision.offer.id()) else { continue };
             match decision.outcome {
-                Ok(_) => accepted.push(arrival),
-                Err(_) => answered(arrival),
+                Ok(_) => accepted_offers_came.push(arrival),
+                Err(_) => self.telemetry.metrics.answers.observe(arrival.elapsed().as_secs_f64()),
             }
         }
-        // Decisions must not fill the journal, or a stalled store would stop the declines too.
+        // Decisions must not fill the store's backlog, or a stalled store would stop the declines too.
         if self.store_writer.is_half_full() {
-            telemetry.metrics.count(&decisions);
-            telemetry.warn("the store is behind, so decisions go unlogged".to_owned());
-            return;
-        }
-        self.after_commit_bytes += size::of_decisions(&decisions);
-        self.after_commit.push(Box::new(move |_| {
-            accepted.into_iter().for_each(answered);
-            telemetry.decided(decisions);
-        }));
-    }
-
-    fn log_event(&mut self, event: &Event) {
-        if let Some((subscribed, master)) = event.subscribed.as_ref().zip(self.master.as_ref()) {
-            self.telemetry.start_afresh();
-            tracing::info!(
-                framework = subscribed.framework_id.value.as_str(),
-                "subscribed to {}",
-                master.authority()
-            );
-        }
-        if let Some(update) = &event.update {
-            let (task, state) =
-                (update.status.task_id.value.as_str(), update.status.state().as_str_name());
-            match update.status.uuid.is_some()
-                || update.status.message.is_some() && state != "TASK_RUNNING"
-            {
-                true => tracing::info!(task, "{state}"),
-                false => tracing::debug!(task, "{state}"),
-            }
+            self.telemetry.metrics.count(&decisions);
+            self.telemetry.warn("the store is behind, so decisions go unlogged".to_owned());
+        } else {
+            self.next_write.after_commit.push(AfterCommit::Log { decisions, accepted_offers_came });
         }
     }
 }
 
-/// The thread ends when the core does.
-fn start_planner(
-    telemetry: Telemetry,
-) -> Result<(threads::Sender<Snapshot>, mpsc::UnboundedReceiver<Plan>)> {
-    let (snapshots, incoming) = threads::channel();
+/// Logs each reservation or release in `decision`.
+fn log_operations(decision: &Decision) {
+    for operation in &decision.operations {
+        if let Some(id) = &operation.id
+            && let Some((kind, resources)) = OperationKind::of(operation)
+        {
+            tracing::info!(
+                operation = id.value.as_str(),
+                agent = decision.offer.agent().hostname.as_str(),
+                resources = spell(resources),
+                "asking to {}",
+                kind.name()
+            );
+        }
+    }
+}
+
+/// Starts the thread that turns the scheduler's snapshots into plans. It ends when the actor does.
+fn start_planner_thread(
+    rounds: Arc<RoundRunner>,
+) -> io::Result<(std::sync::mpsc::Sender<Snapshot>, mpsc::UnboundedReceiver<Plan>)> {
+    let (snapshots, incoming) = std::sync::mpsc::channel();
     let (outgoing, plans) = mpsc::unbounded_channel();
-    thread::Builder::new().name("judge".to_owned()).stack_size(haggle_sandbox::STACK_SIZE).spawn(
-        move || {
-            let mut planner = Planner::default();
-            for snapshot in incoming {
-                _ = outgoing.send(telemetry.run_round(&mut planner, snapshot));
-            }
-        },
-    )?;
+    let thread =
+        thread::Builder::new().name("planner".to_owned()).stack_size(haggle_sandbox::STACK_SIZE);
+    thread.spawn(move || {
+        let mut planner = Planner::default();
+        for snapshot in incoming {
+            _ = outgoing.send(rounds.plan(&mut planner, snapshot));
+        }
+    })?;
     Ok((snapshots, plans))
 }

@@ -10,6 +10,15 @@ pub(super) const INTERVAL: Duration = Duration::from_secs(1);
 /// After so long without a beat, the work counts as stalled.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The heartbeats of the two parts that the daemon cannot do without.
+#[derive(Clone, Default)]
+pub(crate) struct Heartbeats {
+    /// Beats each time that the event loop turns.
+    pub(crate) event_loop: Heartbeat,
+    /// Beats as each commit to the store begins.
+    pub(crate) store: Heartbeat,
+}
+
 /// When some work last made progress, if it is under way.
 #[derive(Clone, Default)]
 pub(crate) struct Heartbeat(Arc<Mutex<Option<Instant>>>);

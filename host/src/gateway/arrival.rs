@@ -27,7 +27,10 @@ impl SubscribePermit {
             false => gateway.framework_count() <= limit,
         };
         if !has_room {
-            gateway.telemetry.warn(format!("refused a framework: the gateway is full, at {limit}"));
+            gateway
+                .daemon
+                .observer
+                .warn(format!("refused a framework: the gateway is full, at {limit}"));
         }
         has_room.then_some(permit)
     }
@@ -57,7 +60,10 @@ impl Drop for SubscribePermit {
 
 pub(super) fn log_refusal(gateway: &Gateway, registration: &Registration, why: &str) {
     let (name, why) = (text::one_line(&registration.info().name, 200), text::one_line(why, 500));
-    gateway.telemetry.warn(format!("the subscription of framework `{name}` was refused: {why}"));
+    gateway
+        .daemon
+        .observer
+        .warn(format!("the subscription of framework `{name}` was refused: {why}"));
 }
 
 fn is_on_record(gateway: &Gateway, registration: &Registration) -> bool {
@@ -75,7 +81,7 @@ async fn subscribe_and_record(
         upstream::subscribe(&gateway.client, registration, registration.provisional()).await?;
     let record = provisional_record(registration, &first.id);
     let change = GatewayChange::Registration(first.id.clone(), Some(Box::new(record.clone())));
-    let stored = gateway.actor.store(vec![change], Vec::new()).await;
+    let stored = gateway.daemon.store.commit(vec![change]).await;
     stored.map_err(|error| Refusal::Failure(Error::Protocol(error.to_string())))?;
 
     let second = registration.upstream(Some(&first.id));

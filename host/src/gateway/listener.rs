@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use haggle_mesos::http::MAX_HEAD;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::AsyncReadExt;
@@ -12,8 +13,6 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use super::{Gateway, OUTBOUND_PER_FRAMEWORK, v0, v1};
-use crate::api::settled;
-use crate::daemon::Leadership;
 use crate::net::connection::Connection;
 use crate::net::listener::Acceptor;
 
@@ -26,13 +25,34 @@ const KEEPALIVE: Duration = Duration::from_secs(60);
 
 /// What every connection can see. It outlives a term as leader.
 pub(crate) struct Listener {
-    pub(crate) leadership: watch::Receiver<Leadership>,
+    /// Finds the gateway that a connection is for.
+    pub(crate) leader: Box<dyn FindLeader>,
     /// How many file descriptors the gateway's connections may use, in both directions.
     pub(crate) descriptors: usize,
     /// The address that others dial, if it is not one of this machine's own.
     pub(crate) behind_nat: Option<SocketAddr>,
     /// Whether a v0 driver's pid may name another address than the one that it connects from.
     pub(crate) any_pid: bool,
+}
+
+/// Finds the gateway of whichever daemon leads.
+#[async_trait]
+pub(crate) trait FindLeader: Send + Sync {
+    /// This daemon's gateway, if it leads right now.
+    fn local_gateway(&self) -> Option<Arc<Gateway>>;
+
+    /// Where the leader's gateway is. This waits a little if no leader is known yet.
+    async fn find_gateway(&self) -> GatewayLocation;
+}
+
+/// Where the leader's gateway is.
+pub(crate) enum GatewayLocation {
+    /// This daemon leads.
+    Here(Arc<Gateway>),
+    /// Another daemon leads, and its gateway is at this URL.
+    Elsewhere(String),
+    /// No leader with a gateway is known.
+    Unknown,
 }
 
 /// The two ends of a connection.
@@ -54,26 +74,9 @@ impl Listener {
 
     /// How many connections may come in, beside those that haggle makes for its frameworks.
     fn capacity(&self) -> usize {
-        let frameworks = self.current_gateway().map_or(0, |gateway| gateway.framework_count());
+        let frameworks = self.leader.local_gateway().map_or(0, |gateway| gateway.framework_count());
         let spare = self.descriptors.saturating_sub(frameworks * OUTBOUND_PER_FRAMEWORK);
         spare.max(self.descriptors / 4).min(MAX_CONNECTIONS)
-    }
-
-    /// The gateway, if this daemon leads right now.
-    pub(super) fn current_gateway(&self) -> Option<Arc<Gateway>> {
-        match &*self.leadership.borrow() {
-            Leadership::Leader(leader) => leader.gateway.clone(),
-            Leadership::Standby(_) | Leadership::Waiting(_) => None,
-        }
-    }
-
-    /// The gateway, or else the leader's if this daemon stands by.
-    pub(super) async fn gateway(&self) -> Result<Arc<Gateway>, Option<String>> {
-        match settled(&self.leadership).await {
-            Leadership::Leader(leader) => leader.gateway.ok_or(None),
-            Leadership::Standby(leader) => Err(leader.gateway),
-            Leadership::Waiting(_) => Err(None),
-        }
     }
 
     async fn serve_connection(self: Arc<Self>, mut connection: Connection) -> io::Result<()> {

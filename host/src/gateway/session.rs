@@ -34,7 +34,7 @@ use self::resubscribe::SubscribeOutcome;
 use super::Gateway;
 use super::outbox::Outbox;
 use super::upstream::{Opened, Upstream, UpstreamEvent};
-use crate::api::views::FrameworkView;
+use crate::views::FrameworkView;
 use crate::{RequestError, clock};
 
 /// Past so many calls, or bytes, that the master has not answered, no more are taken.
@@ -142,7 +142,7 @@ impl Session {
                 AssertUnwindSafe(self.serve(&mut controls, &mut calls)).catch_unwind().await;
             let why = match outcome {
                 Ok(Ok(())) => break,
-                _ if self.gateway.actor.has_stopped() => return,
+                _ if self.gateway.daemon.store.has_stopped() => return,
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "it panicked".to_owned(),
             };
@@ -153,7 +153,7 @@ impl Session {
             tokio::time::sleep(RESTART_DELAY).await;
         }
         let (gateway, id) = (self.gateway, self.proxy.id().clone());
-        if gateway.actor.store(self.proxy.forget(), Vec::new()).await.is_ok() {
+        if gateway.daemon.store.commit(self.proxy.forget()).await.is_ok() {
             tracing::info!(framework = id.value.as_str(), "forgot a framework");
             gateway.remove(&id);
             while let Ok(control) = controls.try_recv() {
@@ -180,8 +180,10 @@ impl Session {
         controls: &mut mpsc::Receiver<Control>,
         calls: &mut mpsc::Receiver<Incoming>,
     ) -> Result<(), RequestError> {
-        let (mut policy_set, mut reservation_roles) =
-            (self.gateway.policy_set.clone(), self.gateway.actor.reservation_roles());
+        let (mut policy_set, mut reservation_roles) = (
+            self.gateway.daemon.policy_set.clone(),
+            self.gateway.daemon.reservations.wanted_roles(),
+        );
         // A new framework's arrival is in the mailbox by the time that the registry is free.
         drop(self.gateway.registry());
         match controls.try_recv() {
@@ -231,8 +233,27 @@ impl Session {
     }
 
     fn view(&self) -> FrameworkView {
-        let mut view =
-            FrameworkView::of(&self.proxy, self.downstream.is_some(), self.trouble.clone());
+        let (info, registration) = (self.proxy.info(), self.proxy.registration());
+        let (tasks, used) = self.proxy.running();
+        let (offers, offered) = self.proxy.outstanding();
+        let rule = self.proxy.effective_rule();
+        let mut view = FrameworkView {
+            id: self.proxy.id().to_string(),
+            name: info.name.to_string(),
+            roles: info.all_roles(),
+            principal: info.principal.as_ref().map(Into::into),
+            protocol: if registration.driver.is_some() { "v0" } else { "v1" }.to_owned(),
+            connected: self.downstream.is_some(),
+            teardown: registration.deadline.map(clock::rfc3339),
+            trouble: self.trouble.clone(),
+            rule: rule.map(|rule| rule.number),
+            caps: rule.map(|rule| rule.job.caps).unwrap_or_default(),
+            tasks,
+            used,
+            offers,
+            offered,
+            suppressed: registration.suppressed.iter().cloned().collect(),
+        };
         if self.ending == Ending::Superseded {
             view.teardown = None;
             view.trouble = Some("another scheduler has taken it over".to_owned());
@@ -373,8 +394,11 @@ impl Session {
     /// Stores the gate's output and then sends it, and starts whatever work the gate has.
     async fn flush(&mut self, now: Timestamp) -> Result<(), RequestError> {
         let output = self.proxy.poll_output(now);
-        if !output.changes.is_empty() || !output.operation_updates.is_empty() {
-            self.gateway.actor.store(output.changes, output.operation_updates).await?;
+        if !output.changes.is_empty() {
+            self.gateway.daemon.store.commit(output.changes).await?;
+        }
+        if !output.operation_updates.is_empty() {
+            self.gateway.daemon.reservations.report_operations(output.operation_updates).await?;
         }
         if let Some(upstream) = &mut self.upstream {
             output.calls.into_iter().for_each(|(call, call_id)| upstream.send(call, call_id));
@@ -391,17 +415,17 @@ impl Session {
             self.deliver(&subscribed);
         }
         output.events.iter().for_each(|event| self.deliver(event));
-        self.gateway.telemetry.decided(output.decisions);
+        self.gateway.daemon.observer.add_decisions(output.decisions);
 
         if let Some(request) = self.proxy.poll_reservations() {
-            let actor = self.gateway.actor.clone();
-            self.work.spawn(async move { Done::Reservations(actor.reserve(request).await) });
+            let reservations = self.gateway.daemon.reservations.clone();
+            self.work.spawn(async move { Done::Reservations(reservations.reserve(request).await) });
         }
         if let Some(filter_request) = self.proxy.poll_round(now) {
-            let (mut planner, telemetry) =
-                (self.planner.take().unwrap_or_default(), self.gateway.telemetry.clone());
+            let (mut planner, observer) =
+                (self.planner.take().unwrap_or_default(), self.gateway.daemon.observer.clone());
             self.work.spawn_blocking(move || {
-                let filter_result = telemetry.filter(&mut planner, filter_request);
+                let filter_result = observer.run_round(&mut planner, filter_request);
                 Done::Round(Box::new((planner, filter_result)))
             });
         }

@@ -22,7 +22,7 @@ pub(super) use self::outbound::dial;
 use self::outbound::{fatal, send_single_message};
 use super::arrival::{SubscribePermit, log_refusal};
 use super::auth::MECHANISM;
-use super::listener::{Listener, PeerAddrs};
+use super::listener::{GatewayLocation, Listener, PeerAddrs};
 use super::session::{Arrival, Control, Downstream, FAILED_OVER, Incoming, Sender};
 use super::upstream::Refusal;
 use super::{Gateway, MAX_STRANGERS_BODY};
@@ -59,7 +59,7 @@ async fn take_messages(
         if is_subscribed(listener, &driver) {
             inbound.connection.activity.trust();
         }
-        if let Ok(gateway) = listener.gateway().await {
+        if let GatewayLocation::Here(gateway) = listener.leader.find_gateway().await {
             take(&gateway, driver, &message).await.map_err(RequestError::unusable)?;
         }
         answer(&inbound.connection, http::StatusCode::ACCEPTED);
@@ -84,14 +84,17 @@ fn sender(listener: &Listener, head: &Message, addrs: PeerAddrs) -> Result<Drive
         "refused a driver at {peer} whose pid names {}; behind NAT, give --gateway-any-pid",
         pid.address.ip()
     );
-    if let Some(gateway) = listener.current_gateway() {
-        gateway.telemetry.warn(why.clone());
+    if let Some(gateway) = listener.leader.local_gateway() {
+        gateway.daemon.observer.warn(why.clone());
     }
     Err(RequestError::Unusable(why))
 }
 
 fn is_subscribed(listener: &Listener, driver: &Driver) -> bool {
-    listener.current_gateway().is_some_and(|it| it.registry().drivers.contains_key(&driver.pid))
+    listener
+        .leader
+        .local_gateway()
+        .is_some_and(|it| it.registry().drivers.contains_key(&driver.pid))
 }
 
 async fn take(
@@ -145,7 +148,8 @@ async fn take(
             );
             if proved == Some(false) {
                 gateway
-                    .telemetry
+                    .daemon
+                    .observer
                     .warn(format!("a driver at {peer} did not prove any of --gateway-credentials"));
             }
             proved.map(|it| {

@@ -24,7 +24,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use tokio::sync::oneshot;
 
 use super::arrival::SubscribePermit;
-use super::listener::{Listener, PeerAddrs};
+use super::listener::{GatewayLocation, Listener, PeerAddrs};
 use super::outbox::{Hangup, Outbox};
 use super::session::{Arrival, Downstream, Incoming, Sender};
 use super::upstream::Refusal;
@@ -84,14 +84,14 @@ async fn route(listener: &Listener, peer: &Peer, request: Request) -> Reply {
             format!("This is haggle's gateway, which serves only {served}"),
         ));
     }
-    let gateway = match listener.gateway().await {
-        Ok(gateway) => gateway,
-        Err(Some(leader)) => {
+    let gateway = match listener.leader.find_gateway().await {
+        GatewayLocation::Here(gateway) => gateway,
+        GatewayLocation::Elsewhere(leader) => {
             let target = request.uri.path_and_query().filter(|_| path != "/redirect");
             let leader = leader.trim_start_matches("http://");
             return Ok(redirect(leader, target.map_or("", |target| target.as_str())));
         }
-        Err(None) => return Err(unavailable("No leader is elected")),
+        GatewayLocation::Unknown => return Err(unavailable("No leader is elected")),
     };
     if is_read_only {
         return read_only::pass_on(&gateway, &request, path).await.map_err(failure);

@@ -25,6 +25,9 @@ pub struct ConfiguredPolicy {
     pub quarantined: bool,
 }
 
+/// One stage's policies, in the order in which they are asked.
+pub type Chain = Vec<Arc<ConfiguredPolicy>>;
+
 /// The policies of every stage.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policies(BTreeMap<Stage, Vec<Arc<ConfiguredPolicy>>>);

@@ -8,16 +8,20 @@ use haggle_mesos::proto::FrameworkInfo;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::policy::{ConfiguredPolicy, Options, Policies, PolicyError, Stage};
+use crate::policy::{Chain, Options, Policies, PolicyError, Stage};
 use crate::{Caps, Identity, JobKind, JobName, JobSpec, PlacementSpec, Planner, TaskTemplate};
 
-/// The daemon's policies, and the rules that apply them to frameworks.
+/// Every policy that is in force at one moment. A change makes a new set, with a higher version.
 #[derive(Clone, Debug)]
 pub struct PolicySet {
-    /// The policies of the stages that a rule does not choose for itself.
+    /// Counts the changes since the daemon began to lead.
+    pub version: u64,
+    /// The live policies: the scheduler's, and those of the stages that a rule does not choose.
     pub policies: Arc<Policies>,
-    /// The first that matches a framework applies.
+    /// The rules for frameworks behind the gateway. The first that matches a framework applies.
     pub rules: Vec<Rule>,
+    /// The policies that run beside a stage's live ones, and decide nothing.
+    pub shadows: BTreeMap<Stage, Chain>,
 }
 
 /// A `[[framework]]` table.
@@ -26,7 +30,7 @@ pub struct Rule {
     /// All of it but its policies.
     pub spec: RuleSpec,
     /// The policies that it chooses for itself.
-    pub stages: BTreeMap<Stage, Vec<Arc<ConfiguredPolicy>>>,
+    pub stages: BTreeMap<Stage, Chain>,
 }
 
 /// Which frameworks a [`Rule`] is for, and what it holds them to.
@@ -75,6 +79,11 @@ pub struct EffectiveRule {
 }
 
 impl PolicySet {
+    /// The first version of a set, with no shadows.
+    pub fn new(policies: Arc<Policies>, rules: Vec<Rule>) -> Self {
+        Self { version: 0, policies, rules, shadows: BTreeMap::new() }
+    }
+
     /// The terms of the first rule that matches `framework`.
     pub fn effective_rule(&self, framework: &FrameworkInfo) -> Option<EffectiveRule> {
         let (number, rule) = (1..).zip(&self.rules).find(|(_, it)| it.spec.matches(framework))?;

@@ -62,8 +62,8 @@ pub struct AuditEntry {
     pub time: String,
     /// Who made it.
     pub who: String,
-    /// `set`, `rollback`, `shadow`, `unshadow`, `promote`, `reload` or `quarantine`.
-    pub action: String,
+    /// How it was made.
+    pub action: AuditAction,
     /// What was changed.
     pub scope: AuditScope,
     /// The stage that was changed, unless it was the rules.
@@ -74,6 +74,26 @@ pub struct AuditEntry {
     pub before: Option<String>,
     /// A description of what was there afterwards. The first release wrote none.
     pub after: Option<String>,
+}
+
+/// How a change to the policies was made.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AuditAction {
+    /// By `policy set`.
+    Set,
+    /// By `policy rollback`.
+    Rollback,
+    /// By starting a shadow.
+    Shadow,
+    /// By stopping a shadow.
+    Unshadow,
+    /// By `policy promote`.
+    Promote,
+    /// By an edit of the config file.
+    Reload,
+    /// By haggle, because a policy kept faulting.
+    Quarantine,
 }
 
 /// What an [`AuditEntry`] is about.

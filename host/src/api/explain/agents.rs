@@ -11,7 +11,7 @@ use haggle_resources::{Amount, Scalar};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::listing::{Freshness, MasterAddress};
+use super::listing::Freshness;
 use crate::api::Api;
 use crate::daemon::Leader;
 use crate::input::agents::Inventory;
@@ -43,7 +43,7 @@ pub(crate) async fn agents(
     leader: Leader,
     State(api): State<Api>,
 ) -> Result<Response, RequestError> {
-    let master = leader.actor.run(|actor, _| MasterAddress::of(actor)).await?;
+    let master = leader.scheduler.master().await?;
     let listing = api.agents.latest(master, FRESHNESS).await?;
     let age = clock::now().since(listing.asked).as_secs();
     Ok(([(http::header::AGE, age.to_string())], Json(&listing.views)).into_response())

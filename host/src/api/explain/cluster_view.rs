@@ -14,7 +14,7 @@ use haggle_mesos::{Agent, Offer};
 use haggle_resources::Remainder;
 
 use super::listing::Listing;
-use crate::daemon::decision_history::{FrameworkOffer, RecentOffer};
+use crate::daemon::{FrameworkOffer, RecentOffer};
 
 /// For how long an offer or a list counts as proof that an agent is in service.
 const PROOF_LIFETIME: Duration = Duration::from_secs(10);

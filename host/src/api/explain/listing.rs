@@ -15,8 +15,7 @@ use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
 use super::agents::AgentView;
-use crate::daemon::actor::SchedulerActor;
-use crate::daemon::policy_manager::blocking;
+use crate::blocking;
 use crate::input::MAX_COLLECTION;
 use crate::input::agents::Inventory;
 use crate::{RequestError, clock, lock};
@@ -27,8 +26,10 @@ const REST_FACTOR: u32 = 5;
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
 /// Keeps the last list that the master gave.
-#[derive(Default)]
-pub(crate) struct Agents(Mutex<Cache>);
+pub(crate) struct Agents {
+    client: haggle_client::Config,
+    cache: Mutex<Cache>,
+}
 
 #[derive(Default)]
 struct Cache {
@@ -57,7 +58,7 @@ pub(super) struct Freshness {
 }
 
 /// Where the leading master lists its agents, and how to ask it.
-pub(super) struct MasterAddress {
+struct MasterAddress {
     url: Url,
     client: haggle_client::Config,
 }
@@ -82,19 +83,25 @@ pub(super) struct Listed {
 }
 
 impl Agents {
+    /// A cache that asks the master with the credentials in `client`.
+    pub(crate) fn new(client: haggle_client::Config) -> Self {
+        Self { client, cache: Mutex::default() }
+    }
+
     /// The latest list. If the master fails to give a fresh one in time, that is an older list, or an
     /// error if there has been none.
     pub(super) async fn latest(
         self: &Arc<Self>,
-        master: Option<MasterAddress>,
+        master: Option<Url>,
         freshness: Freshness,
     ) -> Result<Arc<Listing>, RequestError> {
         if let Some(master) = master {
-            let (started, mut running) = self.refresh(master, freshness.max_age);
+            let (started, mut running) =
+                self.refresh(MasterAddress::new(master, self.client.clone()), freshness.max_age);
             let wait = (started + freshness.patience).since(clock::now());
             _ = tokio::time::timeout(wait, running.changed()).await;
         }
-        let cache = lock(&self.0);
+        let cache = lock(&self.cache);
         if let Some(listing) = &cache.listing {
             return Ok(listing.clone());
         }
@@ -117,7 +124,7 @@ impl Agents {
         max_age: Duration,
     ) -> (Timestamp, watch::Receiver<()>) {
         let now = clock::now();
-        let mut cache = lock(&self.0);
+        let mut cache = lock(&self.cache);
         if let Some(fetch) = &cache.fetch {
             if fetch.url == master.url && !fetch.is_outdated(now, max_age) {
                 return (fetch.started, fetch.running.clone());
@@ -145,7 +152,7 @@ impl Agents {
     }
 
     fn conclude(&self, started: Timestamp, result: Result<Listing>) {
-        let mut cache = lock(&self.0);
+        let mut cache = lock(&self.cache);
         let Some(fetch) = cache.fetch.as_mut().filter(|fetch| fetch.started == started) else {
             return;
         };
@@ -166,12 +173,10 @@ impl Fetch {
 }
 
 impl MasterAddress {
-    /// `None` until haggle has found a master.
-    pub(super) fn of(actor: &SchedulerActor) -> Option<Self> {
-        let mut url = actor.master.clone()?;
+    fn new(mut url: Url, client: haggle_client::Config) -> Self {
         let root = url.path.trim_end_matches(haggle_client::ENDPOINT).trim_end_matches("/master");
         url.path = root.to_owned();
-        Some(Self { url: url.join("/master/slaves"), client: actor.client.clone() })
+        Self { url: url.join("/master/slaves"), client }
     }
 
     async fn fetch(self, asked: Timestamp) -> Result<Listing> {

@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::volumes;
 use crate::RequestError;
-use crate::api::views::{Deletion, VolumeView};
 use crate::api_client::{ApiClient, job_path};
 use crate::output::line;
+use crate::views::{Deletion, VolumeView};
 
 /// The part of a job's details that matters here. A daemon that cannot keep volumes lists none.
 #[derive(Deserialize)]

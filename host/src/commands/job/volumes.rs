@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use haggle_engine::text;
 
-use crate::api::views::VolumeView;
 use crate::output;
+use crate::views::VolumeView;
 
 /// Writes `volumes`, if there are any, under a heading that has their count between `before` and `after`.
 pub(super) fn list(

@@ -68,7 +68,7 @@ pub(super) fn configure(
         }),
     };
     let listener = Listener {
-        leadership: daemon.leadership.subscribe(),
+        leader: Box::new(daemon.watch_leadership()),
         descriptors: shares.gateway,
         behind_nat: (!is_own).then_some(address),
         any_pid: arguments.gateway_any_pid,

@@ -151,7 +151,7 @@ impl Session {
         if let Some(why) =
             self.trouble.as_ref().filter(|_| self.proxy.registration().deadline.is_none())
         {
-            self.gateway.telemetry.warn(format!(
+            self.gateway.daemon.observer.warn(format!(
                 "a framework is not subscribed; `haggle framework list` shows which: {why}"
             ));
         }
@@ -161,7 +161,7 @@ impl Session {
     pub(super) async fn dismiss(&mut self, error: &Raw) -> Result<(), RequestError> {
         // A leader that has been deposed is displaced when its successor subscribes, and a driver
         // would obey the error. Storing fails for such a leader.
-        self.gateway.actor.store(Vec::new(), Vec::new()).await?;
+        self.gateway.daemon.store.confirm_leadership().await?;
         self.hang_up(error);
         self.lose_upstream(None);
         self.forget_scheduler();

@@ -152,7 +152,7 @@ async fn attempt(
         }
     }
     // So that a deposed leader cannot take the subscription back.
-    if let Err(error) = gateway.actor.store(Vec::new(), Vec::new()).await {
+    if let Err(error) = gateway.daemon.store.confirm_leadership().await {
         return SubscribeOutcome::Deposed(error);
     }
     match upstream::subscribe(&gateway.client, &registration, registration.upstream(Some(&id)))

@@ -9,9 +9,10 @@ use haggle_formats::policy::StoredPolicy;
 use haggle_formats::state::AppliedConfig;
 
 use crate::catalog::Catalog;
-use crate::daemon::policy_state::{Chain, PolicyState};
+use crate::daemon::policies::state::PolicyState;
+use crate::daemon::policies::stored::stored_policy;
 use crate::secrets;
-use crate::spec::stored_policy;
+use haggle_engine::policy::Chain;
 
 /// What the config file asks for, as far as that can be had.
 pub(super) struct Wanted {

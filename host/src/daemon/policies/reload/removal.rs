@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::wanted::line;
 use crate::catalog::Catalog;
-use crate::daemon::policy_state::PolicyState;
+use crate::daemon::policies::state::PolicyState;
+use crate::daemon::policies::stored::stored_policy;
 use crate::input::rule::FrameworkRule;
-use crate::spec::stored_policy;
 
 /// The first rule, constraint or reservation policy that `state` has in force and `catalog` removes,
 /// in whole or in part.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::size;
+use crate::daemon::size;
 use crate::queue;
 use crate::recording::{Round, Writer};
 

@@ -6,48 +6,33 @@ mod removal;
 mod seen;
 mod wanted;
 
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use haggle_engine::policy::Stage;
+use anyhow::{Result, bail};
+use haggle_engine::policy::{Chain, Stage};
 use haggle_engine::proxy::Rule;
 use haggle_engine::text;
 use haggle_formats::state::AppliedConfig;
-use haggle_sandbox::Sandbox;
-use haggle_spark::Properties;
-use tokio::sync::Notify;
 
 use self::seen::Seen;
 use self::wanted::{Wanted, line};
-use super::policy_manager::{ChangeContext, Editable, PolicyManager, blocking};
-use super::policy_state::{Chain, PolicyState};
+use super::state::PolicyState;
+use super::stored::stored_policy;
+use super::swap::Editor;
+use super::{ChangeContext, ConfigStatus, PolicyManager, PolicySource};
 use crate::catalog::Catalog;
-use crate::input::config::Config;
-use crate::input::{self, MAX_DOCUMENT};
-use crate::spec::stored_policy;
-use crate::{RequestError, files, secrets};
+use crate::views::AuditAction;
+use crate::{RequestError, blocking, secrets};
 
 /// How often the files are looked at. A change is read once it has held still for as long.
 const POLL: Duration = Duration::from_millis(250);
 /// For how long the config file must be still before an edit that removes something is applied.
 const REMOVAL_DELAY: Duration = Duration::from_secs(5);
 
-/// Where the daemon's catalog comes from.
-#[derive(Clone)]
-pub(crate) struct Source {
-    pub(crate) sandbox: Arc<Sandbox>,
-    pub(crate) config: Option<PathBuf>,
-    pub(crate) properties: Properties,
-    /// Asks for the files to be read again, changed or not.
-    pub(crate) hangup: Arc<Notify>,
-}
-
 /// Puts the config file's edits into force.
-pub(super) struct Reloader<'a> {
+pub(crate) struct Reloader<'a> {
     policy_manager: &'a PolicyManager,
-    source: &'a Source,
+    source: &'a PolicySource,
     /// How the config file, and the components that it names, looked when they were last read.
     config: Seen,
     components: Seen,
@@ -66,30 +51,9 @@ enum Completeness {
     Confirmed,
 }
 
-impl Source {
-    /// The catalog, and the config file's text.
-    pub(super) fn read(&self) -> Result<(Catalog, String)> {
-        let Some(path) = &self.config else { return Ok((self.without_file(), String::new())) };
-        let place = || path.display().to_string();
-        let bytes = files::read(path, MAX_DOCUMENT)?;
-        let text = input::decode(&bytes).with_context(place)?.into_owned();
-        let config =
-            Config { path: Some(path.clone()), ..Config::parse(&text).with_context(place)? };
-        Ok((Catalog { config, ..self.without_file() }, text))
-    }
-
-    pub(super) fn without_file(&self) -> Catalog {
-        Catalog {
-            sandbox: self.sandbox.clone(),
-            config: Config::default(),
-            properties: self.properties.clone(),
-        }
-    }
-}
-
 impl<'a> Reloader<'a> {
     /// Applies whatever has changed in the files while the daemon was not leading.
-    pub(super) async fn start(policy_manager: &'a PolicyManager, source: &'a Source) -> Self {
+    pub(crate) async fn start(policy_manager: &'a PolicyManager, source: &'a PolicySource) -> Self {
         let config = Seen::of(source.config.iter().cloned().collect()).await;
         let completeness = Completeness::after(config.age());
         let mut reloader = Self {
@@ -104,7 +68,7 @@ impl<'a> Reloader<'a> {
     }
 
     /// Applies each change to the files, for ever.
-    pub(super) async fn watch(mut self) {
+    pub(crate) async fn watch(mut self) {
         let (mut last_config, mut last_components) = (self.config.clone(), self.components.clone());
         let mut still_since = Instant::now();
         loop {
@@ -119,8 +83,8 @@ impl<'a> Reloader<'a> {
             };
             let has_changed = config != self.config || components != self.components;
             let is_still = config == last_config && components == last_components;
-            let is_wait_over =
-                self.policy_manager.waiting_edit().is_some() && completeness == Completeness::Still;
+            let is_wait_over = self.policy_manager.config_status().waiting_edit.is_some()
+                && completeness == Completeness::Still;
             if is_asked || (has_changed && is_still) || is_wait_over {
                 self.config = config.clone();
                 self.reload(completeness).await;
@@ -145,11 +109,13 @@ impl<'a> Reloader<'a> {
         if let Some(edit) = &waiting_edit {
             tracing::info!("{edit}");
         }
-        if errors.is_empty() && waiting_edit.is_none() && !self.policy_manager.errors().is_empty() {
+        if errors.is_empty()
+            && waiting_edit.is_none()
+            && !self.policy_manager.config_status().errors.is_empty()
+        {
             tracing::info!("all of the config file is in force again");
         }
-        self.policy_manager.set_errors(errors);
-        self.policy_manager.set_waiting_edit(waiting_edit);
+        self.policy_manager.set_config_status(ConfigStatus { errors, waiting_edit });
     }
 
     /// Gives a description of the edit, if it must wait.
@@ -164,22 +130,23 @@ impl<'a> Reloader<'a> {
         if completeness == Completeness::Still && self.config.again().await != self.config {
             completeness = Completeness::Unknown;
         }
-        let mut editable = self.policy_manager.editable.lock().await;
+        let mut editor = Editor::lock(self.policy_manager).await;
+        let state = editor.state();
         match &self.source.config {
-            None if editable.state.applied.from_file => {
+            None if state.applied.from_file => {
                 tracing::warn!(
                     "there is no --config this time, so the stored policies stay, and --conf does not change their settings"
                 );
                 return Ok(None);
             }
-            Some(path) if self.has_become_blank(&text, &catalog, &editable.state) => bail!(
+            Some(path) if self.has_become_blank(&text, &catalog, &state) => bail!(
                 "{} has become blank, so nothing changes; to remove all that it had, leave a comment in it",
                 path.display()
             ),
             _ => {}
         }
         if completeness == Completeness::Unknown
-            && let Some(removal) = self.removal(&text, &catalog, &editable.state)
+            && let Some(removal) = self.removal(&text, &catalog, &state)
         {
             return Ok(Some(format!(
                 "an edit of the config file removes {removal}, so it waits until the file has been still for {} s; SIGHUP applies it at once",
@@ -189,9 +156,9 @@ impl<'a> Reloader<'a> {
         for warning in &catalog.config.warnings {
             tracing::warn!("the config file: {warning}");
         }
-        editable.catalog = catalog;
+        *editor.catalog = catalog;
         self.applied_text = Some(text);
-        converge(self.policy_manager, &mut editable, errors).await?;
+        converge(&editor, errors).await?;
         Ok(None)
     }
 
@@ -217,22 +184,17 @@ impl Completeness {
     }
 }
 
-async fn converge(
-    policy_manager: &PolicyManager,
-    editable: &mut Editable,
-    errors: &mut Vec<String>,
-) -> Result<(), RequestError> {
-    let (catalog, state) = (editable.catalog.clone(), editable.state.clone());
+async fn converge(editor: &Editor<'_>, errors: &mut Vec<String>) -> Result<(), RequestError> {
+    let (catalog, state) = (editor.catalog.clone(), editor.draft());
     let Wanted { chains, mut mounts, failures, rules } =
         blocking(move || Wanted::of(&catalog, &state)).await?;
     errors.extend(failures);
 
     // All at once if that works, since a key may move from one stage's policy to another's.
     let mut in_force = Vec::from_iter(chains.keys().copied());
-    if swap(policy_manager, editable, chains.clone(), rules.clone()).await.is_err() {
+    if swap(editor, chains.clone(), rules.clone()).await.is_err() {
         for (stage, chain) in chains {
-            if let Err(error) = swap(policy_manager, editable, [(stage, chain.clone())], None).await
-            {
+            if let Err(error) = swap(editor, [(stage, chain.clone())], None).await {
                 errors.push(format!("the {stage} stage: {error}"));
                 in_force.retain(|&other| other != stage);
                 mounts.retain(|name, _| {
@@ -240,53 +202,40 @@ async fn converge(
                 });
             }
         }
-        errors.extend(
-            swap(policy_manager, editable, [], rules).await.err().map(|error| error.to_string()),
-        );
+        errors.extend(swap(editor, [], rules).await.err().map(|error| error.to_string()));
     }
 
     // What is not in force stays unrecorded, and so counts as a change next time too.
-    let (catalog, mut state) = (&editable.catalog, editable.state.clone());
+    let (catalog, mut state) = (&editor.catalog, editor.draft());
     let AppliedConfig { from_file, stages, definitions } = &mut state.applied;
     *from_file = catalog.config.path.is_some();
     stages.retain(|stage, _| !in_force.contains(stage));
     stages.extend(in_force.iter().filter_map(|&stage| Some((stage, line(catalog, stage)?))));
     definitions.retain(|name, _| catalog.known().contains(name.as_str()));
     definitions.extend(mounts.iter().map(|(name, policy)| (name.clone(), stored_policy(policy))));
-    if state.applied == editable.state.applied {
+    if state.applied == editor.state().applied {
         return Ok(());
     }
-    apply(policy_manager, editable, state).await
+    apply(editor, state).await
 }
 
 async fn swap(
-    policy_manager: &PolicyManager,
-    editable: &mut Editable,
+    editor: &Editor<'_>,
     chains: impl IntoIterator<Item = (Stage, Chain)>,
     rules: Option<Vec<Rule>>,
 ) -> Result<(), RequestError> {
-    let mut state = editable.state.clone();
-    chains.into_iter().for_each(|(stage, chain)| state.push(stage, chain));
+    let mut state = editor.draft();
+    chains.into_iter().for_each(|(stage, chain)| state.set_live(stage, chain));
     state.rules = rules.unwrap_or(state.rules);
-    if state.rules == editable.state.rules
-        && Stage::all().all(|stage| state.chain(stage) == editable.state.chain(stage))
+    if state.rules == editor.state().rules
+        && Stage::all().all(|stage| state.chain(stage) == editor.state().chain(stage))
     {
         return Ok(());
     }
-    apply(policy_manager, editable, state).await
+    apply(editor, state).await
 }
 
-async fn apply(
-    policy_manager: &PolicyManager,
-    editable: &mut Editable,
-    state: PolicyState,
-) -> Result<(), RequestError> {
-    policy_manager
-        .apply(
-            editable,
-            state,
-            "reload",
-            &ChangeContext { who: "the config file".to_owned(), force: false },
-        )
-        .await
+async fn apply(editor: &Editor<'_>, state: PolicyState) -> Result<(), RequestError> {
+    let context = ChangeContext { who: "the config file".to_owned(), force: false };
+    editor.apply(state, AuditAction::Reload, &context).await
 }

@@ -4,13 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
 use haggle_engine::Planner;
-use haggle_engine::policy::{Policies, Stage};
-use serde::{Deserialize, Serialize};
+use haggle_engine::policy::{Chain, Policies, Stage};
 
-use super::policy_state::Chain;
-use super::size;
-use crate::comparison::Comparison;
+use crate::daemon::size;
 use crate::recording::Round;
+use crate::views::ShadowReport;
 use crate::{clock, lock, queue};
 
 /// About how many bytes of rounds may wait. Beyond that they are missed, rather than anything delayed.
@@ -21,27 +19,16 @@ pub(super) struct Shadow {
     /// The stage's live policies. A framework whose rule has others is not shadowed.
     pub(super) live: Chain,
     rounds: queue::Sender<(Round, u64)>,
-    report: Arc<Mutex<Report>>,
-}
-
-/// What a shadow has found.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Report {
-    pub(crate) since: String,
-    #[serde(flatten)]
-    pub(crate) comparison: Comparison,
-    /// The fuel that the stage burnt in those rounds: live, and in the shadow.
-    pub(crate) live_fuel: u64,
-    pub(crate) shadow_fuel: u64,
+    report: Arc<Mutex<ShadowReport>>,
 }
 
 impl Shadow {
     /// The thread ends when this is dropped.
     pub(super) fn start(stage: Stage, chain: Chain, live: Chain) -> io::Result<Self> {
         let (rounds, incoming) = queue::bounded::<(Round, u64)>(BACKLOG);
-        let report = Arc::new(Mutex::new(Report {
+        let report = Arc::new(Mutex::new(ShadowReport {
             since: clock::rfc3339(clock::now()),
-            ..Report::default()
+            ..ShadowReport::default()
         }));
         let shadow = Self { chain: chain.clone(), live, rounds, report: report.clone() };
         thread::Builder::new()
@@ -88,7 +75,7 @@ impl Shadow {
         }
     }
 
-    pub(super) fn report(&self) -> Report {
+    pub(super) fn report(&self) -> ShadowReport {
         lock(&self.report).clone()
     }
 }

@@ -8,7 +8,7 @@ use std::thread;
 use anyhow::{Context, Result};
 use haggle_engine::Decision;
 
-use super::size;
+use crate::daemon::size;
 use crate::queue;
 
 /// About how many bytes may wait to be written. Beyond that, decisions are dropped rather than delayed.

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::daemon::policy_manager::blocking;
+use crate::blocking;
 use crate::files;
 
 /// Files, and how each looked. `None` is a file that could not be looked at.

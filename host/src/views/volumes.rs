@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use haggle_engine::{Holding, Scheduler};
-use haggle_mesos::proto::Resource;
 use haggle_resources::Scalar;
 use serde::{Deserialize, Serialize};
 
@@ -12,13 +10,13 @@ use super::JobSummary;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct VolumeView {
     /// Its id in Mesos, which is also its reservation's key.
-    id: String,
-    instance: u32,
-    hostname: String,
+    pub(crate) id: String,
+    pub(crate) instance: u32,
+    pub(crate) hostname: String,
     /// In MiB.
-    size: Scalar,
+    pub(crate) size: Scalar,
     /// Where its task finds it, in the sandbox.
-    path: String,
+    pub(crate) path: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,36 +44,9 @@ pub(crate) struct Deletion {
     pub(crate) kept_volumes: Vec<VolumeView>,
 }
 
-impl VolumeView {
-    pub(crate) fn of_job(scheduler: &Scheduler, name: &str) -> Vec<Self> {
-        let Ok(record) = scheduler.job(name) else { return Vec::new() };
-        scheduler.reservations().volumes(record.id).filter_map(Self::of).collect()
-    }
-
-    pub(crate) fn inherited_by(scheduler: &Scheduler, name: &str) -> Vec<Self> {
-        let Ok(record) = scheduler.job(name) else { return Vec::new() };
-        scheduler.reservations().inherited_volumes(record.id).filter_map(Self::of).collect()
-    }
-
-    fn of(holding: &Holding) -> Option<Self> {
-        let volume = holding.possible_volume()?;
-        Some(Self {
-            id: volume.volume_id()?.to_owned(),
-            instance: holding.tenant.as_ref()?.instance,
-            hostname: holding.agent.hostname.to_string(),
-            size: volume.amount().ok()?.scalar(),
-            path: container_path(volume).unwrap_or_default(),
-        })
-    }
-}
-
 impl fmt::Display for VolumeView {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { id, instance, hostname, size, path } = self;
         write!(f, "instance {instance}: {size} MiB on {hostname} at `{path}` ({id})")
     }
-}
-
-fn container_path(volume: &Resource) -> Option<String> {
-    Some(volume.disk.as_ref()?.volume.as_ref()?.container_path.to_string())
 }

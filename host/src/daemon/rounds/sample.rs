@@ -1,0 +1,42 @@
+//! A few recent offers, on which a policy that has faulted can be probed.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use haggle_engine::Timestamp;
+use haggle_mesos::Offer;
+
+/// How many agents are in the sample.
+const SIZE: usize = 9;
+/// After how long without an offer an agent leaves the sample.
+const MAX_AGE: Duration = Duration::from_secs(1800);
+
+/// The latest offer of each of a few agents. They are the agents whose ids hash lowest, so one that
+/// makes many offers is no likelier to be among them.
+#[derive(Default)]
+pub(super) struct OfferSample {
+    hasher: RandomState,
+    /// Each offer and when it came, by the hash of its agent's id.
+    offers: BTreeMap<u64, (Offer, Timestamp)>,
+}
+
+impl OfferSample {
+    pub(super) fn consider<'a>(&mut self, now: Timestamp, offers: impl Iterator<Item = &'a Offer>) {
+        self.offers.retain(|_, (_, seen)| now.since(*seen) < MAX_AGE);
+        for offer in offers {
+            let hash = self.hasher.hash_one(&offer.agent().id);
+            let highest = self.offers.keys().next_back();
+            if self.offers.len() < SIZE || highest.is_some_and(|&highest| hash <= highest) {
+                self.offers.insert(hash, (offer.clone(), now));
+            }
+            if self.offers.len() > SIZE {
+                self.offers.pop_last();
+            }
+        }
+    }
+
+    pub(super) fn offers(&self) -> Vec<Offer> {
+        self.offers.values().map(|(offer, _)| offer.clone()).collect()
+    }
+}
