@@ -44,7 +44,7 @@ pub use pending_reasons::{Example, PendingReasons, ReasonCount};
 pub use reason::{Cause, MessageParts, PolicyMessage, Reason};
 pub use reservations::{
     Holding, HoldingState, OfferOperations, Orphan, PendingOperation, ReleaseError,
-    ReservationManager, ReservationRound, ReserveOnOffers, Tenant,
+    ReservationInterest, ReservationManager, ReservationRound, ReserveOnOffers, Tenant,
 };
 pub use round::{
     ClusterView, DryRun, Executor, FilterKind, HoldingInfo, HoldingsSnapshot, Outcome, PendingJob,

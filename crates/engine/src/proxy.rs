@@ -12,6 +12,7 @@
 
 mod calls;
 mod offers;
+mod own_operations;
 mod registration;
 mod rule;
 mod state;
@@ -32,20 +33,19 @@ use haggle_mesos::proto::{FrameworkId, FrameworkInfo, OperationStatus, TaskId};
 use haggle_mesos::{DecodeError, Raw, call, event};
 
 use self::offers::Offers;
+use self::own_operations::{OWN_OPERATION, OwnOperations};
 pub use self::registration::{Driver, Registration};
 pub use self::rule::{EffectiveRule, OnFault, PolicySet, Rule, RuleSpec};
 pub use self::state::{GatewayChange, GatewayState};
 use self::updates::Asker;
 use self::usage::UsageTracker;
 pub use self::usage::{Allocation, Allocations};
+use crate::reservations::ReservationInterest;
 use crate::revive::ReviveManager;
 use crate::round::FilterKind;
 pub use crate::round::{FilterRequest, FilterResult};
 use crate::time::earliest;
 use crate::{Decision, Timestamp, Usage};
-
-/// What starts the id of an operation that haggle makes on a framework's offer.
-const OWN_OPERATION: &str = "haggle:";
 
 /// The caller's number for a framework's call, by which it learns what became of it.
 pub type CallId = u64;
@@ -81,6 +81,7 @@ pub struct FrameworkProxy {
     effective_rule: Option<Arc<EffectiveRule>>,
     /// The roles in which the scheduler wants to see offers first.
     reservation_roles: BTreeSet<String>,
+    own_operations: OwnOperations,
     /// Whether there is a subscription to the master.
     subscribed: bool,
     /// Whether its driver has aborted.
@@ -129,6 +130,7 @@ impl FrameworkProxy {
             policy_set,
             effective_rule: None,
             reservation_roles: BTreeSet::new(),
+            own_operations: OwnOperations::default(),
             subscribed: false,
             deactivated: false,
             offers: Offers::default(),
@@ -177,13 +179,15 @@ impl FrameworkProxy {
         }
     }
 
-    /// Sets the roles in which the scheduler has something to reserve or release.
-    pub fn set_reservation_roles(&mut self, roles: BTreeSet<String>) {
-        let is_new = |role| roles.contains(role) && !self.reservation_roles.contains(role);
+    /// Takes what the reservation manager now wants of frameworks.
+    pub fn set_reservation_interest(&mut self, now: Timestamp, interest: &ReservationInterest) {
+        let is_new = |role| interest.roles.contains(role) && !self.reservation_roles.contains(role);
         if self.effective_rule.is_some() && self.info.all_roles().iter().any(is_new) {
             self.revive.request_revive();
         }
-        self.reservation_roles = roles;
+        self.reservation_roles.clone_from(&interest.roles);
+        let pending = interest.pending_operations.get(&self.id).map_or(&[][..], Vec::as_slice);
+        self.own_operations.set_pending(now, pending);
     }
 
     /// The master has taken a subscription. Whatever was on its way over the last may be lost.
@@ -290,6 +294,12 @@ impl FrameworkProxy {
                 self.note_freed();
             }
             self.expire_offers(now);
+            // Until the reservation manager has answered, some of its operations may not have been sent.
+            if !self.offers.is_reserving
+                && let Some(reconciliation) = self.own_operations.poll(now)
+            {
+                self.call(reconciliation);
+            }
             if self.tracker.next_question.is_some_and(|due| due <= now) {
                 self.ask_about_tasks(now);
             }
@@ -363,7 +373,10 @@ impl FrameworkProxy {
         let idle = idle.into_iter().filter(|_| !self.in_round);
         let grace_end =
             self.tracker.first_unreachable().map(|since| since + self.unreachable_grace);
-        let timeouts = idle.chain([self.tracker.next_question, self.hold_timeout(), grace_end]);
+        let operations =
+            if self.offers.is_reserving { None } else { self.own_operations.timeout() };
+        let timeouts =
+            idle.chain([self.tracker.next_question, self.hold_timeout(), grace_end, operations]);
         timeouts.fold(None, earliest).filter(|_| self.subscribed)
     }
 

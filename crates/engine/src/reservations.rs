@@ -15,13 +15,15 @@ use std::mem;
 use std::sync::Arc;
 
 use haggle_mesos::proto::offer::Operation;
-use haggle_mesos::proto::{AgentId, Labels, Resource};
+use haggle_mesos::proto::{AgentId, Labels, OperationId, Resource};
 use haggle_mesos::{Agent, Offer, OperationKind, Resources};
 use haggle_resources::Amount;
 
 pub use self::holding::{Holding, HoldingState, PendingOperation, Tenant};
-pub(crate) use self::operations::OperationsToReconcile;
-pub use self::request::{OfferOperations, ReservationRound, ReserveOnOffers};
+use self::operations::DelegatedOperation;
+pub(crate) use self::operations::{OperationsToReconcile, RECONCILIATION_INTERVAL};
+pub(crate) use self::request::OfferOwner;
+pub use self::request::{OfferOperations, ReservationInterest, ReservationRound, ReserveOnOffers};
 use self::table::HoldingTable;
 use crate::holding::{HoldingId, KEY_LABEL, POLICY_LABEL, Quantities, TENANT_LABEL};
 use crate::identity::FrameworkIdentity;
@@ -46,11 +48,13 @@ pub struct ReservationManager {
     /// The table's version when the last review began.
     reviewed_version: u64,
 
-    /// The table's version when the next three fields were worked out from it.
+    /// The table's version when the next four fields were worked out from it.
     summarized_version: u64,
     roles_needing_offers: BTreeSet<Arc<str>>,
     unreachable_agents: BTreeSet<AgentId>,
     earliest_retry: Option<Timestamp>,
+    /// The pending operations that frameworks behind the gateway have sent.
+    delegated: BTreeMap<OperationId, DelegatedOperation>,
     /// When the pending operations are next reconciled.
     next_reconciliation: Option<Timestamp>,
 }
@@ -112,6 +116,18 @@ impl ReservationManager {
         let appetites = if paused { &[] } else { self.appetites.as_slice() };
         let pool_roles = appetites.iter().map(|(_, appetite)| &appetite.role);
         self.roles_needing_offers.iter().chain(pool_roles).map(|role| &**role)
+    }
+
+    /// What is wanted of the frameworks behind the gateway.
+    pub(crate) fn interest(&self, paused: bool) -> ReservationInterest {
+        let roles = self.wanted_roles(paused).map(str::to_owned).collect();
+        let mut interest = ReservationInterest { roles, ..ReservationInterest::default() };
+        for (id, operation) in &self.delegated {
+            let pending =
+                interest.pending_operations.entry(operation.framework.clone()).or_default();
+            pending.push((id.clone(), operation.agent.clone()));
+        }
+        interest
     }
 
     /// Releases the holdings of every policy that `policies` lacks, and asks for a review of the
@@ -192,11 +208,12 @@ impl ReservationManager {
         offer: &Offer,
         proposal: Proposal,
         tenant: Option<Tenant>,
-        principal: Option<&str>,
+        owner: &OfferOwner,
         identity: &FrameworkIdentity,
     ) -> Option<Operation> {
         let role = offer.role()?;
         let key = identity.holding_key(self.table.next_id())?;
+        let principal = owner.principal.as_deref();
         let labels = labels(&key, &proposal.policy, tenant.as_ref());
         let mut resources = Vec::new();
         for resource in proposal.slices.resources(offer) {
@@ -215,7 +232,12 @@ impl ReservationManager {
             self.pools_version.0 += 1;
         }
         holding.tenant = tenant;
-        let operation = holding.begin_operation(OperationKind::Reserve, resources, offer);
+        let operation = holding.begin_operation(
+            OperationKind::Reserve,
+            resources,
+            offer,
+            owner.framework.as_ref(),
+        );
         self.table.add(holding);
         Some(operation)
     }

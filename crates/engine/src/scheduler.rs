@@ -44,7 +44,7 @@ use crate::job::JobSpec;
 use crate::pending_reasons::PendingReasons;
 use crate::policy::Policies;
 use crate::reason::Cause;
-use crate::reservations::{OperationsToReconcile, ReservationManager};
+use crate::reservations::{OperationsToReconcile, ReservationInterest, ReservationManager};
 use crate::revive::ReviveManager;
 use crate::time::{Timestamp, earliest};
 
@@ -102,7 +102,7 @@ impl Scheduler {
         self.reconcile_operations(unanswered);
         if self.subscription.poll(now) {
             self.send(call::reconcile([]));
-            let operations = self.reservations.operations_to_reconcile(|_| true);
+            let operations = self.reservations.operations_to_reconcile(now, |_| true);
             self.reconcile_operations(operations);
         }
         self.suppress_or_revive(now);
@@ -190,9 +190,9 @@ impl Scheduler {
         &self.reservations
     }
 
-    /// The roles in which the gateway should offer its frameworks' offers for reservations.
-    pub fn reservation_roles(&self) -> BTreeSet<String> {
-        self.reservations.wanted_roles(self.paused).map(str::to_owned).collect()
+    /// What the reservation manager wants of the frameworks behind the gateway.
+    pub fn reservation_interest(&self) -> ReservationInterest {
+        self.reservations.interest(self.paused)
     }
 
     /// The cause that keeps `job` from ever running, if haggle has been restarted without its role.

@@ -10,14 +10,14 @@ mod master;
 mod queries;
 mod views;
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::{io, mem, thread};
 
 use haggle_client::Update;
 use haggle_engine::proxy::PolicySet;
 use haggle_engine::{
-    ConnectionState, Decision, Plan, Planner, Scheduler, Snapshot, Timestamp, text,
+    ConnectionState, Decision, Plan, Planner, ReservationInterest, Scheduler, Snapshot, Timestamp,
+    text,
 };
 use haggle_mesos::OperationKind;
 use haggle_mesos::proto::scheduler::event::Failure;
@@ -61,8 +61,8 @@ pub(super) struct SchedulerActor {
     commands: mpsc::Receiver<Command>,
     queries: mpsc::Receiver<Query>,
     policy_set: watch::Receiver<Arc<PolicySet>>,
-    /// Tells the gateway in which roles its frameworks' offers are wanted for reservations.
-    reservation_roles: watch::Sender<BTreeSet<String>>,
+    /// Tells the gateway what the reservation manager wants of its frameworks.
+    reservation_interest: watch::Sender<ReservationInterest>,
 
     snapshots: std::sync::mpsc::Sender<Snapshot>,
     plans: mpsc::UnboundedReceiver<Plan>,
@@ -96,7 +96,7 @@ impl SchedulerActor {
             commands,
             queries,
             policy_set: parts.policy_set,
-            reservation_roles: watch::Sender::default(),
+            reservation_interest: watch::Sender::default(),
             snapshots,
             plans,
             waiting_for_round: None,
@@ -111,9 +111,9 @@ impl SchedulerActor {
         ))
     }
 
-    /// The roles in which frameworks' offers are wanted for reservations.
-    pub(super) fn reservation_roles(&self) -> watch::Receiver<BTreeSet<String>> {
-        self.reservation_roles.subscribe()
+    /// What the reservation manager wants of the gateway's frameworks.
+    pub(super) fn reservation_interest(&self) -> watch::Receiver<ReservationInterest> {
+        self.reservation_interest.subscribe()
     }
 
     /// Runs until something that it depends on fails.
@@ -238,9 +238,9 @@ impl SchedulerActor {
         self.next_write.changes = output.changes;
         self.store_writer.write(mem::take(&mut self.next_write));
 
-        let roles = self.scheduler.reservation_roles();
-        if *self.reservation_roles.borrow() != roles {
-            self.reservation_roles.send_replace(roles);
+        let interest = self.scheduler.reservation_interest();
+        if *self.reservation_interest.borrow() != interest {
+            self.reservation_interest.send_replace(interest);
         }
     }
 

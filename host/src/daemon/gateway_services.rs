@@ -1,11 +1,10 @@
 //! What the daemon does for its gateway.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use haggle_engine::proxy::{FilterRequest, FilterResult, GatewayChange};
-use haggle_engine::{Decision, OfferOperations, Planner, ReserveOnOffers};
+use haggle_engine::{Decision, OfferOperations, Planner, ReservationInterest, ReserveOnOffers};
 use haggle_mesos::proto::{FrameworkId, OperationStatus};
 use haggle_store::Batch;
 use tokio::sync::{Mutex, watch};
@@ -18,7 +17,7 @@ use crate::{RequestError, blocking};
 
 pub(super) struct GatewayServices {
     pub(super) scheduler: SchedulerHandle,
-    pub(super) reservation_roles: watch::Receiver<BTreeSet<String>>,
+    pub(super) reservation_interest: watch::Receiver<ReservationInterest>,
     /// Runs the reservation policies for all frameworks. They take turns, so that one framework's
     /// round does not make another's stale.
     pub(super) reservation_planner: Arc<Mutex<Planner>>,
@@ -43,8 +42,8 @@ impl Commit for GatewayServices {
 
 #[async_trait]
 impl Reserve for GatewayServices {
-    fn wanted_roles(&self) -> watch::Receiver<BTreeSet<String>> {
-        self.reservation_roles.clone()
+    fn interest(&self) -> watch::Receiver<ReservationInterest> {
+        self.reservation_interest.clone()
     }
 
     async fn reserve(&self, request: ReserveOnOffers) -> Result<OfferOperations, RequestError> {

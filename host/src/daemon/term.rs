@@ -84,7 +84,7 @@ impl Daemon {
         ));
         let for_gateway = Arc::new(GatewayServices {
             scheduler: scheduler.clone(),
-            reservation_roles: actor.reservation_roles(),
+            reservation_interest: actor.reservation_interest(),
             reservation_planner: Arc::default(),
             rounds,
             telemetry: self.telemetry.clone(),

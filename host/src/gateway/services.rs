@@ -1,11 +1,10 @@
 //! All that the gateway needs of the daemon that it runs in.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use haggle_engine::proxy::{FilterRequest, FilterResult, GatewayChange, PolicySet};
-use haggle_engine::{Decision, OfferOperations, Planner, ReserveOnOffers};
+use haggle_engine::{Decision, OfferOperations, Planner, ReservationInterest, ReserveOnOffers};
 use haggle_mesos::proto::{FrameworkId, OperationStatus};
 use tokio::sync::watch;
 
@@ -41,8 +40,8 @@ pub(crate) trait Commit: Send + Sync {
 /// The reservation manager, which the gateway shares with the scheduler.
 #[async_trait]
 pub(crate) trait Reserve: Send + Sync {
-    /// The roles in which it wants to see offers before frameworks do.
-    fn wanted_roles(&self) -> watch::Receiver<BTreeSet<String>>;
+    /// The offers that it wants to see, and the operations that it wants reconciled.
+    fn interest(&self) -> watch::Receiver<ReservationInterest>;
 
     /// Lets it use a framework's offers. The operations that it gives are stored, and can be sent.
     async fn reserve(&self, request: ReserveOnOffers) -> Result<OfferOperations, RequestError>;

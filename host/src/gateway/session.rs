@@ -180,10 +180,8 @@ impl Session {
         controls: &mut mpsc::Receiver<Control>,
         calls: &mut mpsc::Receiver<Incoming>,
     ) -> Result<(), RequestError> {
-        let (mut policy_set, mut reservation_roles) = (
-            self.gateway.daemon.policy_set.clone(),
-            self.gateway.daemon.reservations.wanted_roles(),
-        );
+        let (mut policy_set, mut reservation_interest) =
+            (self.gateway.daemon.policy_set.clone(), self.gateway.daemon.reservations.interest());
         // A new framework's arrival is in the mailbox by the time that the registry is free.
         drop(self.gateway.registry());
         match controls.try_recv() {
@@ -191,7 +189,8 @@ impl Session {
             _ => self.resume(),
         }
         self.proxy.set_policies(policy_set.borrow_and_update().clone());
-        self.proxy.set_reservation_roles(reservation_roles.borrow_and_update().clone());
+        self.proxy
+            .set_reservation_interest(clock::now(), &reservation_interest.borrow_and_update());
         let mut heartbeat = tokio::time::interval(HEARTBEAT);
         heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -214,7 +213,7 @@ impl Session {
                 Some(attempt) = self.attempt.join_next() => self.conclude(attempt.map_err(RequestError::unavailable)?).await?,
                 Some(done) = self.work.join_next() => self.finish(done.map_err(RequestError::unavailable)?)?,
                 Ok(()) = policy_set.changed() => self.proxy.set_policies(policy_set.borrow_and_update().clone()),
-                Ok(()) = reservation_roles.changed() => self.proxy.set_reservation_roles(reservation_roles.borrow_and_update().clone()),
+                Ok(()) = reservation_interest.changed() => self.proxy.set_reservation_interest(clock::now(), &reservation_interest.borrow_and_update()),
                 _ = heartbeat.tick(), if self.upstream.is_none() => self.deliver(&self.own(&haggle_mesos::event::of(event::Type::Heartbeat))),
                 () = tokio::time::sleep(wait) => {}
             }

@@ -16,6 +16,7 @@ use indexmap::IndexMap;
 use super::{FilterResult, FrameworkProxy, OWN_OPERATION};
 use crate::holding::KEY_LABEL;
 use crate::policy::Stage;
+use crate::reservations::OfferOwner;
 use crate::round::{FilterKind, OfferAction, VisibleOffer};
 use crate::time::earliest;
 use crate::{Cause, Decision, GatewayDecision, OfferOperations, ReserveOnOffers, Timestamp, Usage};
@@ -30,7 +31,8 @@ pub(super) struct Offers {
     pub(super) shown: IndexMap<OfferId, Shown, RandomState>,
     /// The last OFFERS event, without its offers.
     envelope: Option<Raw>,
-    is_reserving: bool,
+    /// Whether the reservation manager has some of them, and has yet to answer.
+    pub(super) is_reserving: bool,
     /// Whether an unseen offer may fare differently than in its last round.
     needs_refilter: bool,
     /// When those that are shown must be judged again.
@@ -140,7 +142,10 @@ impl FrameworkProxy {
         self.offers.is_reserving = !offers.is_empty();
         self.offers.is_reserving.then(|| ReserveOnOffers {
             offers,
-            principal: self.info.principal.as_ref().map(Into::into),
+            owner: OfferOwner {
+                framework: Some(self.id.clone()),
+                principal: self.info.principal.as_ref().map(Into::into),
+            },
             policies: effective_rule
                 .policies
                 .stage(Stage::Reservation)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::resource::AllocationInfo;
-use haggle_mesos::proto::{OperationId, Resource};
+use haggle_mesos::proto::{FrameworkId, OperationId, Resource};
 use haggle_mesos::{Agent, Offer, OperationKind, Resources};
 use haggle_resources::{Amount, Scalar};
 
@@ -79,6 +79,9 @@ pub struct PendingOperation {
     pub kind: OperationKind,
     /// The resources that it is applied to.
     pub resources: Vec<Resource>,
+    /// The framework behind the gateway that sent it, unless haggle's own did. The master knows an
+    /// operation only under the framework that sent it.
+    pub framework: Option<FrameworkId>,
 }
 
 /// A holding's state in one word.
@@ -225,16 +228,22 @@ impl Holding {
     }
 
     /// Makes an operation the pending one, and gives it as an ACCEPT of `offer` carries it.
+    /// `framework` is the framework behind the gateway whose offer that is.
     pub(super) fn begin_operation(
         &mut self,
         kind: OperationKind,
         mut resources: Vec<Resource>,
         offer: &Offer,
+        framework: Option<&FrameworkId>,
     ) -> Operation {
         self.operation_count = self.operation_count.saturating_add(1);
         let id = OperationId::from(format!("{}.{}", self.key, self.operation_count));
-        self.pending =
-            Some(PendingOperation { id: id.clone(), kind, resources: resources.clone() });
+        self.pending = Some(PendingOperation {
+            id: id.clone(),
+            kind,
+            resources: resources.clone(),
+            framework: framework.cloned(),
+        });
 
         let allocation = offer.role().map(|role| AllocationInfo { role: Some(role.into()) });
         for resource in &mut resources {

@@ -2,30 +2,50 @@
 //! is sent, and is believed only when the master confirms it or an offer shows it.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::time::Duration;
 
 use haggle_mesos::Offer;
 use haggle_mesos::proto::offer::Operation;
-use haggle_mesos::proto::{AgentId, OperationId, OperationState, OperationStatus, Resource};
+use haggle_mesos::proto::{
+    AgentId, FrameworkId, OperationId, OperationState, OperationStatus, Resource,
+};
 
-use super::holding::Holding;
+use super::holding::{Holding, PendingOperation};
 use super::table::ids;
 use super::{Orphan, ReservationManager};
 use crate::holding::{HoldingId, KEY_LABEL};
 use crate::time::{Timestamp, earliest};
 
 /// How often an operation that has had no answer is reconciled.
-const RECONCILIATION_INTERVAL: Duration = Duration::from_secs(10);
+pub(crate) const RECONCILIATION_INTERVAL: Duration = Duration::from_secs(10);
+/// For how long nothing may be heard of an operation that a framework behind the gateway has sent.
+/// After that the framework is taken to be gone, and the scheduler reconciles the operation itself.
+const DELEGATION_TIMEOUT: Duration = Duration::from_secs(60);
 /// The most orphans that are remembered.
 const MAX_ORPHANS: usize = 100_000;
 
 /// Operations to ask the master about, each with its agent.
 pub(crate) type OperationsToReconcile = Vec<(OperationId, AgentId)>;
 
+/// A pending operation that a framework behind the gateway has sent, and is to reconcile.
+pub(super) struct DelegatedOperation {
+    pub(super) framework: FrameworkId,
+    pub(super) agent: AgentId,
+    /// When it was sent, or the master last said anything of it.
+    last_heard: Timestamp,
+}
+
 impl ReservationManager {
     /// Takes note of the holdings in `offer`, and gives the operations that they need. If there are
-    /// any, the offer must be answered with just those.
-    pub(crate) fn handle_offer(&mut self, now: Timestamp, offer: &Offer) -> Vec<Operation> {
+    /// any, the offer must be answered with just those. `framework` is the framework behind the
+    /// gateway whose offer it is.
+    pub(crate) fn handle_offer(
+        &mut self,
+        now: Timestamp,
+        offer: &Offer,
+        framework: Option<&FrameworkId>,
+    ) -> Vec<Operation> {
         if self.unreachable_agents.remove(&offer.agent().id) {
             self.set_reachable(&offer.agent().id, true);
         }
@@ -41,7 +61,7 @@ impl ReservationManager {
         let mut operations = Vec::new();
         for (key, offered) in by_key {
             if let Some((id, _)) = self.table.find(key) {
-                operations.extend(self.reconcile_with_offer(now, id, offer, &offered));
+                operations.extend(self.reconcile_with_offer(now, id, offer, &offered, framework));
             } else if self.orphans.len() < MAX_ORPHANS {
                 let resources = offered.iter().collect();
                 self.orphans.insert(key.into(), Orphan { agent: offer.agent().clone(), resources });
@@ -53,6 +73,9 @@ impl ReservationManager {
     /// Takes the master's word on an operation. Whoever received the update acknowledges it.
     pub(crate) fn handle_operation_update(&mut self, now: Timestamp, status: &OperationStatus) {
         let Some(operation) = &status.operation_id else { return };
+        if let Some(delegated) = self.delegated.get_mut(operation) {
+            delegated.last_heard = now;
+        }
         let Some((key, _number)) = operation.value.rsplit_once('.') else { return };
         let Some((id, before)) = self.table.find(key) else { return };
 
@@ -85,17 +108,19 @@ impl ReservationManager {
         self.orphans.retain(|_, orphan| orphan.agent.id != *agent);
     }
 
-    /// What to reconcile to learn the state of each holding that `is_chosen` picks.
+    /// What to reconcile on haggle's own subscription to learn the state of each holding that
+    /// `is_chosen` picks.
     pub(crate) fn operations_to_reconcile(
         &self,
+        now: Timestamp,
         is_chosen: impl Fn(&Holding) -> bool,
     ) -> OperationsToReconcile {
         let mut operations = Vec::new();
         for (_, holding) in self.table.iter().filter(|(_, holding)| is_chosen(holding)) {
             let id = match &holding.pending {
-                Some(pending) => pending.id.clone(),
+                Some(pending) if !self.is_left_to_framework(now, pending) => pending.id.clone(),
                 // No operation has the number 0, so the answer only tells how the agent is.
-                None => format!("{}.0", holding.key).into(),
+                _ => format!("{}.0", holding.key).into(),
             };
             operations.push((id, holding.agent.id.clone()));
         }
@@ -106,7 +131,7 @@ impl ReservationManager {
     pub(crate) fn poll(&mut self, now: Timestamp) -> OperationsToReconcile {
         let mut operations = Vec::new();
         if self.next_reconciliation.take_if(|due| *due <= now).is_some() {
-            operations = self.operations_to_reconcile(|holding| holding.pending.is_some());
+            operations = self.operations_to_reconcile(now, |holding| holding.pending.is_some());
         } else if self.next_retry().is_none_or(|due| due > now) {
             return operations;
         }
@@ -148,6 +173,7 @@ impl ReservationManager {
         self.roles_needing_offers.clear();
         self.unreachable_agents.clear();
         self.earliest_retry = None;
+        let delegated_before = mem::take(&mut self.delegated);
         let mut has_pending = false;
         for (_, holding) in self.table.iter() {
             // Only an offer shows that an unreachable agent is back.
@@ -159,6 +185,15 @@ impl ReservationManager {
             }
             self.earliest_retry = earliest(self.earliest_retry, holding.retry_at);
             has_pending |= holding.pending.is_some();
+            if let Some(PendingOperation { id, framework: Some(framework), .. }) = &holding.pending
+            {
+                let operation = DelegatedOperation {
+                    framework: framework.clone(),
+                    agent: holding.agent.id.clone(),
+                    last_heard: delegated_before.get(id).map_or(now, |known| known.last_heard),
+                };
+                self.delegated.insert(id.clone(), operation);
+            }
         }
         if has_pending {
             self.next_reconciliation.get_or_insert(now + RECONCILIATION_INTERVAL);
@@ -166,6 +201,13 @@ impl ReservationManager {
             self.next_reconciliation = None;
         }
         self.summarized_version = self.table.version();
+    }
+
+    /// Whether `pending` was sent by a framework behind the gateway that is still expected to reconcile
+    /// it. On any other subscription the master would say that it does not know the operation.
+    fn is_left_to_framework(&self, now: Timestamp, pending: &PendingOperation) -> bool {
+        let last_heard = self.delegated.get(&pending.id).map_or(now, |known| known.last_heard);
+        pending.framework.is_some() && now.since(last_heard) < DELEGATION_TIMEOUT
     }
 
     fn set_reachable(&mut self, agent: &AgentId, reachable: bool) {
@@ -183,6 +225,7 @@ impl ReservationManager {
         id: HoldingId,
         offer: &Offer,
         offered: &[Resource],
+        framework: Option<&FrameworkId>,
     ) -> Option<Operation> {
         let holding = self.table.get(id)?;
         if holding.agent.id != offer.agent().id {
@@ -208,6 +251,6 @@ impl ReservationManager {
             return None;
         }
         let (kind, resources) = holding.next_operation(offered)?;
-        self.table.edit(id, |holding| holding.begin_operation(kind, resources, offer))
+        self.table.edit(id, |holding| holding.begin_operation(kind, resources, offer, framework))
     }
 }

@@ -3,20 +3,39 @@
 //! The holdings are haggle's, whichever framework's offer they were made on. So they outlive that
 //! framework, and a pool's total holds however many frameworks share its role.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use haggle_mesos::Offer;
-use haggle_mesos::proto::OfferId;
 use haggle_mesos::proto::offer::Operation;
+use haggle_mesos::proto::{AgentId, FrameworkId, OfferId, OperationId};
 
 use super::PoolsVersion;
+
+/// What the reservation manager wants of the frameworks behind the gateway.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ReservationInterest {
+    /// The roles in which it wants to see offers before the frameworks do.
+    pub roles: BTreeSet<String>,
+    /// The operations that each framework has sent for it, and that the master has yet to confirm,
+    /// each with its agent. Only that framework can reconcile them.
+    pub pending_operations: BTreeMap<FrameworkId, Vec<(OperationId, AgentId)>>,
+}
+
+/// Whose offer a reservation is made on.
+#[derive(Clone, Debug)]
+pub(crate) struct OfferOwner {
+    /// The framework behind the gateway, or `None` for haggle's own.
+    pub(crate) framework: Option<FrameworkId>,
+    /// That framework's principal. Mesos wants it on whatever the framework reserves.
+    pub(crate) principal: Option<String>,
+}
 
 /// A framework's offers, for the reservation manager to use before the framework sees them.
 #[derive(Debug)]
 pub struct ReserveOnOffers {
     pub(crate) offers: Vec<Offer>,
-    /// The framework's principal. Mesos wants it on whatever is reserved through that framework.
-    pub(crate) principal: Option<String>,
+    pub(crate) owner: OfferOwner,
     /// The names of the policies that may reserve on these offers.
     pub(crate) policies: Vec<Arc<str>>,
 }
@@ -30,6 +49,6 @@ pub type OfferOperations = Vec<(OfferId, Vec<Operation>)>;
 pub struct ReservationRound {
     /// The offers that existing holdings needed, which are not in the round.
     pub(crate) decided: OfferOperations,
-    pub(crate) principal: Option<String>,
+    pub(crate) owner: OfferOwner,
     pub(crate) pools_version: PoolsVersion,
 }

@@ -19,7 +19,7 @@ use crate::job::JobId;
 use crate::job_state::AttemptState;
 use crate::policy::Policies;
 use crate::reason::Cause;
-use crate::reservations::{OfferOperations, ReservationRound, Tenant};
+use crate::reservations::{OfferOperations, OfferOwner, ReservationRound, Tenant};
 use crate::round::{Answer, Launch, Plan, Proposal};
 use crate::time::Timestamp;
 
@@ -109,14 +109,18 @@ impl Scheduler {
         }
 
         let mut operations = vec![Vec::new(); plan.offers.len()];
-        let principal = round.principal.as_deref();
         for proposal in proposals {
             if let Some((offer, operations)) =
                 at_position(&plan.offers, &mut operations, proposal.offer)
             {
                 let identity = self.subscription.identity();
-                operations
-                    .extend(self.reservations.reserve(offer, proposal, None, principal, identity));
+                operations.extend(self.reservations.reserve(
+                    offer,
+                    proposal,
+                    None,
+                    &round.owner,
+                    identity,
+                ));
             }
         }
         for (offer, operations) in plan.offers.into_iter().zip(operations) {
@@ -138,8 +142,8 @@ impl Scheduler {
             let record = self.jobs.get(job).filter(|record| record.is_ready(instance, now))?;
             tenant = Some(Tenant { job, name: record.desired.job.name.clone(), instance });
         }
-        let principal = self.config.principal.as_deref();
-        self.reservations.reserve(offer, proposal, tenant, principal, self.subscription.identity())
+        let owner = OfferOwner { framework: None, principal: self.config.principal.clone() };
+        self.reservations.reserve(offer, proposal, tenant, &owner, self.subscription.identity())
     }
 
     /// Adds each of `launches` to the ACCEPT of its offer, unless it is stale.

@@ -32,7 +32,7 @@ impl Scheduler {
         } else if let Some(Failure { agent_id: Some(agent), executor_id: None, .. }) = event.failure
         {
             self.reservations.handle_agent_failure(&agent);
-            self.reconcile_holdings_on(&agent);
+            self.reconcile_holdings_on(now, &agent);
         } else if let Some(inverse) = event.inverse_offers {
             self.handle_inverse_offers(inverse.inverse_offers);
         } else if let Some(error) = event.error {
@@ -87,7 +87,7 @@ impl Scheduler {
                     continue;
                 }
             };
-            let operations = self.reservations.handle_offer(now, &offer);
+            let operations = self.reservations.handle_offer(now, &offer, None);
             if operations.is_empty() {
                 self.offers.add(offer);
             } else {
@@ -112,7 +112,7 @@ impl Scheduler {
         if state == TaskState::TaskGoneByOperator
             && let Some(agent) = &status.agent_id
         {
-            self.reconcile_holdings_on(agent);
+            self.reconcile_holdings_on(now, agent);
         }
         let Some(instance) = self.jobs.instance_of(&status.task_id) else {
             return self.handle_stale_update(now, status, state);
@@ -160,9 +160,9 @@ impl Scheduler {
         }
     }
 
-    fn reconcile_holdings_on(&mut self, agent: &AgentId) {
+    fn reconcile_holdings_on(&mut self, now: Timestamp, agent: &AgentId) {
         let operations =
-            self.reservations.operations_to_reconcile(|holding| holding.agent.id == *agent);
+            self.reservations.operations_to_reconcile(now, |holding| holding.agent.id == *agent);
         self.reconcile_operations(operations);
     }
 }

@@ -61,7 +61,8 @@ impl Scheduler {
         let mut decided = Vec::new();
         let mut offers = Vec::new();
         for offer in request.offers {
-            let operations = self.reservations.handle_offer(now, &offer);
+            let operations =
+                self.reservations.handle_offer(now, &offer, request.owner.framework.as_ref());
             if operations.is_empty() {
                 offers.push(offer);
             } else {
@@ -81,7 +82,7 @@ impl Scheduler {
             ports: None,
         };
         let pools_version = self.reservations.pools_version();
-        (ReservationRound { decided, principal: request.principal, pools_version }, snapshot)
+        (ReservationRound { decided, owner: request.owner, pools_version }, snapshot)
     }
 
     /// What waits of the job with this name, or of every job, for

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use haggle_engine::{self as engine, JobId, JobName, Quantities, Timestamp};
 use haggle_mesos as mesos;
-use haggle_mesos::proto::{OperationId, Resource};
+use haggle_mesos::proto::{FrameworkId, OperationId, Resource};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
@@ -109,17 +109,29 @@ pub(crate) struct PendingOperation {
     #[serde(rename = "conversion")]
     kind: OperationKind,
     resources: Vec<Resource>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    framework: Option<FrameworkId>,
 }
 
 impl From<engine::PendingOperation> for PendingOperation {
     fn from(operation: engine::PendingOperation) -> Self {
-        Self { id: operation.id, kind: operation.kind.into(), resources: operation.resources }
+        Self {
+            id: operation.id,
+            kind: operation.kind.into(),
+            resources: operation.resources,
+            framework: operation.framework,
+        }
     }
 }
 
 impl From<PendingOperation> for engine::PendingOperation {
     fn from(operation: PendingOperation) -> Self {
-        Self { id: operation.id, kind: operation.kind.into(), resources: operation.resources }
+        Self {
+            id: operation.id,
+            kind: operation.kind.into(),
+            resources: operation.resources,
+            framework: operation.framework,
+        }
     }
 }
 
