@@ -2,7 +2,7 @@
 #![no_main]
 
 use haggle_engine::verify::{Access, ResourceRequest};
-use haggle_engine::{Caps, Need, Usage, Want};
+use haggle_model::{Caps, Need, Usage, Want};
 use haggle_mesos::proto::{self, Resource};
 use haggle_mesos::{Resources, Offer};
 use haggle_resources::{Amount, Scalar, Slice};

@@ -15,7 +15,7 @@ use axum::extract::{ConnectInfo, FromRequestParts, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use haggle_engine::Counts;
+use haggle_model::Counts;
 use http::StatusCode;
 use http::request::Parts;
 
@@ -129,7 +129,7 @@ impl FromRequestParts<Api> for Who {
             request.headers.get(USER).and_then(|user| user.to_str().ok()).unwrap_or("someone");
         let peer = request.extensions.get::<ConnectInfo<std::net::SocketAddr>>();
         let peer = peer.map(|peer| format!(" at {}", peer.ip())).unwrap_or_default();
-        Ok(Self(haggle_engine::text::one_line(user, 64) + &peer))
+        Ok(Self(haggle_model::text::one_line(user, 64) + &peer))
     }
 }
 

@@ -10,7 +10,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use haggle_engine::policy::{ConfiguredPolicy, Manifest};
+use haggle_model::policy::{ConfiguredPolicy, Manifest};
+use haggle_model::text::count;
 use serde::Serialize;
 
 use self::build::Project;
@@ -62,15 +63,13 @@ fn test(policy: &str, cases: Option<&Path>) -> Result<()> {
         output::line(&match result {
             Ok(()) => format!("ok      {name}"),
             Err(why) => {
-                format!("FAILED  {name}\n        {}", haggle_engine::text::one_line(why, 1000))
+                format!("FAILED  {name}\n        {}", haggle_model::text::one_line(why, 1000))
             }
         })?;
     }
     match checks.iter().filter(|check| check.1.is_err()).count() {
         0 => Ok(()),
-        failed => {
-            Err(RequestError::Refused(format!("{} failed", output::count(failed, "check"))).into())
-        }
+        failed => Err(RequestError::Refused(format!("{} failed", count(failed, "check"))).into()),
     }
 }
 

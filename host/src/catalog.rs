@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use haggle_engine::policy::{Component, ConfiguredPolicy, Policies, Stage, is_secret};
-use haggle_engine::proxy::{PolicySet, Rule};
-use haggle_engine::text;
+use haggle_engine::{check_policy, check_rule};
+use haggle_model::policy::{Component, ConfiguredPolicy, Policies, Stage};
+use haggle_model::{PolicySet, Rule, is_secret, text};
 use haggle_sandbox::Sandbox;
 use haggle_spark::Properties;
 
@@ -89,7 +89,7 @@ impl Catalog {
             policy.is_opt_in() && stock_name(&*policy.component).is_some()
         };
         for policy in policies.iter().chain(&idle).filter(|policy| !can_wait(policy)) {
-            policy.check().map_err(|error| self.place(&policy.name, error.into()))?;
+            check_policy(policy).map_err(|error| self.place(&policy.name, error.into()))?;
         }
         Ok(policies)
     }
@@ -99,7 +99,7 @@ impl Catalog {
         let chain = |names: &Names| {
             let mounts = names.as_slice().iter().map(|name| {
                 let policy = Arc::new(self.policy(name)?);
-                policy.check().map_err(|error| self.place(name, error.into()))?;
+                check_policy(&policy).map_err(|error| self.place(name, error.into()))?;
                 Ok(policy)
             });
             mounts.collect::<Result<Vec<_>>>()
@@ -118,7 +118,7 @@ impl Catalog {
         let policy_set = PolicySet::new(Arc::new(self.policies(&[])?), self.rules()?);
         for (number, rule) in (1..).zip(&policy_set.rules) {
             let path = self.config.path.as_deref().unwrap_or(Path::new("the config file"));
-            rule.check(&policy_set.policies)
+            check_rule(rule, &policy_set.policies)
                 .with_context(|| format!("{}: [[framework]] {number}", path.display()))?;
         }
         Ok(policy_set)

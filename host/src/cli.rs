@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use haggle_client::{Masters, zk};
-use haggle_engine::policy::{Options, Stage};
+use haggle_model::Options;
+use haggle_model::policy::Stage;
 use haggle_resources::Scalar;
 use ipnet::IpNet;
 

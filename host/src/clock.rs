@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-use haggle_engine::Timestamp;
+use haggle_model::Timestamp;
 
 /// The time of day at the start, advanced by a clock that is never set back, so that no wait is
 /// cut short or drawn out when someone corrects the machine's.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use haggle_engine::{Outcome, RoundResult, Timestamp, text};
+use haggle_engine::{Outcome, RoundResult};
+use haggle_model::text::count;
+use haggle_model::{Timestamp, text};
 
 use crate::views::{Comparison, Difference};
 use crate::{clock, output};
@@ -17,7 +19,7 @@ impl Comparison {
         self.rounds += 1;
         self.decisions += before.len() as u64;
         for fault in after.policy_usage.iter().flat_map(|usage| &usage.faults) {
-            count(&mut self.faults, format!("{}: {}", fault.policy, fault.text));
+            tally(&mut self.faults, format!("{}: {}", fault.policy, fault.text));
         }
         for (before, after) in Outcome::differences(before, &after.outcomes) {
             self.changed += 1;
@@ -26,8 +28,8 @@ impl Comparison {
                 true => Outcome { refuse_ms: after.refuse_ms, ..Outcome::default() }.to_string(),
                 false => after.message.clone().or(change).unwrap_or("launch".to_owned()),
             };
-            count(&mut self.reasons, reason);
-            count(&mut self.agents, before.hostname.clone());
+            tally(&mut self.reasons, reason);
+            tally(&mut self.agents, before.hostname.clone());
             self.examples.drain(..self.examples.len().saturating_sub(MAX_EXAMPLES - 1));
             let [was, is] =
                 [&before, &after].map(|outcome| text::one_line(&outcome.to_string(), 500));
@@ -43,8 +45,7 @@ impl Comparison {
 
     /// `sides` are what the two sets are called.
     pub(crate) fn print(&self, sides: [&str; 2]) -> io::Result<()> {
-        let (decisions, rounds) =
-            (output::count(self.decisions, "decision"), output::count(self.rounds, "round"));
+        let (decisions, rounds) = (count(self.decisions, "decision"), count(self.rounds, "round"));
         let agreement = 100.0 - 100.0 * self.changed as f64 / self.decisions.max(1) as f64;
         output::line(&format!(
             "{decisions} in {rounds}: {} would change ({:.1}% agree).",
@@ -54,7 +55,7 @@ impl Comparison {
         if self.missed > 0 {
             output::line(&format!(
                 "{} came too fast to be kept.",
-                output::count(self.missed, "more round")
+                count(self.missed, "more round")
             ))?;
         }
         for (title, counts) in
@@ -81,7 +82,7 @@ impl Comparison {
     }
 }
 
-fn count(counts: &mut BTreeMap<String, u64>, key: String) {
+fn tally(counts: &mut BTreeMap<String, u64>, key: String) {
     let key = if counts.len() < MAX_KEYS || counts.contains_key(&key) {
         key
     } else {

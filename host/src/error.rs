@@ -1,4 +1,4 @@
-use haggle_engine::policy::PolicyError;
+use haggle_model::policy::PolicyError;
 use http::StatusCode;
 
 /// Why something was not done. It decides both the API's status and the command's.

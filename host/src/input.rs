@@ -21,8 +21,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use haggle_engine::policy::{Manifest, Options};
-use haggle_engine::text;
+use haggle_model::policy::Manifest;
+use haggle_model::{Options, text};
 use haggle_spark::Properties;
 
 use self::format::Expected;

@@ -30,7 +30,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use haggle_engine::policy::Component;
+use haggle_model::policy::Component;
 
 use crate::cli::Cli;
 use crate::error::RequestError;

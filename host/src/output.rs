@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use comfy_table::{Table, presets};
-use haggle_engine::text;
 use haggle_mesos::proto::Resource;
+use haggle_model::text;
 use serde::Serialize;
 
 /// Writes a line to standard output.
@@ -65,14 +65,6 @@ pub(crate) fn amount(value: &serde_json::Value) -> String {
         (_, Some(min), Some(Value::Null)) => format!("{min}+"),
         (_, Some(min), Some(max)) => format!("{min}-{max}"),
         _ => value.to_string(),
-    }
-}
-
-/// `1 offer`, `2 offers`.
-pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    match number.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
     }
 }
 

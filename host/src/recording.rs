@@ -16,11 +16,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
-use haggle_engine::policy::{Component, ConfiguredPolicy, Policies, Stage};
 use haggle_engine::{Outcome, RoundInput};
 use haggle_formats::migrate::{CURRENT, Migration};
 use haggle_formats::policy::{ComponentRef, StoredPolicy};
 use haggle_formats::recording::Line;
+use haggle_model::policy::{Component, ConfiguredPolicy, Policies, Stage};
 use haggle_sandbox::Sandbox;
 
 use crate::secrets;

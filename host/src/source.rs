@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use haggle_client::http::{Trust, Url, get};
 use haggle_sandbox::{MAX_COMPONENT, digest};
-
 use http::HeaderMap;
 
 use crate::input;

@@ -5,11 +5,12 @@ mod audit;
 mod comparison;
 mod volumes;
 
-use haggle_engine::policy::{Limits, Options, Stage};
-use haggle_engine::{
-    AttemptState, Caps, Counts, JobKind, JobState, Need, ReasonCount, Restart, Span, Usage, Want,
-};
 use haggle_mesos::proto::Resource;
+use haggle_model::policy::{Limits, Stage};
+use haggle_model::{
+    AttemptState, Caps, Counts, JobKind, JobState, Need, Options, ReasonCount, Restart, Span,
+    Usage, Want,
+};
 use haggle_resources::Scalar;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -1,8 +1,7 @@
 //! No kept answer and no shortcut ever changes a decision.
 
 use fastrand::Rng;
-use haggle_engine::Planner;
-use haggle_engine::policy::CheckMode;
+use haggle_engine::{CheckMode, Planner};
 
 use crate::support::policies;
 use crate::support::world::{World, machine};

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use haggle_engine::JobState;
-use haggle_engine::policy::Policies;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
+use haggle_model::JobState;
+use haggle_model::policy::Policies;
 
 use crate::support::policies;
 use crate::support::world::World;

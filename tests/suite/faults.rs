@@ -1,6 +1,7 @@
 //! Policies that misbehave, and the parts of the contract that no default policy uses.
 
-use haggle_engine::policy::ConfiguredPolicy;
+use haggle_engine::check_policy;
+use haggle_model::policy::ConfiguredPolicy;
 
 use crate::support::world::World;
 use crate::support::{assert_has, catalog, policies};
@@ -119,8 +120,7 @@ fn a_component_that_is_no_policy_is_refused_with_the_cause() {
             .load(&wat::parse_str(&text).unwrap())
             .map_err(|error| error.to_string());
         let checked = loaded.and_then(|it| {
-            std::sync::Arc::new(ConfiguredPolicy::new(it))
-                .check()
+            check_policy(&std::sync::Arc::new(ConfiguredPolicy::new(it)))
                 .map_err(|error| error.to_string())
         });
         assert_has(&checked.unwrap_err(), words);
@@ -134,7 +134,8 @@ fn no_cut_of_a_component_is_taken_for_a_policy() {
         let loaded = catalog.sandbox.load(&bytes[..length]);
         assert!(
             loaded.is_err()
-                || std::sync::Arc::new(ConfiguredPolicy::new(loaded.unwrap())).check().is_err(),
+                || check_policy(&std::sync::Arc::new(ConfiguredPolicy::new(loaded.unwrap())))
+                    .is_err(),
             "{length}"
         );
     }

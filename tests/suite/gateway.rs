@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use haggle_engine::Planner;
 use haggle_engine::proxy::{FrameworkProxy, GatewayState, Registration};
-use haggle_engine::{Planner, Timestamp};
 use haggle_mesos::http::Decoder;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::scheduler::{Call, Event};
@@ -13,6 +13,7 @@ use haggle_mesos::proto::{
 };
 use haggle_mesos::raw::field;
 use haggle_mesos::{Encoding, OperationKind, Raw, call, v0};
+use haggle_model::Timestamp;
 use haggle_resources::{Amount, Scalar};
 use haggle_sim::Master;
 use serde_json::json;

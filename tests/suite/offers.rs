@@ -1,9 +1,9 @@
 //! Answering offers, suppressing and reviving: faults that other schedulers' users have met.
 
-use haggle_engine::{AttemptState, JobState};
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::scheduler::{Event, event};
 use haggle_mesos::proto::{Offer, Resource};
+use haggle_model::{AttemptState, JobState};
 
 use crate::support::policies;
 use crate::support::world::World;

@@ -1,10 +1,10 @@
 //! Restarts, lost agents and lost messages.
 
-use haggle_engine::VolumeHandling;
-use haggle_engine::{AttemptState, ConnectionState, JobState};
+use haggle_engine::{ConnectionState, VolumeHandling};
 use haggle_mesos::proto::TaskState;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::scheduler::{Event, event};
+use haggle_model::{AttemptState, JobState};
 
 use crate::support::assert_has;
 use crate::support::world::World;

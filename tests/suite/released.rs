@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
-use haggle_engine::policy::Stage;
+use haggle_model::policy::Stage;
 use haggle_store::{Batch, Loaded, backup};
 use serde_json::Value;
 use sha2::{Digest, Sha256};

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use haggle_engine::VolumeHandling;
-use haggle_engine::policy::Policies;
-use haggle_engine::{Config, JobKind, ReleaseError, SchedulerState};
+use haggle_engine::{Config, ReleaseError, SchedulerState, VolumeHandling};
 use haggle_mesos::OperationKind;
 use haggle_mesos::proto::{Resource, TaskState};
+use haggle_model::JobKind;
+use haggle_model::policy::Policies;
 use haggle_resources::{Amount, Scalar};
 use haggle_sim::Master;
 use haggle_spark::DriverHandler;
@@ -305,7 +305,7 @@ fn a_capped_batch_job_gets_through_all_its_instances() {
     world
         .submit("batch", "command = 'sleep 1';;instances = 4;;max_cpus = 2;;policy.reserve = true");
     world.run(15.0);
-    assert_eq!(world.state("batch"), haggle_engine::JobState::Finished);
+    assert_eq!(world.state("batch"), haggle_model::JobState::Finished);
 }
 
 #[test]

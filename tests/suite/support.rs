@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use haggle::catalog::Catalog;
 use haggle::input::config::Config;
-use haggle_engine::policy::Policies;
+use haggle_model::policy::Policies;
 use haggle_sandbox::Sandbox;
 
 /// Where compiled components are kept, for every test and every process that one starts.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use haggle_engine::verify::{Access, ResourceRequest, Violation};
-use haggle_engine::{Caps, Need, Span, Want};
 use haggle_mesos::proto::{self, Resource};
 use haggle_mesos::{Offer, Resources};
+use haggle_model::{Caps, Need, Span, Want};
 use haggle_resources::{Amount, Scalar, Slice};
 use haggle_sim::Master;
 use proptest::collection::{btree_set, vec};

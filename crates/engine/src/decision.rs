@@ -5,12 +5,13 @@ use std::time::Duration;
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{FrameworkId, Resource, TaskId};
 use haggle_mesos::{Attribute, Offer, OperationKind};
+use haggle_model::policy::{Policies, Stage};
+use haggle_model::{JobName, Timestamp, masked};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::policy::{Policies, Stage, masked};
+use crate::reason::Reason;
 use crate::verify::Verified;
-use crate::{JobName, Reason, Timestamp};
 
 /// How one offer was answered. It serializes as a line of the decision log.
 #[derive(Clone, Debug)]
@@ -67,7 +68,7 @@ impl Decision {
         Self { time, offer, outcome: Ok(Vec::new()), operations, refusal, policies, gateway: None }
     }
 
-    /// For a decline, the [code](crate::Cause::code) of its cause.
+    /// For a decline, the [code](crate::reason::Cause::code) of its cause.
     pub fn cause(&self) -> Option<&'static str> {
         self.outcome.as_ref().err().map(|reason| reason.cause.code())
     }

@@ -2,8 +2,7 @@
 
 use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::{Text, format_text};
-
-use crate::holding::HoldingId;
+use haggle_model::HoldingId;
 
 /// What makes this haggle's task ids and holding keys unlike any others in the cluster.
 #[derive(Clone, Debug, Default)]

@@ -11,48 +11,36 @@
 //!
 //! The [proxy] is a second state machine, around the same judge.
 
+mod check;
 mod decision;
-mod holding;
 mod identity;
-mod invariant;
-mod job;
-mod job_handler;
-mod job_state;
-mod need;
 mod pending_reasons;
-pub mod policy;
 pub mod proxy;
 mod reason;
 mod reservations;
 mod revive;
 mod round;
+mod runner;
 mod scheduler;
-pub mod text;
-mod time;
+mod shortage;
 pub mod verify;
 
+pub use check::{check_appetite, check_policy, check_rule, refuses_job};
 pub use decision::{Decision, GatewayDecision, Placed};
-pub use holding::{HoldingId, KEY_LABEL, POLICY_LABEL, Quantities, TENANT_LABEL};
-pub use job::{
-    Caps, Identity, JobId, JobKind, JobName, JobSpec, NameError, PlacementSpec, Restart,
-    TaskTemplate, Usage,
-};
-pub use job_handler::{JobHandler, LaunchContext};
-pub use job_state::{AttemptState, Counts, JobState};
-pub use need::{Exclusion, Need, Shortage, Span, Unusable, Want};
-pub use pending_reasons::{Example, PendingReasons, ReasonCount};
-pub use reason::{Cause, MessageParts, PolicyMessage, Reason};
+pub use pending_reasons::PendingReasons;
+pub use reason::{Cause, Reason};
 pub use reservations::{
     Holding, HoldingState, OfferOperations, Orphan, PendingOperation, ReleaseError,
     ReservationInterest, ReservationManager, ReservationRound, ReserveOnOffers, Tenant,
 };
 pub use round::{
-    ClusterView, DryRun, Executor, FilterKind, HoldingInfo, HoldingsSnapshot, Outcome, PendingJob,
-    Plan, Planner, PolicyUsage, PortHistories, PortHistory, ReservedInstance, RoundInput,
-    RoundKind, RoundResult, Snapshot,
+    ClusterView, DryRun, Executor, FilterKind, HoldingsSnapshot, Outcome, PendingJob, Plan,
+    Planner, PortHistories, PortHistory, ReservedInstance, RoundInput, RoundKind, RoundResult,
+    Snapshot,
 };
+pub use runner::{CheckMode, HoldingInfo, PolicyUsage};
 pub use scheduler::{
     Attempt, Check, Config, ConnectionState, DesiredState, Instance, JobError, JobRecord, Output,
     Scheduler, SchedulerChange, SchedulerMeta, SchedulerState, Stop, VolumeHandling,
 };
-pub use time::Timestamp;
+pub use shortage::{Exclusion, Shortage, Unusable};

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use haggle_mesos::Agent;
+use haggle_model::{Example, ReasonCount};
 use haggle_resources::Amount;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Cause, Exclusion, Shortage};
+use crate::reason::Cause;
+use crate::shortage::{Exclusion, Shortage};
 
 /// A policy can give every agent a reason of its own. Beyond this many, they are counted under the
 /// first cause of their kind.
@@ -26,37 +27,6 @@ struct ReasonGroup {
     agents: u32,
     /// The nearest misses first.
     examples: Vec<(Arc<Agent>, Cause)>,
-}
-
-/// One line of a [`PendingReasons`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReasonCount {
-    /// The [code](Cause::code) of the cause.
-    pub cause: String,
-    /// The policy that is the cause, if one is.
-    pub policy: Option<Arc<str>>,
-    /// The resource that is short or capped, if one is.
-    pub resource: Option<Arc<str>>,
-    /// The cause in words.
-    pub message: String,
-    /// How many agents it accounts for. Each stands for one offer, whatever roles it has offers in.
-    pub offers: u32,
-    /// A few of those agents: for a shortage, the nearest misses.
-    pub agents: Vec<Example>,
-}
-
-/// One of a [`ReasonCount`]'s agents.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Example {
-    /// Its id.
-    pub id: String,
-    /// Its name.
-    pub hostname: String,
-    /// For a shortage: the [`Amount`] that it offered of that resource, if any.
-    pub offered: Option<Value>,
-    /// For a shortage: what else it offered of that resource, if the cause names that as unusable.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unusable: Option<Value>,
 }
 
 impl PendingReasons {

@@ -5,8 +5,8 @@
 //!
 //! 1. [`FrameworkProxy::handle_event`] takes it from the master.
 //! 2. If something is to be reserved in its role, [`FrameworkProxy::poll_reservations`] first lends it to the
-//!    [`Scheduler`](crate::Scheduler), which keeps all reservations.
-//! 3. [`FrameworkProxy::poll_round`] puts it in a [`FilterRequest`], which [`Planner::filter`](crate::Planner::filter)
+//!    [`Scheduler`](crate::scheduler::Scheduler), which keeps all reservations.
+//! 3. [`FrameworkProxy::poll_round`] puts it in a [`FilterRequest`], which [`Planner::filter`](crate::round::Planner::filter)
 //!    decides, perhaps on another thread. [`FrameworkProxy::handle_filter_result`] then shows, trims or hides it.
 //! 4. [`FrameworkProxy::handle_call`] takes the framework's answer, and another round checks that.
 
@@ -14,7 +14,6 @@ mod calls;
 mod offers;
 mod own_operations;
 mod registration;
-mod rule;
 mod state;
 mod updates;
 mod usage;
@@ -31,21 +30,20 @@ use haggle_mesos::proto::scheduler::event::Failure;
 use haggle_mesos::proto::scheduler::{Call, Event};
 use haggle_mesos::proto::{FrameworkId, FrameworkInfo, OperationStatus, TaskId};
 use haggle_mesos::{DecodeError, Raw, call, event};
+use haggle_model::{EffectiveRule, PolicySet, Timestamp, Usage, earliest};
 
 use self::offers::Offers;
 use self::own_operations::{OWN_OPERATION, OwnOperations};
 pub use self::registration::{Driver, Registration};
-pub use self::rule::{EffectiveRule, OnFault, PolicySet, Rule, RuleSpec};
 pub use self::state::{GatewayChange, GatewayState};
 use self::updates::Asker;
 use self::usage::UsageTracker;
 pub use self::usage::{Allocation, Allocations};
+use crate::decision::Decision;
 use crate::reservations::ReservationInterest;
 use crate::revive::ReviveManager;
 use crate::round::FilterKind;
 pub use crate::round::{FilterRequest, FilterResult};
-use crate::time::earliest;
-use crate::{Decision, Timestamp, Usage};
 
 /// The caller's number for a framework's call, by which it learns what became of it.
 pub type CallId = u64;

@@ -1,12 +1,13 @@
 //! Why an offer went unused.
 
 use std::fmt;
-use std::ops::Deref;
 use std::sync::Arc;
 
+use haggle_model::policy::PolicyMessage;
+use haggle_model::{JobKind, JobName};
 use haggle_resources::Scalar;
 
-use crate::{JobKind, JobName, Shortage};
+use crate::shortage::Shortage;
 
 /// Why an offer was declined.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,27 +59,6 @@ pub enum Cause {
     Unconfirmed,
     /// The master makes no offers of the agent.
     Inactive,
-}
-
-/// A policy, and what it said or did. One is shared by all the offers that it is about.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PolicyMessage(pub(crate) Arc<MessageParts>);
-
-/// What a [`PolicyMessage`] holds.
-#[derive(Debug, PartialEq, Eq)]
-pub struct MessageParts {
-    /// The policy's name.
-    pub policy: Arc<str>,
-    /// One printable line.
-    pub text: Arc<str>,
-}
-
-impl Deref for PolicyMessage {
-    type Target = MessageParts;
-
-    fn deref(&self) -> &MessageParts {
-        &self.0
-    }
 }
 
 impl Cause {

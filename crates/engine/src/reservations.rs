@@ -17,6 +17,10 @@ use std::sync::Arc;
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{AgentId, Labels, OperationId, Resource};
 use haggle_mesos::{Agent, Offer, OperationKind, Resources};
+use haggle_model::policy::{Appetite, Policies, Stage, Tenancy};
+use haggle_model::{
+    HoldingId, KEY_LABEL, POLICY_LABEL, Quantities, TENANT_LABEL, Timestamp, earliest, text,
+};
 use haggle_resources::Amount;
 
 pub use self::holding::{Holding, HoldingState, PendingOperation, Tenant};
@@ -25,12 +29,9 @@ pub(crate) use self::operations::{OperationsToReconcile, RECONCILIATION_INTERVAL
 pub(crate) use self::request::OfferOwner;
 pub use self::request::{OfferOperations, ReservationInterest, ReservationRound, ReserveOnOffers};
 use self::table::HoldingTable;
-use crate::holding::{HoldingId, KEY_LABEL, POLICY_LABEL, Quantities, TENANT_LABEL};
 use crate::identity::FrameworkIdentity;
-use crate::policy::{Appetite, Policies, Stage, Tenancy};
-use crate::round::{HoldingInfo, Proposal, Review};
-use crate::text;
-use crate::time::{Timestamp, earliest};
+use crate::round::{Proposal, Review};
+use crate::runner::HoldingInfo;
 
 /// Keeps the holdings, and decides which operation each needs next.
 #[derive(Default)]

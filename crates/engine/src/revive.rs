@@ -8,9 +8,7 @@ use foldhash::{HashMap, HashSet};
 use haggle_mesos::proto::AgentId;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::{Offer, call};
-
-use crate::Timestamp;
-use crate::time::earliest;
+use haggle_model::{Timestamp, earliest};
 
 /// The least time between two revives. Each makes the master offer every agent again.
 const REVIVE_INTERVAL: Duration = Duration::from_secs(1);

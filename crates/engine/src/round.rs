@@ -24,6 +24,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 use haggle_mesos::Offer;
 use haggle_mesos::proto::AgentId;
+use haggle_model::policy::{ConfiguredPolicy, Policies, PolicyError, Stage};
+use haggle_model::{JobId, JobName, JobSpec, Timestamp};
 
 pub use self::dry_run::{ClusterView, DryRun};
 use self::equivalence_class::EquivalenceClass;
@@ -33,16 +35,15 @@ pub use self::input::{Outcome, RoundInput, RoundKind, RoundResult};
 use self::offer_state::OfferState;
 use self::pending_job::JobProgress;
 pub use self::pending_job::{Executor, PendingJob};
-pub use self::pools::{HoldingInfo, HoldingsSnapshot};
+pub use self::pools::HoldingsSnapshot;
 pub(crate) use self::pools::{Proposal, Review};
 pub use self::ports::{PortHistories, PortHistory};
 use self::tally::Repeats;
 pub use self::tenants::ReservedInstance;
-use crate::policy::{
-    CheckMode, ConfiguredPolicy, Policies, PolicyError, PolicyRunner, RoundContext, Stage,
-};
+use crate::pending_reasons::PendingReasons;
+use crate::reason::Reason;
+use crate::runner::{CheckMode, PolicyRunner, PolicyUsage, RoundContext};
 use crate::verify::Verified;
-use crate::{JobId, JobName, JobSpec, PendingReasons, PolicyMessage, Reason, Timestamp};
 
 /// Everything that a round depends on.
 #[derive(Clone, Debug)]
@@ -76,19 +77,6 @@ pub struct Plan {
     /// When a verdict that it rests on may change.
     pub(crate) valid_until: Option<Timestamp>,
     policy_usage: Vec<PolicyUsage>,
-}
-
-/// What one policy cost in one round.
-#[derive(Clone, Debug)]
-pub struct PolicyUsage {
-    /// The stage that it served.
-    pub stage: Stage,
-    /// The policy.
-    pub policy: Arc<ConfiguredPolicy>,
-    /// The fuel that it burnt.
-    pub fuel: u64,
-    /// Its distinct faults, up to eight.
-    pub faults: Vec<PolicyMessage>,
 }
 
 #[derive(Debug)]

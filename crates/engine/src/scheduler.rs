@@ -28,6 +28,8 @@ use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
 use haggle_mesos::{Offer, call};
+use haggle_model::policy::Policies;
+use haggle_model::{JobSpec, Timestamp, earliest};
 
 pub use self::commands::{JobError, VolumeHandling};
 pub use self::config::Config;
@@ -40,13 +42,10 @@ pub use self::subscription::ConnectionState;
 use self::subscription::Subscription;
 use crate::decision::Decision;
 use crate::identity::FrameworkIdentity;
-use crate::job::JobSpec;
 use crate::pending_reasons::PendingReasons;
-use crate::policy::Policies;
 use crate::reason::Cause;
 use crate::reservations::{OperationsToReconcile, ReservationInterest, ReservationManager};
 use crate::revive::ReviveManager;
-use crate::time::{Timestamp, earliest};
 
 /// A Mesos framework as a state machine.
 ///

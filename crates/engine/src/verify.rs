@@ -6,10 +6,10 @@ use haggle_mesos::Offer;
 use haggle_mesos::proto::Resource;
 use haggle_mesos::proto::resource::disk_info::source::Type as DiskType;
 use haggle_mesos::proto::value::Type;
+use haggle_model::{Caps, KEY_LABEL, Need, TENANT_LABEL, Usage, Want};
 use haggle_resources::{Amount, Remainder, Scalar, Slice, TakeError};
 
-use crate::holding::{KEY_LABEL, TENANT_LABEL};
-use crate::{Caps, Exclusion, Need, Shortage, Unusable, Usage, Want};
+use crate::shortage::{Exclusion, Shortage, Unusable};
 
 /// What one task or executor is entitled to.
 #[derive(Clone, Copy, Debug)]

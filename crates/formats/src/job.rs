@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_engine::policy::Options;
-use haggle_engine::{self as engine, JobName};
 use haggle_mesos::Text;
 use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels};
+use haggle_model as model;
+use haggle_model::{JobName, Options};
 use serde::{Deserialize, Serialize};
 
 use crate::convert_all;
@@ -29,8 +29,8 @@ pub(crate) struct JobSpec {
     identity: Option<Identity>,
 }
 
-impl From<Arc<engine::JobSpec>> for JobSpec {
-    fn from(job: Arc<engine::JobSpec>) -> Self {
+impl From<Arc<model::JobSpec>> for JobSpec {
+    fn from(job: Arc<model::JobSpec>) -> Self {
         let job = Arc::unwrap_or_clone(job);
         Self {
             name: job.name,
@@ -46,9 +46,9 @@ impl From<Arc<engine::JobSpec>> for JobSpec {
     }
 }
 
-impl From<JobSpec> for Arc<engine::JobSpec> {
+impl From<JobSpec> for Arc<model::JobSpec> {
     fn from(job: JobSpec) -> Self {
-        Arc::new(engine::JobSpec {
+        Arc::new(model::JobSpec {
             name: job.name,
             placement: job.placement.into(),
             priority: job.priority,
@@ -75,8 +75,8 @@ pub(crate) struct PlacementSpec {
     options: Options,
 }
 
-impl From<engine::PlacementSpec> for PlacementSpec {
-    fn from(placement: engine::PlacementSpec) -> Self {
+impl From<model::PlacementSpec> for PlacementSpec {
+    fn from(placement: model::PlacementSpec) -> Self {
         Self {
             kind: placement.kind.into(),
             role: placement.role,
@@ -89,7 +89,7 @@ impl From<engine::PlacementSpec> for PlacementSpec {
     }
 }
 
-impl From<PlacementSpec> for engine::PlacementSpec {
+impl From<PlacementSpec> for model::PlacementSpec {
     fn from(placement: PlacementSpec) -> Self {
         Self {
             kind: placement.kind.into(),
@@ -113,8 +113,8 @@ pub(crate) struct TaskTemplate {
     data: Option<String>,
 }
 
-impl From<engine::TaskTemplate> for TaskTemplate {
-    fn from(template: engine::TaskTemplate) -> Self {
+impl From<model::TaskTemplate> for TaskTemplate {
+    fn from(template: model::TaskTemplate) -> Self {
         Self {
             name: template.name,
             command: template.command,
@@ -125,7 +125,7 @@ impl From<engine::TaskTemplate> for TaskTemplate {
     }
 }
 
-impl From<TaskTemplate> for engine::TaskTemplate {
+impl From<TaskTemplate> for model::TaskTemplate {
     fn from(template: TaskTemplate) -> Self {
         Self {
             name: template.name,
@@ -144,13 +144,13 @@ pub(crate) struct Identity {
     principal: Option<String>,
 }
 
-impl From<engine::Identity> for Identity {
-    fn from(identity: engine::Identity) -> Self {
+impl From<model::Identity> for Identity {
+    fn from(identity: model::Identity) -> Self {
         Self { roles: identity.roles, principal: identity.principal }
     }
 }
 
-impl From<Identity> for engine::Identity {
+impl From<Identity> for model::Identity {
     fn from(identity: Identity) -> Self {
         Self { roles: identity.roles, principal: identity.principal }
     }
@@ -167,19 +167,19 @@ pub(crate) enum JobKind {
     Framework,
 }
 
-impl From<engine::JobKind> for JobKind {
-    fn from(kind: engine::JobKind) -> Self {
+impl From<model::JobKind> for JobKind {
+    fn from(kind: model::JobKind) -> Self {
         match kind {
-            engine::JobKind::Job => Self::Job,
-            engine::JobKind::SparkCoarse => Self::SparkCoarse,
-            engine::JobKind::SparkFine => Self::SparkFine,
-            engine::JobKind::SparkDriver => Self::SparkDriver,
-            engine::JobKind::Framework => Self::Framework,
+            model::JobKind::Job => Self::Job,
+            model::JobKind::SparkCoarse => Self::SparkCoarse,
+            model::JobKind::SparkFine => Self::SparkFine,
+            model::JobKind::SparkDriver => Self::SparkDriver,
+            model::JobKind::Framework => Self::Framework,
         }
     }
 }
 
-impl From<JobKind> for engine::JobKind {
+impl From<JobKind> for model::JobKind {
     fn from(kind: JobKind) -> Self {
         match kind {
             JobKind::Job => Self::Job,
@@ -200,17 +200,17 @@ pub(crate) enum Restart {
     Always,
 }
 
-impl From<engine::Restart> for Restart {
-    fn from(restart: engine::Restart) -> Self {
+impl From<model::Restart> for Restart {
+    fn from(restart: model::Restart) -> Self {
         match restart {
-            engine::Restart::Never => Self::Never,
-            engine::Restart::OnFailure => Self::OnFailure,
-            engine::Restart::Always => Self::Always,
+            model::Restart::Never => Self::Never,
+            model::Restart::OnFailure => Self::OnFailure,
+            model::Restart::Always => Self::Always,
         }
     }
 }
 
-impl From<Restart> for engine::Restart {
+impl From<Restart> for model::Restart {
     fn from(restart: Restart) -> Self {
         match restart {
             Restart::Never => Self::Never,

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use haggle_engine::policy::{Component, ConfiguredPolicy, Limits, Options, masked};
+use haggle_model::policy::{Component, ConfiguredPolicy, Limits};
+use haggle_model::{Options, masked};
 use serde::{Deserialize, Serialize};
 
 /// A policy, with a reference in place of its component.

@@ -7,7 +7,7 @@ mod round;
 
 use std::collections::BTreeMap;
 
-use haggle_engine::policy::Stage;
+use haggle_model::policy::Stage;
 use serde::{Deserialize, Serialize};
 
 pub use self::outcome::Outcome;

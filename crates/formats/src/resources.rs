@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use haggle_engine as engine;
+use haggle_model as model;
 use haggle_resources::Scalar;
 use serde::{Deserialize, Serialize};
 
@@ -14,13 +14,13 @@ pub(crate) struct Need {
     want: Want,
 }
 
-impl From<engine::Need> for Need {
-    fn from(need: engine::Need) -> Self {
+impl From<model::Need> for Need {
+    fn from(need: model::Need) -> Self {
         Self { name: need.name, want: need.want.into() }
     }
 }
 
-impl From<Need> for engine::Need {
+impl From<Need> for model::Need {
     fn from(need: Need) -> Self {
         Self { name: need.name, want: need.want.into() }
     }
@@ -37,19 +37,19 @@ pub(crate) enum Want {
     Any,
 }
 
-impl From<engine::Want> for Want {
-    fn from(want: engine::Want) -> Self {
+impl From<model::Want> for Want {
+    fn from(want: model::Want) -> Self {
         match want {
-            engine::Want::Scalar(it) => Self::Scalar(it.into()),
-            engine::Want::Numbers(it) => Self::Numbers(it),
-            engine::Want::Items(it) => Self::Items(it),
-            engine::Want::Volume(it) => Self::Volume(it),
-            engine::Want::Any => Self::Any,
+            model::Want::Scalar(it) => Self::Scalar(it.into()),
+            model::Want::Numbers(it) => Self::Numbers(it),
+            model::Want::Items(it) => Self::Items(it),
+            model::Want::Volume(it) => Self::Volume(it),
+            model::Want::Any => Self::Any,
         }
     }
 }
 
-impl From<Want> for engine::Want {
+impl From<Want> for model::Want {
     fn from(want: Want) -> Self {
         match want {
             Want::Scalar(it) => Self::Scalar(it.into()),
@@ -69,13 +69,13 @@ pub(crate) struct Span {
     step: Scalar,
 }
 
-impl From<engine::Span> for Span {
-    fn from(span: engine::Span) -> Self {
+impl From<model::Span> for Span {
+    fn from(span: model::Span) -> Self {
         Self { least: span.least, most: span.most, step: span.step }
     }
 }
 
-impl From<Span> for engine::Span {
+impl From<Span> for model::Span {
     fn from(span: Span) -> Self {
         Self { least: span.least, most: span.most, step: span.step }
     }
@@ -89,13 +89,13 @@ pub(crate) struct Caps {
     gpus: Option<Scalar>,
 }
 
-impl From<engine::Caps> for Caps {
-    fn from(caps: engine::Caps) -> Self {
+impl From<model::Caps> for Caps {
+    fn from(caps: model::Caps) -> Self {
         Self { cpus: caps.cpus, mem: caps.mem, gpus: caps.gpus }
     }
 }
 
-impl From<Caps> for engine::Caps {
+impl From<Caps> for model::Caps {
     fn from(caps: Caps) -> Self {
         Self { cpus: caps.cpus, mem: caps.mem, gpus: caps.gpus }
     }
@@ -109,13 +109,13 @@ pub(crate) struct Usage {
     gpus: Scalar,
 }
 
-impl From<engine::Usage> for Usage {
-    fn from(usage: engine::Usage) -> Self {
+impl From<model::Usage> for Usage {
+    fn from(usage: model::Usage) -> Self {
         Self { cpus: usage.cpus, mem: usage.mem, gpus: usage.gpus }
     }
 }
 
-impl From<Usage> for engine::Usage {
+impl From<Usage> for model::Usage {
     fn from(usage: Usage) -> Self {
         Self { cpus: usage.cpus, mem: usage.mem, gpus: usage.gpus }
     }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use haggle_engine::policy::Options;
-use haggle_engine::proxy as engine;
+use haggle_model as model;
+use haggle_model::Options;
 use serde::{Deserialize, Serialize};
 
 use crate::resources::Caps;
@@ -21,8 +21,8 @@ pub struct RuleSpec {
     options: Options,
 }
 
-impl From<engine::RuleSpec> for RuleSpec {
-    fn from(spec: engine::RuleSpec) -> Self {
+impl From<model::RuleSpec> for RuleSpec {
+    fn from(spec: model::RuleSpec) -> Self {
         Self {
             name: spec.name,
             role: spec.role,
@@ -35,7 +35,7 @@ impl From<engine::RuleSpec> for RuleSpec {
     }
 }
 
-impl From<RuleSpec> for engine::RuleSpec {
+impl From<RuleSpec> for model::RuleSpec {
     fn from(spec: RuleSpec) -> Self {
         Self {
             name: spec.name,
@@ -57,16 +57,16 @@ pub(crate) enum OnFault {
     Open,
 }
 
-impl From<engine::OnFault> for OnFault {
-    fn from(fault: engine::OnFault) -> Self {
+impl From<model::OnFault> for OnFault {
+    fn from(fault: model::OnFault) -> Self {
         match fault {
-            engine::OnFault::Closed => Self::Closed,
-            engine::OnFault::Open => Self::Open,
+            model::OnFault::Closed => Self::Closed,
+            model::OnFault::Open => Self::Open,
         }
     }
 }
 
-impl From<OnFault> for engine::OnFault {
+impl From<OnFault> for model::OnFault {
     fn from(fault: OnFault) -> Self {
         match fault {
             OnFault::Closed => Self::Closed,

@@ -1,7 +1,6 @@
 use std::sync::{Arc, OnceLock};
 
 use haggle_resources::{Amount, Remainder, Scalar, Slice};
-
 use serde::{Deserialize, Serialize};
 
 use crate::proto::domain_info::{FaultDomain, fault_domain};

@@ -9,8 +9,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use haggle_engine::policy::{Fault, Limits};
-use haggle_engine::text;
+use haggle_model::policy::{Fault, Limits};
+use haggle_model::text;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 /// The first argument of a program that is to act as the compiler.

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use haggle_engine::policy::{Component, Fault, Guest, Limits, Manifest, Stage};
+use haggle_model::policy::{Component, Fault, Guest, Limits, Manifest, Stage};
 use wasmtime::component::{self as wasm, InstancePre};
 
 use crate::Runtime;

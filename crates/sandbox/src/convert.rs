@@ -1,12 +1,12 @@
 //! The one place where the engine's types meet the WIT's.
 
-use haggle_engine::policy::{
+use haggle_mesos::proto::{Resource, Unavailability};
+use haggle_mesos::{Agent, AttributeValue};
+use haggle_model::policy::{
     AgentProjection, Appetite, Batch, ConstraintResult, DeclineRequest, DemandView, Fault,
     HoldingView, Interest, JobView, Obstacles, ReviewResult, Source, Tenancy, Volume,
 };
-use haggle_engine::{Need, Quantities, Timestamp, Want};
-use haggle_mesos::proto::{Resource, Unavailability};
-use haggle_mesos::{Agent, AttributeValue};
+use haggle_model::{Need, Quantities, Timestamp, Want};
 use haggle_resources::{Amount, Ranges, Scalar, Slice};
 
 use crate::bindings::{constraint, decline, reservation, types as wit};

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_engine::policy::{
+use haggle_mesos::Agent;
+use haggle_mesos::proto::Resource;
+use haggle_model::policy::{
     Batch, ConstraintResult, DeclineRequest, Fault, Guest, HoldingView, Interest, JobView, Limits,
     Opening, ReviewResult, Source,
 };
-use haggle_engine::{Need, Timestamp};
-use haggle_mesos::Agent;
-use haggle_mesos::proto::Resource;
+use haggle_model::{Need, Timestamp};
 use haggle_resources::Slice;
 use wasmtime::{Store, Trap};
 

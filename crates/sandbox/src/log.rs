@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use haggle_engine::text;
+use haggle_model::text;
 
 use crate::bindings::log::{Host, Level};
 

@@ -1,7 +1,7 @@
 //! Finding a component's manifest without compiling it.
 
-use haggle_engine::policy::Manifest;
-use haggle_engine::text;
+use haggle_model::policy::Manifest;
+use haggle_model::text;
 use wasmparser::{Parser, Payload};
 
 use crate::MAX_COMPONENT;

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use haggle_mesos::Resources;
-use haggle_mesos::Text;
 use haggle_mesos::proto::{AgentId, Filters, Offer, OfferId};
+use haggle_mesos::{Resources, Text};
 
 use crate::Machine;
 

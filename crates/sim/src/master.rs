@@ -8,7 +8,6 @@ use haggle_mesos::proto::{
     TaskInfo, TaskState, TaskStatus, Uuid,
 };
 use haggle_mesos::{OperationKind, Resources};
-
 use serde_json::json;
 
 use crate::allocator::Allocator;

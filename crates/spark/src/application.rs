@@ -3,8 +3,8 @@
 //! These jobs are for `haggle eval`. There is no driver for their executors to report to, so their
 //! commands name none.
 
-use haggle_engine::{Caps, JobKind, JobName, JobSpec, Need, PlacementSpec, TaskTemplate, Want};
 use haggle_mesos::proto::CommandInfo;
+use haggle_model::{Caps, JobKind, JobName, JobSpec, Need, PlacementSpec, TaskTemplate, Want};
 use haggle_resources::Scalar;
 
 use crate::{Properties, SparkError, command, container};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use haggle_engine::{JobKind, JobName, JobSpec, Need, PlacementSpec, Restart, TaskTemplate, text};
+use haggle_model::{JobKind, JobName, JobSpec, Need, PlacementSpec, Restart, TaskTemplate, text};
 use haggle_resources::Scalar;
 
 use crate::command::Launch;

@@ -1,9 +1,9 @@
 //! The limits and conventions that Spark's dispatcher has for drivers.
 
-use haggle_engine::{JobHandler, JobKind, JobName, LaunchContext};
 use haggle_mesos::proto::CommandInfo;
 use haggle_mesos::proto::environment::Variable;
 use haggle_mesos::{Text, format_text};
+use haggle_model::{JobHandler, JobKind, JobName, LaunchContext};
 
 /// Stands in a driver's command line for the master's URL, which is known only when the driver is
 /// launched. No real command can hold this character. Stored jobs have it, so it cannot change.

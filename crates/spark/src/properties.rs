@@ -1,8 +1,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use haggle_engine::policy::Options;
-use haggle_engine::text;
+use haggle_model::{Options, text};
 use serde_json::Value;
 
 /// The least overhead that Spark adds to a heap, in MiB.

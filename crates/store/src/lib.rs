@@ -13,10 +13,9 @@ mod records;
 
 use std::path::PathBuf;
 
-use haggle_formats::migrate::{CURRENT, MigrationError};
-
 pub use embedded::StateDir;
 pub use haggle_formats::migrate::Entries;
+use haggle_formats::migrate::{CURRENT, MigrationError};
 pub use lease::{Election, Lease};
 pub use records::{Batch, Loaded, migrate};
 

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
-use haggle_engine::policy::Stage;
+use haggle_model::policy::Stage;
 use haggle_sandbox::MAX_COMPONENT;
 
 use super::routes::{JsonResult, json};

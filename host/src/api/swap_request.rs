@@ -7,7 +7,8 @@ use std::borrow::Cow;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use haggle_engine::policy::{Options, Policies, PolicyError};
+use haggle_model::Options;
+use haggle_model::policy::{Policies, PolicyError};
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;

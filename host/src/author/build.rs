@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
-use haggle_engine::policy::Manifest;
+use haggle_model::policy::Manifest;
 use haggle_sandbox::{MANIFEST_SECTION, MAX_COMPONENT};
 use serde_json::Value;
 use wasm_encoder::{ComponentSection, CustomSection};

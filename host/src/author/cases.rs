@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use haggle_engine::policy::{ConfiguredPolicy, Limits, Options, Policies, Stage};
-use haggle_engine::{JobSpec, Outcome, Planner, RoundInput, RoundResult, Timestamp};
+use haggle_engine::{Outcome, Planner, RoundInput, RoundResult, check_policy};
 use haggle_mesos::Offer;
+use haggle_model::policy::{ConfiguredPolicy, Limits, Policies, Stage};
+use haggle_model::{JobSpec, Options, Timestamp};
 use haggle_sim::Machine;
 use serde::Deserialize;
 
@@ -152,13 +153,13 @@ impl PreparedCase {
     pub(super) fn title(&self) -> String {
         format!(
             "case: {}",
-            haggle_engine::text::one_line(self.name.as_deref().unwrap_or_default(), 200)
+            haggle_model::text::one_line(self.name.as_deref().unwrap_or_default(), 200)
         )
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
         let mut planner = Planner::default();
-        self.policy.check().map_err(|error| error.to_string())?;
+        check_policy(&self.policy).map_err(|error| error.to_string())?;
         for job in &self.jobs {
             planner
                 .admit(&self.policies, job)

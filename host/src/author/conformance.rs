@@ -4,11 +4,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_engine::policy::CheckMode;
-use haggle_engine::proxy::RuleSpec;
-use haggle_engine::{JobSpec, Outcome, Planner, RoundInput, RoundResult};
+use haggle_engine::{CheckMode, Outcome, Planner, RoundInput, RoundResult, check_policy};
 use haggle_mesos::proto::{self, FrameworkInfo};
 use haggle_mesos::{Attribute, Offer};
+use haggle_model::{JobSpec, RuleSpec};
 use haggle_sim::Machine;
 use serde_json::json;
 
@@ -34,7 +33,7 @@ pub(super) fn check(prepared_cases: &[PreparedCase]) -> Vec<(&'static str, Resul
     let rounds = Vec::from_iter(prepared_cases.iter().map(rounds));
     let run = |check: Check| {
         prepared_cases.iter().zip(&rounds).try_for_each(|(prepared, rounds)| {
-            prepared.policy.check().map_err(|error| error.to_string())?;
+            check_policy(&prepared.policy).map_err(|error| error.to_string())?;
             check(prepared, rounds)
         })
     };

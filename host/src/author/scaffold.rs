@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use haggle_engine::policy::Stage;
+use haggle_model::policy::Stage;
 
 use crate::cli::Language;
 

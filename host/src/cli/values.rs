@@ -4,7 +4,8 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use haggle_engine::policy::{Options, Stage};
+use haggle_model::Options;
+use haggle_model::policy::Stage;
 use haggle_resources::{Scalar, units};
 use ipnet::IpNet;
 

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use haggle_engine::Planner;
-use haggle_engine::policy::{ConfiguredPolicy, Policies, Stage};
 use haggle_mesos::proto::Offer;
 use haggle_mesos::{Encoding, call};
+use haggle_model::policy::{ConfiguredPolicy, Policies, Stage};
+use haggle_model::text::count;
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 
@@ -49,7 +50,7 @@ pub(super) fn run(
             &json!({"offers": offers, "tasks": tasks, "cold_cpu_ms": cold, "warm_cpu_ms": warm, "peak_mb": peak_megabytes()}),
         );
     }
-    let (offers, tasks) = (output::count(offers, "offer"), output::count(tasks, "task"));
+    let (offers, tasks) = (count(offers, "offer"), count(tasks, "task"));
     Ok(output::line(&format!("{offers}, {tasks}: {cold} ms of CPU cold, {warm} ms warm"))?)
 }
 

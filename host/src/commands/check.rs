@@ -1,7 +1,9 @@
 //! `haggle check`.
 
 use anyhow::Result;
-use haggle_engine::policy::Stage;
+use haggle_engine::check_appetite;
+use haggle_model::policy::Stage;
+use haggle_model::text::count;
 
 use crate::catalog::Catalog;
 use crate::cli::Settings;
@@ -15,8 +17,7 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
     for policy in
         policy_set.policies.stage(Stage::Reservation).iter().filter(|policy| !policy.is_opt_in())
     {
-        policy
-            .check_appetite(crate::clock::now(), &[])
+        check_appetite(policy, crate::clock::now(), &[])
             .map_err(|error| catalog.place(&policy.name, error.into()))?;
     }
     let names = |stage| {
@@ -24,8 +25,6 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
             .join(", ")
     };
     let stages = Stage::all().map(|stage| (stage.name(), Some(names(stage))));
-    output::facts(
-        stages.chain([("gateway", Some(output::count(policy_set.rules.len(), "rule")))]),
-    )?;
+    output::facts(stages.chain([("gateway", Some(count(policy_set.rules.len(), "rule")))]))?;
     Ok(output::line("It is usable.")?)
 }

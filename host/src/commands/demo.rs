@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use haggle_engine::ReasonCount;
-use haggle_engine::policy::Stage;
+use haggle_model::ReasonCount;
+use haggle_model::policy::Stage;
+use haggle_model::text::count;
 use haggle_sim::{Machine, Master, Task};
 use tokio::net::TcpListener;
 
@@ -133,8 +134,7 @@ async fn tour(client: &ApiClient, master: &Mutex<Master>) -> Result<()> {
     let jobs = wait_for(client, master, |job| job.counts.waiting == 0).await?;
     let after = show(master, &jobs, &before)?;
 
-    let (new, kept) =
-        (output::count(after.len() - before.len(), "task"), output::count(before.len(), "task"));
+    let (new, kept) = (count(after.len() - before.len(), "task"), count(before.len(), "task"));
     line(&format!(
         "\nWhat changed: {new} that had been waiting now run, on reserved resources first and"
     ))?;

@@ -4,10 +4,10 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use haggle_engine::verify::Verified;
-use haggle_engine::{
-    Counts, Decision, JobKind, JobRecord, JobSpec, Placed, Planner, ReasonCount, Timestamp,
-};
+use haggle_engine::{Decision, JobRecord, Placed, Planner};
 use haggle_mesos::{Offer, OperationKind, utf8};
+use haggle_model::text::count;
+use haggle_model::{Counts, JobKind, JobSpec, ReasonCount, Timestamp};
 use serde_json::{Value, json};
 
 use super::job::print_why;
@@ -65,9 +65,8 @@ pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     scenario.refused.iter().for_each(|why| output::note(&format!("refused: {why}")));
     match scenario.refused.len() {
         0 => Ok(()),
-        count => {
-            Err(RequestError::Refused(format!("refused {}", output::count(count, "submission")))
-                .into())
+        refused => {
+            Err(RequestError::Refused(format!("refused {}", count(refused, "submission"))).into())
         }
     }
 }
@@ -108,7 +107,7 @@ fn print_table(decisions: &[Decision], jobs: &[JobResult]) -> io::Result<()> {
     }
     output::line("")?;
     for job in jobs {
-        let placed = output::count(job.counts.running, "task");
+        let placed = count(job.counts.running, "task");
         match (
             job.counts.waiting,
             job.kind == JobKind::SparkCoarse && job.instances == JobSpec::MAX_INSTANCES,

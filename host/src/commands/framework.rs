@@ -6,8 +6,7 @@ use serde_json::Value;
 use crate::api_client::{ApiClient, segment};
 use crate::cli::FrameworkCommand;
 use crate::output;
-use crate::views::FrameworkView;
-use crate::views::Why;
+use crate::views::{FrameworkView, Why};
 
 pub(super) async fn run(client: &ApiClient, command: FrameworkCommand) -> Result<()> {
     match command {

@@ -6,7 +6,8 @@ mod volumes;
 use std::io;
 
 use anyhow::{Context, Result};
-use haggle_engine::{Example, JobKind, JobState, ReasonCount, text};
+use haggle_model::text::count;
+use haggle_model::{Example, JobKind, JobState, ReasonCount, text};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -15,8 +16,7 @@ use crate::api_client::{self, ApiClient, job_path};
 use crate::cli::JobCommand;
 use crate::input::{self, MAX_DOCUMENT};
 use crate::output::{self, line};
-use crate::views::Why;
-use crate::views::{JobDetails, JobSummary, ResourceView, Scale, Status, Submitted};
+use crate::views::{JobDetails, JobSummary, ResourceView, Scale, Status, Submitted, Why};
 
 pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
     match command {
@@ -26,11 +26,7 @@ pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
             let Submitted { job, inherited_volumes } =
                 submit(client, text).await.with_context(|| file.display().to_string())?;
             output::warn_about(&file, &warnings);
-            line(&format!(
-                "Submitted {}, with {}.",
-                job.name,
-                output::count(job.instances, "instance")
-            ))?;
+            line(&format!("Submitted {}, with {}.", job.name, count(job.instances, "instance")))?;
             let unchanged = ", whatever size and path the job asks for";
             volumes::list(&mut io::stdout(), "It inherits", unchanged, &inherited_volumes)?;
         }
@@ -61,17 +57,15 @@ pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
             let job: JobSummary = client
                 .call(Method::POST, &(job_path(&name) + "/scale"), &Scale { instances })
                 .await?;
-            line(&format!("Scaled {} to {}.", job.name, output::count(instances, "instance")))?;
+            line(&format!("Scaled {} to {}.", job.name, count(instances, "instance")))?;
         }
         JobCommand::Kill { name } => {
             let job: JobSummary =
                 client.call(Method::POST, &(job_path(&name) + "/kill"), &json!({})).await?;
             line(&match job.state {
-                JobState::Killing => format!(
-                    "Killing {}: {} to end.",
-                    job.name,
-                    output::count(job.counts.running, "task")
-                ),
+                JobState::Killing => {
+                    format!("Killing {}: {} to end.", job.name, count(job.counts.running, "task"))
+                }
                 JobState::Killed => format!("Killed {}.", job.name),
                 state => format!("{} had already ended: {}.", job.name, state.name()),
             })?;
@@ -115,11 +109,8 @@ pub(super) fn print_list(jobs: &[JobSummary]) -> io::Result<()> {
 
 pub(super) fn print_why(steps: &[ReasonCount]) -> io::Result<()> {
     let print = |step: &ReasonCount| {
-        let agents = if step.offers == 0 {
-            "always".to_owned()
-        } else {
-            output::count(step.offers, "agent")
-        };
+        let agents =
+            if step.offers == 0 { "always".to_owned() } else { count(step.offers, "agent") };
         line(&format!("  {agents}: {}", text::one_line(&step.message, 600)))?;
         let example = |it: &Example| match step.cause.as_str() {
             "resources" => describe_miss(it),
@@ -220,7 +211,7 @@ fn print_details(job: &JobDetails) -> io::Result<()> {
     }
     match job.attempts_on_record.saturating_sub(job.attempts.len()) {
         0 => Ok(()),
-        more => line(&format!("\nAnd {}.", output::count(more, "more attempt"))),
+        more => line(&format!("\nAnd {}.", count(more, "more attempt"))),
     }
 }
 

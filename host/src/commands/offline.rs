@@ -4,13 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use haggle_engine::policy::Policies;
-use haggle_engine::{
-    Config, JobHandler, JobSpec, Output, Planner, PolicyMessage, Scheduler, SchedulerState,
-    Timestamp,
-};
+use haggle_engine::{Config, Output, Planner, Scheduler, SchedulerState};
 use haggle_mesos::proto::scheduler::{Event, event};
 use haggle_mesos::proto::{DomainInfo, FrameworkId, MasterInfo, Offer};
+use haggle_model::policy::{Policies, PolicyMessage};
+use haggle_model::{JobHandler, JobSpec, Timestamp};
 use haggle_spark::{Dispatcher, DriverHandler, Properties};
 
 use crate::catalog::Catalog;

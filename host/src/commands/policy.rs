@@ -5,16 +5,17 @@ use std::path::Path;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use haggle_engine::policy::Stage;
+use haggle_model::policy::Stage;
 use http::Method;
 use serde_json::{Value, json};
 
 use crate::api_client::ApiClient;
 use crate::cli::{PolicyArgs, PolicyCommand};
 use crate::output::Progress;
-use crate::views::Comparison;
-use crate::views::{AuditEntry, Quarantine};
-use crate::views::{Force, PolicyChoice, PolicyList, PolicyView, ShadowView, Swap};
+use crate::views::{
+    AuditEntry, Comparison, Force, PolicyChoice, PolicyList, PolicyView, Quarantine, ShadowView,
+    Swap,
+};
 use crate::{RequestError, author, output, source};
 
 pub(super) async fn run(client: &ApiClient, command: PolicyCommand) -> Result<()> {

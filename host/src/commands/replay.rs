@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use haggle_engine::policy::Stage;
 use haggle_engine::{Outcome, Planner};
+use haggle_model::policy::Stage;
+use haggle_model::text::count;
 use serde::Serialize;
 
 use crate::catalog::Catalog;
@@ -81,7 +82,7 @@ pub(super) fn run(
         if report.recorded_faults > 0 {
             output::line(&format!(
                 "\nIn {} a policy faulted at the time, and that stands.",
-                output::count(report.recorded_faults, "round")
+                count(report.recorded_faults, "round")
             ))?;
         }
         if report.cut_short {
@@ -92,10 +93,9 @@ pub(super) fn run(
     }
     match report.comparison.changed {
         0 => Ok(()),
-        changed => Err(RequestError::Refused(format!(
-            "{} would change",
-            output::count(changed, "decision")
-        ))
-        .into()),
+        changed => {
+            Err(RequestError::Refused(format!("{} would change", count(changed, "decision")))
+                .into())
+        }
     }
 }

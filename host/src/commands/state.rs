@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use haggle_engine::{SchedulerChange, SchedulerMeta};
+use haggle_model::text::count;
 use haggle_store::{Batch, Election, Entries, Loaded, StateDir, Store, backup};
 use http::Method;
 
@@ -51,8 +52,7 @@ pub(super) async fn run(command: StateCommand) -> Result<()> {
                 backup::decode(&input::read_text(&file, MAX_BACKUP)?).with_context(place)?;
             haggle_store::migrate(&mut entries).with_context(place)?;
             let Loaded { scheduler, .. } = Loaded::decode(entries.clone()).with_context(place)?;
-            let (jobs, mut batch) =
-                (output::count(scheduler.jobs.len(), "job"), Batch::from(entries));
+            let (jobs, mut batch) = (count(scheduler.jobs.len(), "job"), Batch::from(entries));
             batch.add_scheduler_change(SchedulerChange::Meta(SchedulerMeta {
                 restored: Some(clock::now().0 / 1000),
                 ..scheduler.meta
@@ -95,7 +95,7 @@ async fn with_store<T: Send + 'static>(
 /// Decoding them shows that this haggle could start on them.
 fn count_jobs(entries: Entries) -> Result<String> {
     let loaded = Loaded::decode(entries)?;
-    Ok(output::count(loaded.scheduler.jobs.len(), "job"))
+    Ok(count(loaded.scheduler.jobs.len(), "job"))
 }
 
 /// The file appears whole, and replaces nothing.

@@ -14,14 +14,13 @@ use std::sync::{Arc, OnceLock};
 use std::{io, mem, thread};
 
 use haggle_client::Update;
-use haggle_engine::proxy::PolicySet;
 use haggle_engine::{
-    ConnectionState, Decision, Plan, Planner, ReservationInterest, Scheduler, Snapshot, Timestamp,
-    text,
+    ConnectionState, Decision, Plan, Planner, ReservationInterest, Scheduler, Snapshot,
 };
 use haggle_mesos::OperationKind;
 use haggle_mesos::proto::scheduler::event::Failure;
 use haggle_mesos::proto::scheduler::{Call, Event};
+use haggle_model::{PolicySet, Timestamp, text};
 use haggle_store::Store;
 use tokio::sync::{mpsc, watch};
 

@@ -18,9 +18,9 @@ mod swap;
 
 use std::sync::{Arc, Mutex};
 
-use haggle_engine::JobSpec;
-use haggle_engine::policy::{Chain, ConfiguredPolicy, PolicyError, Stage};
-use haggle_engine::proxy::PolicySet;
+use haggle_engine::check_policy;
+use haggle_model::policy::{Chain, ConfiguredPolicy, PolicyError, Stage};
+use haggle_model::{JobSpec, PolicySet};
 use tokio::sync::watch;
 
 use self::admission::Admission;
@@ -143,7 +143,7 @@ impl PolicyManager {
                     return Err(RequestError::Refused(why));
                 }
                 let chain = draft.chain(stage).to_vec();
-                blocking(move || chain.iter().try_for_each(ConfiguredPolicy::check)).await??;
+                blocking(move || chain.iter().try_for_each(check_policy)).await??;
                 AuditAction::Rollback
             }
             StageChange::Shadow(request) => {

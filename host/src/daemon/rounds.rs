@@ -10,10 +10,11 @@ mod shadow;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
-use haggle_engine::policy::{Chain, ConfiguredPolicy, Policies, Stage};
-use haggle_engine::proxy::{FilterRequest, FilterResult, PolicySet};
+use haggle_engine::proxy::{FilterRequest, FilterResult};
 use haggle_engine::{Outcome, Plan, Planner, PolicyUsage, RoundInput, Snapshot};
 use haggle_mesos::Offer;
+use haggle_model::PolicySet;
+use haggle_model::policy::{Chain, ConfiguredPolicy, Policies, Stage};
 use tokio::sync::{mpsc, watch};
 
 use self::monitors::Monitors;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use haggle_engine::proxy::GatewayState;
 use haggle_engine::{Scheduler, SchedulerState};
+use haggle_model::text::count;
 use haggle_store::{Loaded, Store};
 
 use crate::daemon::Daemon;
@@ -14,7 +15,6 @@ use crate::daemon::leadership::{Leader, Leadership};
 use crate::daemon::policies::{self, InitialPolicies, PolicyManager, Reloader};
 use crate::daemon::rounds::RoundRunner;
 use crate::gateway::{Gateway, Services};
-use crate::output::count;
 use crate::{RequestError, secrets};
 
 /// A store, and what was in it.

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use haggle_client::Error;
-use haggle_engine::proxy::GatewayChange;
-use haggle_engine::proxy::{Allocations, Registration};
-use haggle_engine::text;
+use haggle_engine::proxy::{Allocations, GatewayChange, Registration};
 use haggle_mesos::proto::FrameworkId;
+use haggle_model::text;
 
 use super::Gateway;
 use super::upstream::{self, Opened, Refusal};

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use haggle_engine::proxy::{FilterRequest, FilterResult, GatewayChange, PolicySet};
+use haggle_engine::proxy::{FilterRequest, FilterResult, GatewayChange};
 use haggle_engine::{Decision, OfferOperations, Planner, ReservationInterest, ReserveOnOffers};
 use haggle_mesos::proto::{FrameworkId, OperationStatus};
+use haggle_model::PolicySet;
 use tokio::sync::watch;
 
 use crate::RequestError;

@@ -114,7 +114,7 @@ fn sum<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> anyhow::Result<
     let mut bag = Resources::default();
     for resource in resources {
         if let Err(error) = resource.amount() {
-            anyhow::bail!("`{}`: {error}", haggle_engine::text::one_line(&resource.name, 80));
+            anyhow::bail!("`{}`: {error}", haggle_model::text::one_line(&resource.name, 80));
         }
         bag.add(&resource.canonical());
     }
@@ -123,5 +123,5 @@ fn sum<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> anyhow::Result<
 
 /// Names an agent in an error.
 fn place(hostname: &str) -> String {
-    format!("agent `{}`", haggle_engine::text::one_line(hostname, 100))
+    format!("agent `{}`", haggle_model::text::one_line(hostname, 100))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use haggle_engine::policy::{Limits, Options, Stage};
-use haggle_engine::text;
+use haggle_model::policy::{Limits, Stage};
+use haggle_model::{Options, text};
 use serde::Deserialize;
 
 use super::format::Expected;

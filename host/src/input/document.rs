@@ -1,7 +1,7 @@
 //! TOML or JSON into a type, with errors that say where.
 
 use anyhow::{Result, anyhow};
-use haggle_engine::text;
+use haggle_model::text;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Path;
 

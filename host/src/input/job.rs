@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use haggle_engine::policy::{Options, PolicyError};
-use haggle_engine::{
-    Caps, JobKind, JobName, JobSpec, Need, PlacementSpec, Restart, TaskTemplate, Want,
-};
 use haggle_mesos::proto::command_info::Uri;
 use haggle_mesos::proto::environment::Variable;
 use haggle_mesos::proto::{CommandInfo, ContainerInfo, Environment};
+use haggle_model::policy::PolicyError;
+use haggle_model::{
+    Caps, JobKind, JobName, JobSpec, Need, Options, PlacementSpec, Restart, TaskTemplate, Want,
+};
 use haggle_resources::Scalar;
 use serde::Deserialize;
 use serde_json::Value;

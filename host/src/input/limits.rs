@@ -1,7 +1,8 @@
 //! A policy's limits, as a config file, a file of cases or `--limits` writes them.
 
 use anyhow::{Result, anyhow};
-use haggle_engine::policy::{Limits, Options};
+use haggle_model::Options;
+use haggle_model::policy::Limits;
 use serde::Deserialize;
 
 use super::document;

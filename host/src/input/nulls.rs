@@ -1,6 +1,6 @@
 //! JSON's `null`. It counts as a key that is left out, but often a template has failed to fill it.
 
-use haggle_engine::text;
+use haggle_model::text;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 

@@ -9,8 +9,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use haggle_engine::text;
 use haggle_mesos::proto::{DomainInfo, Offer};
+use haggle_model::text;
+use haggle_model::text::count;
 
 use self::contents::Contents;
 use super::MAX_COLLECTION;
@@ -60,7 +61,7 @@ fn into_offers(contents: Contents, roles: &BTreeSet<&str>) -> Result<Offers> {
         warnings.push(format!(
             "leaving out {} that the master does not offer, such as `{}`: disconnected, \
              deactivated or drained",
-            output::count(inactive.len(), "agent"),
+            count(inactive.len(), "agent"),
             text::one_line(&first.agent.hostname, 100)
         ));
     }

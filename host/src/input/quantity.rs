@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use haggle_engine::{Span, Want, text};
+use haggle_model::{Span, Want, text};
 use haggle_resources::{Scalar, units};
 use serde::Deserialize;
 use serde_json::Value;

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use haggle_engine::Caps;
-use haggle_engine::policy::{Options, Stage};
-use haggle_engine::proxy::{OnFault, RuleSpec};
+use haggle_model::policy::Stage;
+use haggle_model::{Caps, OnFault, Options, RuleSpec};
 use serde::Deserialize;
 
 use super::config::Names;

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use haggle_engine::policy::{Options, Stage};
-use haggle_engine::text;
+use haggle_model::policy::Stage;
+use haggle_model::{Options, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

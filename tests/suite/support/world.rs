@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use haggle_engine::policy::Policies;
 use haggle_engine::proxy::{GatewayChange, GatewayState};
 use haggle_engine::{
-    Attempt, Config, Decision, JobError, JobState, Output, Planner, Scheduler, SchedulerChange,
-    SchedulerState, Timestamp,
+    Attempt, Config, Decision, JobError, Output, Planner, Scheduler, SchedulerChange,
+    SchedulerState,
 };
 use haggle_formats::migrate::CURRENT;
 use haggle_mesos::call;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
+use haggle_model::policy::Policies;
+use haggle_model::{JobState, Timestamp};
 use haggle_sim::{Machine, Master, Task};
 use haggle_store::{Batch, Entries, Loaded};
 

@@ -8,10 +8,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use haggle::catalog::{Catalog, sandbox};
-use haggle::input::{config::Config, job};
-use haggle_engine::{Planner, Scheduler, SchedulerState, Timestamp};
+use haggle::input::config::Config;
+use haggle::input::job;
+use haggle_engine::{Planner, Scheduler, SchedulerState};
 use haggle_mesos::call;
 use haggle_mesos::proto::FrameworkInfo;
+use haggle_model::Timestamp;
 use haggle_sim::{Machine, Master};
 
 #[global_allocator]

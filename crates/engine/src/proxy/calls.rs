@@ -13,11 +13,12 @@ use haggle_mesos::proto::{
 };
 use haggle_mesos::raw::field;
 use haggle_mesos::{DecodeError, Offer, Raw, Text, call, event};
+use haggle_model::{Timestamp, Usage, text};
 
 use super::offers::Shown;
 use super::{Allocation, FilterResult, FrameworkProxy, Registration, Request, validate_accept};
+use crate::reason::Cause;
 use crate::round::{BRIEF_REFUSAL, FilterKind, OfferAction};
-use crate::{Cause, Timestamp, Usage, text};
 
 /// What a master makes of a refusal that is missing or makes no sense.
 const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);

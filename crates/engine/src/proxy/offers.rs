@@ -10,16 +10,16 @@ use haggle_mesos::proto::resource::AllocationInfo;
 use haggle_mesos::proto::{self, AgentId, ExecutorId, OfferId, Resource};
 use haggle_mesos::raw::field;
 use haggle_mesos::{DecodeError, Offer, Raw, call, event};
+use haggle_model::policy::Stage;
+use haggle_model::{KEY_LABEL, Timestamp, Usage, earliest};
 use haggle_resources::Slice;
 use indexmap::IndexMap;
 
 use super::{FilterResult, FrameworkProxy, OWN_OPERATION};
-use crate::holding::KEY_LABEL;
-use crate::policy::Stage;
-use crate::reservations::OfferOwner;
+use crate::decision::{Decision, GatewayDecision};
+use crate::reason::Cause;
+use crate::reservations::{OfferOperations, OfferOwner, ReserveOnOffers};
 use crate::round::{FilterKind, OfferAction, VisibleOffer};
-use crate::time::earliest;
-use crate::{Cause, Decision, GatewayDecision, OfferOperations, ReserveOnOffers, Timestamp, Usage};
 
 /// For how long an offer waits for the framework to answer the others that fill its caps.
 const QUEUEING: Duration = Duration::from_secs(1);

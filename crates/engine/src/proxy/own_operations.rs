@@ -6,9 +6,9 @@ use std::mem;
 use haggle_mesos::call;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::{AgentId, OperationId};
+use haggle_model::Timestamp;
 
 use crate::reservations::RECONCILIATION_INTERVAL;
-use crate::time::Timestamp;
 
 /// Starts the id of each such operation, which tells it from the framework's own.
 pub(super) const OWN_OPERATION: &str = "haggle:";

@@ -11,8 +11,7 @@ use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
 use haggle_mesos::raw::field;
 use haggle_mesos::v0::Pid;
 use haggle_mesos::{DecodeError, Encoding, Raw};
-
-use crate::Timestamp;
+use haggle_model::Timestamp;
 
 /// A master counts nanoseconds in 63 bits, and refuses a longer timeout.
 const LONGEST_TIMEOUT: f64 = 9.2e9;

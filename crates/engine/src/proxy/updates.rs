@@ -4,10 +4,10 @@ use haggle_mesos::call;
 use haggle_mesos::proto::scheduler::call::Reconcile;
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{AgentId, ExecutorId, OperationStatus, TaskStatus};
+use haggle_model::Timestamp;
 
 use super::usage::{Phase, QUESTION_INTERVAL};
 use super::{FrameworkProxy, OWN_OPERATION};
-use crate::Timestamp;
 
 /// Who waits for the master's answer about a task.
 #[derive(Clone, Copy, PartialEq, Eq)]

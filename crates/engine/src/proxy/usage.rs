@@ -9,9 +9,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 use haggle_mesos::Agent;
 use haggle_mesos::proto::{AgentId, ExecutorId, FrameworkId, TaskId, TaskState};
+use haggle_model::{Timestamp, Usage};
 
 use super::GatewayChange;
-use crate::{Timestamp, Usage};
 
 pub(super) const QUESTION_INTERVAL: Duration = Duration::from_secs(15);
 /// How many lost tasks and executors are remembered, in case they turn out to be running after all.

@@ -4,8 +4,7 @@ use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::offer::operation::Type;
 use haggle_mesos::proto::{ExecutorInfo, Resource, TaskInfo};
 use haggle_mesos::{OperationKind, Resources};
-
-use crate::Usage;
+use haggle_model::Usage;
 
 const MAX_NEW_KINDS: usize = 128;
 

@@ -7,12 +7,8 @@ use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::resource::AllocationInfo;
 use haggle_mesos::proto::{FrameworkId, OperationId, Resource};
 use haggle_mesos::{Agent, Offer, OperationKind, Resources};
+use haggle_model::{JobId, JobName, Quantities, Timestamp, text};
 use haggle_resources::{Amount, Scalar};
-
-use crate::holding::Quantities;
-use crate::job::{JobId, JobName};
-use crate::text;
-use crate::time::Timestamp;
 
 /// How long after a failed operation the next one is tried.
 const RETRY_DELAY: Duration = Duration::from_secs(5);

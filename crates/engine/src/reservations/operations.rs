@@ -10,12 +10,11 @@ use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{
     AgentId, FrameworkId, OperationId, OperationState, OperationStatus, Resource,
 };
+use haggle_model::{HoldingId, KEY_LABEL, Timestamp, earliest};
 
 use super::holding::{Holding, PendingOperation};
 use super::table::ids;
 use super::{Orphan, ReservationManager};
-use crate::holding::{HoldingId, KEY_LABEL};
-use crate::time::{Timestamp, earliest};
 
 /// How often an operation that has had no answer is reconciled.
 pub(crate) const RECONCILIATION_INTERVAL: Duration = Duration::from_secs(10);

@@ -6,10 +6,9 @@ use std::mem;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use haggle_model::{HoldingId, JobId, JobName};
 
 use super::holding::Holding;
-use crate::holding::HoldingId;
-use crate::job::{JobId, JobName};
 
 #[derive(Default)]
 pub(super) struct HoldingTable {

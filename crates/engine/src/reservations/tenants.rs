@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use haggle_mesos::proto::Resource;
+use haggle_model::{JobId, JobName, Timestamp};
 
 use super::ReservationManager;
 use super::holding::{Holding, HoldingState};
 use super::table::ids;
-use crate::job::{JobId, JobName};
 use crate::round::ReservedInstance;
-use crate::time::Timestamp;
 
 impl ReservationManager {
     /// The holdings whose volumes would be destroyed if `job` were deleted.

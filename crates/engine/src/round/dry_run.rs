@@ -7,19 +7,22 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use haggle_mesos::proto::AgentId;
 use haggle_mesos::{Agent, Offer};
+use haggle_model::policy::{Policies, Stage};
+use haggle_model::{JobName, ReasonCount, Timestamp};
 
 use super::equivalence_class::JobBindings;
 use super::tally::{Repeats, Tally};
 use super::{EquivalenceClass, JobProgress, OfferState, PendingJob, Planner, PortHistories, Round};
-use crate::policy::{Policies, RoundContext, Stage};
-use crate::{Cause, JobName, PendingReasons, ReasonCount, Timestamp};
+use crate::pending_reasons::PendingReasons;
+use crate::reason::Cause;
+use crate::runner::RoundContext;
 
 /// Once the policies have found room for a job on this many offers, they are not asked about the
 /// rest, and an offer that passes the constraints and is large enough counts as fitting. Otherwise
 /// a paused queue would cost a call for every pair of a job and an offer.
 const MAX_TRIAL_FITS: usize = 64;
 
-/// Some waiting jobs, as [`Scheduler::dry_run`](crate::Scheduler::dry_run) found them.
+/// Some waiting jobs, as [`Scheduler::dry_run`](crate::scheduler::Scheduler::dry_run) found them.
 #[derive(Debug)]
 pub struct DryRun {
     pub(crate) now: Timestamp,

@@ -3,13 +3,14 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use haggle_mesos::Totals;
+use haggle_model::policy::{JobField, Policies, PolicyMessage, Stage};
+use haggle_model::{Caps, JobSpec, Need, Want};
 
 use super::ranking::Ranking;
 use super::tenants::HoldingRequirement;
 use super::{JobProgress, Launch, OfferState, PendingJob, Planner, Proposal};
-use crate::policy::{JobField, Policies, Stage};
+use crate::reason::Cause;
 use crate::verify::{Access, ResourceRequest};
-use crate::{Caps, Cause, JobSpec, Need, PolicyMessage, Want};
 
 /// Jobs that neither the host nor any policy can tell apart. What one learns about an offer holds
 /// for the next, so a long queue of equal jobs costs one pass over the offers.

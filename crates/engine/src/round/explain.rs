@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
+use haggle_model::JobId;
+use haggle_model::policy::{DeclineRequest, Obstacles, PolicyMessage, Stage};
 
 use super::equivalence_class::JobBindings;
 use super::rejections::Rejections;
 use super::tally::{Repeats, Tally};
 use super::{Answer, EquivalenceClass, JobProgress, PendingJob, Round};
-use crate::policy::{DeclineRequest, Obstacles, Stage};
-use crate::{Cause, JobId, PendingReasons, PolicyMessage, Reason};
+use crate::pending_reasons::PendingReasons;
+use crate::reason::{Cause, Reason};
 
 /// For how long an offer is refused after a fault.
 pub(super) const FAULT_REFUSAL: Duration = Duration::from_secs(5);

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Agent, Offer};
+use haggle_model::policy::{DeclineRequest, Obstacles, Policies, PolicyMessage, Stage};
+use haggle_model::{Caps, EffectiveRule, Need, OnFault, Timestamp, Usage, Want};
 use haggle_resources::{Amount, Remainder, Scalar, Slice};
 
 use super::explain::FAULT_REFUSAL;
-use super::{PendingJob, Planner, PolicyUsage, Round};
-use crate::policy::{DeclineRequest, Obstacles, Policies, RoundContext, Stage};
-use crate::proxy::{EffectiveRule, OnFault};
+use super::{PendingJob, Planner, Round};
+use crate::reason::Cause;
+use crate::runner::{PolicyUsage, RoundContext};
 use crate::verify::{Access, ResourceRequest};
-use crate::{Caps, Cause, Need, PolicyMessage, Timestamp, Usage, Want};
 
 /// For how long an offer is refused if the framework is likely to have room for it soon.
 pub(crate) const BRIEF_REFUSAL: Duration = Duration::from_secs(1);

@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Agent, Offer};
+use haggle_model::policy::Policies;
+use haggle_model::{
+    EffectiveRule, JobId, JobSpec, OnFault, TaskTemplate, Timestamp, Usage, masked,
+};
 
 use super::{
     FilterKind, FilterRequest, FilterResult, HoldingsSnapshot, OfferAction, PendingJob, Plan,
-    Planner, PolicyUsage, PortHistories, Snapshot,
+    Planner, PortHistories, Snapshot,
 };
-use crate::policy::{Policies, masked};
-use crate::proxy::{EffectiveRule, OnFault};
-use crate::{Cause, JobId, JobSpec, TaskTemplate, Timestamp, Usage};
+use crate::reason::Cause;
+use crate::runner::PolicyUsage;
 
 /// All that a round depends on but its policies.
 #[derive(Clone, Debug)]

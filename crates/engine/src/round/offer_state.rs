@@ -1,9 +1,10 @@
 use haggle_mesos::{Offer, Totals};
+use haggle_model::{JobName, TENANT_LABEL};
 use haggle_resources::{Remainder, Scalar};
 
-use crate::holding::TENANT_LABEL;
+use crate::reason::{Cause, Reason};
+use crate::shortage::Shortage;
 use crate::verify::ResourceRequest;
-use crate::{Cause, JobName, Reason, Shortage};
 
 /// An offer, and what the round has left of it.
 pub(super) struct OfferState<'a> {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use haggle_mesos::proto::{AgentId, Resource};
 use haggle_mesos::{Agent, Offer};
+use haggle_model::{Caps, JobId, JobSpec, Need, Usage};
 
 use super::ReservedInstance;
-use crate::{Caps, Cause, JobId, JobSpec, Need, Usage};
+use crate::reason::Cause;
 
 /// A job as a round finds it.
 #[derive(Clone, Debug)]

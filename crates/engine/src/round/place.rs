@@ -4,16 +4,17 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
+use haggle_model::policy::Stage;
+use haggle_model::{Caps, Need, earliest};
 use haggle_resources::Remainder;
 
 use super::equivalence_class::{EquivalenceClass, JobBindings};
 use super::ports::ask_with_best_ports;
 use super::ranking::Ranking;
 use super::{Executor, JobProgress, Launch, PendingJob, Round};
-use crate::policy::{Stage, Verdict};
-use crate::time::earliest;
+use crate::reason::Cause;
+use crate::runner::Verdict;
 use crate::verify::{Access, ResourceRequest, Verified};
-use crate::{Caps, Cause, Need};
 
 /// What one task would take of an offer.
 pub(super) struct Carved {

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use haggle_mesos::Agent;
 use haggle_mesos::proto::AgentId;
+use haggle_model::policy::{Appetite, Opening, Stage, Volume};
+use haggle_model::{Caps, HoldingId, JobId, Need, Quantities, Span, Timestamp, Want, earliest};
 use haggle_resources::Scalar;
 
 use super::Round;
-use crate::policy::{Appetite, Opening, Stage, Tenancy, Volume};
-use crate::time::earliest;
+use crate::runner::HoldingInfo;
 use crate::verify::{Access, ResourceRequest, Verified};
-use crate::{Caps, HoldingId, JobId, Need, Quantities, Span, Timestamp, Want};
 
 /// How long after a fault a policy's holdings are reviewed again. Until then they stay as they are.
 const REVIEW_RETRY: Duration = Duration::from_secs(5);
@@ -33,27 +32,6 @@ pub struct HoldingsSnapshot {
     pub roles: Vec<String>,
     /// The master's region, if there is one and what is reserved for no job must stay in it.
     pub region: Option<Arc<str>>,
-}
-
-/// A holding as its policy sees it.
-#[derive(Clone, Debug)]
-pub struct HoldingInfo {
-    /// The holding's id.
-    pub id: HoldingId,
-    /// The policy that made it.
-    pub policy: Arc<str>,
-    /// The agent that it is on.
-    pub agent: Arc<Agent>,
-    /// False while the master has lost that agent.
-    pub reachable: bool,
-    /// The role that it is reserved for.
-    pub role: Arc<str>,
-    /// What has become of the instance that it is for, if it is for one.
-    pub tenant: Option<Tenancy>,
-    /// Its scalars, less whatever is being released.
-    pub keeps: Quantities,
-    /// It was refused, and its agent is to be left alone for a moment.
-    pub has_failed: bool,
 }
 
 /// What the policies made of their holdings.

@@ -8,10 +8,12 @@ use std::collections::BTreeMap;
 
 use haggle_mesos::proto::AgentId;
 use haggle_mesos::{Offer, Text};
+use haggle_model::{Need, Want};
 use haggle_resources::{Amount, Ranges, Remainder};
 
+use crate::reason::Cause;
+use crate::shortage::{Exclusion, Shortage, Unusable};
 use crate::verify::{ResourceRequest, Verified};
-use crate::{Cause, Exclusion, Need, Shortage, Unusable, Want};
 
 /// The ports that a task can bind without privileges.
 const FIRST_UNPRIVILEGED: u64 = 1024;

@@ -1,6 +1,4 @@
-use std::sync::Arc;
-
-use crate::Cause;
+use crate::reason::Cause;
 
 /// What keeps one job off each offer. Thousands of offers share a few causes, which are kept once.
 pub(super) struct Rejections {
@@ -42,7 +40,7 @@ impl Rejections {
 /// Whether they are equal, as far as that shows without comparing a policy's words.
 fn is_shared(one: &Cause, other: &Cause) -> bool {
     match (one, other) {
-        (Cause::Constraint(one), Cause::Constraint(other)) => Arc::ptr_eq(&one.0, &other.0),
+        (Cause::Constraint(one), Cause::Constraint(other)) => one.is_same(other),
         _ => one == other,
     }
 }

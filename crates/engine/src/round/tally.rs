@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 use haggle_mesos::{Agent, Offer};
+use haggle_model::Need;
 
-use crate::pending_reasons::{Nearness, nearness, progress};
-use crate::{Cause, Need, PendingReasons};
+use crate::pending_reasons::{Nearness, PendingReasons, nearness, progress};
+use crate::reason::Cause;
 
 /// For each offer whose agent has several in the round: the position of the first of them.
 pub(super) struct Repeats(Vec<Option<usize>>);

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use haggle_mesos::Agent;
+use haggle_model::policy::{Opening, Stage, Volume};
+use haggle_model::{Need, Quantities, Usage, Want};
 use haggle_resources::{Remainder, Scalar};
 
 use super::equivalence_class::{JobBindings, sum};
 use super::ports::ask_with_best_ports;
 use super::{JobProgress, Launch, PendingJob, Proposal, Round};
-use crate::policy::{Opening, Stage, Volume};
+use crate::reason::Cause;
 use crate::verify::{Access, ResourceRequest, Verified};
-use crate::{Cause, Need, Quantities, Usage, Want};
 
 /// What an instance that has no task holds.
 #[derive(Clone, Debug)]

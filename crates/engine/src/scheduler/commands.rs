@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use haggle_mesos::call;
+use haggle_model::{JobId, JobName, JobSpec, Timestamp, text};
 
 use super::Scheduler;
 use super::jobs::{JobRecord, Stop};
-use crate::job::{JobId, JobName, JobSpec};
 use crate::reservations::ReleaseError;
-use crate::text;
-use crate::time::Timestamp;
 
 /// Why a command about a job is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,7 +68,7 @@ impl Scheduler {
         self.jobs.find(name).ok_or_else(|| JobError::Unknown(text::one_line(name, 128)))
     }
 
-    /// Queues a job that the policies have [admitted](crate::Planner::admit).
+    /// Queues a job that the policies have [admitted](crate::round::Planner::admit).
     pub fn submit(&mut self, now: Timestamp, job: JobSpec) -> Result<JobId, JobError> {
         if self.subscription.is_removed() {
             return Err(JobError::Removed);

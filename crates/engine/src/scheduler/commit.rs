@@ -9,19 +9,16 @@ use foldhash::HashMap;
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{AgentId, ExecutorInfo, OfferId, TaskInfo};
 use haggle_mesos::{Offer, call};
+use haggle_model::policy::Policies;
+use haggle_model::{AttemptState, JobId, Timestamp, impossible};
 
 use super::Scheduler;
 use super::jobs::{Attempt, InstanceId, JobRecord};
 use super::task::{self, TaskBuilder};
 use crate::decision::{Decision, Placed};
-use crate::invariant::impossible;
-use crate::job::JobId;
-use crate::job_state::AttemptState;
-use crate::policy::Policies;
 use crate::reason::Cause;
 use crate::reservations::{OfferOperations, OfferOwner, ReservationRound, Tenant};
 use crate::round::{Answer, Launch, Plan, Proposal};
-use crate::time::Timestamp;
 
 /// What is going into the ACCEPT of one offer.
 #[derive(Default)]

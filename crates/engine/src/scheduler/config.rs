@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use haggle_mesos::proto::framework_info::{Capability, capability};
 use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
-
-use crate::job::JobKind;
-use crate::job_handler::JobHandler;
+use haggle_model::{JobHandler, JobKind};
 
 const CAPABILITIES: [capability::Type; 8] = [
     capability::Type::MultiRole,

@@ -7,10 +7,10 @@ use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::proto::scheduler::event::{Failure, Subscribed};
 use haggle_mesos::proto::{self, AgentId, InverseOffer, OperationStatus, TaskState, TaskStatus};
 use haggle_mesos::{Offer, call};
+use haggle_model::Timestamp;
 
 use super::Scheduler;
 use super::task::EXECUTOR_SUFFIX;
-use crate::time::Timestamp;
 
 /// After how long the master may ask again whether haggle can leave an agent.
 const INVERSE_OFFER_REFUSAL: Duration = Duration::from_secs(30);

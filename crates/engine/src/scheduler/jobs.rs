@@ -19,17 +19,15 @@ use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{AgentId, TaskId, TaskState, TaskStatus};
 use haggle_mesos::{Offer, call};
+use haggle_model::{JobId, JobKind, JobName, JobSpec, Timestamp, impossible};
 
 pub use self::attempt::{Attempt, Check};
 pub use self::instance::Instance;
 use self::queue::{IndexKeys, Queue};
 use self::recent_ports::RecentPorts;
 pub use self::record::{DesiredState, JobRecord, Stop};
-use crate::invariant::impossible;
-use crate::job::{JobId, JobKind, JobName, JobSpec};
 use crate::pending_reasons::PendingReasons;
 use crate::round::{PendingJob, PortHistories};
-use crate::time::Timestamp;
 
 #[derive(Default)]
 pub(super) struct Jobs {

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
+use haggle_model::policy::Tenancy;
+use haggle_model::{JobId, Timestamp};
 
 use super::Scheduler;
 use super::jobs::JobRecord;
-use crate::job::JobId;
-use crate::policy::Tenancy;
 use crate::reservations::{ReservationRound, ReserveOnOffers, Tenant};
 use crate::round::{DryRun, HoldingsSnapshot, PendingJob, Snapshot};
-use crate::time::Timestamp;
 
 /// How soon after its submission a job can expect its first round, which takes a revive and an
 /// allocation by the master.
@@ -86,7 +85,7 @@ impl Scheduler {
     }
 
     /// What waits of the job with this name, or of every job, for
-    /// [`Planner::explain`](crate::Planner::explain).
+    /// [`Planner::explain`](crate::round::Planner::explain).
     pub fn dry_run(&self, now: Timestamp, name: Option<&str>) -> DryRun {
         let records: Vec<&JobRecord> = match name {
             Some(name) => self.jobs.find(name).into_iter().collect(),

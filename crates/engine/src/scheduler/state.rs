@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use haggle_mesos::proto::FrameworkId;
+use haggle_model::{HoldingId, JobId};
 
 use super::jobs::{DesiredState, Instance};
-use crate::holding::HoldingId;
-use crate::job::JobId;
 use crate::reservations::Holding;
 
 /// All of a scheduler's durable state.

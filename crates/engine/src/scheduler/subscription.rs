@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::proto::scheduler::event::Subscribed;
+use haggle_model::{Timestamp, doubled, earliest};
 
 use crate::identity::FrameworkIdentity;
-use crate::time::{Timestamp, doubled, earliest};
 
 /// Implicit reconciliation lists all the tasks that the master knows, which finds stale ones. It is
 /// done at each subscription and soon after a stale task is found, and then ever less often.

@@ -3,10 +3,9 @@
 use haggle_mesos::proto::environment::Variable;
 use haggle_mesos::proto::{CommandInfo, ExecutorInfo, FrameworkId, Label, TaskInfo, executor_info};
 use haggle_mesos::{Offer, Text, format_text};
+use haggle_model::{JobHandler, JobId, JobSpec, LaunchContext};
 use haggle_resources::Amount;
 
-use crate::job::{JobId, JobSpec};
-use crate::job_handler::{JobHandler, LaunchContext};
 use crate::verify::Verified;
 
 /// A custom executor's id is the id of its first task, followed by this.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use haggle_engine::policy::{self as model};
-use haggle_engine::{self as engine, HoldingId, Quantities};
+use haggle_engine::{self as engine};
+use haggle_model as model;
+use haggle_model::{HoldingId, Quantities};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
@@ -101,17 +102,17 @@ pub(crate) enum Tenancy {
     ScaledDown,
 }
 
-impl From<model::Tenancy> for Tenancy {
-    fn from(tenancy: model::Tenancy) -> Self {
+impl From<model::policy::Tenancy> for Tenancy {
+    fn from(tenancy: model::policy::Tenancy) -> Self {
         match tenancy {
-            model::Tenancy::Active => Self::Active,
-            model::Tenancy::Ended => Self::Ended,
-            model::Tenancy::ScaledDown => Self::ScaledDown,
+            model::policy::Tenancy::Active => Self::Active,
+            model::policy::Tenancy::Ended => Self::Ended,
+            model::policy::Tenancy::ScaledDown => Self::ScaledDown,
         }
     }
 }
 
-impl From<Tenancy> for model::Tenancy {
+impl From<Tenancy> for model::policy::Tenancy {
     fn from(tenancy: Tenancy) -> Self {
         match tenancy {
             Tenancy::Active => Self::Active,
@@ -128,13 +129,13 @@ pub(crate) struct Appetite {
     resources: Vec<String>,
 }
 
-impl From<model::Appetite> for Appetite {
-    fn from(appetite: model::Appetite) -> Self {
+impl From<model::policy::Appetite> for Appetite {
+    fn from(appetite: model::policy::Appetite) -> Self {
         Self { role: appetite.role, resources: appetite.resources }
     }
 }
 
-impl From<Appetite> for model::Appetite {
+impl From<Appetite> for model::policy::Appetite {
     fn from(appetite: Appetite) -> Self {
         Self { role: appetite.role, resources: appetite.resources }
     }

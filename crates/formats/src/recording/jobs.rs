@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use haggle_engine::{self as engine, JobId};
+use haggle_engine::{self as engine};
 use haggle_mesos::proto::{AgentId, Resource};
+use haggle_model::JobId;
 use haggle_resources::Ranges;
 use serde::{Deserialize, Serialize};
 

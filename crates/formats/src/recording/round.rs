@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use haggle_engine::{self as engine, Timestamp};
+use haggle_engine::{self as engine};
 use haggle_mesos::{Offer, Text};
+use haggle_model::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::holdings::HoldingsSnapshot;

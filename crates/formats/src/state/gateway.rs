@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use haggle_engine::{Timestamp, proxy as engine};
+use haggle_engine::proxy as engine;
 use haggle_mesos::proto::{ExecutorId, TaskId};
 use haggle_mesos::v0::Pid;
 use haggle_mesos::{Encoding, Raw};
+use haggle_model::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use haggle_engine::{self as engine, JobId, JobName, Quantities, Timestamp};
+use haggle_engine::{self as engine};
 use haggle_mesos as mesos;
 use haggle_mesos::proto::{FrameworkId, OperationId, Resource};
+use haggle_model::{JobId, JobName, Quantities, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use haggle_engine::policy::{Options, Stage};
+use haggle_model::Options;
+use haggle_model::policy::Stage;
 use serde::{Deserialize, Serialize};
 
 use crate::RuleSpec;

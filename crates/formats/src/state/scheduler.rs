@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use haggle_engine::{self as engine, HoldingId, JobId, Timestamp};
+use haggle_engine::{self as engine};
 use haggle_mesos::proto::{ExecutorInfo, FrameworkId, TaskId};
+use haggle_model as model;
+use haggle_model::{HoldingId, JobId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
@@ -212,23 +214,23 @@ pub(crate) enum AttemptState {
     Dropped,
 }
 
-impl From<engine::AttemptState> for AttemptState {
-    fn from(state: engine::AttemptState) -> Self {
+impl From<model::AttemptState> for AttemptState {
+    fn from(state: model::AttemptState) -> Self {
         match state {
-            engine::AttemptState::Starting => Self::Starting,
-            engine::AttemptState::Running => Self::Running,
-            engine::AttemptState::Killing => Self::Killing,
-            engine::AttemptState::Unreachable => Self::Unreachable,
-            engine::AttemptState::Finished => Self::Finished,
-            engine::AttemptState::Failed => Self::Failed,
-            engine::AttemptState::Killed => Self::Killed,
-            engine::AttemptState::Lost => Self::Lost,
-            engine::AttemptState::Dropped => Self::Dropped,
+            model::AttemptState::Starting => Self::Starting,
+            model::AttemptState::Running => Self::Running,
+            model::AttemptState::Killing => Self::Killing,
+            model::AttemptState::Unreachable => Self::Unreachable,
+            model::AttemptState::Finished => Self::Finished,
+            model::AttemptState::Failed => Self::Failed,
+            model::AttemptState::Killed => Self::Killed,
+            model::AttemptState::Lost => Self::Lost,
+            model::AttemptState::Dropped => Self::Dropped,
         }
     }
 }
 
-impl From<AttemptState> for engine::AttemptState {
+impl From<AttemptState> for model::AttemptState {
     fn from(state: AttemptState) -> Self {
         match state {
             AttemptState::Starting => Self::Starting,

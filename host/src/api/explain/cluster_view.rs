@@ -7,10 +7,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_engine::{Cause, ClusterView, PendingReasons, ReasonCount, Timestamp};
+use haggle_engine::{Cause, ClusterView, PendingReasons};
 use haggle_mesos::proto::resource::AllocationInfo;
 use haggle_mesos::proto::{self, AgentId, Resource};
 use haggle_mesos::{Agent, Offer};
+use haggle_model::{ReasonCount, Timestamp};
 use haggle_resources::Remainder;
 
 use super::listing::Listing;

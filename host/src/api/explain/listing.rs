@@ -7,18 +7,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use haggle_client::http::Url;
-use haggle_engine::Timestamp;
 use haggle_mesos::proto::{AgentId, Resource};
 use haggle_mesos::{Agent, Resources, utf8};
+use haggle_model::Timestamp;
 use http::HeaderMap;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
 use super::agents::AgentView;
-use crate::blocking;
 use crate::input::MAX_COLLECTION;
 use crate::input::agents::Inventory;
-use crate::{RequestError, clock, lock};
+use crate::{RequestError, blocking, clock, lock};
 
 /// After a fetch, the master is left alone for this many times as long as the fetch took, but for
 /// no longer than `LONGEST_REST`. A large cluster is therefore asked less often than a small one.

@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use haggle_engine::{JobName, Planner, ReasonCount, Timestamp, text};
+use haggle_engine::Planner;
+use haggle_model::text::count;
+use haggle_model::{JobName, ReasonCount, Timestamp, text};
 use tokio::sync::Semaphore;
 
 use super::cluster_view::{Cluster, framework_steps};
 use super::listing::Freshness;
 use crate::api::Api;
 use crate::api::routes::{JsonResult, list_frameworks};
-use crate::blocking;
 use crate::daemon::{Leader, WithDryRun};
-use crate::output::count;
 use crate::views::Why;
-use crate::{RequestError, clock};
+use crate::{RequestError, blocking, clock};
 
 /// An operator who has just drained an agent should see that, and `job list` should stay quick.
 const FRESHNESS: Freshness =

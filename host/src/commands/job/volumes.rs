@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use haggle_engine::text;
+use haggle_model::text;
+use haggle_model::text::count;
 
-use crate::output;
 use crate::views::VolumeView;
 
 /// Writes `volumes`, if there are any, under a heading that has their count between `before` and `after`.
@@ -17,7 +17,7 @@ pub(super) fn list(
     if volumes.is_empty() {
         return Ok(());
     }
-    writeln!(out, "{before} {}{after}:", output::count(volumes.len(), "volume"))?;
+    writeln!(out, "{before} {}{after}:", count(volumes.len(), "volume"))?;
     for volume in volumes {
         writeln!(out, "  {}", text::one_line(&volume.to_string(), 500))?;
     }

@@ -2,10 +2,11 @@
 //! [`SchedulerActor::execute`], and its reply reaches the caller only once its changes are stored.
 
 use haggle_engine::{
-    JobError, JobSpec, OfferOperations, Plan, ReleaseError, ReservationRound, ReserveOnOffers,
-    Snapshot, Timestamp, VolumeHandling,
+    JobError, OfferOperations, Plan, ReleaseError, ReservationRound, ReserveOnOffers, Snapshot,
+    VolumeHandling,
 };
 use haggle_mesos::proto::OperationStatus;
+use haggle_model::{JobSpec, Timestamp};
 use haggle_store::{Batch, Entries};
 use tokio::sync::{OwnedRwLockReadGuard, oneshot};
 

@@ -1,10 +1,8 @@
 //! Submitting, killing and asking about Spark drivers, as Spark's dispatcher does. Spark's port has no
 //! token, so these know nothing of any other job.
 
-use haggle_engine::{
-    Attempt, AttemptState, JobError, JobKind, JobName, JobRecord, JobSpec, JobState, Scheduler,
-    Timestamp, VolumeHandling,
-};
+use haggle_engine::{Attempt, JobError, JobRecord, Scheduler, VolumeHandling};
+use haggle_model::{AttemptState, JobKind, JobName, JobSpec, JobState, Timestamp};
 
 use crate::{RequestError, clock};
 

@@ -4,10 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use haggle_client::http::Url;
 use haggle_engine::{
-    Counts, JobSpec, OfferOperations, Plan, ReservationRound, ReserveOnOffers, Snapshot,
-    VolumeHandling,
+    OfferOperations, Plan, ReservationRound, ReserveOnOffers, Snapshot, VolumeHandling,
 };
 use haggle_mesos::proto::OperationStatus;
+use haggle_model::{Counts, JobSpec};
 use haggle_store::{Batch, Entries};
 use tokio::sync::{mpsc, oneshot};
 

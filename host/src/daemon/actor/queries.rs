@@ -4,14 +4,15 @@
 use std::sync::Arc;
 
 use haggle_client::http::Url;
-use haggle_engine::{ConnectionState, Counts, DryRun, JobError, JobRecord, JobSpec, Timestamp};
+use haggle_engine::{ConnectionState, DryRun, JobError, JobRecord};
+use haggle_model::text::count;
+use haggle_model::{Counts, JobSpec, Timestamp};
 use tokio::sync::oneshot::Sender;
 
 use super::commands::job_error;
 use super::drivers::{self, DriverStatus};
 use super::{SchedulerActor, views};
 use crate::RequestError;
-use crate::output::count;
 use crate::views::{JobDetails, JobSummary, ReservationView, Status};
 
 pub(super) enum Query {

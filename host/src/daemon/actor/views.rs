@@ -1,13 +1,10 @@
 //! The scheduler's state in the API's types.
 
 use haggle_client::http::Url;
-use haggle_engine::policy::masked;
-use haggle_engine::{
-    Attempt, AttemptState, ConnectionState, Holding, JobError, JobRecord, POLICY_LABEL, Scheduler,
-    TENANT_LABEL, Timestamp,
-};
+use haggle_engine::{Attempt, ConnectionState, Holding, JobError, JobRecord, Scheduler};
 use haggle_mesos::Agent;
 use haggle_mesos::proto::{FrameworkId, Resource};
+use haggle_model::{AttemptState, POLICY_LABEL, TENANT_LABEL, Timestamp, masked};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::clock;

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use haggle_engine::policy::PolicyError;
-use haggle_engine::proxy::PolicySet;
-use haggle_engine::{JobSpec, Planner};
+use haggle_engine::Planner;
+use haggle_model::policy::PolicyError;
+use haggle_model::{JobSpec, PolicySet};
 use tokio::sync::{RwLock, RwLockWriteGuard, watch};
 
 use crate::daemon::actor::AdmittedJob;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use haggle_engine::policy::{ConfiguredPolicy, Limits, Stage, masked};
-use haggle_engine::proxy::{OnFault, Rule};
+use haggle_model::policy::{ConfiguredPolicy, Limits, Stage};
+use haggle_model::{OnFault, Rule, masked};
 use serde_json::json;
 
 use crate::clock;

@@ -5,9 +5,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use haggle_engine::policy::{JobField, Policies, PolicyError, Stage};
-use haggle_engine::proxy::PolicySet;
-use haggle_engine::{JobSpec, Planner};
+use haggle_engine::{Planner, check_appetite, check_rule};
+use haggle_model::policy::{JobField, Policies, PolicyError, Stage};
+use haggle_model::{JobSpec, PolicySet};
 
 use crate::{RequestError, clock};
 
@@ -18,7 +18,7 @@ pub(super) fn check_appetites(
 ) -> Result<(), RequestError> {
     for policy in policies.stage(Stage::Reservation) {
         if !policy.quarantined {
-            policy.check_appetite(clock::now(), reservable_roles)?;
+            check_appetite(policy, clock::now(), reservable_roles)?;
         }
     }
     Ok(())
@@ -58,11 +58,11 @@ pub(super) fn check_jobs(
 /// Refuses a new rule that the policies refuse, and a swap under which they refuse an existing one.
 pub(super) fn check_rules(old: &PolicySet, new: &PolicySet) -> Result<(), RequestError> {
     for (number, rule) in (1..).zip(&new.rules) {
-        let Err(error) = rule.check(&new.policies) else { continue };
+        let Err(error) = check_rule(rule, &new.policies) else { continue };
         if !old.rules.contains(rule) {
             return Err(RequestError::Unusable(format!("[[framework]] {number}: {error}")));
         }
-        if rule.check(&old.policies).is_ok() {
+        if check_rule(rule, &old.policies).is_ok() {
             return Err(RequestError::Refused(format!(
                 "under the new policies, [[framework]] {number} fails: {error}; change it, or swap with --force"
             )));

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use haggle_engine::policy::{ConfiguredPolicy, Stage, masked};
+use haggle_model::masked;
+use haggle_model::policy::{ConfiguredPolicy, Stage};
 
 use super::state::PolicyState;
 use crate::catalog::stock_name;

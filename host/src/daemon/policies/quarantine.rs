@@ -7,11 +7,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use haggle_engine::policy::{ConfiguredPolicy, Policies, PolicyError, Stage};
-use haggle_engine::{
-    JobName, JobSpec, Need, PlacementSpec, Planner, RoundInput, TaskTemplate, Usage,
-};
+use haggle_engine::{Planner, RoundInput, refuses_job};
 use haggle_mesos::Offer;
+use haggle_model::policy::{ConfiguredPolicy, Policies, PolicyError, Stage};
+use haggle_model::{JobName, JobSpec, Need, PlacementSpec, TaskTemplate, Usage};
 use haggle_resources::Scalar;
 use tokio::sync::mpsc;
 
@@ -74,7 +73,7 @@ fn probe(report: &FaultReport, offers: Vec<Offer>) -> Option<String> {
     for offer in offers {
         let job = plain_job(report.stage, &offer)?;
         // A policy may insist on a key, and is then no worse for refusing a job that has none.
-        if report.policy.refuses(&job) {
+        if refuses_job(&report.policy, &job) {
             continue;
         }
         let input = RoundInput::of_jobs(clock::now(), vec![offer], &[Arc::new(job)]);

@@ -9,10 +9,9 @@ mod wanted;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use haggle_engine::policy::{Chain, Stage};
-use haggle_engine::proxy::Rule;
-use haggle_engine::text;
 use haggle_formats::state::AppliedConfig;
+use haggle_model::policy::{Chain, Stage};
+use haggle_model::{Rule, text};
 
 use self::seen::Seen;
 use self::wanted::{Wanted, line};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use haggle_engine::policy::{Chain, ConfiguredPolicy, Options};
-use haggle_engine::text;
+use haggle_engine::check_policy;
+use haggle_model::policy::{Chain, ConfiguredPolicy};
+use haggle_model::{Options, text};
 use serde_json::Value;
 
 use crate::RequestError;
@@ -48,7 +49,7 @@ impl SetPolicies {
         }
         let chain: Chain = policies.into_iter().map(Arc::new).collect();
         for policy in &chain {
-            policy.check()?;
+            check_policy(policy)?;
         }
         Ok(chain)
     }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use haggle_engine::policy::Stage;
+use haggle_engine::check_policy;
 use haggle_formats::state::{self, AppliedConfig};
+use haggle_model::policy::Stage;
 use haggle_sandbox::Sandbox;
 use haggle_spark::Properties;
 use haggle_store::Store;
@@ -58,7 +59,7 @@ impl PolicySource {
         let state = stored::load(stored, components, &catalog)?;
         for policy in state.live()?.iter().filter(|policy| !policy.is_opt_in()) {
             // This only saves the first round from compiling. A policy that fails will fault there.
-            _ = policy.check();
+            _ = check_policy(policy);
         }
         Ok(InitialPolicies { state, catalog })
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use haggle_engine::policy::{Cardinality, Chain, ConfiguredPolicy, Policies, PolicyError, Stage};
-use haggle_engine::proxy::Rule;
 use haggle_formats::state::AppliedConfig;
+use haggle_model::Rule;
+use haggle_model::policy::{Cardinality, Chain, ConfiguredPolicy, Policies, PolicyError, Stage};
 
 use super::audit::{AuditLog, EntryBuilder};
 use crate::clock;

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use haggle_engine::policy::{Chain, ConfiguredPolicy, Stage};
-use haggle_engine::proxy::Rule;
 use haggle_formats::policy::{ComponentRef, StoredPolicy};
 use haggle_formats::state::{self, StoredRule};
+use haggle_model::Rule;
+use haggle_model::policy::{Chain, ConfiguredPolicy, Stage};
 use haggle_store::Batch;
 
 use super::state::PolicyState;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use haggle_engine::policy::Stage;
-use haggle_engine::proxy::PolicySet;
+use haggle_model::PolicySet;
+use haggle_model::policy::Stage;
 use tokio::sync::MutexGuard;
 
 use super::state::PolicyState;

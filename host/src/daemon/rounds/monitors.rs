@@ -5,8 +5,8 @@ use std::mem;
 use std::sync::Arc;
 
 use haggle_engine::PolicyUsage;
-use haggle_engine::policy::{ConfiguredPolicy, Stage};
-use haggle_engine::proxy::PolicySet;
+use haggle_model::PolicySet;
+use haggle_model::policy::{ConfiguredPolicy, Stage};
 
 use super::shadow::Shadow;
 use crate::views::PolicyStats;

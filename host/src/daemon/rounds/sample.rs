@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use haggle_engine::Timestamp;
 use haggle_mesos::Offer;
+use haggle_model::Timestamp;
 
 /// How many agents are in the sample.
 const SIZE: usize = 9;

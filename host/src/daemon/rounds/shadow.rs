@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
 use haggle_engine::Planner;
-use haggle_engine::policy::{Chain, Policies, Stage};
+use haggle_model::policy::{Chain, Policies, Stage};
 
 use crate::daemon::size;
 use crate::recording::Round;

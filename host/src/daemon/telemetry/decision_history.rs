@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_engine::{Cause, Decision, Timestamp};
+use haggle_engine::{Cause, Decision};
 use haggle_mesos::proto::{AgentId, FrameworkId};
 use haggle_mesos::{Agent, Offer};
+use haggle_model::Timestamp;
 use serde::Serialize;
 
 use crate::clock;

@@ -1,7 +1,8 @@
 //! What `/metrics` shows. Labels are haggle's own fixed words, never a user's.
 
-use haggle_engine::policy::Stage;
-use haggle_engine::{Counts, Decision, PolicyUsage};
+use haggle_engine::{Decision, PolicyUsage};
+use haggle_model::Counts;
+use haggle_model::policy::Stage;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

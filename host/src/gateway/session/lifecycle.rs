@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use haggle_engine::proxy::Registration;
-use haggle_engine::{Timestamp, text};
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::{Raw, call, event};
+use haggle_model::{Timestamp, text};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 

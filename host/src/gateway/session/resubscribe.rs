@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_engine::proxy::Registration;
-use haggle_engine::text;
 use haggle_mesos::event;
 use haggle_mesos::proto::FrameworkId;
+use haggle_model::text;
 use tokio::time::Instant;
 
 use super::Session;

@@ -7,9 +7,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result, bail};
-use haggle_engine::text;
 use haggle_mesos::Resources;
 use haggle_mesos::proto::{DomainInfo, Resource, TaskState};
+use haggle_model::text;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Result, bail};
-use haggle_engine::text;
 use haggle_mesos::proto::{Resource, value};
 use haggle_mesos::{Attribute, AttributeValue, Resources};
+use haggle_model::text;
 use haggle_resources::{Amount, Ranges, Scalar};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};

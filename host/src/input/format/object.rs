@@ -1,7 +1,7 @@
 //! Telling what a JSON object or a TOML table is by its keys.
 
-use haggle_engine::text;
 use haggle_mesos::proto::scheduler::{call, event};
+use haggle_model::text;
 
 use super::Format;
 use crate::input::json::Object;

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result, ensure};
-use haggle_engine::text;
 use haggle_mesos::proto::master::response::{GetAgents, GetState};
 use haggle_mesos::proto::{DomainInfo, Offer, OfferId, master, scheduler};
 use haggle_mesos::{Encoding, utf8};
+use haggle_model::text;
+use haggle_model::text::count;
 
 use super::records;
 use crate::input::agents::Inventory;
@@ -15,7 +16,6 @@ use crate::input::agents::state::State;
 use crate::input::decode;
 use crate::input::format::{Expected, Format};
 use crate::input::json::{self, Item, Object};
-use crate::output;
 
 /// How every event and answer starts in protobuf: with the key of its `type`.
 const TYPE_KEY: u8 = 0x08;
@@ -245,7 +245,7 @@ impl Reader {
             warnings.push(format!("ignoring the unknown key `{key}` in the offers"));
         }
         if self.recovered_agents > 0 {
-            let agents = output::count(self.recovered_agents, "agent");
+            let agents = count(self.recovered_agents, "agent");
             warnings.push(format!("leaving out {agents} not seen since the master's failover"));
         }
         let Self { offers, agents, master_domain, .. } = self;

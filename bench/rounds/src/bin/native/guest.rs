@@ -5,13 +5,13 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use haggle_engine::policy::{
+use haggle_mesos::Agent;
+use haggle_mesos::proto::Resource;
+use haggle_model::policy::{
     Batch, ConstraintResult, DeclineRequest, Fault, Guest, HoldingView, Interest, JobView, Opening,
     ReviewResult, Source,
 };
-use haggle_engine::{Need, Timestamp};
-use haggle_mesos::Agent;
-use haggle_mesos::proto::Resource;
+use haggle_model::{Need, Timestamp};
 use haggle_resources::Slice;
 use haggle_sdk::Policy;
 use haggle_sdk::exports::{Exports, swap_state};

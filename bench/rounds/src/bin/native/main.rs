@@ -13,10 +13,12 @@ mod spark_decline;
 
 use std::sync::Arc;
 
-use haggle_engine::policy::{Component, Fault, Guest, Limits, Manifest};
+use haggle_model::policy::{Component, Fault, Guest, Limits, Manifest};
 use haggle_sdk::exports::Exports;
 
-use crate::bindings::{constraint::Guest as _, decline::Guest as _, partition::Guest as _};
+use crate::bindings::constraint::Guest as _;
+use crate::bindings::decline::Guest as _;
+use crate::bindings::partition::Guest as _;
 use crate::guest::{NativeGuest, Stage};
 use crate::offer_order::OfferOrder;
 use crate::spark_constraints::SparkConstraints;

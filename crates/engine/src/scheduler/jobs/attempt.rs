@@ -9,11 +9,7 @@ use std::time::Duration;
 use haggle_mesos::Agent;
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{ExecutorInfo, TaskId, TaskState, TaskStatus};
-
-use crate::job::Usage;
-use crate::job_state::AttemptState;
-use crate::text;
-use crate::time::{Timestamp, doubled};
+use haggle_model::{AttemptState, Timestamp, Usage, doubled, text};
 
 /// The first and the longest wait before a reconciliation or a kill that had no answer is repeated.
 const FIRST_CHECK_DELAY: Duration = Duration::from_secs(5);

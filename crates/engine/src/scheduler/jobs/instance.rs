@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use haggle_mesos::proto::task_status::Reason;
+use haggle_model::{AttemptState, JobSpec, Restart, Timestamp, doubled};
 
 use super::attempt::Attempt;
-use crate::job::{JobSpec, Restart};
-use crate::job_state::AttemptState;
-use crate::time::{Timestamp, doubled};
 
 /// How many of an instance's attempts stay on record.
 const KEPT_ATTEMPTS: usize = 10;

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-
-use crate::job::{JobId, JobKind, JobSpec};
-use crate::time::Timestamp;
+use haggle_model::{JobId, JobKind, JobSpec, Timestamp};
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -133,8 +131,9 @@ fn count_in_or_out(count: &mut usize, is_counted: bool) {
 
 #[cfg(test)]
 mod tests {
+    use haggle_model::{JobName, PlacementSpec, TaskTemplate};
+
     use super::*;
-    use crate::job::{JobName, PlacementSpec, TaskTemplate};
 
     #[test]
     fn higher_priorities_rank_first() {

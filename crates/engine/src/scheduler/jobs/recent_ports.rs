@@ -5,12 +5,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use haggle_mesos::Offer;
 use haggle_mesos::proto::AgentId;
+use haggle_model::{JobSpec, Need, Timestamp};
 use haggle_resources::Ranges;
 
 use super::attempt::Attempt;
 use super::record::JobRecord;
 use crate::round::{PendingJob, PortHistories, PortHistory};
-use crate::{JobSpec, Need, Timestamp};
 
 /// An agent's history is dropped when no task with ports has started or ended there for this long.
 const MEMORY: Duration = Duration::from_secs(24 * 60 * 60);

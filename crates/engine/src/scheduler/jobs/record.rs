@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use haggle_mesos::proto::AgentId;
+use haggle_model::{
+    AttemptState, Counts, JobId, JobSpec, JobState, Timestamp, Usage, doubled, earliest,
+};
 
 use super::attempt::Attempt;
 use super::instance::Instance;
 use super::queue::IndexKeys;
-use crate::job::{JobId, JobSpec, Usage};
-use crate::job_state::{AttemptState, Counts, JobState};
 use crate::pending_reasons::PendingReasons;
 use crate::round::{Executor, PendingJob};
-use crate::time::{Timestamp, doubled, earliest};
 
 /// A job avoids an agent after this many failures there, with no success there since.
 const FAILURES_TO_AVOID: u32 = 3;

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use haggle_engine::policy::{ConfiguredPolicy, Stage};
-use haggle_engine::proxy::{Rule, RuleSpec};
 use haggle_formats::policy::StoredPolicy;
+use haggle_model::policy::{ConfiguredPolicy, Stage};
+use haggle_model::{Rule, RuleSpec};
 use serde_json::{Value, json};
 
 use super::wanted::line;

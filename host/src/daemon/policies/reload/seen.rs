@@ -4,8 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::blocking;
-use crate::files;
+use crate::{blocking, files};
 
 /// Files, and how each looked. `None` is a file that could not be looked at.
 #[derive(Clone, Default, PartialEq)]

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use haggle_engine::policy::{ConfiguredPolicy, Stage};
-use haggle_engine::proxy::Rule;
+use haggle_engine::check_policy;
 use haggle_formats::policy::StoredPolicy;
 use haggle_formats::state::AppliedConfig;
+use haggle_model::Rule;
+use haggle_model::policy::{Chain, ConfiguredPolicy, Stage};
 
 use crate::catalog::Catalog;
 use crate::daemon::policies::state::PolicyState;
 use crate::daemon::policies::stored::stored_policy;
 use crate::secrets;
-use haggle_engine::policy::Chain;
 
 /// What the config file asks for, as far as that can be had.
 pub(super) struct Wanted {
@@ -81,7 +81,7 @@ fn load(
                 || ((active.contains(name) || catalog.config.policies.contains_key(name))
                     && known.get(name) != Some(&stored_policy(&policy)))
             {
-                policy.check().map_err(|error| catalog.place(name, error.into()))?;
+                check_policy(&policy).map_err(|error| catalog.place(name, error.into()))?;
             }
             Ok(policy)
         });

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{
-    Component, DemandView, Fault, JobField, JobView, Limits, Options, PolicyRunner, Stage,
-};
-use crate::{JobSpec, MessageParts, PolicyMessage, Timestamp, text};
+use super::{Component, DemandView, JobField, JobView, Limits, PolicyMessage, Stage};
+use crate::job::JobSpec;
+use crate::options::Options;
+use crate::text;
 
 /// A component under a name, with its settings. One component can be mounted many times.
 #[derive(Clone, Debug)]
@@ -73,56 +73,23 @@ impl ConfiguredPolicy {
         }
     }
 
-    /// Compiles and starts the policy, and has it check its settings.
-    pub fn check(self: &Arc<Self>) -> Result<(), PolicyError> {
-        let known = &self.component.manifest().settings;
-        if let Some(key) = self.settings.keys().find(|key| !known.contains_key(*key)) {
-            let hint = text::suggestion(key, known.keys().map(String::as_str));
-            return Err(PolicyError::UnknownSetting(self.name.clone(), key.clone(), hint));
-        }
-        if let Some(why) = self.component.manifest().refusal(&self.settings, known) {
-            return Err(PolicyError::Refused(self.message(&why)));
-        }
-        PolicyRunner::new(self.clone()).default_projection().map(drop).map_err(PolicyError::Refused)
-    }
-
-    /// Has a reservation policy say what it would want, and checks that against haggle's `roles`.
-    pub fn check_appetite(
-        self: &Arc<Self>,
-        now: Timestamp,
-        roles: &[String],
-    ) -> Result<(), PolicyError> {
-        PolicyRunner::new(self.clone())
-            .review(now, &[], roles)
-            .map(drop)
-            .map_err(PolicyError::Refused)
-    }
-
-    /// Whether it turns `job` away in words, as opposed to taking it or faulting.
-    pub fn refuses(&self, job: &JobSpec) -> bool {
-        let answer = self.component.instantiate(&self.name, self.limits).and_then(|mut guest| {
-            let settings = serde_json::Value::from_iter(self.settings.clone()).to_string();
-            guest.configure(&settings)?.map_err(Fault)?;
-            guest.put_job(0, &self.view(job, false))
-        });
-        matches!(answer, Ok(Err(_)))
-    }
-
     /// Whether it has nothing to say about a job without any of its keys.
     pub fn is_opt_in(&self) -> bool {
         self.component.manifest().silent_by_default && self.settings.is_empty()
     }
 
     /// Whether, in a chain, it must be asked about `job`.
-    pub(crate) fn applies_to(&self, job: &JobSpec) -> bool {
+    pub fn applies_to(&self, job: &JobSpec) -> bool {
         !self.is_opt_in() || job.placement.options.keys().any(|key| self.reads(key))
     }
 
-    pub(crate) fn sees(&self, field: JobField) -> bool {
+    /// Whether the manifest asks to see this field of a job.
+    pub fn sees(&self, field: JobField) -> bool {
         self.component.manifest().job_fields.contains(&field)
     }
 
-    pub(super) fn view(&self, job: &JobSpec, full_input: bool) -> JobView {
+    /// The job as this policy is shown it. `full_input` adds the fields that it did not ask for.
+    pub fn view(&self, job: &JobSpec, full_input: bool) -> JobView {
         let options = job.placement.options.iter().filter(|(key, _)| self.reads(key));
         let options: serde_json::Value = options.map(|(k, v)| (k.clone(), v.clone())).collect();
         JobView {
@@ -140,12 +107,22 @@ impl ConfiguredPolicy {
         }
     }
 
-    /// Lays `text`, which may be the policy's own words, at its door.
-    pub(crate) fn message(&self, text: &str) -> PolicyMessage {
-        PolicyMessage(Arc::new(MessageParts {
-            policy: self.name.clone(),
-            text: text::one_line(text, 400).into(),
-        }))
+    /// Builds a message that names this policy. `text` may be the policy's own words.
+    pub fn message(&self, text: &str) -> PolicyMessage {
+        PolicyMessage::new(self.name.clone(), text)
+    }
+
+    /// Checks that the manifest lists each of the settings, and refuses none of their values.
+    pub fn check_settings(&self) -> Result<(), PolicyError> {
+        let manifest = self.component.manifest();
+        if let Some(key) = self.settings.keys().find(|key| !manifest.settings.contains_key(*key)) {
+            let hint = text::suggestion(key, manifest.settings.keys().map(String::as_str));
+            return Err(PolicyError::UnknownSetting(self.name.clone(), key.clone(), hint));
+        }
+        match manifest.refusal(&self.settings, &manifest.settings) {
+            Some(why) => Err(PolicyError::Refused(self.message(&why))),
+            None => Ok(()),
+        }
     }
 
     fn reads(&self, key: &str) -> bool {

@@ -32,11 +32,11 @@ impl Add<Duration> for Timestamp {
 }
 
 /// The sooner of two times that may never come.
-pub(crate) fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
+pub fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
     a.into_iter().chain(b).min()
 }
 
 /// `first`, doubled `times` times, up to `most`.
-pub(crate) fn doubled(first: Duration, times: u32, most: Duration) -> Duration {
+pub fn doubled(first: Duration, times: u32, most: Duration) -> Duration {
     first.saturating_mul(2u32.saturating_pow(times)).min(most)
 }

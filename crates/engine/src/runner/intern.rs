@@ -1,9 +1,11 @@
 //! Small numbers for things that look alike.
 
-use std::hash::Hasher;
+use std::hash::{Hash, Hasher};
 
 use foldhash::HashMap;
 use haggle_mesos::proto::Resource;
+use haggle_mesos::{Agent, AttributeValue};
+use haggle_model::policy::AgentProjection;
 use prost::Message;
 
 /// Numbers values by the bytes that describe them, and keeps the first value of each number.
@@ -70,6 +72,28 @@ impl Key {
         self.length(message.map(Message::encoded_len));
         if let Some(message) = message {
             message.encode_raw(&mut self.0);
+        }
+    }
+
+    /// Writes bytes that are equal for two agents exactly when their projections are.
+    pub(super) fn agent(&mut self, projection: &AgentProjection, agent: &Agent) {
+        self.text(Some(agent.id.value.as_str()).filter(|_| projection.id));
+        self.text(Some(agent.hostname.as_str()).filter(|_| projection.hostname));
+        self.text(agent.region.as_deref().filter(|_| projection.region));
+        self.text(agent.zone.as_deref().filter(|_| projection.zone));
+        self.message(agent.unavailability.as_ref().filter(|_| projection.unavailability));
+        for attribute in projection.attributes_of(agent) {
+            self.text(Some(&attribute.name));
+            match attribute.value() {
+                Some(AttributeValue::Text(text)) => {
+                    b't'.hash(self);
+                    self.text(Some(text));
+                }
+                Some(AttributeValue::Scalar(number)) => (b'n', number.to_bits()).hash(self),
+                Some(AttributeValue::Ranges(ranges)) => (b'r', ranges).hash(self),
+                Some(AttributeValue::Set(items)) => (b's', items).hash(self),
+                None => b'-'.hash(self),
+            }
         }
     }
 

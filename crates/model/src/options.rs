@@ -1,31 +1,4 @@
-//! Policies, as the engine sees them.
-//!
-//! A [`Component`] is code, a [`ConfiguredPolicy`] is a component with a name and settings, and [`Policies`]
-//! are the mounts of every stage. All three are immutable, so a swap is the exchange of one `Arc`.
-//! Running instances, with their caches, belong to a [`Planner`](crate::Planner).
-
-mod calls;
-mod configured;
-mod contract;
-mod intern;
-mod manifest;
-mod projection;
-mod runner;
-mod stage;
-mod verdicts;
-
-pub use configured::{Chain, ConfiguredPolicy, Policies, PolicyError};
-pub use contract::{
-    Appetite, Batch, Component, ConstraintResult, DeclineRequest, DemandView, Fault, Guest,
-    HoldingView, Interest, JobView, Limits, Obstacles, Opening, ReviewResult, Source, Tenancy,
-    Volume,
-};
-pub use manifest::{JobField, Manifest};
-pub use projection::AgentProjection;
-pub use runner::CheckMode;
-pub(crate) use runner::{PolicyRunner, RoundContext};
-pub use stage::{Cardinality, Stage, StageInfo};
-pub(crate) use verdicts::Verdict;
+//! Policies' settings and jobs' keys, and keeping the secrets among them out of sight.
 
 /// A policy's settings, or a job's `[policy]` table.
 pub type Options = std::collections::BTreeMap<String, serde_json::Value>;

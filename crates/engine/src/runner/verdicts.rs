@@ -6,13 +6,13 @@ use std::time::Duration;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use haggle_mesos::Agent;
+use haggle_model::policy::{Batch, ConfiguredPolicy, Fault, PolicyMessage};
+use haggle_model::{Timestamp, earliest};
 use haggle_resources::Scalar;
 use indexmap::{IndexMap, IndexSet};
 
-use super::runner::{MAX_BATCH, References};
-use super::{Batch, CheckMode, ConfiguredPolicy, Fault, PolicyRunner, RoundContext};
-use crate::time::earliest;
-use crate::{Cause, PolicyMessage, Timestamp};
+use super::{CheckMode, MAX_BATCH, PolicyRunner, References, RoundContext};
+use crate::reason::Cause;
 
 /// For how long a candidate that made the policy fault is not tried again.
 const FAULT_MEMORY: Duration = Duration::from_secs(60);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use haggle_resources::{Amount, Scalar};
 
-use crate::{Caps, Usage};
+use crate::caps::{Caps, Usage};
 
 /// How much a task wants of one resource.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +63,7 @@ impl Need {
     }
 
     /// Whether it is for ports, and leaves the choice of at least one to haggle.
-    pub(crate) fn wants_any_port(&self) -> bool {
+    pub fn wants_any_port(&self) -> bool {
         match &self.want {
             Want::Numbers(numbers) => &*self.name == "ports" && numbers.contains(&0),
             _ => false,
@@ -71,12 +71,12 @@ impl Need {
     }
 
     /// The least that `needs` take of what can be capped.
-    pub(crate) fn floor(needs: &[Self]) -> Usage {
+    pub fn floor(needs: &[Self]) -> Usage {
         needs.iter().map(|need| (&*need.name, need.least())).collect()
     }
 
     /// The same, but an elastic need asks for no more than `remaining_caps`.
-    pub(crate) fn within(&self, remaining_caps: &Caps) -> Self {
+    pub fn within(&self, remaining_caps: &Caps) -> Self {
         let mut need = self.clone();
         if let (Want::Scalar(span), Some(left)) = (&mut need.want, remaining_caps.on(&self.name)) {
             span.most = span.most.min(left).max(span.least);
@@ -87,7 +87,7 @@ impl Need {
 
 impl Want {
     /// Whether some part of `free` would meet this.
-    pub(crate) fn fits_in(&self, free: Option<&Amount>) -> bool {
+    pub fn fits_in(&self, free: Option<&Amount>) -> bool {
         match (self, free) {
             (Self::Scalar(span), _) => free.map_or(Scalar::ZERO, Amount::scalar) >= span.least,
             (Self::Numbers(numbers), Some(Amount::Ranges(free))) => {
@@ -102,7 +102,7 @@ impl Want {
     }
 
     /// Whether `taken` holds nothing more than this asks for.
-    pub(crate) fn covers(&self, taken: &Amount) -> bool {
+    pub fn covers(&self, taken: &Amount) -> bool {
         match (self, taken) {
             (Self::Scalar(span), Amount::Scalar(taken)) => {
                 *taken <= span.most && taken.round_down_to(span.step) == *taken
@@ -135,95 +135,6 @@ impl fmt::Display for Need {
             Want::Items(items) => write!(f, "{name} {}", Amount::Set(items.clone())),
             Want::Volume(id) => write!(f, "the volume `{id}`"),
             Want::Any => write!(f, "any {name}"),
-        }
-    }
-}
-
-/// A need that an offer cannot meet.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Shortage {
-    /// The need.
-    pub need: Need,
-    /// What the offer has that could serve it.
-    pub offered: Option<Amount>,
-    /// What else it has of that resource, if leaving that unsaid would mislead.
-    pub unusable: Option<Unusable>,
-    /// Whether there was enough until other tasks of the same round took it.
-    pub taken: bool,
-}
-
-/// Part of an offer that has a need's name and cannot serve it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Unusable {
-    /// How much.
-    pub amount: Amount,
-    /// Why it cannot.
-    pub why: Exclusion,
-}
-
-/// Why a resource cannot serve a need of its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exclusion {
-    /// The job must reserve what it uses, and this is reserved already.
-    AlreadyReserved,
-    /// It is reserved for a role that is not the job's.
-    OtherRole,
-    /// It is reserved for one instance of some job.
-    OtherInstance,
-    /// It is revocable, and the task cannot take revocable resources.
-    Revocable,
-    /// It is a persistent volume, which is never plain disk.
-    Volume,
-    /// It is port 0, which no task can listen on.
-    PortZero,
-}
-
-impl Shortage {
-    /// The ports, other numbers or items that the need names and the offer lacks, if there are any.
-    pub(crate) fn missing(&self) -> Option<Amount> {
-        let named = match &self.need.want {
-            Want::Numbers(numbers) => {
-                Amount::Ranges(numbers.iter().copied().filter(|&number| number != 0).collect())
-            }
-            Want::Items(items) => Amount::Set(items.clone()),
-            _ => return None,
-        };
-        let missing = match &self.offered {
-            Some(offered) => named.saturating_sub(offered),
-            None => named,
-        };
-        (!missing.is_empty()).then_some(missing)
-    }
-
-    /// The shortage in words, with `offer` as the subject: "the offer", say.
-    pub fn describe(&self, offer: &str) -> String {
-        let need = &self.need;
-        let left = if self.taken { " left" } else { "" };
-        let offered = self.offered.as_ref().filter(|offered| !offered.is_empty());
-        match (offered, &self.unusable) {
-            (Some(offered), None) => format!("needs {need} and {offer} has {offered}{left}"),
-            (None, None) => format!("needs {need} and {offer} has none{left}"),
-            (Some(offered), Some(unusable)) => {
-                format!("needs {need} and {offer} has {offered}{left}, besides {unusable}")
-            }
-            (None, Some(unusable)) => format!("needs {need} and {offer} has only {unusable}"),
-        }
-    }
-}
-
-/// `6 already reserved; only unreserved resources can be reserved`.
-impl fmt::Display for Unusable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let amount = &self.amount;
-        match self.why {
-            Exclusion::AlreadyReserved => {
-                write!(f, "{amount} already reserved; only unreserved resources can be reserved")
-            }
-            Exclusion::OtherRole => write!(f, "{amount} reserved for another role"),
-            Exclusion::OtherInstance => write!(f, "{amount} reserved for another instance"),
-            Exclusion::Revocable => write!(f, "{amount} revocable, which the task cannot use"),
-            Exclusion::Volume => write!(f, "{amount} in persistent volumes"),
-            Exclusion::PortZero => f.write_str("port 0, which is never given out"),
         }
     }
 }

@@ -10,7 +10,11 @@ use haggle_resources::{Amount, Scalar, Slice};
 use serde::{Deserialize, Serialize};
 
 use super::{AgentProjection, Manifest};
-use crate::{Caps, Identity, JobKind, Need, Quantities, Timestamp};
+use crate::caps::Caps;
+use crate::holding::Quantities;
+use crate::job::{Identity, JobKind};
+use crate::need::Need;
+use crate::time::Timestamp;
 
 /// A policy's code.
 pub trait Component: Debug + Send + Sync {

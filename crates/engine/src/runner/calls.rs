@@ -2,25 +2,47 @@
 
 use std::collections::BTreeSet;
 use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_mesos::Offer;
+use haggle_mesos::{Agent, Offer};
+use haggle_model::policy::{
+    Appetite, DeclineRequest, Fault, Guest, HoldingView, Opening, PolicyMessage, ReviewResult,
+    Source, Tenancy,
+};
+use haggle_model::{HoldingId, Quantities, Timestamp, text};
 use haggle_resources::{Amount, Remainder, Slice};
 
-use super::runner::References;
-use super::{
-    Appetite, CheckMode, DeclineRequest, Fault, Guest, HoldingView, Opening, PolicyRunner,
-    ReviewResult, RoundContext, Source,
-};
-use crate::round::HoldingInfo;
+use super::{CheckMode, PolicyRunner, References, RoundContext};
+use crate::reason::Cause;
 use crate::verify::{self, ResourceRequest, Verified};
-use crate::{Cause, PolicyMessage, Timestamp, text};
 
 /// The longest filter that a master keeps.
 const MAX_REFUSAL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// Slices of some sources, or why there are none.
 pub(super) type SliceAnswer = Result<Vec<Slice>, String>;
+
+/// A holding as its policy sees it.
+#[derive(Clone, Debug)]
+pub struct HoldingInfo {
+    /// The holding's id.
+    pub id: HoldingId,
+    /// The policy that made it.
+    pub policy: Arc<str>,
+    /// The agent that it is on.
+    pub agent: Arc<Agent>,
+    /// False while the master has lost that agent.
+    pub reachable: bool,
+    /// The role that it is reserved for.
+    pub role: Arc<str>,
+    /// What has become of the instance that it is for, if it is for one.
+    pub tenant: Option<Tenancy>,
+    /// Its scalars, less whatever is being released.
+    pub keeps: Quantities,
+    /// It was refused, and its agent is to be left alone for a moment.
+    pub has_failed: bool,
+}
 
 impl PolicyRunner {
     /// Has the policy meet `request` from `left` of the round's offer at `position`, and verifies

@@ -5,7 +5,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{Options, Stage};
+use super::Stage;
+use crate::options::Options;
 use crate::text;
 
 /// No fuel pays for a [`Refusal`], so their number, their size and what they search are bounded.
@@ -70,11 +71,7 @@ pub enum JobField {
 
 impl Manifest {
     /// Why one of the [`Self::refuse`] tables refuses a key of `options` that is among `known`.
-    pub(super) fn refusal(
-        &self,
-        options: &Options,
-        known: &BTreeMap<String, String>,
-    ) -> Option<String> {
+    pub fn refusal(&self, options: &Options, known: &BTreeMap<String, String>) -> Option<String> {
         for refusal in &self.refuse {
             for (key, value) in options {
                 if known.contains_key(key)

@@ -1,17 +1,16 @@
 use std::fmt;
-use std::iter::Sum;
-use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_mesos::Text;
-use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels, Resource};
-use haggle_resources::Scalar;
+use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::Options;
-use crate::{Need, Want, text};
+use crate::caps::Caps;
+use crate::need::{Need, Want};
+use crate::options::Options;
+use crate::text;
 
 /// Something to run, as it was submitted.
 #[derive(Clone, Debug, PartialEq)]
@@ -98,7 +97,7 @@ pub struct PlacementSpec {
 
 impl PlacementSpec {
     /// The ports that each task asks for, in its order. 0 is any port.
-    pub(crate) fn ports(&self) -> &[u64] {
+    pub fn ports(&self) -> &[u64] {
         match self.needs.iter().find(|need| &*need.name == "ports").map(|need| &need.want) {
             Some(Want::Numbers(ports)) => ports,
             _ => &[],
@@ -137,7 +136,7 @@ impl JobKind {
 
     /// An application may want more at any moment, so it has a say in every refusal, even with
     /// nothing waiting.
-    pub(crate) const fn is_application(self) -> bool {
+    pub const fn is_application(self) -> bool {
         matches!(self, Self::SparkCoarse | Self::SparkFine)
     }
 }
@@ -170,96 +169,6 @@ pub struct TaskTemplate {
     pub data: Option<String>,
 }
 
-/// The most that a job may hold, or what it may still take.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Caps {
-    /// Cores.
-    pub cpus: Option<Scalar>,
-    /// MiB of memory.
-    pub mem: Option<Scalar>,
-    /// Gpus.
-    pub gpus: Option<Scalar>,
-}
-
-impl Caps {
-    /// The cap on the resource with this name.
-    pub fn on(&self, name: &str) -> Option<Scalar> {
-        match name {
-            "cpus" => self.cpus,
-            "mem" => self.mem,
-            "gpus" => self.gpus,
-            _ => None,
-        }
-    }
-
-    /// Whether `usage` is within them.
-    pub fn admit(&self, usage: Usage) -> bool {
-        let pairs = [(self.cpus, usage.cpus), (self.mem, usage.mem), (self.gpus, usage.gpus)];
-        pairs.into_iter().all(|(cap, used)| cap.is_none_or(|cap| used <= cap))
-    }
-
-    /// What is left after `used`, which is never less than nothing.
-    pub fn less(self, used: Usage) -> Self {
-        Self {
-            cpus: self.cpus.map(|cap| cap.saturating_sub(used.cpus)),
-            mem: self.mem.map(|cap| cap.saturating_sub(used.mem)),
-            gpus: self.gpus.map(|cap| cap.saturating_sub(used.gpus)),
-        }
-    }
-}
-
-/// How much is held of the resources that can be capped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    /// Cores.
-    pub cpus: Scalar,
-    /// MiB of memory.
-    pub mem: Scalar,
-    /// Gpus.
-    pub gpus: Scalar,
-}
-
-impl Usage {
-    /// What `resources` hold.
-    pub fn of(resources: &[Resource]) -> Self {
-        resources
-            .iter()
-            .map(|it| (&*it.name, it.amount().map_or(Scalar::ZERO, |it| it.scalar())))
-            .collect()
-    }
-}
-
-impl Sum for Usage {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        let mut sum = Self::default();
-        all.for_each(|usage| sum += usage);
-        sum
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.cpus += other.cpus;
-        self.mem += other.mem;
-        self.gpus += other.gpus;
-    }
-}
-
-impl<'a> FromIterator<(&'a str, Scalar)> for Usage {
-    fn from_iter<I: IntoIterator<Item = (&'a str, Scalar)>>(amounts: I) -> Self {
-        let mut usage = Self::default();
-        for (name, amount) in amounts {
-            match name {
-                "cpus" => usage.cpus += amount,
-                "mem" => usage.mem += amount,
-                "gpus" => usage.gpus += amount,
-                _ => {}
-            }
-        }
-        usage
-    }
-}
-
 /// A job's place in the order of arrival. Unlike a name, it is never used again.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -280,7 +189,7 @@ pub struct NameError(String);
 
 impl JobName {
     /// As much of `text` as can be a name.
-    pub(crate) fn nearest(text: &str) -> Self {
+    pub fn nearest(text: &str) -> Self {
         let line = text::one_line(text, 128);
         let start = line.get(..line.floor_char_boundary(128)).unwrap_or_default();
         start.trim().to_owned().try_into().unwrap_or_else(|_| Self("unnamed".into()))

@@ -1,18 +1,27 @@
 //! One policy at work: its instance, and the jobs, agents and kinds that it knows by number.
 
+mod calls;
+mod intern;
+mod verdicts;
+
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Agent, Offer};
+use haggle_model::policy::{
+    AgentProjection, ConfiguredPolicy, Fault, Guest, Interest, JobView, PolicyMessage, Stage,
+    Volume,
+};
+use haggle_model::{JobSpec, Timestamp};
 use haggle_resources::Scalar;
 use indexmap::{IndexMap, IndexSet};
 
-use super::calls::SliceAnswer;
-use super::intern::Interner;
-use super::verdicts::Cache;
-use super::{AgentProjection, ConfiguredPolicy, Fault, Guest, Interest, JobView, Stage, Volume};
-use crate::{JobSpec, PolicyMessage, PolicyUsage, Timestamp};
+pub use self::calls::HoldingInfo;
+use self::calls::SliceAnswer;
+use self::intern::Interner;
+use self::verdicts::Cache;
+pub(crate) use self::verdicts::Verdict;
 
 /// How many calls' worth of fuel a policy may overrun by in a round, in all and on one job. Past
 /// that it is not asked again until the next, so a round ends promptly whatever a policy does.
@@ -23,7 +32,7 @@ const JOB_OVERRUN: u64 = 16;
 const RESTART_FUEL: u64 = 100_000;
 
 /// The most items in one call.
-pub(super) const MAX_BATCH: usize = 1024;
+const MAX_BATCH: usize = 1024;
 
 /// The most verdicts kept from one round to the next.
 const MAX_VERDICTS: usize = 1 << 20;
@@ -38,7 +47,7 @@ pub(crate) struct RoundContext<'a> {
 pub(crate) struct PolicyRunner {
     pub(crate) policy: Arc<ConfiguredPolicy>,
     instance: Option<GuestInstance>,
-    pub(super) ids: IdTables,
+    ids: IdTables,
     /// For each lens, the id of each of this round's offers' agents, once it has been needed.
     agent_ids: Vec<Vec<Option<u32>>>,
     /// Counts rounds, so that what is kept per job need not be reset for each.
@@ -48,7 +57,7 @@ pub(crate) struct PolicyRunner {
     /// This round's faults.
     faults: Vec<PolicyMessage>,
     fuel: u64,
-    pub(super) check_mode: CheckMode,
+    check_mode: CheckMode,
     /// The kinds of each of this round's offers' resources, once they have been needed.
     kinds: Vec<Vec<u32>>,
 }
@@ -66,37 +75,50 @@ pub enum CheckMode {
     NoCache,
 }
 
+/// What one policy cost in one round.
+#[derive(Clone, Debug)]
+pub struct PolicyUsage {
+    /// The stage that it served.
+    pub stage: Stage,
+    /// The policy.
+    pub policy: Arc<ConfiguredPolicy>,
+    /// The fuel that it burnt.
+    pub fuel: u64,
+    /// Its distinct faults, up to eight.
+    pub faults: Vec<PolicyMessage>,
+}
+
 /// What has been given a number. The numbers outlive an instance.
 #[derive(Default)]
-pub(super) struct IdTables {
-    pub(super) jobs: IndexMap<JobView, KnownJob, RandomState>,
+struct IdTables {
+    jobs: IndexMap<JobView, KnownJob, RandomState>,
     projections: IndexSet<AgentProjection, RandomState>,
     /// The first agent seen of each class, and the lens that it was seen through.
     agents: Interner<(Arc<Agent>, usize)>,
-    pub(super) kinds: Interner<Resource>,
+    kinds: Interner<Resource>,
     /// Rows of free amounts.
-    pub(super) rows: Interner<Vec<u64>>,
-    pub(super) verdicts: usize,
+    rows: Interner<Vec<u64>>,
+    verdicts: usize,
     /// What `partition` has answered to each question, once it has.
-    pub(super) slice_answers: Interner<Option<SliceAnswer>>,
+    slice_answers: Interner<Option<SliceAnswer>>,
 }
 
 /// A job as one policy sees it.
 #[derive(Default)]
-pub(super) struct KnownJob {
+struct KnownJob {
     /// What the policy made of it, once it has been put: the lens's id and the interest.
-    pub(super) interest: Option<(usize, Arc<Interest>)>,
-    pub(super) cache: Cache,
+    interest: Option<(usize, Arc<Interest>)>,
+    cache: Cache,
     /// The round in which it last overran, and by how much.
     overrun: (u64, u64),
 }
 
 /// The ids that a call refers to, which must be put first.
 #[derive(Clone, Copy, Default)]
-pub(super) struct References<'a> {
-    pub(super) jobs: &'a [u32],
-    pub(super) agents: &'a [u32],
-    pub(super) kinds: &'a [u32],
+struct References<'a> {
+    jobs: &'a [u32],
+    agents: &'a [u32],
+    kinds: &'a [u32],
 }
 
 impl PolicyRunner {
@@ -169,7 +191,7 @@ impl PolicyRunner {
     }
 
     /// A job's lens and interest. Ids come from [`Self::put_job`], so they are always there.
-    pub(super) fn interest(&self, job: u32) -> (usize, Arc<Interest>) {
+    fn interest(&self, job: u32) -> (usize, Arc<Interest>) {
         self.ids
             .jobs
             .get_index(job as usize)
@@ -178,7 +200,7 @@ impl PolicyRunner {
     }
 
     /// The same without the interest.
-    pub(super) fn projection(&self, job: u32) -> usize {
+    fn projection(&self, job: u32) -> usize {
         self.ids
             .jobs
             .get_index(job as usize)
@@ -224,7 +246,7 @@ impl PolicyRunner {
     }
 
     /// The id of the kind of resource `index` in the round's offer at `position`.
-    pub(super) fn kind(&mut self, (position, offer): (usize, &Offer), index: usize) -> u32 {
+    fn kind(&mut self, (position, offer): (usize, &Offer), index: usize) -> u32 {
         self.kinds.resize_with(self.kinds.len().max(position + 1), Vec::new);
         let Some(ids) = self.kinds.get_mut(position) else { return 0 };
         ids.resize(offer.resources().len(), u32::MAX);
@@ -238,21 +260,21 @@ impl PolicyRunner {
     }
 
     /// The id of `agent` as seen through `projection`.
-    pub(super) fn agent(&mut self, projection: usize, agent: &Arc<Agent>) -> u32 {
+    fn agent(&mut self, projection: usize, agent: &Arc<Agent>) -> u32 {
         let IdTables { projections, agents, .. } = &mut self.ids;
         agents.intern(
             |key| {
                 projections
                     .get_index(projection)
                     .into_iter()
-                    .for_each(|projection| projection.write_key(agent, key))
+                    .for_each(|projection| key.agent(projection, agent))
             },
             || (agent.clone(), projection),
         )
     }
 
     /// Makes one call to a stage. A policy in quarantine still checks jobs, but decides nothing.
-    pub(super) fn ask<T>(
+    fn ask<T>(
         &mut self,
         references: References<'_>,
         call: impl FnOnce(&mut dyn Guest) -> Result<T, Fault>,
@@ -305,14 +327,14 @@ impl PolicyRunner {
     }
 
     /// Records a fault that costs this round a decision, whenever it was that it happened.
-    pub(super) fn note(&mut self, message: &PolicyMessage) {
+    fn note(&mut self, message: &PolicyMessage) {
         if self.faults.len() < 8 && !self.faults.contains(message) {
             self.faults.push(message.clone());
         }
     }
 
     /// Whether the policy has overrun so far that it is not to be asked again in this round.
-    pub(super) fn is_spent(&self, job: Option<u32>) -> bool {
+    fn is_spent(&self, job: Option<u32>) -> bool {
         let fuel = self.policy.limits.fuel.max(RESTART_FUEL);
         let known_job = job.and_then(|job| self.ids.jobs.get_index(job as usize));
         let (round, on_job) = known_job.map_or((0, 0), |(_, known_job)| known_job.overrun);

@@ -8,8 +8,10 @@ use haggle_mesos::proto::FrameworkInfo;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::policy::{Chain, Options, Policies, PolicyError, Stage};
-use crate::{Caps, Identity, JobKind, JobName, JobSpec, PlacementSpec, Planner, TaskTemplate};
+use crate::caps::Caps;
+use crate::job::{Identity, JobKind, JobName, JobSpec, PlacementSpec, TaskTemplate};
+use crate::options::Options;
+use crate::policy::{Chain, Policies, PolicyError, Stage};
 
 /// Every policy that is in force at one moment. A change makes a new set, with a higher version.
 #[derive(Clone, Debug)]
@@ -99,12 +101,6 @@ impl PolicySet {
 }
 
 impl Rule {
-    /// Has the policies that would serve it, given the `general` ones, check its keys.
-    pub fn check(&self, general: &Policies) -> Result<(), PolicyError> {
-        Planner::default()
-            .admit(&self.policies(general)?, &self.spec.job(&FrameworkInfo::default()))
-    }
-
     /// `general`, with the stages that the rule chooses for itself.
     pub fn policies(&self, general: &Policies) -> Result<Policies, PolicyError> {
         self.stages
