@@ -1,5 +1,6 @@
 //! The command line. Doc comments here are its help.
 
+mod open;
 mod values;
 
 use std::net::SocketAddr;
@@ -200,7 +201,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = Quietly::<zk::Address>::default())]
     pub(crate) state_zk: Option<zk::Address>,
     /// How long a leader may be silent before ZooKeeper lets another lead
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = haggle_input::duration)]
     pub(crate) zk_session_timeout: Duration,
     /// Where the API listens; anywhere but loopback needs a token
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_LISTEN, value_parser = socket_address)]
@@ -230,7 +231,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "FILE", value_parser = file())]
     pub(crate) ca_file: Option<PathBuf>,
     /// How long to wait for a task on an unreachable agent before it counts as lost, behind the gateway too
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = haggle_input::duration)]
     pub(crate) unreachable_grace: Duration,
     /// Take spark-submit's cluster-mode submissions here
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
@@ -447,6 +448,15 @@ pub(crate) enum AuthorCommand {
 pub(crate) enum Language {
     Rust,
     Python,
+}
+
+impl From<Language> for haggle_author::Language {
+    fn from(language: Language) -> Self {
+        match language {
+            Language::Rust => Self::Rust,
+            Language::Python => Self::Python,
+        }
+    }
 }
 
 #[derive(Subcommand)]

@@ -1,16 +1,18 @@
 //! What each command does.
 
+mod author;
 mod bench;
 mod check;
+mod comparison;
 mod control;
 mod demo;
 mod eval;
 mod framework;
 mod job;
-mod offline;
 mod policy;
 mod replay;
 mod reservation;
+mod scenario;
 mod serve;
 mod state;
 
@@ -18,9 +20,8 @@ use anyhow::Result;
 use clap::CommandFactory;
 use tracing::Level;
 
-use crate::api_client::ApiClient;
 use crate::cli::{Cli, Command, Format, PolicyCommand, Settings, WithServer};
-use crate::{author, logging};
+use crate::logging;
 
 pub(crate) fn run(
     Cli { command }: Cli,
@@ -53,27 +54,21 @@ pub(crate) fn run(
             Ok(crate::output::line(&String::from_utf8_lossy(&script))?)
         }
         Command::Serve(arguments) => block_on(serve::run(*arguments)),
-        Command::Job(it) => block_on(job::run(&ApiClient::new(&it.server)?, it.command)),
+        Command::Job(it) => block_on(job::run(&it.server.client()?, it.command)),
         Command::Replay { file, policy, settings, json } => {
             replay::run(&file, &policy, &settings, json)
         }
         Command::Policy(WithServer { command: PolicyCommand::Author(command), .. }) => {
             author::run(command)
         }
-        Command::Policy(it) => block_on(policy::run(&ApiClient::new(&it.server)?, it.command)),
-        Command::Reservation(it) => {
-            block_on(reservation::run(&ApiClient::new(&it.server)?, it.command))
-        }
-        Command::Status { server, json } => {
-            block_on(control::status(&ApiClient::new(&server)?, json))
-        }
-        Command::Pause(server) => block_on(control::set_paused(&ApiClient::new(&server)?, true)),
-        Command::Resume(server) => block_on(control::set_paused(&ApiClient::new(&server)?, false)),
-        Command::Teardown { server, .. } => block_on(control::tear_down(&ApiClient::new(&server)?)),
-        Command::Renew(server) => block_on(control::renew(&ApiClient::new(&server)?)),
-        Command::Framework(it) => {
-            block_on(framework::run(&ApiClient::new(&it.server)?, it.command))
-        }
+        Command::Policy(it) => block_on(policy::run(&it.server.client()?, it.command)),
+        Command::Reservation(it) => block_on(reservation::run(&it.server.client()?, it.command)),
+        Command::Status { server, json } => block_on(control::status(&server.client()?, json)),
+        Command::Pause(server) => block_on(control::set_paused(&server.client()?, true)),
+        Command::Resume(server) => block_on(control::set_paused(&server.client()?, false)),
+        Command::Teardown { server, .. } => block_on(control::tear_down(&server.client()?)),
+        Command::Renew(server) => block_on(control::renew(&server.client()?)),
+        Command::Framework(it) => block_on(framework::run(&it.server.client()?, it.command)),
         Command::State(command) => block_on(state::run(command)),
     }
 }

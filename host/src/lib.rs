@@ -3,37 +3,20 @@
 //! This is a library so that the tests can reach into it. It is not an interface to build on.
 
 mod allocator;
-mod api;
-mod api_client;
-mod author;
-pub mod catalog;
 mod cli;
-mod clock;
 mod commands;
-mod comparison;
-mod daemon;
-mod error;
-mod files;
-mod gateway;
-pub mod input;
 mod logging;
-mod net;
 mod output;
-mod queue;
-pub mod recording;
-mod secrets;
-mod source;
-mod views;
 
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use clap::Parser;
 use clap::error::ErrorKind;
 use haggle_model::policy::Component;
+use haggle_util::{RequestError, secrets};
 
 use crate::cli::Cli;
-use crate::error::RequestError;
 
 /// Runs the command that the arguments name. The status is 0 for done, 1 for refused or failed,
 /// and 2 for unusable input.
@@ -72,23 +55,4 @@ pub fn main_with(component_override: ComponentOverride) -> ExitCode {
         Some(RequestError::Unusable(_) | RequestError::TooLarge(_)) | None => ExitCode::from(2),
         Some(_) => ExitCode::FAILURE,
     }
-}
-
-/// A random UUID, spelled with dashes. `None` if the system has no randomness to give.
-fn random_uuid() -> Option<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).ok()?;
-    Some(uuid::Builder::from_random_bytes(bytes).into_uuid().to_string())
-}
-
-/// Nothing that is shared is left half changed by a panic, so poison is ignored.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Runs `work` on a thread that may block, such as one that runs a policy or reads a file.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, RequestError> {
-    tokio::task::spawn_blocking(work).await.map_err(RequestError::unavailable)
 }

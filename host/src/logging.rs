@@ -1,18 +1,18 @@
 //! The log, which goes to standard error.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
+use haggle_util::queue;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 
 use crate::cli::LogFormat;
-use crate::queue;
 
 /// How many bytes of lines may wait for standard error. Beyond that, lines are dropped.
 const BACKLOG: usize = 8 << 20;

@@ -1,11 +1,11 @@
 //! Writing for people and for programs. A closed pipe is an error here, never a panic.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use comfy_table::{Table, presets};
-use haggle_mesos::proto::Resource;
 use haggle_model::text;
 use serde::Serialize;
 
@@ -20,10 +20,15 @@ pub(crate) fn note(text: &str) {
     _ = writeln!(io::stderr().lock(), "{printable}");
 }
 
+/// Writes a warning to standard error.
+pub(crate) fn warn(warning: &str) {
+    note(&format!("warning: {warning}"));
+}
+
 /// Writes each warning about the file at `path` to standard error.
 pub(crate) fn warn_about(path: &Path, warnings: &[String]) {
     for warning in warnings {
-        note(&format!("warning: {}: {warning}", path.display()));
+        warn(&format!("{}: {warning}", path.display()));
     }
 }
 
@@ -42,30 +47,6 @@ pub(crate) fn table<const N: usize>(
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell, 500))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     line(&table.trim_fmt())
-}
-
-/// `cpus(web):1.5 mem:256`.
-pub(crate) fn spell(resources: &[Resource]) -> String {
-    Vec::from_iter(resources.iter().map(ToString::to_string)).join(" ")
-}
-
-/// An amount from haggle's JSON, as people write it: `0.5`, `[31000-31009]`, `1-4`.
-pub(crate) fn amount(value: &serde_json::Value) -> String {
-    use serde_json::Value;
-    let item = |item: &Value| match item.as_array().map(Vec::as_slice) {
-        Some([begin, end]) if begin == end => begin.to_string(),
-        Some([begin, end]) => format!("{begin}-{end}"),
-        _ => amount(item),
-    };
-    match (value, value.get("min"), value.get("max")) {
-        (Value::Array(items), ..) => {
-            format!("[{}]", Vec::from_iter(items.iter().map(item)).join(","))
-        }
-        (Value::String(text), ..) => text.clone(),
-        (_, Some(min), Some(Value::Null)) => format!("{min}+"),
-        (_, Some(min), Some(max)) => format!("{min}-{max}"),
-        _ => value.to_string(),
-    }
 }
 
 /// Whether the reader has gone, as `head` does when it has had enough.

@@ -61,7 +61,7 @@ fn the_api_is_exactly_as_it_is_described() {
     let description: Value = serde_json::from_str(&call("GET", "/openapi.json").1).unwrap();
     let paths = description["paths"].as_object().unwrap();
 
-    let source = read("host/src/api.rs") + &read("host/src/api/routes.rs");
+    let source = read("crates/server/src/lib.rs") + &read("crates/server/src/routes.rs");
     let served = source.split(".route(").skip(1).map(|rest| rest.split('"').nth(1).unwrap());
     assert_eq!(BTreeSet::from_iter(served), paths.keys().map(String::as_str).collect());
     // Reading comes first, while there is something to read.

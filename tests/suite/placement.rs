@@ -183,7 +183,7 @@ fn a_stored_job_runs_although_its_keys_would_now_be_refused() {
                 policy.where = 'has(agent.free.ports)'";
     assert_has(&world.try_submit("new", keys).unwrap_err(), "go under `placement`");
 
-    let old = haggle::input::job::parse(&format!("name = 'old'\ncommand = 'c'\n{keys}")).unwrap();
+    let old = haggle_input::job::parse(&format!("name = 'old'\ncommand = 'c'\n{keys}")).unwrap();
     world.scheduler.submit(world.now, old).unwrap();
     world.store();
     world.restart();

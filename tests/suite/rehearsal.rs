@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use haggle::recording::{Round, Writer, segments};
+use haggle_recording::{Round, Writer, segments};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -58,7 +58,7 @@ fn ten_thousand_rounds_replay_with_no_change_and_so_does_any_cut_or_segment() {
     for blank in [0, 10] {
         drop(Writer::create(file.clone().into(), 64 << 20).unwrap());
         scratch.write("rounds", &oldest[..blank]);
-        assert!(haggle::recording::is_blank(file.as_ref()));
+        assert!(haggle_recording::is_blank(file.as_ref()));
     }
     std::fs::rename(scratch.path("cut"), scratch.path("cut.1")).unwrap();
     assert_eq!(replay(&scratch.write("cut", &oldest[..10]), &[]).1["rounds"], cut["rounds"]);

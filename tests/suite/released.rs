@@ -147,7 +147,8 @@ fn the_recording_replays_with_the_same_decisions() {
 
 #[test]
 fn every_command_flag_and_route_is_still_there() {
-    let routes: Value = serde_json::from_str(&crate::manual::read("host/openapi.json")).unwrap();
+    let routes: Value =
+        serde_json::from_str(&crate::manual::read("crates/server/openapi.json")).unwrap();
     for line in fs::read_to_string(path("interface.txt")).unwrap().lines() {
         let (name, parts) = line.split_once(':').unwrap();
         let known: Vec<String> = match name.strip_prefix("haggle") {

@@ -415,7 +415,7 @@ fn evicting_a_finished_driver_never_costs_a_volume_that_is_unconfirmed() {
     };
     let mut world = World::configured(&[&format!("a {AGENT}")], config, policies(""));
     let text = format!("name = 'driver'\ncommand = 'serve'\n{}", STICKY.replace(";;", "\n"));
-    let mut driver = haggle::input::job::parse(&text).unwrap();
+    let mut driver = haggle_input::job::parse(&text).unwrap();
     driver.placement.kind = JobKind::SparkDriver;
     world.scheduler.submit(world.now, driver).unwrap();
     let creates = |world: &World| {

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use haggle::catalog::Catalog;
-use haggle::input::config::Config;
+use haggle_catalog::Catalog;
+use haggle_input::config::Config;
 use haggle_model::policy::Policies;
 use haggle_sandbox::Sandbox;
 

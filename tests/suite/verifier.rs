@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use haggle_engine::verify::{Access, ResourceRequest, Violation};
-use haggle_mesos::proto::{self, Resource};
-use haggle_mesos::{Offer, Resources};
+use haggle_mesos::proto::Resource;
+use haggle_mesos::{Offer, Resources, proto};
 use haggle_model::{Caps, Need, Span, Want};
 use haggle_resources::{Amount, Scalar, Slice};
 use haggle_sim::Master;

@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use haggle_mesos::proto::Resource;
 use haggle_mesos::proto::scheduler::Event;
-use haggle_mesos::proto::{self, Resource};
 use haggle_mesos::recordio::Decoder;
-use haggle_mesos::{Encoding, Offer};
+use haggle_mesos::{Encoding, Offer, proto};
 use serde_json::Value;
 
 use crate::support::fixture;

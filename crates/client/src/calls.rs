@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use haggle_mesos::Raw;
-use haggle_mesos::http::{self as wire, Decoder};
+use haggle_mesos::http::{
+    Decoder, {self as wire},
+};
 use http::{HeaderMap, StatusCode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;

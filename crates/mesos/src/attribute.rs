@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 
 use crate::Text;
 use crate::prost_shim::encoding::string;
-use crate::proto::value::{self, Type};
+use crate::proto::value::{
+    Type, {self},
+};
 
 /// One of an agent's attributes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,9 @@ use prost::encoding::{WireType, encode_key, encode_varint, message};
 
 use crate::proto::offer::{Operation, operation};
 use crate::proto::scheduler::Call;
-use crate::proto::scheduler::call::{self, Type};
+use crate::proto::scheduler::call::{
+    Type, {self},
+};
 use crate::proto::{
     AgentId, ExecutorId, Filters, FrameworkInfo, OfferId, OperationId, OperationStatus, TaskId,
     TaskInfo, TaskStatus,

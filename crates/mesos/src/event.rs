@@ -2,7 +2,9 @@
 
 use crate::Text;
 use crate::proto::scheduler::Event;
-use crate::proto::scheduler::event::{self, Type};
+use crate::proto::scheduler::event::{
+    Type, {self},
+};
 use crate::proto::{Offer, OfferId, OperationStatus, TaskStatus};
 
 /// Makes offers.

@@ -6,7 +6,9 @@
 //! The gateway must read whatever a master reads, so this is as lenient as a master's parser.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 use std::marker::PhantomData;
 use std::str::FromStr;
 

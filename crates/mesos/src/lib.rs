@@ -35,4 +35,4 @@ pub use offer::{Offer, Totals, UnusableOffer};
 pub use operation::OperationKind;
 pub use raw::Raw;
 pub use resource::{Reservation, ResourceError};
-pub use resources::Resources;
+pub use resources::{Resources, spell};

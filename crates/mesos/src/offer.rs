@@ -4,7 +4,9 @@ use haggle_resources::{Amount, Remainder, Scalar, Slice};
 use serde::{Deserialize, Serialize};
 
 use crate::proto::domain_info::{FaultDomain, fault_domain};
-use crate::proto::{self, OfferId, Resource};
+use crate::proto::{
+    OfferId, Resource, {self},
+};
 use crate::{Agent, Text};
 
 /// An offer in which every resource has an amount and every attribute a value. It is cheap to copy.

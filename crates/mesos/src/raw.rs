@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use prost::encoding::{self as wire, DecodeContext, WireType};
+use prost::encoding::{
+    DecodeContext, WireType, {self as wire},
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};

@@ -70,3 +70,8 @@ impl<'a> FromIterator<&'a Resource> for Resources {
 fn unallocated(resource: &Resource) -> (Resource, Option<Amount>) {
     (Resource { allocation_info: None, ..resource.clone() }, resource.amount().ok())
 }
+
+/// Resources as text, such as `cpus(web):1.5 mem:256`.
+pub fn spell(resources: &[Resource]) -> String {
+    Vec::from_iter(resources.iter().map(ToString::to_string)).join(" ")
+}

@@ -4,9 +4,13 @@
 //! starts with a checksum that ties its contents to its name. The cache is only ever a shortcut:
 //! whatever goes wrong here, the component is compiled instead.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{
+    DirBuilder, {self},
+};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::PathBuf;
 

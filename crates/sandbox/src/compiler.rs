@@ -1,7 +1,9 @@
 //! Compiling in a child process. Nothing in wasmtime bounds the time or the memory that a component
 //! made for the purpose takes to compile, but the kernel can.
 
-use std::io::{self, Read, Write};
+use std::io::{
+    Read, Write, {self},
+};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};

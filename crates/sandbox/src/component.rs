@@ -3,7 +3,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use haggle_model::policy::{Component, Fault, Guest, Limits, Manifest, Stage};
-use wasmtime::component::{self as wasm, InstancePre};
+use wasmtime::component::{
+    InstancePre, {self as wasm},
+};
 
 use crate::Runtime;
 use crate::bindings::{constraint, decline, partition, reservation, setup};

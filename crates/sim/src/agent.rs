@@ -1,5 +1,7 @@
 use haggle_mesos::proto::resource::{AllocationInfo, ReservationInfo, reservation_info};
-use haggle_mesos::proto::{self, AgentId, OfferId, Resource};
+use haggle_mesos::proto::{
+    AgentId, OfferId, Resource, {self},
+};
 use haggle_mesos::{Attribute, Resources};
 use haggle_resources::{Amount, Ranges, Scalar};
 

@@ -1,6 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use haggle_mesos::event::{self as events, of};
+use haggle_mesos::event::{
+    of, {self as events},
+};
 use haggle_mesos::proto::scheduler::{Call, Event, call, event};
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{

@@ -1,6 +1,8 @@
 //! The state in a folder, in one redb file.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{
+    DirBuilder, File, TryLockError, {self},
+};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use haggle_client::zk::{Address, changed};
 use zookeeper_client::{
-    self as zk, Acls, CheckWriteError, Client, CreateMode, CreateOptions, MultiWriteResult,
-    SessionState,
+    Acls, CheckWriteError, Client, CreateMode, CreateOptions, MultiWriteResult, SessionState,
+    {self as zk},
 };
 
 use crate::log::Log;

@@ -20,7 +20,9 @@ use std::collections::BTreeMap;
 use haggle_engine::proxy::{GatewayChange, GatewayState};
 use haggle_engine::{SchedulerChange, SchedulerState};
 use haggle_formats::migrate::{CURRENT, Migration};
-use haggle_formats::state::{self, PolicyState};
+use haggle_formats::state::{
+    PolicyState, {self},
+};
 use haggle_mesos::proto::FrameworkId;
 use haggle_model::{HoldingId, JobId};
 use serde::Serialize;

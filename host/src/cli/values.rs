@@ -4,13 +4,11 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
+use haggle_input::source::FILE_SCHEME;
 use haggle_model::Options;
 use haggle_model::policy::Stage;
 use haggle_resources::{Scalar, units};
 use ipnet::IpNet;
-
-use crate::input;
-use crate::source::FILE_SCHEME;
 
 /// Parses a value that may hold a password, which clap's own errors would repeat.
 #[derive(Clone)]
@@ -49,7 +47,7 @@ where
 /// A value, or `file://PATH` for the line in that file, as Mesos' flags take it.
 pub(super) fn value_or_file(text: &str) -> Result<String, String> {
     match text.trim().strip_prefix(FILE_SCHEME) {
-        Some(path) => input::secret(Path::new(path)).map_err(|error| format!("{error:#}")),
+        Some(path) => haggle_input::secret(Path::new(path)).map_err(|error| format!("{error:#}")),
         None => Ok(text.to_owned()),
     }
 }

@@ -1,25 +1,16 @@
 //! `haggle bench`: the CPU time of one round, from decoded offers to encoded calls.
 
-use std::hint::black_box;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use haggle_engine::Planner;
-use haggle_mesos::proto::Offer;
-use haggle_mesos::{Encoding, call};
 use haggle_model::policy::{ConfiguredPolicy, Policies, Stage};
 use haggle_model::text::count;
-use rustix::time::{ClockId, clock_gettime};
+use haggle_offline::{Timing, peak_megabytes, time};
 use serde_json::json;
 
-use super::offline::{Scenario, round};
 use crate::cli::Inputs;
 use crate::{ComponentOverride, output};
-
-const LEAST_ROUNDS: usize = 3;
-const MOST_ROUNDS: usize = 51;
-const SAMPLING_TIME: Duration = Duration::from_secs(5);
 
 pub(super) fn run(
     inputs: &Inputs,
@@ -27,7 +18,7 @@ pub(super) fn run(
     component_override: ComponentOverride,
 ) -> Result<()> {
     let mut warm_planner = Planner::default();
-    let mut scenario = Scenario::read(inputs, &mut warm_planner)?;
+    let mut scenario = super::scenario::read(inputs, &mut warm_planner)?;
     let policy = |it: &Arc<ConfiguredPolicy>| {
         Arc::new(ConfiguredPolicy {
             component: component_override(it.component.clone()),
@@ -37,14 +28,8 @@ pub(super) fn run(
     let stages = Stage::all()
         .map(|stage| (stage, scenario.policies.stage(stage).iter().map(policy).collect()));
     scenario.policies = Arc::new(Policies::new(stages.collect())?);
-    // Each round decodes them afresh, as the daemon does.
-    let offers = std::mem::take(&mut scenario.offers).into_iter();
-    let offers = Vec::from_iter(offers.map(|offer| Encoding::Protobuf.encode(&offer)));
-    // This also compiles whatever only a round needs.
-    let (_, tasks) = time_round(&mut scenario, &offers, &mut warm_planner)?;
-    let cold = median(|| Ok(time_round(&mut scenario, &offers, &mut Planner::default())?.0))?;
-    let warm = median(|| Ok(time_round(&mut scenario, &offers, &mut warm_planner)?.0))?;
-    let offers = offers.len();
+    let Timing { offers, tasks, cold_cpu_ms: cold, warm_cpu_ms: warm } =
+        time(scenario, warm_planner)?;
     if json {
         return output::json(
             &json!({"offers": offers, "tasks": tasks, "cold_cpu_ms": cold, "warm_cpu_ms": warm, "peak_mb": peak_megabytes()}),
@@ -52,50 +37,4 @@ pub(super) fn run(
     }
     let (offers, tasks) = (count(offers, "offer"), count(tasks, "task"));
     Ok(output::line(&format!("{offers}, {tasks}: {cold} ms of CPU cold, {warm} ms warm"))?)
-}
-
-/// One round on a new scheduler, with new offer ids. Gives its milliseconds and its tasks.
-fn time_round(
-    scenario: &mut Scenario,
-    offers: &[Vec<u8>],
-    planner: &mut Planner,
-) -> Result<(f64, usize)> {
-    let mut scheduler = scenario.scheduler()?;
-    scenario.now = scenario.now + Duration::from_millis(1);
-    let renew = |bytes: &Vec<u8>| {
-        let offer: Offer = Encoding::Protobuf.decode(bytes)?;
-        Ok(Offer { id: format!("{}-{}", offer.id, scenario.now.0).into(), ..offer })
-    };
-    let offers = offers.iter().map(renew).collect::<Result<_>>()?;
-
-    let start = cpu_time();
-    let (result, _) = round(&mut scheduler, planner, scenario.now, offers);
-    for call in result.calls_after_store.iter().chain(&result.declines) {
-        black_box(call::encode(call));
-    }
-    let elapsed = cpu_time().saturating_sub(start);
-    let tasks = result.decisions.iter().flat_map(|decision| &decision.outcome).map(Vec::len).sum();
-    Ok((elapsed.as_micros() as f64 / 1000.0, tasks))
-}
-
-fn median(mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
-    let (start, mut samples) = (Instant::now(), Vec::new());
-    while samples.len() < LEAST_ROUNDS
-        || (samples.len() < MOST_ROUNDS && start.elapsed() < SAMPLING_TIME)
-    {
-        samples.push(sample()?);
-    }
-    samples.sort_by(f64::total_cmp);
-    Ok(samples.get(samples.len() / 2).copied().unwrap_or_default())
-}
-
-fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
-}
-
-/// The most memory that the process has had.
-fn peak_megabytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes: u64 = status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse().ok()?;
-    Some(kibibytes * 1024 / 1_000_000)
 }

@@ -5,19 +5,18 @@ use haggle_engine::check_appetite;
 use haggle_model::policy::Stage;
 use haggle_model::text::count;
 
-use crate::catalog::Catalog;
 use crate::cli::Settings;
 use crate::output;
 
 /// Does all that a daemon would do with the file before it subscribes.
 pub(super) fn run(settings: &Settings) -> Result<()> {
-    let catalog = Catalog::read(settings)?;
+    let catalog = settings.catalog()?;
     haggle_spark::Dispatcher::new(catalog.properties.clone())?;
     let policy_set = catalog.policy_set()?;
     for policy in
         policy_set.policies.stage(Stage::Reservation).iter().filter(|policy| !policy.is_opt_in())
     {
-        check_appetite(policy, crate::clock::now(), &[])
+        check_appetite(policy, haggle_util::clock::now(), &[])
             .map_err(|error| catalog.place(&policy.name, error.into()))?;
     }
     let names = |stage| {

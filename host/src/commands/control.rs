@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use haggle_api::Status;
+use haggle_api::client::ApiClient;
+use haggle_util::RequestError;
 use http::Method;
 use serde_json::json;
 
-use crate::api_client::ApiClient;
-use crate::views::Status;
-use crate::{RequestError, output};
+use crate::output;
 
 pub(super) async fn status(client: &ApiClient, json: bool) -> Result<()> {
     let status: Status = client.get("/v1/status").await?;

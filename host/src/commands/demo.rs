@@ -10,19 +10,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use haggle_api::JobSummary;
+use haggle_api::client::ApiClient;
 use haggle_model::ReasonCount;
 use haggle_model::policy::Stage;
 use haggle_model::text::count;
 use haggle_sim::{Machine, Master, Task};
+use haggle_util::RequestError;
 use tokio::net::TcpListener;
 
 use super::serve::Started;
 use super::{job, policy};
-use crate::RequestError;
-use crate::api_client::ApiClient;
 use crate::cli::{PolicyArgs, PolicyCommand, Serve, Server};
-use crate::output::{self, line};
-use crate::views::JobSummary;
+use crate::output;
+use crate::output::line;
 
 /// Each agent's hostname, resources and attributes.
 const AGENTS: [[&str; 3]; 4] = [
@@ -84,7 +85,7 @@ pub(super) async fn run(listen: SocketAddr, keep: Option<u32>) -> Result<()> {
     let server = Server { server: format!("http://{}", daemon.api), token_file: None };
 
     let tour = async {
-        let client = ApiClient::new(&server)?;
+        let client = server.client()?;
         tour(&client, &master).await?;
         if let Some(agents) = keep {
             workload::start(&client, &master, agents).await?;
@@ -149,7 +150,7 @@ fn show(master: &Mutex<Master>, jobs: &[JobSummary], before: &[Task]) -> Result<
         [
             info.name.to_string(),
             info.agent_id.to_string(),
-            output::spell(&info.resources),
+            haggle_mesos::spell(&info.resources),
             if is_new { "new" } else { "" }.to_owned(),
         ]
     };

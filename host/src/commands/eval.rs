@@ -1,20 +1,21 @@
 //! `haggle eval`.
 
-use std::io::{self, BufWriter, Write};
+use std::io;
+use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use haggle_engine::verify::Verified;
 use haggle_engine::{Decision, JobRecord, Placed, Planner};
-use haggle_mesos::{Offer, OperationKind, utf8};
+use haggle_mesos::{Offer, OperationKind, spell, utf8};
 use haggle_model::text::count;
 use haggle_model::{Counts, JobKind, JobSpec, ReasonCount, Timestamp};
+use haggle_offline::round;
+use haggle_util::RequestError;
 use serde_json::{Value, json};
 
 use super::job::print_why;
-use super::offline::{Scenario, round};
-use crate::RequestError;
 use crate::cli::{Format, Inputs};
-use crate::output::{self, spell};
+use crate::output;
 
 /// What became of one job.
 struct JobResult {
@@ -41,7 +42,7 @@ impl JobResult {
 
 pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     let mut planner = Planner::default();
-    let mut scenario = Scenario::read(inputs, &mut planner)?;
+    let mut scenario = super::scenario::read(inputs, &mut planner)?;
     let mut scheduler = scenario.scheduler()?;
     let (result, faults) =
         round(&mut scheduler, &mut planner, scenario.now, std::mem::take(&mut scenario.offers));

@@ -1,12 +1,13 @@
 //! `haggle framework`.
 
 use anyhow::Result;
+use haggle_api::client::ApiClient;
+use haggle_api::{FrameworkView, Why};
+use haggle_net::path::segment;
 use serde_json::Value;
 
-use crate::api_client::{ApiClient, segment};
 use crate::cli::FrameworkCommand;
 use crate::output;
-use crate::views::{FrameworkView, Why};
 
 pub(super) async fn run(client: &ApiClient, command: FrameworkCommand) -> Result<()> {
     match command {

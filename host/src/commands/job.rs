@@ -6,23 +6,24 @@ mod volumes;
 use std::io;
 
 use anyhow::{Context, Result};
+use haggle_api::client::{ApiClient, job_path};
+use haggle_api::{JobDetails, JobSummary, ResourceView, Scale, Status, Submitted, Why};
+use haggle_input::MAX_DOCUMENT;
 use haggle_model::text::count;
 use haggle_model::{Example, JobKind, JobState, ReasonCount, text};
+use haggle_util::RequestError;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::RequestError;
-use crate::api_client::{self, ApiClient, job_path};
 use crate::cli::JobCommand;
-use crate::input::{self, MAX_DOCUMENT};
-use crate::output::{self, line};
-use crate::views::{JobDetails, JobSummary, ResourceView, Scale, Status, Submitted, Why};
+use crate::output;
+use crate::output::line;
 
 pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
     match command {
         JobCommand::Submit { file } => {
-            let text = input::read_text(&file, MAX_DOCUMENT)?;
-            let warnings = input::job::warnings(&text);
+            let text = haggle_input::read_text(&file, MAX_DOCUMENT)?;
+            let warnings = haggle_input::job::warnings(&text);
             let Submitted { job, inherited_volumes } =
                 submit(client, text).await.with_context(|| file.display().to_string())?;
             output::warn_about(&file, &warnings);
@@ -79,8 +80,8 @@ pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
 
 /// Submits a job file's text. It is read here first, so that a slip shows with no daemon at hand.
 pub(super) async fn submit(client: &ApiClient, text: String) -> Result<Submitted> {
-    input::job::parse(&text)?;
-    api_client::decode(
+    haggle_input::job::parse(&text)?;
+    haggle_api::client::decode(
         &client.send(Method::POST, "/v1/jobs", "text/plain; charset=utf-8", text.into()).await?,
     )
 }
@@ -131,8 +132,10 @@ pub(super) fn print_why(steps: &[ReasonCount]) -> io::Result<()> {
 /// `alpha has 2`, or `alpha has 2 usable and 6 unusable`.
 fn describe_miss(agent: &Example) -> String {
     let hostname = &agent.hostname;
-    match (agent.offered.as_ref().map(output::amount), agent.unusable.as_ref().map(output::amount))
-    {
+    match (
+        agent.offered.as_ref().map(haggle_api::amount),
+        agent.unusable.as_ref().map(haggle_api::amount),
+    ) {
         (None, None) => format!("{hostname} has none"),
         (Some(offered), None) => format!("{hostname} has {offered}"),
         (None, Some(unusable)) => format!("{hostname} has {unusable} unusable"),

@@ -5,18 +5,20 @@ use std::path::Path;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use haggle_model::policy::Stage;
-use http::Method;
-use serde_json::{Value, json};
-
-use crate::api_client::ApiClient;
-use crate::cli::{PolicyArgs, PolicyCommand};
-use crate::output::Progress;
-use crate::views::{
+use haggle_api::client::ApiClient;
+use haggle_api::{
     AuditEntry, Comparison, Force, PolicyChoice, PolicyList, PolicyView, Quarantine, ShadowView,
     Swap,
 };
-use crate::{RequestError, author, output, source};
+use haggle_input::source;
+use haggle_model::policy::Stage;
+use haggle_util::RequestError;
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::cli::{PolicyArgs, PolicyCommand};
+use crate::output;
+use crate::output::Progress;
 
 pub(super) async fn run(client: &ApiClient, command: PolicyCommand) -> Result<()> {
     match command {
@@ -85,7 +87,7 @@ pub(super) async fn run(client: &ApiClient, command: PolicyCommand) -> Result<()
                 client.get::<Vec<AuditEntry>>("/v1/policies/history").await?.into_iter().map(row),
             )?;
         }
-        PolicyCommand::Author(command) => author::run(command)?,
+        PolicyCommand::Author(command) => super::author::run(command)?,
     }
     Ok(())
 }
@@ -178,7 +180,7 @@ fn print_shadow(ShadowView { stage, policies, report }: &ShadowView) -> io::Resu
             "There has been no round yet: offers come only while work waits, or for a framework.",
         );
     }
-    report.comparison.print(["live", "shadow"])
+    super::comparison::print(&report.comparison, ["live", "shadow"])
 }
 
 fn print_stage(stage: Stage, list: &PolicyList) -> io::Result<()> {

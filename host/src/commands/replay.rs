@@ -5,17 +5,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use haggle_api::Comparison;
 use haggle_engine::{Outcome, Planner};
 use haggle_model::policy::Stage;
 use haggle_model::text::count;
+use haggle_recording::Reader;
+use haggle_util::RequestError;
 use serde::Serialize;
 
-use crate::catalog::Catalog;
 use crate::cli::Settings;
+use crate::output;
 use crate::output::Progress;
-use crate::recording::{self, Reader};
-use crate::views::Comparison;
-use crate::{RequestError, output};
 
 #[derive(Default, Serialize)]
 struct Report {
@@ -33,7 +33,7 @@ pub(super) fn run(
     settings: &Settings,
     json: bool,
 ) -> Result<()> {
-    let catalog = Catalog::read(settings)?;
+    let catalog = settings.catalog()?;
     let policies = catalog.policies(chosen)?;
     let is_chosen = |stage: &Stage| {
         chosen.iter().any(|it| it.0 == *stage) || catalog.config.stages.contains_key(stage)
@@ -43,8 +43,8 @@ pub(super) fn run(
 
     let (mut report, mut planner, mut progress) =
         (Report::default(), Planner::default(), Progress::new());
-    let mut segments = recording::segments(file);
-    segments.retain(|path| !recording::is_blank(path));
+    let mut segments = haggle_recording::segments(file);
+    segments.retain(|path| !haggle_recording::is_blank(path));
     segments.extend(segments.is_empty().then(|| file.to_owned()));
     for path in segments.iter().rev() {
         let place = || path.display().to_string();
@@ -65,7 +65,7 @@ pub(super) fn run(
                 result.outcomes.clone_from(&round.outcomes);
             }
             report.recorded_faults += u64::from(stands);
-            report.comparison.add(time, &round.outcomes, &result);
+            haggle_recording::compare(&mut report.comparison, time, &round.outcomes, &result);
             progress.show(|| {
                 format!("replaying {}: {} rounds", path.display(), report.comparison.rounds)
             });
@@ -78,7 +78,7 @@ pub(super) fn run(
     if json {
         output::json(&report)?;
     } else {
-        report.comparison.print(["recorded", "replayed"])?;
+        super::comparison::print(&report.comparison, ["recorded", "replayed"])?;
         if report.recorded_faults > 0 {
             output::line(&format!(
                 "\nIn {} a policy faulted at the time, and that stands.",

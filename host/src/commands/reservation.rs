@@ -1,13 +1,14 @@
 //! `haggle reservation`.
 
 use anyhow::Result;
+use haggle_api::client::ApiClient;
+use haggle_api::{Release, ReservationView, ResourceView};
+use haggle_net::path::segment;
 use http::Method;
 use serde_json::Value;
 
-use crate::api_client::{ApiClient, segment};
 use crate::cli::ReservationCommand;
 use crate::output;
-use crate::views::{Release, ReservationView, ResourceView};
 
 pub(super) async fn run(client: &ApiClient, command: ReservationCommand) -> Result<()> {
     match command {

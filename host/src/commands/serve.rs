@@ -11,26 +11,26 @@ use anyhow::{Context, Result, bail, ensure};
 use axum::Router;
 use haggle_client::http::{Trust, Url};
 use haggle_client::{Credentials, MasterDetector};
+use haggle_daemon::{
+    Addresses, Daemon, DecisionLog, ElectionSettings, Heartbeats, Leadership, PolicySource,
+    Recorder, Telemetry,
+};
+use haggle_input::MAX_DOCUMENT;
+use haggle_net::descriptors::Shares;
+use haggle_net::http::serve_router;
+use haggle_net::listener::Acceptor;
+use haggle_server::Api;
+use haggle_server::explain::Agents;
+use haggle_server::spark_rest::SparkRest;
 use haggle_spark::{Dispatcher, Properties};
 use haggle_store::StateDir;
+use haggle_util::RequestError;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
-use crate::api::Api;
-use crate::api::explain::Agents;
-use crate::api::spark_rest::SparkRest;
 use crate::cli::Serve;
-use crate::daemon::{
-    Addresses, Daemon, DecisionLog, ElectionSettings, Heartbeats, Leadership, PolicySource,
-    Recorder, Telemetry,
-};
-use crate::input::{self, MAX_DOCUMENT};
-use crate::net::descriptors::Shares;
-use crate::net::http::serve_router;
-use crate::net::listener::Acceptor;
-use crate::{RequestError, api_client, catalog};
 
 /// For how long a connection to the API or to Spark's port may wait for its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -54,7 +54,7 @@ pub(super) struct Started {
 impl Started {
     pub(super) async fn new(arguments: Serve) -> Result<Self> {
         let Serve { settings, listen, spark_rest, spark_rest_allow, .. } = &arguments;
-        let token = api_client::token(arguments.token_file.as_deref())?;
+        let token = haggle_input::token(arguments.token_file.as_deref())?;
         if token.is_none() && !listen.ip().is_loopback() {
             bail!(
                 "--listen {listen} is not loopback, so it needs a token; give one with --token-file or HAGGLE_TOKEN"
@@ -67,8 +67,7 @@ impl Started {
                 "--spark-rest {address} is not loopback, and spark-submit sends no token; list the networks that may submit with --spark-rest-allow"
             );
         }
-        let mut properties =
-            input::properties(settings.properties_file.as_deref(), &settings.conf)?;
+        let mut properties = settings.properties()?;
         if let Ok(home) = std::env::var("SPARK_HOME") {
             properties.0.entry("spark.home".to_owned()).or_insert(home);
         }
@@ -86,7 +85,7 @@ impl Started {
         }
         let (stop, hangup) = (watch::Sender::new(false), Arc::new(Notify::new()));
         watch_signals(stop.clone(), hangup.clone())?;
-        let sandbox = catalog::sandbox(Some(&arguments.state_dir))?;
+        let sandbox = haggle_catalog::sandbox(Some(&arguments.state_dir))?;
         let limit = arguments.record_limit.get() / 1000 * (1 << 20);
         let (recorder, recording) =
             arguments.record.clone().map(|path| Recorder::start(path, limit)).transpose()?.unzip();
@@ -225,7 +224,7 @@ fn client_config(
     let secret = login::secret(arguments, properties)?;
     ensure!(secret.is_none() || principal.is_some(), "a secret needs a --principal");
     let trust = match &arguments.ca_file {
-        Some(path) => Trust::only(&input::read(path, MAX_DOCUMENT)?)
+        Some(path) => Trust::only(&haggle_input::read(path, MAX_DOCUMENT)?)
             .with_context(|| path.display().to_string())?,
         None => Trust::default(),
     };

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, ensure};
 use haggle_engine::{SchedulerChange, SchedulerMeta};
 use haggle_model::text::count;
 use haggle_store::{Batch, Election, Entries, Loaded, StateDir, Store, backup};
+use haggle_util::{RequestError, clock};
 use http::Method;
 
-use crate::api_client::ApiClient;
 use crate::cli::{StateCommand, StoreChoice};
-use crate::{RequestError, clock, input, output};
+use crate::output;
 
 const MAX_BACKUP: usize = 4 << 30;
 
@@ -30,7 +30,8 @@ pub(super) async fn run(command: StateCommand) -> Result<()> {
                 }
                 backup::encode(with_store(store, |store| Ok(store.read()?)).await?)
             } else {
-                ApiClient::new(&server)?
+                server
+                    .client()?
                     .send(Method::GET, "/v1/backup", "text/plain", Default::default())
                     .await?
                     .into()
@@ -49,7 +50,7 @@ pub(super) async fn run(command: StateCommand) -> Result<()> {
         StateCommand::Restore { file, store } => {
             let place = || file.display().to_string();
             let mut entries =
-                backup::decode(&input::read_text(&file, MAX_BACKUP)?).with_context(place)?;
+                backup::decode(&haggle_input::read_text(&file, MAX_BACKUP)?).with_context(place)?;
             haggle_store::migrate(&mut entries).with_context(place)?;
             let Loaded { scheduler, .. } = Loaded::decode(entries.clone()).with_context(place)?;
             let (jobs, mut batch) = (count(scheduler.jobs.len(), "job"), Batch::from(entries));

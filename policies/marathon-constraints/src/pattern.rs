@@ -7,7 +7,9 @@
 use std::rc::Rc;
 
 use crate::class::{Class, is_word};
-use crate::syntax::{self, Anchor, Group, Node};
+use crate::syntax::{
+    Anchor, Group, Node, {self},
+};
 
 /// The most parts in a pattern, once its counted repeats are written out.
 const MAX_PARTS: usize = 200_000;

@@ -134,7 +134,7 @@ fn credentials_in_another_format_are_not_taken_for_a_principal_and_a_secret() {
     let scratch = Scratch::new();
     for text in [r#"[{"principal":"alice", "secret":"hunter2"}]"#, "alice: hunter2"] {
         let file = scratch.write("credentials", text);
-        let error = haggle::input::credentials::read(file.as_ref()).err().unwrap();
+        let error = haggle_input::credentials::read(file.as_ref()).err().unwrap();
         let message = format!("{error:#}");
         assert_has(&message, "line 1: expected");
         assert!(!message.contains("hunter2"), "{message}");

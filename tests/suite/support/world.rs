@@ -109,7 +109,7 @@ impl World {
     /// Submits a job of this name, with the rest of its file, in which `;;` is a line break.
     pub(crate) fn try_submit(&mut self, name: &str, rest: &str) -> Result<(), String> {
         let command = if rest.contains("command") { "" } else { "command = 'serve'" };
-        let job = haggle::input::job::parse(&format!(
+        let job = haggle_input::job::parse(&format!(
             "name = '{name}'\n{command}\n{}",
             rest.replace(";;", "\n")
         ))

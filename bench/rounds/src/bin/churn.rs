@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use haggle::catalog::{Catalog, sandbox};
-use haggle::input::config::Config;
-use haggle::input::job;
+use haggle_catalog::{Catalog, sandbox};
 use haggle_engine::{Planner, Scheduler, SchedulerState};
+use haggle_input::config::Config;
+use haggle_input::job;
 use haggle_mesos::call;
 use haggle_mesos::proto::FrameworkInfo;
 use haggle_model::Timestamp;

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use haggle_mesos::proto::resource::AllocationInfo;
-use haggle_mesos::proto::{self, AgentId, ExecutorId, OfferId, Resource};
+use haggle_mesos::proto::{
+    AgentId, ExecutorId, OfferId, Resource, {self},
+};
 use haggle_mesos::raw::field;
 use haggle_mesos::{DecodeError, Offer, Raw, call, event};
 use haggle_model::policy::Stage;

@@ -15,7 +15,9 @@ use haggle_resources::{Amount, Remainder, Slice};
 
 use super::{CheckMode, PolicyRunner, References, RoundContext};
 use crate::reason::Cause;
-use crate::verify::{self, ResourceRequest, Verified};
+use crate::verify::{
+    ResourceRequest, Verified, {self},
+};
 
 /// The longest filter that a master keeps.
 const MAX_REFUSAL: Duration = Duration::from_secs(365 * 24 * 60 * 60);

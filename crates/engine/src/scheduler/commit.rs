@@ -14,7 +14,9 @@ use haggle_model::{AttemptState, JobId, Timestamp, impossible};
 
 use super::Scheduler;
 use super::jobs::{Attempt, InstanceId, JobRecord};
-use super::task::{self, TaskBuilder};
+use super::task::{
+    TaskBuilder, {self},
+};
 use crate::decision::{Decision, Placed};
 use crate::reason::Cause;
 use crate::reservations::{OfferOperations, OfferOwner, ReservationRound, Tenant};

@@ -5,7 +5,9 @@ use std::time::Duration;
 use foldhash::HashSet;
 use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::proto::scheduler::event::{Failure, Subscribed};
-use haggle_mesos::proto::{self, AgentId, InverseOffer, OperationStatus, TaskState, TaskStatus};
+use haggle_mesos::proto::{
+    AgentId, InverseOffer, OperationStatus, TaskState, TaskStatus, {self},
+};
 use haggle_mesos::{Offer, call};
 use haggle_model::Timestamp;
 

@@ -5,13 +5,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Result;
+use haggle_api::client::{ApiClient, job_path};
 use haggle_sim::{Machine, Master};
+use haggle_util::lock;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::api_client::{ApiClient, job_path};
 use crate::commands::job::submit;
-use crate::lock;
 
 /// How many batch jobs stay on record.
 const KEPT: usize = 12;

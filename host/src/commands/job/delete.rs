@@ -1,17 +1,18 @@
 //! `haggle job delete`, the one job command that destroys data.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
+use std::io::{IsTerminal, Write};
 
 use anyhow::Result;
+use haggle_api::client::{ApiClient, job_path};
+use haggle_api::{Deletion, VolumeView};
+use haggle_util::RequestError;
 use http::Method;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::volumes;
-use crate::RequestError;
-use crate::api_client::{ApiClient, job_path};
 use crate::output::line;
-use crate::views::{Deletion, VolumeView};
 
 /// The part of a job's details that matters here. A daemon that cannot keep volumes lists none.
 #[derive(Deserialize)]

@@ -1,11 +1,11 @@
 //! Telling the user what a command does with a job's volumes.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
+use haggle_api::VolumeView;
 use haggle_model::text;
 use haggle_model::text::count;
-
-use crate::views::VolumeView;
 
 /// Writes `volumes`, if there are any, under a heading that has their count between `before` and `after`.
 pub(super) fn list(

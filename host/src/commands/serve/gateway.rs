@@ -5,14 +5,13 @@ use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 use anyhow::{Context, Result, ensure};
 use haggle_client::Masters;
 use haggle_client::http::Url;
+use haggle_daemon::Daemon;
+use haggle_gateway::GatewaySettings;
+use haggle_gateway::listener::Listener;
+use haggle_gateway::publish::Publication;
+use haggle_net::descriptors::Shares;
 
 use crate::cli::Serve;
-use crate::daemon::Daemon;
-use crate::gateway::GatewaySettings;
-use crate::gateway::listener::Listener;
-use crate::gateway::publish::Publication;
-use crate::input;
-use crate::net::descriptors::Shares;
 
 /// The gateway that listens at `bound`, and the `HOST:PORT` by which others reach it.
 pub(super) fn configure(
@@ -51,7 +50,7 @@ pub(super) fn configure(
     let mut credentials = arguments
         .gateway_credentials
         .as_deref()
-        .map(input::credentials::read)
+        .map(haggle_input::credentials::read)
         .transpose()?
         .unwrap_or_default();
     credentials.extend(client.credentials.clone());

@@ -5,10 +5,10 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use haggle_input::source;
 use haggle_spark::Properties;
 
 use crate::cli::Serve;
-use crate::{input, source};
 
 pub(super) fn principal(arguments: &Serve, properties: &Properties) -> Result<Option<String>> {
     let value = (arguments.principal.clone())
@@ -23,7 +23,7 @@ pub(super) fn principal(arguments: &Serve, properties: &Properties) -> Result<Op
 pub(super) fn secret(arguments: &Serve, properties: &Properties) -> Result<Option<String>> {
     const FILE: &str = "spark.mesos.secret.file";
     if let Some(path) = &arguments.secret_file {
-        return input::secret(path).map(Some);
+        return haggle_input::secret(path).map(Some);
     }
     match setting(properties, "spark.mesos.secret", "SPARK_MESOS_SECRET") {
         Some(secret) if properties.get(FILE).is_none() => Ok(Some(secret)),
@@ -42,5 +42,5 @@ fn read(properties: &Properties, property: &str, variable: &str) -> Result<Optio
     let Some(file) = setting(properties, property, variable) else { return Ok(None) };
     let origin = if properties.get(property).is_some() { property } else { variable };
     let path = PathBuf::from(file.strip_prefix(source::FILE_SCHEME).unwrap_or(&file));
-    input::secret(&path).context(origin.to_owned()).map(Some)
+    haggle_input::secret(&path).context(origin.to_owned()).map(Some)
 }

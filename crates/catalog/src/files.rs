@@ -1,0 +1,67 @@
+//! Reading the files that the daemon follows, without waiting for ever on a mount that hangs.
+//!
+//! A system call on such a mount cannot be cancelled. So each runs on a thread of its own, which is
+//! left behind if it takes too long, and its path then fails at once until that call returns.
+
+use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use haggle_util::lock;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The paths on which a call has timed out, and has not returned since.
+static HUNG: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+pub fn metadata(path: &Path) -> Result<Metadata> {
+    within_timeout(path, |path| Ok(fs::metadata(path)?))
+}
+
+/// Reads a file of at most `limit` bytes. A pipe is refused, since it could not be read again.
+pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    within_timeout(path, move |path| {
+        let metadata =
+            fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(
+            !metadata.file_type().is_fifo(),
+            "{} is a pipe, and must be a file",
+            path.display()
+        );
+        haggle_input::read(path, limit)
+    })
+}
+
+fn within_timeout<T: Send + 'static>(
+    path: &Path,
+    call: impl FnOnce(&Path) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let hangs = || {
+        anyhow!("cannot read {}: its file system has not answered in {TIMEOUT:?}", path.display())
+    };
+    if lock(&HUNG).contains(path) {
+        return Err(hangs());
+    }
+    let (sender, outcome) = mpsc::channel();
+    let owned = path.to_owned();
+    thread::Builder::new().name("file".to_owned()).spawn(move || {
+        let result = call(&owned);
+        let mut hung = lock(&HUNG);
+        hung.remove(&owned);
+        _ = sender.send(result);
+    })?;
+    if let Ok(result) = outcome.recv_timeout(TIMEOUT) {
+        return result;
+    }
+    // The thread sends under this lock, so it cannot finish between the last look and the insertion.
+    let mut hung = lock(&HUNG);
+    outcome.try_recv().unwrap_or_else(|_| {
+        hung.insert(path.to_owned());
+        Err(hangs())
+    })
+}

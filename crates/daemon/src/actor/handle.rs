@@ -1,0 +1,214 @@
+//! How other tasks reach the scheduler: one method for each command and each query.
+
+use std::sync::{Arc, OnceLock};
+
+use haggle_api::{Deletion, JobDetails, JobSummary, ReservationView, Status, Submitted};
+use haggle_client::http::Url;
+use haggle_engine::{
+    OfferOperations, Plan, ReservationRound, ReserveOnOffers, Snapshot, VolumeHandling,
+};
+use haggle_mesos::proto::OperationStatus;
+use haggle_model::{Counts, JobSpec};
+use haggle_store::{Batch, Entries};
+use haggle_util::RequestError;
+use tokio::sync::{mpsc, oneshot};
+
+use super::commands::{AdmittedJob, Command, ReleaseKind, Reply, Unstored};
+use super::drivers::{DriverKill, DriverStatus, DriverSubmission};
+use super::queries::{JobWait, Query, WithDryRun};
+
+type Result<T> = std::result::Result<T, RequestError>;
+
+/// Sends the scheduler commands and queries.
+///
+/// A command returns once its changes are stored, and a query at once. Each fails as unavailable if
+/// the daemon stops leading first.
+#[derive(Clone)]
+pub struct SchedulerHandle {
+    pub(super) commands: mpsc::Sender<Command>,
+    pub(super) queries: mpsc::Sender<Query>,
+    /// Why the store has failed, once it has.
+    pub(super) store_failure: Arc<OnceLock<String>>,
+}
+
+/// Users' and operators' commands.
+impl SchedulerHandle {
+    /// Queues a job.
+    pub async fn submit(&self, job: AdmittedJob) -> Result<Submitted> {
+        self.command(|reply| Command::Submit { job, reply }).await
+    }
+
+    /// Queues a Spark driver, under a new id in place of its name.
+    pub async fn submit_driver(&self, job: AdmittedJob) -> Result<DriverSubmission> {
+        self.command(|reply| Command::SubmitDriver { job, reply }).await
+    }
+
+    /// Sets how many instances a job has.
+    pub async fn scale(&self, name: String, instances: u32) -> Result<WithDryRun<JobSummary>> {
+        self.command(|reply| Command::Scale { name, instances, reply }).await
+    }
+
+    /// Stops a job and keeps its record.
+    pub async fn kill(&self, name: String) -> Result<JobSummary> {
+        self.command(|reply| Command::Kill { name, reply }).await
+    }
+
+    /// Stops a Spark driver.
+    pub async fn kill_driver(&self, id: String) -> Result<DriverKill> {
+        self.command(|reply| Command::KillDriver { id, reply }).await
+    }
+
+    /// Stops a job, releases its reservations, and forgets it.
+    pub async fn delete(&self, name: String, volumes: VolumeHandling) -> Result<Deletion> {
+        self.command(|reply| Command::Delete { name, volumes, reply }).await
+    }
+
+    /// Releases or forgets the reservation with this key.
+    pub async fn release(&self, key: String, how: ReleaseKind) -> Result<()> {
+        self.command(|reply| Command::Release { key, how, reply }).await
+    }
+
+    /// Stops or resumes launching.
+    pub async fn set_paused(&self, paused: bool) -> Result<()> {
+        self.command(|reply| Command::SetPaused { paused, reply }).await
+    }
+
+    /// Kills every job, and asks the master to remove haggle's framework.
+    pub async fn tear_down(&self) -> Result<()> {
+        self.command(|reply| Command::TearDown { reply }).await
+    }
+
+    /// Registers a new framework, after the master has removed the old one.
+    pub async fn renew(&self) -> Result<()> {
+        self.command(|reply| Command::Renew { reply }).await
+    }
+
+    /// All of the stored state, including the changes of every earlier command.
+    pub async fn read_state(&self) -> Result<Entries> {
+        let entries = self.send(&self.commands, |reply| Command::ReadState { reply }).await?;
+        entries.map_err(RequestError::unavailable)
+    }
+}
+
+/// Queries.
+impl SchedulerHandle {
+    /// The leading master, once haggle has found one.
+    pub async fn master(&self) -> Result<Option<Url>> {
+        self.query(Query::Master).await
+    }
+
+    /// How many instances of all jobs wait, back off and run.
+    pub async fn instance_counts(&self) -> Result<Counts> {
+        self.query(Query::InstanceCounts).await
+    }
+
+    /// Every job, in their order of arrival.
+    pub async fn jobs(&self) -> Result<WithDryRun<Vec<JobSummary>>> {
+        self.query(Query::Jobs).await
+    }
+
+    /// One job, with its attempts.
+    pub async fn job(&self, name: String) -> Result<WithDryRun<JobDetails>> {
+        self.query(|reply| Query::Job { name, reply }).await?
+    }
+
+    /// What one job waits for.
+    pub async fn job_wait(&self, name: String) -> Result<WithDryRun<JobWait>> {
+        self.query(|reply| Query::JobWait { name, reply }).await?
+    }
+
+    /// How a Spark driver stands, if there is one with this id.
+    pub async fn driver(&self, id: String) -> Result<Option<DriverStatus>> {
+        self.query(|reply| Query::Driver { id, reply }).await
+    }
+
+    /// The holdings and the orphans.
+    pub async fn reservations(&self) -> Result<Vec<ReservationView>> {
+        self.query(Query::Reservations).await
+    }
+}
+
+/// For the rest of the daemon.
+impl SchedulerHandle {
+    /// The part of the daemon's status that the scheduler knows.
+    pub async fn status(&self) -> Result<Status> {
+        self.query(Query::Status).await
+    }
+
+    /// The jobs that have neither been stopped nor ended.
+    pub(crate) async fn live_jobs(&self) -> Result<Vec<Arc<JobSpec>>> {
+        self.query(Query::LiveJobs).await
+    }
+
+    /// Has the scheduler subscribe to the master, now and whenever the subscription is lost.
+    pub(crate) async fn connect(&self) {
+        // If the event loop has ended, the daemon is about to stop leading anyway.
+        _ = self.commands.send(Command::Connect).await;
+    }
+
+    /// Stores `batch`. Even if that is empty, success shows that this daemon still leads.
+    pub async fn store(&self, batch: Batch) -> Result<()> {
+        self.command(|reply| Command::Store { batch, reply }).await
+    }
+
+    /// Waits until the scheduler's round under way, if there is one, has been acted on.
+    pub(crate) async fn wait_for_round(&self) -> Result<()> {
+        self.command(|reply| Command::WaitForRound { reply }).await
+    }
+
+    /// Passes on what the master has said of haggle's operations on another framework's subscription.
+    pub(crate) async fn report_operations(&self, updates: Vec<OperationStatus>) -> Result<()> {
+        self.command(|reply| Command::ReportOperations { updates, reply }).await
+    }
+
+    /// Starts a round of the reservation policies on a framework's offers.
+    pub(crate) async fn prepare_reservations(
+        &self,
+        request: ReserveOnOffers,
+    ) -> Result<(ReservationRound, Snapshot)> {
+        self.send(&self.commands, |reply| Command::PrepareReservations { request, reply }).await
+    }
+
+    /// Ends that round, and gives the operations for the framework to send.
+    pub(crate) async fn commit_reservations(
+        &self,
+        round: ReservationRound,
+        plan: Plan,
+    ) -> Result<OfferOperations> {
+        let plan = Box::new(plan);
+        self.command(|reply| Command::CommitReservations { round, plan, reply }).await
+    }
+
+    /// Whether the daemon has stopped leading, or can store no more.
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.commands.is_closed() || self.store_failure.get().is_some()
+    }
+
+    async fn command<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T> {
+        let Unstored { result, stored } = self.send(&self.commands, command).await?;
+        stored.await.map_err(|_| self.unavailable())?;
+        result
+    }
+
+    async fn query<T>(&self, query: impl FnOnce(oneshot::Sender<T>) -> Query) -> Result<T> {
+        self.send(&self.queries, query).await
+    }
+
+    /// Sends a message that carries a channel for its reply, and waits for the reply.
+    async fn send<Message, T>(
+        &self,
+        mailbox: &mpsc::Sender<Message>,
+        message: impl FnOnce(oneshot::Sender<T>) -> Message,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        mailbox.send(message(reply)).await.map_err(|_| self.unavailable())?;
+        answer.await.map_err(|_| self.unavailable())
+    }
+
+    fn unavailable(&self) -> RequestError {
+        RequestError::Unavailable(match self.store_failure.get() {
+            Some(cause) => format!("the state could not be stored: {cause}"),
+            None => "the daemon stopped leading before it could answer".to_owned(),
+        })
+    }
+}

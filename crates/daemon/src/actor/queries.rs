@@ -1,0 +1,144 @@
+//! Everything that others can ask the scheduler. A [`Query`] changes nothing, so it is answered at
+//! once, even while the store is stalled.
+
+use std::sync::Arc;
+
+use haggle_api::{JobDetails, JobSummary, ReservationView, Status};
+use haggle_client::http::Url;
+use haggle_engine::{ConnectionState, DryRun, JobError, JobRecord};
+use haggle_model::text::count;
+use haggle_model::{Counts, JobSpec, Timestamp};
+use haggle_util::RequestError;
+use tokio::sync::oneshot::Sender;
+
+use super::commands::job_error;
+use super::drivers::DriverStatus;
+use super::{SchedulerActor, drivers, views};
+
+pub(super) enum Query {
+    Status(Sender<Status>),
+    Master(Sender<Option<Url>>),
+    InstanceCounts(Sender<Counts>),
+    Jobs(Sender<WithDryRun<Vec<JobSummary>>>),
+    Job { name: String, reply: Sender<Result<WithDryRun<JobDetails>, RequestError>> },
+    JobWait { name: String, reply: Sender<Result<WithDryRun<JobWait>, RequestError>> },
+    Driver { id: String, reply: Sender<Option<DriverStatus>> },
+    LiveJobs(Sender<Vec<Arc<JobSpec>>>),
+    Reservations(Sender<Vec<ReservationView>>),
+}
+
+/// An answer about some jobs, with what it takes to work out why they wait. That runs policies, so it
+/// is left to the caller.
+pub struct WithDryRun<T> {
+    /// The answer.
+    pub value: T,
+    /// What waits of those jobs.
+    pub dry_run: DryRun,
+    /// The leading master, if haggle has found one.
+    pub master: Option<Url>,
+}
+
+/// What a job waits for.
+pub struct JobWait {
+    /// The role that it must run in, if it has one.
+    pub role: Option<Arc<str>>,
+    /// How many of its instances wait for an offer.
+    pub waiting: u32,
+    /// Why none of them would be launched whatever was offered, in a sentence.
+    pub cause_besides_offers: Option<String>,
+}
+
+impl SchedulerActor {
+    /// A caller that has gone no longer wants its answer, so sending to one is no error.
+    pub(super) fn answer(&self, now: Timestamp, query: Query) {
+        let scheduler = &self.scheduler;
+        match query {
+            Query::Status(reply) => _ = reply.send(views::status(scheduler, self.master.url())),
+            Query::Master(reply) => _ = reply.send(self.master.url().cloned()),
+            Query::InstanceCounts(reply) => _ = reply.send(self.instance_counts(now)),
+            Query::Jobs(reply) => {
+                let jobs = scheduler.jobs().map(|record| views::job_summary(record, now)).collect();
+                _ = reply.send(self.with_dry_run(now, None, jobs));
+            }
+            Query::Job { name, reply } => {
+                let details = scheduler.job(&name).map_err(job_error).map(|record| {
+                    let details = views::job_details(scheduler, record, self.master.url(), now);
+                    self.with_dry_run(now, Some(&name), details)
+                });
+                _ = reply.send(details);
+            }
+            Query::JobWait { name, reply } => {
+                let record = scheduler.job(&name).map_err(job_error);
+                let wait = record.map(|record| self.job_wait(now, record));
+                _ = reply.send(wait.map(|wait| self.with_dry_run(now, Some(&name), wait)));
+            }
+            Query::Driver { id, reply } => _ = reply.send(drivers::status(scheduler, now, &id)),
+            Query::LiveJobs(reply) => _ = reply.send(self.live_jobs(now)),
+            Query::Reservations(reply) => _ = reply.send(views::reservations(scheduler)),
+        }
+    }
+
+    /// `value`, with a dry run of the job with this name, or of every job.
+    pub(super) fn with_dry_run<T>(
+        &self,
+        now: Timestamp,
+        name: Option<&str>,
+        value: T,
+    ) -> WithDryRun<T> {
+        let dry_run = self.scheduler.dry_run(now, name);
+        WithDryRun { value, dry_run, master: self.master.url().cloned() }
+    }
+
+    /// The instances of all jobs that have not ended.
+    fn instance_counts(&self, now: Timestamp) -> Counts {
+        let mut total = Counts::default();
+        for counts in self.scheduler.jobs().map(|record| record.counts(now)) {
+            total.waiting = total.waiting.saturating_add(counts.waiting);
+            total.retrying += counts.retrying;
+            total.running += counts.running;
+        }
+        total
+    }
+
+    /// The jobs that have neither been stopped nor ended.
+    fn live_jobs(&self, now: Timestamp) -> Vec<Arc<JobSpec>> {
+        let is_live =
+            |record: &&JobRecord| record.desired.stop.is_none() && !record.state(now).has_ended();
+        self.scheduler.jobs().filter(is_live).map(|record| record.desired.job.clone()).collect()
+    }
+
+    fn job_wait(&self, now: Timestamp, record: &JobRecord) -> JobWait {
+        JobWait {
+            role: record.desired.job.placement.role.clone(),
+            waiting: record.counts(now).waiting,
+            cause_besides_offers: self.cause_besides_offers(now, record),
+        }
+    }
+
+    fn cause_besides_offers(&self, now: Timestamp, record: &JobRecord) -> Option<String> {
+        let Counts { waiting, retrying, .. } = record.counts(now);
+        if waiting == 0 && retrying == 0 {
+            return Some(format!("Nothing waits: the job is {}.", record.state(now).name()));
+        }
+        if waiting == 0 {
+            return Some(format!(
+                "It is backing off before it restarts {}.",
+                count(retrying, "task")
+            ));
+        }
+        match self.scheduler.connection() {
+            ConnectionState::Down(reason) => {
+                return Some(format!("haggle is not subscribed: {reason}"));
+            }
+            ConnectionState::Removed => return Some(JobError::Removed.to_string()),
+            ConnectionState::Up => {}
+        }
+        if let Some(cause) = self.scheduler.missing_role(&record.desired.job) {
+            return Some(format!("It {cause}."));
+        }
+        if self.scheduler.meta().paused {
+            return Some("Launching is paused; `haggle resume` resumes it.".to_owned());
+        }
+        None
+    }
+}

@@ -1,0 +1,98 @@
+//! Taking turns to lead with other daemons, through ZooKeeper.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use haggle_client::zk;
+use haggle_store::{Election, Lease, StateDir};
+
+use crate::Daemon;
+use crate::leadership::{Addresses, Leadership};
+
+/// The wait before a daemon that has lost ZooKeeper stands for election again.
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+
+/// Where the daemons that share a state elect their leader.
+pub struct ElectionSettings {
+    /// The ZooKeeper path that also holds the state.
+    pub address: zk::Address,
+    /// How long a leader may be silent before ZooKeeper lets another lead.
+    pub session_timeout: Duration,
+    /// This daemon's ports, for standbys to send clients to while it leads.
+    pub own_addresses: Addresses,
+}
+
+impl Daemon {
+    /// Stands for election, leads when it wins, and stands again when it is deposed, until it is
+    /// stopped or the state is unusable.
+    pub async fn run_elected(
+        &self,
+        state_dir: &StateDir,
+        settings: &ElectionSettings,
+    ) -> Result<()> {
+        let own_addresses = serde_json::to_vec(&settings.own_addresses)?;
+        loop {
+            let election = async {
+                let entered =
+                    Election::enter(&settings.address, settings.session_timeout, &own_addresses);
+                entered.await?.win(|leader| self.stand_by(leader, &settings.own_addresses)).await
+            };
+            let elected = tokio::select! {
+                elected = election => elected,
+                () = self.stopped() => return Ok(()),
+            };
+            let error = match elected {
+                Ok(lease) => match self.lead_under(&lease, state_dir, &settings.address).await {
+                    Ok(()) => return Ok(()),
+                    Err(error) if is_zookeeper_lost(&error) => error,
+                    Err(error) => return Err(error),
+                },
+                Err(error) => error.into(),
+            };
+            tracing::warn!("{error}; standing for election again");
+            self.leadership.send_replace(Leadership::Waiting(error.to_string()));
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
+    }
+
+    /// Follows the leader that has `published` its addresses.
+    fn stand_by(&self, published: &[u8], own: &Addresses) {
+        // A `haggle state` command can lead too, and has no addresses.
+        let mut leader: Addresses = serde_json::from_slice(published).unwrap_or_default();
+        tracing::info!(
+            "standing by; the leader is {}",
+            leader.api.as_deref().unwrap_or("a command")
+        );
+        // An address that equals this daemon's own is its own from before a crash, or the same loopback
+        // port on another machine. A client that was sent there would only come back.
+        leader.api.take_if(|url| Some(&*url) == own.api.as_ref());
+        leader.spark_rest.take_if(|url| Some(&*url) == own.spark_rest.as_ref());
+        leader.gateway.take_if(|url| Some(&*url) == own.gateway.as_ref());
+        self.leadership.send_replace(Leadership::Standby(leader));
+    }
+
+    async fn lead_under(
+        &self,
+        lease: &Lease,
+        state_dir: &StateDir,
+        address: &zk::Address,
+    ) -> Result<()> {
+        tracing::info!("elected leader");
+        let term = async {
+            let opened = self.open(lease.store(state_dir.has_seen(address))).await?;
+            state_dir.note_seen(address)?;
+            self.lead(opened, lease.lost()).await
+        };
+        let result = term.await;
+        lease.resign().await;
+        result
+    }
+}
+
+/// Whether `error` is the loss of ZooKeeper or of the lead, after which the daemon may lead again.
+fn is_zookeeper_lost(error: &anyhow::Error) -> bool {
+    matches!(
+        error.downcast_ref(),
+        Some(haggle_store::Error::Deposed | haggle_store::Error::ZooKeeper(_))
+    )
+}

@@ -1,0 +1,83 @@
+//! What the daemon does for its gateway.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use haggle_engine::proxy::{FilterRequest, FilterResult, GatewayChange};
+use haggle_engine::{Decision, OfferOperations, Planner, ReservationInterest, ReserveOnOffers};
+use haggle_gateway::{Commit, Observe, Reserve};
+use haggle_mesos::proto::{FrameworkId, OperationStatus};
+use haggle_store::Batch;
+use haggle_util::{RequestError, blocking};
+use tokio::sync::{Mutex, watch};
+
+use crate::actor::SchedulerHandle;
+use crate::rounds::RoundRunner;
+use crate::telemetry::Telemetry;
+
+pub(super) struct GatewayServices {
+    pub(super) scheduler: SchedulerHandle,
+    pub(super) reservation_interest: watch::Receiver<ReservationInterest>,
+    /// Runs the reservation policies for all frameworks. They take turns, so that one framework's
+    /// round does not make another's stale.
+    pub(super) reservation_planner: Arc<Mutex<Planner>>,
+    pub(super) rounds: Arc<RoundRunner>,
+    pub(super) telemetry: Arc<Telemetry>,
+}
+
+#[async_trait]
+impl Commit for GatewayServices {
+    async fn commit(&self, changes: Vec<GatewayChange>) -> Result<(), RequestError> {
+        let mut batch = Batch::default();
+        for change in changes {
+            batch.add_gateway_change(change);
+        }
+        self.scheduler.store(batch).await
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.scheduler.has_stopped()
+    }
+}
+
+#[async_trait]
+impl Reserve for GatewayServices {
+    fn interest(&self) -> watch::Receiver<ReservationInterest> {
+        self.reservation_interest.clone()
+    }
+
+    async fn reserve(&self, request: ReserveOnOffers) -> Result<OfferOperations, RequestError> {
+        let mut planner = self.reservation_planner.clone().lock_owned().await;
+        let (round, snapshot) = self.scheduler.prepare_reservations(request).await?;
+        let rounds = self.rounds.clone();
+        let (plan, _turn) =
+            blocking(move || (rounds.plan(&mut planner, snapshot), planner)).await?;
+        self.scheduler.commit_reservations(round, plan).await
+    }
+
+    async fn report_operations(&self, updates: Vec<OperationStatus>) -> Result<(), RequestError> {
+        self.scheduler.report_operations(updates).await
+    }
+}
+
+impl Observe for GatewayServices {
+    fn run_round(&self, planner: &mut Planner, request: FilterRequest) -> FilterResult {
+        self.rounds.filter(planner, request)
+    }
+
+    fn add_decisions(&self, decisions: Vec<Decision>) {
+        self.telemetry.add_decisions(decisions);
+    }
+
+    fn warn(&self, message: String) {
+        self.telemetry.warn(message);
+    }
+
+    fn set_framework_count(&self, count: usize) {
+        self.telemetry.metrics.frameworks.set(count as i64);
+    }
+
+    fn forget_framework(&self, id: &FrameworkId) {
+        self.telemetry.decision_history().forget_framework(id);
+    }
+}

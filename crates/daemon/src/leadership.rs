@@ -1,0 +1,111 @@
+//! Whether this daemon leads, which decides how its ports answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use haggle_api::Status;
+use haggle_gateway::{FindLeader, Gateway, GatewayLocation};
+use haggle_util::RequestError;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use crate::actor::SchedulerHandle;
+use crate::policies::PolicyManager;
+
+/// For how long a request waits for a daemon that neither leads nor stands by to do one or the other.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What the daemon is doing.
+#[derive(Clone)]
+pub enum Leadership {
+    /// It neither leads nor stands by, for this reason.
+    Waiting(String),
+    /// Another daemon leads, at these addresses.
+    Standby(Addresses),
+    /// It leads.
+    Leader(Leader),
+}
+
+/// The ways into a daemon that leads.
+#[derive(Clone)]
+pub struct Leader {
+    /// Its scheduler.
+    pub scheduler: SchedulerHandle,
+    /// Its policies.
+    pub policies: Arc<PolicyManager>,
+    /// Its gateway, if it has one.
+    pub gateway: Option<Arc<Gateway>>,
+}
+
+/// The URLs of a daemon's ports, for standbys to send clients to. A leader publishes them in ZooKeeper,
+/// where daemons of other releases read them, so the fields' names cannot change.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Addresses {
+    /// The API's.
+    pub api: Option<String>,
+    /// That of Spark's REST port.
+    pub spark_rest: Option<String>,
+    /// The gateway's.
+    pub gateway: Option<String>,
+}
+
+/// Follows a daemon's [`Leadership`].
+#[derive(Clone)]
+pub struct LeadershipWatch(pub(super) watch::Receiver<Leadership>);
+
+impl Leader {
+    /// How the daemon stands with the master, and what an operator should put right.
+    pub async fn status(&self) -> Result<Status, RequestError> {
+        let mut status = self.scheduler.status().await?;
+        let config = self.policies.config_status();
+        status.config_errors = config.errors;
+        status.quarantined = self.policies.quarantined();
+        if let Some(edit) = config.waiting_edit {
+            status.warnings.insert(0, edit);
+        }
+        if let Some(gateway) = &self.gateway {
+            status.warnings.extend(gateway.warnings());
+        }
+        Ok(status)
+    }
+}
+
+impl LeadershipWatch {
+    /// What the daemon is doing right now.
+    pub fn current(&self) -> Leadership {
+        self.0.borrow().clone()
+    }
+
+    /// What the daemon is doing. If it is only starting, this waits a little for it to lead or stand by.
+    pub async fn settled(&self) -> Leadership {
+        let mut receiver = self.0.clone();
+        let settle = async {
+            _ = receiver.wait_for(|leadership| !matches!(leadership, Leadership::Waiting(_))).await;
+        };
+        _ = tokio::time::timeout(SETTLE_TIMEOUT, settle).await;
+        self.current()
+    }
+}
+
+#[async_trait]
+impl FindLeader for LeadershipWatch {
+    fn local_gateway(&self) -> Option<Arc<Gateway>> {
+        match &*self.0.borrow() {
+            Leadership::Leader(leader) => leader.gateway.clone(),
+            Leadership::Standby(_) | Leadership::Waiting(_) => None,
+        }
+    }
+
+    async fn find_gateway(&self) -> GatewayLocation {
+        match self.settled().await {
+            Leadership::Leader(Leader { gateway: Some(gateway), .. }) => {
+                GatewayLocation::Here(gateway)
+            }
+            Leadership::Standby(Addresses { gateway: Some(url), .. }) => {
+                GatewayLocation::Elsewhere(url)
+            }
+            _ => GatewayLocation::Unknown,
+        }
+    }
+}

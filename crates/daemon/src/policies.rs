@@ -1,0 +1,239 @@
+//! The one owner of the policies.
+//!
+//! Operators, the config file and quarantine all change them through [`swap`], which stores the change
+//! and then publishes a new [`PolicySet`]. The scheduler, the gateway, admission and the shadows each
+//! follow that one channel. Whatever runs a guest or the compiler happens on a blocking thread.
+
+mod admission;
+mod audit;
+mod checks;
+mod listing;
+mod quarantine;
+mod reload;
+mod request;
+mod source;
+mod state;
+mod stored;
+mod swap;
+
+use std::sync::{Arc, Mutex};
+
+use haggle_api::{AuditAction, AuditEntry, PolicyList, Quarantine};
+use haggle_catalog::Catalog;
+use haggle_engine::check_policy;
+use haggle_model::policy::{Chain, ConfiguredPolicy, PolicyError, Stage};
+use haggle_model::{JobSpec, PolicySet};
+use haggle_util::{RequestError, blocking, lock};
+use tokio::sync::watch;
+
+use self::admission::Admission;
+pub(super) use self::quarantine::watch_faults;
+pub(super) use self::reload::Reloader;
+pub use self::request::{PolicyArg, SetPolicies};
+pub(super) use self::source::InitialPolicies;
+pub use self::source::PolicySource;
+use self::state::{OnQuarantine, PolicyState};
+pub use self::swap::ChangeContext;
+use self::swap::Editor;
+use crate::actor::{AdmittedJob, SchedulerHandle};
+use crate::rounds::RoundRunner;
+use crate::telemetry::Telemetry;
+
+/// Changes the policies, and publishes those that are in force.
+pub struct PolicyManager {
+    /// What is stored. It can be read while a change is being checked.
+    state: Mutex<Arc<PolicyState>>,
+    /// The part of `state` that is in force.
+    published: watch::Sender<Arc<PolicySet>>,
+    /// Locked throughout a change, so that there is one at a time.
+    catalog: tokio::sync::Mutex<Catalog>,
+    config_status: Mutex<ConfigStatus>,
+    admission: Admission,
+    /// The roles that something can be reserved for. An empty list means any role.
+    reservable_roles: Vec<String>,
+    scheduler: SchedulerHandle,
+    rounds: Arc<RoundRunner>,
+    telemetry: Arc<Telemetry>,
+}
+
+/// How far the config file is in force.
+#[derive(Clone, Default)]
+pub(crate) struct ConfigStatus {
+    /// The parts that are not in force, and why.
+    pub errors: Vec<String>,
+    /// A description of the edit that waits for the file to stop changing, if there is one.
+    pub(crate) waiting_edit: Option<String>,
+}
+
+/// What an operator can do to one stage.
+pub enum StageChange {
+    /// Swap its policies.
+    Set(SetPolicies),
+    /// Go back to the policies that it had before.
+    RollBack,
+    /// Run these policies beside its own.
+    Shadow(SetPolicies),
+    /// Stop its shadow.
+    Unshadow,
+    /// Make its shadow live.
+    Promote,
+}
+
+impl InitialPolicies {
+    /// The channel on which they, and every later set, are published.
+    pub(crate) fn publish(&self) -> Result<watch::Sender<Arc<PolicySet>>, PolicyError> {
+        let set = PolicySet {
+            shadows: self.state.shadows.clone(),
+            ..PolicySet::new(Arc::new(self.state.live()?), self.state.rules.clone())
+        };
+        Ok(watch::Sender::new(Arc::new(set)))
+    }
+}
+
+impl PolicyManager {
+    /// A manager that carries on from `initial`, which is what `published` has.
+    pub(super) fn new(
+        initial: InitialPolicies,
+        published: watch::Sender<Arc<PolicySet>>,
+        reservable_roles: Vec<String>,
+        scheduler: SchedulerHandle,
+        rounds: Arc<RoundRunner>,
+        telemetry: Arc<Telemetry>,
+    ) -> Self {
+        telemetry.metrics.quarantined.set(initial.state.audit_log.quarantined.len() as i64);
+        Self {
+            state: Mutex::new(Arc::new(initial.state)),
+            admission: Admission::new(published.subscribe()),
+            published,
+            catalog: initial.catalog.into(),
+            config_status: Mutex::default(),
+            reservable_roles,
+            scheduler,
+            rounds,
+            telemetry,
+        }
+    }
+
+    /// Has the live policies check `job`. The inner error is their refusal.
+    pub async fn admit(
+        &self,
+        job: JobSpec,
+    ) -> Result<Result<AdmittedJob, PolicyError>, RequestError> {
+        self.admission.admit(job).await
+    }
+
+    /// Makes an operator's change to a stage. It must not be cancelled, or it may be stored and not
+    /// published.
+    pub async fn change(
+        &self,
+        stage: Stage,
+        change: StageChange,
+        context: &ChangeContext,
+    ) -> Result<(), RequestError> {
+        let editor = Editor::lock(self).await;
+        let mut draft = editor.draft();
+        let action = match change {
+            StageChange::Set(request) => {
+                draft.set_live(stage, load_chain(&editor, request).await?);
+                AuditAction::Set
+            }
+            StageChange::RollBack => {
+                if !draft.roll_back(stage) {
+                    let why = format!("the {stage} stage has nothing to go back to");
+                    return Err(RequestError::Refused(why));
+                }
+                let chain = draft.chain(stage).to_vec();
+                blocking(move || chain.iter().try_for_each(check_policy)).await??;
+                AuditAction::Rollback
+            }
+            StageChange::Shadow(request) => {
+                let chain = load_chain(&editor, request).await?;
+                // A shadow must be able to go live.
+                draft.live()?.with(stage, chain.clone())?;
+                draft.shadows.insert(stage, chain);
+                AuditAction::Shadow
+            }
+            StageChange::Unshadow => {
+                take_shadow(&mut draft, stage)?;
+                AuditAction::Unshadow
+            }
+            StageChange::Promote => {
+                let chain = take_shadow(&mut draft, stage)?;
+                draft.set_live(stage, chain);
+                AuditAction::Promote
+            }
+        };
+        editor.apply(draft, action, context).await
+    }
+
+    /// The policies that are in force, with what each has cost.
+    pub fn list(&self) -> PolicyList {
+        listing::list(&self.state(), &self.rounds, self.config_status().errors)
+    }
+
+    /// The latest changes to the policies, the oldest first.
+    pub fn history(&self) -> Vec<AuditEntry> {
+        self.state().audit_log.entries.clone()
+    }
+
+    /// The policies that have been taken out of service.
+    pub fn quarantined(&self) -> Vec<Quarantine> {
+        self.state().audit_log.quarantined.clone()
+    }
+
+    /// How far the config file is in force.
+    pub(crate) fn config_status(&self) -> ConfigStatus {
+        lock(&self.config_status).clone()
+    }
+
+    fn set_config_status(&self, status: ConfigStatus) {
+        self.telemetry.metrics.config_errors.set(status.errors.len() as i64);
+        *lock(&self.config_status) = status;
+    }
+
+    fn state(&self) -> Arc<PolicyState> {
+        lock(&self.state).clone()
+    }
+
+    /// Takes a policy that keeps faulting out of service, unless it is out of service already.
+    async fn quarantine(
+        &self,
+        stage: Stage,
+        policy: &ConfiguredPolicy,
+        fault: &str,
+    ) -> Result<(), RequestError> {
+        let editor = Editor::lock(self).await;
+        let attempt = async |on_quarantine| {
+            let mut draft = editor.draft();
+            if !draft.quarantine(stage, policy, fault.to_owned(), on_quarantine) {
+                return Ok(());
+            }
+            let force = on_quarantine == OnQuarantine::FailClosed;
+            let context = ChangeContext { who: "haggle".to_owned(), force };
+            editor.apply(draft, AuditAction::Quarantine, &context).await?;
+            tracing::error!(
+                "policy `{}` keeps faulting, and is in quarantine: {fault}",
+                policy.name
+            );
+            Ok(())
+        };
+        match attempt(OnQuarantine::FallBack).await {
+            Ok(()) => Ok(()),
+            // Going back is refused, like any swap, if it would leave a live job's key unread.
+            Err(_) => attempt(OnQuarantine::FailClosed).await,
+        }
+    }
+}
+
+async fn load_chain(editor: &Editor<'_>, request: SetPolicies) -> Result<Chain, RequestError> {
+    let catalog = editor.catalog.clone();
+    blocking(move || request.into_chain(&catalog)).await?
+}
+
+fn take_shadow(draft: &mut PolicyState, stage: Stage) -> Result<Chain, RequestError> {
+    draft.shadows.remove(&stage).ok_or_else(|| {
+        RequestError::Refused(format!(
+            "the {stage} stage has no shadow; start one with `haggle policy shadow`"
+        ))
+    })
+}

@@ -1,0 +1,71 @@
+//! What a swap is checked against before it is stored. These run policies, so they block.
+//!
+//! A job or a rule that an earlier swap was forced past does not count against a later one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use haggle_engine::{Planner, check_appetite, check_rule};
+use haggle_model::policy::{JobField, Policies, PolicyError, Stage};
+use haggle_model::{JobSpec, PolicySet};
+use haggle_util::{RequestError, clock};
+
+/// Refuses reservation policies that want a role which is not among `reservable_roles`.
+pub(super) fn check_appetites(
+    policies: &Policies,
+    reservable_roles: &[String],
+) -> Result<(), RequestError> {
+    for policy in policies.stage(Stage::Reservation) {
+        if !policy.quarantined {
+            check_appetite(policy, clock::now(), reservable_roles)?;
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a swap that would leave a key of one of `live_jobs` unread, or under which a policy
+/// refuses one of them.
+pub(super) fn check_jobs(
+    live_jobs: &[Arc<JobSpec>],
+    old: &Policies,
+    new: &Policies,
+) -> Result<(), RequestError> {
+    let names_matter =
+        new.iter().any(|policy| policy.component.manifest().job_fields.contains(&JobField::Name));
+    let mut checked = HashSet::new();
+    let mut old_planner = Planner::default();
+    let mut new_planner = Planner::default();
+    for job in live_jobs {
+        if !names_matter && !checked.insert(&job.placement) {
+            continue;
+        }
+        let mut job = JobSpec::clone(job);
+        job.placement.options.retain(|key, _| old.reads(key));
+        let cause = match new_planner.admit(new, &job) {
+            Err(PolicyError::UnreadKey(key, _)) => format!("its key `{key}` would go unread"),
+            Err(error) if old_planner.admit(old, &job).is_ok() => error.to_string(),
+            _ => continue,
+        };
+        return Err(RequestError::Refused(format!(
+            "job `{}` is live, and {cause}; kill the job, or swap with --force",
+            job.name
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses a new rule that the policies refuse, and a swap under which they refuse an existing one.
+pub(super) fn check_rules(old: &PolicySet, new: &PolicySet) -> Result<(), RequestError> {
+    for (number, rule) in (1..).zip(&new.rules) {
+        let Err(error) = check_rule(rule, &new.policies) else { continue };
+        if !old.rules.contains(rule) {
+            return Err(RequestError::Unusable(format!("[[framework]] {number}: {error}")));
+        }
+        if check_rule(rule, &old.policies).is_ok() {
+            return Err(RequestError::Refused(format!(
+                "under the new policies, [[framework]] {number} fails: {error}; change it, or swap with --force"
+            )));
+        }
+    }
+    Ok(())
+}

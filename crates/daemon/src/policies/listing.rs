@@ -1,0 +1,55 @@
+//! The policies as the API lists them.
+
+use std::sync::Arc;
+
+use haggle_api::{PolicyList, PolicyView, ShadowView};
+use haggle_catalog::stock_name;
+use haggle_model::masked;
+use haggle_model::policy::{ConfiguredPolicy, Stage};
+
+use super::state::PolicyState;
+use crate::rounds::RoundRunner;
+
+pub(super) fn list(
+    state: &PolicyState,
+    rounds: &RoundRunner,
+    config_errors: Vec<String>,
+) -> PolicyList {
+    let views = |stage: Stage, chain: &[Arc<ConfiguredPolicy>]| -> Vec<PolicyView> {
+        chain.iter().map(|policy| view(stage, policy, rounds)).collect()
+    };
+    let mut policies = Vec::new();
+    let mut shadows = Vec::new();
+    for stage in Stage::all() {
+        policies.extend(views(stage, state.chain(stage)));
+        if let Some((chain, report)) = rounds.shadow(stage) {
+            shadows.push(ShadowView { stage, policies: views(stage, &chain), report });
+        }
+    }
+    PolicyList {
+        stages: Stage::all().collect(),
+        policies,
+        config_errors,
+        shadows,
+        rollbacks: state.stages_with_rollback(),
+        quarantined: state.audit_log.quarantined.clone(),
+    }
+}
+
+fn view(stage: Stage, policy: &ConfiguredPolicy, rounds: &RoundRunner) -> PolicyView {
+    let manifest = policy.component.manifest();
+    PolicyView {
+        stage,
+        name: policy.name.to_string(),
+        component: manifest.name.clone(),
+        version: manifest.version.clone(),
+        stock: stock_name(&*policy.component).is_some(),
+        digest: policy.component.digest().to_owned(),
+        settings: masked(&policy.settings),
+        weight: policy.weight,
+        soft: policy.soft,
+        limits: policy.limits,
+        quarantined: policy.quarantined,
+        cost: rounds.stats(stage, policy),
+    }
+}

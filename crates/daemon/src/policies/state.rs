@@ -1,0 +1,186 @@
+//! Everything that is stored about the policies, as plain data. A change is made on a copy.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use haggle_api::{AuditAction, AuditEntry, AuditScope, Quarantine};
+use haggle_formats::state::AppliedConfig;
+use haggle_model::Rule;
+use haggle_model::policy::{Cardinality, Chain, ConfiguredPolicy, Policies, PolicyError, Stage};
+use haggle_util::clock;
+
+use super::audit::{AuditLog, EntryBuilder};
+
+/// How many earlier chains a stage can be rolled back through.
+const MAX_ROLLBACKS: usize = 10;
+
+#[derive(Clone)]
+pub(super) struct PolicyState {
+    /// Each stage's chains, the oldest first. The last is live.
+    pub(super) history: BTreeMap<Stage, Vec<Chain>>,
+    pub(super) applied: AppliedConfig,
+    /// The last good rules for frameworks. They hold even if the config file is broken at a restart.
+    pub(super) rules: Vec<Rule>,
+    pub(super) shadows: BTreeMap<Stage, Chain>,
+    pub(super) audit_log: AuditLog,
+}
+
+/// What a stage does when one of its policies is put in quarantine.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnQuarantine {
+    /// It goes back to its last good chain if that is safe, and otherwise fails closed.
+    FallBack,
+    /// It keeps the policy, and every question to that counts as a fault.
+    FailClosed,
+}
+
+impl PolicyState {
+    /// The live policies of every stage.
+    pub(super) fn live(&self) -> Result<Policies, PolicyError> {
+        Policies::new(Stage::all().map(|stage| (stage, self.chain(stage).to_vec())).collect())
+    }
+
+    /// The live policies of one stage.
+    pub(super) fn chain(&self, stage: Stage) -> &[Arc<ConfiguredPolicy>] {
+        self.history.get(&stage).and_then(|chains| chains.last()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The chains that rules have chosen for themselves.
+    pub(super) fn rule_chains(&self) -> impl Iterator<Item = &Chain> {
+        self.rules.iter().flat_map(|rule| rule.stages.values())
+    }
+
+    /// The stages whose live policies differ from those in `other`.
+    pub(super) fn changed_stages(&self, other: &Self) -> Vec<Stage> {
+        Stage::all().filter(|&stage| self.chain(stage) != other.chain(stage)).collect()
+    }
+
+    /// The stages that have an earlier chain to go back to.
+    pub(super) fn stages_with_rollback(&self) -> Vec<Stage> {
+        let stages = self.history.iter().filter(|(_, chains)| chains.len() > 1);
+        stages.map(|(&stage, _)| stage).collect()
+    }
+
+    /// Makes `chain` live, unless it is already.
+    pub(super) fn set_live(&mut self, stage: Stage, chain: Chain) {
+        if self.chain(stage) != chain {
+            let chains = self.history.entry(stage).or_default();
+            chains.drain(..chains.len().saturating_sub(MAX_ROLLBACKS));
+            chains.push(chain);
+        }
+    }
+
+    /// Makes the chain before the live one live. False if there is none.
+    pub(super) fn roll_back(&mut self, stage: Stage) -> bool {
+        match self.history.get_mut(&stage) {
+            Some(chains) if chains.len() > 1 => chains.pop().is_some(),
+            _ => false,
+        }
+    }
+
+    /// Takes `policy` out of service in `stage`, and in the rules, where it always fails closed. False
+    /// if it is not in service.
+    pub(super) fn quarantine(
+        &mut self,
+        stage: Stage,
+        policy: &ConfiguredPolicy,
+        fault: String,
+        on_quarantine: OnQuarantine,
+    ) -> bool {
+        let chains = self.history.entry(stage).or_default();
+        let mut fell_back = false;
+        if on_quarantine == OnQuarantine::FallBack
+            && let Some(position) = safe_fallback(stage, chains, policy)
+        {
+            chains.truncate(position + 1);
+            fell_back = true;
+        }
+
+        let in_rules = self.rules.iter_mut().filter_map(|rule| rule.stages.get_mut(&stage));
+        let mut is_marked = false;
+        for serving in chains.last_mut().into_iter().chain(in_rules).flatten() {
+            if **serving == *policy {
+                Arc::make_mut(serving).quarantined = true;
+                is_marked = true;
+            }
+        }
+        self.audit_log.quarantined.push(Quarantine {
+            time: clock::rfc3339(clock::now()),
+            stage,
+            policy: policy.name.to_string(),
+            digest: policy.component.digest().to_owned(),
+            fault,
+            fell_back,
+        });
+        is_marked || fell_back
+    }
+
+    /// Adds an entry to the audit log for everything that differs from `old`, and gives those entries.
+    pub(super) fn audit(&mut self, old: &Self, who: &str, action: AuditAction) -> Vec<AuditEntry> {
+        let builder = EntryBuilder::new(who, action);
+        let mut entries = Vec::new();
+        for stage in Stage::all() {
+            if self.chain(stage) != old.chain(stage) {
+                let (before, after) = (old.chain(stage), self.chain(stage));
+                entries.push(builder.for_stage(AuditScope::Live, stage, before, after));
+                if action != AuditAction::Quarantine {
+                    self.audit_log.quarantined.retain(|quarantine| quarantine.stage != stage);
+                }
+            } else if self.shadows.get(&stage) != old.shadows.get(&stage) {
+                let (before, after) = (old.shadow(stage), self.shadow(stage));
+                entries.push(builder.for_stage(AuditScope::Shadow, stage, before, after));
+            }
+        }
+        if self.rules != old.rules {
+            entries.push(builder.for_rules(&old.rules, &self.rules));
+        }
+        self.drop_ended_quarantines();
+        self.audit_log.append(&entries);
+        entries
+    }
+
+    fn shadow(&self, stage: Stage) -> &[Arc<ConfiguredPolicy>] {
+        self.shadows.get(&stage).map_or(&[], Vec::as_slice)
+    }
+
+    /// Stops listing the policies that failed closed and have since been replaced.
+    fn drop_ended_quarantines(&mut self) {
+        let live = self.history.values().filter_map(|chains| chains.last());
+        let mut failing_closed = Vec::new();
+        for policy in live.chain(self.rule_chains()).flatten() {
+            if policy.quarantined {
+                failing_closed.push(policy.name.to_string());
+            }
+        }
+        self.audit_log.quarantined.retain(|quarantine| {
+            quarantine.fell_back || failing_closed.contains(&quarantine.policy)
+        });
+    }
+}
+
+/// The position in `chains` of the latest one that has neither `faulty` nor any policy in quarantine,
+/// if `faulty` is live and going back there is safe.
+///
+/// In a stage that can do without policies, going back could drop a constraint or release
+/// reservations. So there the older chain must have another version of `faulty`, and every other
+/// live policy as it is. Soft policies restrict nothing, and need not be there.
+fn safe_fallback(stage: Stage, chains: &[Chain], faulty: &ConfiguredPolicy) -> Option<usize> {
+    let is_faulty = |policy: &Arc<ConfiguredPolicy>| **policy == *faulty;
+    let live = chains.last().filter(|chain| chain.iter().any(is_faulty))?;
+    let is_good =
+        |chain: &Chain| !chain.iter().any(|policy| is_faulty(policy) || policy.quarantined);
+    let position = chains.iter().rposition(is_good)?;
+    if stage.info().cardinality == Cardinality::ExactlyOne {
+        return Some(position);
+    }
+
+    let older = chains.get(position)?;
+    let is_replaced = |policy: &Arc<ConfiguredPolicy>| {
+        if is_faulty(policy) {
+            older.iter().any(|old| old.name == policy.name && !old.soft)
+        } else {
+            older.contains(policy)
+        }
+    };
+    live.iter().all(|policy| policy.soft || is_replaced(policy)).then_some(position)
+}

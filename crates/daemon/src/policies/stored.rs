@@ -1,0 +1,146 @@
+//! Loading the [`PolicyState`] from the store, and turning a change to it into a batch.
+
+mod audit;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use haggle_catalog::{Catalog, stock_name};
+use haggle_formats::policy::{ComponentRef, StoredPolicy};
+use haggle_formats::state;
+use haggle_formats::state::StoredRule;
+use haggle_model::Rule;
+use haggle_model::policy::{Chain, ConfiguredPolicy, Stage};
+use haggle_store::Batch;
+use haggle_util::secrets;
+
+use super::state::PolicyState;
+
+/// The policies that the state holds. `components` has the bytes of those that are not stock, by digest.
+pub(super) fn load(
+    stored: state::PolicyState,
+    components: &BTreeMap<String, Vec<u8>>,
+    catalog: &Catalog,
+) -> Result<PolicyState> {
+    let loader = Loader { components, catalog };
+    let shadows = loader.stages(stored.shadows)?;
+
+    let mut rules = Vec::new();
+    for rule in stored.rules {
+        let stages = loader.stages(rule.stages).context("a stored rule is unusable")?;
+        rules.push(Rule { spec: rule.spec.into(), stages });
+    }
+
+    let mut history = BTreeMap::new();
+    for (stage, chains) in stored.history {
+        let chains: Result<Vec<Chain>> =
+            chains.into_iter().map(|chain| loader.chain(chain)).collect();
+        history.insert(stage, chains.context("a stored policy is unusable")?);
+    }
+    // A stage that is newer than the state has had no policy so far, and can be rolled back to that.
+    for stage in Stage::all() {
+        history.entry(stage).or_insert_with(|| vec![Chain::new()]);
+    }
+
+    let mut applied = stored.applied;
+    for definition in applied.definitions.values_mut() {
+        mask_name(definition);
+        definition.drop_default_limits();
+    }
+    Ok(PolicyState { history, applied, rules, shadows, audit_log: audit::load(stored.audit_log) })
+}
+
+/// What to store so that a state which holds `old`, or no policies at all, holds `new`.
+pub(super) fn changes(old: Option<&PolicyState>, new: &PolicyState) -> Batch {
+    let mut history = BTreeMap::new();
+    for (&stage, chains) in &new.history {
+        history.insert(stage, chains.iter().map(stored_chain).collect());
+    }
+    let stored_rule = |rule: &Rule| StoredRule {
+        spec: rule.spec.clone().into(),
+        stages: stored_stages(&rule.stages),
+    };
+    let mut batch = Batch::default();
+    batch.policies(&state::PolicyState {
+        history,
+        applied: new.applied.clone(),
+        rules: new.rules.iter().map(stored_rule).collect(),
+        shadows: stored_stages(&new.shadows),
+        audit_log: audit::store(new.audit_log.clone()),
+    });
+
+    let mut unused = old.map(own_components).unwrap_or_default();
+    for (digest, bytes) in own_components(new) {
+        if unused.remove(digest).is_none() {
+            batch.component(digest, Some(bytes));
+        }
+    }
+    for digest in unused.into_keys() {
+        batch.component(digest, None);
+    }
+    batch
+}
+
+/// `policy` as the state holds it.
+pub(super) fn stored_policy(policy: &ConfiguredPolicy) -> StoredPolicy {
+    let code = match stock_name(&*policy.component) {
+        Some(name) => ComponentRef::Stock(name.to_owned()),
+        None => ComponentRef::Digest(policy.component.digest().to_owned()),
+    };
+    StoredPolicy::for_state(policy, code)
+}
+
+fn stored_chain(chain: &Chain) -> Vec<StoredPolicy> {
+    chain.iter().map(|policy| stored_policy(policy)).collect()
+}
+
+fn stored_stages(stages: &BTreeMap<Stage, Chain>) -> BTreeMap<Stage, Vec<StoredPolicy>> {
+    stages.iter().map(|(&stage, chain)| (stage, stored_chain(chain))).collect()
+}
+
+/// The bytes of the components in `state` that are not stock, by digest.
+fn own_components(state: &PolicyState) -> BTreeMap<&str, &[u8]> {
+    let chains =
+        state.history.values().flatten().chain(state.rule_chains()).chain(state.shadows.values());
+    let mut components = BTreeMap::new();
+    for policy in chains.flatten() {
+        if stock_name(&*policy.component).is_none() {
+            components.insert(policy.component.digest(), policy.component.bytes());
+        }
+    }
+    components
+}
+
+/// The first release stored a name that is a URL with its query, which may hold a token.
+fn mask_name(policy: &mut StoredPolicy) {
+    policy.name = secrets::shown_name(&policy.name).into();
+}
+
+/// Finds the components that stored policies refer to.
+struct Loader<'a> {
+    components: &'a BTreeMap<String, Vec<u8>>,
+    catalog: &'a Catalog,
+}
+
+impl Loader<'_> {
+    fn stages(&self, stored: BTreeMap<Stage, Vec<StoredPolicy>>) -> Result<BTreeMap<Stage, Chain>> {
+        stored.into_iter().map(|(stage, chain)| Ok((stage, self.chain(chain)?))).collect()
+    }
+
+    fn chain(&self, stored: Vec<StoredPolicy>) -> Result<Chain> {
+        stored.into_iter().map(|policy| self.policy(policy)).collect()
+    }
+
+    fn policy(&self, mut stored: StoredPolicy) -> Result<Arc<ConfiguredPolicy>> {
+        let component = match &stored.code {
+            ComponentRef::Stock(name) => self.catalog.stock(name)?,
+            ComponentRef::Digest(digest) => {
+                let bytes = self.components.get(digest).context("its component is missing")?;
+                self.catalog.sandbox.load(bytes)?
+            }
+        };
+        mask_name(&mut stored);
+        Ok(Arc::new(stored.with_component(component)))
+    }
+}

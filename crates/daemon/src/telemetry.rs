@@ -1,0 +1,77 @@
+//! What the daemon tells operators: metrics, the decision log, recent decisions and warnings. None of
+//! it can hold up a round.
+
+mod decision_history;
+mod decision_log;
+mod metrics;
+
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use haggle_engine::Decision;
+use haggle_util::{clock, lock};
+
+pub(crate) use self::decision_history::DecisionHistory;
+pub use self::decision_history::{FrameworkOffer, RecentOffer, Timeline};
+pub use self::decision_log::DecisionLog;
+pub(crate) use self::metrics::Metrics;
+
+/// For how long a warning is not logged again.
+const REPEAT_DELAY: Duration = Duration::from_secs(60);
+/// The most distinct warnings that are logged within that time.
+const MAX_RECENT_WARNINGS: usize = 64;
+
+/// Where decisions and warnings go, the scheduler's and the gateway's alike.
+pub struct Telemetry {
+    /// What `/metrics` shows.
+    pub metrics: Metrics,
+    decision_log: Option<DecisionLog>,
+    decision_history: Mutex<DecisionHistory>,
+    /// The warnings that have been logged lately, and when.
+    recent_warnings: Mutex<Vec<(String, Instant)>>,
+}
+
+impl Telemetry {
+    /// Telemetry that also writes each decision to `decision_log`, if there is one.
+    pub fn new(decision_log: Option<DecisionLog>) -> Self {
+        Self {
+            metrics: Metrics::default(),
+            decision_log,
+            decision_history: Mutex::default(),
+            recent_warnings: Mutex::default(),
+        }
+    }
+
+    /// What has been decided lately.
+    pub fn decision_history(&self) -> MutexGuard<'_, DecisionHistory> {
+        lock(&self.decision_history)
+    }
+
+    /// Counts, logs and remembers `decisions`.
+    pub(super) fn add_decisions(&self, decisions: Vec<Decision>) {
+        if decisions.is_empty() {
+            return;
+        }
+        self.metrics.count(&decisions);
+        if let Some(log) = &self.decision_log {
+            log.write(decisions.clone());
+        }
+        self.decision_history().add(clock::now(), decisions);
+    }
+
+    /// Logs `message`, unless it or very many others have been logged lately.
+    pub(super) fn warn(&self, message: String) {
+        let mut recent = lock(&self.recent_warnings);
+        recent.retain(|(_, logged)| logged.elapsed() < REPEAT_DELAY);
+        let is_repeat = recent.iter().any(|(earlier, _)| *earlier == message);
+        if !is_repeat && recent.len() < MAX_RECENT_WARNINGS {
+            tracing::warn!("{message}");
+            recent.push((message, Instant::now()));
+        }
+    }
+
+    /// Lets every warning be logged again at once.
+    pub(super) fn forget_warnings(&self) {
+        lock(&self.recent_warnings).clear();
+    }
+}

@@ -1,0 +1,135 @@
+//! One term as leader: reading the state, starting each part on it, and stopping them again.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use haggle_engine::proxy::GatewayState;
+use haggle_engine::{Scheduler, SchedulerState};
+use haggle_gateway::{Gateway, Services};
+use haggle_model::text::count;
+use haggle_store::{Loaded, Store};
+use haggle_util::{RequestError, secrets};
+
+use crate::actor::{ActorParts, SchedulerActor};
+use crate::gateway_services::GatewayServices;
+use crate::leadership::{Leader, Leadership};
+use crate::policies::{InitialPolicies, PolicyManager, Reloader};
+use crate::rounds::RoundRunner;
+use crate::{Daemon, policies};
+
+/// A store, and what was in it.
+pub(super) struct OpenedState {
+    store: Box<dyn Store>,
+    scheduler: SchedulerState,
+    gateway: GatewayState,
+    policies: InitialPolicies,
+}
+
+impl Daemon {
+    /// Reads the state, and compiles its policies.
+    pub(super) async fn open(&self, mut store: Box<dyn Store>) -> Result<OpenedState> {
+        self.leadership.send_replace(Leadership::Waiting("reading the state".to_owned()));
+        let source = self.policy_source.clone();
+        let open = move || {
+            let Loaded { mut scheduler, gateway, policies, components } =
+                Loaded::open(&mut *store)?;
+            // The first release stored a policy's URL with its query. A holding with that name would
+            // seem to have lost its policy, and would be released.
+            for holding in scheduler.holdings.values_mut() {
+                holding.policy = secrets::shown_name(&holding.policy).into();
+            }
+            let policies = source.load(policies, &components, &mut *store)?;
+            Ok(OpenedState { store, scheduler, gateway, policies })
+        };
+        tokio::task::spawn_blocking(open).await?
+    }
+
+    /// Leads until the daemon is stopped, is `deposed`, or cannot store.
+    pub(super) async fn lead(
+        &self,
+        state: OpenedState,
+        deposed: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let published = state.policies.publish()?;
+        let policy_set = published.subscribe();
+        let first_set = policy_set.borrow().clone();
+        let needs_gateway = !state.gateway.frameworks.is_empty() || !first_set.rules.is_empty();
+        if needs_gateway && self.gateway.is_none() {
+            tracing::warn!("there are frameworks or rules for the gateway, but no --gateway");
+        }
+
+        let scheduler =
+            Scheduler::new(self.scheduler.clone(), first_set.policies.clone(), state.scheduler);
+        drop(first_set);
+        tracing::info!("starting with {} on record", count(scheduler.jobs().count(), "job"));
+        let (rounds, fault_reports) =
+            RoundRunner::new(policy_set.clone(), self.recorder.clone(), self.telemetry.clone());
+        let (mut actor, scheduler) = SchedulerActor::start(ActorParts {
+            scheduler,
+            store: state.store,
+            client: self.client.clone(),
+            gateway_url: self.gateway.as_ref().map(|settings| settings.url.clone()),
+            policy_set: policy_set.clone(),
+            rounds: rounds.clone(),
+            telemetry: self.telemetry.clone(),
+            heartbeats: self.heartbeats.clone(),
+        })?;
+        let policies = Arc::new(PolicyManager::new(
+            state.policies,
+            published,
+            self.scheduler.reservable_roles().to_vec(),
+            scheduler.clone(),
+            rounds.clone(),
+            self.telemetry.clone(),
+        ));
+        let for_gateway = Arc::new(GatewayServices {
+            scheduler: scheduler.clone(),
+            reservation_interest: actor.reservation_interest(),
+            reservation_planner: Arc::default(),
+            rounds,
+            telemetry: self.telemetry.clone(),
+        });
+        let services = Services {
+            store: for_gateway.clone(),
+            reservations: for_gateway.clone(),
+            observer: for_gateway,
+            policy_set,
+        };
+
+        // This needs the event loop to be turning, so it runs beside it.
+        let serve = async {
+            // A config file that changed while this daemon did not lead is in force before any offer.
+            let reloader = Reloader::start(&policies, &self.policy_source).await;
+            scheduler.connect().await;
+            let gateway = self.gateway.clone().map(|settings| {
+                Gateway::open(settings, self.client.clone(), services, state.gateway.frameworks)
+            });
+            let leader = Leader { scheduler, policies: policies.clone(), gateway };
+            self.leadership.send_replace(Leadership::Leader(leader));
+            let quarantine = policies::watch_faults(&policies, fault_reports);
+            tokio::join!(reloader.watch(), quarantine, self.announce_gateway());
+        };
+        let result = tokio::select! {
+            error = actor.run() => Err(error),
+            () = serve => Err(RequestError::Unavailable("cannot watch the config file".to_owned()).into()),
+            () = deposed => Err(haggle_store::Error::Deposed.into()),
+            () = self.stopped() => Ok(()),
+        };
+
+        let before = self.leadership.send_replace(Leadership::Waiting("stopping".to_owned()));
+        if let Leadership::Leader(Leader { gateway: Some(gateway), .. }) = before {
+            gateway.close();
+        }
+        actor.finish().await;
+        result
+    }
+
+    /// Keeps the gateway announced in ZooKeeper, if it is to be.
+    async fn announce_gateway(&self) {
+        if let Some(settings) = &self.gateway
+            && let Some(publication) = &settings.publication
+        {
+            publication.keep_up().await;
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Why a request was not carried out, and how the API says so.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use haggle_model::policy::PolicyError;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+
+use crate::secrets;
+
+/// Why something was not done. It decides both the API's status and the command's.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum RequestError {
+    /// The input makes no sense.
+    #[error("{0}")]
+    Unusable(String),
+    /// The input is over a limit of size.
+    #[error("{0}")]
+    TooLarge(String),
+    /// What it names is not there.
+    #[error("{0}")]
+    Missing(String),
+    /// It makes sense, but cannot be done as things stand.
+    #[error("{0}")]
+    Refused(String),
+    /// The daemon cannot be reached or cannot go on.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl RequestError {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::Unusable(_) => StatusCode::BAD_REQUEST,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Missing(_) => StatusCode::NOT_FOUND,
+            Self::Refused(_) => StatusCode::CONFLICT,
+            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    pub fn from_status(status: StatusCode, message: String) -> Self {
+        match status {
+            StatusCode::BAD_REQUEST => Self::Unusable(message),
+            StatusCode::PAYLOAD_TOO_LARGE => Self::TooLarge(message),
+            StatusCode::NOT_FOUND => Self::Missing(message),
+            _ if status.is_client_error() => Self::Refused(message),
+            _ => Self::Unavailable(message),
+        }
+    }
+
+    pub fn unusable(error: impl Into<anyhow::Error>) -> Self {
+        Self::Unusable(format!("{:#}", error.into()))
+    }
+
+    pub fn unavailable(error: impl Into<anyhow::Error>) -> Self {
+        Self::Unavailable(format!("{:#}", error.into()))
+    }
+}
+
+impl From<PolicyError> for RequestError {
+    fn from(error: PolicyError) -> Self {
+        Self::unusable(error)
+    }
+}
+
+impl IntoResponse for RequestError {
+    fn into_response(self) -> Response {
+        failure(self.status(), secrets::masked(&self.to_string()))
+    }
+}
+
+/// The body of every answer that is an error.
+#[derive(Serialize, Deserialize)]
+pub struct Failure {
+    /// The cause, in words.
+    pub error: String,
+}
+
+/// An answer with this status, and `error` as a [`Failure`].
+pub fn failure(status: StatusCode, error: String) -> Response {
+    (status, Json(Failure { error })).into_response()
+}

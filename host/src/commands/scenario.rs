@@ -1,0 +1,50 @@
+//! Reading the flags that `eval` and `bench` share.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use haggle_engine::Planner;
+use haggle_offline::Scenario;
+use haggle_util::clock;
+
+use crate::cli::{Inputs, Spark};
+use crate::output;
+
+/// Reads the offers and the jobs, has `planner` admit the jobs, and prints the warnings.
+pub(super) fn read(inputs: &Inputs, planner: &mut Planner) -> Result<Scenario> {
+    let Inputs { settings, spark, tasks, submissions, .. } = inputs;
+    ensure!(tasks.is_none() || *spark == Some(Spark::Fine), "--tasks goes with `--spark fine`");
+    ensure!(
+        submissions.is_none() || *spark == Some(Spark::Cluster),
+        "--submissions goes with `--spark cluster`"
+    );
+    let catalog = settings.catalog()?;
+    let policies = Arc::new(catalog.policies(&inputs.policy)?);
+    let mut scenario = Scenario::new(policies, clock::now());
+
+    for path in &inputs.job {
+        scenario.add_file(path, planner, output::warn_about)?;
+    }
+    let application = match spark {
+        Some(Spark::Coarse) => Some(haggle_spark::coarse(&catalog.properties)?),
+        Some(Spark::Fine) => Some(haggle_spark::fine(&catalog.properties, tasks.unwrap_or(1))?),
+        Some(Spark::Cluster) | None => None,
+    };
+    if let Some(job) = application {
+        planner.admit(&scenario.policies, &job).context("Spark's properties")?;
+        scenario.jobs.push(job);
+    }
+    if let Some(path) = submissions {
+        scenario.add_drivers(path, catalog.properties.clone(), planner, output::warn_about)?;
+    }
+    let roles = scenario.jobs.iter().filter_map(|job| job.placement.role.as_deref());
+    let read = haggle_input::offers::read(
+        &inputs.offers,
+        &roles.chain(catalog.properties.get("spark.mesos.role")).collect(),
+    )?;
+    for warning in &read.warnings {
+        output::warn(warning);
+    }
+    scenario.set_offers(read);
+    Ok(scenario)
+}
