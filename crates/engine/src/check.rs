@@ -1,11 +1,11 @@
 //! Trying policies and rules outside any round, before they are put in force.
 //!
-//! Each of these starts an instance of its own, which may have to wait for the compiler.
+//! Each function here starts an instance of its own, so it may have to wait for the compiler.
 
 use std::sync::Arc;
 
 use haggle_mesos::proto::FrameworkInfo;
-use haggle_model::policy::{ConfiguredPolicy, Fault, Policies, PolicyError};
+use haggle_model::policy::{ConfiguredPolicy, Fault, JobHandle, Policies, PolicyError};
 use haggle_model::{JobSpec, Rule, Timestamp};
 
 use crate::round::Planner;
@@ -18,7 +18,7 @@ pub fn check_policy(policy: &Arc<ConfiguredPolicy>) -> Result<(), PolicyError> {
     Ok(())
 }
 
-/// Has a reservation policy say what it would want, and checks that against haggle's `roles`.
+/// Asks a reservation policy what it wants, and checks that it wants only the subscribed `roles`.
 pub fn check_appetite(
     policy: &Arc<ConfiguredPolicy>,
     now: Timestamp,
@@ -28,18 +28,20 @@ pub fn check_appetite(
     Ok(())
 }
 
-/// Has the policies that would serve `rule`, given the `general` ones, check its keys.
+/// Has the policies that would serve `rule` check its keys. The `general` policies serve each stage
+/// for which the rule names none of its own.
 pub fn check_rule(rule: &Rule, general: &Policies) -> Result<(), PolicyError> {
-    Planner::default().admit(&rule.policies(general)?, &rule.spec.job(&FrameworkInfo::default()))
+    let policies = rule.policies(general)?;
+    let job = rule.spec.job(&FrameworkInfo::default());
+    Planner::default().admit(&policies, &job)
 }
 
-/// Whether `policy` turns `job` away with a message, as opposed to taking it or faulting.
+/// Whether `policy` refuses `job` with a message, as opposed to accepting it or faulting.
 pub fn refuses_job(policy: &ConfiguredPolicy, job: &JobSpec) -> bool {
     let put_job = || {
         let mut guest = policy.component.instantiate(&policy.name, policy.limits)?;
-        let settings = serde_json::Value::from_iter(policy.settings.clone()).to_string();
-        guest.configure(&settings)?.map_err(Fault)?;
-        guest.put_job(0, &policy.view(job, false))
+        guest.configure(&policy.settings_json())?.map_err(Fault::Refused)?;
+        guest.put_job(JobHandle(0), &policy.view(job, false))
     };
     matches!(put_job(), Ok(Err(_)))
 }

@@ -1,124 +1,116 @@
-//! One policy at work: its instance, and the jobs, agents and kinds that it knows by number.
+//! Running one policy: its instance, its fuel for the round, and a cache of its answers.
+//!
+//! A round never calls a [`Guest`] itself. It asks a [`PolicyRunner`], which:
+//!
+//! 1. turns the question's jobs, agents and resources into handles (`tables`), so that things which
+//!    look alike to the policy make the same question;
+//! 2. returns a cached answer, if there is one;
+//! 3. otherwise starts an instance if need be, and gives it any handle that it lacks (`instance`);
+//! 4. makes the call, charges its fuel to the round, and checks the answer.
+//!
+//! A call that faults loses its instance, but not the handles or the cached answers.
+//!
+//! Each stage's questions have a module: `verdicts` for constraints, `slices` for partitioning and
+//! reserving, `review` for the review of holdings, and `decline` for refusals.
 
-mod calls;
+mod decline;
+mod instance;
 mod intern;
+mod review;
+mod slices;
+mod tables;
 mod verdicts;
 
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-use haggle_mesos::proto::Resource;
-use haggle_mesos::{Agent, Offer};
+use haggle_mesos::Offer;
 use haggle_model::policy::{
-    AgentProjection, ConfiguredPolicy, Fault, Guest, Interest, JobView, PolicyMessage, Stage,
-    Volume,
+    AgentHandle, ConfiguredPolicy, Fault, Guest, Interest, JobHandle, PolicyMessage, Stage,
 };
-use haggle_model::{JobSpec, Timestamp};
-use haggle_resources::Scalar;
-use indexmap::{IndexMap, IndexSet};
+use haggle_model::{JobSpec, Timestamp, impossible};
 
-pub use self::calls::HoldingInfo;
-use self::calls::SliceAnswer;
-use self::intern::Interner;
-use self::verdicts::Cache;
+use self::instance::{GuestInstance, References};
+pub use self::review::HoldingInfo;
+pub(crate) use self::slices::{Carving, SliceQuestion};
+pub(crate) use self::tables::ProjectionId;
+use self::tables::{HandleTables, OfferHandles};
 pub(crate) use self::verdicts::Verdict;
 
-/// How many calls' worth of fuel a policy may overrun by in a round, in all and on one job. Past
-/// that it is not asked again until the next, so a round ends promptly whatever a policy does.
-const ROUND_OVERRUN: u64 = 64;
-const JOB_OVERRUN: u64 = 16;
+/// How far a policy may overrun in one round, as a multiple of `limits.fuel`. An overrun is fuel used
+/// beyond what `limits.fuel_per_item` gives. A policy that passes this is not asked again until the
+/// next round, so a round ends promptly whatever a policy does.
+const MAX_ROUND_OVERRUN: u64 = 64;
 
-/// What starting a new instance after a fault counts as.
+/// How far a policy may overrun on one job in one round, as a multiple of `limits.fuel`. It is less
+/// than [`MAX_ROUND_OVERRUN`], so that one job cannot use up the fuel of all the others.
+const MAX_JOB_OVERRUN: u64 = 16;
+
+/// The overrun that a fault is charged, to pay for starting a new instance.
 const RESTART_FUEL: u64 = 100_000;
 
-/// The most items in one call.
+/// The most candidates, agents or kinds in one call.
 const MAX_BATCH: usize = 1024;
 
-/// The most verdicts kept from one round to the next.
-const MAX_VERDICTS: usize = 1 << 20;
+/// The most distinct faults that are reported of one policy in one round.
+const MAX_REPORTED_FAULTS: usize = 8;
 
-/// What stays the same throughout a round.
-#[derive(Clone, Copy)]
-pub(crate) struct RoundContext<'a> {
-    pub(crate) now: Timestamp,
-    pub(crate) offers: &'a [Offer],
-}
-
-pub(crate) struct PolicyRunner {
-    pub(crate) policy: Arc<ConfiguredPolicy>,
-    instance: Option<GuestInstance>,
-    ids: IdTables,
-    /// For each lens, the id of each of this round's offers' agents, once it has been needed.
-    agent_ids: Vec<Vec<Option<u32>>>,
-    /// Counts rounds, so that what is kept per job need not be reset for each.
-    round: u64,
-    overrun: u64,
-    largest_round: usize,
-    /// This round's faults.
-    faults: Vec<PolicyMessage>,
-    fuel: u64,
-    check_mode: CheckMode,
-    /// The kinds of each of this round's offers' resources, once they have been needed.
-    kinds: Vec<Vec<u32>>,
-}
-
-/// How a judge departs from the daemon's way, in order to check that.
+/// How far a planner departs from normal operation, in order to test a policy or the planner itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CheckMode {
-    /// It does not.
+    /// Normal operation, as in the daemon.
     #[default]
     Normal,
-    /// Policies are shown everything, whatever they say that they depend on. Decisions differ only if
-    /// that is untrue.
+    /// Policies are shown everything, whatever they say that they depend on. Decisions differ from
+    /// the normal ones only if a policy has understated its interest.
     FullInput,
-    /// No answer is kept and no shortcut is taken. Decisions must never differ.
+    /// No answer is cached and no shortcut is taken. Decisions must never differ from the normal ones.
     NoCache,
 }
 
 /// What one policy cost in one round.
 #[derive(Clone, Debug)]
 pub struct PolicyUsage {
-    /// The stage that it served.
+    /// The stage that the policy served.
     pub stage: Stage,
     /// The policy.
     pub policy: Arc<ConfiguredPolicy>,
-    /// The fuel that it burnt.
+    /// The fuel that the policy used.
     pub fuel: u64,
-    /// Its distinct faults, up to eight.
+    /// The policy's distinct faults, up to eight.
     pub faults: Vec<PolicyMessage>,
 }
 
-/// What has been given a number. The numbers outlive an instance.
-#[derive(Default)]
-struct IdTables {
-    jobs: IndexMap<JobView, KnownJob, RandomState>,
-    projections: IndexSet<AgentProjection, RandomState>,
-    /// The first agent seen of each class, and the lens that it was seen through.
-    agents: Interner<(Arc<Agent>, usize)>,
-    kinds: Interner<Resource>,
-    /// Rows of free amounts.
-    rows: Interner<Vec<u64>>,
-    verdicts: usize,
-    /// What `partition` has answered to each question, once it has.
-    slice_answers: Interner<Option<SliceAnswer>>,
+/// What stays the same throughout a round. A "position" is an index into `offers`.
+#[derive(Clone, Copy)]
+pub(crate) struct RoundContext<'a> {
+    pub(crate) now: Timestamp,
+    pub(crate) offers: &'a [Offer],
 }
 
-/// A job as one policy sees it.
-#[derive(Default)]
-struct KnownJob {
-    /// What the policy made of it, once it has been put: the lens's id and the interest.
-    interest: Option<(usize, Arc<Interest>)>,
-    cache: Cache,
-    /// The round in which it last overran, and by how much.
-    overrun: (u64, u64),
+/// A job that a policy has accepted.
+pub(crate) struct AcceptedJob {
+    pub(crate) handle: JobHandle,
+    /// What the policy's answers about the job depend on.
+    pub(crate) interest: Arc<Interest>,
 }
 
-/// The ids that a call refers to, which must be put first.
-#[derive(Clone, Copy, Default)]
-struct References<'a> {
-    jobs: &'a [u32],
-    agents: &'a [u32],
-    kinds: &'a [u32],
+/// Runs one policy for one stage. It lasts from round to round.
+pub(crate) struct PolicyRunner {
+    pub(crate) policy: Arc<ConfiguredPolicy>,
+    /// `None` before the first call, and after a fault.
+    instance: Option<GuestInstance>,
+    tables: HandleTables,
+    /// The most offers, jobs and holdings that any round has had, which bounds `tables`.
+    largest_round: usize,
+    /// The number of the current round.
+    round: u64,
+
+    // The other fields are reset for each round.
+    check_mode: CheckMode,
+    offer_handles: OfferHandles,
+    fuel_used: u64,
+    overrun: u64,
+    faults: Vec<PolicyMessage>,
 }
 
 impl PolicyRunner {
@@ -126,324 +118,167 @@ impl PolicyRunner {
         Self {
             policy,
             instance: None,
-            ids: IdTables::default(),
-            agent_ids: Vec::new(),
-            round: 0,
-            overrun: 0,
+            tables: HandleTables::default(),
             largest_round: 0,
-            faults: Vec::new(),
-            fuel: 0,
+            round: 0,
             check_mode: CheckMode::Normal,
-            kinds: Vec::new(),
+            offer_handles: OfferHandles::default(),
+            fuel_used: 0,
+            overrun: 0,
+            faults: Vec::new(),
         }
     }
 
-    /// Starts a round of `size` offers and jobs. Nothing is ever forgotten singly: when much more
-    /// is known than any round has used, the session starts afresh, which keeps memory level.
+    /// Starts a round that has `size` offers, jobs and holdings in all.
+    ///
+    /// Handles are never dropped one at a time. Once there are many more than any round has needed,
+    /// the runner starts again with a new instance and empty tables, which keeps memory level.
     pub(crate) fn begin_round(&mut self, size: usize, check_mode: CheckMode) {
         self.largest_round = self.largest_round.max(size);
-        let IdTables { jobs, agents, kinds, rows, verdicts, .. } = &self.ids;
-        let entries = jobs.len() + agents.len() + kinds.len() + rows.len();
-        if entries > 4096 + 4 * self.largest_round || *verdicts > MAX_VERDICTS {
+        if self.tables.is_oversized(self.largest_round) {
             *self = Self { largest_round: size, ..Self::new(self.policy.clone()) };
         }
-        if self.ids.slice_answers.len() > 4096 + 8 * self.largest_round {
-            self.ids.slice_answers = Interner::default();
-        }
-        self.agent_ids.clear();
-        self.faults.clear();
+        self.tables.trim_slice_answers(self.largest_round);
         self.round += 1;
-        self.kinds.clear();
-        (self.overrun, self.fuel, self.check_mode) = (0, 0, check_mode);
+        self.check_mode = check_mode;
+        self.offer_handles.clear();
+        self.fuel_used = 0;
+        self.overrun = 0;
+        self.faults.clear();
     }
 
+    /// What the policy has cost in this round, or `None` if it has neither run nor faulted.
     pub(crate) fn usage(&self, stage: Stage) -> Option<PolicyUsage> {
-        (self.fuel > 0 || !self.faults.is_empty()).then(|| PolicyUsage {
+        if self.fuel_used == 0 && self.faults.is_empty() {
+            return None;
+        }
+        Some(PolicyUsage {
             stage,
             policy: self.policy.clone(),
-            fuel: self.fuel,
+            fuel: self.fuel_used,
             faults: self.faults.clone(),
         })
     }
 
+    /// Drops the cached answers, and keeps the instance and the handles.
     pub(crate) fn forget_answers(&mut self) {
-        self.ids.jobs.values_mut().for_each(|known_job| known_job.cache = Cache::default());
-        self.ids.slice_answers = Interner::default();
+        self.tables.forget_answers();
     }
 
-    /// Has the policy check `job`, unless it has seen one just like it, and gives its id.
-    pub(crate) fn put_job(&mut self, job: &JobSpec) -> Result<(u32, Arc<Interest>), PolicyMessage> {
-        let entry =
-            self.ids.jobs.entry(self.policy.view(job, self.check_mode == CheckMode::FullInput));
-        let id = entry.index() as u32;
-        if entry.or_default().interest.is_none() {
-            self.run(References { jobs: &[id], ..References::default() }, |_| Ok(()))?;
+    /// Has the policy check `job`, unless it has accepted one that looks the same.
+    pub(crate) fn put_job(&mut self, job: &JobSpec) -> Result<AcceptedJob, PolicyMessage> {
+        let view = self.policy.view(job, self.check_mode == CheckMode::FullInput);
+        let handle = self.tables.job_handle(view);
+        if !self.tables.is_accepted(handle) {
+            self.call(References { jobs: &[handle], ..References::default() }, |_| Ok(()))?;
         }
-        Ok((id, self.interest(id).1))
+        Ok(AcceptedJob { handle, interest: self.tables.interest(handle) })
     }
 
-    /// The id of the lens for questions that are not about one job.
-    pub(crate) fn default_projection(&mut self) -> Result<usize, PolicyMessage> {
+    /// The projection for questions that are not about one job. The policy states it when it is
+    /// configured, so this starts an instance if there is none.
+    pub(crate) fn default_projection(&mut self) -> Result<ProjectionId, PolicyMessage> {
         if self.instance.is_none() {
-            self.run(References::default(), |_| Ok(()))?;
+            self.call(References::default(), |_| Ok(()))?;
         }
-        Ok(self.instance.as_ref().map_or(0, |instance| instance.projection))
-    }
-
-    /// A job's lens and interest. Ids come from [`Self::put_job`], so they are always there.
-    fn interest(&self, job: u32) -> (usize, Arc<Interest>) {
-        self.ids
-            .jobs
-            .get_index(job as usize)
-            .and_then(|(_, it)| it.interest.clone())
-            .unwrap_or_default()
-    }
-
-    /// The same without the interest.
-    fn projection(&self, job: u32) -> usize {
-        self.ids
-            .jobs
-            .get_index(job as usize)
-            .and_then(|(_, it)| it.interest.as_ref())
-            .map_or(0, |it| it.0)
-    }
-
-    /// The id of the agent of the round's offer at `position`, as seen through `projection`.
-    #[inline]
-    pub(crate) fn agent_id_at(
-        &mut self,
-        projection: usize,
-        context: RoundContext<'_>,
-        position: usize,
-    ) -> u32 {
-        match self.agent_ids.get(projection).and_then(|ids| ids.get(position)) {
-            Some(&Some(id)) => id,
-            _ => self.intern_agent_at(projection, context, position),
-        }
-    }
-
-    fn intern_agent_at(
-        &mut self,
-        projection: usize,
-        context: RoundContext<'_>,
-        position: usize,
-    ) -> u32 {
-        let Some(offer) = context.offers.get(position) else { return 0 };
-        let id = self.agent(projection, offer.agent());
-        self.agent_ids.resize_with(self.agent_ids.len().max(projection + 1), Vec::new);
-        if let Some(ids) = self.agent_ids.get_mut(projection) {
-            // Through some lenses every agent looks the same.
-            let is_blind = ids.is_empty()
-                && self
-                    .ids
-                    .projections
-                    .get_index(projection)
-                    .is_some_and(AgentProjection::is_blind);
-            ids.resize(context.offers.len(), is_blind.then_some(id));
-            ids.get_mut(position).into_iter().for_each(|slot| *slot = Some(id));
-        }
-        id
-    }
-
-    /// The id of the kind of resource `index` in the round's offer at `position`.
-    fn kind(&mut self, (position, offer): (usize, &Offer), index: usize) -> u32 {
-        self.kinds.resize_with(self.kinds.len().max(position + 1), Vec::new);
-        let Some(ids) = self.kinds.get_mut(position) else { return 0 };
-        ids.resize(offer.resources().len(), u32::MAX);
-        let Some((id, resource)) = ids.get_mut(index).zip(offer.resources().get(index)) else {
-            return 0;
+        let Some(instance) = &self.instance else {
+            impossible!("a successful call left no instance");
+            return Ok(ProjectionId::default());
         };
-        if *id == u32::MAX {
-            *id = self.ids.kinds.intern(|key| key.kind(resource), || resource.clone());
-        }
-        *id
+        Ok(instance.default_projection)
     }
 
-    /// The id of `agent` as seen through `projection`.
-    fn agent(&mut self, projection: usize, agent: &Arc<Agent>) -> u32 {
-        let IdTables { projections, agents, .. } = &mut self.ids;
-        agents.intern(
-            |key| {
-                projections
-                    .get_index(projection)
-                    .into_iter()
-                    .for_each(|projection| key.agent(projection, agent))
-            },
-            || (agent.clone(), projection),
-        )
+    /// The handle of the agent of the offer at `position`, as seen through `projection`.
+    #[inline]
+    pub(crate) fn agent_handle_at(
+        &mut self,
+        projection: ProjectionId,
+        context: RoundContext<'_>,
+        position: usize,
+    ) -> AgentHandle {
+        self.offer_handles.agent(&mut self.tables, projection, context.offers, position)
     }
 
-    /// Makes one call to a stage. A policy in quarantine still checks jobs, but decides nothing.
+    /// Asks the policy a stage's question. A policy in quarantine still checks jobs, but is asked no
+    /// questions.
     fn ask<T>(
         &mut self,
         references: References<'_>,
-        call: impl FnOnce(&mut dyn Guest) -> Result<T, Fault>,
+        question: impl FnOnce(&mut dyn Guest) -> Result<T, Fault>,
     ) -> Result<T, PolicyMessage> {
         if self.policy.quarantined {
-            return Err(self.fault("it is in quarantine; see `haggle policy list`"));
+            return Err(self.report(&Fault::Quarantined));
         }
-        self.run(references, call)
+        self.call(references, question)
     }
 
-    /// Makes one call, after starting an instance and putting whatever it refers to, if need be.
-    fn run<T>(
+    /// Makes one call to the guest. Before that, it starts an instance if there is none, and puts
+    /// those of `references` that the instance lacks.
+    fn call<T>(
         &mut self,
         references: References<'_>,
         call: impl FnOnce(&mut dyn Guest) -> Result<T, Fault>,
     ) -> Result<T, PolicyMessage> {
-        let job = if let [job] = references.jobs { Some(*job) } else { None };
-        if self.is_spent(job) {
-            return Err(
-                self.fault("it has used up its fuel for this round; see `limits.fuel_per_item`")
-            );
+        let job = references.only_job();
+        if self.is_out_of_fuel(job) {
+            return Err(self.report(&Fault::RoundFuelSpent));
         }
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
-            None => GuestInstance::start(
-                &self.policy,
-                &mut self.ids,
-                self.check_mode == CheckMode::FullInput,
-            )
-            .map_err(|fault| {
-                self.overrun = u64::MAX;
-                self.fault(&fault.0)
-            })?,
+            None => self.start_instance()?,
         };
         let result =
-            instance.put(references, &mut self.ids).and_then(|()| call(&mut *instance.guest));
-        let restart = if result.is_err() { RESTART_FUEL } else { 0 };
-        let (fuel, overrun) = instance.guest.take_fuel();
-        self.fuel = self.fuel.saturating_add(fuel);
-        self.add_overrun(job, overrun.saturating_add(restart));
-        self.instance = result.is_ok().then_some(instance);
-        result.map_err(|fault| self.fault(&fault.0))
+            instance.put(references, &mut self.tables).and_then(|()| call(&mut *instance.guest));
+
+        let fuel = instance.guest.take_fuel();
+        self.fuel_used = self.fuel_used.saturating_add(fuel.total);
+        self.add_overrun(job, fuel.overrun);
+        match result {
+            Ok(answer) => {
+                self.instance = Some(instance);
+                Ok(answer)
+            }
+            Err(fault) => {
+                self.add_overrun(job, RESTART_FUEL);
+                Err(self.report(&fault))
+            }
+        }
     }
 
-    /// Records a fault.
-    pub(crate) fn fault(&mut self, cause: &str) -> PolicyMessage {
-        let message = self.policy.message(cause);
-        self.note(&message);
+    fn start_instance(&mut self) -> Result<GuestInstance, PolicyMessage> {
+        GuestInstance::start(&self.policy, &mut self.tables, self.check_mode).map_err(|fault| {
+            // A policy that cannot start is not tried again in this round.
+            self.overrun = u64::MAX;
+            self.report(&fault)
+        })
+    }
+
+    /// Adds `fault` to this round's faults, and returns it as a message that names the policy.
+    fn report(&mut self, fault: &Fault) -> PolicyMessage {
+        let message = self.policy.message(&fault.to_string());
+        self.record_fault(&message);
         message
     }
 
-    /// Records a fault that costs this round a decision, whenever it was that it happened.
-    fn note(&mut self, message: &PolicyMessage) {
-        if self.faults.len() < 8 && !self.faults.contains(message) {
+    /// Adds a fault to this round's. That includes a cached fault which costs this round a decision.
+    fn record_fault(&mut self, message: &PolicyMessage) {
+        if self.faults.len() < MAX_REPORTED_FAULTS && !self.faults.contains(message) {
             self.faults.push(message.clone());
         }
     }
 
-    /// Whether the policy has overrun so far that it is not to be asked again in this round.
-    fn is_spent(&self, job: Option<u32>) -> bool {
-        let fuel = self.policy.limits.fuel.max(RESTART_FUEL);
-        let known_job = job.and_then(|job| self.ids.jobs.get_index(job as usize));
-        let (round, on_job) = known_job.map_or((0, 0), |(_, known_job)| known_job.overrun);
-        self.overrun / ROUND_OVERRUN > fuel || (round == self.round && on_job / JOB_OVERRUN > fuel)
+    /// Whether the policy has overrun too far to be asked again in this round, at all or about `job`.
+    fn is_out_of_fuel(&self, job: Option<JobHandle>) -> bool {
+        let fuel_per_call = self.policy.limits.fuel.max(RESTART_FUEL);
+        let job_overrun = job.map_or(0, |job| self.tables.job_overrun(job, self.round));
+        self.overrun / MAX_ROUND_OVERRUN > fuel_per_call
+            || job_overrun / MAX_JOB_OVERRUN > fuel_per_call
     }
 
-    fn add_overrun(&mut self, job: Option<u32>, fuel: u64) {
+    fn add_overrun(&mut self, job: Option<JobHandle>, fuel: u64) {
         self.overrun = self.overrun.saturating_add(fuel);
-        if let Some((_, known_job)) = job.and_then(|job| self.ids.jobs.get_index_mut(job as usize))
-        {
-            let before = if known_job.overrun.0 == self.round { known_job.overrun.1 } else { 0 };
-            known_job.overrun = (self.round, before.saturating_add(fuel));
+        if let Some(job) = job {
+            self.tables.add_job_overrun(job, self.round, fuel);
         }
-    }
-}
-
-/// An instance, and which ids it has been given.
-struct GuestInstance {
-    guest: Box<dyn Guest>,
-    projection: usize,
-    full_input: bool,
-    jobs: Sent,
-    agents: Sent,
-    kinds: Sent,
-}
-
-impl GuestInstance {
-    fn start(
-        policy: &ConfiguredPolicy,
-        ids: &mut IdTables,
-        full_input: bool,
-    ) -> Result<Self, Fault> {
-        let mut guest = policy.component.instantiate(&policy.name, policy.limits)?;
-        let settings = serde_json::Value::from_iter(policy.settings.clone()).to_string();
-        let interest = guest.configure(&settings)?.map_err(Fault)?;
-        let projection = ids.projections.insert_full(bounded(interest, full_input)?.projection).0;
-        Ok(Self {
-            guest,
-            projection,
-            full_input,
-            jobs: Sent::default(),
-            agents: Sent::default(),
-            kinds: Sent::default(),
-        })
-    }
-
-    fn put(&mut self, references: References<'_>, ids: &mut IdTables) -> Result<(), Fault> {
-        for id in self.jobs.missing(references.jobs) {
-            let Some((view, known_job)) = ids.jobs.get_index_mut(id as usize) else { continue };
-            let interest = bounded(self.guest.put_job(id, view)?.map_err(Fault)?, self.full_input)?;
-            let projection = ids.projections.insert_full(interest.projection.clone()).0;
-            known_job.interest.get_or_insert((projection, Arc::new(interest)));
-        }
-        let projected = |&id: &u32| {
-            let (agent, projection) = ids.agents.get(id)?;
-            Some((id, ids.projections.get_index(*projection)?.project(agent)))
-        };
-        for ids in self.agents.missing(references.agents).chunks(MAX_BATCH) {
-            self.guest.put_agents(ids.iter().filter_map(projected).collect())?;
-        }
-        for batch in self.kinds.missing(references.kinds).chunks(MAX_BATCH) {
-            let kinds = batch.iter().filter_map(|&id| Some((id, ids.kinds.get(id)?)));
-            self.guest.put_kinds(&kinds.collect::<Vec<_>>())?;
-        }
-        Ok(())
-    }
-}
-
-/// The host does work for every name in an interest, for every agent, and no fuel pays for that.
-fn bounded(interest: Interest, full_input: bool) -> Result<Interest, Fault> {
-    let attributes = interest.projection.attributes.as_deref().unwrap_or_default();
-    let names = || attributes.iter().chain(&interest.resources);
-    if names().count() > 256 || names().any(|name| name.len() > 1024) {
-        return Err(Fault("its interest has more than 256 names, or one over 1 KiB".to_owned()));
-    }
-    let is_usable = |Volume { size, container_path: path }: &Volume| {
-        let is_folder =
-            |part: &str| !["", ".", ".."].contains(&part) && !part.contains(char::is_control);
-        (Scalar::ONE..=Scalar::MAX).contains(size)
-            && path.len() <= 255
-            && path.split('/').all(is_folder)
-    };
-    if !interest.volume.iter().all(is_usable) {
-        return Err(Fault(
-            "a `volume` needs a size of at least 1 MiB, and a path inside the sandbox".to_owned(),
-        ));
-    }
-    Ok(if full_input {
-        Interest {
-            projection: AgentProjection::EVERYTHING,
-            placements: true,
-            scores: true,
-            ..interest
-        }
-    } else {
-        interest
-    })
-}
-
-#[derive(Default)]
-struct Sent(fixedbitset::FixedBitSet);
-
-impl Sent {
-    /// Those of `ids` that have not been sent, which from now on count as sent.
-    fn missing(&mut self, ids: &[u32]) -> Vec<u32> {
-        let is_new = |&id: &u32| {
-            self.0.grow(id as usize + 1);
-            !self.0.put(id as usize)
-        };
-        ids.iter().copied().filter(is_new).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The generated bindings. A component exports only the stages that it serves, so each interface
+//! The bindings that wasmtime generates from the WIT. A component exports only the stages that it serves, so each interface
 //! is looked up on its own.
 
 wasmtime::component::bindgen!({

@@ -1,18 +1,26 @@
+//! A policy's bytes behind the [`Component`] trait, compiled when the first instance is needed.
+
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use haggle_model::policy::{Component, Fault, Guest, Limits, Manifest, Stage};
-use wasmtime::component::{
-    InstancePre, {self as wasm},
-};
+use haggle_model::policy::{Component, Fault, Guest, Limits, Manifest};
 
-use crate::Runtime;
-use crate::bindings::{constraint, decline, partition, reservation, setup};
-use crate::guest::{Origin, State, WasmGuest};
-use crate::log::Budget;
+use crate::compiler;
+use crate::exports::Linked;
+use crate::guest::{GuestConfig, WasmGuest};
+use crate::log::RateLimit;
+use crate::runtime::Runtime;
 
+/// A component of more bytes than this takes so long to compile that the log mentions it.
 const SLOW_TO_COMPILE: usize = 4 << 20;
+
+/// A failed compilation is tried again, since the machine may only have been busy. So that retries
+/// take little of its time, the wait is this many times as long as the attempt took.
+const RETRY_FACTOR: u32 = 20;
+
+/// The shortest wait before a failed compilation is tried again.
+const MIN_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 /// A policy's bytes, and its machine code once that is needed.
 pub(crate) struct WasmComponent {
@@ -20,21 +28,17 @@ pub(crate) struct WasmComponent {
     bytes: Box<[u8]>,
     digest: String,
     manifest: Manifest,
-    compiled: OnceLock<Arc<Compiled>>,
-    /// Held while compiling. Why that last failed, under which limits, and when to try again.
-    failure: Mutex<Option<(Limits, Fault, Instant)>>,
-    /// Shared by its instances, so that trapping does not earn a new one.
-    log_budget: Arc<Budget>,
+    /// Locked while compiling, so that other threads wait for the result.
+    compilation: Mutex<Compilation>,
+    /// Shared by all instances, so that a policy cannot reset it by trapping.
+    log_rate_limit: Arc<RateLimit>,
 }
 
-/// Machine code, and where its exports are.
-pub(crate) struct Compiled {
-    pub(crate) pre: InstancePre<State>,
-    pub(crate) setup: setup::GuestIndices,
-    pub(crate) constraint: Option<constraint::GuestIndices>,
-    pub(crate) partition: Option<partition::GuestIndices>,
-    pub(crate) decline: Option<decline::GuestIndices>,
-    pub(crate) reservation: Option<reservation::GuestIndices>,
+/// The result of the latest attempt to compile a component.
+enum Compilation {
+    NotTried,
+    Done(Arc<Linked>),
+    Failed { fault: Fault, limits: Limits, retry_at: Instant },
 }
 
 impl WasmComponent {
@@ -49,77 +53,76 @@ impl WasmComponent {
             bytes: bytes.into(),
             digest,
             manifest,
-            compiled: OnceLock::new(),
-            failure: Mutex::default(),
-            log_budget: Arc::default(),
+            compilation: Mutex::new(Compilation::NotTried),
+            log_rate_limit: Arc::default(),
         }
     }
 
-    fn compiled(&self, limits: Limits) -> Result<&Arc<Compiled>, Fault> {
-        let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
-        match (self.compiled.get(), &*failure) {
-            (Some(compiled), _) => Ok(compiled),
-            (None, Some((tried, fault, retry))) if *tried == limits && Instant::now() < *retry => {
-                Err(fault.clone())
+    /// Returns the linked machine code, compiling it if need be. After a failure it returns the same
+    /// fault until a retry is due or the limits change.
+    fn linked(&self, limits: Limits) -> Result<Arc<Linked>, Fault> {
+        let mut compilation = self.compilation.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*compilation {
+            Compilation::Done(linked) => return Ok(linked.clone()),
+            Compilation::Failed { fault, limits: tried, retry_at }
+                if *tried == limits && Instant::now() < *retry_at =>
+            {
+                return Err(fault.clone());
             }
-            (None, _) => {
-                // The machine may only have been busy, but trying must not take much of its time.
-                let start = Instant::now();
-                let retry = || Instant::now() + Duration::from_secs(60).max(start.elapsed() * 20);
-                let compiled = self
-                    .compile(limits)
-                    .inspect_err(|fault| *failure = Some((limits, fault.clone(), retry())))?;
-                Ok(self.compiled.get_or_init(|| Arc::new(compiled)))
-            }
+            Compilation::NotTried | Compilation::Failed { .. } => {}
         }
-    }
 
-    fn compile(&self, limits: Limits) -> Result<Compiled, Fault> {
-        let Runtime { linker, cache, compiler } = &*self.runtime;
-        // SAFETY: the code is what this program made of these bytes: just now, through a pipe from
-        // its own child, or earlier, in a file of this user's whose checksum ties it to their digest.
-        // wasmtime itself refuses code from another version.
-        #[expect(unsafe_code, reason = "there is no safe way to load compiled code")]
-        let load = |code: &[u8]| unsafe { wasm::Component::deserialize(linker.engine(), code) };
-        let component = match cache.as_ref().and_then(|cache| load(&cache.get(&self.digest)?).ok())
-        {
-            Some(component) => component,
-            None => {
-                if self.bytes.len() > SLOW_TO_COMPILE {
-                    tracing::info!(
-                        "compiling `{}`, which is large and takes a while, once",
-                        self.manifest.name
-                    );
-                }
-                let code = crate::compiler::compile(compiler, &self.bytes, limits)?;
-                cache.iter().for_each(|cache| cache.put(&self.digest, &code));
-                load(&code).map_err(|error| Fault(format!("it does not load: {error:#}")))?
+        let start = Instant::now();
+        let result = self.compile_and_link(limits).map(Arc::new);
+        *compilation = match &result {
+            Ok(linked) => Compilation::Done(linked.clone()),
+            Err(fault) => {
+                let delay = MIN_RETRY_DELAY.max(start.elapsed() * RETRY_FACTOR);
+                let retry_at = Instant::now() + delay;
+                Compilation::Failed { fault: fault.clone(), limits, retry_at }
             }
         };
-        let pre = linker.instantiate_pre(&component).map_err(|error| {
-            Fault(format!("a policy can import nothing but `haggle:policy/log@1`: {error:#}"))
+        result
+    }
+
+    fn compile_and_link(&self, limits: Limits) -> Result<Linked, Fault> {
+        let component = self.machine_code(limits)?;
+        let pre = self.runtime.linker.instantiate_pre(&component).map_err(|error| {
+            Fault::Link(format!("a policy can import nothing but `haggle:policy/log@1`: {error:#}"))
         })?;
-        let serves = |stage| self.manifest.stages.contains(&stage);
-        let link = || -> wasmtime::Result<Compiled> {
-            Ok(Compiled {
-                setup: setup::GuestIndices::new(&pre)?,
-                constraint: serves(Stage::Constraint)
-                    .then(|| constraint::GuestIndices::new(&pre))
-                    .transpose()?,
-                partition: serves(Stage::Partition)
-                    .then(|| partition::GuestIndices::new(&pre))
-                    .transpose()?,
-                decline: serves(Stage::Decline)
-                    .then(|| decline::GuestIndices::new(&pre))
-                    .transpose()?,
-                reservation: serves(Stage::Reservation)
-                    .then(|| reservation::GuestIndices::new(&pre))
-                    .transpose()?,
-                pre: pre.clone(),
-            })
+        Linked::new(pre, &self.manifest).map_err(|error| {
+            Fault::Link(format!("it does not export what its manifest says: {error:#}"))
+        })
+    }
+
+    /// Loads the machine code from the cache, or else from the compiler.
+    fn machine_code(&self, limits: Limits) -> Result<wasmtime::component::Component, Fault> {
+        let Runtime { linker, cache, compiler } = &*self.runtime;
+        // SAFETY: `code` is what this program compiled from these bytes. It comes either through a
+        // pipe from its own child, or from a file that this user owns and whose checksum ties it to
+        // the bytes' digest. wasmtime itself refuses code from another version.
+        #[expect(unsafe_code, reason = "there is no safe way to load compiled code")]
+        let load = |code: &[u8]| unsafe {
+            wasmtime::component::Component::deserialize(linker.engine(), code)
         };
-        link()
-            .map_err(|error| Fault(format!("it does not export what its manifest says: {error:#}")))
+
+        if let Some(cache) = cache
+            && let Some(code) = cache.get(&self.digest)
+            && let Ok(component) = load(&code)
+        {
+            return Ok(component);
+        }
+        if self.bytes.len() > SLOW_TO_COMPILE {
+            tracing::info!(
+                "compiling `{}`, which is large and takes a while, once",
+                self.manifest.name
+            );
+        }
+        let code = compiler::compile(compiler, &self.bytes, limits)?;
+        if let Some(cache) = cache {
+            cache.put(&self.digest, &code);
+        }
+        load(&code).map_err(|error| Fault::Compile(format!("it does not load: {error:#}")))
     }
 }
 
@@ -137,13 +140,13 @@ impl Component for WasmComponent {
     }
 
     fn instantiate(&self, name: &str, limits: Limits) -> Result<Box<dyn Guest>, Fault> {
-        let origin = Origin {
-            compiled: self.compiled(limits)?.clone(),
+        let config = GuestConfig {
+            linked: self.linked(limits)?,
             name: name.to_owned(),
             limits,
-            log_budget: self.log_budget.clone(),
+            log_rate_limit: self.log_rate_limit.clone(),
         };
-        Ok(Box::new(WasmGuest::start(origin)?))
+        Ok(Box::new(WasmGuest::start(config)?))
     }
 }
 

@@ -1,15 +1,23 @@
-//! The one place where the engine's types meet the WIT's.
+//! The one place where the model's types are converted to and from the WIT's. Each function is named
+//! for what it returns.
+//!
+//! `bench/rounds` compiles this file against the SDK's bindings, so it may import nothing else of
+//! this crate.
 
 use haggle_mesos::proto::{Resource, Unavailability};
 use haggle_mesos::{Agent, AttributeValue};
 use haggle_model::policy::{
-    AgentProjection, Appetite, Batch, ConstraintResult, DeclineRequest, DemandView, Fault,
-    HoldingView, Interest, JobView, Obstacles, ReviewResult, Source, Tenancy, Volume,
+    AgentHandle, AgentProjection, Appetite, Batch, CandidateVerdict, ConstraintResult,
+    DeclineRequest, DemandView, Fault, HoldingView, Interest, JobHandle, JobView, KindHandle,
+    Obstacles, Opening, Placement, ReviewResult, SliceAnswer, Source, Tenancy, Trim, Volume,
+    Waiter,
 };
 use haggle_model::{Need, Quantities, Timestamp, Want};
 use haggle_resources::{Amount, Ranges, Scalar, Slice};
 
 use crate::bindings::{constraint, decline, reservation, types as wit};
+
+// The `setup` interface.
 
 pub(crate) fn interest(interest: wit::Interest) -> Interest {
     let wit::Interest { parts, attributes, resources, placements, scores, tenancy, .. } = interest;
@@ -21,44 +29,174 @@ pub(crate) fn interest(interest: wit::Interest) -> Interest {
         unavailability: parts.contains(wit::AgentParts::UNAVAILABILITY),
         attributes,
     };
-    let volume = tenancy.as_ref().and_then(|tenancy| tenancy.volume.clone());
-    let volume =
-        volume.map(|it| Volume { size: Scalar::new(it.size), container_path: it.container_path });
-    Interest { projection, resources, placements, scores, tenancy: tenancy.is_some(), volume }
+    let has_tenancy = tenancy.is_some();
+    let volume = tenancy.and_then(|tenancy| tenancy.volume).map(|volume| Volume {
+        size: Scalar::new(volume.size),
+        container_path: volume.container_path,
+    });
+    Interest { projection, resources, placements, scores, tenancy: has_tenancy, volume }
 }
 
 pub(crate) fn job(job: &JobView) -> wit::Job {
-    let need = |need: &Need| wit::Need { name: need.name.to_string(), want: want(&need.want) };
-    let demand = job.demand.as_ref().map(|demand| match demand {
-        DemandView::Tasks { role, priority_bits, needs } => wit::Demand::Tasks(wit::Tasks {
-            role: role.as_deref().map(str::to_owned),
-            priority: f64::from_bits(*priority_bits),
-            needs: needs.iter().map(need).collect(),
-        }),
-        DemandView::Framework(identity, caps) => {
-            let cap = |name: &str| {
-                Some(wit::Quantity { name: name.to_owned(), amount: caps.on(name)?.get() })
-            };
-            wit::Demand::Framework(wit::Framework {
-                roles: identity.roles.clone(),
-                principal: identity.principal.clone(),
-                caps: ["cpus", "mem", "gpus"].into_iter().filter_map(cap).collect(),
-            })
-        }
-    });
-    let kind = job.kind.name().to_owned();
     wit::Job {
-        kind,
+        kind: job.kind.name().to_owned(),
         options: job.options.clone(),
         name: job.name.clone(),
-        demand,
+        demand: job.demand.as_ref().map(demand),
         extensions: Vec::new(),
     }
 }
 
-pub(crate) fn agent(agent: Agent) -> wit::Agent {
+pub(crate) fn agents(agents: Vec<(AgentHandle, Agent)>) -> Vec<(u32, wit::Agent)> {
+    agents.into_iter().map(|(AgentHandle(id), value)| (id, agent(value))).collect()
+}
+
+pub(crate) fn kinds(kinds: &[(KindHandle, &Resource)]) -> Vec<(u32, wit::Kind)> {
+    kinds.iter().map(|&(KindHandle(id), resource)| (id, kind(resource))).collect()
+}
+
+// The `constraint` interface.
+
+pub(crate) fn batch(batch: Batch<'_>) -> constraint::Batch {
+    let Batch { job: JobHandle(job), now: Timestamp(now), candidates, free, placements } = batch;
+    // A handle has the layout of its number, so `collect` reuses the vector and copies nothing.
+    let candidates = candidates.into_iter().map(|AgentHandle(id)| id).collect();
+    let placements = placements
+        .iter()
+        .map(|&Placement { agent: AgentHandle(agent), tasks }| constraint::Placement {
+            agent,
+            tasks,
+        })
+        .collect();
+    constraint::Batch { job, now, candidates, free, placements }
+}
+
+pub(crate) fn constraint_result(judgement: constraint::Judgement) -> ConstraintResult {
+    let verdicts = judgement.verdicts.into_iter().map(|verdict| match verdict {
+        constraint::Verdict::Fit(score) => CandidateVerdict::Fit(score),
+        constraint::Verdict::Reject(reason) => CandidateVerdict::Reject(reason),
+    });
+    ConstraintResult {
+        verdicts: verdicts.collect(),
+        reasons: judgement.reasons,
+        valid_until: judgement.valid_until.map(Timestamp),
+    }
+}
+
+// The `partition` interface.
+
+pub(crate) fn wants(needs: &[Need]) -> Vec<wit::Want> {
+    needs.iter().map(|need| want(&need.want)).collect()
+}
+
+pub(crate) fn sources(sources: &[Source<'_>]) -> Vec<wit::Source> {
+    sources.iter().map(source).collect()
+}
+
+/// Faults if a slice's ranges are malformed.
+pub(crate) fn slice_answer(answer: Result<Vec<wit::Slice>, String>) -> Result<SliceAnswer, Fault> {
+    match answer {
+        Ok(slices) => {
+            let slices = slices.into_iter().map(slice).collect::<Result<_, Fault>>()?;
+            Ok(Ok(slices))
+        }
+        Err(reason) => Ok(Err(reason)),
+    }
+}
+
+// The `decline` interface.
+
+pub(crate) fn question(request: &DeclineRequest) -> decline::Question {
+    let AgentHandle(agent) = request.agent;
+    decline::Question {
+        agent,
+        leftover: request.leftover,
+        streak: request.streak,
+        waiters: request.waiters.iter().map(waiter).collect(),
+        requested: request.requested.map(|refusal| refusal.as_millis() as u64),
+    }
+}
+
+// The `reservation` interface.
+
+pub(crate) fn holding(holding: &HoldingView<'_>) -> reservation::Holding {
+    let HoldingView { agent: AgentHandle(agent), reachable, role, tenant, keeps } = *holding;
+    let tenant = tenant.map(|tenancy| match tenancy {
+        Tenancy::Active => reservation::Tenant::Active,
+        Tenancy::Ended => reservation::Tenant::Ended,
+        Tenancy::ScaledDown => reservation::Tenant::ScaledDown,
+    });
+    reservation::Holding {
+        agent,
+        reachable,
+        role: role.to_owned(),
+        tenant,
+        keeps: quantities(keeps),
+    }
+}
+
+pub(crate) fn review_result(findings: reservation::Findings) -> ReviewResult {
+    let appetites = findings
+        .appetites
+        .into_iter()
+        .map(|appetite| Appetite { role: appetite.role.into(), resources: appetite.resources });
+    ReviewResult {
+        trims: findings.trims.into_iter().map(trim).collect(),
+        appetites: appetites.collect(),
+        valid_until: findings.valid_until.map(Timestamp),
+    }
+}
+
+pub(crate) fn opening(
+    opening: Opening<'_>,
+    AgentHandle(agent): AgentHandle,
+    role: &str,
+    needs: &[Need],
+    shown: &[Source<'_>],
+) -> reservation::Opening {
+    reservation::Opening {
+        agent,
+        role: role.to_owned(),
+        applicant: opening.applicant.map(|JobHandle(id)| id),
+        wants: wants(needs),
+        sources: sources(shown),
+        held_here: quantities(opening.held_here),
+        held_in_all: quantities(opening.held_in_all),
+    }
+}
+
+// The parts of the types above.
+
+fn demand(demand: &DemandView) -> wit::Demand {
+    match demand {
+        DemandView::Tasks { role, priority_bits, needs } => {
+            let needs = needs
+                .iter()
+                .map(|need| wit::Need { name: need.name.to_string(), want: want(&need.want) });
+            wit::Demand::Tasks(wit::Tasks {
+                role: role.as_deref().map(str::to_owned),
+                priority: f64::from_bits(*priority_bits),
+                needs: needs.collect(),
+            })
+        }
+        DemandView::Framework(identity, caps) => {
+            let caps = ["cpus", "mem", "gpus"].into_iter().filter_map(|name| {
+                let cap = caps.on(name)?;
+                Some(wit::Quantity { name: name.to_owned(), amount: cap.get() })
+            });
+            wit::Demand::Framework(wit::Framework {
+                roles: identity.roles.clone(),
+                principal: identity.principal.clone(),
+                caps: caps.collect(),
+            })
+        }
+    }
+}
+
+fn agent(agent: Agent) -> wit::Agent {
     let attributes = agent.attributes.iter().filter_map(|attribute| {
-        Some(wit::Attribute { name: attribute.name.to_string(), value: value(attribute.value()?) })
+        let value = attribute_value(attribute.value()?);
+        Some(wit::Attribute { name: attribute.name.to_string(), value })
     });
     wit::Agent {
         attributes: attributes.collect(),
@@ -71,7 +209,26 @@ pub(crate) fn agent(agent: Agent) -> wit::Agent {
     }
 }
 
-pub(crate) fn kind(resource: &Resource) -> wit::Kind {
+fn attribute_value(value: &AttributeValue) -> wit::Value {
+    match value {
+        AttributeValue::Text(text) => wit::Value::Text(text.into()),
+        AttributeValue::Scalar(number) => wit::Value::Scalar(*number),
+        AttributeValue::Ranges(ranges) => wit::Value::Ranges(
+            ranges.iter().map(|range| wit::Range { begin: range.begin, end: range.end }).collect(),
+        ),
+        AttributeValue::Set(items) => wit::Value::Items(items.iter().map(Into::into).collect()),
+    }
+}
+
+fn unavailability(window: Unavailability) -> wit::Unavailability {
+    let millis = |nanoseconds: i64| u64::try_from(nanoseconds / 1_000_000).unwrap_or(0);
+    wit::Unavailability {
+        start: millis(window.start.nanoseconds),
+        length: window.duration.map(|duration| millis(duration.nanoseconds)),
+    }
+}
+
+fn kind(resource: &Resource) -> wit::Kind {
     let pair = |key: &str, value: &str| wit::Pair { key: key.to_owned(), value: value.to_owned() };
     let reservations = resource.reservation_stack().map(|level| wit::ReservationLevel {
         role: level.role.to_owned(),
@@ -93,27 +250,7 @@ pub(crate) fn kind(resource: &Resource) -> wit::Kind {
     }
 }
 
-pub(crate) fn batch(
-    Batch { job, now, candidates, free, placements }: Batch<'_>,
-) -> constraint::Batch {
-    let placements =
-        placements.iter().map(|&(agent, tasks)| constraint::Placement { agent, tasks });
-    constraint::Batch { job, now: now.0, candidates, free, placements: placements.collect() }
-}
-
-pub(crate) fn judgement(judgement: constraint::Judgement) -> ConstraintResult {
-    let verdicts = judgement.verdicts.into_iter().map(|verdict| match verdict {
-        constraint::Verdict::Fit(score) => Ok(score),
-        constraint::Verdict::Reject(reason) => Err(reason),
-    });
-    ConstraintResult {
-        verdicts: verdicts.collect(),
-        reasons: judgement.reasons,
-        valid_until: judgement.valid_until.map(Timestamp),
-    }
-}
-
-pub(crate) fn want(want: &Want) -> wit::Want {
+fn want(want: &Want) -> wit::Want {
     match want {
         Want::Scalar(span) => wit::Want::Scalar(wit::Span {
             least: span.least.get(),
@@ -121,6 +258,7 @@ pub(crate) fn want(want: &Want) -> wit::Want {
             step: span.step.get(),
         }),
         Want::Numbers(numbers) => {
+            // A zero stands for any number of the policy's choice.
             let fixed: Vec<u64> = numbers.iter().copied().filter(|&number| number != 0).collect();
             wit::Want::Numbers(wit::Numbers { any: (numbers.len() - fixed.len()) as u32, fixed })
         }
@@ -130,66 +268,16 @@ pub(crate) fn want(want: &Want) -> wit::Want {
     }
 }
 
-pub(crate) fn source(source: &Source<'_>) -> wit::Source {
-    let free = match source.free {
+fn source(source: &Source<'_>) -> wit::Source {
+    let Source { need, kind: KindHandle(kind), free } = *source;
+    let free = match free {
         Amount::Scalar(scalar) => wit::Amount::Scalar(scalar.get()),
         Amount::Ranges(ranges) => wit::Amount::Ranges(
             ranges.spans().iter().map(|&(begin, end)| wit::Range { begin, end }).collect(),
         ),
         Amount::Set(items) => wit::Amount::Items(items.iter().cloned().collect()),
     };
-    wit::Source { want: source.need as u32, kind: source.kind, free }
-}
-
-pub(crate) fn slices(
-    answer: Result<Vec<wit::Slice>, String>,
-) -> Result<Result<Vec<Slice>, String>, Fault> {
-    answer.map_or_else(
-        |reason| Ok(Err(reason)),
-        |slices| slices.into_iter().map(slice).collect::<Result<_, _>>().map(Ok),
-    )
-}
-
-pub(crate) fn holding(holding: &HoldingView<'_>) -> reservation::Holding {
-    let tenant = holding.tenant.map(|tenancy| match tenancy {
-        Tenancy::Active => reservation::Tenant::Active,
-        Tenancy::Ended => reservation::Tenant::Ended,
-        Tenancy::ScaledDown => reservation::Tenant::ScaledDown,
-    });
-    let HoldingView { agent, reachable, role, keeps, .. } = *holding;
-    reservation::Holding {
-        agent,
-        reachable,
-        role: role.to_owned(),
-        tenant,
-        keeps: quantities(keeps),
-    }
-}
-
-pub(crate) fn findings(findings: reservation::Findings) -> ReviewResult {
-    let keep = |all: Vec<wit::Quantity>| {
-        all.into_iter().map(|it| (it.name, Scalar::new(it.amount))).collect()
-    };
-    ReviewResult {
-        trims: findings
-            .trims
-            .into_iter()
-            .map(|trim| (trim.holding as usize, keep(trim.keep)))
-            .collect(),
-        appetites: findings
-            .appetites
-            .into_iter()
-            .map(|it| Appetite { role: it.role.into(), resources: it.resources })
-            .collect(),
-        valid_until: findings.valid_until.map(Timestamp),
-    }
-}
-
-pub(crate) fn quantities(quantities: &Quantities) -> Vec<wit::Quantity> {
-    quantities
-        .iter()
-        .map(|(name, amount)| wit::Quantity { name: name.clone(), amount: amount.get() })
-        .collect()
+    wit::Source { want: need as u32, kind, free }
 }
 
 fn slice(slice: wit::Slice) -> Result<Slice, Fault> {
@@ -197,53 +285,42 @@ fn slice(slice: wit::Slice) -> Result<Slice, Fault> {
         wit::Amount::Scalar(scalar) => Amount::Scalar(Scalar::new(scalar)),
         wit::Amount::Ranges(ranges) => {
             let spans: Vec<_> = ranges.iter().map(|range| (range.begin, range.end)).collect();
-            Amount::Ranges(Ranges::try_from(spans).map_err(|error| Fault(error.to_string()))?)
+            let ranges =
+                Ranges::try_from(spans).map_err(|error| Fault::InvalidAnswer(error.to_string()))?;
+            Amount::Ranges(ranges)
         }
         wit::Amount::Items(items) => Amount::Set(items.into_iter().collect()),
     };
     Ok(Slice { index: slice.source as usize, amount })
 }
 
-pub(crate) fn question(question: &DeclineRequest) -> decline::Question {
-    let waiter = |&(job, met): &(u32, Obstacles)| {
-        let pairs = [
-            (Obstacles::IDLE, decline::Obstacles::IDLE),
-            (Obstacles::SATISFIED, decline::Obstacles::SATISFIED),
-            (Obstacles::ROLE, decline::Obstacles::ROLE),
-            (Obstacles::CONSTRAINT, decline::Obstacles::CONSTRAINT),
-            (Obstacles::CAP, decline::Obstacles::CAP),
-            (Obstacles::RESOURCES, decline::Obstacles::RESOURCES),
-        ];
-        let present = pairs.into_iter().filter(|pair| met.contains(pair.0));
-        decline::Waiter {
-            job,
-            obstacles: present.fold(decline::Obstacles::empty(), |all, pair| all | pair.1),
+fn waiter(waiter: &Waiter) -> decline::Waiter {
+    let flags = [
+        (Obstacles::IDLE, decline::Obstacles::IDLE),
+        (Obstacles::SATISFIED, decline::Obstacles::SATISFIED),
+        (Obstacles::ROLE, decline::Obstacles::ROLE),
+        (Obstacles::CONSTRAINT, decline::Obstacles::CONSTRAINT),
+        (Obstacles::CAP, decline::Obstacles::CAP),
+        (Obstacles::RESOURCES, decline::Obstacles::RESOURCES),
+    ];
+    let mut obstacles = decline::Obstacles::empty();
+    for (flag, wit_flag) in flags {
+        if waiter.obstacles.contains(flag) {
+            obstacles |= wit_flag;
         }
-    };
-    decline::Question {
-        agent: question.agent,
-        leftover: question.leftover,
-        streak: question.streak,
-        waiters: question.waiters.iter().map(waiter).collect(),
-        requested: question.requested.map(|refusal| refusal.as_millis() as u64),
     }
+    let JobHandle(job) = waiter.job;
+    decline::Waiter { job, obstacles }
 }
 
-fn value(value: &AttributeValue) -> wit::Value {
-    match value {
-        AttributeValue::Text(text) => wit::Value::Text(text.into()),
-        AttributeValue::Scalar(number) => wit::Value::Scalar(*number),
-        AttributeValue::Ranges(ranges) => wit::Value::Ranges(
-            ranges.iter().map(|r| wit::Range { begin: r.begin, end: r.end }).collect(),
-        ),
-        AttributeValue::Set(items) => wit::Value::Items(items.iter().map(Into::into).collect()),
-    }
+fn trim(trim: reservation::Trim) -> Trim {
+    let keep = trim.keep.into_iter().map(|quantity| (quantity.name, Scalar::new(quantity.amount)));
+    Trim { holding: trim.holding as usize, keep: keep.collect() }
 }
 
-fn unavailability(window: Unavailability) -> wit::Unavailability {
-    let millis = |nanoseconds: i64| u64::try_from(nanoseconds / 1_000_000).unwrap_or(0);
-    wit::Unavailability {
-        start: millis(window.start.nanoseconds),
-        length: window.duration.map(|duration| millis(duration.nanoseconds)),
-    }
+fn quantities(quantities: &Quantities) -> Vec<wit::Quantity> {
+    quantities
+        .iter()
+        .map(|(name, amount)| wit::Quantity { name: name.clone(), amount: amount.get() })
+        .collect()
 }

@@ -1,4 +1,4 @@
-//! One running instance. It has a store to itself, since a trap poisons the whole store.
+//! One running instance of a component, behind the [`Guest`] trait.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,88 +6,56 @@ use std::time::Duration;
 use haggle_mesos::Agent;
 use haggle_mesos::proto::Resource;
 use haggle_model::policy::{
-    Batch, ConstraintResult, DeclineRequest, Fault, Guest, HoldingView, Interest, JobView, Limits,
-    Opening, ReviewResult, Source,
+    AgentHandle, Batch, ConstraintResult, DeclineRequest, Fault, FuelUsed, Guest, HoldingView,
+    Interest, JobHandle, JobView, KindHandle, Limits, Opening, ReviewResult, SliceAnswer, Source,
 };
 use haggle_model::{Need, Timestamp};
-use haggle_resources::Slice;
-use wasmtime::{Store, Trap};
 
-use crate::bindings::{constraint, decline, partition, reservation, setup};
-use crate::component::Compiled;
-use crate::log::{Budget, Log};
-use crate::resources::MemoryLimiter;
+use crate::exports::{Exports, Linked};
+use crate::log::{Log, RateLimit};
+use crate::store::MeteredStore;
 use crate::{convert, numbers};
 
-/// Everything that the host keeps for a guest, which is everything that it can touch.
-pub(crate) struct State {
-    pub(crate) log: Log,
-    limiter: MemoryLimiter,
-    limits: Limits,
-}
-
-/// What an instance is started from.
+/// Everything that is needed to start an instance.
 #[derive(Clone)]
-pub(crate) struct Origin {
-    pub(crate) compiled: Arc<Compiled>,
+pub(crate) struct GuestConfig {
+    pub(crate) linked: Arc<Linked>,
+    /// The name that the instance logs under.
     pub(crate) name: String,
     pub(crate) limits: Limits,
-    pub(crate) log_budget: Arc<Budget>,
+    pub(crate) log_rate_limit: Arc<RateLimit>,
 }
 
+/// An instance of a WebAssembly component.
 pub(crate) struct WasmGuest {
-    origin: Origin,
-    meter: Meter,
-    setup: setup::Guest,
-    constraint: Option<constraint::Guest>,
-    partition: Option<partition::Guest>,
-    decline: Option<decline::Guest>,
-    reservation: Option<reservation::Guest>,
+    config: GuestConfig,
+    store: MeteredStore,
+    exports: Exports,
 }
 
 impl WasmGuest {
-    pub(crate) fn start(origin: Origin) -> Result<Self, Fault> {
-        let compiled = origin.compiled.clone();
-        let state = State {
-            log: Log::new(&origin.name, origin.log_budget.clone()),
-            limiter: MemoryLimiter::new(origin.limits.memory_mib),
-            limits: origin.limits,
-        };
-        let result_size = (state.limits.result_kib as usize).saturating_mul(1 << 10);
-        let mut store = Store::new(compiled.pre.engine(), state);
-        store.limiter(|state| &mut state.limiter);
-        store.set_hostcall_fuel(result_size);
-        let mut meter = Meter { store, burnt: 0, overrun: 0 };
-        // Start functions run here, so this burns fuel like any call.
-        let instance = meter.run(0, |store| compiled.pre.instantiate(store))?;
-        macro_rules! load {
-            ($stage:ident) => {
-                meter.run(0, |store| {
-                    compiled.$stage.as_ref().map(|it| it.load(store, &instance)).transpose()
-                })?
-            };
-        }
-
-        Ok(Self {
-            setup: meter.run(0, |store| compiled.setup.load(store, &instance))?,
-            constraint: load!(constraint),
-            partition: load!(partition),
-            decline: load!(decline),
-            reservation: load!(reservation),
-            meter,
-            origin,
-        })
+    pub(crate) fn start(config: GuestConfig) -> Result<Self, Fault> {
+        let log = Log::new(&config.name, config.log_rate_limit.clone());
+        let mut store = MeteredStore::new(config.linked.engine(), log, config.limits);
+        let exports = config.linked.instantiate(&mut store)?;
+        Ok(Self { config, store, exports })
     }
 
     fn call_configure(&mut self, settings: &str) -> Result<Result<Interest, String>, Fault> {
+        let settings = settings.to_owned();
         let answer =
-            self.meter.run(0, |store| self.setup.call_configure(store, &settings.to_owned()))?;
+            self.store.call(0, |store| self.exports.setup.call_configure(store, &settings))?;
         Ok(answer.map(convert::interest))
     }
 
-    fn call_put_job(&mut self, id: u32, job: &JobView) -> Result<Result<Interest, String>, Fault> {
+    fn call_put_job(
+        &mut self,
+        JobHandle(id): JobHandle,
+        job: &JobView,
+    ) -> Result<Result<Interest, String>, Fault> {
+        let job = convert::job(job);
         let answer =
-            self.meter.run(0, |store| self.setup.call_put_job(store, id, &convert::job(job)))?;
+            self.store.call(0, |store| self.exports.setup.call_put_job(store, id, &job))?;
         Ok(answer.map(convert::interest))
     }
 }
@@ -98,141 +66,96 @@ impl Guest for WasmGuest {
         if answer.is_err()
             && let Some(settings) = numbers::with_integers(settings)
         {
-            // An instance is configured only once.
-            *self = Self::start(self.origin.clone())?;
+            // An instance is configured only once, so the second try needs a new one.
+            *self = Self::start(self.config.clone())?;
             return self.call_configure(&settings);
         }
         Ok(answer)
     }
 
-    fn put_job(&mut self, id: u32, job: &JobView) -> Result<Result<Interest, String>, Fault> {
-        let answer = self.call_put_job(id, job)?;
+    fn put_job(
+        &mut self,
+        handle: JobHandle,
+        job: &JobView,
+    ) -> Result<Result<Interest, String>, Fault> {
+        let answer = self.call_put_job(handle, job)?;
         if answer.is_err()
             && let Some(options) = numbers::with_integers(&job.options)
         {
-            return self.call_put_job(id, &JobView { options, ..job.clone() });
+            return self.call_put_job(handle, &JobView { options, ..job.clone() });
         }
         Ok(answer)
     }
 
-    fn put_agents(&mut self, agents: Vec<(u32, Agent)>) -> Result<(), Fault> {
-        let agents: Vec<_> =
-            agents.into_iter().map(|(id, agent)| (id, convert::agent(agent))).collect();
-        self.meter.run(agents.len(), |store| self.setup.call_put_agents(store, &agents))
+    fn put_agents(&mut self, agents: Vec<(AgentHandle, Agent)>) -> Result<(), Fault> {
+        let agents = convert::agents(agents);
+        self.store.call(agents.len(), |store| self.exports.setup.call_put_agents(store, &agents))
     }
 
-    fn put_kinds(&mut self, kinds: &[(u32, &Resource)]) -> Result<(), Fault> {
-        let kinds: Vec<_> =
-            kinds.iter().map(|&(id, resource)| (id, convert::kind(resource))).collect();
-        self.meter.run(kinds.len(), |store| self.setup.call_put_kinds(store, &kinds))
+    fn put_kinds(&mut self, kinds: &[(KindHandle, &Resource)]) -> Result<(), Fault> {
+        let kinds = convert::kinds(kinds);
+        self.store.call(kinds.len(), |store| self.exports.setup.call_put_kinds(store, &kinds))
     }
 
     fn evaluate(&mut self, batch: Batch<'_>) -> Result<ConstraintResult, Fault> {
-        let (stage, batch) = (exported(&self.constraint)?, convert::batch(batch));
-        let items = batch.candidates.len() + batch.placements.len();
-        self.meter.run(items, |store| stage.call_evaluate(store, &batch)).map(convert::judgement)
+        let stage = self.exports.constraint.as_ref().ok_or(Fault::StageNotServed)?;
+        let batch = convert::batch(batch);
+        let item_count = batch.candidates.len() + batch.placements.len();
+        let judgement = self.store.call(item_count, |store| stage.call_evaluate(store, &batch))?;
+        Ok(convert::constraint_result(judgement))
     }
 
     fn carve(
         &mut self,
-        job: u32,
-        agent: u32,
+        JobHandle(job): JobHandle,
+        AgentHandle(agent): AgentHandle,
         needs: &[Need],
         sources: &[Source<'_>],
-    ) -> Result<Result<Vec<Slice>, String>, Fault> {
-        let stage = exported(&self.partition)?;
-        let wants: Vec<_> = needs.iter().map(|need| convert::want(&need.want)).collect();
-        let sources: Vec<_> = sources.iter().map(convert::source).collect();
-        convert::slices(
-            self.meter.run(sources.len(), |store| {
-                stage.call_carve(store, job, agent, &wants, &sources)
-            })?,
-        )
+    ) -> Result<SliceAnswer, Fault> {
+        let stage = self.exports.partition.as_ref().ok_or(Fault::StageNotServed)?;
+        let wants = convert::wants(needs);
+        let sources = convert::sources(sources);
+        let answer = self
+            .store
+            .call(sources.len(), |store| stage.call_carve(store, job, agent, &wants, &sources))?;
+        convert::slice_answer(answer)
+    }
+
+    fn refuse(&mut self, request: &DeclineRequest) -> Result<Option<Duration>, Fault> {
+        let stage = self.exports.decline.as_ref().ok_or(Fault::StageNotServed)?;
+        let question = convert::question(request);
+        let refusal =
+            self.store.call(question.waiters.len(), |store| stage.call_refuse(store, &question))?;
+        Ok(refusal.map(Duration::from_millis))
     }
 
     fn review(
         &mut self,
-        now: Timestamp,
+        Timestamp(now): Timestamp,
         holdings: &[HoldingView<'_>],
     ) -> Result<ReviewResult, Fault> {
-        let (stage, holdings) =
-            (exported(&self.reservation)?, Vec::from_iter(holdings.iter().map(convert::holding)));
-        self.meter
-            .run(holdings.len(), |store| stage.call_review(store, now.0, &holdings))
-            .map(convert::findings)
+        let stage = self.exports.reservation.as_ref().ok_or(Fault::StageNotServed)?;
+        let holdings: Vec<_> = holdings.iter().map(convert::holding).collect();
+        let findings =
+            self.store.call(holdings.len(), |store| stage.call_review(store, now, &holdings))?;
+        Ok(convert::review_result(findings))
     }
 
     fn reserve(
         &mut self,
         opening: Opening<'_>,
-        agent: u32,
+        agent: AgentHandle,
         role: &str,
         needs: &[Need],
         sources: &[Source<'_>],
-    ) -> Result<Result<Vec<Slice>, String>, Fault> {
-        let opening = reservation::Opening {
-            agent,
-            role: role.to_owned(),
-            applicant: opening.applicant,
-            wants: needs.iter().map(|need| convert::want(&need.want)).collect(),
-            sources: sources.iter().map(convert::source).collect(),
-            held_here: convert::quantities(opening.held_here),
-            held_in_all: convert::quantities(opening.held_in_all),
-        };
-        let stage = exported(&self.reservation)?;
-        convert::slices(self.meter.run(sources.len(), |store| stage.call_reserve(store, &opening))?)
+    ) -> Result<SliceAnswer, Fault> {
+        let stage = self.exports.reservation.as_ref().ok_or(Fault::StageNotServed)?;
+        let opening = convert::opening(opening, agent, role, needs, sources);
+        let answer = self.store.call(sources.len(), |store| stage.call_reserve(store, &opening))?;
+        convert::slice_answer(answer)
     }
 
-    fn refuse(&mut self, question: &DeclineRequest) -> Result<Option<Duration>, Fault> {
-        let (stage, question) = (exported(&self.decline)?, convert::question(question));
-        let refusal =
-            self.meter.run(question.waiters.len(), |store| stage.call_refuse(store, &question))?;
-        Ok(refusal.map(Duration::from_millis))
-    }
-
-    fn take_fuel(&mut self) -> (u64, u64) {
-        (std::mem::take(&mut self.meter.burnt), std::mem::take(&mut self.meter.overrun))
-    }
-}
-
-fn exported<T>(stage: &Option<T>) -> Result<&T, Fault> {
-    stage.as_ref().ok_or_else(|| Fault("it does not serve this stage".to_owned()))
-}
-
-/// A store that is fuelled for one call at a time.
-struct Meter {
-    store: Store<State>,
-    burnt: u64,
-    overrun: u64,
-}
-
-impl Meter {
-    fn run<T>(
-        &mut self,
-        items: usize,
-        call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
-    ) -> Result<T, Fault> {
-        let limits = self.store.data().limits;
-        let entitled = limits.fuel_per_item.saturating_mul(items.max(1) as u64);
-        let fuel = limits.fuel.saturating_add(entitled);
-        self.store.data_mut().log.begin_call();
-        let result = self.store.set_fuel(fuel).and_then(|()| call(&mut self.store));
-        let burnt = fuel.saturating_sub(self.store.get_fuel().unwrap_or(0));
-        self.burnt = self.burnt.saturating_add(burnt);
-        self.overrun = self.overrun.saturating_add(burnt.saturating_sub(entitled));
-        result.map_err(|error| self.explain(&error))
-    }
-
-    fn explain(&self, error: &wasmtime::Error) -> Fault {
-        Fault(match (error.downcast_ref::<Trap>(), self.store.data().log.last_error()) {
-            (Some(Trap::OutOfFuel), _) => "it ran out of fuel; see `limits.fuel`".to_owned(),
-            (Some(Trap::UnreachableCodeReached), Some(last_words)) => last_words.to_owned(),
-            (Some(trap), _) => trap.to_string(),
-            // wasmtime has no type for this error.
-            (None, _) if error.root_cause().to_string().contains("fuel") => {
-                "its answer is too large; see `limits.result_kib`".to_owned()
-            }
-            (None, _) => error.root_cause().to_string(),
-        })
+    fn take_fuel(&mut self) -> FuelUsed {
+        self.store.take_fuel()
     }
 }

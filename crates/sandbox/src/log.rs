@@ -1,5 +1,6 @@
-//! A guest's only import.
+//! The log, which is a guest's only import, and the limits on how much a guest writes to it.
 
+use std::cmp::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -7,34 +8,52 @@ use haggle_model::text;
 
 use crate::bindings::log::{Host, Level};
 
+/// The length at which a line is cut.
 const MAX_LINE: usize = 1024;
+
+/// The most lines that a component may log in one [`WINDOW`]. The last is replaced by a warning.
 const LINES_PER_WINDOW: u32 = 20;
+
+/// The period over which lines are counted.
 const WINDOW: Duration = Duration::from_secs(10);
 
-/// Fuel does not pay for the host's side of an import, so one call may only make so many.
+/// A call that writes more lines than this traps, since fuel does not pay for the host's side of an
+/// import. A long message counts as several lines.
 const MAX_WRITES_PER_CALL: u32 = 1000;
 
+/// The host's side of one instance's log.
 pub(crate) struct Log {
+    /// The name of the policy, which each line carries.
     policy: String,
-    budget: Arc<Budget>,
-    writes: u32,
+    rate_limit: Arc<RateLimit>,
+    writes_in_call: u32,
     last_error: Option<String>,
 }
 
-/// When the current window began, and how many lines it has had.
+/// Counts the lines that all the instances of one component log.
 #[derive(Default)]
-pub(crate) struct Budget(Mutex<Option<(Instant, u32)>>);
+pub(crate) struct RateLimit {
+    window: Mutex<Option<Window>>,
+}
+
+/// The current period of counting.
+struct Window {
+    start: Instant,
+    lines: u32,
+}
 
 impl Log {
-    pub(crate) fn new(policy: &str, budget: Arc<Budget>) -> Self {
-        Self { policy: policy.to_owned(), budget, writes: 0, last_error: None }
+    pub(crate) fn new(policy: &str, rate_limit: Arc<RateLimit>) -> Self {
+        Self { policy: policy.to_owned(), rate_limit, writes_in_call: 0, last_error: None }
     }
 
+    /// Forgets what the previous call wrote.
     pub(crate) fn begin_call(&mut self) {
-        (self.writes, self.last_error) = (0, None);
+        self.writes_in_call = 0;
+        self.last_error = None;
     }
 
-    /// The last error that this call wrote: with the SDK, a panic's message.
+    /// The last error line of the current call. The SDK logs a panic's message as one.
     pub(crate) fn last_error(&self) -> Option<&str> {
         self.last_error.as_deref()
     }
@@ -42,20 +61,23 @@ impl Log {
 
 impl Host for Log {
     fn write(&mut self, level: Level, message: String) -> wasmtime::Result<()> {
-        self.writes += 1 + (message.len() / MAX_LINE) as u32;
-        if self.writes > MAX_WRITES_PER_CALL {
+        self.writes_in_call += 1 + (message.len() / MAX_LINE) as u32;
+        if self.writes_in_call > MAX_WRITES_PER_CALL {
             wasmtime::bail!("it wrote over {MAX_WRITES_PER_CALL} log lines in one call");
         }
-        let (policy, line) = (&self.policy, text::one_line(&message, MAX_LINE));
-        match (self.budget.count_line(), level) {
-            (count, _) if count > LINES_PER_WINDOW => {}
-            (LINES_PER_WINDOW, _) => {
-                tracing::warn!(policy, "the policy logs too much; dropping its lines for a while")
+        let policy = &self.policy;
+        let line = text::one_line(&message, MAX_LINE);
+        match self.rate_limit.count_line().cmp(&LINES_PER_WINDOW) {
+            Ordering::Less => match level {
+                Level::Debug => tracing::debug!(policy, "{line}"),
+                Level::Info => tracing::info!(policy, "{line}"),
+                Level::Warn => tracing::warn!(policy, "{line}"),
+                Level::Error => tracing::error!(policy, "{line}"),
+            },
+            Ordering::Equal => {
+                tracing::warn!(policy, "the policy logs too much; dropping its lines for a while");
             }
-            (_, Level::Debug) => tracing::debug!(policy, "{line}"),
-            (_, Level::Info) => tracing::info!(policy, "{line}"),
-            (_, Level::Warn) => tracing::warn!(policy, "{line}"),
-            (_, Level::Error) => tracing::error!(policy, "{line}"),
+            Ordering::Greater => {}
         }
         if level == Level::Error {
             self.last_error = Some(line);
@@ -64,12 +86,13 @@ impl Host for Log {
     }
 }
 
-impl Budget {
+impl RateLimit {
+    /// Counts one more line, and returns how many the current window has had.
     fn count_line(&self) -> u32 {
-        let mut window = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        window.take_if(|(start, _)| start.elapsed() >= WINDOW);
-        let (_, lines) = window.get_or_insert_with(|| (Instant::now(), 0));
-        *lines = lines.saturating_add(1);
-        *lines
+        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        window.take_if(|window| window.start.elapsed() >= WINDOW);
+        let window = window.get_or_insert_with(|| Window { start: Instant::now(), lines: 0 });
+        window.lines = window.lines.saturating_add(1);
+        window.lines
     }
 }

@@ -4,35 +4,39 @@ use haggle_model::policy::Manifest;
 use haggle_model::text;
 use wasmparser::{Parser, Payload};
 
-use crate::MAX_COMPONENT;
+/// The size of the largest component, in bytes. One made from Python is about 18 MB.
+pub const MAX_COMPONENT: usize = 64 << 20;
 
 /// The name of the custom section that holds the manifest.
 pub const SECTION: &str = "haggle.manifest";
+
+/// The size of the largest manifest, in bytes.
 const MAX_MANIFEST: usize = 64 << 10;
 
 /// Why some bytes are not a policy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LoadError {
-    /// They are over [`MAX_COMPONENT`].
+    /// There are more bytes than [`MAX_COMPONENT`].
     #[error("it is over the limit of 64 MiB")]
     TooLarge,
-    /// They do not start as WebAssembly does.
+    /// The bytes do not start as WebAssembly does.
     #[error("it is not WebAssembly")]
     NotWasm,
-    /// They are a core module.
+    /// The bytes are a core module, not a component.
     #[error("it is a core module, not a component; `wasm-tools component new` makes one of it")]
     CoreModule,
-    /// They are cut short or malformed.
+    /// The component is cut short or malformed: the parser's message, and the offset.
     #[error("it is damaged or cut short: {0} at byte {1}")]
     Damaged(String, usize),
-    /// There is no manifest.
+    /// The component has no manifest.
     #[error("it has no manifest: there is no `{SECTION}` section")]
     NoManifest,
-    /// The manifest is unusable.
+    /// The manifest is too large, malformed, or of an unknown version.
     #[error("its manifest is unusable: {0}")]
     BadManifest(String),
 }
 
+/// Reads and checks the manifest of the component in `bytes`.
 pub(crate) fn read(bytes: &[u8]) -> Result<Manifest, LoadError> {
     if bytes.len() > MAX_COMPONENT {
         return Err(LoadError::TooLarge);
@@ -43,20 +47,24 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Manifest, LoadError> {
     if !Parser::is_component(bytes) {
         return Err(LoadError::NotWasm);
     }
-    // The last one counts, so that a tool can append a manifest to any component.
+    let section = find_section(bytes)?;
+    parse(section).map_err(|why| LoadError::BadManifest(text::one_line(&why, 300)))
+}
+
+/// The contents of the last manifest section. The last counts so that a tool can append a manifest
+/// to any component.
+fn find_section(bytes: &[u8]) -> Result<&[u8], LoadError> {
     let mut section = None;
     for payload in Parser::new(0).parse_all(bytes) {
-        match payload
-            .map_err(|error| LoadError::Damaged(error.message().to_owned(), error.offset()))?
+        let payload = payload
+            .map_err(|error| LoadError::Damaged(error.message().to_owned(), error.offset()))?;
+        if let Payload::CustomSection(custom) = payload
+            && custom.name() == SECTION
         {
-            Payload::CustomSection(custom) if custom.name() == SECTION => {
-                section = Some(custom.data())
-            }
-            _ => {}
+            section = Some(custom.data());
         }
     }
-    parse(section.ok_or(LoadError::NoManifest)?)
-        .map_err(|why| LoadError::BadManifest(text::one_line(&why, 300)))
+    section.ok_or(LoadError::NoManifest)
 }
 
 fn parse(bytes: &[u8]) -> Result<Manifest, String> {
@@ -70,14 +78,16 @@ fn parse(bytes: &[u8]) -> Result<Manifest, String> {
             manifest.manifest
         ));
     }
-    // These are printed as they are.
-    let is_word = |word: &String| {
-        (1..=128).contains(&word.len()) && word.bytes().all(|b| b.is_ascii_graphic())
-    };
+    // The keys, the name and the version are printed without escaping.
     let keys = manifest.settings.keys().chain(manifest.job_keys.keys());
-    if let Some(word) = keys.chain([&manifest.name, &manifest.version]).find(|word| !is_word(word))
-    {
-        return Err(format!("`{word}` must be 1 to 128 visible ASCII characters"));
+    for word in keys.chain([&manifest.name, &manifest.version]) {
+        if !is_printable_word(word) {
+            return Err(format!("`{word}` must be 1 to 128 visible ASCII characters"));
+        }
     }
     Ok(manifest)
+}
+
+fn is_printable_word(word: &str) -> bool {
+    (1..=128).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_graphic())
 }

@@ -1,11 +1,11 @@
 //! Whole numbers in the JSON that a policy is given.
 //!
-//! JSON has one type of number, but a policy that wants an integer may refuse `3.0`. It first gets
-//! what was written. Only if it refuses that does it get the same with `3`.
+//! JSON has one type of number, but a policy that wants an integer may refuse `3.0`. A policy is
+//! first given the JSON as it was written. If it refuses that, it is given the same JSON with `3`.
 
 use serde_json::Value;
 
-/// Every integer up to this is exactly a double.
+/// An `f64` represents every integer up to this one exactly.
 const MAX_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// `json` with each number such as `3.0` written as `3`, or `None` if it has no such number.
@@ -14,7 +14,7 @@ pub(crate) fn with_integers(json: &str) -> Option<String> {
     make_integers(&mut value).then(|| value.to_string())
 }
 
-/// Says whether anything changed.
+/// Rewrites the whole numbers in `value` as integers, and returns whether there were any.
 fn make_integers(value: &mut Value) -> bool {
     let mut changed = false;
     match value {
@@ -25,8 +25,16 @@ fn make_integers(value: &mut Value) -> bool {
                 changed = true;
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| changed |= make_integers(item)),
-        Value::Object(fields) => fields.values_mut().for_each(|it| changed |= make_integers(it)),
+        Value::Array(items) => {
+            for item in items {
+                changed |= make_integers(item);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                changed |= make_integers(field);
+            }
+        }
         _ => {}
     }
     changed

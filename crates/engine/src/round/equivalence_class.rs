@@ -3,13 +3,14 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use haggle_mesos::Totals;
-use haggle_model::policy::{JobField, Policies, PolicyMessage, Stage};
+use haggle_model::policy::{JobField, JobHandle, Policies, PolicyMessage, Stage};
 use haggle_model::{Caps, JobSpec, Need, Want};
 
 use super::ranking::Ranking;
 use super::tenants::HoldingRequirement;
 use super::{JobProgress, Launch, OfferState, PendingJob, Planner, Proposal};
 use crate::reason::Cause;
+use crate::runner::AcceptedJob;
 use crate::verify::{Access, ResourceRequest};
 
 /// Jobs that neither the host nor any policy can tell apart. What one learns about an offer holds
@@ -39,13 +40,13 @@ pub(super) struct EquivalenceClass {
 /// The ids under which the policies know a group's jobs.
 pub(super) struct JobBindings {
     /// For each constraint of the chain, unless it has nothing to say: the id, and whether it scores.
-    pub(super) constraints: Vec<Option<(u32, bool)>>,
+    pub(super) constraints: Vec<Option<(JobHandle, bool)>>,
     /// The same without those that look at placements or free resources. They chose where an
     /// instance has its holding, and could now only keep it from ever using that.
-    pub(super) on_return: Vec<Option<(u32, bool)>>,
+    pub(super) on_return: Vec<Option<(JobHandle, bool)>>,
     /// If its instances run only on holdings of their own.
     pub(super) requirement: Option<HoldingRequirement>,
-    pub(super) partition: u32,
+    pub(super) partition: JobHandle,
     /// Whether some constraint scores.
     pub(super) scores: bool,
     /// Whether some constraint looks at placements.
@@ -190,7 +191,7 @@ impl EquivalenceClass {
 
 impl JobBindings {
     pub(super) fn new(planner: &mut Planner, job: &JobSpec) -> Result<Self, PolicyMessage> {
-        let partition = planner.only(Stage::Partition).put_job(job)?.0;
+        let partition = planner.only(Stage::Partition).put_job(job)?.handle;
         let mut bindings = Self {
             constraints: Vec::new(),
             on_return: Vec::new(),
@@ -206,7 +207,7 @@ impl JobBindings {
                 bindings.on_return.push(None);
                 continue;
             }
-            let (id, interest) = runner.put_job(job)?;
+            let AcceptedJob { handle: id, interest } = runner.put_job(job)?;
             bindings.constraints.push(Some((id, interest.scores)));
             bindings.scores |= interest.scores || runner.policy.soft;
             bindings.on_return.push(
@@ -218,7 +219,7 @@ impl JobBindings {
         for runner in
             planner.stage(Stage::Reservation).filter(|runner| runner.policy.applies_to(job))
         {
-            let (id, interest) = runner.put_job(job)?;
+            let AcceptedJob { handle: id, interest } = runner.put_job(job)?;
             if interest.tenancy && job.placement.executor.is_some() {
                 return Err(runner.policy.message(
                     "tasks that share an `executor` cannot have reservations of their own",

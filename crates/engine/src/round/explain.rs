@@ -9,7 +9,9 @@ use std::time::Duration;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use haggle_model::JobId;
-use haggle_model::policy::{DeclineRequest, Obstacles, PolicyMessage, Stage};
+use haggle_model::policy::{
+    AgentHandle, DeclineRequest, JobHandle, Obstacles, PolicyMessage, Stage, Waiter,
+};
 
 use super::equivalence_class::JobBindings;
 use super::rejections::Rejections;
@@ -23,7 +25,7 @@ pub(super) const FAULT_REFUSAL: Duration = Duration::from_secs(5);
 
 /// The obstacles that waiting jobs have met, by the id under which the decline policy knows each job.
 /// However long the queue, that is all that the policy needs to hear of it.
-type ObstaclesByJob = BTreeMap<u32, OffersByObstacles>;
+type ObstaclesByJob = BTreeMap<JobHandle, OffersByObstacles>;
 
 /// For each combination of obstacles, the positions of the offers on which a job has met it.
 #[derive(Default)]
@@ -100,7 +102,7 @@ impl Round<'_> {
         met: &mut ObstaclesByJob,
     ) -> PendingReasons {
         let pending = &progress.pending;
-        let waiter = self.planner.only(Stage::Decline).put_job(&pending.job).map(|(id, _)| id);
+        let waiter = self.planner.only(Stage::Decline).put_job(&pending.job).map(|job| job.handle);
         let bindings = waiter.clone().and_then(|_| class.bindings(self.planner));
         let (rejections, requirement) = match &bindings {
             Ok(bindings) => (self.rejections(bindings, progress), bindings.requirement.as_ref()),
@@ -195,7 +197,7 @@ impl Round<'_> {
         let mut asked =
             HashMap::<DeclineRequest, Result<Option<Duration>, PolicyMessage>>::default();
         let mut question = DeclineRequest {
-            agent: 0,
+            agent: AgentHandle(0),
             leftover: false,
             streak: 0,
             waiters: Vec::new(),
@@ -208,12 +210,12 @@ impl Round<'_> {
                 return Answer { reason, refusal: Some(FAULT_REFUSAL) };
             }
             let refusal = projection.clone().and_then(|projection| {
-                question.agent = runner.agent_id_at(projection, self.context, position);
+                question.agent = runner.agent_handle_at(projection, self.context, position);
                 (question.leftover, question.streak) = (state.is_used(), streak);
                 question.waiters.clear();
                 for &(job, obstacles, offers) in &waiters {
                     if offers.contains(position) {
-                        question.waiters.push((job, obstacles));
+                        question.waiters.push(Waiter { job, obstacles });
                     }
                 }
                 if let Some(answer) = asked.get(&question) {

@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Agent, Offer};
-use haggle_model::policy::{DeclineRequest, Obstacles, Policies, PolicyMessage, Stage};
+use haggle_model::policy::{
+    DeclineRequest, JobHandle, Obstacles, Policies, PolicyMessage, Stage, Waiter,
+};
 use haggle_model::{Caps, EffectiveRule, Need, OnFault, Timestamp, Usage, Want};
 use haggle_resources::{Amount, Remainder, Scalar, Slice};
 
 use super::explain::FAULT_REFUSAL;
 use super::{PendingJob, Planner, Round};
 use crate::reason::Cause;
-use crate::runner::{PolicyUsage, RoundContext};
+use crate::runner::{AcceptedJob, Carving, PolicyUsage, RoundContext, SliceQuestion};
 use crate::verify::{Access, ResourceRequest};
 
 /// For how long an offer is refused if the framework is likely to have room for it soon.
@@ -274,11 +276,11 @@ impl FilterRound<'_> {
     fn constraints(
         &mut self,
         only_of_placements: bool,
-    ) -> Result<Vec<Option<(u32, bool)>>, PolicyMessage> {
+    ) -> Result<Vec<Option<(JobHandle, bool)>>, PolicyMessage> {
         let (job, lenient) = (&self.pending.job, self.round.lenient);
         let runners = self.round.planner.stage(Stage::Constraint).map(|runner| {
             match runner.policy.applies_to(job).then(|| runner.put_job(job)) {
-                Some(Ok((id, interest))) => {
+                Some(Ok(AcceptedJob { handle: id, interest })) => {
                     self.placements_matter |= interest.placements;
                     Ok((interest.placements || !only_of_placements)
                         .then_some((id, interest.scores)))
@@ -311,15 +313,18 @@ impl FilterRound<'_> {
         };
         let (runner, left): (_, &Remainder) =
             (self.round.planner.only(Stage::Partition), offer.amounts());
-        let carved =
-            (runner.put_job(&self.pending.job).map_err(Cause::Fault)).and_then(|(job, _)| {
-                runner.carve(job, self.round.context, (position, offer), left, &request)
-            });
+        let carved = (runner.put_job(&self.pending.job).map_err(Cause::Fault)).and_then(|job| {
+            runner.carve(
+                job.handle,
+                self.round.context,
+                SliceQuestion { request: &request, offer, position, available: left },
+            )
+        });
         match carved {
-            Ok((slices, _)) if slices.slices().is_empty() => {
+            Ok(Carving { slices, .. }) if slices.slices().is_empty() => {
                 Err(Cause::Partition(runner.policy.message("none of the offer may be seen")))
             }
-            Ok((slices, _)) => Ok(slices.slices().to_vec()),
+            Ok(Carving { slices, .. }) => Ok(slices.slices().to_vec()),
             Err(Cause::Fault(_)) if self.round.lenient => {
                 let open = |it: &Slice| {
                     offer
@@ -356,12 +361,12 @@ impl FilterRound<'_> {
     ) -> Result<Option<Duration>, PolicyMessage> {
         let runner = self.round.planner.only(Stage::Decline);
         let (job, projection) =
-            (runner.put_job(&self.pending.job)?.0, runner.default_projection()?);
+            (runner.put_job(&self.pending.job)?.handle, runner.default_projection()?);
         let (agent, streak) = (
-            runner.agent_id_at(projection, self.round.context, position),
+            runner.agent_handle_at(projection, self.round.context, position),
             self.streaks.get(position),
         );
-        let waiters = vec![(job, obstacles)];
+        let waiters = vec![Waiter { job, obstacles }];
         runner.refuse(&DeclineRequest {
             agent,
             leftover,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
-use haggle_model::policy::Stage;
+use haggle_model::policy::{JobHandle, Stage};
 use haggle_model::{Caps, Need, earliest};
 use haggle_resources::Remainder;
 
@@ -13,7 +13,7 @@ use super::ports::ask_with_best_ports;
 use super::ranking::Ranking;
 use super::{Executor, JobProgress, Launch, PendingJob, Round};
 use crate::reason::Cause;
-use crate::runner::Verdict;
+use crate::runner::{Carving, SliceQuestion, Verdict};
 use crate::verify::{Access, ResourceRequest, Verified};
 
 /// What one task would take of an offer.
@@ -66,7 +66,7 @@ impl Round<'_> {
     /// scores, and tells `reject` about the others.
     pub(super) fn filter_and_score(
         &mut self,
-        constraints: &[Option<(u32, bool)>],
+        constraints: &[Option<(JobHandle, bool)>],
         pending: &PendingJob,
         mut positions: Vec<usize>,
         mut reject: impl FnMut(usize, &Cause),
@@ -84,7 +84,7 @@ impl Round<'_> {
             let (soft, weight) = (runner.policy.soft, runner.policy.weight);
             let mut candidates =
                 std::mem::replace(&mut passed, Vec::with_capacity(positions.len())).into_iter();
-            let placements = pending.placements.iter().map(|agent| (agent, 1));
+            let placements = &pending.placements;
             let valid_until =
                 runner.verdicts(job, self.context, placements, &positions, free, |verdict| {
                     let Some((position, score)) = candidates.next() else { return };
@@ -326,7 +326,13 @@ impl Round<'_> {
             (state.offer, &pending.job.placement, self.planner.only(Stage::Partition));
         let mut carve = |left: &_, request: ResourceRequest<'_>| {
             ask_with_best_ports(self.ports.as_ref(), offer, left, &request, |shown| {
-                runner.carve(bindings.partition, self.context, (position, offer), shown, &request)
+                runner
+                    .carve(
+                        bindings.partition,
+                        self.context,
+                        SliceQuestion { request: &request, offer, position, available: shown },
+                    )
+                    .map(|Carving { slices, left }| (slices, left))
             })
         };
         let mut request = ResourceRequest {

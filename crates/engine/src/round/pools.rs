@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use haggle_mesos::proto::AgentId;
-use haggle_model::policy::{Appetite, Opening, Stage, Volume};
+use haggle_model::policy::{Appetite, Opening, Stage, Trim, Volume};
 use haggle_model::{Caps, HoldingId, JobId, Need, Quantities, Span, Timestamp, Want, earliest};
 use haggle_resources::Scalar;
 
 use super::Round;
-use crate::runner::HoldingInfo;
+use crate::runner::{Carving, HoldingInfo, SliceQuestion};
 use crate::verify::{Access, ResourceRequest, Verified};
 
 /// How long after a fault a policy's holdings are reviewed again. Until then they stay as they are.
@@ -75,7 +75,7 @@ impl Round<'_> {
                     earliest(review.valid_until, Some(self.context.now + REVIEW_RETRY));
                 continue;
             };
-            for (position, keep) in result.trims {
+            for Trim { holding: position, keep } in result.trims {
                 let Some(held) = own.get_mut(position) else { continue };
                 let before = held.keeps.clone();
                 held.keeps.iter_mut().for_each(|(name, it)| {
@@ -141,11 +141,9 @@ impl Round<'_> {
                 match runner.reserve(
                     opening,
                     self.context,
-                    (position, offer),
-                    state.left(),
-                    &request,
+                    SliceQuestion { request: &request, offer, position, available: state.left() },
                 ) {
-                    Ok((slices, left)) if !slices.slices().is_empty() => {
+                    Ok(Carving { slices, left }) if !slices.slices().is_empty() => {
                         state.leave(left);
                         let taken = slices.slices().iter().filter_map(|it| {
                             Some((&*offer.resources().get(it.index)?.name, it.amount.scalar()))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use haggle_mesos::Agent;
-use haggle_model::policy::{Opening, Stage, Volume};
+use haggle_model::policy::{JobHandle, Opening, Stage, Volume};
 use haggle_model::{Need, Quantities, Usage, Want};
 use haggle_resources::{Remainder, Scalar};
 
@@ -12,6 +12,7 @@ use super::equivalence_class::{JobBindings, sum};
 use super::ports::ask_with_best_ports;
 use super::{JobProgress, Launch, PendingJob, Proposal, Round};
 use crate::reason::Cause;
+use crate::runner::{Carving, SliceQuestion};
 use crate::verify::{Access, ResourceRequest, Verified};
 
 /// What an instance that has no task holds.
@@ -40,7 +41,7 @@ pub struct ReservedInstance {
 /// A reservation policy's claim on a job.
 pub(super) struct HoldingRequirement {
     pub(super) policy: Arc<str>,
-    pub(super) job: u32,
+    pub(super) job: JobHandle,
     pub(super) volume: Option<Volume>,
     /// A task's needs, with the volume's size added to its disk.
     pub(super) needs: Vec<Need>,
@@ -89,7 +90,12 @@ impl ReservedInstance {
 }
 
 impl HoldingRequirement {
-    pub(super) fn new(policy: Arc<str>, job: u32, volume: Option<Volume>, task: &[Need]) -> Self {
+    pub(super) fn new(
+        policy: Arc<str>,
+        job: JobHandle,
+        volume: Option<Volume>,
+        task: &[Need],
+    ) -> Self {
         let disk = Vec::from_iter(volume.iter().map(|volume| Need::exactly("disk", volume.size)));
         Self { policy, job, volume, needs: sum(task, &disk) }
     }
@@ -267,7 +273,18 @@ impl Round<'_> {
         let histories = on_return.as_ref().or(self.ports.as_ref());
         let (slices, left) =
             ask_with_best_ports(histories, state.offer, state.left(), &request, |shown| {
-                runner.reserve(opening, self.context, (position, state.offer), shown, &request)
+                runner
+                    .reserve(
+                        opening,
+                        self.context,
+                        SliceQuestion {
+                            request: &request,
+                            offer: state.offer,
+                            position,
+                            available: shown,
+                        },
+                    )
+                    .map(|Carving { slices, left }| (slices, left))
             })?;
 
         let can_hold = |size: Scalar| {
@@ -319,12 +336,15 @@ impl Round<'_> {
             return Err(cause);
         }
         let runner = self.planner.only(Stage::Partition);
-        let (task, left) = runner.carve(
+        let Carving { slices: task, left } = runner.carve(
             bindings.partition,
             self.context,
-            (position, state.offer),
-            state.left(),
-            &request,
+            SliceQuestion {
+                request: &request,
+                offer: state.offer,
+                position,
+                available: state.left(),
+            },
         )?;
         state.leave(left);
         pending.used += task.usage();

@@ -1,4 +1,4 @@
-//! Small numbers for things that look alike.
+//! Giving the same small number to values that look alike to a policy.
 
 use std::hash::{Hash, Hasher};
 
@@ -8,38 +8,41 @@ use haggle_mesos::{Agent, AttributeValue};
 use haggle_model::policy::AgentProjection;
 use prost::Message;
 
-/// Numbers values by the bytes that describe them, and keeps the first value of each number.
+/// Numbers values by a [`Key`] that describes them, and keeps the first value with each number.
 #[derive(Debug)]
 pub(super) struct Interner<T> {
     ids: HashMap<Box<[u8]>, u32>,
     values: Vec<T>,
+    /// The buffer that every key is written to, so that a look-up allocates nothing.
     scratch: Key,
 }
 
 impl<T> Interner<T> {
-    /// The id of whatever `describe` describes. Nothing is allocated unless it is new.
+    /// Returns the id of the key that `write_key` writes. If the key is new, keeps the value that
+    /// `make_value` returns under that id.
     pub(super) fn intern(
         &mut self,
-        describe: impl FnOnce(&mut Key),
-        make: impl FnOnce() -> T,
+        write_key: impl FnOnce(&mut Key),
+        make_value: impl FnOnce() -> T,
     ) -> u32 {
-        self.scratch.0.clear();
-        describe(&mut self.scratch);
-        if let Some(&id) = self.ids.get(self.scratch.0.as_slice()) {
+        self.scratch.bytes.clear();
+        write_key(&mut self.scratch);
+        let key = self.scratch.bytes.as_slice();
+        if let Some(&id) = self.ids.get(key) {
             return id;
         }
         let id = self.values.len() as u32;
-        self.ids.insert(self.scratch.0.as_slice().into(), id);
-        self.values.push(make());
+        self.ids.insert(key.into(), id);
+        self.values.push(make_value());
         id
-    }
-
-    pub(super) fn get_mut(&mut self, id: u32) -> Option<&mut T> {
-        self.values.get_mut(id as usize)
     }
 
     pub(super) fn get(&self, id: u32) -> Option<&T> {
         self.values.get(id as usize)
+    }
+
+    pub(super) fn get_mut(&mut self, id: u32) -> Option<&mut T> {
+        self.values.get_mut(id as usize)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -53,37 +56,29 @@ impl<T> Default for Interner<T> {
     }
 }
 
-/// A sequence of fields, each written with its length so that no two sequences are confused.
+/// A sequence of fields as bytes. A field of variable size starts with its length, so different
+/// sequences never have the same bytes.
 #[derive(Debug, Default)]
-pub(super) struct Key(Vec<u8>);
+pub(super) struct Key {
+    bytes: Vec<u8>,
+}
 
 impl Key {
     pub(super) fn number(&mut self, number: u64) {
-        self.0.extend_from_slice(&number.to_le_bytes());
+        self.bytes.extend_from_slice(&number.to_le_bytes());
     }
 
-    #[inline]
-    pub(super) fn text(&mut self, text: Option<&str>) {
-        self.length(text.map(str::len));
-        text.into_iter().for_each(|text| self.0.extend_from_slice(text.as_bytes()));
-    }
-
-    pub(super) fn message(&mut self, message: Option<&impl Message>) {
-        self.length(message.map(Message::encoded_len));
-        if let Some(message) = message {
-            message.encode_raw(&mut self.0);
-        }
-    }
-
-    /// Writes bytes that are equal for two agents exactly when their projections are.
+    /// Writes what `projection` shows of `agent`. Two agents get the same bytes exactly when they
+    /// look the same through it.
     pub(super) fn agent(&mut self, projection: &AgentProjection, agent: &Agent) {
-        self.text(Some(agent.id.value.as_str()).filter(|_| projection.id));
-        self.text(Some(agent.hostname.as_str()).filter(|_| projection.hostname));
-        self.text(agent.region.as_deref().filter(|_| projection.region));
-        self.text(agent.zone.as_deref().filter(|_| projection.zone));
-        self.message(agent.unavailability.as_ref().filter(|_| projection.unavailability));
+        self.text(projection.id.then_some(agent.id.value.as_str()));
+        self.text(projection.hostname.then_some(agent.hostname.as_str()));
+        self.text(if projection.region { agent.region.as_deref() } else { None });
+        self.text(if projection.zone { agent.zone.as_deref() } else { None });
+        self.message(if projection.unavailability { agent.unavailability.as_ref() } else { None });
         for attribute in projection.attributes_of(agent) {
             self.text(Some(&attribute.name));
+            // A value starts with a byte that tells its type.
             match attribute.value() {
                 Some(AttributeValue::Text(text)) => {
                     b't'.hash(self);
@@ -97,7 +92,7 @@ impl Key {
         }
     }
 
-    /// Everything about a resource that a policy sees, but its amount.
+    /// Writes everything that a policy sees of `resource`, except its amount.
     pub(super) fn kind(&mut self, resource: &Resource) {
         self.text(Some(&resource.name));
         self.text(resource.role.as_deref());
@@ -105,29 +100,49 @@ impl Key {
         self.message(resource.disk.as_deref());
         self.message(resource.revocable.as_ref());
         self.message(resource.shared.as_ref());
-        resource.reservations.iter().for_each(|level| self.message(Some(level)));
+        for level in resource.reservations.iter() {
+            self.message(Some(level));
+        }
     }
 
     #[inline]
+    fn text(&mut self, text: Option<&str>) {
+        self.length(text.map(str::len));
+        if let Some(text) = text {
+            self.bytes.extend_from_slice(text.as_bytes());
+        }
+    }
+
+    fn message(&mut self, message: Option<&impl Message>) {
+        self.length(message.map(Message::encoded_len));
+        if let Some(message) = message {
+            message.encode_raw(&mut self.bytes);
+        }
+    }
+
+    /// Writes 0 for an absent field, and otherwise its length plus 1. A small number takes one byte,
+    /// and a large one follows the byte `0xff`.
+    #[inline]
     fn length(&mut self, length: Option<usize>) {
         match length.map_or(0, |length| length as u64 + 1) {
-            short @ ..0xff => self.0.push(short as u8),
+            short @ ..0xff => self.bytes.push(short as u8),
             long => {
-                self.0.push(0xff);
+                self.bytes.push(0xff);
                 self.number(long);
             }
         }
     }
 }
 
-/// Whatever can be hashed can be a field. `Hash` asks that no value's bytes begin another's.
+/// Lets any value that implements [`Hash`] be a field. That is unambiguous, because `Hash` requires
+/// that the bytes of one value are never a prefix of another's.
 impl Hasher for Key {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        self.bytes.extend_from_slice(bytes);
     }
 
-    /// Only the bytes are of use.
+    /// Never called: a key is compared by its bytes.
     fn finish(&self) -> u64 {
         0
     }

@@ -107,6 +107,12 @@ impl ConfiguredPolicy {
         }
     }
 
+    /// The settings as the JSON object that the policy is configured with.
+    pub fn settings_json(&self) -> String {
+        let settings: serde_json::Value = self.settings.clone().into_iter().collect();
+        settings.to_string()
+    }
+
     /// Builds a message that names this policy. `text` may be the policy's own words.
     pub fn message(&self, text: &str) -> PolicyMessage {
         PolicyMessage::new(self.name.clone(), text)

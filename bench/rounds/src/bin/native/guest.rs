@@ -1,4 +1,4 @@
-//! A guest that calls the SDK's exports directly.
+//! A guest that calls the SDK's exports directly, with no WebAssembly in between.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use haggle_mesos::Agent;
 use haggle_mesos::proto::Resource;
+use haggle_model::Need;
 use haggle_model::policy::{
-    Batch, ConstraintResult, DeclineRequest, Fault, Guest, HoldingView, Interest, JobView, Opening,
-    ReviewResult, Source,
+    AgentHandle, Batch, ConstraintResult, DeclineRequest, Fault, Guest, Interest, JobHandle,
+    JobView, KindHandle, SliceAnswer, Source,
 };
-use haggle_model::{Need, Timestamp};
-use haggle_resources::Slice;
 use haggle_sdk::Policy;
 use haggle_sdk::exports::{Exports, swap_state};
 
@@ -20,29 +19,34 @@ use crate::bindings::setup::Guest as _;
 use crate::bindings::{constraint, decline, types};
 use crate::convert;
 
+/// The signature of `partition.carve`.
 type Carve =
     fn(u32, u32, Vec<types::Want>, Vec<types::Source>) -> Result<Vec<types::Slice>, String>;
 
+/// The one stage that a native guest serves, with the policy's function for it.
 #[derive(Clone, Copy)]
-pub(crate) enum Stage {
+pub(crate) enum StageFn {
     Constraint(fn(constraint::Batch) -> constraint::Judgement),
     Partition(Carve),
     Decline(fn(decline::Question) -> Option<u64>),
 }
 
 thread_local! {
-    /// Each instance's state, which cannot go between threads as a guest must.
+    /// The SDK's state for each instance. A guest must be `Send` and this state is not, so it is kept
+    /// outside the guest.
     static STATES: RefCell<Vec<Option<Box<dyn Any>>>> = RefCell::default();
 }
 
+/// An instance of the policy `P`, which is linked into this program.
 pub(crate) struct NativeGuest<P> {
+    /// The position of the instance's state in [`STATES`].
     slot: usize,
-    stage: Stage,
+    stage: StageFn,
     policy: PhantomData<fn() -> P>,
 }
 
 impl<P: Policy> NativeGuest<P> {
-    pub(crate) fn start(stage: Stage) -> Box<dyn Guest> {
+    pub(crate) fn start(stage: StageFn) -> Box<dyn Guest> {
         let slot = STATES.with_borrow_mut(|states| {
             states.push(None);
             states.len() - 1
@@ -50,11 +54,12 @@ impl<P: Policy> NativeGuest<P> {
         Box::new(Self { slot, stage, policy: PhantomData })
     }
 
+    /// Makes `call` with this instance's state swapped into the SDK, which has room for only one.
     fn run<T>(&self, call: impl FnOnce() -> T) -> Result<T, Fault> {
         STATES.with_borrow_mut(|states| {
             let state = states
                 .get_mut(self.slot)
-                .ok_or_else(|| Fault("it has changed threads".to_owned()))?;
+                .ok_or_else(|| Fault::Trap("it has changed threads".to_owned()))?;
             swap_state(state);
             let answer = call();
             swap_state(state);
@@ -68,68 +73,42 @@ impl<P: Policy> Guest for NativeGuest<P> {
         self.run(|| Exports::<P>::configure(settings.to_owned()).map(convert::interest))
     }
 
-    fn put_job(&mut self, id: u32, job: &JobView) -> Result<Result<Interest, String>, Fault> {
+    fn put_job(
+        &mut self,
+        JobHandle(id): JobHandle,
+        job: &JobView,
+    ) -> Result<Result<Interest, String>, Fault> {
         self.run(|| Exports::<P>::put_job(id, convert::job(job)).map(convert::interest))
     }
 
-    fn put_agents(&mut self, agents: Vec<(u32, Agent)>) -> Result<(), Fault> {
-        self.run(|| {
-            Exports::<P>::put_agents(
-                agents.into_iter().map(|(id, it)| (id, convert::agent(it))).collect(),
-            )
-        })
+    fn put_agents(&mut self, agents: Vec<(AgentHandle, Agent)>) -> Result<(), Fault> {
+        self.run(|| Exports::<P>::put_agents(convert::agents(agents)))
     }
 
-    fn put_kinds(&mut self, kinds: &[(u32, &Resource)]) -> Result<(), Fault> {
-        self.run(|| {
-            Exports::<P>::put_kinds(kinds.iter().map(|&(id, it)| (id, convert::kind(it))).collect())
-        })
+    fn put_kinds(&mut self, kinds: &[(KindHandle, &Resource)]) -> Result<(), Fault> {
+        self.run(|| Exports::<P>::put_kinds(convert::kinds(kinds)))
     }
 
     fn evaluate(&mut self, batch: Batch<'_>) -> Result<ConstraintResult, Fault> {
-        let Stage::Constraint(evaluate) = self.stage else { return Err(not_served()) };
-        self.run(|| convert::judgement(evaluate(convert::batch(batch))))
+        let StageFn::Constraint(evaluate) = self.stage else { return Err(Fault::StageNotServed) };
+        self.run(|| convert::constraint_result(evaluate(convert::batch(batch))))
     }
 
     fn carve(
         &mut self,
-        job: u32,
-        agent: u32,
+        JobHandle(job): JobHandle,
+        AgentHandle(agent): AgentHandle,
         needs: &[Need],
         sources: &[Source<'_>],
-    ) -> Result<Result<Vec<Slice>, String>, Fault> {
-        let Stage::Partition(carve) = self.stage else { return Err(not_served()) };
-        let wants = needs.iter().map(|need| convert::want(&need.want)).collect();
-        convert::slices(
-            self.run(|| carve(job, agent, wants, sources.iter().map(convert::source).collect()))?,
-        )
+    ) -> Result<SliceAnswer, Fault> {
+        let StageFn::Partition(carve) = self.stage else { return Err(Fault::StageNotServed) };
+        let answer =
+            self.run(|| carve(job, agent, convert::wants(needs), convert::sources(sources)))?;
+        convert::slice_answer(answer)
     }
 
-    fn refuse(&mut self, question: &DeclineRequest) -> Result<Option<Duration>, Fault> {
-        let Stage::Decline(refuse) = self.stage else { return Err(not_served()) };
-        self.run(|| refuse(convert::question(question)).map(Duration::from_millis))
+    fn refuse(&mut self, request: &DeclineRequest) -> Result<Option<Duration>, Fault> {
+        let StageFn::Decline(refuse) = self.stage else { return Err(Fault::StageNotServed) };
+        self.run(|| refuse(convert::question(request)).map(Duration::from_millis))
     }
-
-    fn review(&mut self, _: Timestamp, _: &[HoldingView<'_>]) -> Result<ReviewResult, Fault> {
-        Err(not_served())
-    }
-
-    fn reserve(
-        &mut self,
-        _: Opening<'_>,
-        _: u32,
-        _: &str,
-        _: &[Need],
-        _: &[Source<'_>],
-    ) -> Result<Result<Vec<Slice>, String>, Fault> {
-        Err(not_served())
-    }
-
-    fn take_fuel(&mut self) -> (u64, u64) {
-        (0, 0)
-    }
-}
-
-fn not_served() -> Fault {
-    Fault("it does not serve this stage".to_owned())
 }

@@ -1,4 +1,5 @@
 //! `haggle bench`, with the policies that its workloads use linked in instead of sandboxed.
+//! Comparing the two shows what the sandbox costs.
 
 #[path = "../../../../../crates/sandbox/src/convert.rs"]
 #[expect(dead_code, reason = "no reservation policy is linked")]
@@ -19,12 +20,12 @@ use haggle_sdk::exports::Exports;
 use crate::bindings::constraint::Guest as _;
 use crate::bindings::decline::Guest as _;
 use crate::bindings::partition::Guest as _;
-use crate::guest::{NativeGuest, Stage};
+use crate::guest::{NativeGuest, StageFn};
 use crate::offer_order::OfferOrder;
 use crate::spark_constraints::SparkConstraints;
 use crate::spark_decline::SparkDecline;
 
-/// The SDK's types, where `convert` looks for wasmtime's.
+/// The SDK's bindings, under the paths at which the sandbox's `convert` expects wasmtime's.
 mod bindings {
     pub(crate) use haggle_sdk::bindings::constraint::exports::haggle::policy::constraint;
     pub(crate) use haggle_sdk::bindings::decline::exports::haggle::policy::decline;
@@ -37,12 +38,15 @@ mod bindings {
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A component that runs natively if this program links its policy, and in the sandbox otherwise.
 #[derive(Debug)]
-struct Linked(Arc<dyn Component>);
+struct Linked {
+    sandboxed: Arc<dyn Component>,
+}
 
 impl Component for Linked {
     fn manifest(&self) -> &Manifest {
-        self.0.manifest()
+        self.sandboxed.manifest()
     }
 
     fn digest(&self) -> &str {
@@ -55,20 +59,20 @@ impl Component for Linked {
 
     fn instantiate(&self, name: &str, limits: Limits) -> Result<Box<dyn Guest>, Fault> {
         Ok(match self.manifest().name.as_str() {
-            "spark-constraints" => NativeGuest::<SparkConstraints>::start(Stage::Constraint(
+            "spark-constraints" => NativeGuest::<SparkConstraints>::start(StageFn::Constraint(
                 Exports::<SparkConstraints>::evaluate,
             )),
             "offer-order" => {
-                NativeGuest::<OfferOrder>::start(Stage::Partition(Exports::<OfferOrder>::carve))
+                NativeGuest::<OfferOrder>::start(StageFn::Partition(Exports::<OfferOrder>::carve))
             }
-            "spark-decline" => {
-                NativeGuest::<SparkDecline>::start(Stage::Decline(Exports::<SparkDecline>::refuse))
-            }
-            _ => return self.0.instantiate(name, limits),
+            "spark-decline" => NativeGuest::<SparkDecline>::start(StageFn::Decline(
+                Exports::<SparkDecline>::refuse,
+            )),
+            _ => return self.sandboxed.instantiate(name, limits),
         })
     }
 }
 
 fn main() -> std::process::ExitCode {
-    haggle::main_with(|component| Arc::new(Linked(component)))
+    haggle::main_with(|sandboxed| Arc::new(Linked { sandboxed }))
 }

@@ -2,26 +2,27 @@
 
 use wasmtime::ResourceLimiter;
 
-/// What a table's element can cost the host. A table is a vector on its heap, which doubles, and the
-/// allocator keeps the old copies for a while.
+/// The bytes that one element of a table is counted as. An element is one pointer, but a table is a
+/// vector on the host's heap: it doubles as it grows, and the allocator keeps old copies for a while.
 const ELEMENT_SIZE: usize = 4 * size_of::<usize>();
 
 /// One budget for all of a guest's memories and tables together. (wasmtime's own limiter caps each
 /// of them separately, and a guest can have many.)
 pub(crate) struct MemoryLimiter {
     mebibytes: u32,
-    used: usize,
+    used_bytes: usize,
 }
 
 impl MemoryLimiter {
     pub(crate) fn new(mebibytes: u32) -> Self {
-        Self { mebibytes, used: 0 }
+        Self { mebibytes, used_bytes: 0 }
     }
 
-    /// Running out is a trap, which says more than the guest's allocator would.
+    /// Counts `bytes` against the budget. Passing the budget traps instead of failing the allocation,
+    /// because this message is more useful than that of the guest's allocator.
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.used = self.used.saturating_add(bytes);
-        if self.used > (self.mebibytes as usize).saturating_mul(1 << 20) {
+        self.used_bytes = self.used_bytes.saturating_add(bytes);
+        if self.used_bytes > (self.mebibytes as usize).saturating_mul(1 << 20) {
             wasmtime::bail!(
                 "it needs over {} MiB of memory; see `limits.memory_mib`",
                 self.mebibytes
@@ -36,7 +37,7 @@ impl ResourceLimiter for MemoryLimiter {
         &mut self,
         current: usize,
         desired: usize,
-        _: Option<usize>,
+        _maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
         self.grow(desired.saturating_sub(current))
     }
@@ -45,12 +46,12 @@ impl ResourceLimiter for MemoryLimiter {
         &mut self,
         current: usize,
         desired: usize,
-        _: Option<usize>,
+        _maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
         self.grow(desired.saturating_sub(current).saturating_mul(ELEMENT_SIZE))
     }
 
-    /// A component made from Python has a few dozen.
+    /// A component made from Python has a few dozen core instances.
     fn instances(&self) -> usize {
         128
     }
