@@ -26,7 +26,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .prost_path("crate::prost_shim")
         .extern_path(".mesos.v1.Attribute", "crate::Attribute")
         .btree_map(["."])
-        // What is seldom there is boxed, since a round's time goes with the size of its messages.
+        // Fields that are seldom set are boxed, since a round is slower the larger its messages are.
         .boxed(".mesos.v1.ContainerInfo.docker")
         .boxed(".mesos.v1.ContainerInfo.mesos")
         .boxed(".mesos.v1.Environment.Variable.secret")
@@ -52,6 +52,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 #[derive(Default)]
 struct Generator {
     config: Config,
+    /// Source code that gives each enum its JSON form.
     enums: String,
 }
 
@@ -79,7 +80,8 @@ fn serde_options(message: &DescriptorProto, field: &FieldDescriptorProto) -> Vec
     if field.label() != Label::Required {
         options.push(r#"default, skip_serializing_if = "crate::json::is_unset""#.to_owned());
     }
-    // For files. A master ignores `slave_id`, and some frameworks send it beside `agent_id`.
+    // A file of offers may say `slave_id`. Calls get no such alias: a master ignores `slave_id` in
+    // them, and some frameworks send it beside `agent_id`.
     if (message.name(), field.name()) == ("Offer", "agent_id") {
         options.push(r#"alias = "slave_id""#.to_owned());
     }
@@ -102,7 +104,7 @@ fn serde_options(message: &DescriptorProto, field: &FieldDescriptorProto) -> Vec
     options
 }
 
-/// `.mesos.v1.Resource.DiskInfo` is `crate::proto::resource::DiskInfo`.
+/// The Rust path of a protobuf type: `crate::proto::resource::DiskInfo` for `.mesos.v1.Resource.DiskInfo`.
 fn rust_path(proto_path: &str) -> String {
     let mut parts: Vec<&str> = proto_path.trim_start_matches(".mesos.v1.").split('.').collect();
     let name = parts.pop().unwrap_or_default().to_upper_camel_case();

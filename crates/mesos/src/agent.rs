@@ -1,27 +1,29 @@
+//! An agent, as an offer describes it.
+
 use crate::proto::{AgentId, Unavailability, Url};
 use crate::{Attribute, Text};
 
 /// What an offer says about the machine that it comes from.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Agent {
-    /// The master's name for it.
+    /// The id that the master gave the agent.
     pub id: AgentId,
-    /// Its own name for itself.
+    /// The hostname that the agent reports.
     pub hostname: Text,
-    /// Where it serves HTTP.
+    /// Where the agent serves HTTP.
     pub url: Option<Box<Url>>,
-    /// Its fault domain's region.
+    /// The region of the agent's fault domain.
     pub region: Option<Text>,
-    /// Its fault domain's zone.
+    /// The zone of the agent's fault domain.
     pub zone: Option<Text>,
-    /// Its attributes, in the agent's order. A name may be repeated.
+    /// The attributes, in the agent's order. A name may be repeated.
     pub attributes: Vec<Attribute>,
-    /// When it is due for maintenance.
+    /// When the agent is due for maintenance.
     pub unavailability: Option<Unavailability>,
 }
 
 impl Agent {
-    /// Whether it is in another region than the master's. An agent with no domain is not.
+    /// Whether the agent is in another region than the master's. An agent with no domain is not.
     pub fn is_outside(&self, master_region: &str) -> bool {
         self.region.as_deref().is_some_and(|region| region != master_region)
     }

@@ -12,9 +12,7 @@ use serde_json::{Value, json};
 
 use crate::Text;
 use crate::prost_shim::encoding::string;
-use crate::proto::value::{
-    Type, {self},
-};
+use crate::proto::value::{self, Type};
 
 /// One of an agent's attributes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,5 @@
-//! The calls that a scheduler makes. All but SUBSCRIBE still need [`Call::framework_id`].
+//! The calls that a scheduler makes. The sender must set [`Call::framework_id`] on each, except
+//! on SUBSCRIBE.
 
 use std::time::Duration;
 
@@ -7,9 +8,7 @@ use prost::encoding::{WireType, encode_key, encode_varint, message};
 
 use crate::proto::offer::{Operation, operation};
 use crate::proto::scheduler::Call;
-use crate::proto::scheduler::call::{
-    Type, {self},
-};
+use crate::proto::scheduler::call::{self, Type};
 use crate::proto::{
     AgentId, ExecutorId, Filters, FrameworkInfo, OfferId, OperationId, OperationStatus, TaskId,
     TaskInfo, TaskStatus,
@@ -22,7 +21,7 @@ pub fn subscribe(framework: FrameworkInfo) -> Call {
     Call { framework_id, subscribe: Some(Box::new(body)), ..of(Type::Subscribe) }
 }
 
-/// Applies `operations` to an offer, and refuses what they leave over for `refusal`.
+/// Applies `operations` to an offer. What they leave over is not offered again for `refusal`.
 pub fn accept(offer: OfferId, operations: Vec<Operation>, refusal: Option<Duration>) -> Call {
     let body = call::Accept { offer_ids: vec![offer], operations, filters: filters(refusal) };
     Call { accept: Some(body), ..of(Type::Accept) }
@@ -37,7 +36,7 @@ pub fn launch(task_infos: Vec<TaskInfo>) -> Operation {
     }
 }
 
-/// Refuses offers for `refusal`, or for the master's default of five seconds.
+/// Declines offers. They are not made again for `refusal`, or for the master's default of five seconds.
 pub fn decline(offer_ids: Vec<OfferId>, refusal: Option<Duration>) -> Call {
     let body = call::Decline { offer_ids, filters: filters(refusal) };
     Call { decline: Some(body), ..of(Type::Decline) }
@@ -94,7 +93,7 @@ pub fn reconcile_operations(operations: Vec<(OperationId, AgentId)>) -> Call {
     Call { reconcile_operations: Some(body), ..of(Type::ReconcileOperations) }
 }
 
-/// Acknowledges an update, if it is one of those that must be: the ones with a uuid.
+/// Acknowledges a task's update. `None` if the update has no uuid, and so needs no acknowledgement.
 pub fn acknowledge(status: &TaskStatus) -> Option<Call> {
     let body = call::Acknowledge {
         uuid: status.uuid.clone().filter(|uuid| !uuid.is_empty())?,
@@ -104,7 +103,7 @@ pub fn acknowledge(status: &TaskStatus) -> Option<Call> {
     Some(Call { acknowledge: Some(body), ..of(Type::Acknowledge) })
 }
 
-/// Acknowledges an operation's update, if it has a uuid.
+/// Acknowledges an operation's update. `None` if the update has no uuid.
 pub fn acknowledge_operation(status: &OperationStatus) -> Option<Call> {
     let body = call::AcknowledgeOperationStatus {
         uuid: status.uuid.clone()?.value,
@@ -160,14 +159,15 @@ pub fn encoded_len(call: &Call) -> usize {
     call.encoded_len()
 }
 
-fn of(kind: Type) -> Call {
-    Call { r#type: Some(kind.into()), ..Call::default() }
-}
-
-/// The filters that refuse for `refusal`.
+/// The filters that tell the master not to offer the same resources for `refusal`.
 pub fn filters(refusal: Option<Duration>) -> Option<Filters> {
     // Dividing whole milliseconds gives the double nearest to the decimal, such as 1.118.
     refusal.map(|refusal| Filters { refuse_seconds: Some(refusal.as_millis() as f64 / 1000.0) })
+}
+
+/// A call of this type, with nothing in it.
+fn of(kind: Type) -> Call {
+    Call { r#type: Some(kind.into()), ..Call::default() }
 }
 
 #[cfg(test)]

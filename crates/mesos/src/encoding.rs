@@ -1,3 +1,5 @@
+//! Reading and writing a message as protobuf or as JSON.
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -2,33 +2,31 @@
 
 use crate::Text;
 use crate::proto::scheduler::Event;
-use crate::proto::scheduler::event::{
-    Type, {self},
-};
+use crate::proto::scheduler::event::{self, Type};
 use crate::proto::{Offer, OfferId, OperationStatus, TaskStatus};
 
-/// Makes offers.
+/// An OFFERS event.
 pub fn offers(offers: Vec<Offer>) -> Event {
     Event { offers: Some(event::Offers { offers }), ..of(Type::Offers) }
 }
 
-/// Takes an offer back.
+/// A RESCIND event, which takes an offer back.
 pub fn rescind(offer_id: OfferId) -> Event {
     Event { rescind: Some(event::Rescind { offer_id }), ..of(Type::Rescind) }
 }
 
-/// Says what has become of a task.
+/// An UPDATE event, with a task's status.
 pub fn update(status: TaskStatus) -> Event {
     Event { update: Some(event::Update { status }), ..of(Type::Update) }
 }
 
-/// Says what has become of an operation.
+/// An UPDATE_OPERATION_STATUS event, with an operation's status.
 pub fn operation_update(status: OperationStatus) -> Event {
     let update_operation_status = Some(event::UpdateOperationStatus { status });
     Event { update_operation_status, ..of(Type::UpdateOperationStatus) }
 }
 
-/// Ends a subscription.
+/// An ERROR event, which ends a subscription.
 pub fn error(message: impl Into<Text>) -> Event {
     Event { error: Some(event::Error { message: message.into() }), ..of(Type::Error) }
 }

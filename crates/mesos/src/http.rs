@@ -5,13 +5,13 @@ use std::mem;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-/// The largest head, with its first line.
+/// The largest head of a message: its first line and its headers.
 pub const MAX_HEAD: usize = 16 << 10;
 /// The largest body.
 pub const MAX_BODY: usize = 32 << 20;
 const MAX_HEADERS: usize = 64;
 
-/// A stream that is not HTTP, or is too much of it.
+/// A stream that is not HTTP, or has a message that is too large.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FramingError {
     /// The head is malformed.
@@ -20,7 +20,7 @@ pub enum FramingError {
     /// A length is malformed, or a chunk does not end where it says.
     #[error("a body's length is malformed")]
     Length,
-    /// A limit is passed.
+    /// A head is over [`MAX_HEAD`], or a body over [`MAX_BODY`].
     #[error("a message is over the limit of 16 KiB for its head, or 32 MiB for its body")]
     TooLarge,
 }
@@ -41,35 +41,36 @@ pub struct Message {
 impl Message {
     /// The value of the header with this name, which must be in lower case.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|header| header.0 == name).map(|header| header.1.as_str())
+        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 }
 
-/// Splits a stream that arrives in arbitrary pieces into messages. One with neither a length nor
-/// chunks has no body.
+/// Splits a stream that arrives in arbitrary pieces into messages. A message with neither a
+/// `Content-Length` nor chunks has no body.
 #[derive(Debug, Default)]
 pub struct Decoder {
     buffer: BytesMut,
     partial: Option<Partial>,
 }
 
-/// A message whose head has come.
+/// A message whose head has arrived, and whose body is still arriving.
 #[derive(Debug)]
 struct Partial {
     message: Message,
-    /// What has come of the body and has not been taken.
+    /// The part of the body that has arrived and has not been taken.
     body: BytesMut,
     /// The length of the body, as far as the sender has declared it.
     declared: usize,
     expect: Expect,
 }
 
+/// What comes next in a body.
 #[derive(Clone, Copy, Debug)]
 enum Expect {
-    /// So many more bytes, which end the message.
+    /// This many more bytes, which end the message.
     Rest(usize),
     ChunkSize,
-    /// So many more bytes of a chunk.
+    /// This many more bytes of a chunk.
     Chunk(usize),
     ChunkEnd,
     Trailer,
@@ -92,7 +93,8 @@ impl Decoder {
         self.partial.as_ref().map(|partial| (&partial.message, partial.declared))
     }
 
-    /// Takes what has come of an unfinished message's body. That message will have only the rest.
+    /// Takes the part of an unfinished message's body that has arrived. When the message is
+    /// complete, its body will hold only what arrived after this call.
     pub fn take_unfinished_body(&mut self) -> BytesMut {
         self.partial.as_mut().map(|partial| mem::take(&mut partial.body)).unwrap_or_default()
     }
@@ -146,11 +148,13 @@ impl Decoder {
         Ok(None)
     }
 
+    /// Takes the next head from the buffer, if all of it has arrived.
     fn head(&mut self) -> Result<Option<Partial>, FramingError> {
-        let (mut headers, mut message) =
-            ([httparse::EMPTY_HEADER; MAX_HEADERS], Message::default());
+        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut message = Message::default();
         let start = self.buffer.get(..MAX_HEAD).unwrap_or(&self.buffer);
-        let parsed = if b"HTTP/".iter().zip(start).all(|(a, b)| a == b) {
+        let is_response = start.starts_with(b"HTTP/") || b"HTTP/".starts_with(start);
+        let parsed = if is_response {
             let mut response = httparse::Response::new(&mut headers);
             let parsed = response.parse(start)?;
             message.status = response.code.unwrap_or_default();
@@ -166,7 +170,9 @@ impl Decoder {
         };
         let headers = headers.iter().take_while(|header| !header.name.is_empty());
         message.headers = headers
-            .map(|it| (it.name.to_lowercase(), String::from_utf8_lossy(it.value).into_owned()))
+            .map(|header| {
+                (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned())
+            })
             .collect();
         self.buffer.advance(size);
         let coding = message.header("transfer-encoding");
@@ -182,7 +188,7 @@ impl Decoder {
     }
 }
 
-/// The next line, with its end.
+/// Takes the next line from `buffer`, with its line ending, if all of it has arrived.
 fn line(buffer: &mut BytesMut) -> Result<Option<BytesMut>, FramingError> {
     match buffer.iter().take(MAX_HEAD).position(|&byte| byte == b'\n') {
         Some(end) => Ok(Some(buffer.split_to(end + 1))),
@@ -191,7 +197,7 @@ fn line(buffer: &mut BytesMut) -> Result<Option<BytesMut>, FramingError> {
     }
 }
 
-/// Appends a POST to `out`. The caller vouches that the path and the headers are one line each.
+/// Appends a POST to `out`. The path and the headers must have no line breaks: they are not checked.
 pub fn post<'a>(
     path: &str,
     headers: impl IntoIterator<Item = (&'a str, &'a [u8])>,

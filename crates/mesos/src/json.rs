@@ -1,14 +1,13 @@
 //! Where Mesos' JSON differs from what serde would derive. `build.rs` attaches these to fields.
 //!
-//! Enums are names, never numbers. Bytes are standard base64. Numbers go out bare, 64-bit ones
-//! included, and like booleans may come in quoted. `null` is the same as leaving a field out.
+//! Enums are names, never numbers. Bytes are standard base64. Numbers are written without
+//! quotes, even those of 64 bits. Numbers and booleans are read with or without quotes.
+//! `null` is the same as leaving a field out.
 //!
 //! The gateway must read whatever a master reads, so this is as lenient as a master's parser.
 
 use std::collections::BTreeMap;
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::str::FromStr;
 
@@ -18,7 +17,7 @@ use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{DeserializeOwned, DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Reads a message. Of a key that is there twice the last counts, as on a master.
+/// Reads a message. If a key appears twice, the last value counts, as on a master.
 pub(crate) fn parse<M: DeserializeOwned>(text: &str) -> Result<M, serde_json::Error> {
     match serde_json::from_str(text) {
         Err(error) if error.to_string().starts_with("duplicate field") => {
@@ -28,21 +27,22 @@ pub(crate) fn parse<M: DeserializeOwned>(text: &str) -> Result<M, serde_json::Er
     }
 }
 
-/// How one type of value is written.
-pub(crate) trait Spelling<T> {
+/// How Mesos' JSON writes one type of value.
+pub(crate) trait JsonForm<T> {
     fn write<S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error>;
 
     fn read(text: &str) -> Result<T, String>;
 
-    /// What an optional field makes of `text`.
+    /// Reads `text` for an optional field. `None` leaves the field unset.
     fn read_optional(text: &str) -> Result<Option<T>, String> {
         Self::read(text).map(Some)
     }
 }
 
+/// The form of numbers and booleans.
 pub(crate) struct Number;
 
-impl<T: Serialize + FromStr> Spelling<T> for Number {
+impl<T: Serialize + FromStr> JsonForm<T> for Number {
     fn write<S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
         value.serialize(serializer)
     }
@@ -55,9 +55,10 @@ impl<T: Serialize + FromStr> Spelling<T> for Number {
     }
 }
 
+/// The form of bytes.
 pub(crate) struct Base64;
 
-impl Spelling<Vec<u8>> for Base64 {
+impl JsonForm<Vec<u8>> for Base64 {
     fn write<S: Serializer>(value: &Vec<u8>, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&BASE64_STANDARD.encode(value))
     }
@@ -79,11 +80,12 @@ impl Spelling<Vec<u8>> for Base64 {
     }
 }
 
+/// The form of the enum `E`.
 pub(crate) struct Name<E>(PhantomData<E>);
 
 macro_rules! named {
     ($enum:ty) => {
-        impl Spelling<i32> for Name<$enum> {
+        impl JsonForm<i32> for Name<$enum> {
             fn write<S: Serializer>(value: &i32, serializer: S) -> Result<S::Ok, S::Error> {
                 let known = <$enum>::try_from(*value).map(|known| known.as_str_name());
                 serializer.serialize_str(known.unwrap_or("UNKNOWN"))
@@ -103,31 +105,33 @@ macro_rules! named {
 
 include!(concat!(env!("OUT_DIR"), "/enums.rs"));
 
+/// For `#[serde(with)]` on a required field whose [`JsonForm`] is `P`.
 pub(crate) struct Required<P>(PhantomData<P>);
 
 impl<P> Required<P> {
     pub(crate) fn serialize<T, S: Serializer>(value: &T, out: S) -> Result<S::Ok, S::Error>
     where
-        P: Spelling<T>,
+        P: JsonForm<T>,
     {
         P::write(value, out)
     }
 
     pub(crate) fn deserialize<'de, T, D: Deserializer<'de>>(input: D) -> Result<T, D::Error>
     where
-        P: Spelling<T>,
+        P: JsonForm<T>,
     {
-        let value = input.deserialize_any(Text(P::read))?;
+        let value = input.deserialize_any(ScalarVisitor(P::read))?;
         value.ok_or_else(|| D::Error::custom("this field cannot be `null`"))
     }
 }
 
+/// For `#[serde(with)]` on an optional field whose [`JsonForm`] is `P`.
 pub(crate) struct Optional<P>(PhantomData<P>);
 
 impl<P> Optional<P> {
     pub(crate) fn serialize<T, S: Serializer>(value: &Option<T>, out: S) -> Result<S::Ok, S::Error>
     where
-        P: Spelling<T>,
+        P: JsonForm<T>,
     {
         match value {
             Some(value) => P::write(value, out),
@@ -137,12 +141,13 @@ impl<P> Optional<P> {
 
     pub(crate) fn deserialize<'de, T, D: Deserializer<'de>>(input: D) -> Result<Option<T>, D::Error>
     where
-        P: Spelling<T>,
+        P: JsonForm<T>,
     {
-        input.deserialize_any(Text(P::read_optional)).map(Option::flatten)
+        input.deserialize_any(ScalarVisitor(P::read_optional)).map(Option::flatten)
     }
 }
 
+/// Whether a field is left out of the JSON.
 pub(crate) fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -169,7 +174,7 @@ where
     Ok(items)
 }
 
-/// Adds each value that it is shown to a list.
+/// A visitor that appends each value to a list, however deeply the values are nested in lists.
 struct Items<'a, T>(&'a mut Vec<T>);
 
 impl<'de, T: Deserialize<'de>> DeserializeSeed<'de> for Items<'_, T> {
@@ -207,16 +212,16 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<'_, T> {
     }
 }
 
-/// Hands a string, or a number's digits, to a parser. Integers never pass through a double.
-struct Text<T>(fn(&str) -> Result<T, String>);
+/// A visitor that hands a string, or a number's digits, to a parser. Integers never pass through a double.
+struct ScalarVisitor<T>(fn(&str) -> Result<T, String>);
 
-impl<T> Text<T> {
+impl<T> ScalarVisitor<T> {
     fn number<E: Error>(self, number: impl Display) -> Result<Option<T>, E> {
         self.visit_str(&number.to_string())
     }
 }
 
-impl<T> Visitor<'_> for Text<T> {
+impl<T> Visitor<'_> for ScalarVisitor<T> {
     type Value = Option<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

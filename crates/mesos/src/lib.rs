@@ -1,10 +1,12 @@
 //! The Mesos v1 scheduler API on the wire, without I/O.
 //!
 //! [`proto`] has the messages, which read and write both protobuf and Mesos' own dialect of JSON.
-//! [`recordio`] frames them. An [`Offer`] is an offer that has been checked, and the only place
-//! where a slice becomes a Mesos resource. [`call`] builds what a scheduler sends.
+//! [`recordio`] frames them. An [`Offer`] is an offer that has been checked. Only an [`Offer`] can
+//! turn a slice, which is a part of an offered resource, into a Mesos resource.
+//! [`call`] builds what a scheduler sends.
 //!
-//! The gateway also needs [`event`], a [`Raw`] for what only passes through, and [`v0`].
+//! The gateway also uses [`event`] to build events of its own, [`Raw`] to edit the messages that it
+//! passes on, and [`v0`] to talk to the older scheduler driver.
 
 mod agent;
 mod attribute;
@@ -21,6 +23,7 @@ pub mod raw;
 pub mod recordio;
 mod resource;
 mod resources;
+mod totals;
 pub mod utf8;
 pub mod v0;
 
@@ -31,8 +34,9 @@ pub use ecow::EcoString as Text;
 /// `format!` for a [`Text`].
 pub use ecow::eco_format as format_text;
 pub use encoding::{DecodeError, Encoding};
-pub use offer::{Offer, Totals, UnusableOffer};
+pub use offer::{Offer, UnusableOffer};
 pub use operation::OperationKind;
 pub use raw::Raw;
 pub use resource::{Reservation, ResourceError};
 pub use resources::{Resources, spell};
+pub use totals::Totals;

@@ -1,19 +1,19 @@
+//! An offer that has been checked, laid out for a round to read quickly.
+
 use std::sync::{Arc, OnceLock};
 
 use haggle_resources::{Amount, Remainder, Scalar, Slice};
 use serde::{Deserialize, Serialize};
 
 use crate::proto::domain_info::{FaultDomain, fault_domain};
-use crate::proto::{
-    OfferId, Resource, {self},
-};
-use crate::{Agent, Text};
+use crate::proto::{self, OfferId, Resource};
+use crate::{Agent, Text, Totals};
 
 /// An offer in which every resource has an amount and every attribute a value. It is cheap to copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "proto::Offer", into = "proto::Offer")]
 pub struct Offer {
-    // A round goes over its offers several times, and most often needs only these.
+    // A round goes over its offers several times, so the fields that it reads most are inline.
     id: OfferId,
     agent: Arc<Agent>,
     totals: Totals,
@@ -21,61 +21,18 @@ pub struct Offer {
     inner: Arc<OfferInner>,
 }
 
+/// The parts of an offer that a round reads less often.
 #[derive(Clone, Debug)]
 struct OfferInner {
     role: Option<Text>,
     resources: Vec<Resource>,
-    /// Most offers are turned down without anyone looking at these.
+    /// The amount of each resource. It is computed on first use, which most declined offers never see.
     amounts: OnceLock<Remainder>,
 }
 
 impl OfferInner {
     fn new(role: Option<Text>, resources: Vec<Resource>) -> Arc<Self> {
         Arc::new(Self { role, resources, amounts: OnceLock::new() })
-    }
-}
-
-/// How much there is of the four scalars that nearly every task is measured in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Totals([Scalar; 4]);
-
-impl Totals {
-    /// Counts `amount`, and says whether its name is one of the four.
-    pub fn add(&mut self, name: &str, amount: Scalar) -> bool {
-        self.slot(name).map(|total| *total += amount).is_some()
-    }
-
-    /// The total with this name, if it is one of the four.
-    pub fn get(mut self, name: &str) -> Option<Scalar> {
-        self.slot(name).copied()
-    }
-
-    /// Whether there is at least `other` of each.
-    #[inline]
-    pub fn covers(&self, other: &Self) -> bool {
-        // Without a branch for each, which would be a guess.
-        self.0.iter().zip(&other.0).fold(true, |all, (own, other)| all & (own >= other))
-    }
-
-    /// Those of `resources`, each at the amount in the same position.
-    pub fn of(resources: &[Resource], amounts: &Remainder) -> Self {
-        let mut totals = Self::default();
-        resources
-            .iter()
-            .zip(amounts.amounts())
-            .for_each(|(it, amount)| _ = totals.add(&it.name, amount.scalar()));
-        totals
-    }
-
-    fn slot(&mut self, name: &str) -> Option<&mut Scalar> {
-        let [cpus, mem, disk, gpus] = &mut self.0;
-        match name {
-            "cpus" => Some(cpus),
-            "mem" => Some(mem),
-            "disk" => Some(disk),
-            "gpus" => Some(gpus),
-            _ => None,
-        }
     }
 }
 
@@ -90,30 +47,30 @@ pub struct UnusableOffer {
 }
 
 impl Offer {
-    /// Checks `offer` as converting it would, without taking it apart.
+    /// Makes the checks that [`Offer::try_from`] does, without consuming `offer`.
     pub fn check(offer: &proto::Offer) -> Result<(), UnusableOffer> {
         check(offer).map(drop).map_err(|cause| UnusableOffer { id: offer.id.clone(), cause })
     }
 
-    /// Its id.
+    /// The offer's id.
     #[inline]
     pub fn id(&self) -> &OfferId {
         &self.id
     }
 
-    /// The role that it is allocated to, which only a file of offers may leave unsaid.
+    /// The role that the offer is allocated to. Only an offer from a file can have none.
     #[inline]
     pub fn role(&self) -> Option<&str> {
         self.inner.role.as_deref()
     }
 
-    /// The agent that it comes from.
+    /// The agent that the offer comes from.
     #[inline]
     pub fn agent(&self) -> &Arc<Agent> {
         &self.agent
     }
 
-    /// Its resources, as the master wrote them.
+    /// The offered resources, as the master wrote them.
     #[inline]
     pub fn resources(&self) -> &[Resource] {
         &self.inner.resources
@@ -121,29 +78,31 @@ impl Offer {
 
     /// The amount of each resource, before anything is taken.
     pub fn amounts(&self) -> &Remainder {
-        let amount = |it: &Resource| it.amount().unwrap_or(Amount::Scalar(Scalar::ZERO));
+        // Every amount was checked when the offer was made.
+        let amount =
+            |resource: &Resource| resource.amount().unwrap_or(Amount::Scalar(Scalar::ZERO));
         self.inner.amounts.get_or_init(|| self.inner.resources.iter().map(amount).collect())
     }
 
-    /// All that it has of the commonest scalars, of whatever kind.
+    /// The sums of the commonest scalars, whatever their reservations or other properties.
     #[inline]
     pub fn totals(&self) -> Totals {
         self.totals
     }
 
-    /// Whether any task in its role may take any part of it: nothing is revocable, a special disk, or
-    /// labelled. Its [totals](Self::totals) then tell exactly what fits.
+    /// Whether any task in the offer's role may take any part of it: nothing is revocable, a special
+    /// disk, or reserved with labels. The [totals](Self::totals) then tell exactly what fits.
     #[inline]
     pub fn is_plain(&self) -> bool {
         self.plain
     }
 
-    /// The same with every resource [refined](Resource::refined).
+    /// A copy with every resource in Mesos' [newer format](Resource::refined) of reservations.
     pub fn refined(&self) -> Self {
         self.with(self.inner.resources.iter().map(Resource::refined).collect(), self.totals)
     }
 
-    /// The same with only what is `left` of each resource.
+    /// A copy with only what is `left` of each resource.
     pub fn reduced(&self, left: &Remainder) -> Self {
         let kept = self
             .inner
@@ -151,11 +110,11 @@ impl Offer {
             .iter()
             .zip(left.amounts())
             .filter(|(_, amount)| !amount.is_empty());
-        let resources = Vec::from_iter(kept.map(|(resource, amount)| resource.with_amount(amount)));
+        let resources = kept.map(|(resource, amount)| resource.with_amount(amount)).collect();
         self.with(resources, Totals::of(&self.inner.resources, left))
     }
 
-    /// The offered resource that `slice` names, changed in nothing but its amount.
+    /// The offered resource that `slice` names, with the slice's amount.
     pub fn resource(&self, slice: &Slice) -> Option<Resource> {
         Some(self.inner.resources.get(slice.index)?.with_amount(&slice.amount))
     }
@@ -181,13 +140,8 @@ impl TryFrom<proto::Offer> for Offer {
             Ok((role, totals)) => (role.cloned(), totals),
             Err(cause) => return Err(UnusableOffer { id: offer.id, cause }),
         };
-        let is_plain = |it: &Resource| {
-            (it.revocable.is_none() && it.disk.is_none() && it.shared.is_none())
-                && (!it.is_reserved()
-                    || it.reservation_stack().all(|level| level.labels.is_empty())
-                        && it.is_open_to(role.as_deref().unwrap_or("*")))
-        };
-        let plain = offer.resources.iter().all(is_plain);
+        let allocated_to = role.as_deref().unwrap_or("*");
+        let plain = offer.resources.iter().all(|resource| is_plain(resource, allocated_to));
         let domain = offer.domain.and_then(|domain| domain.fault_domain);
         let (region, zone) = domain.map(|domain| (domain.region.name, domain.zone.name)).unzip();
         let agent = Agent {
@@ -199,8 +153,8 @@ impl TryFrom<proto::Offer> for Offer {
             attributes: offer.attributes,
             unavailability: offer.unavailability,
         };
-        let (agent, inner) = (Arc::new(agent), OfferInner::new(role, offer.resources));
-        Ok(Self { id: offer.id, agent, totals, plain, inner })
+        let inner = OfferInner::new(role, offer.resources);
+        Ok(Self { id: offer.id, agent: Arc::new(agent), totals, plain, inner })
     }
 }
 
@@ -222,13 +176,13 @@ impl From<Offer> for proto::Offer {
             unavailability,
             resources,
             allocation_info: role.map(|role| proto::resource::AllocationInfo { role: Some(role) }),
-            domain: domain.map(|it| Box::new(proto::DomainInfo { fault_domain: Some(it) })),
+            domain: domain.map(|domain| Box::new(proto::DomainInfo { fault_domain: Some(domain) })),
             ..Self::default()
         }
     }
 }
 
-/// Gives its role and its totals.
+/// Checks `offer`, and returns the role that it is allocated to and its totals.
 fn check(offer: &proto::Offer) -> Result<(Option<&Text>, Totals), String> {
     if offer.id.value.is_empty() || offer.agent_id.value.is_empty() {
         return Err("its `id` or `agent_id` is empty".to_owned());
@@ -236,19 +190,32 @@ fn check(offer: &proto::Offer) -> Result<(Option<&Text>, Totals), String> {
     if let Some(attribute) = offer.attributes.iter().find(|attribute| attribute.value().is_none()) {
         return Err(format!("attribute `{}`: its `type` does not match its value", attribute.name));
     }
-    let mut role = offer.allocation_info.as_ref().and_then(|it| it.role.as_ref());
+    let mut role = offer.allocation_info.as_ref().and_then(|info| info.role.as_ref());
     let mut totals = Totals::default();
     for (index, resource) in offer.resources.iter().enumerate() {
-        let own = resource.allocation_info.as_ref().and_then(|it| it.role.as_ref());
-        if let Some((role, other)) = role.zip(own).filter(|(role, other)| role != other) {
+        let own = resource.allocation_info.as_ref().and_then(|info| info.role.as_ref());
+        if let (Some(role), Some(other)) = (role, own)
+            && role != other
+        {
             return Err(format!("it is allocated to both `{other}` and `{role}`"));
         }
         role = role.or(own);
-        let scalar = resource.scalar_amount();
-        totals.add(
-            &resource.name,
-            scalar.map_err(|cause| format!("resources[{index}] (`{}`): {cause}", resource.name))?,
-        );
+        let scalar = resource
+            .scalar_amount()
+            .map_err(|cause| format!("resources[{index}] (`{}`): {cause}", resource.name))?;
+        totals.add(&resource.name, scalar);
     }
     Ok((role, totals))
+}
+
+/// Whether any task in `role` may take any part of `resource`.
+#[inline]
+fn is_plain(resource: &Resource, role: &str) -> bool {
+    if resource.revocable.is_some() || resource.disk.is_some() || resource.shared.is_some() {
+        return false;
+    }
+    if !resource.is_reserved() {
+        return true;
+    }
+    resource.reservation_stack().all(|level| level.labels.is_empty()) && resource.is_open_to(role)
 }

@@ -4,86 +4,78 @@ use serde::{Deserialize, Serialize};
 
 use crate::proto::offer::{Operation, operation};
 use crate::proto::resource::disk_info::Persistence;
-use crate::proto::resource::{ReservationInfo, reservation_info};
+use crate::proto::resource::{DiskInfo, ReservationInfo, reservation_info};
 use crate::proto::{Labels, OperationId, Resource, Volume, volume};
 
-/// What an operation does to the resources that it names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The operations that change how resources are reserved, or which of them are volumes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum OperationKind {
-    /// Makes them, from unreserved ones.
+    /// Reserves unreserved resources.
     Reserve,
-    /// Makes unreserved ones of them.
+    /// Releases reserved resources.
     Unreserve,
-    /// Makes these volumes, from reserved disk.
+    /// Makes persistent volumes of reserved disk.
     Create,
-    /// Makes reserved disk of these volumes, and erases them.
+    /// Erases persistent volumes, which become reserved disk again.
     Destroy,
 }
 
 impl OperationKind {
-    /// The operation. With an id, the master says what became of it.
+    /// An operation of this kind on `resources`. It has an id, so the master reports its outcome.
     pub fn operation(self, id: OperationId, resources: Vec<Resource>) -> Operation {
-        let mut it = Operation { id: Some(id), ..Operation::default() };
+        let mut built = Operation { id: Some(id), ..Operation::default() };
         match self {
             Self::Reserve => {
-                it.reserve = Some(operation::Reserve { resources, source: Vec::new() })
+                built.set_type(operation::Type::Reserve);
+                built.reserve = Some(operation::Reserve { resources, source: Vec::new() });
             }
-            Self::Unreserve => it.unreserve = Some(operation::Unreserve { resources }),
-            Self::Create => it.create = Some(operation::Create { volumes: resources }),
-            Self::Destroy => it.destroy = Some(operation::Destroy { volumes: resources }),
+            Self::Unreserve => {
+                built.set_type(operation::Type::Unreserve);
+                built.unreserve = Some(operation::Unreserve { resources });
+            }
+            Self::Create => {
+                built.set_type(operation::Type::Create);
+                built.create = Some(operation::Create { volumes: resources });
+            }
+            Self::Destroy => {
+                built.set_type(operation::Type::Destroy);
+                built.destroy = Some(operation::Destroy { volumes: resources });
+            }
         }
-        it.set_type(match self {
-            Self::Reserve => operation::Type::Reserve,
-            Self::Unreserve => operation::Type::Unreserve,
-            Self::Create => operation::Type::Create,
-            Self::Destroy => operation::Type::Destroy,
-        });
-        it
+        built
     }
 
-    /// The conversion that `operation` is, and the resources that it names.
+    /// The kind of `operation` and the resources that it names. `None` for a launch, and the like.
     pub fn of(operation: &Operation) -> Option<(Self, &[Resource])> {
         Self::all_of(operation).next()
     }
 
-    /// The same for each body that it has. Only a malformed operation has several.
+    /// The kind and the resources of each body in `operation`. Only a malformed one has several.
     pub fn all_of(operation: &Operation) -> impl Iterator<Item = (Self, &[Resource])> {
-        let reserve = operation.reserve.as_ref().map(|it| (Self::Reserve, &*it.resources));
-        let unreserve = operation.unreserve.as_ref().map(|it| (Self::Unreserve, &*it.resources));
-        let create = operation.create.as_ref().map(|it| (Self::Create, &*it.volumes));
-        let destroy = operation.destroy.as_ref().map(|it| (Self::Destroy, &*it.volumes));
+        let reserve = operation.reserve.as_ref().map(|body| (Self::Reserve, &*body.resources));
+        let unreserve =
+            operation.unreserve.as_ref().map(|body| (Self::Unreserve, &*body.resources));
+        let create = operation.create.as_ref().map(|body| (Self::Create, &*body.volumes));
+        let destroy = operation.destroy.as_ref().map(|body| (Self::Destroy, &*body.volumes));
         [reserve, unreserve, create, destroy].into_iter().flatten()
     }
 
-    /// What it takes away, and what it leaves instead, for one resource that it names.
+    /// What an operation of this kind consumes and what it produces, in that order, for one resource
+    /// that it names. An operation always names the reserved resource, or the volume.
     pub fn exchange(self, named: &Resource) -> (Resource, Resource) {
-        let mut plain = named.clone();
         match self {
-            Self::Reserve | Self::Unreserve => _ = plain.reservations.pop(),
-            Self::Create | Self::Destroy => {
-                plain
-                    .disk
-                    .iter_mut()
-                    .for_each(|disk| (disk.persistence, disk.volume) = (None, None));
-                plain.disk.take_if(|disk| disk.source.is_none());
-                plain.shared = None;
-            }
-        }
-        match self {
-            Self::Reserve | Self::Create => (plain, named.clone()),
-            Self::Unreserve | Self::Destroy => (named.clone(), plain),
+            Self::Reserve => (named.without_last_reservation(), named.clone()),
+            Self::Unreserve => (named.clone(), named.without_last_reservation()),
+            Self::Create => (named.without_volume(), named.clone()),
+            Self::Destroy => (named.clone(), named.without_volume()),
         }
     }
 
-    /// Its name in listings.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Reserve => "reserve",
-            Self::Unreserve => "unreserve",
-            Self::Create => "create",
-            Self::Destroy => "destroy",
-        }
+    /// The kind's name in listings, such as `reserve`.
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 
@@ -113,12 +105,31 @@ impl Resource {
         Self { disk: Some(disk), ..self.clone() }
     }
 
-    /// The value of a label on its most refined reservation.
+    /// The value of a label on the resource's most refined reservation.
     pub fn label(&self, key: &str) -> Option<&str> {
         let level = self
             .reservations
             .last()
             .or(self.reservation.as_deref().filter(|_| self.is_reserved()))?;
         level.labels.as_ref()?.labels.iter().find(|label| label.key == key)?.value.as_deref()
+    }
+
+    fn without_last_reservation(&self) -> Self {
+        let mut resource = self.clone();
+        resource.reservations.pop();
+        resource
+    }
+
+    /// The disk that this volume was made of.
+    fn without_volume(&self) -> Self {
+        let mut resource = Self { shared: None, disk: None, ..self.clone() };
+        // Plain disk has no `DiskInfo` at all, unless it has a source.
+        if let Some(disk) = &self.disk
+            && disk.source.is_some()
+        {
+            let plain = DiskInfo { persistence: None, volume: None, ..DiskInfo::clone(disk) };
+            resource.disk = Some(Box::new(plain));
+        }
+        resource
     }
 }

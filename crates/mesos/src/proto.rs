@@ -86,16 +86,17 @@ impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Labels {
 }
 
 impl FrameworkInfo {
-    /// Whether it has this capability.
+    /// Whether the framework has this capability.
     pub fn can(&self, capability: framework_info::capability::Type) -> bool {
-        self.capabilities.iter().any(|it| it.r#type() == capability)
+        self.capabilities.iter().any(|own| own.r#type() == capability)
     }
 
-    /// Its roles, whichever way it gives them.
+    /// The framework's roles: `roles` if it has the MULTI_ROLE capability, and otherwise `role`.
     pub fn all_roles(&self) -> Vec<String> {
-        match self.can(framework_info::capability::Type::MultiRole) {
-            true => self.roles.iter().map(String::from).collect(),
-            false => vec![self.role.as_deref().unwrap_or("*").to_owned()],
+        if self.can(framework_info::capability::Type::MultiRole) {
+            self.roles.iter().map(String::from).collect()
+        } else {
+            vec![self.role.as_deref().unwrap_or("*").to_owned()]
         }
     }
 }

@@ -5,7 +5,7 @@ use bytes::{Buf, Bytes, BytesMut};
 /// The largest record accepted. An OFFERS event for 100,000 agents is about 70 MB of JSON.
 pub const MAX_RECORD: usize = 256 << 20;
 
-/// No length within the limit needs more digits, even padded.
+/// The most digits that a record's length may have, leading zeros included.
 const MAX_DIGITS: usize = 20;
 
 /// A stream that is not RecordIO.
@@ -14,7 +14,7 @@ pub enum FramingError {
     /// Something other than a length stands where a record should begin.
     #[error("expected a record's length at byte {0}")]
     BadLength(u64),
-    /// A length is over [`MAX_RECORD`].
+    /// A record's length is over [`MAX_RECORD`].
     #[error("the record at byte {0} is over the limit of 256 MiB")]
     TooLarge(u64),
 }
@@ -23,6 +23,7 @@ pub enum FramingError {
 #[derive(Debug, Default)]
 pub struct Decoder {
     buffer: BytesMut,
+    /// The position of the start of `buffer` in the stream, for errors.
     offset: u64,
 }
 
@@ -34,23 +35,25 @@ impl Decoder {
 
     /// The next record, once all of it has arrived.
     pub fn next_record(&mut self) -> Result<Option<Bytes>, FramingError> {
-        let digits = self.buffer.iter().take(MAX_DIGITS).take_while(|b| b.is_ascii_digit());
-        let (count, length) = digits.fold((0, 0usize), |(count, length), digit| {
-            (count + 1, length.saturating_mul(10).saturating_add(usize::from(digit - b'0')))
-        });
+        let mut digits = 0;
+        let mut length = 0_usize;
+        for digit in self.buffer.iter().take(MAX_DIGITS).take_while(|byte| byte.is_ascii_digit()) {
+            digits += 1;
+            length = length.saturating_mul(10).saturating_add(usize::from(digit - b'0'));
+        }
         if length > MAX_RECORD {
             return Err(FramingError::TooLarge(self.offset));
         }
-        match self.buffer.get(count) {
+        match self.buffer.get(digits) {
             None => return Ok(None),
-            Some(b'\n') if count > 0 => {}
+            Some(b'\n') if digits > 0 => {}
             Some(_) => return Err(FramingError::BadLength(self.offset)),
         }
-        if self.buffer.len() <= count + length {
+        if self.buffer.len() <= digits + length {
             return Ok(None);
         }
-        self.buffer.advance(count + 1);
-        self.offset += (count + 1 + length) as u64;
+        self.buffer.advance(digits + 1);
+        self.offset += (digits + 1 + length) as u64;
         Ok(Some(self.buffer.split_to(length).freeze()))
     }
 

@@ -12,13 +12,13 @@ use crate::proto::{Label, Resource, value};
 /// One level of a resource's reservation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reservation<'a> {
-    /// The role that it is reserved for.
+    /// The role that the resource is reserved for.
     pub role: &'a str,
-    /// Whether an operation made it, rather than the agent's flags.
+    /// Whether an operation made the reservation, rather than the agent's flags.
     pub dynamic: bool,
-    /// Who made it. Mesos tells an empty principal from none.
+    /// Who made the reservation. To Mesos, an empty principal differs from none.
     pub principal: Option<&'a str>,
-    /// Its labels.
+    /// The reservation's labels.
     pub labels: &'a [Label],
 }
 
@@ -42,7 +42,7 @@ impl Resource {
         Self { name: name.into(), ..Self::default() }.with_amount(amount)
     }
 
-    /// How much there is.
+    /// How much there is of the resource.
     pub fn amount(&self) -> Result<Amount, ResourceError> {
         match (value::Type::try_from(self.r#type), &self.scalar, &self.ranges, &self.set) {
             (Ok(value::Type::Scalar), Some(scalar), None, None) => {
@@ -58,13 +58,15 @@ impl Resource {
         }
     }
 
-    /// The [scalar](Amount::scalar) of its [amount](Self::amount), without building ranges.
+    /// The amount if it is a scalar, and otherwise zero. This checks all that [`Self::amount`] does,
+    /// but allocates nothing for valid ranges.
     pub(crate) fn scalar_amount(&self) -> Result<Scalar, ResourceError> {
         let is = |form: value::Type| self.r#type == i32::from(form);
         match (&self.scalar, &self.ranges, &self.set) {
             (Some(scalar), None, None) if is(value::Type::Scalar) => Ok(scalar.value.try_into()?),
             (None, Some(all), None)
-                if is(value::Type::Ranges) && all.range.iter().all(|it| it.begin <= it.end) =>
+                if is(value::Type::Ranges)
+                    && all.range.iter().all(|range| range.begin <= range.end) =>
             {
                 Ok(Scalar::ZERO)
             }
@@ -72,7 +74,7 @@ impl Resource {
         }
     }
 
-    /// The same resource in everything but its amount.
+    /// A copy of the resource with another amount.
     pub fn with_amount(&self, amount: &Amount) -> Self {
         let mut resource = Self {
             name: self.name.clone(),
@@ -114,37 +116,37 @@ impl Resource {
         self.r#type == other.r#type && self.with_amount(&nothing) == other.with_amount(&nothing)
     }
 
-    /// Whether it has any reservation.
+    /// Whether the resource has any reservation.
     pub fn is_reserved(&self) -> bool {
         !self.reservations.is_empty() || self.role.as_ref().is_some_and(|role| role != "*")
     }
 
-    /// Its most refined reservation.
+    /// The resource's most refined reservation.
     pub fn last_reservation(&self) -> Option<Reservation<'_>> {
         self.reservation_stack().next_back()
     }
 
-    /// Its reservations from the outermost to the most refined; none if it is unreserved.
+    /// The resource's reservations, from the outermost to the most refined.
     pub fn reservation_stack(&self) -> impl DoubleEndedIterator<Item = Reservation<'_>> {
-        let old_role = self.role.as_deref().filter(|&r| r != "*" && self.reservations.is_empty());
-        let old =
-            old_role.map(|role| (role, self.reservation.is_some(), self.reservation.as_deref()));
-        let new = self
-            .reservations
-            .iter()
-            .map(|level| (level.role(), level.r#type() == ReservationType::Dynamic, Some(level)));
-        old.into_iter().chain(new).map(|(role, dynamic, info)| Reservation {
-            role,
-            dynamic,
-            principal: info.and_then(|info| info.principal.as_deref()),
-            labels: info.and_then(|info| info.labels.as_ref()).map_or(&[], |all| &all.labels),
-        })
+        // The older format has at most one level, in `role` and `reservation`.
+        let older =
+            match self.role.as_deref() {
+                Some(role) if role != "*" && self.reservations.is_empty() => Some(
+                    Reservation::new(role, self.reservation.is_some(), self.reservation.as_deref()),
+                ),
+                _ => None,
+            };
+        let newer = self.reservations.iter().map(|level| {
+            Reservation::new(level.role(), level.r#type() == ReservationType::Dynamic, Some(level))
+        });
+        older.into_iter().chain(newer)
     }
 
-    /// The same in the format with `reservations`, which is the one that haggle computes in.
+    /// A copy in Mesos' newer format, which lists `reservations`. haggle computes in that format.
     pub fn refined(&self) -> Self {
         let mut refined = Self { role: None, reservation: None, ..self.clone() };
-        if let (true, Some(level)) = (self.reservations.is_empty(), self.reservation_stack().next())
+        if self.reservations.is_empty()
+            && let Some(level) = self.reservation_stack().next()
         {
             let how =
                 if level.dynamic { ReservationType::Dynamic } else { ReservationType::Static };
@@ -157,45 +159,47 @@ impl Resource {
         refined
     }
 
-    /// The same without what a master ignores when it compares two resources: the format, the order
+    /// A copy without what a master ignores when it compares two resources: the format, the order
     /// of labels, and where a volume is mounted.
     pub fn canonical(&self) -> Self {
         let mut canonical = self.refined();
         for level in &mut canonical.reservations {
-            level.labels.iter_mut().for_each(|all| {
-                all.labels.sort_by(|a, b| (&a.key, &a.value).cmp(&(&b.key, &b.value)))
-            });
+            if let Some(labels) = &mut level.labels {
+                labels.labels.sort_by(|a, b| (&a.key, &a.value).cmp(&(&b.key, &b.value)));
+            }
         }
         if let Some(disk) = &mut canonical.disk {
             disk.volume = None;
-            disk.persistence.iter_mut().for_each(|it| it.principal = None);
+            if let Some(persistence) = &mut disk.persistence {
+                persistence.principal = None;
+            }
         }
         canonical
     }
 
-    /// The role that it is reserved for, or `*`.
+    /// The role that the resource is reserved for, or `*`.
     pub fn reserved_role(&self) -> &str {
         self.last_reservation().map_or("*", |reservation| reservation.role)
     }
 
-    /// Whether `role` may use it: it is unreserved, or reserved for that role or one above it.
+    /// Whether `role` may use the resource: it is unreserved, or reserved for that role or an ancestor.
     pub fn is_open_to(&self, role: &str) -> bool {
         let own = self.reserved_role();
         own == "*"
             || role.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
-    /// The id of the persistent volume that this is.
+    /// The volume's id, if the resource is a persistent volume.
     pub fn volume_id(&self) -> Option<&str> {
         Some(&self.disk.as_ref()?.persistence.as_ref()?.id)
     }
 
-    /// What backs this disk, unless it is the agent's own work directory.
+    /// The type of a disk's source. `None` for disk in the agent's work directory.
     pub fn disk_source(&self) -> Option<DiskType> {
         Some(self.disk.as_ref()?.source.as_ref()?.r#type())
     }
 
-    /// Whether Mesos insists on all of it or none.
+    /// Whether Mesos lets the resource be used only as a whole.
     pub fn is_indivisible(&self) -> bool {
         self.shared.is_some()
             || self.volume_id().is_some()
@@ -203,15 +207,24 @@ impl Resource {
     }
 }
 
+impl<'a> Reservation<'a> {
+    #[inline]
+    fn new(role: &'a str, dynamic: bool, info: Option<&'a ReservationInfo>) -> Self {
+        let principal = info.and_then(|info| info.principal.as_deref());
+        let labels = info.and_then(|info| info.labels.as_ref());
+        Self { role, dynamic, principal, labels: labels.map_or(&[], |labels| &labels.labels) }
+    }
+}
+
 impl value::Ranges {
-    /// The same numbers, sorted and merged.
+    /// The ranges, sorted and merged.
     pub fn read(&self) -> Result<Ranges, BackwardsRange> {
         self.range.iter().map(|range| (range.begin, range.end)).collect::<Vec<_>>().try_into()
     }
 }
 
-/// Close to an agent's `--resources` flag: `cpus(web):1.5`. Recordings and policies' cases hold this
-/// spelling, so it cannot change.
+/// Writes a resource much as an agent's `--resources` flag does: `cpus(web):1.5`. Recordings and
+/// policies' cases hold this text, so it cannot change.
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;

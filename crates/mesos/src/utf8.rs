@@ -7,8 +7,9 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-/// The characters that stand for the upper and the lower four bits of a byte.
+/// The characters that stand for the upper four bits of a byte.
 const HIGH: RangeInclusive<char> = '\u{fdd0}'..='\u{fddf}';
+/// The characters that stand for the lower four bits of a byte.
 const LOW: RangeInclusive<char> = '\u{fde0}'..='\u{fdef}';
 
 /// `bytes` as text, from which [`unescape`] gives the same bytes back.
@@ -22,7 +23,7 @@ pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
             if HIGH.contains(&character) {
-                // Left as it is, it would be mistaken for an escape.
+                // This character would be mistaken for an escape, so it is escaped too.
                 push_escaped(character.encode_utf8(&mut [0; 4]).as_bytes(), &mut text);
             } else {
                 text.push(character);
@@ -33,7 +34,7 @@ pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
     Cow::Owned(text)
 }
 
-/// The bytes that `text` stands for.
+/// The bytes that [`escape`] turned into `text`.
 #[inline]
 pub fn unescape(text: &str) -> Cow<'_, [u8]> {
     if has_escapes(text) { Cow::Owned(restore_bytes(text)) } else { Cow::Borrowed(text.as_bytes()) }
