@@ -1,9 +1,12 @@
-//! Agents as a master lists them, and what each has free.
+//! Reads a master's lists of agents, and works out what each agent has free.
+//!
+//! `operator` reads the operator API and `state` reads `/master/state` and its relatives. Both
+//! produce an [`Inventory`] for each agent.
 
-pub(super) mod operator;
+pub(crate) mod operator;
 mod pool;
 mod roles;
-pub(super) mod state;
+pub(crate) mod state;
 mod summary;
 
 use std::collections::BTreeSet;
@@ -13,28 +16,31 @@ use haggle_mesos::{Attribute, Resources};
 
 use self::pool::Pool;
 
-/// An agent, all that it has, and what of that is in use.
+/// An agent, with its total resources and those that are in use.
 pub struct Inventory {
-    /// The agent, as an offer of nothing.
+    /// The agent's id, hostname, attributes and domain, as an offer with no resources.
     pub agent: Offer,
-    /// Whether the master offers it: it is connected, and neither deactivated nor drained.
+    /// Whether the master offers the agent: it is connected, and neither deactivated nor drained.
     pub active: bool,
+    /// All of the agent's resources.
     pub total: Resources,
+    /// The resources that tasks and executors use.
     pub used: Resources,
-    /// The IP address that it registered from, if the list has it.
-    pub(super) ip: Option<String>,
-    /// Why `used` may be wrong.
-    pub(super) gap: Option<Gap>,
+    /// The IP address that the agent registered from, if the list has it.
+    pub(crate) ip: Option<String>,
+    /// Why `used` may be wrong, unless it is exact.
+    pub(crate) gap: Option<Gap>,
 }
 
-/// Something that a list leaves out about what an agent has in use.
+/// Information about an agent's usage that a list of agents leaves out.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Gap {
-    /// Everything.
+pub(crate) enum Gap {
+    /// The list says nothing about what is in use.
     Usage,
-    /// What executors use, besides their tasks.
+    /// The list has what tasks use, but not what their executors use.
     Executors,
-    /// Whether tasks use reserved or unreserved resources, where they could use either.
+    /// The list does not say whether tasks use reserved or unreserved resources, and they could use
+    /// either.
     Reservations,
 }
 
@@ -44,31 +50,40 @@ impl Inventory {
         self.gap.is_none()
     }
 
-    /// All that is free, and unreserved or reserved for one of `roles`. What is on offer is free.
+    /// Builds an offer of the agent's free resources that are unreserved, or reserved for one of
+    /// `roles`. Resources that the master has on offer to some framework count as free.
     pub fn offer(self, roles: &BTreeSet<&str>) -> Offer {
         let mut free = Pool::of(&self.total);
-        // A shared volume that is in use is still there for others.
-        for used in self.used.resources().iter().filter(|it| it.shared.is_none()) {
+        for used in self.used.resources() {
+            // A shared volume that is in use is still available to other tasks.
+            if used.shared.is_some() {
+                continue;
+            }
             if self.total.has_kind(used) {
                 free.take(used, |held| held.is_same_kind(used));
                 continue;
             }
-            // The list does not show this disk or reservation, but does count it in a plainer form.
+            // The agent's total does not show this volume or reservation, but includes its amount in
+            // a plainer resource: one without the volume, or else an unreserved one.
             let taken = free.take(used, |held| {
                 held.volume_id().is_none() && held.reserved_role() == used.reserved_role()
             });
             free.take(&taken.missing, |held| !held.is_reserved());
         }
         let mut resources = free.into_resources();
-        resources.retain(|it| !it.is_reserved() || roles.iter().any(|role| it.is_open_to(role)));
-        resources.sort_by_cached_key(|it| (it.name.clone(), it.reservations.len(), it.to_string()));
+        resources.retain(|resource| {
+            !resource.is_reserved() || roles.iter().any(|role| resource.is_open_to(role))
+        });
+        resources.sort_by_cached_key(|resource| {
+            (resource.name.clone(), resource.reservations.len(), resource.to_string())
+        });
         Offer { resources, ..self.agent }
     }
 }
 
 impl Gap {
-    /// What to tell the user, with the `hostname` of an agent that it affects.
-    pub(super) fn warning(self, hostname: &str) -> String {
+    /// The warning about this gap, which names the `hostname` of an agent that has it.
+    pub(crate) fn warning(self, hostname: &str) -> String {
         match self {
             Self::Usage => format!(
                 "this list does not say what is in use, as on `{hostname}`, so everything is \
@@ -93,6 +108,7 @@ fn holds_resources(state: TaskState) -> bool {
     matches!(state, TaskStaging | TaskStarting | TaskRunning | TaskKilling)
 }
 
+/// An offer of no resources from the agent `id`. The agent's id is also the offer's.
 fn empty_offer(
     id: &str,
     hostname: &str,
@@ -109,19 +125,19 @@ fn empty_offer(
     }
 }
 
-/// Adds resources up as a master does. An amount that makes no sense is an error.
+/// Adds resources up as a master does. Fails if one of them has an invalid amount.
 fn sum<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> anyhow::Result<Resources> {
-    let mut bag = Resources::default();
+    let mut total = Resources::default();
     for resource in resources {
         if let Err(error) = resource.amount() {
             anyhow::bail!("`{}`: {error}", haggle_model::text::one_line(&resource.name, 80));
         }
-        bag.add(&resource.canonical());
+        total.add(&resource.canonical());
     }
-    Ok(bag)
+    Ok(total)
 }
 
 /// Names an agent in an error.
-fn place(hostname: &str) -> String {
+fn error_context(hostname: &str) -> String {
     format!("agent `{}`", haggle_model::text::one_line(hostname, 100))
 }

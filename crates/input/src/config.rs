@@ -1,60 +1,60 @@
-//! The config file: which policies serve each stage, and their settings.
+//! Reads the config file, which says which policies serve each stage and with what settings.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use haggle_model::policy::{Limits, Stage};
 use haggle_model::{Options, text};
 use serde::Deserialize;
 
-use super::format::Expected;
-use super::limits::LimitsTable;
-pub use super::limits::raised;
-pub use super::names::Names;
-use super::rule::FrameworkRule;
-use super::{MAX_DOCUMENT, document, nulls, read_text};
-use crate::source;
+use crate::file::{MAX_DOCUMENT, read_text};
+use crate::format::Expected;
+use crate::limits::LimitsTable;
+pub use crate::limits::raised;
+pub use crate::names::Names;
+use crate::rule::FrameworkRule;
+use crate::{document, nulls, source};
 
 /// A config file. An empty one leaves everything at its default.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// Where it was read from.
+    /// The file that the config was read from, if any.
     #[serde(skip)]
     pub path: Option<PathBuf>,
-    /// What to tell its author: each key that is `null`.
+    /// The warnings about the file: one for each key that is `null`.
     #[serde(skip)]
     pub warnings: Vec<String>,
-    /// The names of the policies of each stage that is not to have its defaults.
+    /// The policies that the file names for each stage. A stage that is absent has its defaults.
     pub stages: BTreeMap<Stage, Names>,
-    /// Policies by name: new ones, and settings for stock ones.
+    /// The `[policies.NAME]` tables, which define new policies or configure stock ones.
     pub policies: BTreeMap<String, Definition>,
     /// Rules for the frameworks behind the gateway. The first that matches applies.
     pub framework: Vec<FrameworkRule>,
 }
 
-/// A `[policies.NAME]` table.
+/// A `[policies.NAME]` table: a component, and how it is configured.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Definition {
     /// A stock policy's name, a path or an HTTPS URL. By default, the table's own name.
     pub component: Option<String>,
-    /// The digest that the file must have. Once the config is read, it is part of `component`.
+    /// The digest that the component must have. Parsing the config moves it into `component`.
     sha256: Option<String>,
-    /// Its settings.
+    /// The settings that are passed to the policy.
     pub settings: Options,
-    /// What its scores are multiplied by.
+    /// The factor by which the policy's scores are multiplied. The default is 1.
     pub weight: Option<f64>,
-    /// Whether, as a constraint, it only prefers.
+    /// Whether the policy, as a constraint, only prefers agents and never rules one out.
     pub soft: bool,
-    /// What it may use.
+    /// The limits on the policy's fuel, memory and compilation.
     #[serde(with = "LimitsTable")]
     pub limits: Limits,
 }
 
 impl Config {
-    /// Reads the file at `path`, if there is one.
+    /// Reads the config file at `path`. With no path, returns the default config.
     pub fn read(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
         let config = Self::parse(&read_text(path, MAX_DOCUMENT)?)
@@ -62,48 +62,20 @@ impl Config {
         Ok(Self { path: Some(path.to_owned()), ..config })
     }
 
-    /// Reads a config file's text.
+    /// Parses and checks the text of a config file.
     pub fn parse(text: &str) -> Result<Self> {
         let mut config: Self =
             document::parse(text).map_err(|error| Expected::Config.explain(text, error))?;
         config.warnings = nulls::warnings(text);
-        // Reservations outlive a framework, so the policies that make them are the daemon's.
-        let named = config.framework.iter().filter_map(|rule| rule.stages.get(&Stage::Reservation));
-        for name in Vec::from_iter(named.flat_map(Names::as_slice).cloned()) {
-            let mut names = config.names(Stage::Reservation);
-            names.extend((!names.contains(&name)).then_some(name));
-            config.stages.insert(Stage::Reservation, Names::Many(names));
-        }
-        let stock = || haggle_stock::COMPONENTS.iter().map(|stock| stock.0);
+        config.add_rules_reservation_policies();
         for (name, definition) in &mut config.policies {
-            if let Some(pin) = definition.sha256.take() {
-                let source = definition.component.as_mut().filter(|it| source::is_source(it));
-                *source.with_context(|| {
-                    format!("[policies.{name}] has a `sha256`, but no file or URL")
-                })? += &format!("{}{}", source::PIN, pin.trim());
-            }
-            // Taken as a part that can fail alone, a misspelt table would strip the real one of its settings.
-            let is_something = definition.component.is_some() || stock().any(|stock| stock == name);
-            ensure!(
-                is_something,
-                "[policies.{name}] has no `component`, and is not a stock policy; {}",
-                text::suggestion(name, stock())
-            );
-            let is_word =
-                name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-            ensure!(
-                is_word && (1..=64).contains(&name.len()),
-                "`{name}`: name a policy with up to 64 letters, digits, `-` and `_`"
-            );
-            ensure!(
-                definition.weight.is_none_or(|weight| weight.abs() <= 1e6),
-                "`policies.{name}.weight` must be from -1e6 to 1e6"
-            );
+            definition.move_pin_into_component(name)?;
+            definition.check(name)?;
         }
         Ok(config)
     }
 
-    /// The names that the config file gives for `stage`, or the defaults.
+    /// The names of the policies for `stage`: those in the file, or else the stage's defaults.
     pub fn names(&self, stage: Stage) -> Vec<String> {
         match self.stages.get(&stage) {
             Some(names) => names.as_slice().to_vec(),
@@ -111,8 +83,60 @@ impl Config {
         }
     }
 
-    /// Where the relative paths in it start.
+    /// The folder against which the file's relative paths are resolved.
     pub fn folder(&self) -> &Path {
         self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))
+    }
+
+    /// Adds the reservation policies that framework rules name to the daemon's own reservation
+    /// stage. Reservations outlive a framework, so the daemon must run the policies that make them.
+    fn add_rules_reservation_policies(&mut self) {
+        for rule in &self.framework {
+            let Some(in_rule) = rule.stages.get(&Stage::Reservation) else { continue };
+            for name in in_rule.as_slice() {
+                let mut names = self.names(Stage::Reservation);
+                if !names.contains(name) {
+                    names.push(name.clone());
+                }
+                self.stages.insert(Stage::Reservation, Names::Many(names));
+            }
+        }
+    }
+}
+
+impl Definition {
+    /// Appends `sha256` to `component` as `#sha256=DIGEST`, the form that a command line uses.
+    fn move_pin_into_component(&mut self, name: &str) -> Result<()> {
+        let Some(digest) = self.sha256.take() else { return Ok(()) };
+        match &mut self.component {
+            Some(component) if source::is_source(component) => {
+                component.push_str(source::PIN);
+                component.push_str(digest.trim());
+                Ok(())
+            }
+            _ => bail!("[policies.{name}] has a `sha256`, but no file or URL"),
+        }
+    }
+
+    fn check(&self, name: &str) -> Result<()> {
+        let stock_names = || haggle_stock::COMPONENTS.iter().map(|&(name, _)| name);
+        // A misspelt table fails the whole file. If only that table failed, a reload would apply
+        // the rest, and the policy that was meant would lose its settings.
+        ensure!(
+            self.component.is_some() || stock_names().any(|stock| stock == name),
+            "[policies.{name}] has no `component`, and is not a stock policy; {}",
+            text::suggestion(name, stock_names())
+        );
+        let is_word =
+            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        ensure!(
+            is_word && (1..=64).contains(&name.len()),
+            "`{name}`: name a policy with up to 64 letters, digits, `-` and `_`"
+        );
+        ensure!(
+            self.weight.is_none_or(|weight| weight.abs() <= 1e6),
+            "`policies.{name}.weight` must be from -1e6 to 1e6"
+        );
+        Ok(())
     }
 }

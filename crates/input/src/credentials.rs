@@ -1,4 +1,6 @@
-//! A file of credentials, in either of the formats of a master's `--credentials`.
+//! Reads a file of credentials, in either of the formats of a master's `--credentials`.
+//!
+//! No error here quotes the file, since any part of it may be a secret.
 
 use std::path::Path;
 
@@ -7,42 +9,47 @@ use haggle_client::Credentials;
 use haggle_mesos::proto::Credential;
 use serde::Deserialize;
 
-use super::{MAX_DOCUMENT, read_text};
+use crate::file::{MAX_DOCUMENT, read_text};
 
-/// Reads JSON, or a principal and its secret on each line.
+/// Reads credentials in JSON, or as a principal and its secret on each line.
 pub fn read(path: &Path) -> Result<Vec<Credentials>> {
-    let all = parse(&read_text(path, MAX_DOCUMENT)?).with_context(|| path.display().to_string())?;
+    let text = read_text(path, MAX_DOCUMENT)?;
+    let is_json = text.trim_start().starts_with(['{', '[']);
+    let parsed = if is_json { parse_json(&text) } else { parse_lines(&text) };
+    let all = parsed.with_context(|| path.display().to_string())?;
     if all.is_empty() {
         tracing::warn!("{} has no credentials", path.display());
     }
-    if let Some(index) = all.iter().position(|it| it.secret.is_empty()) {
+    if let Some(index) = all.iter().position(|credentials| credentials.secret.is_empty()) {
         tracing::warn!("{}: credential {} has no `secret`", path.display(), index + 1);
     }
     Ok(all)
 }
 
-/// No error quotes the file.
-fn parse(text: &str) -> Result<Vec<Credentials>> {
+fn parse_json(text: &str) -> Result<Vec<Credentials>> {
     #[derive(Deserialize)]
     struct File {
         credentials: Vec<Credential>,
     }
 
-    if text.trim_start().starts_with(['{', '[']) {
-        let expected = r#"expected {"credentials": [{"principal": "…", "secret": "…"}]}"#;
-        let file: File =
-            serde_json::from_str(text).map_err(|it| anyhow!("line {}: {expected}", it.line()))?;
-        let pair = |it: Credential| Credentials {
-            principal: it.principal.into(),
-            secret: it.secret.unwrap_or_default().into(),
-        };
-        return Ok(file.credentials.into_iter().map(pair).collect());
-    }
+    let expected = r#"expected {"credentials": [{"principal": "…", "secret": "…"}]}"#;
+    let file: File =
+        serde_json::from_str(text).map_err(|error| anyhow!("line {}: {expected}", error.line()))?;
+    let convert = |credential: Credential| Credentials {
+        principal: credential.principal.into(),
+        secret: credential.secret.unwrap_or_default().into(),
+    };
+    Ok(file.credentials.into_iter().map(convert).collect())
+}
+
+fn parse_lines(text: &str) -> Result<Vec<Credentials>> {
     let mut all = Vec::new();
-    for (number, line) in
-        (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'))
-    {
-        match *Vec::from_iter(line.split_whitespace()) {
+    for (number, line) in (1..).zip(text.lines()) {
+        if line.trim_start().starts_with('#') {
+            continue;
+        }
+        let words: Vec<&str> = line.split_whitespace().collect();
+        match *words {
             [] => {}
             [principal, _] if principal.ends_with(':') => {
                 bail!("line {number}: expected a principal and its secret, with no colon between")

@@ -1,18 +1,21 @@
-//! Telling what a file is: to choose how to read it, or to say why it is the wrong one.
+//! Recognizes what kind of file a text is, either to choose how to read it or to tell the user that
+//! it is the wrong file for this flag.
 
 mod object;
 
 use anyhow::{Error, anyhow};
 
-use super::json::Object;
-use super::{MAX_DOCUMENT, json};
+use crate::file::MAX_DOCUMENT;
+use crate::json::{self, Object};
 
-/// What a file, or one object in it, is.
+/// The kind of a file, or of one object in it.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Format {
+pub(crate) enum Format {
+    /// A single offer.
     Offer,
-    /// `{"offers": [...]}`, or an OFFERS event that is written so.
+    /// `{"offers": [...]}`, which may be an OFFERS event that lacks one level of nesting.
     OfferList,
+    /// An event of the scheduler API.
     SchedulerEvent,
     /// `/master/state`, `/master/state-summary` or `/master/slaves`.
     MasterState,
@@ -26,54 +29,53 @@ pub(super) enum Format {
     AgentList,
     /// One of the `agents` of an [`Self::AgentList`].
     OperatorAgent,
+    /// An event of the operator API's SUBSCRIBE stream.
     OperatorEvent,
+    /// A job file.
     Job,
+    /// haggle's config file.
     Config,
+    /// A policy's manifest.
     Manifest,
+    /// A policy's test cases.
     Cases,
+    /// The body of a Spark `CreateSubmissionRequest`.
     Submission,
+    /// Spark's properties.
     Properties,
-    /// Something that no command reads, in words.
+    /// Something that no command reads, described in words that follow "it is".
     Foreign(String),
 }
 
-/// What a command wants a file to be.
+/// The kind of file that a command expects.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Expected {
+    /// Offers, a scheduler's events, or a master's list of agents.
     Offers,
+    /// A job file.
     Job,
+    /// haggle's config file.
     Config,
+    /// A policy's manifest.
     Manifest,
+    /// A policy's test cases.
     Cases,
+    /// The bodies of Spark `CreateSubmissionRequest`s.
     Submissions,
+    /// Spark's properties.
     Properties,
 }
 
-/// The first bytes of binary files that get passed by mistake.
-const SIGNATURES: [(&[u8], &str); 7] = [
-    (b"\x1f\x8b", "compressed with gzip; unpack it with `gunzip`, or pipe it through `zcat`"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"),
-    (b"\xfd7zXZ\0", "compressed with xz; unpack it first"),
-    (b"BZh91AY", "compressed with bzip2; unpack it first"),
-    (b"PK\x03\x04", "a zip archive, a jar or an office document, and not text"),
-    (b"\0asm", "WebAssembly, and not text; a policy is given with `--policy`"),
-    (b"\x7fELF", "a program, and not text"),
-];
-
-/// Says what a binary file is, in words that follow "it is".
-pub(super) fn of_binary(bytes: &[u8]) -> Option<&'static str> {
-    let (_, description) = SIGNATURES.iter().find(|(start, _)| bytes.starts_with(start))?;
-    Some(description)
-}
-
 impl Expected {
-    /// Replaces an `error` in reading `text` with what the file is, if that is something else.
+    /// Returns an error that says what kind of file `text` is, if it is recognized as another kind
+    /// than expected. Otherwise returns `error`, which came from reading it.
     pub fn explain(self, text: &str, error: Error) -> Error {
         self.mismatch(text).unwrap_or(error)
     }
 
-    /// An error that says what `text` is, if that can be told and is not what is expected.
-    pub(super) fn mismatch(self, text: &str) -> Option<Error> {
+    /// Builds an error that says what kind of file `text` is, if it is recognized as another kind
+    /// than expected.
+    pub(crate) fn mismatch(self, text: &str) -> Option<Error> {
         let format = Format::of_text(text)?;
         if format.read_as() == Some(self) {
             return None;
@@ -81,8 +83,8 @@ impl Expected {
         Some(self.refuse(format.description()))
     }
 
-    /// An error that says what a file is, and what would be taken.
-    pub(super) fn refuse(self, description: &str) -> Error {
+    /// Builds the error "it is `description`", followed by what was expected.
+    pub(crate) fn refuse(self, description: &str) -> Error {
         let expected = match self {
             Self::Offers => {
                 "offers or a scheduler's events, in JSON or binary protobuf; a master's agents, \
@@ -102,8 +104,8 @@ impl Expected {
 }
 
 impl Format {
-    /// What it is, in words that follow "it is".
-    pub(super) fn description(&self) -> &str {
+    /// Describes the format, in words that follow "it is".
+    pub(crate) fn description(&self) -> &str {
         match self {
             Self::Offer | Self::OfferList => "a file of offers, which goes with `--offers`",
             Self::SchedulerEvent => "a scheduler's event, which goes with `--offers`",
@@ -124,8 +126,8 @@ impl Format {
         }
     }
 
-    /// Which kind of input it is, if it is any.
-    pub(super) fn read_as(&self) -> Option<Expected> {
+    /// The kind of input that this format is valid as, if there is one.
+    pub(crate) fn read_as(&self) -> Option<Expected> {
         match self {
             Self::Offer
             | Self::OfferList
@@ -151,11 +153,13 @@ impl Format {
         Some(Self::Foreign(description.to_owned()))
     }
 
+    /// Recognizes a file by its first JSON object, its TOML keys, or else by how it starts.
     fn of_text(text: &str) -> Option<Self> {
         if let Ok(items) = json::items(text) {
             let first_object = items.iter().find_map(|item| Object::of(item.text))?;
             return Self::of_object(&first_object);
         }
+        // Lines such as `spark.cores.max = 4` are valid TOML, but are Spark's properties.
         if text.len() <= MAX_DOCUMENT
             && let Ok(table) = text.parse::<toml::Table>()
             && !table.contains_key("spark")
@@ -166,16 +170,19 @@ impl Format {
         Self::of_other_text(text)
     }
 
-    /// Goes by how a text that is neither JSON nor TOML starts. Damaged JSON or TOML gives `None`.
+    /// Recognizes a text that is neither JSON nor TOML by its first line that is not a comment.
+    /// Damaged JSON or TOML gives `None`, so that the parser's own error is shown.
     fn of_other_text(text: &str) -> Option<Self> {
-        let line = text.lines().map(str::trim).find(|it| !it.is_empty() && !it.starts_with('#'))?;
+        let mut lines = text.lines().map(str::trim);
+        let line = lines.find(|line| !line.is_empty() && !line.starts_with('#'))?;
         let is_in_word = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
         let after_word = line.trim_start_matches(is_in_word);
         if line.starts_with("spark.") {
             return Some(Self::Properties);
         }
         if line.starts_with('<') {
-            let is_html = text.as_bytes().windows(5).any(|it| it.eq_ignore_ascii_case(b"<html"));
+            let is_html =
+                text.as_bytes().windows(5).any(|bytes| bytes.eq_ignore_ascii_case(b"<html"));
             return Self::foreign(if is_html { "an HTML page, perhaps an error's" } else { "XML" });
         }
         if line.starts_with("```") {

@@ -1,297 +1,70 @@
-//! Job files, in TOML or JSON.
+//! Reads job files, in TOML or JSON.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod file;
+mod values;
 
-use anyhow::{Result, anyhow, bail, ensure};
-use haggle_mesos::proto::command_info::Uri;
-use haggle_mesos::proto::environment::Variable;
-use haggle_mesos::proto::{CommandInfo, ContainerInfo, Environment};
+use anyhow::Result;
+use haggle_model::JobSpec;
 use haggle_model::policy::PolicyError;
-use haggle_model::{
-    Caps, JobKind, JobName, JobSpec, Need, Options, PlacementSpec, Restart, TaskTemplate, Want,
-};
-use haggle_resources::Scalar;
-use serde::Deserialize;
-use serde_json::Value;
 
-use super::format::Expected;
-use super::quantity::{Custom, Elastic, Number, Numbers, Size, is_whole};
-use super::whole::Whole;
-use super::{document, json, nulls};
+use self::file::JobFile;
+use crate::format::Expected;
+use crate::location::{KeyPath, LocatedError, Node, Subject};
+use crate::{document, json, nulls};
 
-const DEFAULT_MEM: Scalar = Scalar::whole(128);
-const MAX_NEEDS: usize = 64;
+/// The table of a job file that holds the keys which policies read.
+const POLICY_TABLE: &str = "policy";
 
-/// Reads a job file's text.
+/// How many of the words that a policy quotes in a refusal are tried as keys.
+const MAX_QUOTED_WORDS: usize = 16;
+
+/// Parses and checks the text of a job file.
 pub fn parse(text: &str) -> Result<JobSpec> {
-    let file: JobFile = document::parse(text).map_err(|error| explain(text, error))?;
-    file.into_job().map_err(|error| locate(text, error.to_string()))
+    let file: JobFile = document::parse(text).map_err(|error| add_hint(text, error))?;
+    file.into_job()
+        .map_err(|invalid| LocatedError::at_key(text, &invalid.path, invalid.message).into())
 }
 
-/// What to tell the author of a job file that [`parse`] takes: each key that is `null`.
+/// The warnings about a job file that [`parse`] accepts: one for each key that is `null`.
 pub fn warnings(text: &str) -> Vec<String> {
     nulls::warnings(text)
 }
 
-/// A policy's refusal of the job in `text`, with the line of the key that it names.
+/// Turns the policies' refusal of the job in `text` into an error at the key that it is about.
 pub fn refusal(text: &str, error: &PolicyError) -> anyhow::Error {
-    locate(text, error.to_string())
+    let message = error.to_string();
+    let located = match error {
+        PolicyError::UnreadKey(key, _) => {
+            LocatedError::at_unknown_key(text, &KeyPath::new(&[POLICY_TABLE, key]), message)
+        }
+        PolicyError::Refused(refusal) => {
+            let reason = &refusal.text;
+            LocatedError::at_node(text, |root| refused_key(root, reason), Subject::Value, message)
+        }
+        // The other errors are about the policies themselves, and not about the job.
+        _ => LocatedError::on_line(None, message),
+    };
+    located.into()
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct JobFile {
-    name: JobName,
-    command: Option<Text>,
-    instances: Option<Whole<u32>>,
-    cpus: Option<Elastic<false>>,
-    mem: Option<Elastic<true>>,
-    disk: Option<Elastic<true>>,
-    gpus: Option<Elastic<false>>,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    ports: Numbers,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    resources: BTreeMap<String, Custom>,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    volumes: BTreeSet<String>,
-    max_cpus: Option<Number>,
-    max_mem: Option<Size>,
-    max_gpus: Option<Number>,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    restart: Restart,
-    role: Option<String>,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    revocable: bool,
-    #[serde(default)]
-    any_region: bool,
-    user: Option<Text>,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    priority: f64,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    env: BTreeMap<String, Text>,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    labels: BTreeMap<String, Text>,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    uris: Vec<Fetch>,
-    image: Option<Text>,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    containerizer: Containerizer,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    force_pull_image: bool,
-    executor: Option<Executor>,
-    #[serde(default, deserialize_with = "nulls::as_default")]
-    policy: Options,
+/// Finds the key that a policy's `reason` for refusing a job is about.
+///
+/// A policy answers with text alone. The SDK starts that text with the key's path in backticks, and
+/// a policy's own checks quote keys in the same way. So this takes the first quoted word that is a
+/// path in `[policy]`, a path in the job, or a key deeper in `[policy]` or `[resources]`.
+fn refused_key<'a>(root: &'a Node, reason: &str) -> Option<&'a Node> {
+    let policy = root.member(POLICY_TABLE);
+    document::quoted_words(reason).take(MAX_QUOTED_WORDS).find_map(|word| {
+        policy
+            .and_then(|policy| policy.find_spelled(word))
+            .or_else(|| root.find_spelled(word))
+            .or_else(|| policy?.descendant(word))
+            .or_else(|| root.member("resources")?.member(word))
+    })
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Executor {
-    command: Text,
-    cpus: Option<Number>,
-    mem: Option<Size>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Containerizer {
-    #[default]
-    Docker,
-    Mesos,
-}
-
-/// Text for a program. A number or a boolean is taken as it is written.
-#[derive(Deserialize)]
-#[serde(try_from = "Value")]
-struct Text(String);
-
-/// A URI, or a table that also says how to fetch it.
-#[derive(Deserialize)]
-#[serde(try_from = "Value")]
-struct Fetch(Uri);
-
-impl JobFile {
-    fn into_job(self) -> Result<JobSpec> {
-        ensure!(self.priority.is_finite(), "`priority` must be a number");
-        let instances = self.instances.map_or(1, |instances| instances.0);
-        ensure!(
-            instances <= JobSpec::MAX_INSTANCES,
-            "`instances` can be at most {}",
-            JobSpec::MAX_INSTANCES
-        );
-        let executor = self.executor.as_ref().map(|executor| {
-            let cpus = Need::exactly("cpus", executor.cpus.map_or(Scalar::new(100), |cpus| cpus.0));
-            let mem = Need::exactly("mem", executor.mem.map_or(DEFAULT_MEM, |mem| mem.0));
-            [cpus, mem].into_iter().filter(|need| !need.least().is_zero()).collect()
-        });
-        let placement = PlacementSpec {
-            kind: JobKind::Job,
-            role: self.role.as_deref().map(Into::into),
-            revocable: self.revocable,
-            any_region: self.any_region,
-            needs: self.needs()?,
-            executor,
-            options: self.policy.clone(),
-        };
-        let caps = Caps {
-            cpus: self.max_cpus.map(|cap| cap.0),
-            mem: self.max_mem.map(|cap| cap.0),
-            gpus: self.max_gpus.map(|cap| cap.0),
-        };
-        let needs = || placement.needs.iter().chain(placement.executor.iter().flatten());
-        for name in ["cpus", "mem", "gpus"] {
-            let least: Scalar = needs().filter(|need| &*need.name == name).map(Need::least).sum();
-            ensure!(
-                caps.on(name).is_none_or(|cap| cap >= least),
-                "`max_{name}` is under the {least} that one task needs"
-            );
-        }
-        let (name, priority, restart) = (self.name.clone(), self.priority, self.restart);
-        Ok(JobSpec {
-            instances,
-            caps,
-            priority,
-            restart,
-            ..JobSpec::new(name, placement, self.template()?)
-        })
-    }
-
-    fn needs(&self) -> Result<Vec<Need>> {
-        if let Some(port) = self.ports.0.iter().find(|&&port| port > 65_535) {
-            bail!("`ports` has {port}, and a port is at most 65535");
-        }
-        let whole_gpus = |Elastic(it): Elastic<false>| {
-            is_whole(it.least) && (it.least == it.most || is_whole(it.step))
-        };
-        ensure!(self.gpus.is_none_or(whole_gpus), "`gpus` must be a whole number");
-
-        // A custom executor's tasks share its memory.
-        let mem = self.mem.or(self.executor.is_none().then_some(Elastic::exactly(DEFAULT_MEM)));
-        let mut wants = BTreeMap::from_iter(
-            self.resources.iter().map(|(name, custom)| (name.as_str(), custom.0.clone())),
-        );
-        let standard = [
-            ("cpus", Some(Want::Scalar(self.cpus.unwrap_or(Elastic::exactly(Scalar::ONE)).0))),
-            ("mem", mem.map(|mem| Want::Scalar(mem.0))),
-            ("disk", self.disk.map(|disk| Want::Scalar(disk.0))),
-            ("ports", Some(Want::Numbers(self.ports.0.clone()))),
-            ("gpus", self.gpus.map(|gpus| Want::Scalar(gpus.0))),
-        ];
-        let mut needs = Vec::new();
-        for (name, want) in standard {
-            ensure!(
-                wants.remove(name).is_none(),
-                "`{name}` belongs at the top of the file, not under `resources`"
-            );
-            needs.extend(want.map(|want| Need::new(name, want)));
-        }
-        needs.extend(wants.into_iter().map(|(name, want)| Need::new(name, want)));
-        needs.extend(self.volumes.iter().map(|id| Need::new("disk", Want::Volume(id.clone()))));
-        needs.retain(|need| match &need.want {
-            Want::Scalar(span) => !span.most.is_zero(),
-            Want::Numbers(numbers) => !numbers.is_empty(),
-            Want::Items(_) | Want::Volume(_) | Want::Any => true,
-        });
-        ensure!(
-            needs.iter().any(|need| !need.least().is_zero()),
-            "a task must need some `cpus` or `mem`"
-        );
-        ensure!(
-            needs.len() <= MAX_NEEDS,
-            "a task can need at most {MAX_NEEDS} `resources` and volumes"
-        );
-        Ok(needs)
-    }
-
-    fn template(self) -> Result<TaskTemplate> {
-        if let Some(name) =
-            self.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0']))
-        {
-            bail!("`env` has `{}`, which cannot name a variable", name.escape_debug());
-        }
-        for (key, text) in [("image", &self.image), ("user", &self.user)] {
-            ensure!(text.as_ref().is_none_or(|text| !text.0.trim().is_empty()), "`{key}` is empty");
-        }
-        let (line, data) = match self.executor {
-            Some(executor) => (Some(executor.command.0), self.command.map(|text| text.0)),
-            None => (self.command.map(|text| text.0), None),
-        };
-        let line = line.filter(|line| !line.trim().is_empty());
-        ensure!(line.is_some() || self.image.is_some(), "a job needs a `command` or an `image`");
-        let variables =
-            self.env.into_iter().map(|(name, value)| Variable::new(name, value.0)).collect();
-        let container = self.image.map(|Text(image)| match self.containerizer {
-            Containerizer::Docker => ContainerInfo::docker(image.into(), self.force_pull_image),
-            Containerizer::Mesos => ContainerInfo::mesos(Some(image.into()), self.force_pull_image),
-        });
-        Ok(TaskTemplate {
-            name: self.name.to_string().into(),
-            command: CommandInfo {
-                // Without a command, the image's own runs.
-                shell: line.is_none().then_some(false),
-                value: line.map(Into::into),
-                user: self.user.map(|user| user.0.into()),
-                uris: self.uris.into_iter().map(|fetch| fetch.0).collect(),
-                environment: Some(Environment { variables }),
-                arguments: Vec::new(),
-            },
-            container: container.map(Box::new),
-            labels: (!self.labels.is_empty())
-                .then(|| self.labels.into_iter().map(|(key, value)| (key, value.0)).collect()),
-            data,
-        })
-    }
-}
-
-impl TryFrom<Value> for Text {
-    type Error = &'static str;
-
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        match value {
-            Value::String(text) if text.contains('\0') => {
-                Err("a NUL character cannot be passed to a program")
-            }
-            Value::String(text) if text.len() > 127 << 10 => {
-                Err("Linux passes a program at most 127 KiB in one piece")
-            }
-            Value::String(text) => Ok(Self(text)),
-            Value::Number(number) if number.is_f64() => {
-                Err("put a number with a fraction in quotes, to keep its digits")
-            }
-            Value::Number(_) | Value::Bool(_) => Ok(Self(value.to_string())),
-            _ => Err("expected text"),
-        }
-    }
-}
-
-impl TryFrom<Value> for Fetch {
-    type Error = serde_json::Error;
-
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields, expecting = "a URI, or a table with `uri`")]
-        struct Table {
-            uri: String,
-            executable: Option<bool>,
-            extract: Option<bool>,
-            cache: Option<bool>,
-            output_file: Option<String>,
-        }
-        if let Value::String(value) = value {
-            return Ok(Self(Uri { value: value.into(), ..Uri::default() }));
-        }
-        let Table { uri, executable, extract, cache, output_file } = Table::deserialize(value)?;
-        Ok(Self(Uri {
-            value: uri.into(),
-            executable,
-            extract,
-            cache,
-            output_file: output_file.map(Into::into),
-        }))
-    }
-}
-
-/// Adds to an `error` in the shape of a job file what its author is likely to have meant.
-fn explain(text: &str, error: anyhow::Error) -> anyhow::Error {
+/// Improves an `error` from deserializing a job file with what its author probably meant.
+fn add_hint(text: &str, mut error: anyhow::Error) -> anyhow::Error {
     if let Some(mismatch) = Expected::Job.mismatch(text) {
         return mismatch;
     }
@@ -300,25 +73,12 @@ fn explain(text: &str, error: anyhow::Error) -> anyhow::Error {
     {
         return Expected::Job.refuse("a list of JSON values, and each job needs its own file");
     }
-    let message = error.to_string();
-    if message.contains("unknown key") && message.contains("`policy`") {
-        return anyhow!("{error}. A policy's key goes under `[policy]`");
+    // An unknown key that is near no known one gets the list of known keys, which has `policy`.
+    if let Some(LocatedError { message, .. }) = error.downcast_mut()
+        && message.contains("unknown key")
+        && message.contains("`policy`")
+    {
+        message.push_str(". A policy's key goes under `[policy]`");
     }
     error
-}
-
-/// Puts before `message` the line of the first key that it quotes, if `text` sets that key.
-pub(super) fn locate(text: &str, message: String) -> anyhow::Error {
-    let sets = |line: &str, key: &str| {
-        let rest = line.trim_start().trim_start_matches('"').strip_prefix(key);
-        rest.is_some_and(|rest| {
-            rest.trim_start_matches('"').trim_start().starts_with(['=', ':', '.'])
-        })
-    };
-    let mut keys =
-        message.split('`').skip(1).step_by(2).map(|key| key.split('[').next().unwrap_or(key));
-    match keys.find_map(|key| text.lines().position(|line| sets(line, key))) {
-        Some(index) => anyhow!("line {}: {message}", index + 1),
-        None => anyhow!(message),
-    }
 }

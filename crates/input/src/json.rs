@@ -1,4 +1,4 @@
-//! Files of many JSON values, in any layout, and a first look at each before it is parsed.
+//! Splits a file into its JSON values, and inspects an object's keys without parsing its values.
 
 use std::collections::BTreeMap;
 
@@ -6,22 +6,24 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::document;
+use crate::document;
 
-/// One value of a file: one that stands by itself, or a member of an array that does.
-pub(super) struct Item<'a> {
-    pub(super) text: &'a str,
+/// One JSON value of a file: a top-level value, or an element of a top-level array.
+pub(crate) struct Item<'a> {
+    /// The value as it is written.
+    pub(crate) text: &'a str,
+    /// How many lines of the file come before the line on which the value starts.
     lines_before: usize,
-    /// Its position in its array, from 1.
+    /// The value's position in its array, from 1, if it is in one.
     position: Option<usize>,
 }
 
-/// An object whose values are not parsed yet.
-pub(super) struct Object<'a>(BTreeMap<String, &'a RawValue>);
+/// A JSON object whose values are not parsed yet.
+pub(crate) struct Object<'a>(BTreeMap<String, &'a RawValue>);
 
-/// Splits `text` into items. Blanks and line breaks between and within them do not matter.
-pub(super) fn items(text: &str) -> Result<Vec<Item<'_>>> {
-    let syntax_error = |error| document::json_error(text, &error, None, 0);
+/// Splits `text` into items. Whitespace between and within them does not matter.
+pub(crate) fn items(text: &str) -> Result<Vec<Item<'_>>> {
+    let syntax_error = |error| document::json_syntax_error(text, error);
     let mut items = Vec::new();
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let value = value.map_err(syntax_error)?.get();
@@ -35,7 +37,8 @@ pub(super) fn items(text: &str) -> Result<Vec<Item<'_>>> {
         }
     }
 
-    let (mut counted, mut lines_before) = (0, 0);
+    let mut counted = 0;
+    let mut lines_before = 0;
     for item in &mut items {
         // INVARIANT: every item is a slice of `text`, and they are in order.
         let start = item.text.as_ptr().addr() - text.as_ptr().addr();
@@ -47,8 +50,8 @@ pub(super) fn items(text: &str) -> Result<Vec<Item<'_>>> {
 }
 
 impl Item<'_> {
-    /// Where it starts, for an error.
-    pub(super) fn place(&self) -> String {
+    /// Where the item starts, in words for an error, such as `item 2: line 14`.
+    pub(crate) fn place(&self) -> String {
         let line = self.lines_before + 1;
         match self.position {
             Some(position) => format!("item {position}: line {line}"),
@@ -56,8 +59,8 @@ impl Item<'_> {
         }
     }
 
-    /// Parses it, with an error that says where.
-    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+    /// Deserializes the item. An error names the item's position and the line in the file.
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let parsed = document::json(self.text, self.lines_before);
         match self.position {
             Some(position) => parsed.with_context(|| format!("item {position}")),
@@ -67,44 +70,45 @@ impl Item<'_> {
 }
 
 impl<'a> Object<'a> {
-    /// The object that `text` is, if it is one.
-    pub(super) fn of(text: &'a str) -> Option<Self> {
+    /// Parses the keys of `text`. Returns `None` if it is not a JSON object.
+    pub(crate) fn of(text: &'a str) -> Option<Self> {
         serde_json::from_str(text).ok().map(Self)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
 
-    /// Whether `key` is there, and not `null`.
-    pub(super) fn has(&self, key: &str) -> bool {
+    /// Whether the object has `key` with a value other than `null`.
+    pub(crate) fn has(&self, key: &str) -> bool {
         self.raw(key) != "null"
     }
 
-    pub(super) fn has_any(&self, keys: &[&str]) -> bool {
+    pub(crate) fn has_any(&self, keys: &[&str]) -> bool {
         keys.iter().any(|key| self.has(key))
     }
 
-    pub(super) fn has_array(&self, key: &str) -> bool {
+    pub(crate) fn has_array(&self, key: &str) -> bool {
         self.raw(key).starts_with('[')
     }
 
-    pub(super) fn has_object(&self, key: &str) -> bool {
+    pub(crate) fn has_object(&self, key: &str) -> bool {
         self.raw(key).starts_with('{')
     }
 
-    pub(super) fn object(&self, key: &str) -> Option<Self> {
+    pub(crate) fn object(&self, key: &str) -> Option<Self> {
         Self::of(self.raw(key))
     }
 
-    pub(super) fn string(&self, key: &str) -> Option<String> {
+    pub(crate) fn string(&self, key: &str) -> Option<String> {
         serde_json::from_str(self.raw(key)).ok()
     }
 
+    /// The value of `key` as it is written, or `null` if the object has no such key.
     fn raw(&self, key: &str) -> &'a str {
         self.0.get(key).map_or("null", |value| value.get())
     }

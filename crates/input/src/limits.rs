@@ -1,14 +1,15 @@
-//! A policy's limits, as a config file, a file of cases or `--limits` writes them.
+//! Reads a policy's limits, as a config file, a file of cases or `--limits` writes them.
 
 use anyhow::{Result, anyhow};
 use haggle_model::Options;
 use haggle_model::policy::Limits;
 use serde::Deserialize;
 
-use super::document;
-use super::whole::whole_number;
+use crate::document;
+use crate::location::without_line;
+use crate::whole::whole_number;
 
-/// Reads [`Limits`] with any spelling of a whole number, as a field's `#[serde(with)]`.
+/// Deserializes [`Limits`] with any spelling of a whole number. Name it in `#[serde(with)]`.
 #[derive(Deserialize)]
 #[serde(remote = "Limits", default = "Limits::default", deny_unknown_fields)]
 pub struct LimitsTable {
@@ -26,7 +27,7 @@ pub struct LimitsTable {
     compile_mib: u32,
 }
 
-/// `limits`, with those in `changes` instead.
+/// Returns `limits` with the values in `changes` set over them, whether higher or lower.
 pub fn raised(limits: Limits, changes: &Options) -> Result<Limits> {
     #[derive(Deserialize)]
     #[serde(transparent)]
@@ -36,6 +37,6 @@ pub fn raised(limits: Limits, changes: &Options) -> Result<Limits> {
     all.extend(changes.clone());
     match document::json(&serde_json::json!(all).to_string(), 0) {
         Ok(Raised(limits)) => Ok(limits),
-        Err(error) => Err(anyhow!("limits: {}", error.to_string().trim_start_matches("line 1: "))),
+        Err(error) => Err(anyhow!("limits: {}", without_line(error))),
     }
 }

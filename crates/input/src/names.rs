@@ -2,18 +2,18 @@
 
 use serde::Deserialize;
 
-/// One name, or a list of them.
+/// The value of a key under `[stages]`: one policy's name, or a list of names.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged, expecting = "expected a policy's name, or a list of names")]
 pub enum Names {
-    /// One.
+    /// A single name. `none` stands for no policy at all.
     One(String),
-    /// A chain.
+    /// The names of a chain, in order.
     Many(Vec<String>),
 }
 
 impl Names {
-    /// The names.
+    /// The names as a list, which is empty for `none`.
     pub fn as_slice(&self) -> &[String] {
         match self {
             Self::One(name) if name == "none" => &[],

@@ -1,4 +1,5 @@
-//! JSON's `null`. It counts as a key that is left out, but often a template has failed to fill it.
+//! Handles JSON's `null`. A `null` counts as a key that is left out, but gets a warning, because
+//! often it means that a template failed to fill in the value.
 
 use haggle_model::text;
 use serde::{Deserialize, Deserializer};
@@ -6,17 +7,17 @@ use serde_json::Value;
 
 const MAX_WARNINGS: usize = 10;
 
-/// A warning for each key that `text` sets to `null`. TOML has none.
-pub(super) fn warnings(text: &str) -> Vec<String> {
+/// Returns a warning for each key that `text` sets to `null`. TOML has no `null`, so it gives none.
+pub(crate) fn warnings(text: &str) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Ok(value) = serde_json::from_str(text) {
-        find(&value, &mut Vec::new(), &mut warnings);
+        collect_warnings(&value, &mut Vec::new(), &mut warnings);
     }
     warnings
 }
 
-/// Reads `null` as the type's default, as a field's `#[serde(deserialize_with)]`.
-pub(super) fn as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+/// Deserializes `null` as the type's default. Name it in `#[serde(deserialize_with)]`.
+pub(crate) fn as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
     T: Default + Deserialize<'de>,
@@ -24,20 +25,21 @@ where
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-fn find(value: &Value, path: &mut Vec<String>, warnings: &mut Vec<String>) {
+/// Adds a warning for each `null` in `value`. `path` leads to `value`, in parts like `.key` or `[0]`.
+fn collect_warnings(value: &Value, path: &mut Vec<String>, warnings: &mut Vec<String>) {
     match value {
         Value::Null if warnings.len() < MAX_WARNINGS => warnings.push(warning(path)),
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
                 path.push(format!("[{index}]"));
-                find(item, path, warnings);
+                collect_warnings(item, path, warnings);
                 path.pop();
             }
         }
         Value::Object(fields) => {
             for (key, field) in fields {
                 path.push(format!(".{key}"));
-                find(field, path, warnings);
+                collect_warnings(field, path, warnings);
                 path.pop();
             }
         }

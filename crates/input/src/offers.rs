@@ -1,5 +1,5 @@
-//! Offers as people have them: offers, a scheduler's events or a list of agents, from a file or from
-//! a live master.
+//! Reads offers in whatever form the user has them: offers, a scheduler's events or a list of
+//! agents, from a file or from a live master.
 
 mod contents;
 mod master;
@@ -14,24 +14,24 @@ use haggle_model::text;
 use haggle_model::text::count;
 
 use self::contents::Contents;
-use super::MAX_COLLECTION;
-use super::agents::Inventory;
+use crate::agents::Inventory;
+use crate::file::{self, MAX_COLLECTION};
 use crate::source;
 
 /// Offers, and what is known of the master that made them.
 pub struct Offers {
-    /// In the input's order.
+    /// The offers, in the input's order.
     pub offers: Vec<Offer>,
     /// The master's fault domain, if the input names it.
     pub master_domain: Option<DomainInfo>,
-    /// What the user should know about the input, though it could be read.
+    /// Warnings about the input, such as agents that were left out.
     pub warnings: Vec<String>,
 }
 
-/// Reads the offers in a file or at a master's URL, and checks each. Those that a file goes on to
-/// rescind are left out. A list of agents gives an offer of what each has free for `roles`.
+/// Reads the offers in a file or at a master's URL, and checks each. An offer that the file later
+/// rescinds is left out. A list of agents gives one offer per agent, of what it has free for `roles`.
 pub fn read(path: &Path, roles: &BTreeSet<&str>) -> Result<Offers> {
-    // Whatever stands before an `@` may be a password.
+    // Errors name the input without whatever precedes an `@`, since that may be a password.
     let place = || path.to_string_lossy().rsplit('@').next().unwrap_or_default().to_owned();
     ensure!(
         !path.starts_with("zk:"),
@@ -42,15 +42,17 @@ pub fn read(path: &Path, roles: &BTreeSet<&str>) -> Result<Offers> {
     } else if !path.exists() && has_port(path) {
         bail!("there is no file {0}; for a master, write http://{0}", path.display());
     } else {
-        Contents::read(&super::read(path, MAX_COLLECTION)?).with_context(place)?
+        Contents::read(&file::read(path, MAX_COLLECTION)?).with_context(place)?
     };
     into_offers(contents, roles).with_context(place)
 }
 
+/// Whether `path` looks like `HOST:PORT`.
 fn has_port(path: &Path) -> bool {
     path.to_string_lossy().rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
 }
 
+/// Turns the agents in `contents` into offers, and checks all the offers.
 fn into_offers(contents: Contents, roles: &BTreeSet<&str>) -> Result<Offers> {
     let Contents { mut offers, agents, master_domain, mut warnings } = contents;
     ensure!(
@@ -89,7 +91,7 @@ fn spans_regions(offers: &[Offer]) -> bool {
     regions.len() > 1
 }
 
-/// One warning for each thing that the list leaves out, with the first agent that it affects.
+/// Returns one warning for each kind of gap in the agents' usage, naming the first agent that has it.
 fn gap_warnings(agents: &[Inventory]) -> Vec<String> {
     let mut warnings = BTreeMap::new();
     for agent in agents {

@@ -1,4 +1,4 @@
-//! Amounts as a job file writes them.
+//! Amounts of resources and durations, as job files and config files write them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,83 +8,122 @@ use haggle_resources::{Scalar, units};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::whole::Whole;
+use crate::whole::Whole;
 
-/// A number.
-pub(super) type Number = Quantity<false>;
-/// A number of MiB, or a size such as `"2g"`.
-pub(super) type Size = Quantity<true>;
+/// How many numbers, or items of a set, one task can ask for from one resource.
+const MAX_LIST: usize = 1024;
 
+/// A plain number, such as a count of cpus.
+pub(crate) type Number = Quantity<false>;
+/// A number of MiB, or a size with a unit such as `"2g"`.
+pub(crate) type Size = Quantity<true>;
+/// A [`Number`], or bounds that are numbers.
+pub(crate) type ElasticNumber = Elastic<false>;
+/// A [`Size`], or bounds that are sizes.
+pub(crate) type ElasticSize = Elastic<true>;
+
+/// A fixed amount of a scalar resource. If `IS_SIZE`, it may have a unit.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
-pub(super) struct Quantity<const SIZE: bool>(pub(super) Scalar);
+pub(crate) struct Quantity<const IS_SIZE: bool>(Scalar);
 
-/// A scalar, or `{ min, max, step }` for as much as an offer has within those bounds.
+/// A fixed amount, or `{ min, max, step }` for as much as an offer has within those bounds.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
-pub(super) struct Elastic<const SIZE: bool>(pub(super) Span);
+pub(crate) struct Elastic<const IS_SIZE: bool>(pub(crate) Span);
 
-/// Ports, or numbers from any other resource of ranges. 0 is any.
+/// Ports, or numbers from any other resource of ranges. A 0 asks for any number that is free.
 #[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Vec<Whole<u64>>")]
-pub(super) struct Numbers(pub(super) Vec<u64>);
+pub(crate) struct Numbers(pub(crate) Vec<u64>);
 
-/// A resource of the site's own: a scalar, a list of numbers, or a list of a set's items.
+/// A need for a custom resource: a scalar, a list of numbers, or a list of a set's items.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Value")]
-pub(super) struct Custom(pub(super) Want);
+pub(crate) struct Custom(pub(crate) Want);
 
-impl<const SIZE: bool> TryFrom<Value> for Quantity<SIZE> {
+/// A number of seconds, or a duration with a unit such as `"90s"`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) struct Period(pub(crate) Duration);
+
+/// Parses a duration such as `90s`, `1.5 min` or `1h 30m`. A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    if let Ok(seconds) = text.trim().parse()
+        && let Ok(duration) = Duration::try_from_secs_f64(seconds)
+    {
+        return Ok(duration);
+    }
+    humantime::parse_duration(&text.trim().to_lowercase()).map_err(|_| {
+        format!(
+            "`{}` is not a duration; write a number of seconds, or as in `500ms` or `2m`",
+            text::one_line(text, 40)
+        )
+    })
+}
+
+/// Whether `amount` has no fraction.
+pub(crate) fn is_whole(amount: Scalar) -> bool {
+    amount.round_down_to(Scalar::ONE) == amount
+}
+
+impl<const IS_SIZE: bool> Quantity<IS_SIZE> {
+    pub(crate) fn amount(self) -> Scalar {
+        self.0
+    }
+}
+
+impl<const IS_SIZE: bool> TryFrom<Value> for Quantity<IS_SIZE> {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
         let number = match &value {
-            Value::String(text) if SIZE => {
+            Value::String(text) if IS_SIZE => {
                 return units::mebibytes(text).map(Self).map_err(|error| error.to_string());
             }
             Value::String(text) => text.trim().parse().ok(),
             other => other.as_f64(),
         };
         let number = number.ok_or_else(|| format!("expected a number, found {value}"))?;
-        match Scalar::try_from(number).map_err(|error| error.to_string())? {
-            Scalar::ZERO if number > 0.0 => {
-                Err(format!("`{number}` is under 0.001, the least that Mesos counts"))
-            }
-            amount => Ok(Self(amount)),
+        let amount = Scalar::try_from(number).map_err(|error| error.to_string())?;
+        if amount.is_zero() && number > 0.0 {
+            return Err(format!("`{number}` is under 0.001, the least that Mesos counts"));
         }
+        Ok(Self(amount))
     }
 }
 
-impl<const SIZE: bool> Elastic<SIZE> {
-    pub(super) const fn exactly(amount: Scalar) -> Self {
+impl<const IS_SIZE: bool> Elastic<IS_SIZE> {
+    pub(crate) const fn exactly(amount: Scalar) -> Self {
         Self(Span { least: amount, most: amount, step: Scalar::LEAST })
     }
+
+    pub(crate) fn want(self) -> Want {
+        Want::Scalar(self.0)
+    }
 }
 
-impl<const SIZE: bool> TryFrom<Value> for Elastic<SIZE> {
+impl<const IS_SIZE: bool> TryFrom<Value> for Elastic<IS_SIZE> {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let Value::Object(mut bounds) = value else {
-            return Ok(Self::exactly(Quantity::<SIZE>::try_from(value)?.0));
+        let amount = |value| Quantity::<IS_SIZE>::try_from(value).map(Quantity::amount);
+        let Value::Object(mut bounds) = value else { return amount(value).map(Self::exactly) };
+        let mut take_bound = |key| match bounds.remove(key) {
+            None | Some(Value::Null) => Ok(None),
+            Some(value) => amount(value).map(Some),
         };
-        let mut bound = |key| {
-            bounds
-                .remove(key)
-                .filter(|value| !value.is_null())
-                .map(|value| Quantity::<SIZE>::try_from(value).map(|it| it.0))
-                .transpose()
+        let least = take_bound("min")?;
+        let most = take_bound("max")?.unwrap_or(Scalar::MAX);
+        let step = take_bound("step")?;
+        let has_unknown_keys = !bounds.is_empty();
+        let least = match least {
+            Some(least) if !has_unknown_keys => least,
+            _ => return Err("write `{ min = 1, max = 4 }`, with `step` if you like".to_owned()),
         };
-        let (least, most, step) =
-            (bound("min")?, bound("max")?.unwrap_or(Scalar::MAX), bound("step")?);
-        let least = least
-            .filter(|_| bounds.is_empty())
-            .ok_or("write `{ min = 1, max = 4 }`, with `step` if you like")?;
-        let step = step.unwrap_or(if is_whole(least) && is_whole(most) {
-            Scalar::ONE
-        } else {
-            Scalar::LEAST
-        });
+        let default_step =
+            if is_whole(least) && is_whole(most) { Scalar::ONE } else { Scalar::LEAST };
+        let step = step.unwrap_or(default_step);
         if least > most || step.is_zero() || least.round_down_to(step) != least {
             return Err("`min` must be at most `max`, and a multiple of `step`".to_owned());
         }
@@ -96,15 +135,17 @@ impl TryFrom<Vec<Whole<u64>>> for Numbers {
     type Error = String;
 
     fn try_from(numbers: Vec<Whole<u64>>) -> Result<Self, String> {
-        let numbers: Vec<u64> = numbers.into_iter().map(|number| number.0).collect();
-        if numbers.len() > 1024 {
-            return Err("a task can ask for at most 1024".to_owned());
+        if numbers.len() > MAX_LIST {
+            return Err(format!("a task can ask for at most {MAX_LIST}"));
         }
+        let numbers: Vec<u64> = numbers.into_iter().map(|Whole(number)| number).collect();
         let mut seen = BTreeSet::new();
-        match numbers.iter().find(|&&number| number != 0 && !seen.insert(number)) {
-            Some(number) => Err(format!("{number} is listed twice")),
-            None => Ok(Self(numbers)),
+        for &number in &numbers {
+            if number != 0 && !seen.insert(number) {
+                return Err(format!("{number} is listed twice"));
+            }
         }
+        Ok(Self(numbers))
     }
 }
 
@@ -113,46 +154,32 @@ impl TryFrom<Value> for Custom {
 
     fn try_from(value: Value) -> Result<Self, String> {
         if !value.is_array() {
-            return Ok(Self(Want::Scalar(Elastic::<false>::try_from(value)?.0)));
+            return Ok(Self(ElasticNumber::try_from(value)?.want()));
         }
-        let unusable = || "a list must be of whole numbers or of texts, and at most 1024 long";
-        // Digits in quotes are a set's items, so texts are tried first.
-        match BTreeSet::<String>::deserialize(&value) {
-            Ok(items) if items.len() > 1024 => Err(unusable().to_owned()),
-            Ok(items) if !items.is_empty() => Ok(Self(Want::Items(items))),
-            _ => {
-                let numbers = Vec::<Whole<u64>>::deserialize(&value).map_err(|_| unusable())?;
-                Ok(Self(Want::Numbers(Numbers::try_from(numbers)?.0)))
+        let unusable =
+            || format!("a list must be of whole numbers or of texts, and at most {MAX_LIST} long");
+        // Digits in quotes are items of a set, so a list of strings is tried first.
+        if let Ok(items) = BTreeSet::<String>::deserialize(&value)
+            && !items.is_empty()
+        {
+            if items.len() > MAX_LIST {
+                return Err(unusable());
             }
+            return Ok(Self(Want::Items(items)));
         }
+        let numbers = Vec::<Whole<u64>>::deserialize(&value).map_err(|_| unusable())?;
+        let Numbers(numbers) = numbers.try_into()?;
+        Ok(Self(Want::Numbers(numbers)))
     }
 }
-
-pub(super) fn is_whole(amount: Scalar) -> bool {
-    amount.round_down_to(Scalar::ONE) == amount
-}
-
-/// A number of seconds, or a duration such as `"90s"`.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "Value")]
-pub(super) struct Period(pub(super) Duration);
 
 impl TryFrom<Value> for Period {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        duration(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).map(Self)
+        match value {
+            Value::String(text) => duration(&text).map(Self),
+            other => duration(&other.to_string()).map(Self),
+        }
     }
-}
-
-/// Reads `90`, `90s`, `1.5 min` or `1h 30m`. A bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let bare =
-        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    bare.or_else(|| humantime::parse_duration(&text.trim().to_lowercase()).ok()).ok_or_else(|| {
-        format!(
-            "`{}` is not a duration; write a number of seconds, or as in `500ms` or `2m`",
-            text::one_line(text, 40)
-        )
-    })
 }

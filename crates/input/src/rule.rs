@@ -1,4 +1,4 @@
-//! The config file's `[[framework]]` tables.
+//! Reads the config file's `[[framework]]` tables, the rules for frameworks behind the gateway.
 
 use std::collections::BTreeMap;
 
@@ -6,19 +6,20 @@ use haggle_model::policy::Stage;
 use haggle_model::{Caps, OnFault, Options, RuleSpec};
 use serde::Deserialize;
 
-use super::names::Names;
-use super::quantity::{Number, Period, Size, is_whole};
+use crate::names::Names;
+use crate::quantity::{Number, Period, Size, is_whole};
 
-/// A rule as it is written, with its policies by name.
+/// A rule for frameworks, whose policies are still only names.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Table")]
 pub struct FrameworkRule {
-    /// All of it but its policies.
+    /// Which frameworks the rule matches, and what it sets for them other than policies.
     pub spec: RuleSpec,
-    /// The names of those that it chooses for itself.
+    /// The names of the policies for each stage that the rule overrides.
     pub stages: BTreeMap<Stage, Names>,
 }
 
+/// A `[[framework]]` table as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Table {
@@ -39,15 +40,15 @@ impl TryFrom<Table> for FrameworkRule {
 
     fn try_from(table: Table) -> Result<Self, Self::Error> {
         let caps = Caps {
-            cpus: table.max_cpus.map(|it| it.0),
-            mem: table.max_mem.map(|it| it.0),
-            gpus: table.max_gpus.map(|it| it.0),
+            cpus: table.max_cpus.map(Number::amount),
+            mem: table.max_mem.map(Size::amount),
+            gpus: table.max_gpus.map(Number::amount),
         };
-        if !caps.gpus.is_none_or(is_whole) {
+        if caps.gpus.is_some_and(|gpus| !is_whole(gpus)) {
             return Err("`max_gpus` must be a whole number");
         }
-        let max_hold = table.max_hold.map(|it| it.0);
-        if max_hold.is_some_and(|it| it.as_millis() < 100) {
+        let max_hold = table.max_hold.map(|Period(duration)| duration);
+        if max_hold.is_some_and(|duration| duration.as_millis() < 100) {
             return Err("`max_hold` must be at least 100ms");
         }
         let Table { name, role, principal, on_fault, stages, policy: options, .. } = table;

@@ -1,25 +1,27 @@
-//! A file of Spark's `CreateSubmissionRequest` bodies: one after another, or in an array.
+//! Reads a file of Spark's `CreateSubmissionRequest` bodies, one after another or in an array.
 
 use anyhow::{Result, ensure};
 use haggle_spark::Submission;
 
-use super::format::Expected;
-use super::{MAX_DOCUMENT, json};
+use crate::file::MAX_DOCUMENT;
+use crate::format::Expected;
+use crate::json;
 
 /// One submission in a file.
 pub struct Entry {
-    /// Where it starts.
+    /// Where the submission starts in the file, in words for an error.
     pub place: String,
-    /// It, or why Spark's REST port would turn it away.
+    /// The submission, or the reason why Spark's REST port would refuse it.
     pub submission: Result<Submission>,
 }
 
-/// Text that is not JSON, or is another kind of file, is an error. Any other fault is its entry's.
+/// Splits `text` into submissions. Fails only if the text is not JSON, or is another kind of file.
+/// An error within one submission is returned in its [`Entry`].
 pub fn parse(text: &str) -> Result<Vec<Entry>> {
     let items = json::items(text).map_err(|error| Expected::Submissions.explain(text, error))?;
     let entries: Vec<Entry> = items
         .iter()
-        .map(|item| Entry { place: item.place(), submission: submission(item.text) })
+        .map(|item| Entry { place: item.place(), submission: parse_submission(item.text) })
         .collect();
     if entries.iter().all(|entry| entry.submission.is_err())
         && let Some(mismatch) = Expected::Submissions.mismatch(text)
@@ -29,7 +31,7 @@ pub fn parse(text: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn submission(body: &str) -> Result<Submission> {
+fn parse_submission(body: &str) -> Result<Submission> {
     ensure!(body.len() <= MAX_DOCUMENT, "it is over the limit of 1 MiB");
     Ok(Submission::parse(body.as_bytes())?)
 }

@@ -1,4 +1,5 @@
-//! Whole numbers, however a file spells them. Many programs write every number as a double.
+//! Reads whole numbers however a file spells them, since many programs write every number as a
+//! double.
 
 use std::fmt;
 
@@ -7,9 +8,10 @@ use serde::{Deserialize, Deserializer};
 
 /// A whole number that may be written as `3`, `3.0`, `3e0` or `"3"`.
 #[derive(Clone, Copy)]
-pub(super) struct Whole<T>(pub(super) T);
+pub(crate) struct Whole<T>(pub(crate) T);
 
-/// Reads `3`, `3.0`, `3e0` or `"3"`, as a field's `#[serde(deserialize_with)]`.
+/// Deserializes a whole number from `3`, `3.0`, `3e0` or `"3"`. Name it in
+/// `#[serde(deserialize_with)]`.
 pub fn whole_number<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
@@ -53,7 +55,7 @@ impl Visitor<'_> for WholeVisitor {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<u64, E> {
-        // Only digits: in quotes, `1.000` could be a thousand.
+        // A string may hold only digits, because in some locales `"1.000"` means a thousand.
         text.trim().parse().map_err(|_| E::invalid_value(Unexpected::Str(text), &self))
     }
 }

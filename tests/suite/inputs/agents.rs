@@ -13,9 +13,10 @@ use crate::support::{assert_has, fixture};
 const GREEDY: &str = "name = 'j'\ncommand = 'c'\ninstances = 9\nrole = 'web'\n\
                       cpus = { min = 0.1, step = 0.1 }\nmem = { min = 1 }";
 
+/// What [`GREEDY`] takes on the recorded cluster, in the form of [`launches`].
 const FREE: [&str; 2] = ["agent0 cpus:3.5 cpus(web):2 mem:3776", "agent1 cpus:3 mem:3840"];
 
-/// Each host and what the task there takes, sorted, from the table of `eval`.
+/// Each launch in the table that `eval` printed, as its host and its resources, sorted.
 fn launches(ran: Ran) -> Vec<String> {
     let mut launches = Vec::new();
     for line in ran.ok().lines() {
@@ -31,6 +32,7 @@ fn recorded(name: &str) -> Value {
     serde_json::from_slice(&read_fixture(&format!("agent-lists/{name}"))).unwrap()
 }
 
+/// Removes `keys` from each agent in `list`, as an older master would not have them.
 fn without(mut list: Value, keys: &[&str]) -> Value {
     for agent in list["slaves"].as_array_mut().unwrap() {
         agent.as_object_mut().unwrap().retain(|key, _| !keys.contains(&key.as_str()));
@@ -38,7 +40,8 @@ fn without(mut list: Value, keys: &[&str]) -> Value {
     list
 }
 
-/// Answers GET requests on loopback, and gives its URL.
+/// Starts a server on loopback that answers a GET of each path with a status and a body. Returns its
+/// URL.
 fn serve(routes: Vec<(&str, StatusCode, Value)>) -> String {
     let mut router = Router::new();
     for (path, status, body) in routes {
@@ -65,7 +68,7 @@ fn every_list_of_one_cluster_gives_the_same_offers() {
     ] {
         let ran = eval(&fixture(&format!("agent-lists/{name}")), GREEDY, &[]);
         assert_has(&ran.err, "leaving out 2 agents");
-        // Only the summary does not tell that the tasks' role cannot use the reservation.
+        // Only the summary lacks the tasks' roles, which show that they cannot use the reservation.
         assert_eq!(ran.err.contains("does not say"), name == "state-summary.json", "{name}");
         assert_eq!(launches(ran), FREE, "{name}");
     }
@@ -162,7 +165,7 @@ fn a_repeated_attribute_keeps_both_its_values() {
 fn agents_come_and_go_in_the_operators_stream() {
     let state = recorded("get-state.json");
     let agents = state["get_state"]["get_agents"]["agents"].as_array().unwrap();
-    let agent0 = agents.iter().find(|it| it["agent_info"]["hostname"] == "agent0").unwrap();
+    let agent0 = agents.iter().find(|agent| agent["agent_info"]["hostname"] == "agent0").unwrap();
     let subscribed = json!({"type": "SUBSCRIBED", "subscribed": {"get_state": state["get_state"]}});
     let removed =
         json!({"type": "AGENT_REMOVED", "agent_removed": {"agent_id": agent0["agent_info"]["id"]}});

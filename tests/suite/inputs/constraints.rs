@@ -54,7 +54,7 @@ fn marathons_forms_under_constraints_are_pointed_to_placement() {
         let config = scratch.write("haggle.toml", format!("{table}\nconstraints = 'rack:UNIQUE'"));
         haggle(&["check", "--config", &config]).fails(2, "go under `placement`");
     }
-    // These are values that an attribute may well have.
+    // These look like Marathon's operators, but are also values that an attribute may have.
     for spark in ["country:IS", "mode:cluster", "mode:CLUSTER,", "mode:CLUSTER,LOCAL"] {
         assert_eq!(eval_policy(json!({"constraints": spark})).json()["jobs"][0]["waiting"], 3);
     }

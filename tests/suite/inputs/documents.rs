@@ -1,4 +1,4 @@
-//! Numbers, nulls, layouts, and files of the wrong kind.
+//! How files are read: spellings of numbers, `null`, layouts, and files of the wrong kind.
 
 use haggle_mesos::recordio;
 use serde_json::{Value, json};
@@ -46,7 +46,7 @@ fn limits_and_settings_take_a_double_for_a_whole_number() {
     assert_has(&eval_with_config(&job("cpus = 64"), config).ok(), "decline 45s");
     eval_with_config(&job(""), &config.replace("45.0", "45.5")).fails(2, "45.5");
 
-    // A policy that was compiled earlier, and wants an integer.
+    // A released policy, whose SDK reads this setting as an integer.
     let cases = "limits.fuel = 5e7\n[[case]]\nsettings.seconds = 45.0\n\
                  job = [{ name = 'j', cpus = 64, instances = 1.0 }]\n\
                  offer = [{ hostname = 'a', expect.refuse_seconds = 45 }]";
@@ -115,7 +115,7 @@ fn a_wrong_file_is_named_with_what_is_taken() {
 }
 
 #[test]
-fn a_common_slip_in_the_syntax_is_named() {
+fn a_common_mistake_in_the_syntax_is_named() {
     for (keys, words) in [
         (r#""cpus": NaN"#, "JSON has no `NaN`"),
         (r#""cpus": 1 // one"#, "JSON has no comments"),

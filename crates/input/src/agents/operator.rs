@@ -1,4 +1,4 @@
-//! Agents in the operator API: in GET_AGENTS, in GET_STATE, and after the events of SUBSCRIBE.
+//! Reads agents from the operator API: GET_AGENTS, GET_STATE, and the events of SUBSCRIBE.
 
 use std::collections::HashMap;
 
@@ -10,28 +10,36 @@ use haggle_mesos::proto::master::response::get_agents::Agent;
 use haggle_mesos::proto::{AgentId, FrameworkId, Task, TaskId};
 
 use super::pool::subtract;
-use super::{Gap, Inventory, empty_offer, holds_resources, place, sum};
+use super::{Gap, Inventory, empty_offer, error_context, holds_resources, sum};
 
 /// A master's agents, and what runs on them.
 #[derive(Default)]
 pub(crate) struct Cluster {
-    /// Each with its position in the order that they were listed in.
-    agents: HashMap<AgentId, (usize, Inventory)>,
+    agents: HashMap<AgentId, ListedAgent>,
+    /// How many agents have been added, which is the position of the next one.
     agents_added: usize,
     tasks: HashMap<(FrameworkId, TaskId), Consumer>,
     executors: HashMap<FrameworkId, Vec<Consumer>>,
+}
+
+struct ListedAgent {
+    /// Where the agent came in the order in which agents were listed.
+    position: usize,
+    inventory: Inventory,
 }
 
 /// A task that has not ended, or an executor.
 struct Consumer {
     agent_id: AgentId,
     resources: Resources,
-    /// Whether it is a task whose executor may start or end with it, of which no event tells.
+    /// Whether this is a task with a custom executor. The executor may start or end with the task,
+    /// and no event reports that.
     has_executor: bool,
 }
 
 impl Cluster {
-    /// The cluster as an answer to GET_STATE has it. One to GET_AGENTS has only `get_agents`.
+    /// Builds the cluster from a response to GET_STATE. A response to GET_AGENTS is passed as a
+    /// state that has only `get_agents`.
     pub(crate) fn of_state(state: GetState) -> Result<Self> {
         let mut cluster = Self::default();
         let tasks = state.get_tasks.unwrap_or_default();
@@ -51,14 +59,14 @@ impl Cluster {
 
         let mut consumed = HashMap::<AgentId, Resources>::new();
         for consumer in cluster.tasks.values().chain(cluster.executors.values().flatten()) {
-            let bag = consumed.entry(consumer.agent_id.clone()).or_default();
-            bag.extend(consumer.resources.resources());
+            let on_agent = consumed.entry(consumer.agent_id.clone()).or_default();
+            on_agent.extend(consumer.resources.resources());
         }
         for agent in state.get_agents.context("it has no `get_agents`")?.agents {
             let mut inventory = inventory(agent)?;
             let id = &inventory.agent.agent_id;
             ensure!(!cluster.agents.contains_key(id), "agent `{id}` is there twice");
-            // The master's own sum is better, since ACLs can hide tasks.
+            // The master's own sum is preferred where there is one, since ACLs can hide tasks.
             if inventory.used.is_empty() {
                 inventory.used = consumed.remove(id).unwrap_or_default();
             }
@@ -67,9 +75,9 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Follows an event of the SUBSCRIBE stream.
+    /// Updates the cluster with an event of the SUBSCRIBE stream.
     pub(crate) fn apply(&mut self, event: Event) -> Result<()> {
-        if let Some(state) = event.subscribed.and_then(|it| it.get_state) {
+        if let Some(state) = event.subscribed.and_then(|subscribed| subscribed.get_state) {
             *self = Self::of_state(state)?;
         }
         if let Some(added) = event.agent_added {
@@ -87,7 +95,7 @@ impl Cluster {
         {
             self.release(&task);
         }
-        if let Some(id) = event.framework_removed.and_then(|it| it.framework_info.id) {
+        if let Some(id) = event.framework_removed.and_then(|removed| removed.framework_info.id) {
             for executor in self.executors.remove(&id).unwrap_or_default() {
                 self.release(&executor);
             }
@@ -98,12 +106,13 @@ impl Cluster {
     /// The agents, in the order that they were listed in.
     pub(crate) fn into_agents(self) -> Vec<Inventory> {
         let mut agents: Vec<_> = self.agents.into_values().collect();
-        agents.sort_by_key(|(position, _)| *position);
-        agents.into_iter().map(|(_, inventory)| inventory).collect()
+        agents.sort_by_key(|agent| agent.position);
+        agents.into_iter().map(|agent| agent.inventory).collect()
     }
 
     fn add_agent(&mut self, inventory: Inventory) {
-        self.agents.insert(inventory.agent.agent_id.clone(), (self.agents_added, inventory));
+        let id = inventory.agent.agent_id.clone();
+        self.agents.insert(id, ListedAgent { position: self.agents_added, inventory });
         self.agents_added += 1;
     }
 
@@ -113,7 +122,7 @@ impl Cluster {
             return Ok(());
         }
         let consumer = Consumer::of_task(&task)?;
-        if let Some(agent) = self.agent_of(&consumer) {
+        if let Some(agent) = self.affected_agent(&consumer) {
             agent.used.extend(consumer.resources.resources());
         }
         self.tasks.insert(key, consumer);
@@ -121,14 +130,15 @@ impl Cluster {
     }
 
     fn release(&mut self, consumer: &Consumer) {
-        if let Some(agent) = self.agent_of(consumer) {
+        if let Some(agent) = self.affected_agent(consumer) {
             agent.used = subtract(&agent.used, &consumer.resources);
         }
     }
 
-    /// The agent on which `consumer` starts or ends. Notes it there if an executor may do so too.
-    fn agent_of(&mut self, consumer: &Consumer) -> Option<&mut Inventory> {
-        let (_, agent) = self.agents.get_mut(&consumer.agent_id)?;
+    /// Returns the agent on which `consumer` is starting or ending. If an executor may start or end
+    /// with it, the agent's usage is marked as inexact.
+    fn affected_agent(&mut self, consumer: &Consumer) -> Option<&mut Inventory> {
+        let agent = &mut self.agents.get_mut(&consumer.agent_id)?.inventory;
         if consumer.has_executor {
             agent.gap = Some(Gap::Executors);
         }
@@ -146,15 +156,15 @@ impl Consumer {
     }
 }
 
-/// One of the `agents` of GET_AGENTS.
+/// Converts one of the `agents` of GET_AGENTS.
 pub(crate) fn inventory(agent: Agent) -> Result<Inventory> {
     let info = agent.agent_info;
-    let place = || place(&info.hostname);
-    let id = info.id.context("it has no `id`").with_context(place)?;
+    let context = || error_context(&info.hostname);
+    let id = info.id.context("it has no `id`").with_context(context)?;
     Ok(Inventory {
         active: agent.active && agent.deactivated != Some(true) && agent.drain_info.is_none(),
-        total: sum(&agent.total_resources).with_context(place)?,
-        used: sum(&agent.allocated_resources).with_context(place)?,
+        total: sum(&agent.total_resources).with_context(context)?,
+        used: sum(&agent.allocated_resources).with_context(context)?,
         agent: empty_offer(&id.value, &info.hostname, info.attributes, info.domain),
         ip: None,
         gap: None,

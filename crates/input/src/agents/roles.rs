@@ -1,4 +1,4 @@
-//! Working out which reservations are in use, from a list that gives only amounts and tasks' roles.
+//! Infers which reservations are in use, from a list that gives only amounts and the tasks' roles.
 
 use std::collections::BTreeMap;
 
@@ -7,31 +7,33 @@ use haggle_mesos::proto::Resource;
 
 use super::pool::Pool;
 
-/// What is in use on one agent, without its reservations, by the role that uses it.
+/// The amounts in use on one agent, by the role that uses them. They carry no reservations.
 #[derive(Default)]
 pub(super) struct Usage {
     by_role: BTreeMap<String, Resources>,
     unknown_role: Resources,
 }
 
-/// The part of an agent's resources that is in use.
+/// The result of [`Usage::assign`].
 pub(super) struct Assignment {
+    /// The agent's resources that are in use, with their reservations.
     pub(super) used: Resources,
     /// Whether other reservations would fit the amounts as well.
     pub(super) is_guess: bool,
 }
 
 impl Usage {
+    /// Counts `resources` as used by `role`, or by an unknown role.
     pub(super) fn add(&mut self, role: Option<&str>, resources: &Resources) {
-        let bag = match role {
+        let used = match role {
             Some(role) => self.by_role.entry(role.to_owned()).or_default(),
             None => &mut self.unknown_role,
         };
-        bag.extend(resources.resources());
+        used.extend(resources.resources());
     }
 
-    /// The same, made to add up to the master's own `sum`. The tasks that a master lists can come to
-    /// more, while it authorizes some, or to less, if its ACLs hide some.
+    /// Adjusts the usage so that it adds up to the master's own `sum`. The tasks that a master lists
+    /// can add up to more, while it is authorizing some, or to less, if its ACLs hide some.
     pub(super) fn adjusted_to(self, sum: &Resources) -> Self {
         let mut rest = Pool::of(sum);
         let mut by_role = BTreeMap::<String, Resources>::new();
@@ -44,14 +46,16 @@ impl Usage {
         Self { by_role, unknown_role: rest.into_resources().iter().collect() }
     }
 
-    /// Finds it in the agent's `total`. A role uses only what is open to it, and is taken to use
-    /// unreserved resources wherever it could.
+    /// Decides which of the agent's `total` resources are the ones in use. A role can use only
+    /// unreserved resources and its own reservations, and is assumed to use unreserved ones wherever
+    /// it could.
     pub(super) fn assign(self, total: &Resources) -> Assignment {
         let Self { by_role, mut unknown_role } = self;
         let mut free = Pool::of(total);
         let mut parts: Vec<(Option<&str>, Resource)> = Vec::new();
 
-        // Reservations go first, which leaves the unreserved resources to those who have no choice.
+        // Each role takes its reservations first, which leaves the unreserved resources for the
+        // roles that have no reservation.
         for (role, resources) in &by_role {
             for resource in resources.resources() {
                 let taken = free.take(resource, |held| held.is_open_to(role));
@@ -69,6 +73,7 @@ impl Usage {
             part.scalar.is_some() && free.has_alternative(part, may_use)
         });
 
+        // Move usage from reservations onto whatever unreserved resources are still free.
         let mut used = Resources::default();
         for (_, part) in parts {
             if part.is_reserved() {

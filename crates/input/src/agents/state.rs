@@ -1,8 +1,8 @@
-//! Agents in `/master/state`, `/master/state-summary` and `/master/slaves`.
+//! Reads agents from `/master/state`, `/master/state-summary` and `/master/slaves`.
 //!
-//! What these hold has grown with Mesos. The oldest give only an agent's total, and its tasks under
-//! their frameworks. Later ones add summaries of what is used and reserved. `/master/slaves` then
-//! adds `_full` lists of whole resources, last of all for the unreserved ones.
+//! These endpoints say more in later versions of Mesos. The oldest give only each agent's total, and
+//! its tasks under their frameworks. Later ones add summaries of what is used and reserved. Then
+//! `/master/slaves` adds `_full` lists of whole `Resource`s, the unreserved list last of all.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -16,9 +16,9 @@ use serde::de::IgnoredAny;
 use super::pool::subtract;
 use super::roles::Usage;
 use super::summary::{Attributes, Summary};
-use super::{Gap, Inventory, empty_offer, holds_resources, place, sum};
+use super::{Gap, Inventory, empty_offer, error_context, holds_resources, sum};
 
-/// The answer of any of the three endpoints.
+/// The response of `/master/state`, `/master/state-summary` or `/master/slaves`.
 #[derive(Default, Deserialize)]
 pub struct State {
     slaves: Vec<Agent>,
@@ -29,13 +29,15 @@ pub struct State {
     /// Agents that have not come back since a failover.
     #[serde(default)]
     recovered_slaves: Vec<IgnoredAny>,
+    /// The pid of the master that answered.
     pid: Option<String>,
+    /// The pid of the leading master.
     leader: Option<String>,
-    /// The master's own, which only `/master/state` has.
+    /// The master's own fault domain, which only `/master/state` has.
     pub(crate) domain: Option<DomainInfo>,
 }
 
-/// One of the `slaves`.
+/// An element of a state's `slaves`.
 #[derive(Deserialize)]
 pub(crate) struct Agent {
     id: String,
@@ -58,6 +60,7 @@ pub(crate) struct Agent {
     unreserved_resources_full: Option<Vec<Resource>>,
 }
 
+/// An element of a state's `frameworks`.
 #[derive(Deserialize)]
 struct Framework {
     role: Option<String>,
@@ -87,7 +90,7 @@ struct Consumption {
 }
 
 impl Inventory {
-    /// The agents that a master has listed.
+    /// Builds an inventory for each agent in a master's `state`.
     pub fn of_state(state: State) -> Result<Vec<Self>> {
         if let (Some(pid), Some(leader)) = (&state.pid, &state.leader)
             && pid != leader
@@ -116,15 +119,15 @@ impl Inventory {
             } else {
                 None
             };
-            let place = place(&agent.hostname);
-            inventories.push(agent.into_inventory(usage, gap_in_usage).context(place)?);
+            let context = error_context(&agent.hostname);
+            inventories.push(agent.into_inventory(usage, gap_in_usage).context(context)?);
         }
         Ok(inventories)
     }
 }
 
 impl State {
-    /// A list of one agent.
+    /// A state that lists only `agent`.
     pub(crate) fn of_agent(agent: Agent) -> Self {
         Self { slaves: vec![agent], ..Self::default() }
     }
@@ -136,7 +139,8 @@ impl State {
 }
 
 impl Agent {
-    /// `usage` is that of its listed tasks and executors, and `gap_in_usage` is what those leave out.
+    /// Builds the agent's inventory from the most exact account of its usage that the state has.
+    /// `usage` is what its listed tasks and executors use, and `gap_in_usage` is what they leave out.
     fn into_inventory(self, usage: Usage, gap_in_usage: Option<Gap>) -> Result<Inventory> {
         let total = self.total()?;
         let (used, gap) = if let Some(full) = &self.used_resources_full {
@@ -158,7 +162,8 @@ impl Agent {
         })
     }
 
-    /// All that it has, each part from the most exact list that there is.
+    /// The agent's total resources. The unreserved and the reserved ones each come from the most
+    /// exact list that the state has.
     fn total(&self) -> Result<Resources> {
         let mut total = if let Some(full) = &self.unreserved_resources_full {
             sum(full)?
@@ -182,7 +187,7 @@ impl Agent {
         Ok(total)
     }
 
-    /// The address in a pid such as `slave(1)@10.0.0.7:5051`.
+    /// The IP address in the agent's pid, which looks like `slave(1)@10.0.0.7:5051`.
     fn ip(&self) -> Option<&str> {
         let (_, address) = self.pid.as_ref()?.split_once('@')?;
         let (ip, _port) = address.rsplit_once(':')?;
@@ -191,6 +196,7 @@ impl Agent {
 }
 
 impl Consumption {
+    /// Counts what a framework's tasks and executors use on each agent.
     fn add_framework(&mut self, framework: &Framework) -> Result<()> {
         let role = framework.role.as_deref();
         let mut listed = Resources::default();
@@ -201,7 +207,8 @@ impl Consumption {
             return Ok(());
         }
 
-        // Old masters list no executors, but count them in the framework's sum.
+        // Old masters list no executors, but count them in the framework's sum. What that sum has
+        // beyond the tasks can be attributed only if all the executors are on one agent.
         let with_executor = framework.tasks.iter().filter(|task| !task.executor_id.is_empty());
         let agents: BTreeSet<&String> = with_executor.map(|task| &task.slave_id).collect();
         if let Some(summary) = &framework.used_resources {
@@ -210,7 +217,9 @@ impl Consumption {
             if unlisted.is_empty() {
                 return Ok(());
             }
-            if let (Some(&agent), 1) = (agents.first(), agents.len()) {
+            if agents.len() == 1
+                && let Some(&agent) = agents.first()
+            {
                 self.by_agent.entry(agent.clone()).or_default().add(role, &unlisted);
                 return Ok(());
             }
@@ -219,7 +228,7 @@ impl Consumption {
         Ok(())
     }
 
-    /// Counts a task or an executor unless it has ended, and gives what it counted.
+    /// Counts a task or an executor unless it has ended, and returns the resources that it counted.
     fn add(&mut self, consumer: &Consumer, framework_role: Option<&str>) -> Result<Resources> {
         let state = consumer.state.as_deref().and_then(TaskState::from_str_name);
         if state.is_some_and(|state| !holds_resources(state)) {
@@ -234,7 +243,8 @@ impl Consumption {
     }
 }
 
-/// Ports do not add up across agents, as scalars do.
+/// Whether `resource` is a scalar. Only scalars can be compared with a framework's sum, because
+/// ports do not add up across agents.
 fn is_scalar(resource: &&Resource) -> bool {
     resource.scalar.is_some()
 }

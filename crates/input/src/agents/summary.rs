@@ -1,4 +1,5 @@
-//! Resources and attributes as `/master/state` abbreviates them: `{"cpus": 4, "ports": "[80-89]"}`.
+//! Reads resources and attributes in the short form of `/master/state`, such as
+//! `{"cpus": 4, "ports": "[80-89]"}`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,7 +13,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-/// Amounts by name. A name that ends in `_revocable` is of revocable resources.
+/// Amounts of resources by name. A name that ends in `_revocable` is a revocable resource.
 #[derive(Default, Deserialize)]
 pub(super) struct Summary(BTreeMap<String, Value>);
 
@@ -21,9 +22,9 @@ pub(super) struct Summary(BTreeMap<String, Value>);
 pub(super) struct Attributes(pub(super) Vec<Attribute>);
 
 impl Summary {
-    /// Its resources, as reserved for `role` if there is one.
+    /// Converts the summary into resources, which are reserved for `role` if one is given.
     pub(super) fn resources(&self, role: Option<&str>) -> Result<Resources> {
-        let mut bag = Resources::default();
+        let mut resources = Resources::default();
         for (key, value) in &self.0 {
             let Some(amount) = amount(value) else {
                 bail!("`{}` is not an amount", text::one_line(key, 80));
@@ -34,9 +35,9 @@ impl Summary {
                 revocable: revocable_name.map(|_| Default::default()),
                 ..Resource::new(revocable_name.unwrap_or(key), &amount)
             };
-            bag.add(&resource.refined());
+            resources.add(&resource.refined());
         }
-        Ok(bag)
+        Ok(resources)
     }
 }
 
@@ -61,6 +62,7 @@ impl<'de> Visitor<'de> for Attributes {
     }
 }
 
+/// Parses a summary's value: a number, or a string that holds a number, ranges or a set.
 fn amount(value: &Value) -> Option<Amount> {
     let number = match value.as_str() {
         Some(text) if text.starts_with(['[', '{']) => return ranges_or_set(text),
@@ -72,6 +74,7 @@ fn amount(value: &Value) -> Option<Amount> {
     Scalar::try_from(number).ok().map(Amount::Scalar)
 }
 
+/// Infers an attribute's type from how its value is written, since the state does not name it.
 fn attribute_value(value: &Value) -> AttributeValue {
     if let Some(number) = value.as_f64() {
         return AttributeValue::Scalar(number);
@@ -89,7 +92,7 @@ fn attribute_value(value: &Value) -> AttributeValue {
     }
 }
 
-/// Reads `[1-4, 8-9]` or `{a, b}`.
+/// Parses ranges such as `[1-4, 8-9]`, or a set such as `{a, b}`.
 fn ranges_or_set(text: &str) -> Option<Amount> {
     if let Some(items) = items_between('{', text, '}') {
         return Some(Amount::Set(items.map(str::to_owned).collect()));
@@ -102,6 +105,7 @@ fn ranges_or_set(text: &str) -> Option<Amount> {
     Ranges::try_from(spans).ok().map(Amount::Ranges)
 }
 
+/// The comma-separated items of `text`, if it starts with `open` and ends with `close`.
 fn items_between(open: char, text: &str, close: char) -> Option<impl Iterator<Item = &str>> {
     let list = text.strip_prefix(open)?.strip_suffix(close)?;
     Some(list.split(',').map(str::trim).filter(|item| !item.is_empty()))

@@ -1,4 +1,4 @@
-//! Telling what a JSON object or a TOML table is by its keys.
+//! Recognizes the format of a JSON object or a TOML table by its keys.
 
 use haggle_mesos::proto::scheduler::{call, event};
 use haggle_model::text;
@@ -6,6 +6,7 @@ use haggle_model::text;
 use super::Format;
 use crate::json::Object;
 
+/// The types of the operator API's events that the scheduler API does not also have.
 const OPERATOR_EVENTS: [&str; 7] = [
     "TASK_ADDED",
     "TASK_UPDATED",
@@ -16,7 +17,7 @@ const OPERATOR_EVENTS: [&str; 7] = [
     "FRAMEWORK_REMOVED",
 ];
 
-/// A master's endpoints that do not say what agents have, each by a key of its answer.
+/// Endpoints that do not list agents' resources: a key that marks each one's answer, and its name.
 const OTHER_ENDPOINTS: [(&str, &str); 9] = [
     ("slaves", "a master's registry"),
     ("frameworks", "a master's /frameworks"),
@@ -30,7 +31,7 @@ const OTHER_ENDPOINTS: [(&str, &str); 9] = [
 ];
 
 impl Format {
-    /// What `object` is, if its keys tell.
+    /// The format of `object`, if its keys identify one.
     pub(crate) fn of_object(object: &Object<'_>) -> Option<Self> {
         if object.has_object("id") && object.has_any(&["agent_id", "slave_id"]) {
             return Some(Self::Offer);
@@ -43,9 +44,10 @@ impl Format {
     }
 }
 
-/// What other schedulers call a job.
+/// Recognizes the job definitions of other schedulers, such as Marathon and Chronos.
 fn of_other_scheduler(object: &Object<'_>) -> Option<Format> {
-    let has_interval = object.string("schedule").is_some_and(|it| it.starts_with('R'));
+    // Chronos' schedules are ISO 8601 repeating intervals, which start with `R`.
+    let has_interval = object.string("schedule").is_some_and(|schedule| schedule.starts_with('R'));
     if object.has("command") && (has_interval || object.has_any(&["parents", "epsilon"])) {
         return Format::foreign("a Chronos job; haggle's jobs have no schedule and no parents");
     }
@@ -80,7 +82,7 @@ fn of_other_scheduler(object: &Object<'_>) -> Option<Format> {
     None
 }
 
-/// The files that haggle reads, other than offers.
+/// Recognizes haggle's own files, other than offers.
 fn of_haggle(object: &Object<'_>) -> Option<Format> {
     if object.has_any(&["command", "image"]) {
         Some(Format::Job)
@@ -99,7 +101,7 @@ fn of_haggle(object: &Object<'_>) -> Option<Format> {
     }
 }
 
-/// Lists of agents, their parts, and what an agent says of itself.
+/// Recognizes a master's lists of agents, parts of those lists, and an agent's own state.
 fn of_agents(object: &Object<'_>) -> Option<Format> {
     if object.has_array("slaves") {
         return Some(Format::MasterState);
@@ -131,7 +133,7 @@ fn of_agents(object: &Object<'_>) -> Option<Format> {
     }
 }
 
-/// Events, calls and answers of the scheduler API and the operator API.
+/// Recognizes the events, calls and answers of the scheduler API and the operator API.
 fn of_api_message(object: &Object<'_>) -> Option<Format> {
     if object.has_array("offers") {
         return Some(Format::OfferList);
@@ -140,7 +142,7 @@ fn of_api_message(object: &Object<'_>) -> Option<Format> {
         return Some(Format::SchedulerEvent);
     }
     let name = object.string("type")?;
-    let has_snapshot = object.object("subscribed").is_some_and(|it| it.has("get_state"));
+    let has_snapshot = object.object("subscribed").is_some_and(|body| body.has("get_state"));
     if has_snapshot || OPERATOR_EVENTS.contains(&name.as_str()) {
         return Some(Format::OperatorEvent);
     }
@@ -164,6 +166,7 @@ fn of_api_message(object: &Object<'_>) -> Option<Format> {
     }
 }
 
+/// Recognizes the answers of the [`OTHER_ENDPOINTS`].
 fn of_other_endpoint(object: &Object<'_>) -> Option<Format> {
     if object.has("name") {
         return None;

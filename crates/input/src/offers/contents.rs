@@ -1,4 +1,5 @@
-//! Finding the offers and the agents in a file. Whatever is not understood is an error.
+//! Finds the offers and the agents in a file. Anything that is not understood is an error, so that
+//! the wrong file is never mistaken for one with no offers.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,15 +14,16 @@ use super::records;
 use crate::agents::operator::Cluster;
 use crate::agents::state::State;
 use crate::agents::{Inventory, operator};
+use crate::file::decode;
 use crate::format::{Expected, Format};
-use crate::json::{Item, Object};
-use crate::{decode, json};
+use crate::json::{self, Item, Object};
 
-/// How every event and answer starts in protobuf: with the key of its `type`.
+/// The first byte of every event and response in protobuf: the key of its `type` field.
 const TYPE_KEY: u8 = 0x08;
+/// How many unknown keys get a warning.
 const MAX_UNKNOWN_KEYS: usize = 10;
 
-/// What a file holds.
+/// The offers and the agents that a file holds.
 #[derive(Default)]
 pub(super) struct Contents {
     pub(super) offers: Vec<Offer>,
@@ -31,22 +33,25 @@ pub(super) struct Contents {
     pub(super) warnings: Vec<String>,
 }
 
+/// Accumulates [`Contents`] from the messages of one file.
 #[derive(Default)]
 struct Reader {
     offers: Vec<Offer>,
     /// For each offer that was rescinded, how many offers had been read by then.
     rescinded: HashMap<OfferId, usize>,
     agents: Vec<Inventory>,
+    /// How many agents the master knows from before a failover, and has not heard from since.
     recovered_agents: usize,
     master_domain: Option<DomainInfo>,
-    /// What the operator API's events have told so far, if there were any.
+    /// The cluster as the operator API's events have described it so far, if there were any.
     cluster: Option<Cluster>,
-    /// Whether one of those events listed agents.
+    /// Whether any event of the operator API has listed agents.
     cluster_is_listed: bool,
     unknown_keys: BTreeSet<String>,
 }
 
 impl Contents {
+    /// Reads a protobuf message, a RecordIO stream, or JSON in any layout.
     pub(super) fn read(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader::default();
         if bytes.first() == Some(&TYPE_KEY) {
@@ -59,6 +64,7 @@ impl Contents {
                 let warnings = vec!["the file of offers is empty".to_owned()];
                 return Ok(Self { warnings, ..Self::default() });
             }
+            // A byte order mark or UTF-16 hides a stream from the check above.
             if records::is_stream(text.as_bytes()) {
                 reader.read_stream(text.as_bytes())?;
             } else {
@@ -82,7 +88,8 @@ impl Reader {
         if text.trim_ascii_start().starts_with(b"{") {
             return self.read_json(&utf8::escape(text));
         }
-        // The two APIs give the same numbers to other events. Only the first event tells them apart.
+        // The scheduler API and the operator API use the same field numbers for different events.
+        // Only a stream's first event, SUBSCRIBED, tells them apart.
         if self.cluster.is_some() || is_operator_subscribed(record) {
             return self.add_operator_event(Encoding::Protobuf.decode(record)?);
         }
@@ -137,9 +144,9 @@ impl Reader {
                 self.offers.extend(item.parse::<scheduler::event::Offers>()?.offers);
             }
             Some(Format::SchedulerEvent) => {
-                let body = object.object("offers");
-                if body
-                    .is_some_and(|it| !it.is_empty() && !it.has_any(&["offers", "inverse_offers"]))
+                if let Some(body) = object.object("offers")
+                    && !body.is_empty()
+                    && !body.has_any(&["offers", "inverse_offers"])
                 {
                     return Err(refuse("an OFFERS event without a list under `offers.offers`"));
                 }
@@ -159,20 +166,22 @@ impl Reader {
             Some(Format::OperatorAgent) => self.agents.push(operator::inventory(item.parse()?)?),
             Some(Format::OperatorEvent) => self.add_operator_event(item.parse()?)?,
             Some(other) => return Err(refuse(other.description())),
-            // Reading it as an offer names the key that it lacks.
+            // This is probably an incomplete offer, and parsing it as one names the missing key.
             None if object.has_any(&["id", "agent_id", "slave_id", "hostname", "resources"]) => {
                 self.read_offer(item)?;
             }
             None if object.is_empty() => return Err(refuse("an empty object")),
             None => {
-                let keys = text::one_line(&Vec::from_iter(object.keys()).join(", "), 100);
+                let keys: Vec<&str> = object.keys().collect();
+                let keys = text::one_line(&keys.join(", "), 100);
                 return Err(refuse(&format!("an object of no known kind, with the keys {keys}")));
             }
         }
         Ok(())
     }
 
-    /// Notes unknown keys. A master would ignore those too, but in a file they are likely slips.
+    /// Reads one offer, and records its unknown keys for a warning. A master would ignore such keys,
+    /// but in a file they are probably typos.
     fn read_offer(&mut self, item: &Item<'_>) -> Result<()> {
         let note_key = |path: serde_ignored::Path<'_>| {
             if let serde_ignored::Path::Map { key, .. } = path
@@ -184,7 +193,7 @@ impl Reader {
         let mut deserializer = serde_json::Deserializer::from_str(item.text);
         let offer = match serde_ignored::deserialize(&mut deserializer, note_key) {
             Ok(offer) => offer,
-            // The slower way names the place.
+            // Parse it again, in the slower way that names the line and the key of the error.
             Err(_) => item.parse()?,
         };
         self.offers.push(offer);
@@ -233,6 +242,7 @@ impl Reader {
             );
             self.agents.extend(cluster.into_agents());
         }
+        // A rescind removes only the offers that came before it.
         let mut position = 0;
         self.offers.retain(|offer| {
             position += 1;
@@ -253,15 +263,18 @@ impl Reader {
     }
 }
 
+/// Whether `protobuf` is the operator API's SUBSCRIBED event, which lists the agents.
 fn is_operator_subscribed(protobuf: &[u8]) -> bool {
-    // Its `type` is 1. That is checked first, so that other events are decoded only once.
+    // SUBSCRIBED has the `type` 1. Checking that first saves decoding every other event twice.
     if !protobuf.starts_with(&[TYPE_KEY, 1]) {
         return false;
     }
     let Ok(event) = Encoding::Protobuf.decode::<master::Event>(protobuf) else { return false };
-    event.subscribed.and_then(|it| it.get_state).is_some_and(|it| it.get_agents.is_some())
+    let state = event.subscribed.and_then(|subscribed| subscribed.get_state);
+    state.is_some_and(|state| state.get_agents.is_some())
 }
 
+/// Whether `protobuf` is the scheduler API's OFFERS event, with at least one offer.
 fn is_offers_event(protobuf: &[u8]) -> bool {
     let Ok(event) = Encoding::Protobuf.decode::<scheduler::Event>(protobuf) else { return false };
     let first = event.offers.as_ref().and_then(|body| body.offers.first());

@@ -1,7 +1,7 @@
-//! RecordIO in a file. Unlike a master's own stream, a saved one may have gained blanks between its
-//! records, or Windows' line ends.
+//! Splits a saved RecordIO stream into records. This is more lenient than reading a master's own
+//! stream, because a saved one may have gained whitespace between records, or Windows' line ends.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 /// Whether `bytes` start with a record's length, on a line of its own.
 pub(super) fn is_stream(bytes: &[u8]) -> bool {
@@ -13,9 +13,10 @@ pub(super) fn split(stream: &[u8]) -> Result<Vec<&[u8]>> {
     let mut records = Vec::new();
     let mut rest = stream.trim_ascii_start();
     while !rest.is_empty() {
-        let (number, offset) = (records.len() + 1, stream.len() - rest.len());
+        let number = records.len() + 1;
+        let offset = stream.len() - rest.len();
         let cut_short = || format!("the stream is cut short in record {number}");
-        anyhow::ensure!(!rest.iter().all(u8::is_ascii_digit), cut_short());
+        ensure!(!rest.iter().all(u8::is_ascii_digit), cut_short());
         let (length, body) = split_length(rest)
             .with_context(|| format!("expected a record's length at byte {offset}"))?;
         let (record, after) = body.split_at_checked(length).with_context(cut_short)?;
@@ -25,7 +26,7 @@ pub(super) fn split(stream: &[u8]) -> Result<Vec<&[u8]>> {
     Ok(records)
 }
 
-/// The length that `bytes` start with, and what follows its line.
+/// Parses the length on the first line of `bytes`, and returns it with the bytes after that line.
 fn split_length(bytes: &[u8]) -> Option<(usize, &[u8])> {
     let count = bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let (digits, rest) = bytes.split_at_checked(count)?;
