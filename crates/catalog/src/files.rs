@@ -1,7 +1,8 @@
-//! Reading the files that the daemon follows, without waiting for ever on a mount that hangs.
+//! Reads the files that the daemon watches, without blocking for ever on a file system that timed_out.
 //!
-//! A system call on such a mount cannot be cancelled. So each runs on a thread of its own, which is
-//! left behind if it takes too long, and its path then fails at once until that call returns.
+//! A system call on such a file system cannot be cancelled. So each call runs on a thread of its
+//! own, which is abandoned if it takes too long. Further calls on that path then fail at once, until
+//! the abandoned call returns.
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -19,11 +20,13 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// The paths on which a call has timed out, and has not returned since.
 static HUNG: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
+/// Reads the metadata of `path`, or fails if the file system does not answer in time.
 pub fn metadata(path: &Path) -> Result<Metadata> {
     within_timeout(path, |path| Ok(fs::metadata(path)?))
 }
 
-/// Reads a file of at most `limit` bytes. A pipe is refused, since it could not be read again.
+/// Reads a file of at most `limit` bytes, or fails if the file system does not answer in time. A
+/// pipe is refused, since a reload could not read it again.
 pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     within_timeout(path, move |path| {
         let metadata =
@@ -37,15 +40,16 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     })
 }
 
+/// Runs `call` on a thread of its own, and waits at most [`TIMEOUT`] for its result.
 fn within_timeout<T: Send + 'static>(
     path: &Path,
     call: impl FnOnce(&Path) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let hangs = || {
+    let timed_out = || {
         anyhow!("cannot read {}: its file system has not answered in {TIMEOUT:?}", path.display())
     };
     if lock(&HUNG).contains(path) {
-        return Err(hangs());
+        return Err(timed_out());
     }
     let (sender, outcome) = mpsc::channel();
     let owned = path.to_owned();
@@ -58,10 +62,11 @@ fn within_timeout<T: Send + 'static>(
     if let Ok(result) = outcome.recv_timeout(TIMEOUT) {
         return result;
     }
-    // The thread sends under this lock, so it cannot finish between the last look and the insertion.
+    // The thread sends its result while it holds this lock. So it cannot finish between the check
+    // below and the insertion, which would leave the path marked as hung for good.
     let mut hung = lock(&HUNG);
     outcome.try_recv().unwrap_or_else(|_| {
         hung.insert(path.to_owned());
-        Err(hangs())
+        Err(timed_out())
     })
 }

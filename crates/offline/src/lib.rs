@@ -1,4 +1,6 @@
-//! The daemon's scheduler run on files, with no master: what `eval` and `bench` do.
+//! Runs the daemon's scheduler on files, with no master, for `haggle eval` and `haggle bench`.
+//!
+//! Build a [`Scenario`] of jobs and offers. Then [`round`] runs it once, or [`time`] measures it.
 
 mod scenario;
 mod timing;

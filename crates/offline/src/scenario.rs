@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use haggle_engine::{Config, Output, Planner, Scheduler, SchedulerState};
 use haggle_input::offers::Offers;
 use haggle_input::{MAX_COLLECTION, MAX_DOCUMENT};
@@ -11,21 +11,25 @@ use haggle_mesos::proto::scheduler::{Event, event};
 use haggle_mesos::proto::{DomainInfo, FrameworkId, MasterInfo, Offer};
 use haggle_model::policy::{Policies, PolicyMessage};
 use haggle_model::{JobHandler, JobSpec, Timestamp};
-use haggle_spark::{Dispatcher, DriverHandler, Properties};
+use haggle_spark::{Dispatcher, DriverHandler, Properties, Submission};
 
-/// Tells the user of warnings about the file at a path.
+/// A function that shows the user the warnings about the file at a path.
 pub type Warn = fn(&Path, &[String]);
 
-/// Offers, and jobs that the policies have admitted.
+/// The input of one round: offers, and jobs that the policies have admitted.
 pub struct Scenario {
+    /// The offers, in the order of their file.
     pub offers: Vec<Offer>,
-    /// Whose they are.
+    /// The framework that the offers were made to, under whose id the scheduler subscribes.
     framework: FrameworkId,
     master_domain: Option<DomainInfo>,
+    /// The admitted jobs, in their order of arrival.
     pub jobs: Vec<JobSpec>,
-    /// Why submissions were turned away.
+    /// The reason for each Spark submission that was refused.
     pub refused: Vec<String>,
+    /// The policies of every stage.
     pub policies: Arc<Policies>,
+    /// The time at which the round runs.
     pub now: Timestamp,
 }
 
@@ -43,7 +47,7 @@ impl Scenario {
         }
     }
 
-    /// Takes the offers, and the framework and the master's domain that come with them.
+    /// Sets the offers, along with the framework id and the master's domain that come with them.
     pub fn set_offers(&mut self, input: Offers) {
         self.offers = input.offers;
         self.master_domain = input.master_domain;
@@ -52,7 +56,7 @@ impl Scenario {
         }
     }
 
-    /// A scheduler that has subscribed and queued the jobs.
+    /// Builds a scheduler that has subscribed to an imaginary master, and has queued the jobs.
     pub fn scheduler(&self) -> Result<Scheduler> {
         // The limit on drivers has been applied to the submissions already.
         let drivers = DriverHandler { max_unfinished: usize::MAX, max_finished: usize::MAX };
@@ -60,40 +64,43 @@ impl Scenario {
         let mut scheduler =
             Scheduler::new(config, self.policies.clone(), SchedulerState::default());
         scheduler.set_master_url("mesos://master.invalid:5050".to_owned());
-        let framework_id = self.framework.clone();
         let master_info =
-            Some(MasterInfo { domain: self.master_domain.clone(), ..MasterInfo::default() });
-        let subscribed =
-            Some(event::Subscribed { framework_id, master_info, ..Default::default() });
-        scheduler.handle_event(self.now, Event { subscribed, ..Event::default() });
+            MasterInfo { domain: self.master_domain.clone(), ..MasterInfo::default() };
+        let subscribed = event::Subscribed {
+            framework_id: self.framework.clone(),
+            master_info: Some(master_info),
+            ..Default::default()
+        };
+        scheduler
+            .handle_event(self.now, Event { subscribed: Some(subscribed), ..Event::default() });
         for job in &self.jobs {
             scheduler.submit(self.now, job.clone())?;
         }
+        // Discard the output so far, so that the next output is the round's alone.
         scheduler.poll_output(self.now);
         Ok(scheduler)
     }
 
-    /// Adds the job in the file at `path`, if the policies admit it.
+    /// Adds the job in the file at `path`. Fails if the file is unusable, or the policies refuse
+    /// the job.
     pub fn add_file(&mut self, path: &Path, planner: &mut Planner, warn: Warn) -> Result<()> {
         let text = haggle_input::read_text(path, MAX_DOCUMENT)?;
-        let mut add = || {
-            let job = haggle_input::job::parse(&text)?;
-            warn(path, &haggle_input::job::warnings(&text));
-            ensure!(
-                self.jobs.iter().all(|other| other.name != job.name),
-                "an earlier job is also named `{}`",
-                job.name
-            );
-            planner
-                .admit(&self.policies, &job)
-                .map_err(|error| haggle_input::job::refusal(&text, &error))?;
-            self.jobs.push(job);
-            Ok(())
-        };
-        add().with_context(|| path.display().to_string())
+        let file_name = || path.display().to_string();
+        let job = haggle_input::job::parse(&text).with_context(file_name)?;
+        warn(path, &haggle_input::job::warnings(&text));
+        if self.jobs.iter().any(|other| other.name == job.name) {
+            bail!("{}: an earlier job is also named `{}`", path.display(), job.name);
+        }
+        planner
+            .admit(&self.policies, &job)
+            .map_err(|error| haggle_input::job::refusal(&text, &error))
+            .with_context(file_name)?;
+        self.jobs.push(job);
+        Ok(())
     }
 
-    /// Text that is not JSON makes the file unusable. Any other fault refuses that submission.
+    /// Adds a driver job for each Spark submission in the file at `path`. Fails if the file as a
+    /// whole is unusable. A submission that is refused is only recorded in [`Self::refused`].
     pub fn add_drivers(
         &mut self,
         path: &Path,
@@ -111,23 +118,35 @@ impl Scenario {
             warn(path, &["it has no submissions".to_owned()]);
         }
         for (number, entry) in (1..).zip(entries) {
-            let place = || format!("{}: {}", path.display(), entry.place);
-            let add = || {
-                let name = format!("driver-{number:04}").try_into()?;
-                let job = dispatcher.job(name, &entry.submission?)?;
-                planner.admit(&self.policies, &job)?;
-                dispatcher.handler.check_submission(self.jobs.len()).map_err(anyhow::Error::msg)?;
-                self.jobs.push(job);
-                anyhow::Ok(())
-            };
-            let refusal = add().with_context(place).err();
-            self.refused.extend(refusal.map(|error| format!("{error:#}")));
+            match self.admit_driver(number, entry.submission, &dispatcher, planner) {
+                Ok(job) => self.jobs.push(job),
+                Err(error) => {
+                    self.refused.push(format!("{}: {}: {error:#}", path.display(), entry.place));
+                }
+            }
         }
         Ok(())
     }
+
+    /// Turns a submission into a job, with the checks of Spark's REST port. `number` is the
+    /// submission's position in its file, from 1.
+    fn admit_driver(
+        &self,
+        number: u32,
+        submission: Result<Submission>,
+        dispatcher: &Dispatcher,
+        planner: &mut Planner,
+    ) -> Result<JobSpec> {
+        let name = format!("driver-{number:04}").try_into()?;
+        let job = dispatcher.job(name, &submission?)?;
+        planner.admit(&self.policies, &job)?;
+        dispatcher.handler.check_submission(self.jobs.len()).map_err(anyhow::Error::msg)?;
+        Ok(job)
+    }
 }
 
-/// Takes `offers` through the daemon's own path, and gives the output and the policies' faults.
+/// Runs one round on `offers`, through the same calls as the daemon makes. Returns the scheduler's
+/// output, and the faults of the policies.
 pub fn round(
     scheduler: &mut Scheduler,
     planner: &mut Planner,

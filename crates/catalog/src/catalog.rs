@@ -1,0 +1,235 @@
+//! Resolves the names of policies against the config file and the stock components.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use haggle_engine::{check_policy, check_rule};
+use haggle_input::config::{Config, Names};
+use haggle_input::rule::FrameworkRule;
+use haggle_input::source::{self, is_source};
+use haggle_model::policy::{Component, ConfiguredPolicy, Policies, Stage};
+use haggle_model::{Options, PolicySet, Rule, is_secret, text};
+use haggle_sandbox::Sandbox;
+use haggle_spark::Properties;
+use haggle_util::secrets;
+
+use crate::files;
+use crate::stock::{self, stock_name};
+
+/// Everything that is needed to turn a policy's name into a [`ConfiguredPolicy`].
+#[derive(Clone)]
+pub struct Catalog {
+    /// The sandbox into which components are loaded.
+    pub sandbox: Arc<Sandbox>,
+    /// The config file.
+    pub config: Config,
+    /// Spark's properties. A property that a policy's manifest lists as a setting is passed to that
+    /// policy, and overrides the config file's value.
+    pub properties: Properties,
+}
+
+impl Catalog {
+    /// Resolves the config file's policies and rules, and checks them against each other.
+    pub fn policy_set(&self) -> Result<PolicySet> {
+        let policy_set = PolicySet::new(Arc::new(self.policies(&[])?), self.rules()?);
+        let path = self.config.path.as_deref().unwrap_or(Path::new("the config file"));
+        for (number, rule) in (1..).zip(&policy_set.rules) {
+            check_rule(rule, &policy_set.policies)
+                .with_context(|| format!("{}: [[framework]] {number}", path.display()))?;
+        }
+        Ok(policy_set)
+    }
+
+    /// Resolves and checks the policies of every stage. A stage gets the last entry for it in
+    /// `chosen`, or else the config file's policies, or else its defaults. The names in `chosen` are
+    /// resolved as by [`Self::argument`].
+    pub fn policies(&self, chosen: &[(Stage, Vec<String>)]) -> Result<Policies> {
+        let mut stages = BTreeMap::new();
+        for stage in Stage::all() {
+            let mut chain = Vec::new();
+            if let Some((_, names)) = chosen.iter().rfind(|(chosen, _)| *chosen == stage) {
+                for name in names {
+                    chain.push(Arc::new(self.argument(name)?));
+                }
+            } else {
+                for name in self.config.names(stage) {
+                    chain.push(Arc::new(self.policy(&name)?));
+                }
+            }
+            stages.insert(stage, chain);
+        }
+        let policies = Policies::new(stages).map_err(|error| match &self.config.path {
+            Some(path) if chosen.is_empty() => anyhow!("{}: [stages]: {error}", path.display()),
+            _ => error.into(),
+        })?;
+        self.check_all(&policies)?;
+        Ok(policies)
+    }
+
+    /// Resolves the config file's rules for frameworks, and checks each rule's own policies.
+    pub fn rules(&self) -> Result<Vec<Rule>> {
+        let mut rules = Vec::new();
+        for (number, rule) in (1..).zip(&self.config.framework) {
+            rules.push(self.rule(rule).with_context(|| format!("[[framework]] {number}"))?);
+        }
+        Ok(rules)
+    }
+
+    /// Resolves a name that [`Self::known`] lists. The component is read, but not yet compiled.
+    pub fn policy(&self, name: &str) -> Result<ConfiguredPolicy> {
+        if !self.known().contains(name) {
+            let error = anyhow!(
+                "there is no policy `{}`; {}",
+                text::one_line(&secrets::shown_name(name), 80),
+                secrets::masked(&text::suggestion(name, self.known()))
+            );
+            return Err(self.place(name, error));
+        }
+        let definition = self.config.policies.get(name).cloned().unwrap_or_default();
+        let component_name = definition.component.as_deref().unwrap_or(name);
+        let component = if is_source(component_name) {
+            self.fetch(component_name, self.config.folder(), files::read)
+        } else {
+            self.stock(component_name)
+        };
+        let mut policy = self.bare(component.map_err(|error| self.place(name, error))?);
+        // Spark's properties come last, so that they override the config file's settings.
+        policy.settings = definition.settings.into_iter().chain(policy.settings).collect();
+        Ok(ConfiguredPolicy {
+            name: secrets::shown_name(name).into(),
+            weight: definition.weight.unwrap_or(1.0),
+            soft: definition.soft,
+            limits: definition.limits,
+            ..policy
+        })
+    }
+
+    /// Resolves a policy that a command line names. Unlike in [`Self::policy`], it may be any path
+    /// or URL, and a relative path starts at the working folder.
+    pub fn argument(&self, policy: &str) -> Result<ConfiguredPolicy> {
+        if is_source(policy) {
+            Ok(self.bare(self.fetch(policy, Path::new(""), haggle_input::read)?))
+        } else {
+            self.policy(policy)
+        }
+    }
+
+    /// Configures `component` under its own name. Its only settings are those of Spark's properties
+    /// that its manifest lists. Secret properties are withheld, since anyone can write a manifest.
+    pub fn bare(&self, component: Arc<dyn Component>) -> ConfiguredPolicy {
+        let mut settings = Options::new();
+        for key in component.manifest().settings.keys() {
+            if key.starts_with("spark.")
+                && !is_secret(key)
+                && let Some(value) = self.properties.get(key)
+            {
+                settings.insert(key.clone(), value.into());
+            }
+        }
+        ConfiguredPolicy { settings, ..ConfiguredPolicy::new(component) }
+    }
+
+    /// Loads the stock component called `name`.
+    pub fn stock(&self, name: &str) -> Result<Arc<dyn Component>> {
+        let bytes = stock::bytes(name).with_context(|| {
+            let suggestion = text::suggestion(name, stock::names());
+            format!("`{name}` is neither a `.wasm` file nor a stock policy; {suggestion}")
+        })?;
+        Ok(self.sandbox.load(bytes)?)
+    }
+
+    /// The names that [`Self::policy`] resolves: the stock policies, the config file's
+    /// `[policies.NAME]` tables, and the paths and URLs that the config file lists for a stage.
+    pub fn known(&self) -> BTreeSet<&str> {
+        let in_rules = self.config.framework.iter().flat_map(|rule| rule.stages.values());
+        let listed = self.config.stages.values().chain(in_rules).flat_map(Names::as_slice);
+        let sources = listed.filter(|name| is_source(name));
+        let in_config = self.config.policies.keys().chain(sources).map(String::as_str);
+        stock::names().chain(in_config).collect()
+    }
+
+    /// The component files that the config file names.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let components =
+            self.config.policies.values().filter_map(|definition| definition.component.as_deref());
+        self.known()
+            .into_iter()
+            .chain(components)
+            .filter(|name| is_source(name) && !source::is_url(name))
+            .map(|file| source::path(file, self.config.folder()))
+            .collect()
+    }
+
+    /// Returns a policy's name as the config file writes it, given the name under which it is
+    /// `shown`. The two differ for a URL, whose query is masked when it is shown.
+    pub fn written_name(&self, shown: &str) -> String {
+        let written = self.known().into_iter().find(|name| secrets::shown_name(name) == shown);
+        written.unwrap_or(shown).to_owned()
+    }
+
+    /// Adds to an `error` about the policy `name` the config file and the table that name the policy.
+    pub fn place(&self, name: &str, error: anyhow::Error) -> anyhow::Error {
+        let Some(path) = &self.config.path else { return error };
+        if self.config.policies.contains_key(name) {
+            return error.context(format!("{}: [policies.{name}]", path.display()));
+        }
+        let mut in_stages = self.config.stages.values().flat_map(Names::as_slice);
+        if in_stages.any(|listed| listed == name) {
+            return error.context(format!("{}: [stages]", path.display()));
+        }
+        error
+    }
+
+    fn rule(&self, rule: &FrameworkRule) -> Result<Rule> {
+        let mut stages = BTreeMap::new();
+        for (&stage, names) in &rule.stages {
+            let mut chain = Vec::new();
+            for name in names.as_slice() {
+                let policy = Arc::new(self.policy(name)?);
+                check_policy(&policy).map_err(|error| self.place(name, error.into()))?;
+                chain.push(policy);
+            }
+            stages.insert(stage, chain);
+        }
+        Ok(Rule { spec: rule.spec.clone(), stages })
+    }
+
+    /// Checks that the `active` policies start and accept their settings, and so do the policies
+    /// that the config file defines but no stage uses.
+    fn check_all(&self, active: &Policies) -> Result<()> {
+        let mut unused = Vec::new();
+        for name in self.config.policies.keys() {
+            if active.iter().all(|policy| *policy.name != **name) {
+                unused.push(Arc::new(self.policy(name)?));
+            }
+        }
+        for policy in active.iter().chain(&unused) {
+            // An opt-in stock policy may never be called, so it is not worth compiling yet.
+            if policy.is_opt_in() && stock_name(&*policy.component).is_some() {
+                continue;
+            }
+            check_policy(policy).map_err(|error| self.place(&policy.name, error.into()))?;
+        }
+        Ok(())
+    }
+
+    /// Loads the component at a path or a URL. A relative path starts at `folder`. A pinned URL is
+    /// not downloaded again if the sandbox already has a component with that digest.
+    fn fetch(
+        &self,
+        location: &str,
+        folder: &Path,
+        read_file: source::ReadFile,
+    ) -> Result<Arc<dyn Component>> {
+        if source::is_url(location)
+            && let (_, Some(digest)) = source::split(location)
+            && let Some(component) = self.sandbox.find(&digest.to_lowercase())
+        {
+            return Ok(component);
+        }
+        let bytes = source::read_with(location, folder, read_file)?;
+        self.sandbox.load(&bytes).with_context(|| source::without_query(location).to_owned())
+    }
+}
