@@ -1,10 +1,11 @@
-//! `cases.toml`: offers, jobs, and what is expected to become of each offer.
+//! Reads and runs `cases.toml`, in which each case has jobs, offers, and what is expected to become
+//! of each offer.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use haggle_engine::{Outcome, Planner, RoundInput, RoundResult, check_policy};
+use haggle_engine::{Planner, RoundInput, RoundResult, check_policy};
 use haggle_input::format::Expected;
 use haggle_input::limits::LimitsTable;
 use haggle_input::{MAX_DOCUMENT, document};
@@ -14,29 +15,42 @@ use haggle_model::{JobSpec, Options, Timestamp};
 use haggle_sim::Machine;
 use serde::Deserialize;
 
-/// Noon on a Monday, so that a run does not depend on when it is made.
-const DEFAULT_TIME: Timestamp = Timestamp(1_894_017_600_000);
-pub(super) const DEFAULT_RESOURCES: &str = "cpus:4;mem:4096;disk:10240;ports:31000-32000";
-pub(super) const DEFAULT_ROLE: &str = "web";
+use crate::expectation::Expectation;
 
+/// The time of a case that names none: noon on a Monday. It is fixed, so that a result does not
+/// depend on when the case is run.
+const DEFAULT_TIME: Timestamp = Timestamp(1_894_017_600_000);
+/// The resources of an offer that names none.
+pub(crate) const DEFAULT_RESOURCES: &str = "cpus:4;mem:4096;disk:10240;ports:31000-32000";
+/// The role of an offer that names none.
+pub(crate) const DEFAULT_ROLE: &str = "web";
+
+/// A file of cases for one policy. The default has no cases.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cases {
+    /// The limits under which the policy runs in every check.
     #[serde(with = "LimitsTable")]
-    pub(super) limits: Limits,
-    case: Vec<Case>,
+    pub(crate) limits: Limits,
+    #[serde(rename = "case")]
+    cases: Vec<Case>,
 }
 
+/// A `[[case]]` table.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Case {
     name: String,
     settings: Options,
     time: Option<String>,
-    job: Vec<Options>,
-    offer: Vec<CaseOffer>,
+    /// The keys of each job's file.
+    #[serde(rename = "job")]
+    jobs: Vec<Options>,
+    #[serde(rename = "offer")]
+    offers: Vec<CaseOffer>,
 }
 
+/// An offer of a case, with its resources and attributes written as an agent's flags are.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CaseOffer {
@@ -49,30 +63,24 @@ struct CaseOffer {
     expect: Expectation,
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Expectation {
-    tasks: Option<Vec<String>>,
-    takes: Option<String>,
-    reserves: Option<String>,
-    reason: Option<String>,
-    refuse_seconds: Option<f64>,
-}
-
-/// A case that is ready to run.
-pub(super) struct PreparedCase {
-    /// Without cases there is one trial with no name, for the conformance kit.
-    pub(super) name: Option<String>,
-    pub(super) policy: Arc<ConfiguredPolicy>,
-    /// The stock policies, with this one in its stages.
-    pub(super) policies: Arc<Policies>,
-    pub(super) time: Timestamp,
-    pub(super) jobs: Vec<Arc<JobSpec>>,
-    pub(super) offers: Vec<Offer>,
+/// A case whose jobs and offers are parsed, and which is ready to run.
+pub(crate) struct PreparedCase {
+    /// The case's name. It is `None` for the empty case that the conformance kit is given when the
+    /// author has written none.
+    pub(crate) name: Option<String>,
+    /// The policy under test, with the case's settings.
+    pub(crate) policy: Arc<ConfiguredPolicy>,
+    /// The policies of every stage: the policy under test in its stages, and the defaults elsewhere.
+    pub(crate) policies: Arc<Policies>,
+    pub(crate) time: Timestamp,
+    pub(crate) jobs: Vec<Arc<JobSpec>>,
+    pub(crate) offers: Vec<Offer>,
+    /// What is expected of each of the `offers`.
     expectations: Vec<Expectation>,
 }
 
 impl Cases {
+    /// Reads a file of cases, in TOML or JSON.
     pub fn read(path: &Path) -> Result<Self> {
         let text = haggle_input::read_text(path, MAX_DOCUMENT)?;
         document::parse(&text)
@@ -80,142 +88,124 @@ impl Cases {
             .with_context(|| path.display().to_string())
     }
 
-    pub(super) fn prepare_all(
+    /// Prepares each case to run on `policy`. If there are none, returns one empty, unnamed case.
+    pub(crate) fn prepare(
         &self,
         policy: &ConfiguredPolicy,
         defaults: &Policies,
     ) -> Result<Vec<PreparedCase>> {
-        if self.case.is_empty() {
-            return Ok(vec![PreparedCase {
-                name: None,
-                ..Case::default().prepared(policy, defaults)?
-            }]);
+        if self.cases.is_empty() {
+            let empty = Case::default().prepare(policy, defaults)?;
+            return Ok(vec![PreparedCase { name: None, ..empty }]);
         }
-        let prepared = |(number, case): (u32, &Case)| {
-            case.prepared(policy, defaults).with_context(|| format!("case {number}"))
-        };
-        (1..).zip(&self.case).map(prepared).collect()
+        let mut prepared = Vec::new();
+        for (number, case) in (1..).zip(&self.cases) {
+            prepared
+                .push(case.prepare(policy, defaults).with_context(|| format!("case {number}"))?);
+        }
+        Ok(prepared)
     }
 }
 
 impl Case {
-    fn prepared(&self, policy: &ConfiguredPolicy, defaults: &Policies) -> Result<PreparedCase> {
+    fn prepare(&self, policy: &ConfiguredPolicy, defaults: &Policies) -> Result<PreparedCase> {
         let policy =
             Arc::new(ConfiguredPolicy { settings: self.settings.clone(), ..policy.clone() });
-        let policies = policy.component.manifest().stages.iter().try_fold(
-            defaults.clone(),
-            |all, &stage| {
-                // Last, so that a case can use the stock constraints' keys too.
-                let others = all
-                    .stage(stage)
-                    .iter()
-                    .filter(|it| stage == Stage::Constraint && it.name != policy.name);
-                all.with(stage, others.chain([&policy]).cloned().collect())
-            },
-        )?;
-        let time = self
-            .time
-            .as_deref()
-            .map(str::parse::<jiff::Timestamp>)
-            .transpose()
-            .context("`time`")?;
-        let jobs = (1..)
-            .zip(&self.job)
-            .map(|(number, keys)| job(keys).with_context(|| format!("job {number}")));
-        let offers = (1..).zip(&self.offer).map(|(number, it): (u32, _)| {
-            let machine = Machine::new(&it.hostname, it.resources.as_deref().unwrap_or(DEFAULT_RESOURCES), &it.attributes);
-            let machine = machine.with_context(|| format!("offer {number}: write `resources` and `attributes` as in `cpus:4;mem(web):512` and `rack:a;ssd:yes`"))?;
-            Ok(machine.offer(format!("o{number}").into(), it.role.as_deref().unwrap_or(DEFAULT_ROLE)).try_into()?)
-        });
-        Ok(PreparedCase {
-            name: Some(self.name.clone()),
-            policy,
-            policies: Arc::new(policies),
-            time: time.map_or(DEFAULT_TIME, |it| Timestamp(it.as_millisecond().max(0) as u64)),
-            jobs: jobs.collect::<Result<_>>()?,
-            offers: offers.collect::<Result<_>>()?,
-            expectations: self.offer.iter().map(|it| it.expect.clone()).collect(),
-        })
+        let policies = Arc::new(with_policy(defaults, &policy)?);
+        let time = self.time().context("`time`")?;
+        let mut jobs = Vec::new();
+        for (number, keys) in (1..).zip(&self.jobs) {
+            jobs.push(parse_job(keys).with_context(|| format!("job {number}"))?);
+        }
+        let mut offers = Vec::new();
+        for (number, offer) in (1..).zip(&self.offers) {
+            offers.push(offer.to_offer(number)?);
+        }
+        let expectations = self.offers.iter().map(|offer| offer.expect.clone()).collect();
+        let name = Some(self.name.clone());
+        Ok(PreparedCase { name, policy, policies, time, jobs, offers, expectations })
+    }
+
+    fn time(&self) -> Result<Timestamp> {
+        let Some(written) = &self.time else { return Ok(DEFAULT_TIME) };
+        let time: jiff::Timestamp = written.parse()?;
+        Ok(Timestamp(time.as_millisecond().max(0) as u64))
     }
 }
 
-/// The keys of a job file, which here needs no command.
-pub(super) fn job(keys: &Options) -> Result<Arc<JobSpec>> {
-    let mut keys = keys.clone();
-    keys.entry("command".to_owned()).or_insert("true".into());
-    let job = haggle_input::job::parse(&serde_json::json!(keys).to_string());
-    job.map(Arc::new)
-        .map_err(|error| anyhow::anyhow!("{}", error.to_string().trim_start_matches("line 1: ")))
+impl CaseOffer {
+    /// Builds the offer. `number` is its position in its case, from 1.
+    fn to_offer(&self, number: u32) -> Result<Offer> {
+        let resources = self.resources.as_deref().unwrap_or(DEFAULT_RESOURCES);
+        let machine = Machine::new(&self.hostname, resources, &self.attributes);
+        let machine = machine.with_context(|| {
+            format!(
+                "offer {number}: write `resources` and `attributes` as in `cpus:4;mem(web):512` \
+                 and `rack:a;ssd:yes`"
+            )
+        })?;
+        let role = self.role.as_deref().unwrap_or(DEFAULT_ROLE);
+        Ok(machine.offer(format!("o{number}").into(), role).try_into()?)
+    }
 }
 
 impl PreparedCase {
-    pub(super) fn title(&self) -> String {
-        format!(
-            "case: {}",
-            haggle_model::text::one_line(self.name.as_deref().unwrap_or_default(), 200)
-        )
-    }
-
-    pub(super) fn check(&self) -> Result<(), String> {
-        let mut planner = Planner::default();
+    /// Runs the case's round, and describes the first thing that is not as expected.
+    pub(crate) fn check(&self) -> Result<(), String> {
         check_policy(&self.policy).map_err(|error| error.to_string())?;
+        let mut planner = Planner::default();
         for job in &self.jobs {
             planner
                 .admit(&self.policies, job)
                 .map_err(|error| format!("job `{}` is refused: {error}", job.name))?;
         }
-        let result = planner.evaluate(
-            RoundInput::of_jobs(self.time, self.offers.clone(), &self.jobs),
-            self.policies.clone(),
-        );
-        faultless(&result)?;
-        self.expectations.iter().zip(&result.outcomes).try_for_each(|(expectation, outcome)| {
-            expectation.unmet(outcome).map_or(Ok(()), |it| {
-                Err(format!("on {}, expected {it}, and got: {outcome}", outcome.hostname))
-            })
-        })
+        let result = planner.evaluate(self.round(), self.policies.clone());
+        check_no_faults(&result)?;
+        for (expectation, outcome) in self.expectations.iter().zip(&result.outcomes) {
+            if let Some(unmet) = expectation.first_unmet(outcome) {
+                return Err(format!(
+                    "on {}, expected {unmet}, and got: {outcome}",
+                    outcome.hostname
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The round of the case's own jobs and offers.
+    pub(crate) fn round(&self) -> RoundInput {
+        RoundInput::of_jobs(self.time, self.offers.clone(), &self.jobs)
     }
 }
 
-pub(super) fn faultless(result: &RoundResult) -> Result<(), String> {
-    let fault = result.policy_usage.iter().flat_map(|usage| &usage.faults).next();
-    fault.map_or(Ok(()), |fault| Err(format!("`{}` failed: {}", fault.policy, fault.text)))
+/// Parses a job from the keys of a job file. Nothing is run, so `command` may be left out.
+pub(crate) fn parse_job(keys: &Options) -> Result<Arc<JobSpec>> {
+    let mut keys = keys.clone();
+    keys.entry("command".to_owned()).or_insert("true".into());
+    let job = haggle_input::job::parse(&serde_json::json!(keys).to_string());
+    job.map(Arc::new).map_err(haggle_input::without_line)
 }
 
-impl Expectation {
-    /// The first thing that is expected and not so. The order of resources does not matter.
-    fn unmet(&self, outcome: &Outcome) -> Option<String> {
-        let same = |expected: &str, actual: &[(String, String)]| {
-            let mut words = [
-                Vec::from_iter(expected.split_whitespace()),
-                actual.iter().flat_map(|it| it.1.split(' ')).collect(),
-            ];
-            words.iter_mut().for_each(|words| words.sort_unstable());
-            words[0] == words[1]
-        };
-        let jobs = Vec::from_iter(outcome.tasks.iter().map(|task| task.0.clone()));
-        let seconds = outcome.refuse_ms.map_or(5.0, |refusal| refusal as f64 / 1000.0);
-        let says =
-            |words: &str| outcome.message.as_ref().is_some_and(|message| message.contains(words));
-        (self.tasks.as_ref().filter(|it| **it != jobs).map(|it| format!("the tasks {it:?}")))
-            .or(self
-                .takes
-                .as_ref()
-                .filter(|it| !same(it, &outcome.tasks))
-                .map(|it| format!("tasks that take `{it}`")))
-            .or(self
-                .reserves
-                .as_ref()
-                .filter(|it| !same(it, &outcome.changes))
-                .map(|it| format!("`{it}` to be reserved")))
-            .or(self
-                .reason
-                .as_ref()
-                .filter(|it| !says(it))
-                .map(|it| format!("a reason with `{it}`")))
-            .or(self
-                .refuse_seconds
-                .filter(|it| *it != seconds)
-                .map(|it| format!("a refusal of {it}s")))
+/// Describes the first fault of any policy in a round, if there was one.
+pub(crate) fn check_no_faults(result: &RoundResult) -> Result<(), String> {
+    match result.policy_usage.iter().flat_map(|usage| &usage.faults).next() {
+        Some(fault) => Err(format!("`{}` failed: {}", fault.policy, fault.text)),
+        None => Ok(()),
     }
+}
+
+/// Returns `defaults` with `policy` serving each of the stages that its manifest lists.
+fn with_policy(defaults: &Policies, policy: &Arc<ConfiguredPolicy>) -> Result<Policies> {
+    let mut policies = defaults.clone();
+    for &stage in &policy.component.manifest().stages {
+        let mut chain = Vec::new();
+        // The default constraints stay, ahead of `policy`, so that a case can use their job keys.
+        if stage == Stage::Constraint {
+            let others = policies.stage(stage).iter().filter(|other| other.name != policy.name);
+            chain.extend(others.cloned());
+        }
+        chain.push(policy.clone());
+        policies = policies.with(stage, chain)?;
+    }
+    Ok(policies)
 }

@@ -1,165 +1,109 @@
-//! The conformance kit: what the host counts on from every policy, tried on rounds made up from its
-//! cases' own agents, jobs and settings.
+//! The conformance kit: the properties that the host relies on in every policy. Each is checked on
+//! rounds that are generated from the agents, jobs and settings of the policy's own cases.
 
-use std::sync::Arc;
-use std::time::Duration;
+mod rounds;
 
 use haggle_engine::{CheckMode, Outcome, Planner, RoundInput, RoundResult, check_policy};
-use haggle_mesos::proto::FrameworkInfo;
-use haggle_mesos::{Attribute, Offer, proto};
-use haggle_model::{JobSpec, RuleSpec};
-use haggle_sim::Machine;
-use serde_json::json;
 
-use super::cases;
-use super::cases::{DEFAULT_RESOURCES, DEFAULT_ROLE, PreparedCase, faultless};
+use self::rounds::HOUR;
+use crate::cases::{PreparedCase, check_no_faults};
 
-const ROUNDS: u64 = 8;
-/// As many candidates as one call ever has.
-const LARGE_ROUND: usize = 1024;
-const HOUR: Duration = Duration::from_secs(3600);
+/// Checks one property on a case and its generated rounds, and describes the first violation.
+type Property = fn(&PreparedCase, &[RoundInput]) -> Result<(), String>;
 
-type Check = fn(&PreparedCase, &[RoundInput]) -> Result<(), String>;
-
-const CHECKS: [(&str, Check); 5] = [
-    ("it never faults, and the verifier accepts its plans", is_sound),
+/// Each property, under the name that `haggle policy test` prints.
+const PROPERTIES: [(&str, Property); 5] = [
+    ("it never faults, and the verifier accepts its plans", never_faults),
     ("it is deterministic", is_deterministic),
-    ("a warm instance answers as a fresh one does", has_no_memory),
-    ("it depends on nothing that it does not declare", is_candid),
-    ("it stays within its limits in a large round", scales),
+    ("a warm instance answers as a fresh one does", keeps_no_state),
+    ("it depends on nothing that it does not declare", declares_its_inputs),
+    ("it stays within its limits in a large round", handles_a_large_round),
 ];
 
-/// Each check's name, and the first thing that it finds.
-pub(super) fn check(prepared_cases: &[PreparedCase]) -> Vec<(&'static str, Result<(), String>)> {
-    let rounds = Vec::from_iter(prepared_cases.iter().map(rounds));
-    let run = |check: Check| {
-        prepared_cases.iter().zip(&rounds).try_for_each(|(prepared, rounds)| {
-            check_policy(&prepared.policy).map_err(|error| error.to_string())?;
-            check(prepared, rounds)
-        })
+/// How many hours later a round is run again, to find a policy that depends on the time.
+const LATER_HOURS: [u32; 5] = [1, 7, 13, 24 * 5 + 1, 24 * 400];
+
+/// Checks every property on every case. Returns each property's name, with its first violation.
+pub(crate) fn check(cases: &[PreparedCase]) -> Vec<(&'static str, Result<(), String>)> {
+    let rounds_by_case: Vec<Vec<RoundInput>> = cases.iter().map(rounds::varied).collect();
+    let check_all_cases = |property: Property| {
+        for (case, rounds) in cases.iter().zip(&rounds_by_case) {
+            check_policy(&case.policy).map_err(|error| error.to_string())?;
+            property(case, rounds)?;
+        }
+        Ok(())
     };
-    CHECKS.into_iter().map(|(name, check)| (name, run(check))).collect()
+    PROPERTIES.into_iter().map(|(name, property)| (name, check_all_cases(property))).collect()
 }
 
-fn is_sound(prepared: &PreparedCase, rounds: &[RoundInput]) -> Result<(), String> {
-    rounds.iter().try_for_each(|round| faultless(&fresh(prepared, round)))
+fn never_faults(case: &PreparedCase, rounds: &[RoundInput]) -> Result<(), String> {
+    for round in rounds {
+        check_no_faults(&run_fresh(case, round))?;
+    }
+    Ok(())
 }
 
-fn is_deterministic(prepared: &PreparedCase, rounds: &[RoundInput]) -> Result<(), String> {
-    rounds.iter().try_for_each(|round| {
-        agree(&fresh(prepared, round), &fresh(prepared, round), "the second time")
-    })
+fn is_deterministic(case: &PreparedCase, rounds: &[RoundInput]) -> Result<(), String> {
+    for round in rounds {
+        check_same(&run_fresh(case, round), &run_fresh(case, round), "the second time")?;
+    }
+    Ok(())
 }
 
-fn has_no_memory(prepared: &PreparedCase, rounds: &[RoundInput]) -> Result<(), String> {
-    let mut planner = Planner::default();
-    rounds.iter().chain(rounds.iter().rev()).try_for_each(|round| {
-        planner.forget_answers();
-        agree(
-            &fresh(prepared, round),
-            &planner.evaluate(round.clone(), prepared.policies.clone()),
-            "after other rounds",
-        )
-    })
+/// One instance runs all the rounds, forwards and then backwards, and must match a fresh instance.
+fn keeps_no_state(case: &PreparedCase, rounds: &[RoundInput]) -> Result<(), String> {
+    let mut warm_planner = Planner::default();
+    for round in rounds.iter().chain(rounds.iter().rev()) {
+        // A cached answer would hide what the instance itself says.
+        warm_planner.forget_answers();
+        let fresh = run_fresh(case, round);
+        let warm = warm_planner.evaluate(round.clone(), case.policies.clone());
+        check_same(&fresh, &warm, "after other rounds")?;
+    }
+    Ok(())
 }
 
-fn is_candid(prepared: &PreparedCase, rounds: &[RoundInput]) -> Result<(), String> {
-    rounds.iter().try_for_each(|round| {
-        let result = fresh(prepared, round);
-        let shown_all = Planner::with(CheckMode::FullInput).evaluate(round.clone(), prepared.policies.clone());
-        agree(&result, &shown_all, "when it is shown more than its interest and `job_fields` ask for, and its scores count")?;
-        let later = [1, 7, 13, 24 * 5 + 1, 24 * 400].map(|hours| round.time + HOUR * hours);
-        later.into_iter().filter(|&time| result.valid_until.is_none_or(|end| time < end)).try_for_each(|time| {
-            let mut round = round.clone();
-            round.time = time;
-            agree(&result, &fresh(prepared, &round), "later, though it did not say until when its answer holds")
-        })
-    })
-}
-
-fn scales(prepared: &PreparedCase, _: &[RoundInput]) -> Result<(), String> {
-    let mut dice = fastrand::Rng::with_seed(ROUNDS);
-    let offers = (0..LARGE_ROUND).filter_map(|number| offer(prepared, number, &mut dice)).collect();
-    faultless(&fresh(prepared, &RoundInput::of_jobs(prepared.time, offers, &jobs(prepared))))
-}
-
-fn fresh(prepared: &PreparedCase, round: &RoundInput) -> RoundResult {
-    Planner::default().evaluate(round.clone(), prepared.policies.clone())
-}
-
-fn agree(first: &RoundResult, second: &RoundResult, when: &str) -> Result<(), String> {
-    let difference = Outcome::differences(&first.outcomes, &second.outcomes).into_iter().next();
-    difference.map_or(Ok(()), |(first, second)| {
-        Err(format!("on {} it decides `{first}`, but {when}, `{second}`", first.hostname))
-    })
-}
-
-/// The case itself, some rounds like it, and one for a framework behind the gateway.
-fn rounds(prepared: &PreparedCase) -> Vec<RoundInput> {
-    let offers = |seed| {
-        let mut dice = fastrand::Rng::with_seed(seed);
-        (0..12).filter_map(|number| offer(prepared, number, &mut dice)).collect()
-    };
-    let mut rounds =
-        vec![RoundInput::of_jobs(prepared.time, prepared.offers.clone(), &prepared.jobs)];
-    rounds.extend((0..ROUNDS).map(|seed| {
-        let mut jobs = jobs(prepared);
-        fastrand::Rng::with_seed(seed).shuffle(&mut jobs);
-        RoundInput::of_jobs(prepared.time + HOUR * 5 * seed as u32, offers(seed), &jobs)
-    }));
-    let options =
-        prepared.jobs.first().map(|job| job.placement.options.clone()).unwrap_or_default();
-    let framework = RuleSpec { options, ..RuleSpec::default() }
-        .job(&FrameworkInfo { name: "framework".into(), ..FrameworkInfo::default() });
-    let is_welcome = Planner::default().admit(&prepared.policies, &framework).is_ok();
-    rounds.extend(
-        is_welcome.then(|| RoundInput::of_framework(prepared.time, offers(0), Arc::new(framework))),
-    );
-    rounds
-}
-
-/// The case's jobs, and those of some plain ones that the policy admits.
-fn jobs(prepared: &PreparedCase) -> Vec<Arc<JobSpec>> {
-    let plain = [
-        json!({"name": "small", "cpus": 0.5, "instances": 9, "ports": [0], "disk": 64}),
-        json!({"name": "elastic", "cpus": {"min": 1, "max": 3}, "instances": 4, "revocable": true}),
-        json!({"name": "huge", "cpus": 4096}),
-    ];
-    let plain =
-        plain.into_iter().filter_map(|keys| cases::job(&serde_json::from_value(keys).ok()?).ok());
-    let welcome = plain.filter(|job| Planner::default().admit(&prepared.policies, job).is_ok());
-    prepared.jobs.iter().cloned().chain(welcome).collect()
-}
-
-/// An agent with some of the attributes of the case's, and perhaps none.
-fn offer(prepared: &PreparedCase, number: usize, dice: &mut fastrand::Rng) -> Option<Offer> {
-    let resources = [
-        DEFAULT_RESOURCES,
-        "cpus(web):1.5;mem(web):512;cpus:2;mem:8192;ports:80-81;disk:99",
-        "mem:64",
-        "cpus:16;mem:65536;gpus:2",
-    ];
-    let attributes = ["", "rack:a;zone:east", "rack:b;zone:west;cores:16", "rack:3"];
-    let machine =
-        Machine::new(&format!("host{number}"), dice.choice(resources)?, dice.choice(attributes)?)?;
-    let mut offer = machine.offer(format!("o{number}").into(), DEFAULT_ROLE);
-    if let Some(model) =
-        dice.choice(&prepared.offers).filter(|_| dice.u8(..4) > 0).cloned().map(proto::Offer::from)
-    {
-        let is_own = |it: &Attribute| model.attributes.iter().all(|other| other.name != it.name);
-        offer.attributes.retain(is_own);
-        offer.attributes.extend(model.attributes);
-        if dice.bool() {
-            (offer.resources, offer.allocation_info) = (model.resources, model.allocation_info);
+/// The policy must decide the same when it is shown everything about agents and jobs, and at any
+/// time before its answers are said to expire. The host's caches rely on both.
+fn declares_its_inputs(case: &PreparedCase, rounds: &[RoundInput]) -> Result<(), String> {
+    for round in rounds {
+        let result = run_fresh(case, round);
+        let with_full_input =
+            Planner::with(CheckMode::FullInput).evaluate(round.clone(), case.policies.clone());
+        check_same(
+            &result,
+            &with_full_input,
+            "when it is shown more than its interest and `job_fields` ask for, and its scores count",
+        )?;
+        for hours in LATER_HOURS {
+            let time = round.time + HOUR * hours;
+            if result.valid_until.is_some_and(|expiry| time >= expiry) {
+                continue;
+            }
+            let mut later = round.clone();
+            later.time = time;
+            let when = "later, though it did not say until when its answer holds";
+            check_same(&result, &run_fresh(case, &later), when)?;
         }
     }
-    let revocable = offer
-        .resources
-        .first()
-        .filter(|it| it.reservations.is_empty() && dice.u8(..4) == 0)
-        .cloned();
-    offer
-        .resources
-        .extend(revocable.map(|it| proto::Resource { revocable: Some(Default::default()), ..it }));
-    offer.try_into().ok()
+    Ok(())
+}
+
+fn handles_a_large_round(case: &PreparedCase, _: &[RoundInput]) -> Result<(), String> {
+    check_no_faults(&run_fresh(case, &rounds::large(case)))
+}
+
+/// Runs `round` on new instances of the policies, with empty caches.
+fn run_fresh(case: &PreparedCase, round: &RoundInput) -> RoundResult {
+    Planner::default().evaluate(round.clone(), case.policies.clone())
+}
+
+/// Describes the first offer on which two results differ. `when` says how `second` was obtained.
+fn check_same(first: &RoundResult, second: &RoundResult, when: &str) -> Result<(), String> {
+    match Outcome::differences(&first.outcomes, &second.outcomes).into_iter().next() {
+        Some((first, second)) => {
+            Err(format!("on {} it decides `{first}`, but {when}, `{second}`", first.hostname))
+        }
+        None => Ok(()),
+    }
 }
