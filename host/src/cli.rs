@@ -1,4 +1,6 @@
-//! The command line. Doc comments here are its help.
+//! The commands and their flags.
+//!
+//! clap turns the doc comments here into `--help`, so notes for readers of the code use `//`.
 
 mod open;
 mod values;
@@ -15,7 +17,7 @@ use haggle_resources::Scalar;
 use ipnet::IpNet;
 
 use self::values::{
-    Quietly, file, network, pair, record_limit, settings, socket_address, stage_choice,
+    SensitiveParser, file, network, pair, record_limit, settings, socket_address, stage_choice,
     stage_names, value_or_file,
 };
 
@@ -192,13 +194,13 @@ pub(crate) enum LogFormat {
 #[derive(Parser)]
 pub(crate) struct Serve {
     /// The masters: HOST:PORT or an http(s) URL, several of those with commas, zk://HOSTS/PATH, or a file:// that holds one
-    #[arg(long, value_name = "ADDR", value_parser = Quietly::<Masters>::default())]
+    #[arg(long, value_name = "ADDR", value_parser = SensitiveParser::<Masters>::default())]
     pub(crate) master: Masters,
     /// The folder for the state, which one daemon has to itself
     #[arg(long, value_name = "DIR")]
     pub(crate) state_dir: PathBuf,
     /// Keep the state in ZooKeeper instead, and elect a leader among the daemons that share it
-    #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = Quietly::<zk::Address>::default())]
+    #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = SensitiveParser::<zk::Address>::default())]
     pub(crate) state_zk: Option<zk::Address>,
     /// How long a leader may be silent before ZooKeeper lets another lead
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = haggle_input::duration)]
@@ -246,7 +248,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "FILE", requires = "gateway", value_parser = file())]
     pub(crate) gateway_credentials: Option<PathBuf>,
     /// Announce the gateway here, for zk:// frameworks [default: `gateway` under --state-zk]
-    #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = Quietly::<zk::Address>::default(), requires = "gateway")]
+    #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = SensitiveParser::<zk::Address>::default(), requires = "gateway")]
     pub(crate) gateway_zk: Option<zk::Address>,
     /// Answer a v0 framework at the address that it names, even if it connects from another
     #[arg(long, requires = "gateway")]
@@ -281,6 +283,7 @@ pub(crate) struct Server {
     pub(crate) token_file: Option<PathBuf>,
 }
 
+// A subcommand, with the flags that say how to reach the daemon.
 #[derive(Args)]
 pub(crate) struct WithServer<C: Subcommand> {
     #[command(flatten)]
@@ -349,7 +352,7 @@ pub(crate) enum PolicyCommand {
     #[command(mut_arg("policies", |policies| policies.required(true)))]
     Set {
         #[command(flatten)]
-        order: PolicyArgs,
+        arguments: PolicyArgs,
         /// Swap even if that leaves a live job's key unread
         #[arg(long)]
         force: bool,
@@ -357,7 +360,7 @@ pub(crate) enum PolicyCommand {
     /// Run policies beside a stage's own, with no effect; without any, report how they compare
     Shadow {
         #[command(flatten)]
-        order: PolicyArgs,
+        arguments: PolicyArgs,
         /// Stop the stage's shadow
         #[arg(long, conflicts_with_all = ["policies", "json"])]
         stop: bool,
@@ -408,6 +411,7 @@ pub(crate) struct PolicyArgs {
     pub(crate) limits: Option<Options>,
 }
 
+// The subcommands of `haggle policy` that need no daemon.
 #[derive(Subcommand)]
 pub(crate) enum AuthorCommand {
     /// Start a policy in a new folder of this name
@@ -518,6 +522,7 @@ pub(crate) enum StateCommand {
     },
 }
 
+// The store that `haggle state` opens by itself, with no daemon.
 #[derive(Args)]
 #[group(multiple = false)]
 pub(crate) struct StoreChoice {
@@ -525,6 +530,6 @@ pub(crate) struct StoreChoice {
     #[arg(long, value_name = "DIR")]
     pub(crate) state_dir: Option<PathBuf>,
     /// State in ZooKeeper
-    #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = Quietly::<zk::Address>::default())]
+    #[arg(long, value_name = "zk://HOSTS/PATH", value_parser = SensitiveParser::<zk::Address>::default())]
     pub(crate) state_zk: Option<zk::Address>,
 }

@@ -1,4 +1,4 @@
-//! What each command does.
+//! Starts the log, and dispatches to the module of the command that was given.
 
 mod author;
 mod bench;
@@ -15,74 +15,90 @@ mod reservation;
 mod scenario;
 mod serve;
 mod state;
+mod why;
 
 use anyhow::Result;
 use clap::CommandFactory;
 use tracing::Level;
 
+pub use self::bench::ComponentOverride;
 use crate::cli::{Cli, Command, Format, PolicyCommand, Settings, WithServer};
-use crate::logging;
+use crate::logging::{self, DaemonLog};
+use crate::output;
 
-pub(crate) fn run(
-    Cli { command }: Cli,
-    component_override: crate::ComponentOverride,
-) -> Result<()> {
-    let mut _daemon_log = None;
-    match &command {
-        Command::Serve(serve) => {
-            _daemon_log = Some(logging::start_for_daemon(serve.log_format, serve.log_level)?);
-        }
-        Command::Eval { .. } | Command::Policy(_) | Command::Replay { .. } => {
-            logging::start(Level::INFO)
-        }
-        _ => logging::start(Level::WARN),
-    }
+pub(crate) fn run(command: Command, component_override: ComponentOverride) -> Result<()> {
+    // Dropping this when the command ends flushes the daemon's log.
+    let _daemon_log = start_logging(&command)?;
     match command {
+        Command::Demo { keep, listen, agents } => {
+            block_on(demo::run(listen, keep.then_some(agents)))
+        }
         Command::Eval { inputs, format, json } => {
             eval::run(&inputs, if json { Format::Json } else { format })
         }
         Command::Bench { inputs, json } => bench::run(&inputs, json, component_override),
-        Command::Demo { keep, listen, agents } => {
-            block_on(demo::run(listen, keep.then_some(agents)))
-        }
-        Command::Check { file, settings } => {
-            check::run(&Settings { config: file.or(settings.config.clone()), ..settings })
-        }
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "haggle", &mut script);
-            Ok(crate::output::line(&String::from_utf8_lossy(&script))?)
-        }
-        Command::Serve(arguments) => block_on(serve::run(*arguments)),
-        Command::Job(it) => block_on(job::run(&it.server.client()?, it.command)),
         Command::Replay { file, policy, settings, json } => {
             replay::run(&file, &policy, &settings, json)
+        }
+        Command::Check { file, settings } => {
+            check::run(&Settings { config: file.or(settings.config), ..settings })
+        }
+        Command::Completions { shell } => print_completions(shell),
+        Command::Serve(arguments) => block_on(serve::run(*arguments)),
+        Command::Job(WithServer { server, command }) => {
+            block_on(job::run(&server.client()?, command))
         }
         Command::Policy(WithServer { command: PolicyCommand::Author(command), .. }) => {
             author::run(command)
         }
-        Command::Policy(it) => block_on(policy::run(&it.server.client()?, it.command)),
-        Command::Reservation(it) => block_on(reservation::run(&it.server.client()?, it.command)),
+        Command::Policy(WithServer { server, command }) => {
+            block_on(policy::run(&server.client()?, command))
+        }
+        Command::Reservation(WithServer { server, command }) => {
+            block_on(reservation::run(&server.client()?, command))
+        }
         Command::Status { server, json } => block_on(control::status(&server.client()?, json)),
-        Command::Pause(server) => block_on(control::set_paused(&server.client()?, true)),
-        Command::Resume(server) => block_on(control::set_paused(&server.client()?, false)),
+        Command::Pause(server) => block_on(control::pause(&server.client()?)),
+        Command::Resume(server) => block_on(control::resume(&server.client()?)),
         Command::Teardown { server, .. } => block_on(control::tear_down(&server.client()?)),
         Command::Renew(server) => block_on(control::renew(&server.client()?)),
-        Command::Framework(it) => block_on(framework::run(&it.server.client()?, it.command)),
+        Command::Framework(WithServer { server, command }) => {
+            block_on(framework::run(&server.client()?, command))
+        }
         Command::State(command) => block_on(state::run(command)),
     }
 }
 
+/// Starts the log that suits `command`. Only `serve` has a log that must be flushed.
+fn start_logging(command: &Command) -> Result<Option<DaemonLog>> {
+    let level = match command {
+        Command::Serve(serve) => {
+            return Ok(Some(logging::start_for_daemon(serve.log_format, serve.log_level)?));
+        }
+        // These commands run policies for their authors, who want to see what the policies log.
+        Command::Eval { .. } | Command::Policy(_) | Command::Replay { .. } => Level::INFO,
+        _ => Level::WARN,
+    };
+    logging::start(level);
+    Ok(None)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "haggle", &mut script);
+    output::line(&String::from_utf8_lossy(&script))
+}
+
+/// Runs `work` on a new runtime, whose threads have stacks that are large enough to run policies.
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    let runtime = builder
+    let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .max_blocking_threads(64)
         .thread_stack_size(haggle_sandbox::STACK_SIZE)
         .enable_all()
         .build()?;
     let result = runtime.block_on(work);
-    // A compile that is still under way is of no use any more.
+    // Do not wait for blocking tasks, such as a compilation whose result nobody needs any more.
     runtime.shutdown_background();
     result
 }

@@ -1,6 +1,7 @@
-//! The `haggle` command: its command line, its daemon and the daemon's API.
+//! The `haggle` command: its flags, the wiring of the other crates, and printing.
 //!
-//! This is a library so that the tests can reach into it. It is not an interface to build on.
+//! `cli` defines the command line, and `commands` has a module for each command. This is a library
+//! only so that the benchmarks can link it. It is not an interface to build on.
 
 mod allocator;
 mod cli;
@@ -9,50 +10,62 @@ mod logging;
 mod output;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use haggle_model::policy::Component;
 use haggle_util::{RequestError, secrets};
 
 use crate::cli::Cli;
+pub use crate::commands::ComponentOverride;
 
-/// Runs the command that the arguments name. The status is 0 for done, 1 for refused or failed,
-/// and 2 for unusable input.
+/// The exit status for input that makes no sense, as opposed to a request that failed.
+const UNUSABLE_INPUT: u8 = 2;
+
+/// Runs the command that the arguments name. The exit status is 0 if it is done, 1 if it was refused
+/// or failed, and 2 if the input was unusable.
 pub fn main() -> ExitCode {
     main_with(|component| component)
 }
 
-/// Gives what `haggle bench` is to time in a component's place.
-pub type ComponentOverride = fn(Arc<dyn Component>) -> Arc<dyn Component>;
-
-/// [`main`], for a benchmark of policies that are not sandboxed.
+/// Like [`main`], but lets a benchmark replace the components that `haggle bench` times, for example
+/// with native code.
 pub fn main_with(component_override: ComponentOverride) -> ExitCode {
+    // The sandbox compiles each component in a child process, which runs this same program.
     if std::env::args_os().nth(1).is_some_and(|first| first == haggle_sandbox::COMPILE) {
         return haggle_sandbox::compile_for_parent(std::env::args().skip(2));
     }
     allocator::keep_freed_memory();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        // clap quotes an argument that it does not expect, which may be an address with a password.
-        Err(error) if error.use_stderr() => {
-            let message = match error.kind() {
-                ErrorKind::UnknownArgument => secrets::masked_arguments(&error.to_string()),
-                _ => secrets::masked(&error.to_string()),
-            };
-            output::note(message.trim_end());
-            return ExitCode::from(2);
-        }
+        Err(error) if error.use_stderr() => return report_usage_error(&error),
         Err(help) => help.exit(),
     };
-    let Err(error) = commands::run(cli, component_override) else { return ExitCode::SUCCESS };
-    if output::is_closed_pipe(&error) {
-        return ExitCode::SUCCESS;
+    match commands::run(cli.command, component_override) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => report_error(&error),
     }
+}
+
+fn report_usage_error(error: &clap::Error) -> ExitCode {
+    // clap quotes an argument that it does not expect, which may be an address with a password.
+    let message = match error.kind() {
+        ErrorKind::UnknownArgument => secrets::masked_arguments(&error.to_string()),
+        _ => secrets::masked(&error.to_string()),
+    };
+    output::note(message.trim_end());
+    ExitCode::from(UNUSABLE_INPUT)
+}
+
+fn report_error(error: &anyhow::Error) -> ExitCode {
     output::note(&secrets::masked(&format!("error: {error:#}")));
+    if let Some(snippet) = haggle_input::snippet(error) {
+        output::note(&snippet);
+    }
     match error.downcast_ref::<RequestError>() {
-        Some(RequestError::Unusable(_) | RequestError::TooLarge(_)) | None => ExitCode::from(2),
+        Some(RequestError::Unusable(_) | RequestError::TooLarge(_)) | None => {
+            ExitCode::from(UNUSABLE_INPUT)
+        }
         Some(_) => ExitCode::FAILURE,
     }
 }

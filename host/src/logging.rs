@@ -1,4 +1,4 @@
-//! The log, which goes to standard error.
+//! Sets up the log, which goes to standard error.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,33 +14,38 @@ use tracing_subscriber::prelude::*;
 
 use crate::cli::LogFormat;
 
-/// How many bytes of lines may wait for standard error. Beyond that, lines are dropped.
+/// How many bytes of log lines may wait to be written. Beyond that, lines are dropped.
 const BACKLOG: usize = 8 << 20;
-/// For how long the daemon's exit waits for its last lines to be written.
+/// How long the daemon's exit waits for its last lines to be written.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The daemon's log. Dropping this waits briefly until what has been logged is written.
-pub(crate) struct DaemonLog(QueuedWriter);
+/// A guard for the daemon's log. Dropping it waits briefly until the queued lines are written.
+pub(crate) struct DaemonLog {
+    entries: queue::Sender<Entry>,
+}
 
+/// A writer that queues each line for the log's thread, and never blocks.
 #[derive(Clone)]
 struct QueuedWriter {
     entries: queue::Sender<Entry>,
+    /// How many lines did not fit in the queue since that was last reported.
     dropped: Arc<AtomicUsize>,
 }
 
+/// An entry in the queue of the log's thread.
 enum Entry {
     Line(Vec<u8>),
-    /// Asks to be told when all that came before it is written.
+    /// A request for a reply once all the earlier lines are written.
     Flush(mpsc::Sender<()>),
 }
 
-/// Starts the log of a command, which writes each line as it comes.
+/// Starts the log of a short-lived command, which writes each line directly.
 pub(crate) fn start(level: Level) {
     install(LogFormat::Text, level, io::stderr);
 }
 
-/// Starts the daemon's log. A thread of its own writes it, so that a pipe which nobody reads, or a
-/// file on a hung mount, cannot stop the daemon.
+/// Starts the daemon's log. A separate thread writes it, so that a pipe which nobody reads, or a file
+/// system that hangs, cannot stop the daemon.
 pub(crate) fn start_for_daemon(format: LogFormat, level: Level) -> io::Result<DaemonLog> {
     let (entries, queued) = queue::bounded(BACKLOG);
     let writer = QueuedWriter { entries, dropped: Arc::default() };
@@ -53,12 +58,12 @@ pub(crate) fn start_for_daemon(format: LogFormat, level: Level) -> io::Result<Da
             }
         }
     })?;
-    let log = DaemonLog(writer.clone());
+    let log = DaemonLog { entries: writer.entries.clone() };
     install(format, level, move || writer.clone());
     Ok(log)
 }
 
-/// Libraries log only their errors.
+/// Installs the global subscriber. `level` applies to haggle's crates; libraries log only errors.
 fn install(
     format: LogFormat,
     level: Level,
@@ -76,7 +81,8 @@ fn install(
     tracing_subscriber::registry().with(lines.with_filter(filter)).init();
 }
 
-/// The log has caught up, so it says how many lines it dropped, and waits for the next entry.
+/// Logs how many lines were dropped, if any, and waits for the next entry. The log's thread calls
+/// this when it has emptied the queue.
 fn report_and_wait(dropped: &AtomicUsize, queued: &queue::Receiver<Entry>) -> Option<Entry> {
     let count = dropped.swap(0, Ordering::Relaxed);
     if count > 0 {
@@ -101,7 +107,7 @@ impl Write for QueuedWriter {
 impl Drop for DaemonLog {
     fn drop(&mut self) {
         let (done, flushed) = mpsc::channel();
-        self.0.entries.send(Entry::Flush(done), 0);
+        self.entries.send(Entry::Flush(done), 0);
         _ = flushed.recv_timeout(FLUSH_TIMEOUT);
     }
 }

@@ -1,6 +1,6 @@
 //! The `haggle` command.
 
-/// A round makes many small allocations, which this serves in half the time of the system's.
+/// A round makes many small allocations, which mimalloc serves in half the system allocator's time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,20 +1,26 @@
-//! Writing for people and for programs. A closed pipe is an error here, never a panic.
+//! Writes to standard output and standard error. Unlike `println!`, nothing here panics when a pipe
+//! is closed.
 
 use std::io;
 use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use comfy_table::{Table, presets};
 use haggle_model::text;
 use serde::Serialize;
 
+/// Moves the cursor to the start of the terminal's line, and erases the line.
+const ERASE_LINE: &str = "\r\x1b[K";
+
 /// Writes a line to standard output.
-pub(crate) fn line(text: &str) -> io::Result<()> {
-    writeln!(io::stdout().lock(), "{text}")
+pub(crate) fn line(text: &str) -> Result<()> {
+    Ok(writeln!(io::stdout().lock(), "{text}")?)
 }
 
-/// Writes to standard error. `text` may quote anyone, so it is disarmed.
+/// Writes `text` to standard error. Control characters other than line breaks become spaces, since
+/// the text may quote a master, a policy or a file.
 pub(crate) fn note(text: &str) {
     let printable = text.replace(|c: char| c.is_control() && c != '\n', " ");
     _ = writeln!(io::stderr().lock(), "{printable}");
@@ -32,59 +38,68 @@ pub(crate) fn warn_about(path: &Path, warnings: &[String]) {
     }
 }
 
-/// Writes indented JSON.
-pub(crate) fn json(value: &impl Serialize) -> anyhow::Result<()> {
-    Ok(line(&serde_json::to_string_pretty(value)?)?)
+/// Writes `value` to standard output as indented JSON.
+pub(crate) fn json(value: &impl Serialize) -> Result<()> {
+    line(&serde_json::to_string_pretty(value)?)
 }
 
-/// Writes aligned columns under `header`.
+/// Writes `rows` to standard output, in aligned columns under `header`.
 pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
-) -> io::Result<()> {
+) -> Result<()> {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(header);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell, 500))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     line(&table.trim_fmt())
 }
 
-/// Whether the reader has gone, as `head` does when it has had enough.
+/// Whether `error` means that the reader of the output has gone, as `head` does when it has enough.
 pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// Writes each name that has a value, with the values aligned.
-pub(crate) fn facts<'a>(
-    facts: impl IntoIterator<Item = (&'a str, Option<String>)>,
-) -> io::Result<()> {
-    let mut known = facts.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    known.try_for_each(|(name, value)| line(&format!("{name:<12}{}", text::one_line(&value, 2000))))
+/// Writes a name and its value to standard output. The values of consecutive facts line up.
+pub(crate) fn fact(name: &str, value: &str) -> Result<()> {
+    line(&format!("{name:<12}{}", text::one_line(value, 2000)))
 }
 
-/// A line on a terminal that says how far some long work has got. It goes when this is dropped.
+/// Writes a [`fact`] if it has a value.
+pub(crate) fn optional_fact(name: &str, value: Option<&str>) -> Result<()> {
+    value.map_or(Ok(()), |value| fact(name, value))
+}
+
+/// A status line for long work, shown if standard error is a terminal. Dropping this erases it.
 pub(crate) struct Progress {
-    next: Instant,
-    shown: bool,
+    next_update: Instant,
+    is_shown: bool,
 }
 
 impl Progress {
+    /// How often the line is updated. Work that is done sooner never shows one.
     const INTERVAL: Duration = Duration::from_millis(500);
 
     pub(crate) fn new() -> Self {
-        Self { next: Instant::now() + Self::INTERVAL, shown: false }
+        Self { next_update: Instant::now() + Self::INTERVAL, is_shown: false }
     }
 
-    pub(crate) fn show(&mut self, line: impl FnOnce() -> String) {
-        if self.next <= Instant::now() && io::stderr().is_terminal() {
-            (self.next, self.shown) = (Instant::now() + Self::INTERVAL, true);
-            _ = write!(io::stderr().lock(), "\r\x1b[K{}", text::one_line(&line(), 78));
+    /// Replaces the line with the one that `status` returns, if an update is due.
+    pub(crate) fn show(&mut self, status: impl FnOnce() -> String) {
+        if self.next_update <= Instant::now() && io::stderr().is_terminal() {
+            self.next_update = Instant::now() + Self::INTERVAL;
+            self.is_shown = true;
+            _ = write!(io::stderr().lock(), "{ERASE_LINE}{}", text::one_line(&status(), 78));
         }
     }
 
-    /// Shows `what`, and for how long it has gone on, until `work` is done.
+    /// Awaits `work`, and meanwhile shows `what` with the seconds that have passed.
     pub(crate) async fn during<T>(what: &str, work: impl Future<Output = T>) -> T {
-        let (mut progress, start, mut work) = (Self::new(), Instant::now(), std::pin::pin!(work));
+        let mut progress = Self::new();
+        let start = Instant::now();
+        let mut work = std::pin::pin!(work);
         loop {
             match tokio::time::timeout(Self::INTERVAL, &mut work).await {
                 Ok(result) => return result,
@@ -96,8 +111,8 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.shown {
-            _ = write!(io::stderr().lock(), "\r\x1b[K");
+        if self.is_shown {
+            _ = write!(io::stderr().lock(), "{ERASE_LINE}");
         }
     }
 }

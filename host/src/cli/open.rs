@@ -1,4 +1,4 @@
-//! Opening what the shared flags name: files of settings, and the daemon's API.
+//! Opens what the flags that several commands share name: the files of settings, and the daemon.
 
 use anyhow::Result;
 use haggle_api::client::ApiClient;
@@ -13,13 +13,14 @@ impl Settings {
     /// Reads Spark's properties, and prints the warnings about them.
     pub(crate) fn properties(&self) -> Result<Properties> {
         let properties = haggle_input::properties(self.properties_file.as_deref(), &self.conf)?;
-        for doubt in properties.doubts() {
-            output::warn(&doubt);
+        for warning in properties.doubts() {
+            output::warn(&warning);
         }
         Ok(properties)
     }
 
-    /// Reads the catalog for a command that works on files, and prints the warnings about it.
+    /// Reads the config file and Spark's properties for a command that runs policies without a
+    /// daemon, and prints the warnings about them.
     pub(crate) fn catalog(&self) -> Result<Catalog> {
         let properties = self.properties()?;
         let config = Config::read(self.config.as_deref())?;
@@ -31,6 +32,7 @@ impl Settings {
 }
 
 impl Server {
+    /// Builds a client of the daemon's API, with the token if there is one.
     pub(crate) fn client(&self) -> Result<ApiClient> {
         let token = haggle_input::token(self.token_file.as_deref())?;
         ApiClient::new(&self.server, token.as_deref())

@@ -1,28 +1,37 @@
-//! Parsers of flags' values.
+//! Parses the values of flags.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::ffi::OsStr;
+use std::marker::PhantomData;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::error::ErrorKind;
 use haggle_input::source::FILE_SCHEME;
 use haggle_model::Options;
 use haggle_model::policy::Stage;
 use haggle_resources::{Scalar, units};
 use ipnet::IpNet;
 
-/// Parses a value that may hold a password, which clap's own errors would repeat.
-#[derive(Clone)]
-pub(super) struct Quietly<T>(std::marker::PhantomData<fn() -> T>);
+/// The smallest `--record-limit`. Each segment repeats the policies' bytes, and the stock ones take
+/// 1 MiB.
+const MIN_RECORD_LIMIT: Scalar = Scalar::whole(16);
 
-impl<T> Default for Quietly<T> {
+/// Parses an address that may hold a password. Unlike clap's own parsers, it does not quote the value
+/// in an error. The value may also be given as `file://PATH`.
+#[derive(Clone)]
+pub(super) struct SensitiveParser<T>(PhantomData<fn() -> T>);
+
+impl<T> Default for SensitiveParser<T> {
     fn default() -> Self {
-        Self(std::marker::PhantomData)
+        Self(PhantomData)
     }
 }
 
-impl<T> TypedValueParser for Quietly<T>
+impl<T> TypedValueParser for SensitiveParser<T>
 where
-    T: std::str::FromStr<Err = haggle_client::Error> + Clone + Send + Sync + 'static,
+    T: FromStr<Err = haggle_client::Error> + Clone + Send + Sync + 'static,
 {
     type Value = T;
 
@@ -30,21 +39,18 @@ where
         &self,
         _: &clap::Command,
         flag: Option<&clap::Arg>,
-        value: &std::ffi::OsStr,
+        value: &OsStr,
     ) -> Result<T, clap::Error> {
         let flag = flag.and_then(clap::Arg::get_long).unwrap_or_default();
-        let error = |error: String| {
-            clap::Error::raw(
-                clap::error::ErrorKind::ValueValidation,
-                format!("--{flag}: {error}\n"),
-            )
+        let invalid = |cause: String| {
+            clap::Error::raw(ErrorKind::ValueValidation, format!("--{flag}: {cause}\n"))
         };
-        let text = value_or_file(&value.to_string_lossy()).map_err(error)?;
-        text.parse().map_err(|cause: T::Err| error(cause.to_string()))
+        let text = value_or_file(&value.to_string_lossy()).map_err(invalid)?;
+        text.parse().map_err(|cause: T::Err| invalid(cause.to_string()))
     }
 }
 
-/// A value, or `file://PATH` for the line in that file, as Mesos' flags take it.
+/// Returns `text`, or the line in the file if `text` is `file://PATH`, as Mesos' flags do.
 pub(super) fn value_or_file(text: &str) -> Result<String, String> {
     match text.trim().strip_prefix(FILE_SCHEME) {
         Some(path) => haggle_input::secret(Path::new(path)).map_err(|error| format!("{error:#}")),
@@ -60,6 +66,7 @@ pub(super) fn file() -> impl TypedValueParser<Value = PathBuf> {
     })
 }
 
+/// Parses `KEY=VALUE`.
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
@@ -75,31 +82,38 @@ pub(super) fn stage_names() -> String {
     }
 }
 
+/// Parses `STAGE=POLICY[,POLICY]`. `none` stands for no policy.
 pub(super) fn stage_choice(text: &str) -> Result<(Stage, Vec<String>), String> {
     let (stage, policies) = pair(text)?;
     let policies = policies.split(',').map(str::trim).filter(|name| !["", "none"].contains(name));
     Ok((stage.trim().parse()?, policies.map(str::to_owned).collect()))
 }
 
+/// Parses a JSON object, as `--settings` and `--limits` take.
 pub(super) fn settings(text: &str) -> Result<Options, String> {
     serde_json::from_str(text).map_err(|error| format!("it must be a JSON object: {error}"))
 }
 
+/// Resolves `HOST:PORT`, to IPv4 if the host has both kinds of address.
 pub(super) fn socket_address(text: &str) -> Result<SocketAddr, String> {
     let addresses = text.to_socket_addrs().map_err(|error| format!("write HOST:PORT ({error})"))?;
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
 }
 
+/// Parses a network in CIDR notation, or a single IP address.
 pub(super) fn network(text: &str) -> Result<IpNet, &'static str> {
-    let single = |_| text.trim().parse::<std::net::IpAddr>().map(IpNet::from);
-    text.trim()
-        .parse()
-        .or_else(single)
-        .map_err(|_| "write a network such as 10.0.0.0/8, or an address")
+    let text = text.trim();
+    if let Ok(address) = text.parse::<IpAddr>() {
+        return Ok(address.into());
+    }
+    text.parse().map_err(|_| "write a network such as 10.0.0.0/8, or an address")
 }
 
+/// Parses the size of `--record-limit`, into MiB.
 pub(super) fn record_limit(text: &str) -> Result<Scalar, String> {
     let limit = units::mebibytes(text).map_err(|error| error.to_string())?;
-    // Each segment has the policies' bytes, and the stock ones take 1 MiB.
-    if limit >= Scalar::whole(16) { Ok(limit) } else { Err("it must be at least 16m".to_owned()) }
+    if limit < MIN_RECORD_LIMIT {
+        return Err(format!("it must be at least {MIN_RECORD_LIMIT}m"));
+    }
+    Ok(limit)
 }

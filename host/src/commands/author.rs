@@ -1,12 +1,12 @@
-//! `haggle policy new`, `build`, `test` and `inspect`.
+//! `haggle policy new`, `build`, `test` and `inspect`: the commands for a policy's author, which
+//! need no daemon.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use haggle_author::{Cases, Check, Project};
-use haggle_model::policy::{ConfiguredPolicy, Manifest};
-use haggle_model::text::count;
+use haggle_model::policy::{Component, Manifest};
+use haggle_model::text::{self, count};
 use haggle_util::RequestError;
 use serde::Serialize;
 
@@ -17,32 +17,39 @@ pub(super) fn run(command: AuthorCommand) -> Result<()> {
     match command {
         AuthorCommand::New { name, stage, lang } => {
             let source = haggle_author::create(&name, stage, lang.into())?;
-            Ok(output::line(&format!(
+            output::line(&format!(
                 "Made {name}/. Edit {source} and cases.toml there, and run `haggle policy test`."
-            ))?)
+            ))
         }
         AuthorCommand::Build { folder } => build(&Project::open(&folder)?),
         AuthorCommand::Test { policy, cases } => test(&policy, cases.as_deref()),
         AuthorCommand::Inspect { policy, json } => {
-            inspect(&Settings::default().catalog()?.argument(&policy)?, json)
+            let policy = Settings::default().catalog()?.argument(&policy)?;
+            inspect(&*policy.component, json)
         }
     }
 }
 
 fn build(project: &Project) -> Result<()> {
     let component = project.build()?;
-    Ok(output::line(&format!(
+    output::line(&format!(
         "Built {}: {} KB, sha256 {}",
         project.component().display(),
         component.bytes().len() / 1000,
         component.digest()
-    ))?)
+    ))
 }
 
-fn test(policy: &str, cases: Option<&Path>) -> Result<()> {
-    let (catalog, folder) = (Settings::default().catalog()?, Path::new(policy));
-    let own = Some(folder.join("cases.toml")).filter(|path| path.is_file());
-    let cases = cases.or(own.as_deref()).map(Cases::read).transpose()?.unwrap_or_default();
+/// Tests `policy`, which is a policy's folder, a stock name or a `.wasm` file.
+fn test(policy: &str, cases_file: Option<&Path>) -> Result<()> {
+    let catalog = Settings::default().catalog()?;
+    let folder = Path::new(policy);
+    let own_cases = folder.join("cases.toml");
+    let cases = match cases_file {
+        Some(path) => Cases::read(path)?,
+        None if own_cases.is_file() => Cases::read(&own_cases)?,
+        None => Cases::default(),
+    };
     let policy = if folder.is_dir() {
         let project = Project::open(folder)?;
         if !project.is_up_to_date() {
@@ -54,20 +61,21 @@ fn test(policy: &str, cases: Option<&Path>) -> Result<()> {
     };
     let checks = haggle_author::check(policy, &cases, &catalog.policies(&[])?)?;
     for Check { name, result } in &checks {
-        output::line(&match result {
-            Ok(()) => format!("ok      {name}"),
+        match result {
+            Ok(()) => output::line(&format!("ok      {name}"))?,
             Err(why) => {
-                format!("FAILED  {name}\n        {}", haggle_model::text::one_line(why, 1000))
+                output::line(&format!("FAILED  {name}\n        {}", text::one_line(why, 1000)))?;
             }
-        })?;
+        }
     }
-    match checks.iter().filter(|check| check.result.is_err()).count() {
-        0 => Ok(()),
-        failed => Err(RequestError::Refused(format!("{} failed", count(failed, "check"))).into()),
+    let failed = checks.iter().filter(|check| check.result.is_err()).count();
+    if failed > 0 {
+        bail!(RequestError::Refused(format!("{} failed", count(failed, "check"))));
     }
+    Ok(())
 }
 
-fn inspect(policy: &ConfiguredPolicy, json: bool) -> Result<()> {
+fn inspect(component: &dyn Component, json: bool) -> Result<()> {
     #[derive(Serialize)]
     struct Inspection<'a> {
         #[serde(flatten)]
@@ -76,28 +84,30 @@ fn inspect(policy: &ConfiguredPolicy, json: bool) -> Result<()> {
         size: usize,
     }
 
-    let component = Arc::clone(&policy.component);
-    let (manifest, digest, size) =
-        (component.manifest(), component.digest(), component.bytes().len());
+    let manifest = component.manifest();
+    let digest = component.digest();
+    let size = component.bytes().len();
     if json {
         return output::json(&Inspection { manifest, digest, size });
     }
-    let facts = [
-        ("name", manifest.name.clone()),
-        ("version", manifest.version.clone()),
-        ("description", manifest.description.clone()),
-        ("stages", Vec::from_iter(manifest.stages.iter().map(|stage| stage.name())).join(", ")),
-        ("digest", digest.to_owned()),
-        ("size", format!("{size} bytes")),
-    ];
-    let keys = [("setting", &manifest.settings), ("job key", &manifest.job_keys)];
-    let keys = keys.into_iter().flat_map(|(kind, keys)| {
-        keys.iter().map(move |(key, help)| (kind, format!("{key}: {help}")))
-    });
-    Ok(output::facts(
-        facts
-            .into_iter()
-            .chain(keys)
-            .map(|(name, value)| (name, Some(value).filter(|it| !it.is_empty()))),
-    )?)
+    let stages: Vec<&str> = manifest.stages.iter().map(|stage| stage.name()).collect();
+    for (name, value) in [
+        ("name", &manifest.name),
+        ("version", &manifest.version),
+        ("description", &manifest.description),
+        ("stages", &stages.join(", ")),
+    ] {
+        if !value.is_empty() {
+            output::fact(name, value)?;
+        }
+    }
+    output::fact("digest", digest)?;
+    output::fact("size", &format!("{size} bytes"))?;
+    for (key, help) in &manifest.settings {
+        output::fact("setting", &format!("{key}: {help}"))?;
+    }
+    for (key, help) in &manifest.job_keys {
+        output::fact("job key", &format!("{key}: {help}"))?;
+    }
+    Ok(())
 }

@@ -1,16 +1,20 @@
 //! `haggle bench`: the CPU time of one round, from decoded offers to encoded calls.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use haggle_engine::Planner;
-use haggle_model::policy::{ConfiguredPolicy, Policies, Stage};
+use haggle_model::policy::{Component, ConfiguredPolicy, Policies, Stage};
 use haggle_model::text::count;
 use haggle_offline::{Timing, peak_megabytes, time};
 use serde_json::json;
 
 use crate::cli::Inputs;
-use crate::{ComponentOverride, output};
+use crate::output;
+
+/// Given a policy's component, returns the component that `haggle bench` is to time in its place.
+pub type ComponentOverride = fn(Arc<dyn Component>) -> Arc<dyn Component>;
 
 pub(super) fn run(
     inputs: &Inputs,
@@ -19,22 +23,33 @@ pub(super) fn run(
 ) -> Result<()> {
     let mut warm_planner = Planner::default();
     let mut scenario = super::scenario::read(inputs, &mut warm_planner)?;
-    let policy = |it: &Arc<ConfiguredPolicy>| {
-        Arc::new(ConfiguredPolicy {
-            component: component_override(it.component.clone()),
-            ..ConfiguredPolicy::clone(it)
-        })
-    };
-    let stages = Stage::all()
-        .map(|stage| (stage, scenario.policies.stage(stage).iter().map(policy).collect()));
-    scenario.policies = Arc::new(Policies::new(stages.collect())?);
-    let Timing { offers, tasks, cold_cpu_ms: cold, warm_cpu_ms: warm } =
-        time(scenario, warm_planner)?;
+    scenario.policies = Arc::new(override_components(&scenario.policies, component_override)?);
+    let Timing { offers, tasks, cold_cpu_ms, warm_cpu_ms } = time(scenario, warm_planner)?;
     if json {
-        return output::json(
-            &json!({"offers": offers, "tasks": tasks, "cold_cpu_ms": cold, "warm_cpu_ms": warm, "peak_mb": peak_megabytes()}),
-        );
+        return output::json(&json!({
+            "offers": offers,
+            "tasks": tasks,
+            "cold_cpu_ms": cold_cpu_ms,
+            "warm_cpu_ms": warm_cpu_ms,
+            "peak_mb": peak_megabytes(),
+        }));
     }
-    let (offers, tasks) = (count(offers, "offer"), count(tasks, "task"));
-    Ok(output::line(&format!("{offers}, {tasks}: {cold} ms of CPU cold, {warm} ms warm"))?)
+    output::line(&format!(
+        "{}, {}: {cold_cpu_ms} ms of CPU cold, {warm_cpu_ms} ms warm",
+        count(offers, "offer"),
+        count(tasks, "task")
+    ))
+}
+
+fn override_components(policies: &Policies, replace: ComponentOverride) -> Result<Policies> {
+    let mut stages = BTreeMap::new();
+    for stage in Stage::all() {
+        let mut chain = Vec::new();
+        for policy in policies.stage(stage) {
+            let component = replace(policy.component.clone());
+            chain.push(Arc::new(ConfiguredPolicy { component, ..ConfiguredPolicy::clone(policy) }));
+        }
+        stages.insert(stage, chain);
+    }
+    Ok(Policies::new(stages)?)
 }

@@ -1,49 +1,52 @@
-//! Printing what a replay or a shadow found.
+//! Prints how two sets of policies decided the same rounds, for a replay or a shadow.
 
-use std::io;
+use std::cmp::Reverse;
 
+use anyhow::Result;
 use haggle_api::Comparison;
 use haggle_model::text::{self, count};
 
 use crate::output;
 
-/// Prints `comparison`. `sides` are the names of the two sets of policies.
-pub(super) fn print(comparison: &Comparison, sides: [&str; 2]) -> io::Result<()> {
-    let (decisions, rounds) =
-        (count(comparison.decisions, "decision"), count(comparison.rounds, "round"));
+/// How many of the most frequent outcomes, agents and faults are listed.
+const MAX_ROWS: usize = 10;
+/// How many of the latest changed decisions are shown in full.
+const MAX_EXAMPLES: usize = 5;
+
+/// Prints `comparison`. `before` and `after` are the labels of the two sets of policies.
+pub(super) fn print(comparison: &Comparison, before: &str, after: &str) -> Result<()> {
     let agreement = 100.0 - 100.0 * comparison.changed as f64 / comparison.decisions.max(1) as f64;
+    // Rounding down keeps a few changes from showing as 100%.
+    let agreement = (agreement * 10.0).floor() / 10.0;
     output::line(&format!(
-        "{decisions} in {rounds}: {} would change ({:.1}% agree).",
+        "{} in {}: {} would change ({agreement:.1}% agree).",
+        count(comparison.decisions, "decision"),
+        count(comparison.rounds, "round"),
         comparison.changed,
-        (agreement * 10.0).floor() / 10.0
     ))?;
     if comparison.missed > 0 {
-        output::line(&format!(
-            "{} came too fast to be kept.",
-            count(comparison.missed, "more round")
-        ))?;
+        let missed = count(comparison.missed, "more round");
+        output::line(&format!("{missed} came too fast to be kept."))?;
     }
     for (title, counts) in [
         ("NEW OUTCOME", &comparison.reasons),
         ("AGENT", &comparison.agents),
         ("FAULT", &comparison.faults),
     ] {
-        let mut rows = Vec::from_iter(counts);
-        rows.sort_by_key(|row| std::cmp::Reverse(row.1));
-        if !rows.is_empty() {
-            output::line("")?;
-            output::table(
-                ["TIMES", title],
-                rows.into_iter().take(10).map(|(key, times)| [times.to_string(), key.clone()]),
-            )?;
+        if counts.is_empty() {
+            continue;
         }
+        let mut counts: Vec<_> = counts.iter().collect();
+        counts.sort_by_key(|&(_, times)| Reverse(times));
+        let rows =
+            counts.iter().take(MAX_ROWS).map(|&(key, times)| [times.to_string(), key.clone()]);
+        output::line("")?;
+        output::table(["TIMES", title], rows)?;
     }
-    for it in comparison.examples.iter().rev().take(5) {
-        output::line(&format!("\n{} {}", it.time, text::one_line(&it.hostname, 200)))?;
-        output::facts([
-            (&*format!("  {}", sides[0]), Some(it.before.clone())),
-            (&*format!("  {}", sides[1]), Some(it.after.clone())),
-        ])?;
+    for example in comparison.examples.iter().rev().take(MAX_EXAMPLES) {
+        output::line(&format!("\n{} {}", example.time, text::one_line(&example.hostname, 200)))?;
+        output::fact(&format!("  {before}"), &example.before)?;
+        output::fact(&format!("  {after}"), &example.after)?;
     }
     Ok(())
 }

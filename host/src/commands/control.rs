@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use haggle_api::Status;
 use haggle_api::client::ApiClient;
 use haggle_util::RequestError;
 use http::Method;
 use serde_json::json;
 
+use super::policy::describe_quarantine;
 use crate::output;
 
 pub(super) async fn status(client: &ApiClient, json: bool) -> Result<()> {
@@ -16,53 +17,63 @@ pub(super) async fn status(client: &ApiClient, json: bool) -> Result<()> {
     if json {
         return output::json(&status);
     }
-    let facts = [
-        ("version", Some(status.version)),
-        (
-            "master",
-            status.master.or(status.reason.map(|reason| format!("not subscribed: {reason}"))),
-        ),
-        ("framework", status.framework_id),
-        ("roles", Some(status.roles.join(", "))),
-        ("launching", Some(if status.paused { "paused" } else { "on" }.to_owned())),
-    ];
-    let errors = status.config_errors.into_iter().map(|error| ("not applied", Some(error)));
-    let quarantined =
-        status.quarantined.iter().map(|it| ("quarantine", Some(super::policy::describe(it))));
-    let warnings = status.warnings.into_iter().map(|warning| ("warning", Some(warning)));
-    Ok(output::facts(facts.into_iter().chain(quarantined).chain(errors).chain(warnings))?)
+    let not_subscribed = status.reason.map(|reason| format!("not subscribed: {reason}"));
+    output::fact("version", &status.version)?;
+    output::optional_fact("master", status.master.or(not_subscribed).as_deref())?;
+    output::optional_fact("framework", status.framework_id.as_deref())?;
+    output::fact("roles", &status.roles.join(", "))?;
+    output::fact("launching", if status.paused { "paused" } else { "on" })?;
+    for quarantine in &status.quarantined {
+        output::fact("quarantine", &describe_quarantine(quarantine))?;
+    }
+    for error in &status.config_errors {
+        output::fact("not applied", error)?;
+    }
+    for warning in &status.warnings {
+        output::fact("warning", warning)?;
+    }
+    Ok(())
 }
 
-pub(super) async fn set_paused(client: &ApiClient, paused: bool) -> Result<()> {
-    let (path, done) = match paused {
-        true => ("/v1/pause", "Launching is paused. Running tasks are left alone."),
-        false => ("/v1/resume", "Launching has resumed."),
-    };
-    client.call::<Status>(Method::POST, path, &json!({})).await?;
-    Ok(output::line(done)?)
+pub(super) async fn pause(client: &ApiClient) -> Result<()> {
+    post(client, "/v1/pause").await?;
+    output::line("Launching is paused. Running tasks are left alone.")
+}
+
+pub(super) async fn resume(client: &ApiClient) -> Result<()> {
+    post(client, "/v1/resume").await?;
+    output::line("Launching has resumed.")
 }
 
 pub(super) async fn tear_down(client: &ApiClient) -> Result<()> {
-    client.call::<Status>(Method::POST, "/v1/teardown", &json!({})).await?;
-    wait_until(client, "removed the framework", |status| status.removed).await?;
-    Ok(output::line("The framework is removed, and every job is killed.")?)
+    post(client, "/v1/teardown").await?;
+    wait_for_master(client, "removed the framework", |status| status.removed).await?;
+    output::line("The framework is removed, and every job is killed.")
 }
 
 pub(super) async fn renew(client: &ApiClient) -> Result<()> {
-    client.call::<Status>(Method::POST, "/v1/renew", &json!({})).await?;
-    wait_until(client, "taken the subscription", |status| status.subscribed).await?;
-    Ok(output::line("Subscribed as a new framework.")?)
+    post(client, "/v1/renew").await?;
+    wait_for_master(client, "taken the subscription", |status| status.subscribed).await?;
+    output::line("Subscribed as a new framework.")
 }
 
-async fn wait_until(client: &ApiClient, what: &str, holds: impl Fn(&Status) -> bool) -> Result<()> {
+async fn post(client: &ApiClient, path: &str) -> Result<Status> {
+    client.call(Method::POST, path, &json!({})).await
+}
+
+/// Polls the daemon's status for up to 30 seconds, until `is_done` holds. `action` says what the
+/// master is to do, in words that follow "the master has not".
+async fn wait_for_master(
+    client: &ApiClient,
+    action: &str,
+    is_done: impl Fn(&Status) -> bool,
+) -> Result<()> {
     for _ in 0..300 {
-        if holds(&client.get("/v1/status").await?) {
+        if is_done(&client.get("/v1/status").await?) {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    Err(RequestError::Unavailable(format!(
-        "the master has not {what} after 30 s; see `haggle status`"
-    ))
-    .into())
+    let message = format!("the master has not {action} after 30 s; see `haggle status`");
+    bail!(RequestError::Unavailable(message))
 }

@@ -1,26 +1,28 @@
 //! `haggle demo`: the real daemon and the real components, on a simulated cluster.
 //!
-//! It talks to the daemon through the API, as an operator would, and shows what the master has.
+//! The demo talks to the daemon through the API, as an operator would, and prints the tasks that the
+//! simulated master has.
 
 mod workload;
 
+use std::ffi::OsStr;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Parser;
 use haggle_api::JobSummary;
 use haggle_api::client::ApiClient;
-use haggle_model::ReasonCount;
 use haggle_model::policy::Stage;
 use haggle_model::text::count;
 use haggle_sim::{Machine, Master, Task};
-use haggle_util::RequestError;
+use haggle_util::{RequestError, lock};
 use tokio::net::TcpListener;
 
-use super::serve::Started;
-use super::{job, policy};
+use super::serve::BoundDaemon;
+use super::{job, policy, why};
 use crate::cli::{PolicyArgs, PolicyCommand, Serve, Server};
 use crate::output;
 use crate::output::line;
@@ -33,9 +35,10 @@ const AGENTS: [[&str; 3]; 4] = [
     ["delta", "cpus:4;mem:8192", "rack:c"],
 ];
 
+/// The config file that the daemon starts with.
 const CONFIG: &str = "[stages]\npartition = 'reserved-only'\n";
 
-/// Each job's file, and what it says in words.
+/// Each job's file, and its description for the user.
 const JOBS: [[&str; 2]; 2] = [
     [
         "name = 'web'\ncommand = 'serve'\nrole = 'web'\ninstances = 2\ncpus = 1.5\nmem = '1g'\nports = [0]",
@@ -48,7 +51,8 @@ const JOBS: [[&str; 2]; 2] = [
     ],
 ];
 
-pub(super) async fn run(listen: SocketAddr, keep: Option<u32>) -> Result<()> {
+/// Runs the tour. With `keep_agents`, then grows the cluster to that many agents and keeps it busy.
+pub(super) async fn run(listen: SocketAddr, keep_agents: Option<u32>) -> Result<()> {
     line(
         "This cluster is simulated, and no task really runs. The daemon and its policies are real.\n",
     )?;
@@ -61,90 +65,90 @@ pub(super) async fn run(listen: SocketAddr, keep: Option<u32>) -> Result<()> {
         AGENTS.map(|[name, resources, attributes]| Machine::new(name, resources, attributes));
     let master = Arc::new(Mutex::new(Master::new(machines.into_iter().flatten())));
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let master_address = listener.local_addr()?.to_string();
+    let master_address = listener.local_addr()?;
     tokio::spawn(haggle_sim::serve(listener, master.clone()));
 
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let (config, state) = (folder.path().join("haggle.toml"), folder.path().join("state"));
-    std::fs::write(&config, CONFIG)?;
-    let flags = [
-        "serve",
-        "--master",
-        &master_address,
-        &format!("--listen={listen}"),
-        "--user=demo",
-        "--role=web",
-        "--role=batch",
-    ];
-    let paths =
-        ["--config".as_ref(), config.as_os_str(), "--state-dir".as_ref(), state.as_os_str()];
-    let daemon = Started::new(Serve::try_parse_from(
-        flags.map(std::ffi::OsStr::new).into_iter().chain(paths),
-    )?)
-    .await?;
+    let daemon = start_daemon(listen, master_address, folder.path()).await?;
     let server = Server { server: format!("http://{}", daemon.api), token_file: None };
 
-    let tour = async {
+    let demo = async {
         let client = server.client()?;
         tour(&client, &master).await?;
-        if let Some(agents) = keep {
+        if let Some(agents) = keep_agents {
             workload::start(&client, &master, agents).await?;
             let url = &server.server;
             line(&format!(
-                "\nStill running with work flowing, until Ctrl-C. The dashboard is at {url}/\nIn another shell:\n"
+                "\nStill running with work flowing, until Ctrl-C. The dashboard is at {url}/"
             ))?;
-            line(&format!(
-                "    export HAGGLE_SERVER={url}\n    haggle job why archive\n    haggle policy shadow constraint"
-            ))?;
-            workload::keep_up(&client, &master).await?;
+            line("In another shell:\n")?;
+            line(&format!("    export HAGGLE_SERVER={url}"))?;
+            line("    haggle job why archive\n    haggle policy shadow constraint")?;
+            workload::submit_for_ever(&client, &master).await?;
         }
         anyhow::Ok(())
     };
     tokio::select! {
         result = daemon.run() => result,
-        result = tour => result,
+        result = demo => result,
     }
 }
 
+/// Sets up a daemon as `haggle serve` would, with its config file and its state in `folder`.
+async fn start_daemon(
+    listen: SocketAddr,
+    master: SocketAddr,
+    folder: &Path,
+) -> Result<BoundDaemon> {
+    let config = folder.join("haggle.toml");
+    std::fs::write(&config, CONFIG)?;
+    let state = folder.join("state");
+    let master = format!("--master={master}");
+    let listen = format!("--listen={listen}");
+    let flags = ["serve", &master, &listen, "--user=demo", "--role=web", "--role=batch"];
+    let paths =
+        ["--config".as_ref(), config.as_os_str(), "--state-dir".as_ref(), state.as_os_str()];
+    let arguments = Serve::try_parse_from(flags.map(OsStr::new).into_iter().chain(paths))?;
+    BoundDaemon::new(arguments).await
+}
+
+/// Submits the jobs, shows that one waits, and swaps the policy so that it runs.
 async fn tour(client: &ApiClient, master: &Mutex<Master>) -> Result<()> {
-    wait(async || client.get::<Vec<JobSummary>>("/v1/jobs").await.ok()).await?;
+    // The API refuses requests until the daemon has loaded its state and its policies.
+    poll(async || client.get::<Vec<JobSummary>>("/v1/jobs").await.ok()).await?;
     line(
         "\n1. The partition policy is reserved-only: a task may take only what is reserved for its role.",
     )?;
     line("   Two jobs arrive.\n")?;
-    for [file, words] in JOBS {
+    for [file, description] in JOBS {
         job::submit(client, file.to_owned()).await?;
-        line(&format!("   {words}"))?;
+        line(&format!("   {description}"))?;
     }
-    let jobs =
-        wait_for(client, master, |job| job.counts.waiting == 0 || !job.why.is_empty()).await?;
-    let before = show(master, &jobs, &[])?;
+    let is_placed_or_explained = |job: &JobSummary| job.counts.waiting == 0 || !job.why.is_empty();
+    let jobs = wait_for_jobs(client, master, is_placed_or_explained).await?;
+    let before = print_tasks(master, &jobs, &[])?;
 
     line(
         "\n2. Swap the policy, with no restart:\n\n   $ haggle policy set partition reserved-first",
     )?;
     let policies = vec!["reserved-first".to_owned()];
-    policy::run(
-        client,
-        PolicyCommand::Set {
-            order: PolicyArgs { stage: Stage::Partition, policies, settings: None, limits: None },
-            force: false,
-        },
-    )
-    .await?;
-    let jobs = wait_for(client, master, |job| job.counts.waiting == 0).await?;
-    let after = show(master, &jobs, &before)?;
+    let arguments = PolicyArgs { stage: Stage::Partition, policies, settings: None, limits: None };
+    policy::run(client, PolicyCommand::Set { arguments, force: false }).await?;
+    let jobs = wait_for_jobs(client, master, |job| job.counts.waiting == 0).await?;
+    let after = print_tasks(master, &jobs, &before)?;
 
-    let (new, kept) = (count(after.len() - before.len(), "task"), count(before.len(), "task"));
+    let new = count(after.len() - before.len(), "task");
+    let kept = count(before.len(), "task");
     line(&format!(
         "\nWhat changed: {new} that had been waiting now run, on reserved resources first and"
     ))?;
-    Ok(line(&format!("unreserved ones for the rest. The {kept} from before were not touched."))?)
+    line(&format!("unreserved ones for the rest. The {kept} from before were not touched."))
 }
 
-/// Prints the master's tasks and why jobs wait, and gives the tasks.
-fn show(master: &Mutex<Master>, jobs: &[JobSummary], before: &[Task]) -> Result<Vec<Task>> {
-    let tasks = running(master);
+/// Prints the running tasks and why jobs wait, and returns the tasks. Those that are not among
+/// `before` are marked as new.
+fn print_tasks(master: &Mutex<Master>, jobs: &[JobSummary], before: &[Task]) -> Result<Vec<Task>> {
+    let tasks = running_tasks(master);
     let row = |Task { info, .. }: &Task| {
         let is_new = before.iter().all(|old| old.info.task_id != info.task_id);
         [
@@ -158,49 +162,46 @@ fn show(master: &Mutex<Master>, jobs: &[JobSummary], before: &[Task]) -> Result<
     output::table(["TASK", "AGENT", "TAKES", ""], tasks.iter().map(row))?;
     for job in jobs.iter().filter(|job| job.counts.waiting > 0) {
         line(&format!("\n{} waits:", job.name))?;
-        job::print_why(&job.why)?;
+        why::print_reasons(&job.why)?;
     }
     Ok(tasks)
 }
 
-fn running(master: &Mutex<Master>) -> Vec<Task> {
-    master
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .tasks()
-        .filter(|task| task.is_running())
-        .cloned()
-        .collect()
+fn running_tasks(master: &Mutex<Master>) -> Vec<Task> {
+    lock(master).tasks().filter(|task| task.is_running()).cloned().collect()
 }
 
-/// Waits until every job is `settled`, and the master has all the tasks that were launched.
-async fn wait_for(
+/// Waits until `is_ready` holds for every job, and the output would be the same on every run: each
+/// waiting job has been offered every agent, and the master has all the tasks that were launched.
+async fn wait_for_jobs(
     client: &ApiClient,
     master: &Mutex<Master>,
-    settled: impl Fn(&JobSummary) -> bool,
+    is_ready: impl Fn(&JobSummary) -> bool,
 ) -> Result<Vec<JobSummary>> {
-    wait(async || {
+    poll(async || {
         let jobs: Vec<JobSummary> = client.get("/v1/jobs").await.ok()?;
         let launched: u32 = jobs.iter().map(|job| job.counts.running).sum();
-        let explained = |job: &JobSummary| {
-            let is_obstacle = |step: &ReasonCount| step.cause != "fits";
-            job.counts.waiting == 0
-                || (job.why.iter().all(is_obstacle)
-                    && job.why.iter().map(|step| step.offers).sum::<u32>() == AGENTS.len() as u32)
-        };
-        (jobs.iter().all(|job| settled(job) && explained(job))
-            && running(master).len() == launched as usize)
-            .then_some(jobs)
+        let is_settled = jobs.iter().all(|job| is_ready(job) && is_fully_explained(job))
+            && running_tasks(master).len() == launched as usize;
+        is_settled.then_some(jobs)
     })
     .await
 }
 
-async fn wait<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> Result<T> {
+/// Whether `job` does not wait, or has a reason for each agent why it cannot run there.
+fn is_fully_explained(job: &JobSummary) -> bool {
+    let fits_nowhere = job.why.iter().all(|reason| reason.cause != "fits");
+    let agents: u32 = job.why.iter().map(|reason| reason.offers).sum();
+    job.counts.waiting == 0 || (fits_nowhere && agents as usize == AGENTS.len())
+}
+
+/// Repeats `attempt` for up to a minute, until it returns a value.
+async fn poll<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> Result<T> {
     for _ in 0..1200 {
         if let Some(done) = attempt().await {
             return Ok(done);
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    Err(RequestError::Unavailable("the demo made no progress for a minute".to_owned()).into())
+    bail!(RequestError::Unavailable("the demo made no progress for a minute".to_owned()))
 }

@@ -1,11 +1,11 @@
-//! `haggle eval`.
+//! `haggle eval`: runs one round on offers and jobs from files, and prints the decisions.
 
 use std::io;
 use std::io::{BufWriter, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use haggle_engine::verify::Verified;
-use haggle_engine::{Decision, JobRecord, Placed, Planner};
+use haggle_engine::{Decision, JobRecord, Output, Placed, Planner};
 use haggle_mesos::{Offer, OperationKind, spell, utf8};
 use haggle_model::text::count;
 use haggle_model::{Counts, JobKind, JobSpec, ReasonCount, Timestamp};
@@ -13,17 +13,20 @@ use haggle_offline::round;
 use haggle_util::RequestError;
 use serde_json::{Value, json};
 
-use super::job::print_why;
+use super::why;
 use crate::cli::{Format, Inputs};
 use crate::output;
 
-/// What became of one job.
+/// For how long Mesos refuses an offer that is declined with no filter.
+const DEFAULT_REFUSE_SECONDS: f64 = 5.0;
+
+/// What became of one job in the round.
 struct JobResult {
     name: String,
     kind: JobKind,
     instances: u32,
     counts: Counts,
-    /// Why the rest of it waits, agent by agent.
+    /// Why the job's remaining instances wait.
     why: Vec<ReasonCount>,
 }
 
@@ -44,105 +47,113 @@ pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     let mut planner = Planner::default();
     let mut scenario = super::scenario::read(inputs, &mut planner)?;
     let mut scheduler = scenario.scheduler()?;
-    let (result, faults) =
-        round(&mut scheduler, &mut planner, scenario.now, std::mem::take(&mut scenario.offers));
+    let offers = std::mem::take(&mut scenario.offers);
+    let (result, faults) = round(&mut scheduler, &mut planner, scenario.now, offers);
     let jobs: Vec<JobResult> =
         scheduler.jobs().map(|record| JobResult::of(record, scenario.now)).collect();
     match format {
         Format::Table => print_table(&result.decisions, &jobs)?,
         Format::Json => print_json(&result.decisions, &jobs, &scenario.refused)?,
-        Format::Mesos => {
-            let mut out = BufWriter::new(io::stdout().lock());
-            for call in result.calls_after_store.iter().chain(&result.declines) {
-                out.write_all(&utf8::unescape(&serde_json::to_string(call)?))?;
-                writeln!(out)?;
-            }
-            out.flush()?;
-        }
+        Format::Mesos => print_calls(&result)?,
     }
-    faults.iter().for_each(|fault| {
-        output::note(&format!("warning: policy `{}` failed: {}", fault.policy, fault.text))
-    });
-    scenario.refused.iter().for_each(|why| output::note(&format!("refused: {why}")));
-    match scenario.refused.len() {
-        0 => Ok(()),
-        refused => {
-            Err(RequestError::Refused(format!("refused {}", count(refused, "submission"))).into())
-        }
+    for fault in &faults {
+        output::warn(&format!("policy `{}` failed: {}", fault.policy, fault.text));
     }
-}
-
-fn print_table(decisions: &[Decision], jobs: &[JobResult]) -> io::Result<()> {
-    let rows = decisions.iter().flat_map(|decision| {
-        let offer = &decision.offer;
-        let row = |outcome: String, detail| {
-            [
-                offer.id().to_string(),
-                offer.agent().hostname.to_string(),
-                offer.role().unwrap_or("").to_owned(),
-                outcome,
-                detail,
-            ]
-        };
-        match &decision.outcome {
-            Ok(tasks) => {
-                let conversions = decision
-                    .operations
-                    .iter()
-                    .filter_map(OperationKind::of)
-                    .map(|(kind, all)| row(kind.name().to_owned(), spell(all)));
-                conversions
-                    .chain(tasks.iter().map(|task| row("launch".to_owned(), describe(offer, task))))
-                    .collect()
-            }
-            Err(reason) => {
-                let seconds =
-                    decision.refusal.map_or(5.0, |refusal| refusal.as_millis() as f64 / 1000.0);
-                vec![row(format!("decline {seconds}s"), reason.to_string())]
-            }
-        }
-    });
-    match decisions {
-        [] => output::line("There are no offers.")?,
-        _ => output::table(["OFFER", "AGENT", "ROLE", "OUTCOME", "DETAIL"], rows)?,
+    for reason in &scenario.refused {
+        output::note(&format!("refused: {reason}"));
     }
-    output::line("")?;
-    for job in jobs {
-        let placed = count(job.counts.running, "task");
-        match (
-            job.counts.waiting,
-            job.kind == JobKind::SparkCoarse && job.instances == JobSpec::MAX_INSTANCES,
-        ) {
-            (0, _) => output::line(&format!("{}: {placed} placed", job.name))?,
-            (_, true) => {
-                output::line(&format!("{}: {placed} placed, and it would take more", job.name))?
-            }
-            (waiting, false) => {
-                output::line(&format!("{}: {placed} placed, {waiting} waiting", job.name))?
-            }
-        }
-        print_why(&job.why)?;
+    if !scenario.refused.is_empty() {
+        let submissions = count(scenario.refused.len(), "submission");
+        bail!(RequestError::Refused(format!("refused {submissions}")));
     }
     Ok(())
 }
 
-fn describe(offer: &Offer, task: &Placed) -> String {
+/// Prints the calls that would be sent to the master, one JSON object a line.
+fn print_calls(result: &Output) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    for call in result.calls_after_store.iter().chain(&result.declines) {
+        out.write_all(&utf8::unescape(&serde_json::to_string(call)?))?;
+        writeln!(out)?;
+    }
+    Ok(out.flush()?)
+}
+
+fn print_table(decisions: &[Decision], jobs: &[JobResult]) -> Result<()> {
+    if decisions.is_empty() {
+        output::line("There are no offers.")?;
+    } else {
+        let header = ["OFFER", "AGENT", "ROLE", "OUTCOME", "DETAIL"];
+        output::table(header, decisions.iter().flat_map(rows))?;
+    }
+    output::line("")?;
+    for job in jobs {
+        // A Spark application with no limit on its cores asks for the most instances there can be.
+        let is_unbounded =
+            job.kind == JobKind::SparkCoarse && job.instances == JobSpec::MAX_INSTANCES;
+        let remainder = match job.counts.waiting {
+            0 => String::new(),
+            _ if is_unbounded => ", and it would take more".to_owned(),
+            waiting => format!(", {waiting} waiting"),
+        };
+        let placed = count(job.counts.running, "task");
+        output::line(&format!("{}: {placed} placed{remainder}", job.name))?;
+        why::print_reasons(&job.why)?;
+    }
+    Ok(())
+}
+
+/// The table's rows for one offer: one for each operation and each task, or one for its decline.
+fn rows(decision: &Decision) -> Vec<[String; 5]> {
+    let offer = &decision.offer;
+    let row = |outcome: &str, detail: String| {
+        let hostname = offer.agent().hostname.to_string();
+        let role = offer.role().unwrap_or_default().to_owned();
+        [offer.id().to_string(), hostname, role, outcome.to_owned(), detail]
+    };
+    let tasks = match &decision.outcome {
+        Ok(tasks) => tasks,
+        Err(reason) => {
+            let seconds = match decision.refusal {
+                Some(refusal) => refusal.as_millis() as f64 / 1000.0,
+                None => DEFAULT_REFUSE_SECONDS,
+            };
+            return vec![row(&format!("decline {seconds}s"), reason.to_string())];
+        }
+    };
+    let mut rows = Vec::new();
+    for (kind, resources) in decision.operations.iter().filter_map(OperationKind::of) {
+        rows.push(row(kind.name(), spell(resources)));
+    }
+    for task in tasks {
+        rows.push(row("launch", describe_task(offer, task)));
+    }
+    rows
+}
+
+/// Names a task's job, and the resources that the task and any new executor take from `offer`.
+fn describe_task(offer: &Offer, task: &Placed) -> String {
     let spell = |slices: &Verified| spell(&slices.resources(offer));
     let executor =
         task.executor.as_ref().map(|slices| format!(", and a new executor: {}", spell(slices)));
     format!("{}: {}{}", task.job, spell(&task.slices), executor.unwrap_or_default())
 }
 
-/// Equal inputs print equal output, so times are left out.
+/// Prints the round as JSON. Times are left out, so that equal inputs print equal output.
 fn print_json(decisions: &[Decision], jobs: &[JobResult], refused: &[String]) -> Result<()> {
-    let timeless = |decision| {
+    let without_time = |decision| {
         let mut decision = json!(decision);
-        decision.as_object_mut().map(|fields| fields.remove("time"));
+        if let Some(fields) = decision.as_object_mut() {
+            fields.remove("time");
+        }
         decision
     };
-    let job = |job: &JobResult| json!({"name": job.name, "placed": job.counts.running, "waiting": job.counts.waiting, "why": job.why});
+    let job = |job: &JobResult| {
+        let Counts { running, waiting, .. } = job.counts;
+        json!({"name": job.name, "placed": running, "waiting": waiting, "why": job.why})
+    };
     output::json(&json!({
-        "decisions": decisions.iter().map(timeless).collect::<Value>(),
+        "decisions": decisions.iter().map(without_time).collect::<Value>(),
         "jobs": jobs.iter().map(job).collect::<Value>(),
         "refused": refused,
     }))

@@ -1,9 +1,9 @@
-//! `haggle policy`.
+//! `haggle policy`: listing, swapping and shadowing the daemon's policies. The subcommands that need
+//! no daemon are in `author`.
 
-use std::io;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use haggle_api::client::ApiClient;
 use haggle_api::{
@@ -17,109 +17,73 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::cli::{PolicyArgs, PolicyCommand};
-use crate::output;
-use crate::output::Progress;
+use crate::output::{self, Progress};
 
 pub(super) async fn run(client: &ApiClient, command: PolicyCommand) -> Result<()> {
     match command {
         PolicyCommand::List { json: true } => {
-            output::json(&client.get::<Value>("/v1/policies").await?)?
+            output::json(&client.get::<Value>("/v1/policies").await?)
         }
-        PolicyCommand::List { json: false } => print_list(&client.get("/v1/policies").await?)?,
-        PolicyCommand::Set { order, force } => {
-            let stage = order.stage;
-            print_stage(stage, &send(client, "", order, force).await?)?;
+        PolicyCommand::List { json: false } => print_list(&client.get("/v1/policies").await?),
+        PolicyCommand::Set { arguments, force } => {
+            let stage = arguments.stage;
+            let list = put(client, &format!("/v1/policies/{stage}"), arguments, force).await?;
+            print_stage(stage, &list)
         }
-        PolicyCommand::Rollback { stage, force } => {
-            print_stage(stage, &post(client, stage, "rollback", force).await?)?
+        PolicyCommand::Rollback { stage, force } => change(client, stage, "rollback", force).await,
+        PolicyCommand::Promote { stage, force } => change(client, stage, "promote", force).await,
+        PolicyCommand::Shadow { arguments, stop: true, .. } => {
+            stop_shadow(client, arguments.stage).await
         }
-        PolicyCommand::Promote { stage, force } => {
-            print_stage(stage, &post(client, stage, "promote", force).await?)?
+        PolicyCommand::Shadow { arguments, json, .. } if arguments.policies.is_empty() => {
+            let shadow = find_shadow(client.get("/v1/policies").await?, arguments.stage)?;
+            if json { output::json(&shadow) } else { print_shadow(&shadow) }
         }
-        PolicyCommand::Shadow { order: PolicyArgs { stage, .. }, stop: true, .. } => {
-            client
-                .call::<PolicyList>(
-                    Method::DELETE,
-                    &format!("/v1/policies/{stage}/shadow"),
-                    &json!({}),
-                )
-                .await?;
-            output::line(&format!("The {stage} stage has no shadow any more."))?;
-        }
-        PolicyCommand::Shadow { order, json, .. } => {
-            let (stage, is_new) = (order.stage, !order.policies.is_empty());
-            let list = if is_new {
-                send(client, "/shadow", order, false).await?
-            } else {
-                client.get("/v1/policies").await?
-            };
-            let shadow = list.shadows.into_iter().find(|shadow| shadow.stage == stage);
-            match shadow.ok_or_else(|| {
-                RequestError::Missing(format!(
-                    "the {stage} stage has no shadow; name a policy to start one"
-                ))
-            })? {
-                shadow if json => output::json(&shadow)?,
-                shadow if is_new => output::line(&format!(
-                    "Shadowing the {stage} stage with {}.\n`haggle policy shadow {stage}` reports how it compares, and `haggle policy promote {stage}` makes it live.",
-                    names(&shadow.policies)
-                ))?,
-                shadow => print_shadow(&shadow)?,
-            }
+        PolicyCommand::Shadow { arguments, json, .. } => {
+            start_shadow(client, arguments, json).await
         }
         PolicyCommand::History { json: true } => {
-            output::json(&client.get::<Value>("/v1/policies/history").await?)?
+            output::json(&client.get::<Value>("/v1/policies/history").await?)
         }
         PolicyCommand::History { json: false } => {
-            let row = |it: AuditEntry| {
-                let (subject, outcome) = (it.subject(), it.outcome());
-                [
-                    it.time,
-                    it.who,
-                    it.action.to_string(),
-                    subject,
-                    it.before.unwrap_or_default(),
-                    outcome,
-                ]
-            };
-            output::table(
-                ["TIME", "WHO", "ACTION", "WHAT", "HAD", "NOW HAS"],
-                client.get::<Vec<AuditEntry>>("/v1/policies/history").await?.into_iter().map(row),
-            )?;
+            print_history(client.get("/v1/policies/history").await?)
         }
-        PolicyCommand::Author(command) => super::author::run(command)?,
+        PolicyCommand::Author(command) => super::author::run(command),
     }
-    Ok(())
 }
 
-async fn send(
+/// Says which policy is in quarantine, what became of its stage, and what the policy's fault was.
+pub(super) fn describe_quarantine(quarantine: &Quarantine) -> String {
+    let Quarantine { policy, time, stage, fault, .. } = quarantine;
+    let consequence = if quarantine.fell_back {
+        "went back to its earlier policies"
+    } else {
+        "fails closed until you set or roll back its policies"
+    };
+    format!("`{policy}` since {time}, so the {stage} stage {consequence}. Its fault: {fault}")
+}
+
+/// Sends a stage's new policies to `path`, which is that of the live stage or of its shadow.
+async fn put(
     client: &ApiClient,
-    suffix: &str,
-    PolicyArgs { stage, policies, settings, limits }: PolicyArgs,
+    path: &str,
+    arguments: PolicyArgs,
     force: bool,
 ) -> Result<PolicyList> {
-    let policies =
-        policies.into_iter().filter(|name| name != "none").map(choice).collect::<Result<_>>()?;
+    let names = arguments.policies.into_iter().filter(|name| name != "none");
     let swap = Swap {
-        policies,
-        settings: settings.unwrap_or_default(),
-        limits: limits.unwrap_or_default(),
+        policies: names.map(policy_choice).collect::<Result<_>>()?,
+        settings: arguments.settings.unwrap_or_default(),
+        limits: arguments.limits.unwrap_or_default(),
         force,
     };
-    let path = format!("/v1/policies/{stage}{suffix}");
-    Progress::during(
-        "the daemon is compiling and checking it",
-        client.call(Method::PUT, &path, &swap),
-    )
-    .await
+    let request = client.call(Method::PUT, path, &swap);
+    Progress::during("the daemon is compiling and checking it", request).await
 }
 
-async fn post(client: &ApiClient, stage: Stage, action: &str, force: bool) -> Result<PolicyList> {
-    client.call(Method::POST, &format!("/v1/policies/{stage}/{action}"), &Force { force }).await
-}
-
-/// A file or a URL is read here and sent: the daemon opens nothing that a client names.
-fn choice(policy: String) -> Result<PolicyChoice> {
+/// Turns a POLICY argument into what the API takes. A file or a URL is read here and uploaded,
+/// because the daemon opens nothing that a client names.
+fn policy_choice(policy: String) -> Result<PolicyChoice> {
     if !source::is_source(&policy) {
         return Ok(PolicyChoice::Named(policy));
     }
@@ -127,22 +91,49 @@ fn choice(policy: String) -> Result<PolicyChoice> {
     Ok(PolicyChoice::Uploaded { file: source::without_query(&policy).to_owned(), base64 })
 }
 
-fn print_list(list: &PolicyList) -> io::Result<()> {
-    let row = |it: &PolicyView| {
-        let settings =
-            if it.settings.is_empty() { String::new() } else { json!(it.settings).to_string() };
-        [
-            it.stage.to_string(),
-            it.name.clone(),
-            it.version.clone(),
-            format!("{:.12}", it.digest),
-            settings,
-        ]
+/// Posts to the stage's endpoint `action`, and prints the policies that the stage then has.
+async fn change(client: &ApiClient, stage: Stage, action: &str, force: bool) -> Result<()> {
+    let path = format!("/v1/policies/{stage}/{action}");
+    print_stage(stage, &client.call(Method::POST, &path, &Force { force }).await?)
+}
+
+async fn start_shadow(client: &ApiClient, arguments: PolicyArgs, json: bool) -> Result<()> {
+    let stage = arguments.stage;
+    let list = put(client, &format!("/v1/policies/{stage}/shadow"), arguments, false).await?;
+    let shadow = find_shadow(list, stage)?;
+    if json {
+        return output::json(&shadow);
+    }
+    output::line(&format!(
+        "Shadowing the {stage} stage with {}.\n`haggle policy shadow {stage}` reports how it \
+         compares, and `haggle policy promote {stage}` makes it live.",
+        names(&shadow.policies)
+    ))
+}
+
+async fn stop_shadow(client: &ApiClient, stage: Stage) -> Result<()> {
+    let path = format!("/v1/policies/{stage}/shadow");
+    client.call::<PolicyList>(Method::DELETE, &path, &json!({})).await?;
+    output::line(&format!("The {stage} stage has no shadow any more."))
+}
+
+fn find_shadow(list: PolicyList, stage: Stage) -> Result<ShadowView> {
+    let Some(shadow) = list.shadows.into_iter().find(|shadow| shadow.stage == stage) else {
+        let message = format!("the {stage} stage has no shadow; name a policy to start one");
+        bail!(RequestError::Missing(message));
     };
-    output::table(
-        ["STAGE", "POLICY", "VERSION", "DIGEST", "SETTINGS"],
-        list.policies.iter().map(row),
-    )?;
+    Ok(shadow)
+}
+
+fn print_list(list: &PolicyList) -> Result<()> {
+    let row = |policy: &PolicyView| {
+        let PolicyView { stage, name, version, digest, settings, .. } = policy;
+        let settings =
+            if settings.is_empty() { String::new() } else { json!(settings).to_string() };
+        [stage.to_string(), name.clone(), version.clone(), format!("{digest:.12}"), settings]
+    };
+    let header = ["STAGE", "POLICY", "VERSION", "DIGEST", "SETTINGS"];
+    output::table(header, list.policies.iter().map(row))?;
     for shadow in &list.shadows {
         let Comparison { changed, decisions, .. } = shadow.report.comparison;
         output::line(&format!(
@@ -151,25 +142,26 @@ fn print_list(list: &PolicyList) -> io::Result<()> {
             names(&shadow.policies)
         ))?;
     }
-    list.quarantined
-        .iter()
-        .try_for_each(|it| output::line(&format!("\nIn quarantine: {}", describe(it))))?;
-    list.config_errors.iter().try_for_each(|error| output::line(&format!("\nNot applied: {error}")))
+    for quarantine in &list.quarantined {
+        output::line(&format!("\nIn quarantine: {}", describe_quarantine(quarantine)))?;
+    }
+    for error in &list.config_errors {
+        output::line(&format!("\nNot applied: {error}"))?;
+    }
+    Ok(())
 }
 
-pub(super) fn describe(it: &Quarantine) -> String {
-    let then = if it.fell_back {
-        "went back to its earlier policies"
-    } else {
-        "fails closed until you set or roll back its policies"
+fn print_history(entries: Vec<AuditEntry>) -> Result<()> {
+    let row = |entry: AuditEntry| {
+        let subject = entry.subject();
+        let outcome = entry.outcome();
+        let before = entry.before.unwrap_or_default();
+        [entry.time, entry.who, entry.action.to_string(), subject, before, outcome]
     };
-    format!(
-        "`{}` since {}, so the {} stage {then}. Its fault: {}",
-        it.policy, it.time, it.stage, it.fault
-    )
+    output::table(["TIME", "WHO", "ACTION", "WHAT", "HAD", "NOW HAS"], entries.into_iter().map(row))
 }
 
-fn print_shadow(ShadowView { stage, policies, report }: &ShadowView) -> io::Result<()> {
+fn print_shadow(ShadowView { stage, policies, report }: &ShadowView) -> Result<()> {
     output::line(&format!("In the shadow of {stage} since {}: {}", report.since, names(policies)))?;
     output::line(&format!(
         "It has burnt {} fuel, where the live policies burnt {}.",
@@ -180,18 +172,17 @@ fn print_shadow(ShadowView { stage, policies, report }: &ShadowView) -> io::Resu
             "There has been no round yet: offers come only while work waits, or for a framework.",
         );
     }
-    super::comparison::print(&report.comparison, ["live", "shadow"])
+    super::comparison::print(&report.comparison, "live", "shadow")
 }
 
-fn print_stage(stage: Stage, list: &PolicyList) -> io::Result<()> {
-    output::line(&format!(
-        "The {stage} stage is now {}.",
-        names(list.policies.iter().filter(|it| it.stage == stage))
-    ))
+fn print_stage(stage: Stage, list: &PolicyList) -> Result<()> {
+    let policies = list.policies.iter().filter(|policy| policy.stage == stage);
+    output::line(&format!("The {stage} stage is now {}.", names(policies)))
 }
 
+/// Lists policies by name and short digest, or says `empty`.
 fn names<'a>(policies: impl IntoIterator<Item = &'a PolicyView>) -> String {
-    let names =
-        Vec::from_iter(policies.into_iter().map(|it| format!("{} ({:.12})", it.name, it.digest)));
+    let describe = |policy: &PolicyView| format!("{} ({:.12})", policy.name, policy.digest);
+    let names: Vec<String> = policies.into_iter().map(describe).collect();
     if names.is_empty() { "empty".to_owned() } else { names.join(", ") }
 }

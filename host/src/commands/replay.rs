@@ -1,10 +1,9 @@
-//! `haggle replay`.
+//! `haggle replay`: running a recording's rounds again, and reporting what would change.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use haggle_api::Comparison;
 use haggle_engine::{Outcome, Planner};
 use haggle_model::policy::Stage;
@@ -14,14 +13,14 @@ use haggle_util::RequestError;
 use serde::Serialize;
 
 use crate::cli::Settings;
-use crate::output;
-use crate::output::Progress;
+use crate::output::{self, Progress};
 
+/// The result of a replay, which is also its `--json` output.
 #[derive(Default, Serialize)]
 struct Report {
     #[serde(flatten)]
     comparison: Comparison,
-    /// Rounds in which a policy faulted at the time, and which are taken as they were recorded.
+    /// How many rounds had a fault when they were recorded, and so keep their recorded outcomes.
     recorded_faults: u64,
     /// Whether a segment ends without having been closed.
     cut_short: bool,
@@ -33,69 +32,85 @@ pub(super) fn run(
     settings: &Settings,
     json: bool,
 ) -> Result<()> {
-    let catalog = settings.catalog()?;
-    let policies = catalog.policies(chosen)?;
-    let is_chosen = |stage: &Stage| {
-        chosen.iter().any(|it| it.0 == *stage) || catalog.config.stages.contains_key(stage)
-    };
-    let others =
-        BTreeMap::from_iter(Stage::all().filter(is_chosen).map(|it| (it, policies.stage(it))));
+    let report = replay(file, chosen, settings)?;
+    if json {
+        output::json(&report)?;
+    } else {
+        print(&report)?;
+    }
+    let changed = report.comparison.changed;
+    if changed > 0 {
+        bail!(RequestError::Refused(format!("{} would change", count(changed, "decision"))));
+    }
+    Ok(())
+}
 
-    let (mut report, mut planner, mut progress) =
-        (Report::default(), Planner::default(), Progress::new());
-    let mut segments = haggle_recording::segments(file);
-    segments.retain(|path| !haggle_recording::is_blank(path));
-    segments.extend(segments.is_empty().then(|| file.to_owned()));
-    for path in segments.iter().rev() {
-        let place = || path.display().to_string();
-        let mut reader = Reader::open(path, &catalog.sandbox).with_context(place)?;
-        while let Some(mut round) = reader.next_round().with_context(place)? {
-            let policies =
-                others.iter().try_fold((*round.policies).clone(), |all, (&stage, own)| {
-                    all.with(stage, own.to_vec())
-                })?;
+/// Replays every round. A stage keeps its recorded policies, unless `chosen` or the config file
+/// names others for it.
+fn replay(file: &Path, chosen: &[(Stage, Vec<String>)], settings: &Settings) -> Result<Report> {
+    let catalog = settings.catalog()?;
+    let replacements = catalog.policies(chosen)?;
+    let is_replaced = |stage: &Stage| {
+        chosen.iter().any(|(chosen, _)| chosen == stage)
+            || catalog.config.stages.contains_key(stage)
+    };
+    let replaced_stages: Vec<Stage> = Stage::all().filter(is_replaced).collect();
+
+    let mut report = Report::default();
+    let mut planner = Planner::default();
+    let mut progress = Progress::new();
+    for path in segments_oldest_first(file) {
+        let file_name = || path.display().to_string();
+        let mut reader = Reader::open(&path, &catalog.sandbox).with_context(file_name)?;
+        while let Some(mut round) = reader.next_round().with_context(file_name)? {
+            let mut policies = (*round.policies).clone();
+            for &stage in &replaced_stages {
+                policies = policies.with(stage, replacements.stage(stage).to_vec())?;
+            }
             if policies.stage(Stage::Reservation) != round.policies.stage(Stage::Reservation) {
                 round.input.call_for_review();
             }
+            // A fault need not recur in a replay. With the same policies, that is not a change.
             let has_faults =
                 !round.faults.is_empty() || round.outcomes.iter().any(Outcome::is_fault);
-            let (time, stands) = (round.input.time, has_faults && policies == *round.policies);
+            let keeps_recorded_outcomes = has_faults && policies == *round.policies;
+
+            let time = round.input.time;
             let mut result = planner.evaluate(round.input, Arc::new(policies));
-            if stands {
+            if keeps_recorded_outcomes {
                 result.outcomes.clone_from(&round.outcomes);
+                report.recorded_faults += 1;
             }
-            report.recorded_faults += u64::from(stands);
             haggle_recording::compare(&mut report.comparison, time, &round.outcomes, &result);
-            progress.show(|| {
-                format!("replaying {}: {} rounds", path.display(), report.comparison.rounds)
-            });
+            let rounds = report.comparison.rounds;
+            progress.show(|| format!("replaying {}: {rounds} rounds", path.display()));
         }
         report.comparison.missed += reader.missed;
         report.cut_short |= reader.cut_short;
     }
-    drop(progress);
+    Ok(report)
+}
 
-    if json {
-        output::json(&report)?;
-    } else {
-        super::comparison::print(&report.comparison, ["recorded", "replayed"])?;
-        if report.recorded_faults > 0 {
-            output::line(&format!(
-                "\nIn {} a policy faulted at the time, and that stands.",
-                count(report.recorded_faults, "round")
-            ))?;
-        }
-        if report.cut_short {
-            output::note(
-                "note: the recording was not closed, so it was replayed as far as it goes",
-            );
-        }
+/// The recording's segments that are not blank. If there are none, returns `file` itself, so that
+/// opening it reports what is wrong.
+fn segments_oldest_first(file: &Path) -> Vec<PathBuf> {
+    let mut segments = haggle_recording::segments(file);
+    segments.retain(|path| !haggle_recording::is_blank(path));
+    segments.reverse();
+    if segments.is_empty() {
+        segments.push(file.to_owned());
     }
-    match report.comparison.changed {
-        0 => Ok(()),
-        changed => {
-            Err(RequestError::Refused(format!("{} would change", count(changed, "decision")))
-                .into())
-        }
+    segments
+}
+
+fn print(report: &Report) -> Result<()> {
+    super::comparison::print(&report.comparison, "recorded", "replayed")?;
+    if report.recorded_faults > 0 {
+        let rounds = count(report.recorded_faults, "round");
+        output::line(&format!("\nIn {rounds} a policy faulted at the time, and that stands."))?;
     }
+    if report.cut_short {
+        output::note("note: the recording was not closed, so it was replayed as far as it goes");
+    }
+    Ok(())
 }

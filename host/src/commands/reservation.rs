@@ -1,4 +1,4 @@
-//! `haggle reservation`.
+//! `haggle reservation`: listing the daemon's reservations, and releasing leftover ones.
 
 use anyhow::Result;
 use haggle_api::client::ApiClient;
@@ -13,40 +13,45 @@ use crate::output;
 pub(super) async fn run(client: &ApiClient, command: ReservationCommand) -> Result<()> {
     match command {
         ReservationCommand::List { json: true } => {
-            output::json(&client.get::<Value>("/v1/reservations").await?)?
+            output::json(&client.get::<Value>("/v1/reservations").await?)
         }
         ReservationCommand::List { json: false } => {
-            let reservations: Vec<ReservationView> = client.get("/v1/reservations").await?;
-            if reservations.is_empty() {
-                return Ok(output::line("Nothing is reserved.")?);
-            }
-            let row = |it: ReservationView| {
-                let state =
-                    it.error.map_or(it.state.clone(), |error| format!("{}: {error}", it.state));
-                [
-                    it.key,
-                    it.hostname,
-                    it.role,
-                    it.policy,
-                    it.tenant.map(|it| format!("{}/{}", it.job, it.instance)).unwrap_or_default(),
-                    ResourceView::spell(&it.resources),
-                    state,
-                ]
-            };
-            output::table(
-                ["KEY", "AGENT", "ROLE", "POLICY", "FOR", "RESOURCES", "STATE"],
-                reservations.into_iter().map(row),
-            )?;
+            print_list(client.get("/v1/reservations").await?)
         }
         ReservationCommand::Release { key, destroy_volume, forget } => {
             let path = format!("/v1/reservations/{}/release", segment(&key));
             client.call::<Value>(Method::POST, &path, &Release { destroy_volume, forget }).await?;
-            output::line(if forget {
-                "Forgotten."
-            } else {
-                "It will be released as soon as it is offered."
-            })?;
+            if forget {
+                return output::line("Forgotten.");
+            }
+            output::line("It will be released as soon as it is offered.")
         }
     }
-    Ok(())
+}
+
+fn print_list(reservations: Vec<ReservationView>) -> Result<()> {
+    if reservations.is_empty() {
+        return output::line("Nothing is reserved.");
+    }
+    let header = ["KEY", "AGENT", "ROLE", "POLICY", "FOR", "RESOURCES", "STATE"];
+    output::table(header, reservations.into_iter().map(row))
+}
+
+fn row(reservation: ReservationView) -> [String; 7] {
+    let ReservationView { key, hostname, role, policy, tenant, resources, state, error, .. } =
+        reservation;
+    let tenant = tenant.map(|tenant| format!("{}/{}", tenant.job, tenant.instance));
+    let state = match error {
+        Some(error) => format!("{state}: {error}"),
+        None => state.to_string(),
+    };
+    [
+        key,
+        hostname,
+        role,
+        policy,
+        tenant.unwrap_or_default(),
+        ResourceView::spell(&resources),
+        state,
+    ]
 }

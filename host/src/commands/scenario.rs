@@ -1,4 +1,4 @@
-//! Reading the flags that `eval` and `bench` share.
+//! Builds a [`Scenario`] from the flags that `eval` and `bench` share.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use haggle_util::clock;
 use crate::cli::{Inputs, Spark};
 use crate::output;
 
-/// Reads the offers and the jobs, has `planner` admit the jobs, and prints the warnings.
+/// Reads the jobs and the offers, has `planner` admit the jobs, and prints the warnings about them.
 pub(super) fn read(inputs: &Inputs, planner: &mut Planner) -> Result<Scenario> {
     let Inputs { settings, spark, tasks, submissions, .. } = inputs;
     ensure!(tasks.is_none() || *spark == Some(Spark::Fine), "--tasks goes with `--spark fine`");
@@ -37,14 +37,15 @@ pub(super) fn read(inputs: &Inputs, planner: &mut Planner) -> Result<Scenario> {
     if let Some(path) = submissions {
         scenario.add_drivers(path, catalog.properties.clone(), planner, output::warn_about)?;
     }
-    let roles = scenario.jobs.iter().filter_map(|job| job.placement.role.as_deref());
-    let read = haggle_input::offers::read(
-        &inputs.offers,
-        &roles.chain(catalog.properties.get("spark.mesos.role")).collect(),
-    )?;
-    for warning in &read.warnings {
+
+    // The offers are read last, because the jobs' roles decide which reservations a list of agents
+    // offers.
+    let job_roles = scenario.jobs.iter().filter_map(|job| job.placement.role.as_deref());
+    let roles = job_roles.chain(catalog.properties.get("spark.mesos.role")).collect();
+    let offers = haggle_input::offers::read(&inputs.offers, &roles)?;
+    for warning in &offers.warnings {
         output::warn(warning);
     }
-    scenario.set_offers(read);
+    scenario.set_offers(offers);
     Ok(scenario)
 }

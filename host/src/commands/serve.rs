@@ -1,106 +1,74 @@
-//! `haggle serve`: checking the flags, opening the ports, and running the daemon.
+//! `haggle serve`: checks the flags, opens the ports, and runs the daemon.
 
+mod config;
 mod gateway;
 mod login;
+mod ports;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use axum::Router;
-use haggle_client::http::{Trust, Url};
-use haggle_client::{Credentials, MasterDetector};
+use anyhow::{Result, bail};
 use haggle_daemon::{
     Addresses, Daemon, DecisionLog, ElectionSettings, Heartbeats, Leadership, PolicySource,
     Recorder, Telemetry,
 };
-use haggle_input::MAX_DOCUMENT;
-use haggle_net::descriptors::Shares;
-use haggle_net::http::serve_router;
-use haggle_net::listener::Acceptor;
-use haggle_server::Api;
-use haggle_server::explain::Agents;
-use haggle_server::spark_rest::SparkRest;
-use haggle_spark::{Dispatcher, Properties};
+use haggle_spark::Dispatcher;
 use haggle_store::StateDir;
 use haggle_util::RequestError;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, watch};
-use tokio::task::JoinSet;
 
+use self::ports::Ports;
 use crate::cli::Serve;
 
-/// For how long a connection to the API or to Spark's port may wait for its next request.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long the daemon's exit waits for the recording to be written out and closed.
+const RECORDING_CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(arguments: Serve) -> Result<()> {
-    Started::new(arguments).await?.run().await
+    BoundDaemon::new(arguments).await?.run().await
 }
 
-/// A daemon whose ports are open.
-pub(super) struct Started {
+/// A daemon whose ports are open, but which has not yet loaded its state or subscribed.
+pub(super) struct BoundDaemon {
+    /// The address that the API is bound to.
     pub(super) api: SocketAddr,
     arguments: Serve,
     daemon: Daemon,
-    folder: StateDir,
+    state_dir: StateDir,
+    /// The addresses by which others reach the ports.
     addresses: Addresses,
-    servers: JoinSet<()>,
-    stop: watch::Sender<bool>,
-    recording: Option<std::thread::JoinHandle<()>>,
+    ports: Ports,
+    /// The thread that writes the recording, if there is one.
+    recording_thread: Option<JoinHandle<()>>,
 }
 
-impl Started {
+impl BoundDaemon {
+    /// Checks the flags, locks the state folder, and opens the ports.
     pub(super) async fn new(arguments: Serve) -> Result<Self> {
-        let Serve { settings, listen, spark_rest, spark_rest_allow, .. } = &arguments;
         let token = haggle_input::token(arguments.token_file.as_deref())?;
-        if token.is_none() && !listen.ip().is_loopback() {
-            bail!(
-                "--listen {listen} is not loopback, so it needs a token; give one with --token-file or HAGGLE_TOKEN"
-            );
-        }
-        if let Some(address) =
-            spark_rest.filter(|it| !it.ip().is_loopback() && spark_rest_allow.is_empty())
-        {
-            bail!(
-                "--spark-rest {address} is not loopback, and spark-submit sends no token; list the networks that may submit with --spark-rest-allow"
-            );
-        }
-        let mut properties = settings.properties()?;
-        if let Ok(home) = std::env::var("SPARK_HOME") {
-            properties.0.entry("spark.home".to_owned()).or_insert(home);
-        }
+        config::check_exposure(&arguments, token.as_deref())?;
+        let properties = config::properties(&arguments)?;
         let mut dispatcher = Dispatcher::new(properties.clone())?;
-        let scheduler = scheduler_config(&arguments, &properties, &dispatcher)?;
+        let scheduler = config::scheduler(&arguments, &properties, &dispatcher)?;
         dispatcher.roles.clone_from(&scheduler.roles);
-        let client = client_config(&arguments, &properties, scheduler.principal.clone())?;
+        let client = config::client(&arguments, &properties, scheduler.principal.clone())?;
+        let state_dir = lock_state_dir(&arguments)?;
 
-        let folder = StateDir::lock(&arguments.state_dir).map_err(RequestError::unavailable)?;
-        if arguments.state_zk.is_some() && StateDir::has_state(&arguments.state_dir) {
-            bail!(
-                "{} has state of its own, which --state-zk would ignore; move that with `haggle state`, and give a new --state-dir",
-                arguments.state_dir.display()
-            );
-        }
-        let (stop, hangup) = (watch::Sender::new(false), Arc::new(Notify::new()));
+        let stop = watch::Sender::new(false);
+        let hangup = Arc::new(Notify::new());
         watch_signals(stop.clone(), hangup.clone())?;
         let sandbox = haggle_catalog::sandbox(Some(&arguments.state_dir))?;
-        let limit = arguments.record_limit.get() / 1000 * (1 << 20);
-        let (recorder, recording) =
-            arguments.record.clone().map(|path| Recorder::start(path, limit)).transpose()?.unzip();
+        let (recorder, recording_thread) = start_recorder(&arguments)?.unzip();
+        let decision_log = arguments.decision_log.clone().map(DecisionLog::start).transpose()?;
+        let config = arguments.settings.config.clone();
         let mut daemon = Daemon {
             scheduler,
             client,
-            policy_source: PolicySource {
-                sandbox,
-                config: settings.config.clone(),
-                properties,
-                hangup,
-            },
-            telemetry: Arc::new(Telemetry::new(
-                arguments.decision_log.clone().map(DecisionLog::start).transpose()?,
-            )),
+            policy_source: PolicySource { sandbox, config, properties, hangup },
+            telemetry: Arc::new(Telemetry::new(decision_log)),
             recorder,
             heartbeats: Heartbeats::default(),
             gateway: None,
@@ -108,42 +76,22 @@ impl Started {
             stop: stop.subscribe(),
         };
 
-        let (mut servers, shares) = (JoinSet::new(), Shares::claim());
-        let router = Api {
-            leadership: daemon.watch_leadership(),
-            telemetry: daemon.telemetry.clone(),
-            heartbeats: daemon.heartbeats.clone(),
-            token: token.map(Into::into),
-            agents: Arc::new(Agents::new(daemon.client.clone())),
-        }
-        .router();
-        let api = open(&mut servers, "the API", *listen, router, shares, &stop).await?;
-        let mut addresses =
-            Addresses { api: Some(advertised(&arguments, api)?), ..Addresses::default() };
-        if let Some(address) = *spark_rest {
-            let router = SparkRest {
-                leadership: daemon.watch_leadership(),
-                dispatcher,
-                allowed: spark_rest_allow.clone(),
-            }
-            .router();
-            let address =
-                open(&mut servers, "Spark's REST port", address, router, shares, &stop).await?;
-            addresses.spark_rest = Some(advertised(&arguments, address)?);
+        let mut ports = Ports::new(stop);
+        let mut addresses = Addresses::default();
+        let api = ports.open_api(arguments.listen, &daemon, token).await?;
+        addresses.api = Some(config::advertised_url(&arguments, api)?);
+        if let Some(address) = arguments.spark_rest {
+            let allowed = arguments.spark_rest_allow.clone();
+            let bound = ports.open_spark_rest(address, &daemon, dispatcher, allowed).await?;
+            addresses.spark_rest = Some(config::advertised_url(&arguments, bound)?);
         }
         if let Some(address) = arguments.gateway {
-            let socket = bind(address).await?;
-            let address = socket.local_addr()?;
-            let (settings, door, public) =
-                gateway::configure(&arguments, &daemon, address, shares)?;
-            (daemon.gateway, addresses.gateway) = (Some(settings), Some(public));
-            tracing::info!("the gateway is at {address}");
-            servers.spawn(door.serve(socket, stop.subscribe()));
+            addresses.gateway = Some(ports.open_gateway(address, &mut daemon, &arguments).await?);
         }
-        Ok(Self { api, arguments, daemon, folder, addresses, servers, stop, recording })
+        Ok(Self { api, arguments, daemon, state_dir, addresses, ports, recording_thread })
     }
 
-    /// Runs until SIGTERM or SIGINT, which leave tasks running, or until it cannot go on.
+    /// Runs the daemon until it cannot go on, or until SIGTERM or SIGINT. Tasks are left running.
     pub(super) async fn run(self) -> Result<()> {
         let result = match &self.arguments.state_zk {
             Some(address) => {
@@ -152,143 +100,62 @@ impl Started {
                     session_timeout: self.arguments.zk_session_timeout,
                     own_addresses: self.addresses,
                 };
-                self.daemon.run_elected(&self.folder, &settings).await
+                self.daemon.run_elected(&self.state_dir, &settings).await
             }
-            None => self.daemon.run_alone(self.folder).await,
+            None => self.daemon.run_alone(self.state_dir).await,
         };
-        self.stop.send_replace(true);
-        // Time enough for those who are waiting to hear what happened.
-        _ = tokio::time::timeout(Duration::from_secs(1), self.servers.join_all()).await;
-        if let Some((recorder, thread)) = self.daemon.recorder.clone().zip(self.recording) {
+        self.ports.close().await;
+        if let Some(recorder) = self.daemon.recorder.clone()
+            && let Some(thread) = self.recording_thread
+        {
             let closing = tokio::task::spawn_blocking(move || {
                 recorder.finish();
                 _ = thread.join();
             });
-            _ = tokio::time::timeout(Duration::from_secs(10), closing).await;
+            _ = tokio::time::timeout(RECORDING_CLOSE_TIMEOUT, closing).await;
         }
         tracing::info!("stopped; tasks are left running");
-        result.map_err(|error| {
-            if error.is::<haggle_store::Error>() {
-                RequestError::unavailable(error).into()
-            } else {
-                error
+        match result {
+            // A store that fails is no fault of the input, so the exit status is to be 1 and not 2.
+            Err(error) if error.is::<haggle_store::Error>() => {
+                Err(RequestError::unavailable(error).into())
             }
-        })
+            other => other,
+        }
     }
 }
 
-fn scheduler_config(
-    arguments: &Serve,
-    properties: &Properties,
-    dispatcher: &Dispatcher,
-) -> Result<haggle_engine::Config> {
-    let mut roles = arguments.role.clone();
-    if roles.is_empty() {
-        roles.push(
-            properties
-                .get("spark.mesos.role")
-                .filter(|role| !role.is_empty())
-                .unwrap_or("*")
-                .to_owned(),
+fn lock_state_dir(arguments: &Serve) -> Result<StateDir> {
+    let state_dir = StateDir::lock(&arguments.state_dir).map_err(RequestError::unavailable)?;
+    if arguments.state_zk.is_some() && StateDir::has_state(&arguments.state_dir) {
+        bail!(
+            "{} has state of its own, which --state-zk would ignore; move that with \
+             `haggle state`, and give a new --state-dir",
+            arguments.state_dir.display()
         );
     }
-    roles.sort();
-    roles.dedup();
-    if let Some(role) = roles.iter().find(|role| {
-        role.is_empty() || role.contains(|c: char| c.is_whitespace() || c.is_control())
-    }) {
-        bail!("`{}` cannot be a role; repeat --role for several", role.escape_debug());
-    }
-    let own_user = || uzers::get_effective_username().and_then(|name| name.into_string().ok());
-    Ok(haggle_engine::Config {
-        name: arguments.name.clone(),
-        user: arguments
-            .user
-            .clone()
-            .or_else(own_user)
-            .context("cannot tell which user this is; give --user")?,
-        principal: login::principal(arguments, properties)?,
-        roles,
-        unreachable_grace: arguments.unreachable_grace,
-        handlers: vec![Arc::new(dispatcher.handler)],
-        has_gateway: arguments.gateway.is_some(),
-        ..haggle_engine::Config::default()
-    })
+    Ok(state_dir)
 }
 
-fn client_config(
-    arguments: &Serve,
-    properties: &Properties,
-    principal: Option<String>,
-) -> Result<haggle_client::Config> {
-    let secret = login::secret(arguments, properties)?;
-    ensure!(secret.is_none() || principal.is_some(), "a secret needs a --principal");
-    let trust = match &arguments.ca_file {
-        Some(path) => Trust::only(&haggle_input::read(path, MAX_DOCUMENT)?)
-            .with_context(|| path.display().to_string())?,
-        None => Trust::default(),
-    };
-    Ok(haggle_client::Config {
-        masters: arguments.master.clone(),
-        credentials: principal
-            .zip(secret)
-            .map(|(principal, secret)| Credentials { principal, secret }),
-        trust,
-        elected_tls: arguments.ca_file.is_some(),
-        election: MasterDetector::default(),
-    })
+/// Starts the recorder and its thread, if `--record` is given.
+fn start_recorder(arguments: &Serve) -> Result<Option<(Recorder, JoinHandle<()>)>> {
+    let Some(path) = &arguments.record else { return Ok(None) };
+    // A `Scalar` counts thousandths, here of a MiB.
+    let limit_bytes = arguments.record_limit.get() / 1000 * (1 << 20);
+    Ok(Some(Recorder::start(path.clone(), limit_bytes)?))
 }
 
-/// Serves `router` until it is time to stop, and gives the address that it got.
-async fn open(
-    servers: &mut JoinSet<()>,
-    name: &'static str,
-    address: SocketAddr,
-    router: Router,
-    shares: Shares,
-    stop: &watch::Sender<bool>,
-) -> Result<SocketAddr> {
-    let socket = bind(address).await?;
-    let address = socket.local_addr()?;
-    tracing::info!("{name} is at http://{address}");
-    let listener = Acceptor { name, socket, idle_timeout: IDLE_TIMEOUT, stop: stop.subscribe() };
-    servers.spawn(listener.run(move || shares.api, move |it| serve_router(it, router.clone())));
-    Ok(address)
-}
-
-async fn bind(address: SocketAddr) -> Result<TcpListener, RequestError> {
-    let listener = TcpListener::bind(address).await;
-    listener
-        .map_err(|error| RequestError::Unavailable(format!("cannot listen on {address}: {error}")))
-}
-
-/// The URL by which others reach the port at `address`.
-fn advertised(arguments: &Serve, address: SocketAddr) -> Result<String> {
-    let Some(advertise) = &arguments.advertise else {
-        let ambiguous = arguments.state_zk.is_some() && address.ip().is_unspecified();
-        ensure!(
-            !ambiguous,
-            "standbys cannot send clients to {address}; give this machine's name with --advertise"
-        );
-        return Ok(format!("http://{address}"));
-    };
-    Ok(format!(
-        "http://{}:{}",
-        Url::parse(advertise, 0).context("--advertise")?.host(),
-        address.port()
-    ))
-}
-
+/// Sets `stop` on SIGTERM or SIGINT, and notifies `hangup` on SIGHUP.
 fn watch_signals(stop: watch::Sender<bool>, hangup: Arc<Notify>) -> Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut reload = signal(SignalKind::hangup())?;
+    let mut sigterm = signal(SignalKind::terminate())?;
+    let mut sigint = signal(SignalKind::interrupt())?;
+    let mut sighup = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         loop {
             tokio::select! {
-                _ = terminate.recv() => stop.send_modify(|stop| *stop = true),
-                _ = interrupt.recv() => stop.send_modify(|stop| *stop = true),
-                _ = reload.recv() => hangup.notify_one(),
+                _ = sigterm.recv() => stop.send_modify(|stop| *stop = true),
+                _ = sigint.recv() => stop.send_modify(|stop| *stop = true),
+                _ = sighup.recv() => hangup.notify_one(),
             }
         }
     });

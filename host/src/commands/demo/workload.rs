@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use haggle_api::client::{ApiClient, job_path};
 use haggle_sim::{Machine, Master};
 use haggle_util::lock;
@@ -13,37 +13,53 @@ use serde_json::{Value, json};
 
 use crate::commands::job::submit;
 
-/// How many batch jobs stay on record.
-const KEPT: usize = 12;
+/// How many of the latest batch jobs are kept. Older ones are deleted.
+const KEPT_JOBS: usize = 12;
 
-/// Grows the cluster to so many agents, and adds a job that cannot run and a shadow.
+/// The resources and the attributes of the added agents, which take these in turn.
+const AGENT_KINDS: [(&str, &str); 3] = [
+    ("cpus:8;mem:16384;disk:20480", "rack:a"),
+    ("cpus(batch):6;mem(batch):12288;cpus:2;mem:4096;disk:40960", "rack:b"),
+    ("cpus(web):4;mem(web):8192;cpus:4;mem:8192;disk:81920", "rack:c"),
+];
+
+/// A job that can never run, since only the agents of rack c have that much disk.
+const UNPLACEABLE_JOB: &str = "name = 'archive'\ncommand = 'pack'\nrole = 'batch'\ndisk = '64g'\n\
+                               policy.constraints = 'rack:a,b'";
+
+/// Grows the tour's four agents to `agents` in all. Also adds a job that cannot run and a shadow, so
+/// that `job why` and `policy shadow` have something to show.
 pub(super) async fn start(client: &ApiClient, master: &Mutex<Master>, agents: u32) -> Result<()> {
-    let kinds = [
-        ("cpus:8;mem:16384;disk:20480", "rack:a"),
-        ("cpus(batch):6;mem(batch):12288;cpus:2;mem:4096;disk:40960", "rack:b"),
-        ("cpus(web):4;mem(web):8192;cpus:4;mem:8192;disk:81920", "rack:c"),
-    ];
-    for (number, (resources, attributes)) in (4..agents).zip(kinds.into_iter().cycle()) {
-        Machine::new(&format!("node{number}"), resources, attributes)
-            .into_iter()
-            .for_each(|it| lock(master).add_machine(it));
+    for (number, (resources, attributes)) in (4..agents).zip(AGENT_KINDS.into_iter().cycle()) {
+        let machine = Machine::new(&format!("node{number}"), resources, attributes);
+        lock(master).add_machine(machine.context("an agent of the demo does not parse")?);
     }
-    submit(client, "name = 'archive'\ncommand = 'pack'\nrole = 'batch'\ndisk = '64g'\npolicy.constraints = 'rack:a,b'".to_owned()).await?;
+    submit(client, UNPLACEABLE_JOB.to_owned()).await?;
     let chain =
         json!({"policies": ["spark-constraints", "marathon-constraints", "cel", "binpack"]});
-    client.call::<Value>(Method::PUT, "/v1/policies/constraint/shadow", &chain).await.map(drop)
+    client.call::<Value>(Method::PUT, "/v1/policies/constraint/shadow", &chain).await?;
+    Ok(())
 }
 
-/// Submits batch jobs, for ever.
-pub(super) async fn keep_up(client: &ApiClient, master: &Mutex<Master>) -> Result<()> {
-    let (mut dice, mut names) = (fastrand::Rng::with_seed(1), VecDeque::new());
+/// Submits a batch job every three seconds, and returns only if that fails.
+pub(super) async fn submit_for_ever(client: &ApiClient, master: &Mutex<Master>) -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut names = VecDeque::new();
     for number in 1u64.. {
-        let (name, seconds) = (format!("batch-{number}"), dice.u32(5..25));
-        let job = json!({"name": name, "command": format!("sleep {seconds}"), "role": "batch", "instances": dice.u32(1..8), "cpus": dice.u32(1..4), "mem": 2048, "disk": 2048});
+        let name = format!("batch-{number}");
+        let job = json!({
+            "name": name,
+            "command": format!("sleep {}", rng.u32(5..25)),
+            "role": "batch",
+            "instances": rng.u32(1..8),
+            "cpus": rng.u32(1..4),
+            "mem": 2048,
+            "disk": 2048,
+        });
         submit(client, job.to_string()).await?;
         names.push_back(name);
-        for old in names.drain(..names.len().saturating_sub(KEPT)) {
-            // Someone may have deleted it already.
+        for old in names.drain(..names.len().saturating_sub(KEPT_JOBS)) {
+            // An error is ignored, since the user may have deleted the job already.
             _ = client.call::<Value>(Method::DELETE, &job_path(&old), &json!({})).await;
         }
         lock(master).forget_ended_tasks();

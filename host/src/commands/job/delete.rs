@@ -3,7 +3,7 @@
 use std::io;
 use std::io::{IsTerminal, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use haggle_api::client::{ApiClient, job_path};
 use haggle_api::{Deletion, VolumeView};
 use haggle_util::RequestError;
@@ -14,30 +14,54 @@ use serde_json::json;
 use super::volumes;
 use crate::output::line;
 
-/// The part of a job's details that matters here. A daemon that cannot keep volumes lists none.
+/// What the flags say to do with the job's volumes.
+#[derive(Clone, Copy)]
+pub(super) enum VolumeChoice {
+    Keep,
+    Destroy,
+    /// Destroy them, but ask first if there is a terminal.
+    Ask,
+}
+
+/// The volumes in a job's details. A daemon that is too old to keep volumes leaves the key out.
 #[derive(Deserialize)]
 struct Details {
     volumes: Option<Vec<VolumeView>>,
 }
 
-pub(super) async fn run(
-    client: &ApiClient,
-    name: &str,
-    keep_volumes: bool,
-    yes: bool,
-) -> Result<()> {
+impl VolumeChoice {
+    /// The choice that `--keep-volumes` and `--yes` make.
+    pub(super) fn from_flags(keep_volumes: bool, yes: bool) -> Self {
+        if keep_volumes {
+            Self::Keep
+        } else if yes {
+            Self::Destroy
+        } else {
+            Self::Ask
+        }
+    }
+}
+
+pub(super) async fn run(client: &ApiClient, name: &str, choice: VolumeChoice) -> Result<()> {
     let mut path = job_path(name);
-    if keep_volumes {
-        if client.get::<Details>(&path).await?.volumes.is_none() {
-            let why = "this daemon is too old to keep volumes, so nothing was deleted";
-            return Err(RequestError::Refused(why.to_owned()).into());
+    match choice {
+        VolumeChoice::Keep => {
+            // An old daemon would ignore the query, and destroy the volumes.
+            if client.get::<Details>(&path).await?.volumes.is_none() {
+                let why = "this daemon is too old to keep volumes, so nothing was deleted";
+                bail!(RequestError::Refused(why.to_owned()));
+            }
+            path += "?keep_volumes=true";
         }
-        path += "?keep_volumes=true";
-    } else if !yes && let Some(mut terminal) = terminal() {
-        let volumes = client.get::<Details>(&path).await?.volumes.unwrap_or_default();
-        if !volumes.is_empty() && !confirm(&mut terminal, name, &volumes)? {
-            return Err(RequestError::Refused("nothing was deleted".to_owned()).into());
+        VolumeChoice::Ask => {
+            if let Some(mut terminal) = terminal() {
+                let volumes = client.get::<Details>(&path).await?.volumes.unwrap_or_default();
+                if !volumes.is_empty() && !confirm(&mut terminal, name, &volumes)? {
+                    bail!(RequestError::Refused("nothing was deleted".to_owned()));
+                }
+            }
         }
+        VolumeChoice::Destroy => {}
     }
     let deletion: Deletion = client.call(Method::DELETE, &path, &json!({})).await?;
     line(&format!("Deleted {name}."))?;
@@ -47,7 +71,8 @@ pub(super) async fn run(
     Ok(())
 }
 
-/// Where to ask a question, if someone is there to answer it. One of the outputs may be redirected.
+/// The output on which to ask a question, if a user is at a terminal to answer it. Either standard
+/// error or standard output may be redirected, but not both.
 fn terminal() -> Option<Box<dyn Write>> {
     if !io::stdin().is_terminal() {
         None
@@ -60,16 +85,13 @@ fn terminal() -> Option<Box<dyn Write>> {
     }
 }
 
-fn confirm(
-    terminal: &mut impl Write,
-    name: &str,
-    destroy_volume: &[VolumeView],
-) -> io::Result<bool> {
+/// Lists the volumes that deleting the job `name` destroys, and asks whether to go on.
+fn confirm(terminal: &mut impl Write, name: &str, destroyed: &[VolumeView]) -> io::Result<bool> {
     volumes::list(
         terminal,
         &format!("Deleting {name} destroys"),
         ", with all the data",
-        destroy_volume,
+        destroyed,
     )?;
     write!(terminal, "--keep-volumes would keep them. Delete the job and destroy them? [y/N] ")?;
     terminal.flush()?;

@@ -1,4 +1,4 @@
-//! Telling the user what a command does with a job's volumes.
+//! Tells the user what a command does with a job's volumes.
 
 use std::io;
 use std::io::Write;
@@ -7,7 +7,7 @@ use haggle_api::VolumeView;
 use haggle_model::text;
 use haggle_model::text::count;
 
-/// Writes `volumes`, if there are any, under a heading that has their count between `before` and `after`.
+/// Lists `volumes`, if there are any, under a heading such as `{before} 2 volumes{after}:`.
 pub(super) fn list(
     out: &mut impl Write,
     before: &str,

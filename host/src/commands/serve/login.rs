@@ -1,5 +1,4 @@
-//! Where the daemon's principal and secret come from: its flags, or wherever Spark's dispatcher
-//! would look.
+//! Finds the daemon's principal and secret: in its flags, or wherever Spark's dispatcher would look.
 
 use std::env;
 use std::path::PathBuf;
@@ -10,24 +9,30 @@ use haggle_spark::Properties;
 
 use crate::cli::Serve;
 
+/// The framework's principal. The flag wins, then a setting that holds the principal, and then a
+/// setting that names a file.
 pub(super) fn principal(arguments: &Serve, properties: &Properties) -> Result<Option<String>> {
-    let value = (arguments.principal.clone())
-        .or_else(|| setting(properties, "spark.mesos.principal", "SPARK_MESOS_PRINCIPAL"));
-    match value {
+    if let Some(principal) = &arguments.principal {
+        return Ok(Some(principal.clone()));
+    }
+    match setting(properties, "spark.mesos.principal", "SPARK_MESOS_PRINCIPAL") {
         Some(principal) => Ok(Some(principal)),
-        None => read(properties, "spark.mesos.principal.file", "SPARK_MESOS_PRINCIPAL_FILE"),
+        None => {
+            read_named_file(properties, "spark.mesos.principal.file", "SPARK_MESOS_PRINCIPAL_FILE")
+        }
     }
 }
 
-/// A flag wins over a property, and a property over a variable.
+/// The principal's secret. The flag wins over a property, and a property over an environment
+/// variable. Of the two properties, the one that names a file wins.
 pub(super) fn secret(arguments: &Serve, properties: &Properties) -> Result<Option<String>> {
-    const FILE: &str = "spark.mesos.secret.file";
+    const FILE_PROPERTY: &str = "spark.mesos.secret.file";
     if let Some(path) = &arguments.secret_file {
         return haggle_input::secret(path).map(Some);
     }
     match setting(properties, "spark.mesos.secret", "SPARK_MESOS_SECRET") {
-        Some(secret) if properties.get(FILE).is_none() => Ok(Some(secret)),
-        _ => read(properties, FILE, "SPARK_MESOS_SECRET_FILE"),
+        Some(secret) if properties.get(FILE_PROPERTY).is_none() => Ok(Some(secret)),
+        _ => read_named_file(properties, FILE_PROPERTY, "SPARK_MESOS_SECRET_FILE"),
     }
 }
 
@@ -37,8 +42,12 @@ fn setting(properties: &Properties, property: &str, variable: &str) -> Option<St
     properties.get(property).map(str::to_owned).or_else(from_environment)
 }
 
-/// The line in the file that a property names, or else an environment variable.
-fn read(properties: &Properties, property: &str, variable: &str) -> Result<Option<String>> {
+/// Reads the one-line file that a property names, or else that an environment variable names.
+fn read_named_file(
+    properties: &Properties,
+    property: &str,
+    variable: &str,
+) -> Result<Option<String>> {
     let Some(file) = setting(properties, property, variable) else { return Ok(None) };
     let origin = if properties.get(property).is_some() { property } else { variable };
     let path = PathBuf::from(file.strip_prefix(source::FILE_SCHEME).unwrap_or(&file));

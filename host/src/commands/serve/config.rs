@@ -1,0 +1,119 @@
+//! Checks the flags of `haggle serve`, and turns them into the scheduler's and the client's configs.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use haggle_client::http::{Trust, Url};
+use haggle_client::{Credentials, MasterDetector};
+use haggle_input::MAX_DOCUMENT;
+use haggle_spark::{Dispatcher, Properties};
+
+use super::login;
+use crate::cli::Serve;
+
+/// Refuses to listen beyond loopback with nothing to keep others from submitting jobs.
+pub(super) fn check_exposure(arguments: &Serve, token: Option<&str>) -> Result<()> {
+    let listen = arguments.listen;
+    if token.is_none() && !listen.ip().is_loopback() {
+        bail!(
+            "--listen {listen} is not loopback, so it needs a token; give one with --token-file \
+             or HAGGLE_TOKEN"
+        );
+    }
+    if let Some(address) = arguments.spark_rest
+        && !address.ip().is_loopback()
+        && arguments.spark_rest_allow.is_empty()
+    {
+        bail!(
+            "--spark-rest {address} is not loopback, and spark-submit sends no token; list the \
+             networks that may submit with --spark-rest-allow"
+        );
+    }
+    Ok(())
+}
+
+/// Reads Spark's properties. `SPARK_HOME` is the default for `spark.home`.
+pub(super) fn properties(arguments: &Serve) -> Result<Properties> {
+    let mut properties = arguments.settings.properties()?;
+    if let Ok(home) = std::env::var("SPARK_HOME") {
+        properties.0.entry("spark.home".to_owned()).or_insert(home);
+    }
+    Ok(properties)
+}
+
+/// The config of haggle's own framework.
+pub(super) fn scheduler(
+    arguments: &Serve,
+    properties: &Properties,
+    dispatcher: &Dispatcher,
+) -> Result<haggle_engine::Config> {
+    let roles = roles(arguments, properties)?;
+    let own_user = || uzers::get_effective_username()?.into_string().ok();
+    let user = arguments.user.clone().or_else(own_user);
+    Ok(haggle_engine::Config {
+        name: arguments.name.clone(),
+        user: user.context("cannot tell which user this is; give --user")?,
+        principal: login::principal(arguments, properties)?,
+        roles,
+        unreachable_grace: arguments.unreachable_grace,
+        handlers: vec![Arc::new(dispatcher.handler)],
+        has_gateway: arguments.gateway.is_some(),
+        ..haggle_engine::Config::default()
+    })
+}
+
+/// The config for finding, trusting and logging in to the masters.
+pub(super) fn client(
+    arguments: &Serve,
+    properties: &Properties,
+    principal: Option<String>,
+) -> Result<haggle_client::Config> {
+    let credentials = match (principal, login::secret(arguments, properties)?) {
+        (Some(principal), Some(secret)) => Some(Credentials { principal, secret }),
+        (None, Some(_)) => bail!("a secret needs a --principal"),
+        (_, None) => None,
+    };
+    let trust = match &arguments.ca_file {
+        Some(path) => Trust::only(&haggle_input::read(path, MAX_DOCUMENT)?)
+            .with_context(|| path.display().to_string())?,
+        None => Trust::default(),
+    };
+    Ok(haggle_client::Config {
+        masters: arguments.master.clone(),
+        credentials,
+        trust,
+        elected_tls: arguments.ca_file.is_some(),
+        election: MasterDetector::default(),
+    })
+}
+
+/// The URL by which others reach the HTTP port that is bound to `address`.
+pub(super) fn advertised_url(arguments: &Serve, address: SocketAddr) -> Result<String> {
+    if let Some(advertise) = &arguments.advertise {
+        let url = Url::parse(advertise, 0).context("--advertise")?;
+        return Ok(format!("http://{}:{}", url.host(), address.port()));
+    }
+    ensure!(
+        arguments.state_zk.is_none() || !address.ip().is_unspecified(),
+        "standbys cannot send clients to {address}; give this machine's name with --advertise"
+    );
+    Ok(format!("http://{address}"))
+}
+
+/// The roles to subscribe in, sorted: those of `--role`, or else `spark.mesos.role`, or else `*`.
+fn roles(arguments: &Serve, properties: &Properties) -> Result<Vec<String>> {
+    let mut roles = arguments.role.clone();
+    if roles.is_empty() {
+        let sparks_role = properties.get("spark.mesos.role").filter(|role| !role.is_empty());
+        roles.push(sparks_role.unwrap_or("*").to_owned());
+    }
+    roles.sort();
+    roles.dedup();
+    for role in &roles {
+        if role.is_empty() || role.contains(|c: char| c.is_whitespace() || c.is_control()) {
+            bail!("`{}` cannot be a role; repeat --role for several", role.escape_debug());
+        }
+    }
+    Ok(roles)
+}

@@ -1,0 +1,57 @@
+//! Prints why a job waits, or why a framework does not see offers.
+
+use anyhow::Result;
+use haggle_api::Why;
+use haggle_model::text::{self, count};
+use haggle_model::{Example, ReasonCount};
+
+use crate::output;
+
+/// Prints the daemon's answer to `job why` or `framework why`.
+pub(super) fn print(why: &Why, json: bool) -> Result<()> {
+    if json {
+        return output::json(why);
+    }
+    output::line(&text::one_line(&why.summary, 1000))?;
+    print_reasons(&why.steps)?;
+    if let Some(time) = &why.next_expiry {
+        output::line(&format!("The next refusal expires at {time}."))?;
+    }
+    Ok(())
+}
+
+/// Prints each reason with the number of agents that it applies to, and names some of those agents.
+pub(super) fn print_reasons(reasons: &[ReasonCount]) -> Result<()> {
+    for reason in reasons {
+        let agents =
+            if reason.offers == 0 { "always".to_owned() } else { count(reason.offers, "agent") };
+        output::line(&format!("  {agents}: {}", text::one_line(&reason.message, 600)))?;
+
+        let (label, examples): (_, Vec<String>) = if reason.cause == "resources" {
+            ("nearest:", reason.agents.iter().map(describe_shortfall).collect())
+        } else {
+            ("on", reason.agents.iter().map(|agent| agent.hostname.clone()).collect())
+        };
+        let examples = examples.join(", ");
+        if !examples.is_empty() {
+            let more = if reason.offers as usize > reason.agents.len() { ", …" } else { "" };
+            output::line(&format!("      {label} {}{more}", text::one_line(&examples, 300)))?;
+        }
+    }
+    Ok(())
+}
+
+/// Says how much an agent has of the resource that a job lacks, as in `alpha has 2`.
+fn describe_shortfall(agent: &Example) -> String {
+    let hostname = &agent.hostname;
+    let offered = agent.offered.as_ref().map(haggle_api::amount);
+    let unusable = agent.unusable.as_ref().map(haggle_api::amount);
+    match (offered, unusable) {
+        (None, None) => format!("{hostname} has none"),
+        (Some(offered), None) => format!("{hostname} has {offered}"),
+        (None, Some(unusable)) => format!("{hostname} has {unusable} unusable"),
+        (Some(offered), Some(unusable)) => {
+            format!("{hostname} has {offered} usable and {unusable} unusable")
+        }
+    }
+}
