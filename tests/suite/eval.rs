@@ -1,4 +1,4 @@
-//! `haggle eval`, `bench` and `demo`, and what they make of their input.
+//! `haggle eval`, `bench` and `demo`: what they print, and how they report unusable input.
 
 use serde_json::Value;
 
@@ -8,12 +8,14 @@ use crate::support::{assert_has, fixture, rogue, tests_folder};
 const JOB: &str =
     "name = 'web'\ncommand = '''\nserve é\n'''\nmem = '1g'\n\n[policy]\nconstraints = 'rack:a'\n";
 
+/// Runs `eval` on a file of offers and a job file with these contents.
 fn eval(offers: impl AsRef<[u8]>, job: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
     let scratch = Scratch::new();
     let (offers, job) = (scratch.write("offers.json", offers), scratch.write("web.toml", job));
     haggle(&[&["eval", "--offers", &offers, "--job", &job], flags].concat())
 }
 
+/// The bytes of a response or a stream that was captured from a real master.
 fn recording(name: &str) -> Vec<u8> {
     std::fs::read(fixture(&format!("mesos-wire/{name}"))).unwrap()
 }
@@ -22,6 +24,7 @@ fn offers() -> String {
     String::from_utf8(recording("unreserved.offers.json")).unwrap()
 }
 
+/// Encodes `text` as Windows does: UTF-16, little-endian, after a byte order mark.
 fn utf16(text: &str) -> Vec<u8> {
     "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect()
 }
@@ -70,7 +73,9 @@ fn files_as_people_save_them_give_the_clean_result() {
         format!(r#"{{"type": "OFFERS", "offers": {{"offers": {}}}}}"#, offers()).into_bytes(),
         recording("unreserved.json.recordio"),
     ];
-    variants.iter().for_each(|variant| assert_eq!(eval(variant, JOB, &format).ok(), clean));
+    for variant in variants {
+        assert_eq!(eval(variant, JOB, &format).ok(), clean);
+    }
     assert_eq!(
         eval(list[0].to_string(), JOB, &format).ok(),
         eval(format!("[{}]", list[0]), JOB, &format).ok()
@@ -97,8 +102,8 @@ fn json_is_asked_for_as_it_is_of_every_other_command() {
 
 #[test]
 fn a_master_without_its_scheme_is_not_just_a_missing_file() {
-    let job = Scratch::new();
-    haggle(&["eval", "--offers", "localhost:5050", "--job", &job.write("web.toml", JOB)])
+    let scratch = Scratch::new();
+    haggle(&["eval", "--offers", "localhost:5050", "--job", &scratch.write("web.toml", JOB)])
         .fails(2, "for a master, write http://localhost:5050");
 }
 
@@ -163,7 +168,9 @@ fn unusable_offers_are_named_with_their_place() {
         ("[".repeat(100_000), "offers.json: line 1"),
         ("20\n{".to_owned(), "cut short in record 1"),
     ];
-    cases.into_iter().for_each(|(offers, words)| eval(offers, JOB, &[]).fails(2, words));
+    for (offers, words) in cases {
+        eval(offers, JOB, &[]).fails(2, words);
+    }
 }
 
 #[test]
@@ -181,7 +188,9 @@ fn unusable_policies_and_settings_are_named() {
             "`spark.mesos.rejectOfferDuration`: `1.5s` is not a duration",
         ),
     ];
-    flags.into_iter().for_each(|(flag, words)| eval(offers(), JOB, &[&flag]).fails(2, words));
+    for (flag, words) in flags {
+        eval(offers(), JOB, &[&flag]).fails(2, words);
+    }
     let configs = [
         ("[stages]\nconstriant = []", "haggle.toml: line 2: "),
         (
@@ -207,25 +216,17 @@ fn a_decision_has_everything_needed_to_audit_it() {
     )
     .json();
     let decision = &result["decisions"][0];
-    assert_eq!(
-        (&decision["outcome"], &decision["refuse_seconds"]),
-        (&"declined".into(), &120.0.into())
-    );
-    assert_eq!(
-        (&decision["reason"]["cause"], &decision["attributes"]["rack"]),
-        (&"constraint".into(), &"a".into())
-    );
+    assert_eq!(decision["outcome"], "declined");
+    assert_eq!(decision["refuse_seconds"], Value::from(120.0));
+    assert_eq!(decision["reason"]["cause"], "constraint");
+    assert_eq!(decision["attributes"]["rack"], "a");
     assert_has(
         &decision["resources"].to_string(),
         r#""amount":[[31000,32000]],"name":"ports","reservations":[{"dynamic":true,"labels":{},"principal":"test""#,
     );
-    assert!(
-        decision["policies"].as_array().unwrap().iter().all(|it| it["digest"]
-            .as_str()
-            .unwrap()
-            .len()
-            == 64)
-    );
+    for policy in decision["policies"].as_array().unwrap() {
+        assert_eq!(policy["digest"].as_str().unwrap().len(), 64);
+    }
 }
 
 #[test]
@@ -233,7 +234,8 @@ fn bench_counts_what_it_times() {
     let offers = fixture("mesos-wire/unreserved.offers.json");
     let result =
         haggle(&["bench", "--offers", &offers, "--spark=fine", "--tasks=3", "--json"]).json();
-    assert_eq!((&result["offers"], &result["tasks"]), (&2.into(), &3.into()));
+    assert_eq!(result["offers"], 2);
+    assert_eq!(result["tasks"], 3);
     assert!(result["cold_cpu_ms"].is_number() && result["warm_cpu_ms"].is_number());
 }
 

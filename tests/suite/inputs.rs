@@ -1,8 +1,11 @@
-//! Ordinary input is read as it was meant, or refused by name.
+//! Input as users really have it is either read as they meant it, or refused with a message that
+//! names the problem.
 
 mod agents;
 mod constraints;
 mod documents;
+mod locations;
+mod templates;
 
 use serde_json::Value;
 
@@ -15,7 +18,7 @@ pub(crate) fn eval(offers: &str, job: &str, flags: &[&str]) -> Ran {
     haggle(&[&["eval", "--offers", offers, "--job", &scratch.write("job", job)], flags].concat())
 }
 
-/// The same for offers with these contents.
+/// Runs `eval` on a file of offers with these contents, for a job with this text.
 fn eval_contents(offers: impl AsRef<[u8]>, job: &str, flags: &[&str]) -> Ran {
     let scratch = Scratch::new();
     eval(&scratch.write("offers", offers), job, flags)
@@ -26,7 +29,8 @@ pub(crate) fn job(lines: &str) -> String {
     format!("name = 'j'\ncommand = 'c'\n{lines}\n")
 }
 
-/// The path of three offers: from alpha, bravo and charlie, in the racks a, b and c.
+/// The path of the example's file of offers, which are from the agents alpha, bravo and charlie, in
+/// the racks a, b and c.
 fn example_offers() -> String {
     tests_folder().join("../examples/offers.json").to_str().unwrap().to_owned()
 }
