@@ -1,5 +1,7 @@
-//! Suppressing and reviving, so that idle roles get no offers and no waiting job is stranded
-//! behind a filter.
+//! When to suppress and revive offers.
+//!
+//! A role in which nothing wants offers is suppressed. A revive clears the master's offer filters,
+//! and is sent whenever an offer that was refused earlier may have become useful.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,132 +15,185 @@ use haggle_model::{Timestamp, earliest};
 /// The least time between two revives. Each makes the master offer every agent again.
 const REVIVE_INTERVAL: Duration = Duration::from_secs(1);
 
-/// How long after a revive there is one more, in case the master applied an earlier refusal late.
-const FOLLOW_UP: Duration = Duration::from_secs(3);
+/// How long after a requested revive one more is sent, in case the master applied an earlier
+/// refusal only after the first revive.
+const FOLLOW_UP_DELAY: Duration = Duration::from_secs(3);
 
 /// After how long without an offer an agent is forgotten.
 const AGENT_MEMORY: Duration = Duration::from_secs(1800);
 
+/// The number at which an agent's streak of unused offers stops growing.
 const MAX_STREAK: u32 = 32;
 
+/// Decides when one framework sends SUPPRESS and REVIVE.
+///
+/// It also keeps each agent's *streak*: how many of the agent's offers in a row have gone unused
+/// since the last revive. A decline policy can use the streak to refuse for longer and longer.
 #[derive(Default)]
 pub(crate) struct ReviveManager {
+    /// The roles that this manager has suppressed.
     suppressed: BTreeSet<String>,
-    /// Whether something has happened that an earlier refusal could not know of.
-    stale: bool,
+    /// Whether an offer that was refused earlier may have become useful.
+    is_revive_requested: bool,
     /// The earliest time for the next revive.
-    rested: Timestamp,
+    not_before: Timestamp,
+    /// When the follow-up to the last requested revive is due.
     follow_up: Option<Timestamp>,
-    /// When a verdict behind some refusal expires.
-    expiry: Option<Timestamp>,
-    agents: HashMap<AgentId, Seen>,
-    /// Those of `agents` that are outside the master's region.
-    remote: HashSet<AgentId>,
+    /// When a policy's reason for some refusal expires, which requests a revive.
+    scheduled_request: Option<Timestamp>,
+
+    /// The agents that have been offered lately.
+    agents: HashMap<AgentId, AgentHistory>,
+    /// The agents, among `agents`, that are outside the master's region.
+    remote_agents: HashSet<AgentId>,
+    /// When the agents that have not been offered lately are next forgotten.
     next_prune: Timestamp,
 }
 
-struct Seen {
-    at: Timestamp,
-    /// Its offers in a row that have gone unused.
+struct AgentHistory {
+    last_offered: Timestamp,
+    /// How many of the agent's offers in a row have gone unused.
     streak: u32,
 }
 
 impl ReviveManager {
-    /// A subscription starts unsuppressed, but one that takes over from another keeps its filters.
-    pub(crate) fn subscribed(&mut self) {
+    /// A new subscription has begun. It starts with no role suppressed, but it needs a revive: if it
+    /// takes over from another subscription, the master keeps that one's offer filters.
+    pub(crate) fn handle_subscribed(&mut self) {
         self.suppressed.clear();
-        self.stale = true;
+        self.request_revive();
     }
 
+    /// Asks for a revive as soon as one is allowed.
     pub(crate) fn request_revive(&mut self) {
-        self.stale = true;
+        self.is_revive_requested = true;
     }
 
+    /// Asks for a revive no later than `time`, if there is one.
     pub(crate) fn request_revive_at(&mut self, time: Option<Timestamp>) {
-        self.expiry = earliest(self.expiry, time);
+        self.scheduled_request = earliest(self.scheduled_request, time);
     }
 
+    /// Adds the calls that are due to `calls`: a SUPPRESS for those of `roles` that have stopped
+    /// wanting offers, and a REVIVE for the roles that want them.
     pub(crate) fn poll(
         &mut self,
         now: Timestamp,
         roles: &[String],
-        wanted: impl Fn(&str) -> bool,
+        wants_offers: impl Fn(&str) -> bool,
         calls: &mut Vec<Call>,
     ) {
-        let idle =
-            roles.iter().filter(|&role| !wanted(role) && self.suppressed.insert(role.clone()));
-        let idle: Vec<String> = idle.cloned().collect();
-        calls.extend((!idle.is_empty()).then(|| call::suppress(idle)));
-
-        self.stale |= self.expiry.take_if(|expiry| *expiry <= now).is_some();
-        let busy: Vec<String> = roles.iter().filter(|role| wanted(role)).cloned().collect();
-        self.stale |= busy.iter().any(|role| self.suppressed.contains(role));
-        if busy.is_empty() {
-            (self.stale, self.follow_up) = (false, None);
+        let mut wanting = Vec::new();
+        let mut to_suppress = Vec::new();
+        for role in roles {
+            if wants_offers(role) {
+                wanting.push(role.clone());
+            } else if self.suppressed.insert(role.clone()) {
+                to_suppress.push(role.clone());
+            }
         }
-        if now < self.rested || !(self.stale || self.follow_up.is_some_and(|due| due <= now)) {
+        if !to_suppress.is_empty() {
+            calls.push(call::suppress(to_suppress));
+        }
+
+        let is_request_due = self.scheduled_request.take_if(|due| *due <= now).is_some();
+        if wanting.is_empty() {
+            self.is_revive_requested = false;
+            self.follow_up = None;
             return;
         }
-        self.follow_up = std::mem::take(&mut self.stale).then_some(now + FOLLOW_UP);
-        self.rested = now + REVIVE_INTERVAL;
-        self.suppressed.retain(|role| !busy.contains(role));
-        self.agents.values_mut().for_each(|seen| seen.streak = 0);
-        calls.push(call::revive(busy));
+        if is_request_due || wanting.iter().any(|role| self.suppressed.contains(role)) {
+            self.request_revive();
+        }
+        if self.next_revive().is_some_and(|due| due <= now) {
+            calls.push(self.revive(now, wanting));
+        }
     }
 
+    /// When [`Self::poll`] will have something to do.
     pub(crate) fn timeout(&self) -> Option<Timestamp> {
-        let revive = if self.stale {
-            Some(self.rested)
-        } else {
-            self.follow_up.map(|due| due.max(self.rested))
-        };
-        earliest(revive, self.expiry)
+        earliest(self.next_revive(), self.scheduled_request)
     }
 
-    /// [Counts](Self::count_offer) each of `offers`.
+    /// Calls [`Self::count_offer`] for each of `offers`, and gives the streaks in the same order. It
+    /// also notes which of the agents are outside `master_region`.
     pub(crate) fn count_offers(
         &mut self,
         now: Timestamp,
         offers: &[Offer],
         master_region: Option<&str>,
     ) -> Vec<u32> {
-        // In a loop of their own, the processor fetches many agents at once.
-        let agents = Vec::from_iter(offers.iter().map(|offer| offer.agent().id.clone()));
+        // The ids are read in a loop of their own, so that the processor's cache misses overlap.
+        let agents: Vec<AgentId> = offers.iter().map(|offer| offer.agent().id.clone()).collect();
         self.agents.reserve(agents.len().saturating_sub(self.agents.len()));
         let streaks = agents.into_iter().map(|agent| self.count_offer(now, agent)).collect();
         if let Some(region) = master_region {
             for agent in offers.iter().map(Offer::agent) {
                 if agent.is_outside(region) {
-                    self.remote.insert(agent.id.clone());
+                    self.remote_agents.insert(agent.id.clone());
                 } else {
-                    self.remote.remove(&agent.id);
+                    self.remote_agents.remove(&agent.id);
                 }
             }
         }
         streaks
     }
 
-    /// Counts an offer of `agent`'s as unused until [`Self::count_launch`], and gives the streak
-    /// before it.
+    /// Adds an offer to its agent's streak, and gives the streak as it was before. The offer counts
+    /// as unused unless [`Self::count_launch`] follows.
     pub(crate) fn count_offer(&mut self, now: Timestamp, agent: AgentId) -> u32 {
         if self.next_prune <= now {
-            self.next_prune = now + AGENT_MEMORY / 2;
-            self.agents.retain(|_, seen| now.since(seen.at) < AGENT_MEMORY);
-            self.remote.retain(|agent| self.agents.contains_key(agent));
+            self.forget_old_agents(now);
         }
-        let seen = self.agents.entry(agent).or_insert(Seen { at: now, streak: 0 });
-        let before = seen.streak;
-        *seen = Seen { at: now, streak: (before + 1).min(MAX_STREAK) };
-        before
+        let history =
+            self.agents.entry(agent).or_insert(AgentHistory { last_offered: now, streak: 0 });
+        let streak = history.streak;
+        *history = AgentHistory { last_offered: now, streak: (streak + 1).min(MAX_STREAK) };
+        streak
     }
 
+    /// Ends the streak of an offer's agent, because the offer has been used.
     pub(crate) fn count_launch(&mut self, offer: &Offer) {
-        self.agents.get_mut(&offer.agent().id).into_iter().for_each(|seen| seen.streak = 0);
+        if let Some(history) = self.agents.get_mut(&offer.agent().id) {
+            history.streak = 0;
+        }
     }
 
-    /// How many agents have made offers lately: in the master's region, or in `any_region`.
-    pub(crate) fn agents(&self, any_region: bool) -> usize {
-        let left_out = if any_region { 0 } else { self.remote.len() };
-        self.agents.len().saturating_sub(left_out)
+    /// How many agents have been offered lately.
+    pub(crate) fn agent_count(&self) -> usize {
+        self.agents.len()
+    }
+
+    /// How many agents in the master's region have been offered lately.
+    pub(crate) fn local_agent_count(&self) -> usize {
+        self.agents.len().saturating_sub(self.remote_agents.len())
+    }
+
+    /// When the requested revive, or else the follow-up to the last one, is to be sent.
+    fn next_revive(&self) -> Option<Timestamp> {
+        if self.is_revive_requested {
+            Some(self.not_before)
+        } else {
+            self.follow_up.map(|due| due.max(self.not_before))
+        }
+    }
+
+    /// Notes that `roles` are being revived, and gives the call that revives them.
+    fn revive(&mut self, now: Timestamp, roles: Vec<String>) -> Call {
+        // A follow-up has no follow-up of its own.
+        self.follow_up = self.is_revive_requested.then_some(now + FOLLOW_UP_DELAY);
+        self.is_revive_requested = false;
+        self.not_before = now + REVIVE_INTERVAL;
+        self.suppressed.retain(|role| !roles.contains(role));
+        for history in self.agents.values_mut() {
+            history.streak = 0;
+        }
+        call::revive(roles)
+    }
+
+    fn forget_old_agents(&mut self, now: Timestamp) {
+        self.next_prune = now + AGENT_MEMORY / 2;
+        self.agents.retain(|_, history| now.since(history.last_offered) < AGENT_MEMORY);
+        self.remote_agents.retain(|agent| self.agents.contains_key(agent));
     }
 }

@@ -1,294 +1,157 @@
-//! A call's way from the framework to the master.
+//! A call's way from the framework to the master: the queue that keeps calls in order, and the calls
+//! that need no policy. ACCEPT and DECLINE continue in [`responses`](super::responses).
 
-use std::time::Duration;
-
-use foldhash::HashSet;
-use haggle_mesos::proto::framework_info::capability::Type as Can;
-use haggle_mesos::proto::offer::{Operation, operation};
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
-use haggle_mesos::proto::task_status::{Reason, Source};
-use haggle_mesos::proto::{
-    ExecutorInfo, Filters, OfferId, OperationState, OperationStatus, TaskState, TaskStatus,
-};
-use haggle_mesos::raw::field;
-use haggle_mesos::{DecodeError, Offer, Raw, Text, call, event};
-use haggle_model::{Timestamp, Usage, text};
+use haggle_mesos::{Raw, Text};
+use haggle_model::Timestamp;
 
-use super::offers::Shown;
-use super::{Allocation, FilterResult, FrameworkProxy, Registration, Request, validate_accept};
-use crate::reason::Cause;
-use crate::round::{BRIEF_REFUSAL, FilterKind, OfferAction};
+use super::FrameworkProxy;
+use super::output::CallId;
+use super::registration::Registration;
+use super::responses::OfferResponse;
 
-/// What a master makes of a refusal that is missing or makes no sense.
-const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
-
-/// An ACCEPT, or a DECLINE, which is one without operations.
-struct OfferResponse<'a> {
-    offers: &'a [OfferId],
-    operations: &'a [Operation],
-    requested: Duration,
+/// One of the framework's calls that has not been forwarded or answered.
+pub(super) struct QueuedCall {
+    pub(super) call: Call,
+    /// The call as the framework encoded it.
+    pub(super) raw: Raw,
+    /// The id by which the framework waits for an answer, if it does.
+    pub(super) call_id: Option<CallId>,
 }
 
-impl<'a> OfferResponse<'a> {
-    fn of(call: &'a Call) -> Option<Self> {
-        let (offers, operations, filters): (_, &[_], Option<Filters>) = match call.r#type() {
-            Type::Accept => {
-                call.accept.as_ref().map(|it| (&it.offer_ids, &*it.operations, it.filters))?
-            }
-            Type::Decline => {
-                call.decline.as_ref().map(|it| (&it.offer_ids, &[][..], it.filters))?
-            }
-            _ => return None,
-        };
-        let seconds = filters.and_then(|it| it.refuse_seconds).filter(|seconds| *seconds >= 0.0);
-        // Whole milliseconds, which is what a policy can give back.
-        let requested = seconds.map_or(DEFAULT_REFUSAL, |it| {
-            Duration::from_millis((it.min(31_536_000.0) * 1000.0) as u64)
-        });
-        Some(Self { offers, operations, requested })
-    }
-
-    fn tasks(&self) -> usize {
-        self.operations.iter().map(|operation| validate_accept::tasks(operation).len()).sum()
+impl QueuedCall {
+    pub(super) fn is_update_framework(&self) -> bool {
+        self.call.r#type() == Type::UpdateFramework
     }
 }
 
 impl FrameworkProxy {
-    /// Deals with the calls at the head of the queue that need no policy.
-    pub(super) fn pass_calls(&mut self, now: Timestamp) {
-        while self.updating.is_none()
-            && let Some(request) = self.calls.pop_front()
-        {
-            match OfferResponse::of(&request.call) {
-                None => self.pass(request),
-                Some(answer) if self.effective_rule.is_none() => {
-                    self.spend(&answer);
-                    self.output.calls.push((request.raw, request.call_id));
-                }
-                Some(_) if self.in_round => return self.calls.push_front(request),
-                Some(answer) => match self.violation(&answer) {
-                    Some(cause) => self.refuse(now, &request, cause),
-                    None if self.shown_of(&answer).next().is_none() => {
-                        self.output.answered_locally.extend(request.call_id)
-                    }
-                    None => return self.calls.push_front(request),
-                },
-            }
-        }
-    }
-
-    pub(super) fn answer_to_check(&self) -> Option<(FilterKind, Vec<Offer>)> {
-        let request = self.calls.front().filter(|_| self.updating.is_none())?;
-        let answer = OfferResponse::of(&request.call)?;
-        let filter_kind = FilterKind::Answer {
-            tasks: answer.tasks(),
-            leftover: !answer.operations.is_empty(),
-            requested: answer.requested,
-        };
-        Some((filter_kind, self.shown_of(&answer).map(|shown| shown.known.offer.clone()).collect()))
-    }
-
-    /// Sends the first call on, with the policy's refusals, or refuses it.
-    pub(super) fn settle_answer(
-        &mut self,
-        now: Timestamp,
-        filter_result: FilterResult,
-    ) -> Result<(), DecodeError> {
-        let Some(request) = self.calls.pop_front() else { return Ok(()) };
-        let Some(answer) = OfferResponse::of(&request.call) else { return Ok(()) };
-        // An offer may have been rescinded during the round.
-        if let Some(cause) = self.violation(&answer).or(filter_result.violation) {
-            self.refuse(now, &request, cause);
-            return Ok(());
-        }
-        let refusal = |(offer, action): &(Offer, OfferAction)| {
-            let (OfferAction::Hide(_, refusal), Some(shown)) =
-                (action, self.offers.shown.get(offer.id()))
-            else {
-                return None;
-            };
-            // The framework refuses what it saw, and would now see more.
-            let brief = Some(refusal.unwrap_or(DEFAULT_REFUSAL).min(BRIEF_REFUSAL));
-            Some((offer.id().clone(), if shown.visible.cap_has_grown { brief } else { *refusal }))
-        };
-        let refusals: Vec<_> = filter_result.actions.iter().filter_map(refusal).collect();
-        let is_intact = refusals.len() == answer.offers.len()
-            && refusals.iter().all(|it| it.1 == Some(answer.requested));
-        self.offers.filtered_by_policy |= !is_intact;
-        self.spend(&answer);
-        match refusals.first() {
-            _ if is_intact => self.output.calls.push((request.raw, request.call_id)),
-            Some(&(_, refusal)) if !answer.operations.is_empty() => {
-                let filters =
-                    Raw::new(request.raw.encoding, &call::filters(refusal).unwrap_or_default());
-                let raw = request
-                    .raw
-                    .edit(field::CALL_ACCEPT, |it| it.with(field::ACCEPT_FILTERS, &filters))?;
-                self.output.calls.push((raw, request.call_id));
-            }
-            _ => {
-                self.decline(refusals);
-                self.output.answered_locally.extend(request.call_id);
-            }
-        }
-        Ok(())
-    }
-
-    /// Notes what a call that answers no offer changes, and sends it on.
-    fn pass(&mut self, request: Request) {
-        if request.is_update() {
-            // What cannot be edited is left for the master to refuse.
-            let raw = Registration::upstream_update(&request.raw).unwrap_or(request.raw.clone());
-            self.output.calls.push((raw, request.call_id));
-            self.updating = request.call_id.is_some().then_some(request);
-            return;
-        }
-        let Request { call, raw, call_id } = request;
-        let named = |roles: Option<Vec<Text>>| match roles.filter(|it| !it.is_empty()) {
-            Some(roles) => roles.iter().map(String::from).collect(),
-            None => self.info.all_roles(),
-        };
-        let mut suppressed = self.registration.suppressed.clone();
+    /// Takes a call from the framework, other than SUBSCRIBE and TEARDOWN. `raw` is the same call as
+    /// the framework encoded it.
+    ///
+    /// Calls are forwarded in order, except that an acknowledgement never waits for a policy.
+    pub fn handle_call(&mut self, call: Call, raw: Raw, call_id: Option<CallId>) {
         match call.r#type() {
-            Type::Suppress => {
-                let roles = named(call.suppress.map(|it| it.roles));
-                // A master drops a call that names a role which the framework lacks.
-                if roles.iter().all(|role| self.info.all_roles().contains(role)) {
-                    suppressed.extend(roles);
-                }
+            Type::Acknowledge | Type::AcknowledgeOperationStatus if self.is_subscribed => {
+                self.output.calls.push((raw, call_id));
+                return;
             }
-            Type::Revive => named(call.revive.map(|it| it.roles))
-                .iter()
-                .for_each(|role| _ = suppressed.remove(role)),
-            Type::Reconcile => self.note_reconciliation(&call.reconcile.unwrap_or_default()),
+            // A v0 driver never repeats an update, so the update must survive a restart of haggle.
+            Type::UpdateFramework if self.registration.driver.is_some() => {
+                self.registration.pending_update = Some(raw.clone());
+                self.is_registration_unsaved = true;
+            }
             _ => {}
         }
-        self.unsaved |= suppressed != self.registration.suppressed;
-        self.registration.suppressed = suppressed;
+        self.queued_calls.push_back(QueuedCall { call, raw, call_id });
+    }
+
+    /// The master has accepted or refused the call with this id. Only the answer to an
+    /// UPDATE_FRAMEWORK changes anything.
+    pub fn handle_answer(&mut self, call_id: CallId, accepted: bool) {
+        let Some(update) = self.update_in_flight.take_if(|update| update.call_id == Some(call_id))
+        else {
+            return;
+        };
+        if self.registration.pending_update.as_ref() == Some(&update.raw) {
+            self.registration.pending_update = None;
+            self.is_registration_unsaved = true;
+        }
+        if accepted && let Ok(registration) = self.registration.updated(&update.raw) {
+            self.set_registration(registration);
+        }
+    }
+
+    /// Forwards or answers the calls at the head of the queue, up to the first that must wait for a
+    /// round or for the master's answer to an UPDATE_FRAMEWORK.
+    pub(super) fn drain_calls(&mut self, now: Timestamp) {
+        while self.update_in_flight.is_none()
+            && let Some(queued) = self.queued_calls.pop_front()
+        {
+            let Some(response) = OfferResponse::of(&queued.call) else {
+                self.forward(queued);
+                continue;
+            };
+            if self.effective_rule.is_none() {
+                self.record_response(&response);
+                self.output.calls.push((queued.raw, queued.call_id));
+            } else if self.is_round_under_way {
+                self.queued_calls.push_front(queued);
+                return;
+            } else if let Some(cause) = self.violation(&response) {
+                self.refuse(now, &response, &cause);
+                self.answer_locally(&queued);
+            } else if self.shown_offers(&response).next().is_none() {
+                // The call only declines offers that the framework no longer holds.
+                self.answer_locally(&queued);
+            } else {
+                // The next round checks the call.
+                self.queued_calls.push_front(queued);
+                return;
+            }
+        }
+    }
+
+    /// Has the framework told that a call was accepted, although the master does not get the call.
+    pub(super) fn answer_locally(&mut self, queued: &QueuedCall) {
+        if let Some(call_id) = queued.call_id {
+            self.output.answered_locally.push(call_id);
+        }
+    }
+
+    /// Forwards a call that is neither an ACCEPT nor a DECLINE, and notes what the call changes.
+    fn forward(&mut self, queued: QueuedCall) {
+        if queued.is_update_framework() {
+            self.forward_update(queued);
+            return;
+        }
+        let QueuedCall { call, raw, call_id } = queued;
+        match call.r#type() {
+            Type::Suppress => self.note_suppress(&call.suppress.unwrap_or_default().roles),
+            Type::Revive => self.note_revive(&call.revive.unwrap_or_default().roles),
+            Type::Reconcile => {
+                self.reconciler.handle_framework_reconcile(&call.reconcile.unwrap_or_default());
+            }
+            _ => {}
+        }
         self.output.calls.push((raw, call_id));
     }
 
-    fn shown_of(&self, answer: &OfferResponse<'_>) -> impl Iterator<Item = &Shown> {
-        let mut seen = HashSet::default();
-        answer
-            .offers
-            .iter()
-            .filter(move |&id| seen.insert(id))
-            .filter_map(|id| self.offers.shown.get(id))
+    /// Forwards an UPDATE_FRAMEWORK. The registration changes only once the master has accepted it.
+    fn forward_update(&mut self, update: QueuedCall) {
+        // An update that cannot be edited is forwarded as it is, for the master to refuse.
+        let raw = Registration::upstream_update(&update.raw).unwrap_or_else(|_| update.raw.clone());
+        self.output.calls.push((raw, update.call_id));
+        if update.call_id.is_some() {
+            self.update_in_flight = Some(update);
+        }
     }
 
-    /// What the host itself has against an ACCEPT.
-    fn violation(&self, answer: &OfferResponse<'_>) -> Option<Cause> {
-        if answer.operations.is_empty() {
-            return None;
+    fn note_suppress(&mut self, named_roles: &[Text]) {
+        let roles = self.named_or_all_roles(named_roles);
+        // A master drops a SUPPRESS that names a role which the framework lacks.
+        let own_roles = self.info.all_roles();
+        if !roles.iter().all(|role| own_roles.contains(role)) {
+            return;
         }
-        let shown: Vec<&Shown> = self.shown_of(answer).collect();
-        let Some(first) =
-            shown.first().map(|it| &it.known).filter(|_| shown.len() == answer.offers.len())
-        else {
-            return Some(Cause::InvalidOffers);
-        };
-        let agent = &first.offer.agent().id;
-        if shown.iter().any(|it| it.known.offer.agent().id != *agent) {
-            return Some(Cause::InvalidOffers);
+        for role in roles {
+            self.is_registration_unsaved |= self.registration.suppressed.insert(role);
         }
-        let mut ids = HashSet::default();
-        let mut tasks = answer
-            .operations
-            .iter()
-            .flat_map(validate_accept::tasks)
-            .map(|(task, _)| &task.task_id);
-        if let Some(id) = tasks.find(|&id| !ids.insert(id) || self.tracker.has_task(id)) {
-            return Some(Cause::InvalidAccept(
-                text::one_line(&format!("it has the duplicate task id `{id}`"), 400).into(),
-            ));
-        }
-        let resources: Vec<_> =
-            shown.iter().flat_map(|it| it.visible.resources(&it.known.offer)).collect();
-        // One that was started before the framework came through the gateway is not on record.
-        let running = |it: &ExecutorInfo| {
-            let is_listed = first.executors.contains(&it.executor_id);
-            self.tracker
-                .executor(agent, &it.executor_id)
-                .or_else(|| is_listed.then(|| Usage::of(&it.resources)))
-        };
-        let offered = shown.iter().flat_map(|it| it.known.offer.resources());
-        let overreach =
-            validate_accept::check(offered, &resources, answer.operations, running).err()?;
-        Some(Cause::InvalidAccept(text::one_line(&overreach, 1000).into()))
     }
 
-    /// Puts an answer's tasks on record. Its offers are gone.
-    fn spend(&mut self, answer: &OfferResponse<'_>) {
-        let offer = self.shown_of(answer).next().map(|shown| shown.known.offer.clone());
-        answer.offers.iter().for_each(|id| _ = self.offers.forget(id));
-        let Some(offer) = offer.filter(|_| answer.tasks() > 0) else { return };
-        let agent = offer.agent();
-        for (task, executor) in answer.operations.iter().flat_map(validate_accept::tasks) {
-            let allocation = |task, resources: &[_]| Allocation {
-                task,
-                executor: executor.map(|it| it.executor_id.clone()),
-                agent: agent.clone(),
-                usage: Usage::of(resources),
-                lost: false,
-                unreachable_since: None,
-            };
-            if let Some(new) =
-                executor.filter(|it| self.tracker.executor(&agent.id, &it.executor_id).is_none())
-            {
-                self.tracker.add(allocation(None, &new.resources));
-            }
-            self.tracker.add(allocation(Some(task.task_id.clone()), &task.resources));
+    fn note_revive(&mut self, named_roles: &[Text]) {
+        for role in self.named_or_all_roles(named_roles) {
+            self.is_registration_unsaved |= self.registration.suppressed.remove(&role);
         }
-        self.revive.count_launch(&offer);
-        self.note_placed();
     }
 
-    /// Answers an ACCEPT as a master answers an invalid one. Its offers are spent all the same.
-    fn refuse(&mut self, now: Timestamp, request: &Request, cause: Cause) {
-        let Some(answer) = OfferResponse::of(&request.call) else { return };
-        let message = Some(format!("haggle refused the ACCEPT: {cause}"));
-        for operation in answer.operations {
-            let (state, reason) = match (&cause, operation.r#type()) {
-                (Cause::InvalidOffers, _) if self.info.can(Can::PartitionAware) => {
-                    (TaskState::TaskDropped, Reason::InvalidOffers)
-                }
-                (Cause::InvalidOffers, _) => (TaskState::TaskLost, Reason::InvalidOffers),
-                (_, operation::Type::LaunchGroup) => {
-                    (TaskState::TaskError, Reason::TaskGroupInvalid)
-                }
-                _ => (TaskState::TaskError, Reason::TaskInvalid),
-            };
-            for (task, _) in validate_accept::tasks(operation) {
-                self.tell(&event::update(TaskStatus {
-                    task_id: task.task_id.clone(),
-                    agent_id: Some(task.agent_id.clone()),
-                    state: state.into(),
-                    source: Some(Source::Master.into()),
-                    reason: Some(reason.into()),
-                    message: message.as_ref().map(Text::from),
-                    timestamp: Some(now.0 as f64 / 1000.0),
-                    ..TaskStatus::default()
-                }));
-            }
-            if operation.id.is_some() {
-                self.tell(&event::operation_update(OperationStatus {
-                    operation_id: operation.id.clone(),
-                    state: OperationState::OperationError.into(),
-                    message: message.as_ref().map(Text::from),
-                    ..OperationStatus::default()
-                }));
-            }
+    /// The roles that a SUPPRESS or a REVIVE applies to: those that it names, or else all.
+    fn named_or_all_roles(&self, named_roles: &[Text]) -> Vec<String> {
+        if named_roles.is_empty() {
+            self.info.all_roles()
+        } else {
+            named_roles.iter().map(String::from).collect()
         }
-        let refusal =
-            Some(if cause == Cause::InvalidOffers { Duration::ZERO } else { answer.requested });
-        let offers = Vec::from_iter(self.shown_of(&answer).map(|shown| shown.known.offer.clone()));
-        self.decline(offers.iter().map(|offer| (offer.id().clone(), refusal)));
-        for offer in offers {
-            self.offers.forget(offer.id());
-            self.log(now, offer, &OfferAction::Hide(cause.clone(), refusal));
-        }
-        self.output.answered_locally.extend(request.call_id);
     }
 }

@@ -1,4 +1,5 @@
-//! All that is needed to subscribe in a framework's place.
+//! What the gateway must remember to subscribe in a framework's place, and the SUBSCRIBE calls that
+//! it makes from that.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -13,53 +14,56 @@ use haggle_mesos::v0::Pid;
 use haggle_mesos::{DecodeError, Encoding, Raw};
 use haggle_model::Timestamp;
 
-/// A master counts nanoseconds in 63 bits, and refuses a longer timeout.
-const LONGEST_TIMEOUT: f64 = 9.2e9;
+/// The longest failover timeout that a master accepts. It counts nanoseconds in 63 bits.
+const MAX_TIMEOUT_SECONDS: f64 = 9.2e9;
 
-/// How a framework subscribed. It holds the framework's secret.
+/// How a framework subscribed. This holds the framework's secret, which `Debug` leaves out.
 #[derive(Clone, PartialEq)]
 pub struct Registration {
-    /// Its SUBSCRIBE, as v1 writes it.
+    /// The framework's SUBSCRIBE. A v0 driver's has been translated to the v1 API.
     pub subscribe: Raw,
-    /// The encoding in which it takes events.
+    /// The encoding in which the framework takes events.
     pub events: Encoding,
-    /// The `Authorization` header that it has earned, and that goes with every call in its name.
+    /// The `Authorization` header for every call in the framework's name, if it has authenticated.
     pub authorization: Option<String>,
-    /// The principal in that.
+    /// The principal in the `Authorization` header.
     pub principal: Option<String>,
-    /// If it speaks v0: how to reach its driver.
+    /// How to reach the framework's driver, if it uses the v0 API.
     pub driver: Option<Driver>,
-    /// The roles that it has suppressed.
+    /// The roles that the framework has suppressed.
     pub suppressed: BTreeSet<String>,
-    /// Once it has gone: when it is to be torn down.
+    /// When the framework is to be torn down, if it has disconnected.
     pub deadline: Option<Timestamp>,
-    /// The master's id for the last stream that haggle opened in its name.
+    /// The master's id for the last event stream that haggle opened in the framework's name.
     pub stream_id: Option<String>,
-    /// Its driver's latest UPDATE_FRAMEWORK, until the master has answered it.
+    /// The latest UPDATE_FRAMEWORK from the framework's v0 driver, until the master has answered it.
     pub pending_update: Option<Raw>,
-    /// Whether it has yet to be told its id, so that no scheduler can come back for it.
+    /// Whether the framework has yet to be told its id. Until it has, it cannot subscribe again
+    /// under that id.
     pub id_is_untold: bool,
 }
 
-/// A v0 scheduler driver.
+/// The addresses of a v0 scheduler driver.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Driver {
-    /// Where it listens.
+    /// The libprocess address at which the driver listens.
     pub pid: Pid,
-    /// Where its messages come from.
+    /// The IP address that the driver's messages come from.
     pub peer: IpAddr,
-    /// Whom it takes haggle for.
+    /// The libprocess address that the driver believes to be the master's, and that haggle's messages
+    /// to it must come from.
     pub master: Pid,
 }
 
 impl Registration {
-    /// The least for which the master is asked to keep a framework's tasks while haggle is away.
+    /// The shortest failover timeout that the master is given, so that a framework's tasks outlive an
+    /// outage of haggle. The gateway enforces the framework's own timeout itself.
     pub const LEAST_UPSTREAM_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-    /// A framework that sent this SUBSCRIBE, and no credentials.
+    /// The registration of a v1 framework that has sent this SUBSCRIBE without credentials.
     pub fn new(subscribe: Raw, events: Encoding) -> Result<Self, DecodeError> {
         let suppressed = subscribe.decode::<Call>()?.subscribe.unwrap_or_default().suppressed_roles;
-        // The request's buffer must not be kept for as long as the framework lives.
+        // The bytes are copied so that the connection's buffer is not kept for the framework's life.
         let subscribe = Raw { bytes: subscribe.bytes.to_vec().into(), ..subscribe };
         Ok(Self {
             subscribe,
@@ -75,95 +79,103 @@ impl Registration {
         })
     }
 
-    /// How it describes itself. As on a master, a principal that it leaves out is filled in.
+    /// The framework's description of itself. As on a master, if that names no principal, the
+    /// authenticated principal is filled in.
     pub fn info(&self) -> FrameworkInfo {
         let call: Call = self.subscribe.decode().unwrap_or_default();
-        let info = call.subscribe.unwrap_or_default().framework_info;
-        FrameworkInfo {
-            principal: info.principal.or(self.principal.as_ref().map(Into::into)),
-            ..info
+        let mut info = call.subscribe.unwrap_or_default().framework_info;
+        if info.principal.is_none() {
+            info.principal = self.principal.as_ref().map(Into::into);
         }
+        info
     }
 
-    /// For how long it asked that its tasks be kept once it has gone.
+    /// The failover timeout that the framework has asked for.
     pub fn failover_timeout(&self) -> Duration {
         Duration::try_from_secs_f64(self.info().failover_timeout()).unwrap_or_default()
     }
 
-    /// The failover timeout that the master has for it while haggle was the last to subscribe.
+    /// The failover timeout that haggle gives the master for the framework.
     pub fn upstream_failover_timeout(&self) -> Duration {
         self.failover_timeout().max(Self::LEAST_UPSTREAM_TIMEOUT)
     }
 
-    /// The first SUBSCRIBE for a framework that is not on record, which only learns its id. It takes no
-    /// offers and does not raise the failover timeout, so a crash before the id is stored leaves
-    /// nothing behind.
+    /// The first SUBSCRIBE for a framework that is not on record, whose only purpose is to learn the
+    /// framework's id.
+    ///
+    /// It suppresses every role, and gives a new framework a failover timeout of zero. So if haggle
+    /// crashes before the id is stored, nothing is left behind at the master.
     pub fn provisional(&self) -> Result<Raw, DecodeError> {
         let info = self.info();
         let is_new = info.id.as_ref().is_none_or(|id| id.value.is_empty());
-        let is_valid = (0.0..LONGEST_TIMEOUT).contains(&info.failover_timeout());
+        // An invalid timeout is left as it is, for the master to refuse.
+        let has_valid_timeout = (0.0..MAX_TIMEOUT_SECONDS).contains(&info.failover_timeout());
         let mut suppressed = self.suppressed.clone();
         suppressed.extend(info.all_roles());
         self.subscribe.edit(field::CALL_SUBSCRIBE, |mut body| {
-            if is_new && is_valid {
+            if is_new && has_valid_timeout {
                 body = body.edit(field::SUBSCRIBE_FRAMEWORK_INFO, |info| {
                     info.with_double(field::FRAMEWORK_FAILOVER_TIMEOUT, 0.0)
                 })?;
             }
-            body.with_texts(field::SUBSCRIBE_SUPPRESSED_ROLES, &Vec::from_iter(suppressed))
+            with_suppressed_roles(&body, &suppressed)
         })
     }
 
-    /// The SUBSCRIBE for the master: with a longer failover timeout, the suppression as it stands,
-    /// and `id` if the framework has been given one since.
+    /// The SUBSCRIBE for the master. It is the framework's own, but with a longer failover timeout,
+    /// the roles that are suppressed at present, and `id` if the framework has been given one.
     pub fn upstream(&self, id: Option<&FrameworkId>) -> Result<Raw, DecodeError> {
         let id = id.map(|id| Raw::new(self.subscribe.encoding, id));
-        let name = |it: Raw, field| id.iter().try_fold(it, |it, id| it.with(field, id));
+        let with_id = |message: Raw, id_field| match &id {
+            Some(id) => message.with(id_field, id),
+            None => Ok(message),
+        };
         let subscribe = self.subscribe.edit(field::CALL_SUBSCRIBE, |body| {
-            outlasting(body)?
-                .edit(field::SUBSCRIBE_FRAMEWORK_INFO, |info| name(info, field::FRAMEWORK_ID))?
-                .with_texts(
-                    field::SUBSCRIBE_SUPPRESSED_ROLES,
-                    &Vec::from_iter(self.suppressed.clone()),
-                )
+            let body = with_upstream_timeout(body)?
+                .edit(field::SUBSCRIBE_FRAMEWORK_INFO, |info| with_id(info, field::FRAMEWORK_ID))?;
+            with_suppressed_roles(&body, &self.suppressed)
         })?;
-        name(subscribe, field::CALL_FRAMEWORK_ID)
+        with_id(subscribe, field::CALL_FRAMEWORK_ID)
     }
 
     /// An UPDATE_FRAMEWORK as it goes to the master: with a longer failover timeout.
-    pub(super) fn upstream_update(call: &Raw) -> Result<Raw, DecodeError> {
-        call.edit(field::CALL_UPDATE_FRAMEWORK, outlasting)
+    pub(super) fn upstream_update(update: &Raw) -> Result<Raw, DecodeError> {
+        update.edit(field::CALL_UPDATE_FRAMEWORK, with_upstream_timeout)
     }
 
-    /// The same once the master has accepted this UPDATE_FRAMEWORK.
-    pub(super) fn updated(&self, call: &Raw) -> Result<Self, DecodeError> {
-        // The two bodies have the same fields.
-        let blank = Raw::new(
-            call.encoding,
-            &Call { r#type: Some(Type::Subscribe.into()), ..Call::default() },
-        );
-        let subscribe =
-            blank.with(field::CALL_SUBSCRIBE, &call.get(field::CALL_UPDATE_FRAMEWORK)?)?;
+    /// This registration as it is once the master has accepted an UPDATE_FRAMEWORK.
+    pub(super) fn updated(&self, update: &Raw) -> Result<Self, DecodeError> {
+        // The body of an UPDATE_FRAMEWORK has the same fields as that of a SUBSCRIBE.
+        let body = update.get(field::CALL_UPDATE_FRAMEWORK)?;
+        let empty = Call { r#type: Some(Type::Subscribe.into()), ..Call::default() };
+        let subscribe = Raw::new(update.encoding, &empty).with(field::CALL_SUBSCRIBE, &body)?;
         let Self { subscribe, suppressed, .. } = Self::new(subscribe, self.events)?;
         Ok(Self { subscribe, suppressed, ..self.clone() })
     }
 }
 
-/// A timeout that a master would refuse is left for it to refuse.
-fn outlasting(body: Raw) -> Result<Raw, DecodeError> {
+impl fmt::Debug for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registration").field("driver", &self.driver).finish_non_exhaustive()
+    }
+}
+
+/// The body of a SUBSCRIBE or an UPDATE_FRAMEWORK, with its failover timeout raised to
+/// [`Registration::LEAST_UPSTREAM_TIMEOUT`]. An invalid timeout is left for the master to refuse.
+fn with_upstream_timeout(body: Raw) -> Result<Raw, DecodeError> {
+    let least = Registration::LEAST_UPSTREAM_TIMEOUT.as_secs_f64();
     body.edit(field::SUBSCRIBE_FRAMEWORK_INFO, |info| {
-        let least = Registration::LEAST_UPSTREAM_TIMEOUT.as_secs_f64();
-        match (-LONGEST_TIMEOUT..least)
-            .contains(&info.decode::<FrameworkInfo>()?.failover_timeout())
-        {
-            true => info.with_double(field::FRAMEWORK_FAILOVER_TIMEOUT, least),
-            false => Ok(info),
+        let timeout = info.decode::<FrameworkInfo>()?.failover_timeout();
+        if (-MAX_TIMEOUT_SECONDS..least).contains(&timeout) {
+            info.with_double(field::FRAMEWORK_FAILOVER_TIMEOUT, least)
+        } else {
+            Ok(info)
         }
     })
 }
 
-impl fmt::Debug for Registration {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Enrolment").field("driver", &self.driver).finish_non_exhaustive()
-    }
+/// The body of a SUBSCRIBE, with exactly these `roles` suppressed.
+fn with_suppressed_roles(body: &Raw, roles: &BTreeSet<String>) -> Result<Raw, DecodeError> {
+    let roles: Vec<String> = roles.iter().cloned().collect();
+    body.with_texts(field::SUBSCRIBE_SUPPRESSED_ROLES, &roles)
 }

@@ -1,5 +1,7 @@
-//! What a framework is running. A launch is on record before it is sent, so the ledger errs only
-//! by counting too much, and the master's answers put that right.
+//! What a framework is running, which counts against its caps.
+//!
+//! A launch is stored before it is sent. So after a crash the record can count too much but never
+//! too little, and reconciliation then corrects it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
@@ -8,43 +10,47 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use haggle_mesos::Agent;
-use haggle_mesos::proto::{AgentId, ExecutorId, FrameworkId, TaskId, TaskState};
-use haggle_model::{Timestamp, Usage};
+use haggle_mesos::proto::{
+    AgentId, ExecutorId, ExecutorInfo, FrameworkId, Resource, TaskId, TaskInfo, TaskState,
+};
+use haggle_model::{Timestamp, Usage, impossible};
 
 use super::GatewayChange;
 
-pub(super) const QUESTION_INTERVAL: Duration = Duration::from_secs(15);
 /// How many lost tasks and executors are remembered, in case they turn out to be running after all.
 const MAX_LOST: usize = 4096;
 
-/// A framework's charges, numbered in the order of their launches.
+/// A framework's tasks and executors, numbered in the order of their launches.
 pub type Allocations = BTreeMap<u64, Allocation>;
 
-/// A task, or an executor, that counts against its framework's caps.
+/// A task or an executor that a framework has launched, and that is not known to have ended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
-    /// The task, unless this is an executor.
+    /// The task's id, or `None` if this is an executor.
     pub task: Option<TaskId>,
-    /// The executor that this is, or that runs it.
+    /// The executor's id. For a task, this is the executor that the launch named, if it named one.
     pub executor: Option<ExecutorId>,
-    /// Where it is.
+    /// The agent that the task or executor is on.
     pub agent: Arc<Agent>,
-    /// What it holds.
+    /// The resources that the task or executor holds.
     pub usage: Usage,
-    /// It has been given up, and does not count unless it is heard of again.
+    /// Whether the task or executor has been given up as lost. It then does not count against the
+    /// caps, unless the master reports it again.
     pub lost: bool,
     /// Since when the master has called the task unreachable, if it still does.
     pub unreachable_since: Option<Timestamp>,
 }
 
-/// What a master has last said of a task, as far as that matters to the caps.
+/// A task's state, as far as it matters to the caps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
+    /// The task is starting, running or being killed.
     Alive,
-    /// Its agent cannot be reached, and it may well be running.
+    /// The task's agent cannot be reached, and the task may well be running.
     Unreachable,
-    /// The master has given it up, but it may still come back.
+    /// The master has given the task up, but it may still come back.
     Lost,
+    /// The task has ended for good.
     Ended,
 }
 
@@ -62,212 +68,257 @@ impl Phase {
     }
 }
 
+/// A framework's [`Allocations`], with their indexes. An allocation *counts* unless it is lost.
 #[derive(Default)]
 pub(super) struct UsageTracker {
     allocations: Allocations,
+    next_number: u64,
+    /// The number of each task's allocation.
     tasks: HashMap<TaskId, u64>,
+    /// The number of each executor's allocation, by agent.
     executors: BTreeMap<AgentId, BTreeMap<ExecutorId, u64>>,
+    /// The numbers of the lost allocations, in the order in which they were lost.
     lost: VecDeque<u64>,
-    /// The unreachable tasks that still count, by the time since which they have been unreachable.
+    /// The numbers of the unreachable tasks that still count, by when each became unreachable.
     unreachable: BTreeSet<(Timestamp, u64)>,
+    /// The numbers of the allocations that have changed or gone since they were last stored.
     unsaved: BTreeSet<u64>,
-    next: u64,
-    /// When the tasks that the master has not answered for are asked about again.
-    pub(super) next_question: Option<Timestamp>,
 }
 
 impl UsageTracker {
-    pub(super) fn new(allocations: Allocations) -> Self {
+    pub(super) fn new(stored: Allocations) -> Self {
         let mut tracker = Self::default();
-        allocations.into_iter().for_each(|(number, allocation)| tracker.insert(number, allocation));
+        for (number, allocation) in stored {
+            tracker.index(number, allocation);
+        }
         tracker
-    }
-
-    pub(super) fn add(&mut self, allocation: Allocation) {
-        let earlier = match (&allocation.task, &allocation.executor) {
-            (Some(task), _) => self.tasks.get(task).copied(),
-            (None, Some(executor)) => self.find_executor(&allocation.agent.id, executor),
-            (None, None) => None,
-        };
-        if let Some(number) = earlier {
-            self.remove(number);
-        }
-        self.unsaved.insert(self.next);
-        self.insert(self.next, allocation);
-    }
-
-    /// The phase of the task's last update, if the task is on record.
-    pub(super) fn phase(&self, task: &TaskId) -> Option<Phase> {
-        let allocation = self.allocations.get(self.tasks.get(task)?)?;
-        Some(match (allocation.unreachable_since, allocation.lost) {
-            (Some(_), _) => Phase::Unreachable,
-            (None, true) => Phase::Lost,
-            (None, false) => Phase::Alive,
-        })
-    }
-
-    /// Notes that a task has entered another phase.
-    pub(super) fn set_phase(&mut self, now: Timestamp, task: &TaskId, phase: Phase) {
-        let Some(&number) = self.tasks.get(task) else { return };
-        let Some(allocation) = self.allocations.get_mut(&number) else { return };
-        self.unsaved.insert(number);
-        if let Some(since) = allocation.unreachable_since.take() {
-            self.unreachable.remove(&(since, number));
-        }
-        match phase {
-            Phase::Ended => self.remove(number),
-            Phase::Lost => self.set_lost(number, true),
-            Phase::Unreachable => {
-                allocation.unreachable_since = Some(now);
-                if !allocation.lost {
-                    self.unreachable.insert((now, number));
-                }
-            }
-            Phase::Alive => {
-                let (agent, executor) = (allocation.agent.id.clone(), allocation.executor.clone());
-                self.set_lost(number, false);
-                if let Some(executor) = executor.and_then(|id| self.find_executor(&agent, &id)) {
-                    self.set_lost(executor, false);
-                }
-            }
-        }
-    }
-
-    /// Since when the task that has been unreachable for longest, and still counts, has been so.
-    pub(super) fn first_unreachable(&self) -> Option<Timestamp> {
-        self.unreachable.first().map(|&(since, _)| since)
-    }
-
-    /// Stops counting the tasks that have been unreachable for `grace`, and the executors on their
-    /// agents. Whether there were any.
-    pub(super) fn give_up_unreachable(&mut self, now: Timestamp, grace: Duration) -> bool {
-        let overdue = self.unreachable.iter().take_while(|&&(since, _)| since + grace <= now);
-        let overdue: Vec<_> = overdue.copied().collect();
-        for &(since, number) in &overdue {
-            self.unreachable.remove(&(since, number));
-            if let Some(agent) =
-                self.allocations.get(&number).map(|allocation| allocation.agent.id.clone())
-            {
-                self.lose_executors(&agent);
-            }
-            self.set_lost(number, true);
-        }
-        !overdue.is_empty()
-    }
-
-    /// An executor has ended. Whether that frees anything.
-    pub(super) fn end_executor(&mut self, agent: &AgentId, executor: &ExecutorId) -> bool {
-        self.remove_executors(agent, |_, id| executor == id)
-    }
-
-    /// The master has lost `agent`, so its executors do not count until one of their tasks is heard
-    /// of again. Whether there were any.
-    pub(super) fn lose_executors(&mut self, agent: &AgentId) -> bool {
-        let there = self.executors.get(agent).into_iter().flat_map(BTreeMap::values);
-        let there: Vec<u64> = there.copied().collect();
-        for &number in &there {
-            self.set_lost(number, true);
-        }
-        !there.is_empty()
-    }
-
-    /// Stops counting the executor of a lost task, unless it runs another task that counts.
-    pub(super) fn lose_executor_of(&mut self, task: &TaskId) {
-        let Some(lost) = self.tasks.get(task).and_then(|number| self.allocations.get(number))
-        else {
-            return;
-        };
-        let Some(executor) = &lost.executor else { return };
-        if let Some(number) = self.find_executor(&lost.agent.id, executor)
-            && !self.has_tasks_in(&lost.agent.id, executor)
-        {
-            self.set_lost(number, true);
-        }
-    }
-
-    /// Takes an offer's list of the executors that are `running` on `agent`. Those count, and the
-    /// others are forgotten if they have no task. Whether that frees anything.
-    pub(super) fn keep_executors(&mut self, agent: &AgentId, running: &[ExecutorId]) -> bool {
-        for id in running {
-            if let Some(number) = self.find_executor(agent, id) {
-                self.set_lost(number, false);
-            }
-        }
-        self.remove_executors(agent, |tracker, id| {
-            !running.contains(id) && !tracker.has_tasks_in(agent, id)
-        })
-    }
-
-    pub(super) fn has_task(&self, id: &TaskId) -> bool {
-        self.tasks
-            .get(id)
-            .and_then(|number| self.allocations.get(number))
-            .is_some_and(|it| !it.lost)
-    }
-
-    /// What this executor holds, if it counts.
-    pub(super) fn executor(&self, agent: &AgentId, id: &ExecutorId) -> Option<Usage> {
-        let allocation = self.allocations.get(&self.find_executor(agent, id)?)?;
-        (!allocation.lost).then_some(allocation.usage)
-    }
-
-    /// Every task on record and its agent, those that no longer count included.
-    pub(super) fn all_tasks(&self) -> impl Iterator<Item = (&TaskId, &AgentId)> {
-        self.allocations
-            .values()
-            .filter_map(|allocation| Some((allocation.task.as_ref()?, &allocation.agent.id)))
     }
 
     pub(super) fn allocations(&self) -> &Allocations {
         &self.allocations
     }
 
-    pub(super) fn tasks(&self) -> impl Iterator<Item = (&TaskId, &Arc<Agent>)> {
-        self.live().filter_map(|allocation| Some((allocation.task.as_ref()?, &allocation.agent)))
-    }
-
-    pub(super) fn placements(&self) -> Vec<Arc<Agent>> {
-        self.tasks().map(|(_, agent)| agent.clone()).collect()
-    }
-
+    /// The sum of the resources that count against the caps.
     pub(super) fn used(&self) -> Usage {
-        self.live().map(|allocation| allocation.usage).sum()
+        self.counted().map(|allocation| allocation.usage).sum()
     }
 
-    pub(super) fn clear(&mut self) {
-        self.unsaved.extend(mem::take(&mut self.allocations).into_keys());
+    /// The tasks that count, the oldest first.
+    pub(super) fn counted_tasks(&self) -> impl Iterator<Item = &Allocation> {
+        self.counted().filter(|allocation| allocation.task.is_some())
     }
 
-    pub(super) fn take_changes(&mut self, id: &FrameworkId) -> Vec<GatewayChange> {
-        let change = |number| {
-            GatewayChange::Allocation(id.clone(), number, self.allocations.get(&number).cloned())
+    /// The agent of each task that counts, the oldest task first.
+    pub(super) fn placements(&self) -> Vec<Arc<Agent>> {
+        self.counted_tasks().map(|task| task.agent.clone()).collect()
+    }
+
+    /// Every task on record with its agent, including the lost tasks.
+    pub(super) fn all_tasks(&self) -> impl Iterator<Item = (&TaskId, &AgentId)> {
+        self.allocations
+            .values()
+            .filter_map(|allocation| Some((allocation.task.as_ref()?, &allocation.agent.id)))
+    }
+
+    /// Whether a task with this id is on record and counts.
+    pub(super) fn counts_task(&self, id: &TaskId) -> bool {
+        self.task(id).is_some_and(|task| !task.lost)
+    }
+
+    /// The phase of a task's last update, if the task is on record.
+    pub(super) fn phase(&self, id: &TaskId) -> Option<Phase> {
+        let task = self.task(id)?;
+        if task.unreachable_since.is_some() {
+            Some(Phase::Unreachable)
+        } else if task.lost {
+            Some(Phase::Lost)
+        } else {
+            Some(Phase::Alive)
+        }
+    }
+
+    /// The resources that an executor holds, if it is on record and counts.
+    pub(super) fn executor_usage(&self, agent: &AgentId, id: &ExecutorId) -> Option<Usage> {
+        let executor = self.allocations.get(&self.executor_number(agent, id)?)?;
+        (!executor.lost).then_some(executor.usage)
+    }
+
+    /// The earliest time at which a task that still counts became unreachable.
+    pub(super) fn first_unreachable(&self) -> Option<Timestamp> {
+        self.unreachable.first().map(|&(since, _)| since)
+    }
+
+    /// Records a task that is being launched on `agent`, and its executor unless that counts already.
+    pub(super) fn record_launch(
+        &mut self,
+        agent: &Arc<Agent>,
+        task: &TaskInfo,
+        executor: Option<&ExecutorInfo>,
+    ) {
+        let allocation = |task: Option<TaskId>, resources: &[Resource]| Allocation {
+            task,
+            executor: executor.map(|executor| executor.executor_id.clone()),
+            agent: agent.clone(),
+            usage: Usage::of(resources),
+            lost: false,
+            unreachable_since: None,
         };
-        mem::take(&mut self.unsaved).into_iter().map(change).collect()
+        if let Some(executor) = executor
+            && self.executor_usage(&agent.id, &executor.executor_id).is_none()
+        {
+            let same_id = self.executor_number(&agent.id, &executor.executor_id);
+            self.add(allocation(None, &executor.resources), same_id);
+        }
+        let same_id = self.tasks.get(&task.task_id).copied();
+        self.add(allocation(Some(task.task_id.clone()), &task.resources), same_id);
     }
 
-    fn live(&self) -> impl Iterator<Item = &Allocation> {
+    /// Notes that a task has entered another phase. A task that is not on record is ignored.
+    pub(super) fn set_phase(&mut self, now: Timestamp, id: &TaskId, phase: Phase) {
+        let Some(&number) = self.tasks.get(id) else { return };
+        let Some(task) = self.allocations.get_mut(&number) else {
+            return impossible!("task {id} is in the index, and has no allocation");
+        };
+        self.unsaved.insert(number);
+        if let Some(since) = task.unreachable_since.take() {
+            self.unreachable.remove(&(since, number));
+        }
+        match phase {
+            Phase::Ended => self.remove(number),
+            Phase::Lost => self.mark_lost(number),
+            Phase::Unreachable => {
+                task.unreachable_since = Some(now);
+                if !task.lost {
+                    self.unreachable.insert((now, number));
+                }
+            }
+            Phase::Alive => {
+                let agent = task.agent.id.clone();
+                let executor = task.executor.clone();
+                self.mark_found(number);
+                if let Some(executor) = executor.and_then(|id| self.executor_number(&agent, &id)) {
+                    self.mark_found(executor);
+                }
+            }
+        }
+    }
+
+    /// Stops counting the tasks that have been unreachable for `grace`, and the executors on their
+    /// agents. Returns whether there were any such tasks.
+    pub(super) fn give_up_unreachable(&mut self, now: Timestamp, grace: Duration) -> bool {
+        let mut has_given_up = false;
+        while let Some(&(since, number)) = self.unreachable.first()
+            && since + grace <= now
+        {
+            self.unreachable.pop_first();
+            if let Some(task) = self.allocations.get(&number) {
+                let agent = task.agent.id.clone();
+                self.lose_executors(&agent);
+            }
+            self.mark_lost(number);
+            has_given_up = true;
+        }
+        has_given_up
+    }
+
+    /// Removes an executor that has ended. Returns whether it was on record.
+    pub(super) fn end_executor(&mut self, agent: &AgentId, id: &ExecutorId) -> bool {
+        let Some(number) = self.executor_number(agent, id) else { return false };
+        self.remove(number);
+        true
+    }
+
+    /// Stops counting the executors on an agent that the master has lost, each until one of its tasks
+    /// is reported again. Returns whether the agent had any executors.
+    pub(super) fn lose_executors(&mut self, agent: &AgentId) -> bool {
+        let numbers: Vec<u64> = self.executors_on(agent).map(|(_, number)| number).collect();
+        for &number in &numbers {
+            self.mark_lost(number);
+        }
+        !numbers.is_empty()
+    }
+
+    /// Stops counting the executor of a lost task, unless it runs another task that counts.
+    pub(super) fn lose_executor_of(&mut self, id: &TaskId) {
+        if let Some(task) = self.task(id)
+            && let Some(executor) = &task.executor
+            && let Some(number) = self.executor_number(&task.agent.id, executor)
+            && !self.has_counted_tasks(&task.agent.id, executor)
+        {
+            self.mark_lost(number);
+        }
+    }
+
+    /// Takes an offer's list of the executors that are `running` on `agent`. A listed executor counts,
+    /// even if it was lost. An unlisted one is removed, unless it has a task that counts. Returns
+    /// whether any was removed.
+    pub(super) fn sync_executors(&mut self, agent: &AgentId, running: &[ExecutorId]) -> bool {
+        for id in running {
+            if let Some(number) = self.executor_number(agent, id) {
+                self.mark_found(number);
+            }
+        }
+        let mut ended = Vec::new();
+        for (id, number) in self.executors_on(agent) {
+            if !running.contains(id) && !self.has_counted_tasks(agent, id) {
+                ended.push(number);
+            }
+        }
+        for &number in &ended {
+            self.remove(number);
+        }
+        !ended.is_empty()
+    }
+
+    /// The changes to store for the allocations that have changed since this was last called.
+    pub(super) fn take_changes(&mut self, framework: &FrameworkId) -> Vec<GatewayChange> {
+        let mut changes = Vec::new();
+        for number in mem::take(&mut self.unsaved) {
+            let allocation = self.allocations.get(&number).cloned();
+            changes.push(GatewayChange::Allocation(framework.clone(), number, allocation));
+        }
+        changes
+    }
+
+    /// The changes that remove all of the framework's allocations from the store.
+    pub(super) fn into_removals(self, framework: &FrameworkId) -> Vec<GatewayChange> {
+        let mut numbers = self.unsaved;
+        numbers.extend(self.allocations.into_keys());
+        let removal = |number| GatewayChange::Allocation(framework.clone(), number, None);
+        numbers.into_iter().map(removal).collect()
+    }
+
+    fn counted(&self) -> impl Iterator<Item = &Allocation> {
         self.allocations.values().filter(|allocation| !allocation.lost)
     }
 
-    fn has_tasks_in(&self, agent: &AgentId, executor: &ExecutorId) -> bool {
-        let mut tasks = self.live().filter(|allocation| allocation.task.is_some());
-        tasks.any(|task| task.executor.as_ref() == Some(executor) && task.agent.id == *agent)
+    fn task(&self, id: &TaskId) -> Option<&Allocation> {
+        self.allocations.get(self.tasks.get(id)?)
     }
 
-    fn find_executor(&self, agent: &AgentId, id: &ExecutorId) -> Option<u64> {
+    fn executor_number(&self, agent: &AgentId, id: &ExecutorId) -> Option<u64> {
         self.executors.get(agent)?.get(id).copied()
     }
 
-    fn set_lost(&mut self, number: u64, lost: bool) {
+    /// The executors on record for `agent`, each with the number of its allocation.
+    fn executors_on(&self, agent: &AgentId) -> impl Iterator<Item = (&ExecutorId, u64)> {
+        self.executors.get(agent).into_iter().flatten().map(|(id, &number)| (id, number))
+    }
+
+    /// Whether an executor runs any task that counts.
+    fn has_counted_tasks(&self, agent: &AgentId, executor: &ExecutorId) -> bool {
+        self.counted_tasks()
+            .any(|task| task.executor.as_ref() == Some(executor) && task.agent.id == *agent)
+    }
+
+    /// Stops counting an allocation. If too many are lost, the one that was lost first is removed.
+    fn mark_lost(&mut self, number: u64) {
         let Some(allocation) = self.allocations.get_mut(&number) else { return };
-        if mem::replace(&mut allocation.lost, lost) == lost {
+        if allocation.lost {
             return;
         }
+        allocation.lost = true;
         self.unsaved.insert(number);
-        if !lost {
-            self.lost.retain(|&other| other != number);
-            return;
-        }
         self.lost.push_back(number);
         if self.lost.len() > MAX_LOST
             && let Some(&oldest) = self.lost.front()
@@ -276,21 +327,42 @@ impl UsageTracker {
         }
     }
 
-    fn insert(&mut self, number: u64, allocation: Allocation) {
-        match (allocation.task.clone(), allocation.executor.clone()) {
-            (Some(task), _) => _ = self.tasks.insert(task, number),
-            (None, id) => self
-                .executors
-                .entry(allocation.agent.id.clone())
-                .or_default()
-                .extend(id.map(|id| (id, number))),
+    /// Counts an allocation again, if it was lost.
+    fn mark_found(&mut self, number: u64) {
+        if let Some(allocation) = self.allocations.get_mut(&number)
+            && allocation.lost
+        {
+            allocation.lost = false;
+            self.unsaved.insert(number);
+            self.lost.retain(|&other| other != number);
         }
-        self.lost.extend(allocation.lost.then_some(number));
-        if let (Some(since), false) = (allocation.unreachable_since, allocation.lost) {
+    }
+
+    /// Adds an allocation under the next number. `replaced` is the number of an earlier allocation
+    /// for the same task or executor id, which is removed.
+    fn add(&mut self, allocation: Allocation, replaced: Option<u64>) {
+        if let Some(number) = replaced {
+            self.remove(number);
+        }
+        self.unsaved.insert(self.next_number);
+        self.index(self.next_number, allocation);
+    }
+
+    /// Puts an allocation on record and in the indexes. `number` must be the highest so far.
+    fn index(&mut self, number: u64, allocation: Allocation) {
+        if let Some(task) = &allocation.task {
+            self.tasks.insert(task.clone(), number);
+        } else if let Some(executor) = &allocation.executor {
+            let on_agent = self.executors.entry(allocation.agent.id.clone()).or_default();
+            on_agent.insert(executor.clone(), number);
+        }
+        if allocation.lost {
+            self.lost.push_back(number);
+        } else if let Some(since) = allocation.unreachable_since {
             self.unreachable.insert((since, number));
         }
         self.allocations.insert(number, allocation);
-        self.next = number + 1;
+        self.next_number = number + 1;
     }
 
     fn remove(&mut self, number: u64) {
@@ -298,9 +370,9 @@ impl UsageTracker {
         self.unsaved.insert(number);
         if let Some(task) = &allocation.task {
             self.tasks.remove(task);
-        } else if let Some(there) = self.executors.get_mut(&allocation.agent.id) {
-            there.retain(|_, other| *other != number);
-            if there.is_empty() {
+        } else if let Some(on_agent) = self.executors.get_mut(&allocation.agent.id) {
+            on_agent.retain(|_, other| *other != number);
+            if on_agent.is_empty() {
                 self.executors.remove(&allocation.agent.id);
             }
         }
@@ -310,18 +382,5 @@ impl UsageTracker {
         if allocation.lost {
             self.lost.retain(|&other| other != number);
         }
-    }
-
-    fn remove_executors(
-        &mut self,
-        agent: &AgentId,
-        chosen: impl Fn(&Self, &ExecutorId) -> bool,
-    ) -> bool {
-        let Some((agent, there)) = self.executors.remove_entry(agent) else { return false };
-        let (gone, kept): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            there.into_iter().partition(|(id, _)| chosen(self, id));
-        self.executors.extend((!kept.is_empty()).then_some((agent, kept)));
-        gone.values().for_each(|&number| self.remove(number));
-        !gone.is_empty()
     }
 }

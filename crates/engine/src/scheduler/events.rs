@@ -63,7 +63,7 @@ impl Scheduler {
     fn handle_subscribed(&mut self, now: Timestamp, subscribed: Subscribed) {
         self.drop_offers_and_calls();
         self.subscription.handle_subscribed(now, subscribed);
-        self.revive.subscribed();
+        self.revive.handle_subscribed();
         self.jobs.check_all_attempts(now);
     }
 

@@ -125,12 +125,14 @@ impl Scheduler {
                 reserved.ports.clone_from(&attempt.ports);
             }
         }
-        let any_region = pending.job.placement.any_region;
-        if !any_region {
+        let usable_agents = if pending.job.placement.any_region {
+            self.revive.agent_count()
+        } else {
             pending.region = self.subscription.master_region().cloned();
-        }
+            self.revive.local_agent_count()
+        };
         // A job that has failed on every agent has nowhere better to go.
-        if pending.avoided.len() >= self.revive.agents(any_region) {
+        if pending.avoided.len() >= usable_agents {
             pending.avoided.clear();
         }
         pending
