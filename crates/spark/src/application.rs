@@ -7,90 +7,100 @@ use haggle_mesos::proto::CommandInfo;
 use haggle_model::{Caps, JobKind, JobName, JobSpec, Need, PlacementSpec, TaskTemplate, Want};
 use haggle_resources::Scalar;
 
-use crate::{Properties, SparkError, command, container};
+use crate::error::SparkError;
+use crate::properties::{DEFAULT_HEAP, Properties, parse_cores};
+use crate::{container, shell};
 
-/// Spark does not start with a smaller heap, in MiB.
+/// The smallest heap that a Spark executor starts with, in MiB.
 const MIN_HEAP: u64 = 450;
 
-/// The job of a coarse-grained application: one task for each executor.
+/// The job of a coarse-grained application, which has one Mesos task for each executor.
 pub fn coarse(properties: &Properties) -> Result<JobSpec, SparkError> {
     let task_cpus = task_cpus(properties)?;
-    let at_least_a_task = |cores: &u32| *cores >= task_cpus;
-    let cores = properties.number(
+    let executor_cores = properties.number_where(
         "spark.executor.cores",
         "a whole number, at least `spark.task.cpus`",
-        at_least_a_task,
+        |cores: &u32| *cores >= task_cpus,
     )?;
-    let gpus = properties.count("spark.mesos.gpus.max")?.filter(|&gpus| gpus > 0).map(whole);
-    let port = properties
-        .number::<u16>("spark.blockManager.port", "a port", |_| true)?
-        .filter(|&port| port != 0);
+    let max_gpus = properties.count("spark.mesos.gpus.max")?.filter(|&gpus| gpus > 0);
+    let port = properties.number::<u16>("spark.blockManager.port", "a port")?;
 
-    let cpus = cores.map_or(Need::whole_units("cpus", Scalar::ONE), |cores| {
-        Need::exactly("cpus", whole(cores))
-    });
-    let mut needs = vec![cpus, memory(properties)?];
-    needs.extend(port.map(|port| Need::new("ports", Want::Numbers(vec![port.into()]))));
-    needs.extend(gpus.map(|_| Need::whole_units("gpus", Scalar::ZERO)));
+    let cpus = match executor_cores {
+        Some(cores) => Need::exactly("cpus", whole(cores)),
+        None => Need::whole_units("cpus", Scalar::ONE),
+    };
+    let mut needs = vec![cpus, executor_memory(properties)?];
+    // With port 0, the executor picks a port for itself.
+    if let Some(port) = port
+        && port != 0
+    {
+        needs.push(Need::new("ports", Want::Numbers(vec![port.into()])));
+    }
+    if max_gpus.is_some() {
+        needs.push(Need::whole_units("gpus", Scalar::ZERO));
+    }
 
-    let extra = properties.count("spark.mesos.extra.cores")?.unwrap_or(0);
+    let extra_cores = properties.count("spark.mesos.extra.cores")?.unwrap_or(0);
     let backend = format!(
         "org.apache.spark.executor.CoarseGrainedExecutorBackend --executor-id \"$HAGGLE_INSTANCE\" \
-         --hostname \"$HAGGLE_HOSTNAME\" --cores $((HAGGLE_CPUS + {extra}))"
+         --hostname \"$HAGGLE_HOSTNAME\" --cores $((HAGGLE_CPUS + {extra_cores}))"
     );
-    let mut job = job(
-        properties,
-        PlacementSpec { kind: JobKind::SparkCoarse, needs, ..PlacementSpec::default() },
-        &backend,
-    )?;
-    job.caps.gpus = gpus;
+    let placement = PlacementSpec { kind: JobKind::SparkCoarse, needs, ..PlacementSpec::default() };
+    let mut job = application_job(properties, placement, &backend)?;
+    job.caps.gpus = max_gpus.map(whole);
     job.instances = executor_limit(properties)?.min(JobSpec::MAX_INSTANCES);
     Ok(job)
 }
 
-/// The job of a fine-grained application with `tasks` pending: one executor on each agent that it
-/// uses, and one Mesos task for each of Spark's.
+/// The job of a fine-grained application that has `tasks` pending. It has one executor on each agent
+/// that it uses, and one Mesos task for each of Spark's.
 pub fn fine(properties: &Properties, tasks: u32) -> Result<JobSpec, SparkError> {
-    let fractional = |text: &str| Scalar::try_from(text.parse::<f64>().ok()?).ok();
-    let cores =
-        properties.read("spark.mesos.mesosExecutor.cores", "a number of cores", fractional)?;
-    let cpus = Some(cores.unwrap_or(Scalar::ONE)).filter(|cores| !cores.is_zero());
-    let executor =
-        cpus.map(|cores| Need::exactly("cpus", cores)).into_iter().chain([memory(properties)?]);
+    let executor_cores = properties
+        .read("spark.mesos.mesosExecutor.cores", "a number of cores", parse_cores)?
+        .unwrap_or(Scalar::ONE);
+    let mut executor_needs = Vec::new();
+    if !executor_cores.is_zero() {
+        executor_needs.push(Need::exactly("cpus", executor_cores));
+    }
+    executor_needs.push(executor_memory(properties)?);
+
     let placement = PlacementSpec {
         kind: JobKind::SparkFine,
         needs: vec![Need::exactly("cpus", whole(task_cpus(properties)?))],
-        executor: Some(executor.collect()),
+        executor: Some(executor_needs),
         ..PlacementSpec::default()
     };
-    Ok(JobSpec {
-        instances: tasks,
-        ..job(properties, placement, "org.apache.spark.executor.MesosExecutorBackend")?
-    })
+    let backend = "org.apache.spark.executor.MesosExecutorBackend";
+    Ok(JobSpec { instances: tasks, ..application_job(properties, placement, backend)? })
 }
 
-fn job(
+/// What the jobs of both modes have in common. `backend` is the executor's main class, followed by
+/// its arguments.
+fn application_job(
     properties: &Properties,
     placement: PlacementSpec,
     backend: &str,
 ) -> Result<JobSpec, SparkError> {
-    let name = properties.text("spark.app.name").unwrap_or("spark");
+    let name = properties.non_empty("spark.app.name").unwrap_or("spark");
     let name =
-        JobName::try_from(name.to_owned()).map_err(|error| SparkError::Other(error.to_string()))?;
-    let home = properties.text("spark.mesos.executor.home").or(properties.text("spark.home"));
-    let program = command::quote(&format!("{}/bin/spark-class", home.unwrap_or(".")))?;
+        JobName::try_from(name.to_owned()).map_err(|error| SparkError::other(error.to_string()))?;
+    let home = properties
+        .non_empty("spark.mesos.executor.home")
+        .or(properties.non_empty("spark.home"))
+        .unwrap_or(".");
+    let program = shell::quote(&format!("{home}/bin/spark-class"))?;
     let template = TaskTemplate {
         name: name.to_string().into(),
         command: CommandInfo {
             value: Some(format!("{program} {backend}").into()),
             ..CommandInfo::default()
         },
-        container: Some(Box::new(container::describe(properties)?)),
+        container: Some(Box::new(container::container_info(properties)?)),
         labels: container::labels(properties, "spark.mesos.task.labels")?,
         data: None,
     };
-    // Spark uses whatever it is offered.
     let placement = PlacementSpec {
+        // Spark makes no difference between revocable resources and others.
         revocable: true,
         options: properties.policy_options("spark.mesos.constraints"),
         ..placement
@@ -99,40 +109,43 @@ fn job(
     Ok(JobSpec { caps, ..JobSpec::new(name, placement, template) })
 }
 
-fn memory(properties: &Properties) -> Result<Need, SparkError> {
-    let heap = properties.mebibytes("spark.executor.memory")?.unwrap_or(1024);
+/// The memory that an executor needs: its heap and its overhead.
+fn executor_memory(properties: &Properties) -> Result<Need, SparkError> {
+    let heap = properties.mebibytes("spark.executor.memory")?.unwrap_or(DEFAULT_HEAP);
     if heap < MIN_HEAP {
-        return Err(SparkError::Other(format!(
+        return Err(SparkError::other(format!(
             "`spark.executor.memory` is {heap} MiB, and Spark needs {MIN_HEAP}"
         )));
     }
-    let formula = properties.overhead("spark.executor.memoryOverheadFactor", heap)?;
-    let given = properties.number::<u32>(
-        "spark.mesos.executor.memoryOverhead",
-        "a whole number of MiB",
-        |_| true,
-    )?;
-    Ok(Need::exactly("mem", Scalar::whole(heap + given.map_or(formula, u64::from))))
+    let default = properties.default_overhead("spark.executor.memoryOverheadFactor", heap)?;
+    let overhead = properties
+        .number::<u32>("spark.mesos.executor.memoryOverhead", "a whole number of MiB")?
+        .map_or(default, u64::from);
+    Ok(Need::exactly("mem", Scalar::whole(heap + overhead)))
 }
 
-/// Without dynamic allocation there is none, and `spark.executor.instances` is ignored.
+/// How many executors a coarse-grained application starts with. Without dynamic allocation there is
+/// no limit, and Spark ignores `spark.executor.instances`.
 fn executor_limit(properties: &Properties) -> Result<u32, SparkError> {
     if !properties.flag("spark.dynamicAllocation.enabled")? {
         return Ok(u32::MAX);
     }
-    [
+    let mut limit = 0;
+    for key in [
         "spark.dynamicAllocation.minExecutors",
         "spark.dynamicAllocation.initialExecutors",
         "spark.executor.instances",
-    ]
-    .into_iter()
-    .try_fold(0, |limit: u32, key| Ok(limit.max(properties.count(key)?.unwrap_or(0))))
+    ] {
+        limit = limit.max(properties.count(key)?.unwrap_or(0));
+    }
+    Ok(limit)
 }
 
+/// The cores that each of Spark's own tasks uses.
 fn task_cpus(properties: &Properties) -> Result<u32, SparkError> {
-    Ok(properties
-        .number("spark.task.cpus", "a whole number above 0", |&cpus| cpus > 0)?
-        .unwrap_or(1))
+    let cpus =
+        properties.number_where("spark.task.cpus", "a whole number above 0", |&cpus| cpus > 0)?;
+    Ok(cpus.unwrap_or(1))
 }
 
 fn whole(units: u32) -> Scalar {

@@ -1,4 +1,4 @@
-//! Drivers, as Spark's cluster dispatcher queues them.
+//! Making a job of a submission, as Spark's cluster dispatcher makes a driver of one.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,10 +6,19 @@ use std::time::Duration;
 use haggle_model::{JobKind, JobName, JobSpec, Need, PlacementSpec, Restart, TaskTemplate, text};
 use haggle_resources::Scalar;
 
-use crate::command::Launch;
-use crate::{DriverHandler, Properties, SparkError, Submission, container, secrets};
+use crate::command::DriverCommand;
+use crate::drivers::DriverHandler;
+use crate::error::SparkError;
+use crate::properties::{DEFAULT_HEAP, Properties, parse_cores};
+use crate::submission::Submission;
+use crate::{container, secrets};
 
-/// The dispatcher's own settings.
+/// The prefix of the properties that declare queues. Each one's value is its queue's priority.
+const QUEUE_PREFIX: &str = "spark.mesos.dispatcher.queue.";
+/// The queue of a submission that names none. Its priority is always 0.
+const DEFAULT_QUEUE: &str = "default";
+
+/// The settings of Spark's cluster dispatcher, with which it makes a job of each submission.
 #[derive(Clone, Debug)]
 pub struct Dispatcher {
     /// How many drivers may be unfinished, and how many finished ones stay on record.
@@ -18,52 +27,39 @@ pub struct Dispatcher {
     pub revocable: bool,
     /// The roles that the daemon has, one of which `spark.mesos.role` can choose for a driver.
     pub roles: Vec<String>,
-    pub(crate) properties: Properties,
+    properties: Properties,
+    /// Each queue's priority, by the queue's name.
     queues: BTreeMap<String, f64>,
+    /// The longest wait before a supervised driver is restarted.
     max_backoff: Duration,
 }
 
 impl Dispatcher {
     /// Reads the dispatcher's settings from its properties.
     pub fn new(properties: Properties) -> Result<Self, SparkError> {
-        const QUEUE: &str = "spark.mesos.dispatcher.queue.";
-        let mut queues = BTreeMap::new();
-        for (name, _) in properties.under(QUEUE) {
-            let priority =
-                properties
-                    .number(&format!("{QUEUE}{name}"), "a number", |it: &f64| it.is_finite())?;
-            queues.extend(priority.map(|priority| (name.to_owned(), priority)));
-        }
-        queues.insert("default".to_owned(), 0.0);
-        let seconds = properties.count("spark.mesos.cluster.retry.wait.max")?.unwrap_or(60);
+        let queues = queues(&properties)?;
+        let max_backoff = properties.count("spark.mesos.cluster.retry.wait.max")?.unwrap_or(60);
+        let max_unfinished = properties.count("spark.mesos.maxDrivers")?.unwrap_or(200);
+        let max_finished = properties.count("spark.mesos.retainedDrivers")?.unwrap_or(200);
         Ok(Self {
             handler: DriverHandler {
-                max_unfinished: properties.count("spark.mesos.maxDrivers")?.unwrap_or(200) as usize,
-                max_finished: properties.count("spark.mesos.retainedDrivers")?.unwrap_or(200)
-                    as usize,
+                max_unfinished: max_unfinished as usize,
+                max_finished: max_finished as usize,
             },
             revocable: false,
             roles: Vec::new(),
-            max_backoff: Duration::from_secs(seconds.max(1).into()),
-            queues,
             properties,
+            queues,
+            max_backoff: Duration::from_secs(max_backoff.max(1).into()),
         })
     }
 
-    /// The job that runs `submission`'s driver under the id `name`.
+    /// The job that runs `submission`'s driver. `name` is the submission's id.
     pub fn job(&self, name: JobName, submission: &Submission) -> Result<JobSpec, SparkError> {
         let properties = &submission.properties;
-        let positive = |text: &str| {
-            Scalar::try_from(text.parse::<f64>().ok()?).ok().filter(|it| !it.is_zero())
-        };
-        let cores = properties
-            .read("spark.driver.cores", "a number above 0", positive)?
-            .unwrap_or(Scalar::ONE);
-        let heap = properties.mebibytes("spark.driver.memory")?.unwrap_or(1024);
-        if heap == 0 {
-            return Err(SparkError::Other("`spark.driver.memory` is under 1 MiB".to_owned()));
-        }
-        let memory = Scalar::whole(heap + overhead(properties, heap)?);
+        let cores = driver_cores(properties)?;
+        let heap = driver_heap(properties)?;
+        let memory = Scalar::whole(heap + driver_overhead(properties, heap)?);
         let placement = PlacementSpec {
             kind: JobKind::SparkDriver,
             role: self.role(properties).map(Into::into),
@@ -73,10 +69,11 @@ impl Dispatcher {
             ..PlacementSpec::default()
         };
 
-        let mut command = Launch { dispatcher: self, submission, cores, heap }.command()?;
-        let mut container = container::describe(properties)?;
+        let mut command =
+            DriverCommand { dispatcher: &self.properties, submission, cores, heap }.build()?;
+        let mut container = container::container_info(properties)?;
         secrets::attach(properties, &mut command, &mut container)?;
-        let app_name = properties.0.get("spark.app.name").map_or("", String::as_str);
+        let app_name = properties.untrimmed("spark.app.name").unwrap_or_default();
         let template = TaskTemplate {
             name: format!("Driver for {app_name}").into(),
             command,
@@ -84,40 +81,78 @@ impl Dispatcher {
             labels: container::labels(properties, "spark.mesos.driver.labels")?,
             data: None,
         };
+
+        let priority = self.priority(properties)?;
+        let is_supervised = properties.flag("spark.driver.supervise")?;
         Ok(JobSpec {
-            priority: self.priority(properties)?,
-            restart: if properties.flag("spark.driver.supervise")? {
-                Restart::OnFailure
-            } else {
-                Restart::Never
-            },
+            priority,
+            restart: if is_supervised { Restart::OnFailure } else { Restart::Never },
             max_backoff: self.max_backoff,
             ..JobSpec::new(name, placement, template)
         })
     }
 
-    /// The submission's role if haggle has it, else the dispatcher's. With neither, any will do.
+    /// A driver's role: the submission's `spark.mesos.role`, or else the dispatcher's. A role that the
+    /// daemon lacks is ignored. `None` lets the driver run in any role.
     fn role<'a>(&'a self, submitted: &'a Properties) -> Option<&'a str> {
         [submitted, &self.properties]
             .into_iter()
-            .filter_map(|properties| properties.text("spark.mesos.role"))
+            .filter_map(|properties| properties.non_empty("spark.mesos.role"))
             .find(|role| self.roles.iter().any(|own| own == role))
     }
 
-    fn priority(&self, properties: &Properties) -> Result<f64, SparkError> {
-        let queue = properties.get("spark.mesos.dispatcher.queue").unwrap_or("default");
-        self.queues.get(queue).copied().ok_or_else(|| {
-            let hint = text::suggestion(queue, self.queues.keys().map(String::as_str));
-            SparkError::Other(format!("there is no queue `{}`; {hint}", text::one_line(queue, 80)))
-        })
+    /// The priority of the queue that a submission names.
+    fn priority(&self, submitted: &Properties) -> Result<f64, SparkError> {
+        let queue = submitted.get("spark.mesos.dispatcher.queue").unwrap_or(DEFAULT_QUEUE);
+        if let Some(&priority) = self.queues.get(queue) {
+            return Ok(priority);
+        }
+        let suggestion = text::suggestion(queue, self.queues.keys().map(String::as_str));
+        let queue = text::one_line(queue, 80);
+        Err(SparkError::other(format!("there is no queue `{queue}`; {suggestion}")))
     }
 }
 
-/// The sum of the two overheads that are set, or the formula once if neither is. Spark applies the
-/// formula for each that is not, and adds the first to the heap as well.
-fn overhead(properties: &Properties, heap: u64) -> Result<u64, SparkError> {
-    let formula = properties.overhead("spark.driver.memoryOverheadFactor", heap)?;
+/// The queues that the dispatcher's properties declare, each with its priority.
+fn queues(properties: &Properties) -> Result<BTreeMap<String, f64>, SparkError> {
+    let mut queues = BTreeMap::new();
+    for (name, _) in properties.under(QUEUE_PREFIX) {
+        let key = format!("{QUEUE_PREFIX}{name}");
+        let is_finite = |priority: &f64| priority.is_finite();
+        if let Some(priority) = properties.number_where(&key, "a number", is_finite)? {
+            queues.insert(name.to_owned(), priority);
+        }
+    }
+    queues.insert(DEFAULT_QUEUE.to_owned(), 0.0);
+    Ok(queues)
+}
+
+fn driver_cores(properties: &Properties) -> Result<Scalar, SparkError> {
+    let parse = |text: &str| parse_cores(text).filter(|cores| !cores.is_zero());
+    let cores = properties.read("spark.driver.cores", "a number above 0", parse)?;
+    Ok(cores.unwrap_or(Scalar::ONE))
+}
+
+/// A driver's heap, in MiB.
+fn driver_heap(properties: &Properties) -> Result<u64, SparkError> {
+    let heap = properties.mebibytes("spark.driver.memory")?.unwrap_or(DEFAULT_HEAP);
+    if heap == 0 {
+        return Err(SparkError::other("`spark.driver.memory` is under 1 MiB"));
+    }
+    Ok(heap)
+}
+
+/// The memory that a driver gets beyond its `heap`, in MiB.
+///
+/// Two properties can set an overhead. This is the sum of those that are set, or the default overhead
+/// if neither is. Spark differs: it adds the default for each one that is not set, and it adds
+/// `spark.driver.memoryOverhead` to the heap as well.
+fn driver_overhead(properties: &Properties, heap: u64) -> Result<u64, SparkError> {
+    let default = properties.default_overhead("spark.driver.memoryOverheadFactor", heap)?;
     let general = properties.mebibytes("spark.driver.memoryOverhead")?;
-    let mesos = properties.mebibytes("spark.mesos.driver.memoryOverhead")?;
-    Ok(general.into_iter().chain(mesos).reduce(|a, b| a + b).unwrap_or(formula))
+    let for_mesos = properties.mebibytes("spark.mesos.driver.memoryOverhead")?;
+    if general.is_none() && for_mesos.is_none() {
+        return Ok(default);
+    }
+    Ok(general.unwrap_or(0) + for_mesos.unwrap_or(0))
 }

@@ -1,17 +1,30 @@
+//! Spark's properties, and how their values are read as numbers, sizes, flags and lists.
+
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use haggle_model::{Options, text};
+use haggle_resources::Scalar;
 use serde_json::Value;
 
+use crate::error::SparkError;
+
+/// The heap of a driver or an executor whose properties give none, in MiB.
+pub(crate) const DEFAULT_HEAP: u64 = 1024;
+
+/// The share of a heap that Spark adds as overhead, unless a property gives another.
+const DEFAULT_OVERHEAD_FACTOR: f64 = 0.1;
 /// The least overhead that Spark adds to a heap, in MiB.
 const MIN_OVERHEAD: u64 = 384;
 
 /// Properties under this prefix become keys of the job's `[policy]` table.
 const POLICY_PREFIX: &str = "spark.haggle.policy.";
 
-/// The properties that decide placement, to catch slips in their spelling.
-const NOTABLE: [&str; 14] = [
+/// The most warnings that [`Properties::doubts`] gives.
+const MAX_WARNINGS: usize = 10;
+
+/// The properties that decide placement. A key that is one edit away from one of these gets a warning.
+const PLACEMENT_KEYS: [&str; 14] = [
     "spark.cores.max",
     "spark.driver.cores",
     "spark.driver.memory",
@@ -28,27 +41,9 @@ const NOTABLE: [&str; 14] = [
     "spark.mesos.role",
 ];
 
-/// Spark properties. Values are kept as they were written, and trimmed when they are interpreted.
+/// Spark properties, by key. Values are kept as they were written, and trimmed when they are read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Properties(pub BTreeMap<String, String>);
-
-/// Why properties or a submission are unusable.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SparkError {
-    /// A property's value is not of the form that it must have.
-    #[error("`{key}` is `{value}`, and must be {expected}")]
-    Value {
-        /// The property.
-        key: String,
-        /// Its value, cut to one line.
-        value: String,
-        /// What it must be.
-        expected: &'static str,
-    },
-    /// Something else.
-    #[error("{0}")]
-    Other(String),
-}
 
 impl Properties {
     /// Reads a properties file by Java's rules, and trims its values as Spark does.
@@ -56,142 +51,189 @@ impl Properties {
         let mut properties = Self::default();
         let mut lines =
             java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8);
-        lines.read_into(|key, value| properties.set(&key, &value)).map_err(|error| {
-            SparkError::Other(format!(
-                "line {}: an escape is malformed",
-                error.line_number().unwrap_or(0)
-            ))
-        })?;
+        if let Err(error) = lines.read_into(|key, value| properties.set(&key, &value)) {
+            let line = error.line_number().unwrap_or(0);
+            return Err(SparkError::other(format!("line {line}: an escape is malformed")));
+        }
         Ok(properties)
     }
 
-    /// Sets a property, trimmed.
+    /// Sets a property. Its key and its value are trimmed.
     pub fn set(&mut self, key: &str, value: &str) {
         self.0.insert(key.trim().to_owned(), value.trim().to_owned());
     }
 
     /// A property's value, trimmed.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(|value| value.trim())
+        self.untrimmed(key).map(str::trim)
     }
 
-    /// What to say about keys that look like mistakes. Spark has too many for any to be refused.
+    /// Warnings about keys that look like mistakes. They are not errors, because Spark has too many
+    /// properties for haggle to know them all.
     pub fn doubts(&self) -> impl Iterator<Item = String> {
-        let doubt = |key: &String| {
-            let shown = text::one_line(key, 80);
-            let is_near = |known: &&str| {
-                strsim::damerau_levenshtein(&known.to_lowercase(), &shown.to_lowercase()) <= 1
-            };
-            match NOTABLE.into_iter().find(is_near).filter(|known| known != key) {
-                Some(known) => {
-                    Some(format!("haggle does not read `{shown}`; did you mean `{known}`?"))
-                }
-                None => (!key.starts_with("spark."))
-                    .then(|| format!("ignoring `{shown}`, which does not start with `spark.`")),
-            }
-        };
-        self.0.keys().filter_map(doubt).take(10)
+        self.0.keys().filter_map(|key| warning_about(key)).take(MAX_WARNINGS)
     }
 
-    /// The properties under `prefix`, without it.
-    pub(crate) fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.0
-            .iter()
-            .filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+    /// A property's value as it was written.
+    pub(crate) fn untrimmed(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
     }
 
-    /// The items of a list that is separated by commas.
-    pub(crate) fn list(&self, key: &str) -> Vec<&str> {
-        self.get(key)
-            .unwrap_or_default()
-            .split(',')
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
-            .collect()
-    }
-
-    /// A property that is set to something.
-    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+    /// A property's trimmed value, unless that is empty.
+    pub(crate) fn non_empty(&self, key: &str) -> Option<&str> {
         self.get(key).filter(|value| !value.is_empty())
     }
 
-    /// A property as `interpret` reads it, or an error that says what it must be.
+    /// Every key with its untrimmed value, in the order of the keys.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// The properties whose keys start with `prefix`, with the prefix removed and the values untrimmed.
+    pub(crate) fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
+    }
+
+    /// The items of a comma-separated property, trimmed and without the empty ones.
+    pub(crate) fn list(&self, key: &str) -> Vec<&str> {
+        list_items(self.get(key).unwrap_or_default()).collect()
+    }
+
+    /// A property's value as `parse` reads it, or `None` if the property is not set. If `parse`
+    /// fails, the error says that the value must be `expected`.
     pub(crate) fn read<T>(
         &self,
         key: &str,
         expected: &'static str,
-        interpret: impl FnOnce(&str) -> Option<T>,
+        parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>, SparkError> {
         let Some(value) = self.get(key) else { return Ok(None) };
-        let error = || SparkError::Value {
-            key: key.to_owned(),
-            value: text::one_line(value, 80),
-            expected,
-        };
-        interpret(value).map(Some).ok_or_else(error)
+        match parse(value) {
+            Some(parsed) => Ok(Some(parsed)),
+            None => Err(SparkError::Value {
+                key: key.to_owned(),
+                value: text::one_line(value, 80),
+                expected,
+            }),
+        }
     }
 
-    /// A number that `accept` agrees to.
+    /// The items of a comma-separated property, each as `parse_item` reads it.
+    pub(crate) fn read_list<T>(
+        &self,
+        key: &str,
+        expected: &'static str,
+        parse_item: fn(&str) -> Option<T>,
+    ) -> Result<Vec<T>, SparkError> {
+        let items =
+            self.read(key, expected, |value| list_items(value).map(parse_item).collect())?;
+        Ok(items.unwrap_or_default())
+    }
+
+    /// A property as a number of type `T`.
     pub(crate) fn number<T: FromStr>(
         &self,
         key: &str,
         expected: &'static str,
-        accept: impl FnOnce(&T) -> bool,
     ) -> Result<Option<T>, SparkError> {
-        self.read(key, expected, |value| value.parse().ok().filter(accept))
+        self.read(key, expected, |value| value.parse().ok())
     }
 
-    /// A whole number. Spark takes a negative one as it would zero.
+    /// A property as a number of type `T` for which `is_valid` holds.
+    pub(crate) fn number_where<T: FromStr>(
+        &self,
+        key: &str,
+        expected: &'static str,
+        is_valid: impl FnOnce(&T) -> bool,
+    ) -> Result<Option<T>, SparkError> {
+        self.read(key, expected, |value| value.parse().ok().filter(is_valid))
+    }
+
+    /// A property as a whole number. As in Spark, a negative number has the effect of zero.
     pub(crate) fn count(&self, key: &str) -> Result<Option<u32>, SparkError> {
-        Ok(self
-            .number::<i32>(key, "a whole number", |_| true)?
-            .map(|count| count.try_into().unwrap_or(0)))
+        let count = self.number::<i32>(key, "a whole number")?;
+        Ok(count.map(|count| u32::try_from(count).unwrap_or(0)))
     }
 
+    /// A property as a boolean, which is false if the property is not set.
     pub(crate) fn flag(&self, key: &str) -> Result<bool, SparkError> {
-        Ok(self
-            .read(key, "`true` or `false`", |value| value.to_ascii_lowercase().parse().ok())?
-            .unwrap_or(false))
+        let parse = |value: &str| value.to_ascii_lowercase().parse().ok();
+        Ok(self.read(key, "`true` or `false`", parse)?.unwrap_or(false))
     }
 
-    /// A size, rounded down to MiB. With no unit it is MiB, where Spark would take bytes.
+    /// A property as a size, rounded down to MiB. A number without a unit is in MiB, although Spark
+    /// would take it as bytes.
     pub(crate) fn mebibytes(&self, key: &str) -> Result<Option<u64>, SparkError> {
-        self.read(key, "a whole number and a unit, as in `512m` or `2g`", |value| {
-            let unit = value.trim_start_matches(|c: char| c.is_ascii_digit());
-            let number: u128 = value.strip_suffix(unit)?.parse().ok()?;
-            let power = match unit.to_ascii_lowercase().as_str() {
-                "b" => 0,
-                "k" | "kb" => 1,
-                "" | "m" | "mb" => 2,
-                "g" | "gb" => 3,
-                "t" | "tb" => 4,
-                "p" | "pb" => 5,
-                _ => return None,
-            };
-            u32::try_from(number.checked_mul(1024u128.pow(power))? >> 20).ok().map(u64::from)
-        })
+        self.read(key, "a whole number and a unit, as in `512m` or `2g`", parse_mebibytes)
     }
 
-    /// Spark's default overhead for `heap`, with the factor under `factor_key`.
-    pub(crate) fn overhead(&self, factor_key: &str, heap: u64) -> Result<u64, SparkError> {
-        let factor = self.number(factor_key, "a number from 0 to 1000", |it: &f64| {
-            (0.0..=1000.0).contains(it)
-        })?;
-        Ok(((factor.unwrap_or(0.1) * heap as f64) as u64).max(MIN_OVERHEAD))
+    /// The overhead that Spark adds to `heap` if no property gives an amount. Both are in MiB.
+    /// `factor_key` is the property that can give the overhead as a share of the heap.
+    pub(crate) fn default_overhead(&self, factor_key: &str, heap: u64) -> Result<u64, SparkError> {
+        let is_valid = |factor: &f64| (0.0..=1000.0).contains(factor);
+        let factor = self.number_where(factor_key, "a number from 0 to 1000", is_valid)?;
+        let overhead = factor.unwrap_or(DEFAULT_OVERHEAD_FACTOR) * heap as f64;
+        Ok((overhead as u64).max(MIN_OVERHEAD))
     }
 
-    /// A job's `[policy]` table: Spark's constraints, and whatever is under `spark.haggle.policy.`,
-    /// as JSON if it is that and otherwise as text.
+    /// A job's `[policy]` table. It has each property under `spark.haggle.policy.`, as JSON if the
+    /// value parses as JSON and otherwise as text. The property `constraints_key`, which holds Spark's
+    /// own constraints, becomes its `constraints`.
     pub(crate) fn policy_options(&self, constraints_key: &str) -> Options {
-        let own = self.under(POLICY_PREFIX).map(|(key, text)| {
-            (
-                key.to_owned(),
-                serde_json::from_str(text).unwrap_or_else(|_| Value::from(text.trim())),
-            )
-        });
-        let constraints =
-            self.text(constraints_key).map(|text| ("constraints".to_owned(), text.into()));
-        own.chain(constraints).collect()
+        let mut options = Vec::new();
+        for (key, text) in self.under(POLICY_PREFIX) {
+            let value = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text.trim()));
+            options.push((key.to_owned(), value));
+        }
+        if let Some(constraints) = self.non_empty(constraints_key) {
+            options.push(("constraints".to_owned(), constraints.into()));
+        }
+        options.into_iter().collect()
+    }
+}
+
+/// Parses a number of cores, which may have a fraction.
+pub(crate) fn parse_cores(text: &str) -> Option<Scalar> {
+    Scalar::try_from(text.parse::<f64>().ok()?).ok()
+}
+
+/// Parses a size such as `2g`, and rounds it down to MiB. The result must fit in 32 bits.
+fn parse_mebibytes(size: &str) -> Option<u64> {
+    let unit = size.trim_start_matches(|c: char| c.is_ascii_digit());
+    let number: u128 = size.strip_suffix(unit)?.parse().ok()?;
+    let power = match unit.to_ascii_lowercase().as_str() {
+        "b" => 0,
+        "k" | "kb" => 1,
+        "" | "m" | "mb" => 2,
+        "g" | "gb" => 3,
+        "t" | "tb" => 4,
+        "p" | "pb" => 5,
+        _ => return None,
+    };
+    let bytes = number.checked_mul(1024u128.pow(power))?;
+    u32::try_from(bytes >> 20).ok().map(u64::from)
+}
+
+fn list_items(value: &str) -> impl Iterator<Item = &str> {
+    value.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// A warning, if `key` looks like a misspelling of a property that decides placement, or is not one
+/// of Spark's at all.
+fn warning_about(key: &str) -> Option<String> {
+    let shown = text::one_line(key, 80);
+    let lowercase = shown.to_lowercase();
+    let similar = PLACEMENT_KEYS
+        .into_iter()
+        .find(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &lowercase) <= 1);
+    if let Some(known) = similar
+        && known != key
+    {
+        Some(format!("haggle does not read `{shown}`; did you mean `{known}`?"))
+    } else if !key.starts_with("spark.") {
+        Some(format!("ignoring `{shown}`, which does not start with `spark.`"))
+    } else {
+        None
     }
 }
 
@@ -202,7 +244,8 @@ mod tests {
     #[test]
     fn files_follow_javas_rules() {
         let text = "# c\r\n! c\r\na.b   1g  \r\nc=x\\\r\n   y\r\nd : caf\\u00e9 é\r\n";
-        let pairs = Vec::from_iter(Properties::parse(text).unwrap().0);
+        let Properties(properties) = Properties::parse(text).unwrap();
+        let pairs: Vec<_> = properties.into_iter().collect();
         let expected = [("a.b", "1g"), ("c", "xy"), ("d", "café é")];
         assert_eq!(pairs, expected.map(|(key, value)| (key.to_owned(), value.to_owned())));
     }

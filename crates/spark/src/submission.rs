@@ -1,85 +1,109 @@
+//! Reading the request with which `spark-submit` asks a dispatcher to run a driver.
+
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::{Properties, SparkError};
+use crate::error::SparkError;
+use crate::properties::Properties;
 
-/// The body of a `CreateSubmissionRequest`.
+/// The body of a `CreateSubmissionRequest` in Spark's REST protocol.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Submission {
-    /// The jar or script.
+    /// The URI of the application's jar or script.
     pub app_resource: String,
-    /// The class to run, or nothing for a script.
+    /// The class to run. It is empty for a script.
     pub main_class: String,
     /// The application's arguments.
     pub app_args: Vec<String>,
-    /// The submitter's `SPARK_*` and `MESOS_*` variables.
+    /// The submitter's `SPARK_*` and `MESOS_*` environment variables.
     pub environment: BTreeMap<String, String>,
-    /// Its properties.
+    /// The application's properties.
     pub properties: Properties,
     /// The version of `spark-submit`.
     pub client_version: String,
-    /// Fields that the protocol does not have, which the reply lists.
+    /// The request's fields that the protocol does not have. The reply lists them.
     pub unknown_fields: Vec<String>,
 }
 
 impl Submission {
-    /// Reads a request's body: UTF-8, or whichever of UTF-8 and UTF-16 a byte order mark names.
-    /// No error quotes a value, since that may be a secret.
+    /// Reads a request's body. That is UTF-8, unless a byte order mark says that it is UTF-16. No
+    /// error quotes a value, since the value may be a secret.
     pub fn parse(body: &[u8]) -> Result<Self, SparkError> {
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(body);
-        if malformed {
-            return Err(SparkError::Other("it is not JSON: it is not UTF-8 text".to_owned()));
+        let mut fields = Fields::parse(body)?;
+        if fields.take_text("action")? != "CreateSubmissionRequest" {
+            return Err(SparkError::other("`action` must be `CreateSubmissionRequest`"));
         }
-        let value = serde_json::from_str(&text)
-            .map_err(|error| SparkError::Other(format!("it is not JSON: {error}")))?;
-        let Value::Object(mut fields) = value else {
-            return Err(SparkError::Other("it is not a JSON object".to_owned()));
-        };
-        if field::<Word>(&mut fields, "action", "text")?.0 != "CreateSubmissionRequest" {
-            return Err(SparkError::Other("`action` must be `CreateSubmissionRequest`".to_owned()));
-        }
-        let mut words = |name| {
-            let words = field::<BTreeMap<String, Word>>(&mut fields, name, "an object of texts")?;
-            Ok(words.into_iter().map(|(key, word)| (key, word.0)).collect())
-        };
-        let (environment, properties) =
-            (words("environmentVariables")?, Properties(words("sparkProperties")?));
+        let environment = fields.take_map("environmentVariables")?;
+        let properties = Properties(fields.take_map("sparkProperties")?);
         if properties.get("spark.app.name").is_none() {
-            return Err(SparkError::Other("`sparkProperties` has no `spark.app.name`".to_owned()));
+            return Err(SparkError::other("`sparkProperties` has no `spark.app.name`"));
         }
-        let app_args = field::<Vec<Word>>(&mut fields, "appArgs", "a list of texts")?;
         Ok(Self {
-            app_resource: field::<Word>(&mut fields, "appResource", "text")?.0,
-            main_class: field::<Word>(&mut fields, "mainClass", "text")?.0,
-            client_version: field::<Word>(&mut fields, "clientSparkVersion", "text")?.0,
-            app_args: app_args.into_iter().map(|word| word.0).collect(),
+            app_args: fields.take_list("appArgs")?,
+            app_resource: fields.take_text("appResource")?,
+            main_class: fields.take_text("mainClass")?,
+            client_version: fields.take_text("clientSparkVersion")?,
             environment,
             properties,
-            unknown_fields: fields
-                .into_iter()
-                .map(|field| field.0)
-                .filter(|name| name != "message")
-                .collect(),
+            unknown_fields: fields.into_unknown(),
         })
     }
 }
 
-fn field<T: for<'a> Deserialize<'a>>(
-    fields: &mut serde_json::Map<String, Value>,
-    name: &str,
-    form: &str,
-) -> Result<T, SparkError> {
-    let value = fields.remove(name).filter(|value| !value.is_null());
-    let value = value.ok_or_else(|| SparkError::Other(format!("`{name}` is missing")))?;
-    serde_json::from_value(value).map_err(|_| SparkError::Other(format!("`{name}` must be {form}")))
+/// The fields of a request that have not been read yet.
+struct Fields(Map<String, Value>);
+
+impl Fields {
+    fn parse(body: &[u8]) -> Result<Self, SparkError> {
+        let (text, _encoding, is_malformed) = encoding_rs::UTF_8.decode(body);
+        if is_malformed {
+            return Err(SparkError::other("it is not JSON: it is not UTF-8 text"));
+        }
+        match serde_json::from_str(&text) {
+            Ok(Value::Object(fields)) => Ok(Self(fields)),
+            Ok(_) => Err(SparkError::other("it is not a JSON object")),
+            Err(error) => Err(SparkError::other(format!("it is not JSON: {error}"))),
+        }
+    }
+
+    fn take_text(&mut self, name: &str) -> Result<String, SparkError> {
+        let LenientText(text) = self.take(name, "text")?;
+        Ok(text)
+    }
+
+    fn take_list(&mut self, name: &str) -> Result<Vec<String>, SparkError> {
+        let list: Vec<LenientText> = self.take(name, "a list of texts")?;
+        Ok(list.into_iter().map(|LenientText(text)| text).collect())
+    }
+
+    fn take_map(&mut self, name: &str) -> Result<BTreeMap<String, String>, SparkError> {
+        let map: BTreeMap<String, LenientText> = self.take(name, "an object of texts")?;
+        Ok(map.into_iter().map(|(key, LenientText(text))| (key, text)).collect())
+    }
+
+    /// Takes out a required field. If it is not a `T`, the error says that it must be `expected`.
+    fn take<T: DeserializeOwned>(&mut self, name: &str, expected: &str) -> Result<T, SparkError> {
+        match self.0.remove(name) {
+            None | Some(Value::Null) => Err(SparkError::other(format!("`{name}` is missing"))),
+            Some(value) => serde_json::from_value(value)
+                .map_err(|_| SparkError::other(format!("`{name}` must be {expected}"))),
+        }
+    }
+
+    /// The names of the remaining fields, except for `message`, which the protocol has and haggle
+    /// does not need.
+    fn into_unknown(self) -> Vec<String> {
+        self.0.into_iter().map(|(name, _)| name).filter(|name| name != "message").collect()
+    }
 }
 
-/// Text, or a number or a boolean, which Spark's server takes as text too.
-struct Word(String);
+/// A JSON string, number or boolean, as text. Spark's own server takes all three where it wants text.
+struct LenientText(String);
 
-impl<'de> Deserialize<'de> for Word {
+impl<'de> Deserialize<'de> for LenientText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::String(text) => Ok(Self(text)),
