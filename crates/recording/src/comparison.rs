@@ -1,4 +1,4 @@
-//! How the same rounds come out under two sets of policies: what a replay and a shadow report.
+//! How the same rounds come out under two sets of policies. A replay and a shadow both report this.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +7,13 @@ use haggle_engine::{Outcome, RoundResult};
 use haggle_model::{Timestamp, text};
 use haggle_util::clock;
 
+/// How many of the latest differences a comparison keeps as examples.
 const MAX_EXAMPLES: usize = 20;
-/// The most distinct agents, reasons and faults that are counted.
+/// How many distinct agents, reasons or faults are counted by name. The rest are counted together.
 const MAX_KEYS: usize = 1000;
 
-/// Adds one round to `comparison`: its outcomes `before`, and its result `after` a change of policies.
+/// Adds the round at `time` to `comparison`. `before` are the round's original outcomes, and `after`
+/// is its result under the other policies.
 pub fn compare(
     comparison: &mut Comparison,
     time: Timestamp,
@@ -21,34 +23,48 @@ pub fn compare(
     comparison.rounds += 1;
     comparison.decisions += before.len() as u64;
     for fault in after.policy_usage.iter().flat_map(|usage| &usage.faults) {
-        tally(&mut comparison.faults, format!("{}: {}", fault.policy, fault.text));
+        count(&mut comparison.faults, format!("{}: {}", fault.policy, fault.text));
     }
     for (before, after) in Outcome::differences(before, &after.outcomes) {
-        comparison.changed += 1;
-        let change = after.changes.first().map(|change| change.0.clone());
-        let reason = match before.agrees_but_for_refusal(&after) {
-            true => Outcome { refuse_ms: after.refuse_ms, ..Outcome::default() }.to_string(),
-            false => after.message.clone().or(change).unwrap_or("launch".to_owned()),
-        };
-        tally(&mut comparison.reasons, reason);
-        tally(&mut comparison.agents, before.hostname.clone());
-        comparison.examples.drain(..comparison.examples.len().saturating_sub(MAX_EXAMPLES - 1));
-        let [was, is] = [&before, &after].map(|outcome| text::one_line(&outcome.to_string(), 500));
-        comparison.examples.push(Difference {
-            time: clock::rfc3339(time),
-            offer_id: before.offer_id,
-            hostname: before.hostname,
-            before: was,
-            after: is,
-        });
+        add_difference(comparison, time, before, after);
     }
 }
 
-fn tally(counts: &mut BTreeMap<String, u64>, key: String) {
-    let key = if counts.len() < MAX_KEYS || counts.contains_key(&key) {
-        key
+/// Adds an offer whose outcome has changed.
+fn add_difference(comparison: &mut Comparison, time: Timestamp, before: Outcome, after: Outcome) {
+    comparison.changed += 1;
+    count(&mut comparison.reasons, reason_for_difference(&before, &after));
+    count(&mut comparison.agents, before.hostname.clone());
+
+    let describe = |outcome: &Outcome| text::one_line(&outcome.to_string(), 500);
+    comparison.examples.push(Difference {
+        time: clock::rfc3339(time),
+        before: describe(&before),
+        after: describe(&after),
+        offer_id: before.offer_id,
+        hostname: before.hostname,
+    });
+    let surplus = comparison.examples.len().saturating_sub(MAX_EXAMPLES);
+    comparison.examples.drain(..surplus);
+}
+
+/// The heading under which a difference is counted: what the other policies did with the offer.
+fn reason_for_difference(before: &Outcome, after: &Outcome) -> String {
+    if before.agrees_but_for_refusal(after) {
+        let refusal_only = Outcome { refuse_ms: after.refuse_ms, ..Outcome::default() };
+        refusal_only.to_string()
+    } else if let Some(message) = &after.message {
+        message.clone()
+    } else if let Some((change, _)) = after.changes.first() {
+        change.clone()
     } else {
-        "(others)".to_owned()
-    };
+        "launch".to_owned()
+    }
+}
+
+/// Adds one to the count for `key`, or to the count of "(others)" if there are too many keys.
+fn count(counts: &mut BTreeMap<String, u64>, key: String) {
+    let has_room = counts.len() < MAX_KEYS || counts.contains_key(&key);
+    let key = if has_room { key } else { "(others)".to_owned() };
     *counts.entry(key).or_default() += 1;
 }

@@ -1,0 +1,196 @@
+//! Writing a recording, and rotating its segments so that it stays under a size limit.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use haggle_formats::migrate::CURRENT;
+use haggle_formats::policy::StoredPolicy;
+use haggle_formats::recording::Line;
+use haggle_model::policy::{Policies, Stage};
+
+use crate::round::Round;
+use crate::segment::{self, MAX_OLDER_SEGMENTS, is_blank, segment_path, segments};
+
+/// How many full segments fit in a recording's size limit.
+const SEGMENTS_PER_LIMIT: u64 = 8;
+/// How many sets of policies a segment remembers having written. An older set is written again if a
+/// round uses it.
+const REMEMBERED_POLICIES: usize = 64;
+
+/// Writes a recording, and deletes its oldest segments to keep it under a size limit.
+pub struct Writer {
+    /// The path of the newest segment.
+    path: PathBuf,
+    /// The most bytes that all the segments may have together.
+    limit: u64,
+    /// The segment that is being written. If there is none, the next write starts one.
+    segment: Option<SegmentWriter>,
+}
+
+impl Writer {
+    /// Starts a new segment at `path`, in a recording of at most `limit` bytes. If a recording is
+    /// there already, its segments become the older ones. Any other file there is an error.
+    pub fn create(path: PathBuf, limit: u64) -> Result<Self> {
+        if path.exists() && !is_blank(&path) {
+            segment::open(&path).context("it is there already, and is not a recording")?;
+        }
+        let mut writer = Self { path, limit, segment: None };
+        writer.segment = Some(writer.start_segment()?);
+        writer.flush()?;
+        Ok(writer)
+    }
+
+    /// Adds `round`. `missed` is how many rounds before it have gone unrecorded since the last write.
+    pub fn write(&mut self, round: Round, missed: u64) -> io::Result<()> {
+        // The segment is closed when it is dropped: after an error, or once it is full.
+        let mut segment = match self.segment.take() {
+            Some(segment) => segment,
+            None => self.start_segment()?,
+        };
+        segment.write_round(round, missed)?;
+        if segment.size()? < self.full_segment_size() {
+            self.segment = Some(segment);
+        }
+        Ok(())
+    }
+
+    /// Hands what has been written to the operating system.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if let Some(segment) = &mut self.segment {
+            // If the last write left the compressor with output, the first flush only drains that.
+            segment.file.flush()?;
+            segment.file.flush()?;
+        }
+        Ok(())
+    }
+
+    /// The size at which a segment is closed.
+    fn full_segment_size(&self) -> u64 {
+        self.limit / SEGMENTS_PER_LIMIT
+    }
+
+    fn start_segment(&self) -> io::Result<SegmentWriter> {
+        if !is_blank(&self.path) {
+            self.rotate()?;
+        }
+        SegmentWriter::create(&self.path)
+    }
+
+    /// Renames each segment to the next older name. The oldest are deleted instead, until there is
+    /// room for a new segment as large as the largest, and at least twice the size of a full one.
+    fn rotate(&self) -> io::Result<()> {
+        let mut existing = Vec::new();
+        let mut total = 0;
+        let mut room = self.full_segment_size() * 2;
+        for path in segments(&self.path) {
+            let size = fs::metadata(&path)?.len();
+            total += size;
+            room = room.max(size);
+            existing.push((path, size));
+        }
+        for (age, (path, size)) in existing.into_iter().enumerate().rev() {
+            if total + room > self.limit || age >= MAX_OLDER_SEGMENTS {
+                total -= size;
+                fs::remove_file(path)?;
+            } else {
+                fs::rename(path, segment_path(&self.path, age + 1))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes one segment, and remembers the components and policies that are in it already.
+struct SegmentWriter {
+    file: GzEncoder<File>,
+    /// The digests of the components that have been written.
+    components: HashSet<String>,
+    /// The sets of policies that were written last, the oldest first.
+    recent_policies: VecDeque<WrittenPolicies>,
+    /// How many sets of policies have been written.
+    policies_count: usize,
+}
+
+/// A set of policies that is in the segment.
+struct WrittenPolicies {
+    policies: Arc<Policies>,
+    /// The set's position among the segment's `Policies` lines, by which rounds refer to it.
+    position: usize,
+}
+
+impl SegmentWriter {
+    /// Creates the file, which only its owner can read, and writes the header.
+    fn create(path: &Path) -> io::Result<Self> {
+        let file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        let mut segment = Self {
+            file: GzEncoder::new(file, Compression::fast()),
+            components: HashSet::new(),
+            recent_policies: VecDeque::new(),
+            policies_count: 0,
+        };
+        segment.write_line(&Line::HaggleRecording(CURRENT))?;
+        Ok(segment)
+    }
+
+    /// How many compressed bytes have reached the file.
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file.get_ref().metadata()?.len())
+    }
+
+    fn write_round(&mut self, round: Round, missed: u64) -> io::Result<()> {
+        if missed > 0 {
+            self.write_line(&Line::Gap(missed))?;
+        }
+        let written =
+            self.recent_policies.iter().find(|written| written.policies == round.policies);
+        let position = match written {
+            Some(written) => written.position,
+            None => self.write_policies(round.policies)?,
+        };
+        self.write_line(&Line::Round {
+            policies: position,
+            input: Box::new(round.input.masked().into()),
+            outcomes: round.outcomes.into_iter().map(Into::into).collect(),
+            faults: round.faults,
+        })
+    }
+
+    /// Writes a set of policies, after any of its components that are new. Returns its position.
+    fn write_policies(&mut self, policies: Arc<Policies>) -> io::Result<usize> {
+        for component in policies.iter().map(|policy| &policy.component) {
+            if self.components.insert(component.digest().to_owned()) {
+                let base64 = BASE64_STANDARD.encode(component.bytes());
+                self.write_line(&Line::Component { base64 })?;
+            }
+        }
+        let mut stages = BTreeMap::new();
+        for stage in Stage::all() {
+            let chain = policies.stage(stage).iter();
+            stages.insert(stage, chain.map(|policy| StoredPolicy::for_recording(policy)).collect());
+        }
+        self.write_line(&Line::Policies(stages))?;
+
+        let position = self.policies_count;
+        self.policies_count += 1;
+        if self.recent_policies.len() == REMEMBERED_POLICIES {
+            self.recent_policies.pop_front();
+        }
+        self.recent_policies.push_back(WrittenPolicies { policies, position });
+        Ok(position)
+    }
+
+    fn write_line(&mut self, line: &Line) -> io::Result<()> {
+        let mut bytes = serde_json::to_vec(line)?;
+        bytes.push(b'\n');
+        self.file.write_all(&bytes)
+    }
+}
