@@ -21,37 +21,42 @@ const MAX_UNCONFIRMED: usize = 4;
 /// Resources on one agent that are reserved under one key, or are about to be.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Holding {
-    /// Its name in Mesos and to operators. It starts with the framework's id, so it is unique.
+    /// The holding's name, in its Mesos labels and to operators. It starts with the framework's id,
+    /// so it is unique.
     pub key: Arc<str>,
-    /// The name of the policy that made it.
+    /// The name of the policy that made the holding.
     pub policy: Arc<str>,
-    /// The agent that it is on.
+    /// The agent that the resources are on.
     pub agent: Arc<Agent>,
-    /// The role that it is reserved for.
+    /// The role that the resources are reserved for.
     pub role: Arc<str>,
-    /// The instance that it is for. A holding without one belongs to a pool.
+    /// The instance that the holding is for. A holding without a tenant belongs to a pool.
     pub tenant: Option<Tenant>,
     /// The resources that the master has confirmed as reserved.
     pub held: Resources,
-    /// The volume that is still to be created on its disk.
+    /// The volume that is still to be created on the holding's disk.
     pub planned_volume: Option<Resource>,
-    /// The scalars to keep, once it has been trimmed. If this is empty, only a volume stays.
+    /// The scalars to keep, if the holding's policy has trimmed it. The rest is to be unreserved.
+    /// If this is empty, only a volume stays.
     pub keep: Option<Quantities>,
-    /// Whether its volume is to be destroyed. Only an operator's delete or release sets this.
+    /// Whether the holding's volume is to be destroyed. Only an operator's delete or release sets
+    /// this.
     pub destroy_volume: bool,
-    /// Whether its volume was kept from a deleted job, and its present tenant has not used it yet.
+    /// Whether the holding's volume was kept from a deleted job, and the present tenant has not
+    /// used it yet.
     pub inherited: bool,
     /// The operation that has been sent and not answered. There is one at a time.
     pub pending: Option<PendingOperation>,
-    /// Operations that the master said it did not know. Just after a failover it can be wrong.
+    /// Operations that the master said it did not know. They are remembered because a master can be
+    /// wrong about that just after a failover.
     pub unconfirmed: Vec<PendingOperation>,
-    /// How many operations have been sent for it.
+    /// How many operations have been sent for the holding.
     pub operation_count: u32,
-    /// Why its last operation failed.
+    /// Why the holding's last operation failed, if it did.
     pub error: Option<String>,
-    /// The time before which no further operation is sent for it.
+    /// The time before which no further operation is sent for the holding.
     pub retry_at: Option<Timestamp>,
-    /// False while the master has lost its agent.
+    /// False while the master has lost the holding's agent.
     pub reachable: bool,
 }
 
@@ -60,7 +65,7 @@ pub struct Holding {
 pub struct Tenant {
     /// The instance's job.
     pub job: JobId,
-    /// That job's name, which is still needed after the job has been deleted.
+    /// The job's name, which is still needed after the job has been deleted.
     pub name: JobName,
     /// The instance's number.
     pub instance: u32,
@@ -69,14 +74,14 @@ pub struct Tenant {
 /// An operation on a holding that the master has not confirmed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PendingOperation {
-    /// The holding's key, a dot, and a number that counts its operations from 1.
+    /// The holding's key, a dot, and a number that counts the holding's operations from 1.
     pub id: OperationId,
     /// What the operation does.
     pub kind: OperationKind,
-    /// The resources that it is applied to.
+    /// The resources that the operation is applied to.
     pub resources: Vec<Resource>,
-    /// The framework behind the gateway that sent it, unless haggle's own did. The master knows an
-    /// operation only under the framework that sent it.
+    /// The framework behind the gateway that sent the operation, or `None` if haggle's own
+    /// framework did. The master knows an operation only under the framework that sent it.
     pub framework: Option<FrameworkId>,
 }
 
@@ -84,15 +89,15 @@ pub struct PendingOperation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum HoldingState {
-    /// Its resources or its volume have yet to be confirmed.
+    /// The holding's resources or its volume have yet to be confirmed.
     Reserving,
-    /// It is what it should be.
+    /// The holding is as its policy wants it.
     Held,
-    /// Some or all of it is to be given back.
+    /// Some or all of the holding is to be given back.
     Releasing,
     /// Nothing could be reserved.
     Failed,
-    /// The master has lost its agent.
+    /// The master has lost the holding's agent.
     Unreachable,
 }
 
@@ -119,7 +124,7 @@ impl Holding {
         }
     }
 
-    /// The resources that are reserved, or that its first operation is reserving.
+    /// The resources that are reserved, or that the holding's first operation is reserving.
     pub fn resources(&self) -> &[Resource] {
         match &self.pending {
             Some(pending) if pending.kind == OperationKind::Reserve && self.held.is_empty() => {
@@ -129,7 +134,7 @@ impl Holding {
         }
     }
 
-    /// Its state in one word.
+    /// The holding's state in one word.
     pub fn state(&self) -> HoldingState {
         if !self.reachable {
             return HoldingState::Unreachable;
@@ -144,12 +149,12 @@ impl Holding {
         }
     }
 
-    /// Its persistent volume, once the master has confirmed that.
+    /// The holding's persistent volume, once the master has confirmed its creation.
     pub fn volume(&self) -> Option<&Resource> {
         self.held.resources().iter().find(|resource| resource.volume_id().is_some())
     }
 
-    /// Its persistent volume, or one that the master may yet say has been created.
+    /// The holding's persistent volume, or one that the master may yet say has been created.
     pub fn possible_volume(&self) -> Option<&Resource> {
         if let Some(volume) = self.volume() {
             return Some(volume);
@@ -172,22 +177,22 @@ impl Holding {
         scalars
     }
 
-    /// Whether all of it, except for a volume, is to be given back.
+    /// Whether all of the holding, except for a volume, is to be given back.
     pub(super) fn is_released(&self) -> bool {
         self.keep.as_ref().is_some_and(Quantities::is_empty)
     }
 
-    /// Whether nothing is left of it, and nothing more can happen to it.
+    /// Whether the holding has no resources, and no operation or retry can give it any.
     pub(super) fn is_finished(&self) -> bool {
         self.held.is_empty() && self.pending.is_none() && self.retry_at.is_none()
     }
 
-    /// Whether its next operation waits only for an offer of its resources.
+    /// Whether the holding's next operation waits only for an offer of its resources.
     pub(super) fn needs_offer(&self) -> bool {
         self.pending.is_none() && self.next_operation(self.held.resources()).is_some()
     }
 
-    /// Keeps no more than `keep`. A trim never undoes an earlier one.
+    /// Marks everything beyond `keep` to be given back. A trim never undoes an earlier one.
     pub(super) fn trim(&mut self, keep: &Quantities) {
         let mut kept = self.kept_scalars();
         limit_to(&mut kept, keep);
@@ -198,13 +203,13 @@ impl Holding {
         self.keep = Some(kept);
     }
 
-    /// Marks all of it to be given back, except for a volume.
+    /// Marks all of the holding to be given back, except for a volume.
     pub(super) fn release(&mut self) {
         self.trim(&Quantities::new());
     }
 
-    /// The operation that it needs next, given that `offered` are those of its resources that are
-    /// in an offer.
+    /// The kind and the resources of the operation that the holding needs next, if `offered` allows
+    /// one. `offered` are those of the holding's resources that are in an offer.
     pub(super) fn next_operation(
         &self,
         offered: &[Resource],
@@ -223,8 +228,8 @@ impl Holding {
         (!surplus.is_empty()).then_some((OperationKind::Unreserve, surplus))
     }
 
-    /// Makes an operation the pending one, and gives it as an ACCEPT of `offer` carries it.
-    /// `framework` is the framework behind the gateway whose offer that is.
+    /// Records a new pending operation, and gives it in the form that an ACCEPT of `offer` needs.
+    /// `framework` is the framework behind the gateway that the offer was made to, if any.
     pub(super) fn begin_operation(
         &mut self,
         kind: OperationKind,
@@ -277,8 +282,8 @@ impl Holding {
         self.retry_at = Some(now + RETRY_DELAY);
     }
 
-    /// The master says that it does not know an operation. If that was to make the reservation, the
-    /// holding is given up, and whatever of it appears in an offer later is released.
+    /// The master says that it does not know an operation. If the operation was the RESERVE, the
+    /// holding is given up, and any of its resources that appear in a later offer are released.
     pub(super) fn handle_unknown(&mut self, now: Timestamp, id: &OperationId) {
         let Some(operation) = self.take_pending(id) else { return };
         if operation.kind == OperationKind::Reserve {
@@ -286,11 +291,12 @@ impl Holding {
             self.retry_at = Some(now + UNCONFIRMED_LIFETIME);
         }
         self.unconfirmed.push(operation);
-        self.unconfirmed.drain(..self.unconfirmed.len().saturating_sub(MAX_UNCONFIRMED));
+        let surplus = self.unconfirmed.len().saturating_sub(MAX_UNCONFIRMED);
+        self.unconfirmed.drain(..surplus);
     }
 
-    /// An offer has shown more of it than the master had confirmed, so an unconfirmed operation was
-    /// carried out after all. The offer is believed.
+    /// An offer has shown more of the holding than the master had confirmed, so an unconfirmed
+    /// operation was carried out after all. The holding is set to what the offer shows.
     pub(super) fn handle_unexpected_resources(&mut self, offered: &[Resource]) {
         self.held = Resources::from_iter(offered);
         if self.volume().is_some() {

@@ -1,8 +1,10 @@
-//! Making holdings what they should be. Each has one operation at a time, which is stored before it
-//! is sent, and is believed only when the master confirms it or an offer shows it.
+//! The operations that bring each holding to the state that its policy wants, and their
+//! reconciliation.
+//!
+//! A holding has one operation at a time. The operation is stored before it is sent, and counts as
+//! carried out only when the master confirms it or an offer shows its result.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::time::Duration;
 
 use haggle_mesos::Offer;
@@ -12,40 +14,29 @@ use haggle_mesos::proto::{
 };
 use haggle_model::{HoldingId, KEY_LABEL, Timestamp, earliest};
 
-use super::holding::{Holding, PendingOperation};
-use super::table::ids;
+use super::holding::Holding;
+use super::table::collect_ids;
 use super::{Orphan, ReservationManager};
 
 /// How often an operation that has had no answer is reconciled.
 pub(crate) const RECONCILIATION_INTERVAL: Duration = Duration::from_secs(10);
-/// For how long nothing may be heard of an operation that a framework behind the gateway has sent.
-/// After that the framework is taken to be gone, and the scheduler reconciles the operation itself.
-const DELEGATION_TIMEOUT: Duration = Duration::from_secs(60);
 /// The most orphans that are remembered.
 const MAX_ORPHANS: usize = 100_000;
 
 /// Operations to ask the master about, each with its agent.
 pub(crate) type OperationsToReconcile = Vec<(OperationId, AgentId)>;
 
-/// A pending operation that a framework behind the gateway has sent, and is to reconcile.
-pub(super) struct DelegatedOperation {
-    pub(super) framework: FrameworkId,
-    pub(super) agent: AgentId,
-    /// When it was sent, or the master last said anything of it.
-    last_heard: Timestamp,
-}
-
 impl ReservationManager {
     /// Takes note of the holdings in `offer`, and gives the operations that they need. If there are
-    /// any, the offer must be answered with just those. `framework` is the framework behind the
-    /// gateway whose offer it is.
+    /// any, the offer must be accepted with only those operations. `framework` is the framework
+    /// behind the gateway that the offer was made to, or `None` for haggle's own.
     pub(crate) fn handle_offer(
         &mut self,
         now: Timestamp,
         offer: &Offer,
         framework: Option<&FrameworkId>,
     ) -> Vec<Operation> {
-        if self.unreachable_agents.remove(&offer.agent().id) {
+        if self.summary.unreachable_agents.remove(&offer.agent().id) {
             self.set_reachable(&offer.agent().id, true);
         }
         if offer.is_plain() {
@@ -60,7 +51,11 @@ impl ReservationManager {
         let mut operations = Vec::new();
         for (key, offered) in by_key {
             if let Some((id, _)) = self.table.find(key) {
-                operations.extend(self.reconcile_with_offer(now, id, offer, &offered, framework));
+                if let Some(operation) =
+                    self.reconcile_with_offer(now, id, offer, &offered, framework)
+                {
+                    operations.push(operation);
+                }
             } else if self.orphans.len() < MAX_ORPHANS {
                 let resources = offered.iter().collect();
                 self.orphans.insert(key.into(), Orphan { agent: offer.agent().clone(), resources });
@@ -69,12 +64,14 @@ impl ReservationManager {
         operations
     }
 
-    /// Takes the master's word on an operation. Whoever received the update acknowledges it.
+    /// Takes the master's status update on an operation. Whoever received the update acknowledges
+    /// it.
     pub(crate) fn handle_operation_update(&mut self, now: Timestamp, status: &OperationStatus) {
         let Some(operation) = &status.operation_id else { return };
-        if let Some(delegated) = self.delegated.get_mut(operation) {
+        if let Some(delegated) = self.summary.delegated.get_mut(operation) {
             delegated.last_heard = now;
         }
+        // An operation's id is its holding's key, a dot and a number.
         let Some((key, _number)) = operation.value.rsplit_once('.') else { return };
         let Some((id, before)) = self.table.find(key) else { return };
 
@@ -107,8 +104,8 @@ impl ReservationManager {
         self.orphans.retain(|_, orphan| orphan.agent.id != *agent);
     }
 
-    /// What to reconcile on haggle's own subscription to learn the state of each holding that
-    /// `is_chosen` picks.
+    /// The operations to reconcile on haggle's own subscription, to learn the state of each holding
+    /// that `is_chosen` picks.
     pub(crate) fn operations_to_reconcile(
         &self,
         now: Timestamp,
@@ -117,8 +114,11 @@ impl ReservationManager {
         let mut operations = Vec::new();
         for (_, holding) in self.table.iter().filter(|(_, holding)| is_chosen(holding)) {
             let id = match &holding.pending {
-                Some(pending) if !self.is_left_to_framework(now, pending) => pending.id.clone(),
-                // No operation has the number 0, so the answer only tells how the agent is.
+                Some(pending) if !self.summary.is_left_to_framework(now, pending) => {
+                    pending.id.clone()
+                }
+                // No operation has the number 0, so the answer only says whether the agent is
+                // reachable.
                 _ => format!("{}.0", holding.key).into(),
             };
             operations.push((id, holding.agent.id.clone()));
@@ -128,14 +128,20 @@ impl ReservationManager {
 
     /// Does whatever is due at `now`, and gives the operations that are due to be reconciled.
     pub(crate) fn poll(&mut self, now: Timestamp) -> OperationsToReconcile {
+        if self.timeout().is_none_or(|due| due > now) {
+            return Vec::new();
+        }
         let mut operations = Vec::new();
         if self.next_reconciliation.take_if(|due| *due <= now).is_some() {
             operations = self.operations_to_reconcile(now, |holding| holding.pending.is_some());
-        } else if self.next_retry().is_none_or(|due| due > now) {
-            return operations;
         }
         self.end_retry_delays(now);
-        self.summarize(now);
+        self.summary = self.summary.updated(now, &self.table);
+        if self.summary.has_pending {
+            self.next_reconciliation.get_or_insert(now + RECONCILIATION_INTERVAL);
+        } else {
+            self.next_reconciliation = None;
+        }
         operations
     }
 
@@ -144,10 +150,11 @@ impl ReservationManager {
         earliest(self.next_retry(), self.next_reconciliation)
     }
 
-    /// When a holding's retry delay next ends. After any change the holdings are looked at at once.
+    /// When a holding's retry delay next ends. If any holding has changed since the summary was
+    /// made, this is due at once, so that [`Self::poll`] makes a new summary.
     fn next_retry(&self) -> Option<Timestamp> {
-        if self.summarized_version == self.table.version() {
-            self.earliest_retry
+        if self.summary.table_version == self.table.version() {
+            self.summary.earliest_retry
         } else {
             Some(Timestamp::EPOCH)
         }
@@ -158,55 +165,13 @@ impl ReservationManager {
         let is_due = |holding: &Holding| {
             holding.is_finished() || holding.retry_at.is_some_and(|time| time <= now)
         };
-        for id in ids(self.table.iter().filter(|(_, holding)| is_due(holding))) {
+        for id in collect_ids(self.table.iter().filter(|(_, holding)| is_due(holding))) {
             self.table.edit(id, |holding| holding.retry_at = None);
             if self.table.get(id).is_some_and(Holding::is_finished) {
                 self.table.remove(id);
             }
             self.needs_revive = true;
         }
-    }
-
-    /// Works out what the holdings wait for, so that an offer or a timer need not look at them all.
-    fn summarize(&mut self, now: Timestamp) {
-        self.roles_needing_offers.clear();
-        self.unreachable_agents.clear();
-        self.earliest_retry = None;
-        let delegated_before = mem::take(&mut self.delegated);
-        let mut has_pending = false;
-        for (_, holding) in self.table.iter() {
-            // Only an offer shows that an unreachable agent is back.
-            if holding.needs_offer() || !holding.reachable {
-                self.roles_needing_offers.insert(holding.role.clone());
-            }
-            if !holding.reachable {
-                self.unreachable_agents.insert(holding.agent.id.clone());
-            }
-            self.earliest_retry = earliest(self.earliest_retry, holding.retry_at);
-            has_pending |= holding.pending.is_some();
-            if let Some(PendingOperation { id, framework: Some(framework), .. }) = &holding.pending
-            {
-                let operation = DelegatedOperation {
-                    framework: framework.clone(),
-                    agent: holding.agent.id.clone(),
-                    last_heard: delegated_before.get(id).map_or(now, |known| known.last_heard),
-                };
-                self.delegated.insert(id.clone(), operation);
-            }
-        }
-        if has_pending {
-            self.next_reconciliation.get_or_insert(now + RECONCILIATION_INTERVAL);
-        } else {
-            self.next_reconciliation = None;
-        }
-        self.summarized_version = self.table.version();
-    }
-
-    /// Whether `pending` was sent by a framework behind the gateway that is still expected to reconcile
-    /// it. On any other subscription the master would say that it does not know the operation.
-    fn is_left_to_framework(&self, now: Timestamp, pending: &PendingOperation) -> bool {
-        let last_heard = self.delegated.get(&pending.id).map_or(now, |known| known.last_heard);
-        pending.framework.is_some() && now.since(last_heard) < DELEGATION_TIMEOUT
     }
 
     fn set_reachable(&mut self, agent: &AgentId, reachable: bool) {
@@ -216,8 +181,8 @@ impl ReservationManager {
         );
     }
 
-    /// Brings a holding up to date with its resources that are `offered` in `offer`, and begins its
-    /// next operation if it needs one.
+    /// Brings a holding up to date with `offer`, and begins its next operation if it needs one.
+    /// `offered` are the resources in the offer that have the holding's key.
     fn reconcile_with_offer(
         &mut self,
         now: Timestamp,

@@ -15,19 +15,19 @@ use super::PoolsVersion;
 /// What the reservation manager wants of the frameworks behind the gateway.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReservationInterest {
-    /// The roles in which it wants to see offers before the frameworks do.
+    /// The roles in which the manager wants to see offers before the frameworks do.
     pub roles: BTreeSet<String>,
-    /// The operations that each framework has sent for it, and that the master has yet to confirm,
-    /// each with its agent. Only that framework can reconcile them.
+    /// The manager's unconfirmed operations, each with its agent, by the framework that sent them.
+    /// Only that framework can reconcile them.
     pub pending_operations: BTreeMap<FrameworkId, Vec<(OperationId, AgentId)>>,
 }
 
-/// Whose offer a reservation is made on.
+/// The framework on whose offer a reservation is made.
 #[derive(Clone, Debug)]
 pub(crate) struct OfferOwner {
     /// The framework behind the gateway, or `None` for haggle's own.
     pub(crate) framework: Option<FrameworkId>,
-    /// That framework's principal. Mesos wants it on whatever the framework reserves.
+    /// The framework's principal. Mesos requires it on whatever the framework reserves.
     pub(crate) principal: Option<String>,
 }
 
@@ -47,8 +47,10 @@ pub type OfferOperations = Vec<(OfferId, Vec<Operation>)>;
 /// A [`ReserveOnOffers`] whose round is under way.
 #[derive(Debug)]
 pub struct ReservationRound {
-    /// The offers that existing holdings needed, which are not in the round.
+    /// The offers that existing holdings needed, with their operations. The round does not have
+    /// these.
     pub(crate) decided: OfferOperations,
     pub(crate) owner: OfferOwner,
+    /// The version of the pools when the round began.
     pub(crate) pools_version: PoolsVersion,
 }

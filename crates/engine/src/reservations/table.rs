@@ -1,4 +1,5 @@
-//! The holdings, with their indexes. Every change goes through here, so none is left unstored.
+//! The holdings, with their indexes. Every change to a holding goes through [`HoldingTable`], so
+//! that none is left unstored.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
@@ -10,13 +11,15 @@ use haggle_model::{HoldingId, JobId, JobName};
 
 use super::holding::Holding;
 
+/// All the holdings, by id, by key and by job.
 #[derive(Default)]
 pub(super) struct HoldingTable {
     holdings: BTreeMap<HoldingId, Holding>,
     next_id: HoldingId,
     by_key: HashMap<Arc<str>, HoldingId>,
     by_job: HashMap<JobId, BTreeSet<HoldingId>>,
-    /// A job's name outlives its record, and a new job of that name inherits its volumes.
+    /// The holdings by their tenants' job names. A new job inherits the volumes of a deleted job
+    /// that had the same name, and whose id is no longer known.
     by_job_name: HashMap<JobName, BTreeSet<HoldingId>>,
     /// The holdings that have changed or gone since they were last stored.
     unsaved: BTreeSet<HoldingId>,
@@ -61,6 +64,7 @@ impl HoldingTable {
         self.holdings.iter().map(|(&id, holding)| (id, holding))
     }
 
+    /// The holdings for a job's instances, the oldest first.
     pub(super) fn of_job(&self, job: JobId) -> impl Iterator<Item = (HoldingId, &Holding)> {
         self.look_up(self.by_job.get(&job))
     }
@@ -81,7 +85,8 @@ impl HoldingTable {
         id
     }
 
-    /// Changes a holding, if it exists. `change` must leave its key and its tenant as they are.
+    /// Changes a holding, if it exists. `change` must leave the holding's key and tenant as they
+    /// are.
     pub(super) fn edit<T>(
         &mut self,
         id: HoldingId,
@@ -99,12 +104,13 @@ impl HoldingTable {
         change: impl Fn(&mut Holding),
     ) {
         let chosen = self.iter().filter(|(_, holding)| is_chosen(holding));
-        for id in ids(chosen) {
+        for id in collect_ids(chosen) {
             self.edit(id, &change);
         }
     }
 
-    /// Puts `holding` in the place of the one with this id. Its key and its tenant may differ.
+    /// Replaces the holding with this id. Unlike [`Self::edit`], this can change its key or its
+    /// tenant.
     pub(super) fn replace(&mut self, id: HoldingId, holding: Holding) {
         self.remove(id);
         self.index(id, holding);
@@ -120,7 +126,7 @@ impl HoldingTable {
         }
     }
 
-    /// The holdings that have changed since this was last called. `None` is one that has gone.
+    /// The holdings that have changed since this was last called. A removed holding is `None`.
     pub(super) fn take_unsaved(&mut self) -> Vec<(HoldingId, Option<Holding>)> {
         let unsaved = mem::take(&mut self.unsaved);
         unsaved.into_iter().map(|id| (id, self.get(id).cloned())).collect()
@@ -150,7 +156,9 @@ impl HoldingTable {
 }
 
 /// The ids of `holdings`, collected so that the table can be changed while they are used.
-pub(super) fn ids<'a>(holdings: impl Iterator<Item = (HoldingId, &'a Holding)>) -> Vec<HoldingId> {
+pub(super) fn collect_ids<'a>(
+    holdings: impl Iterator<Item = (HoldingId, &'a Holding)>,
+) -> Vec<HoldingId> {
     holdings.map(|(id, _)| id).collect()
 }
 

@@ -7,7 +7,7 @@ use haggle_model::{JobId, JobName, Timestamp};
 
 use super::ReservationManager;
 use super::holding::{Holding, HoldingState};
-use super::table::ids;
+use super::table::collect_ids;
 use crate::round::ReservedInstance;
 
 impl ReservationManager {
@@ -17,7 +17,8 @@ impl ReservationManager {
         holdings.filter(|holding| holding.may_have_volume() && !holding.inherited)
     }
 
-    /// The holdings whose volumes `job` has inherited and not yet used. No delete destroys those.
+    /// The holdings whose volumes `job` has inherited and not yet used. Deleting the job never
+    /// destroys those volumes.
     pub fn inherited_volumes(&self, job: JobId) -> impl Iterator<Item = &Holding> {
         let holdings = self.table.of_job(job).map(|(_, holding)| holding);
         holdings.filter(|holding| holding.inherited && !holding.destroy_volume)
@@ -28,16 +29,17 @@ impl ReservationManager {
         self.volumes(job).next().is_some()
     }
 
-    /// Marks the volumes of `job` to be destroyed, except those that it has inherited and never used.
+    /// Marks the volumes of `job` to be destroyed, except those that it has inherited and never
+    /// used.
     pub(crate) fn destroy_volumes(&mut self, job: JobId) {
-        for id in ids(self.table.of_job(job)) {
+        for id in collect_ids(self.table.of_job(job)) {
             self.table.edit(id, |holding| holding.destroy_volume |= !holding.inherited);
         }
     }
 
     /// Releases the holdings of a deleted job, whatever their policy would say. Volumes stay.
     pub(crate) fn release_job(&mut self, job: JobId) {
-        for id in ids(self.table.of_job(job)) {
+        for id in collect_ids(self.table.of_job(job)) {
             self.table.edit(id, Holding::release);
             self.needs_revive = true;
         }
@@ -60,8 +62,8 @@ impl ReservationManager {
         }
     }
 
-    /// A task is being launched on `resources`. An inherited volume among them is its job's own from
-    /// now on.
+    /// Notes that a task is being launched on `resources`. An inherited volume among them belongs
+    /// to the task's job from then on.
     pub(crate) fn handle_launch(&mut self, resources: &[Resource]) {
         // A volume's id is its holding's key.
         for key in resources.iter().filter_map(Resource::volume_id) {
@@ -112,6 +114,7 @@ impl ReservationManager {
     }
 }
 
+/// Adds `holding` to what is reserved for `instance`.
 fn add_holding(instance: &mut ReservedInstance, holding: &Holding) {
     instance.keys.push(holding.key.clone());
     if let Some(volume_id) = holding.volume().and_then(Resource::volume_id) {
