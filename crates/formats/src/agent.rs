@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use haggle_mesos::proto::{AgentId, Unavailability, Url};
-use haggle_mesos::{
-    Attribute, Text, {self as mesos},
-};
+use haggle_mesos::{self as mesos, Attribute, Text};
 use serde::{Deserialize, Serialize};
 
 /// What an offer said about its agent.

@@ -9,7 +9,7 @@ use haggle_model as model;
 use haggle_model::{JobName, Options};
 use serde::{Deserialize, Serialize};
 
-use crate::convert_all;
+use crate::convert::convert_all;
 use crate::resources::{Caps, Need};
 
 /// A job as it was submitted.

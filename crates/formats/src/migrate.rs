@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-/// The steps, in order: the first turns format 1 into format 2. Never change one that is released.
-const STEPS: &[ReasonCount] = &[];
+/// The steps, in order: the first turns format 1 into format 2. A released step must never change.
+const STEPS: &[MigrationStep] = &[];
 
 /// The format that this release writes.
 pub const CURRENT: u32 = 1 + STEPS.len() as u32;
@@ -17,24 +17,26 @@ pub const CURRENT: u32 = 1 + STEPS.len() as u32;
 pub type Entries = BTreeMap<String, Vec<u8>>;
 
 /// How to get from one format to the next. An error says what is wrong with the data.
-struct ReasonCount {
+struct MigrationStep {
+    /// Migrates all the entries of the state at once.
     state: fn(&mut Entries) -> Result<(), String>,
+    /// Migrates one line of a recording.
     recording_line: fn(&mut Value) -> Result<(), String>,
 }
 
 /// The steps from one format to the current one.
 #[derive(Clone, Copy)]
 pub struct Migration {
-    steps: &'static [ReasonCount],
+    steps: &'static [MigrationStep],
 }
 
 /// Why data cannot be migrated.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MigrationError {
-    /// A later release wrote it.
+    /// A later release wrote the data, in this format.
     #[error("it is in format {0}, and this haggle reads formats up to {CURRENT}")]
     Newer(u32),
-    /// No release wrote it as it is.
+    /// No release wrote the data as it is. The text says what is wrong.
     #[error("{0}")]
     Damaged(String),
 }
@@ -66,7 +68,8 @@ impl Migration {
         Ok(())
     }
 
-    fn among(all_steps: &'static [ReasonCount], format: u32) -> Result<Self, MigrationError> {
+    /// The migration for data in `format`, given the steps from format 1 on.
+    fn among(all_steps: &'static [MigrationStep], format: u32) -> Result<Self, MigrationError> {
         let Some(steps_done) = format.checked_sub(1) else {
             return Err(MigrationError::Damaged("there is no format 0".to_owned()));
         };
@@ -84,8 +87,8 @@ mod tests {
     use super::*;
 
     /// Format 2 renames a key, and format 3 wraps each line in a list.
-    const TWO_STEPS: &[ReasonCount] = &[
-        ReasonCount {
+    const TWO_STEPS: &[MigrationStep] = &[
+        MigrationStep {
             state: |entries| {
                 let value = entries.remove("old").ok_or("`old` is missing")?;
                 entries.insert("new".to_owned(), value);
@@ -93,7 +96,7 @@ mod tests {
             },
             recording_line: |_| Ok(()),
         },
-        ReasonCount {
+        MigrationStep {
             state: |entries| {
                 entries.get_mut("new").ok_or("`new` is missing")?.push(3);
                 Ok(())

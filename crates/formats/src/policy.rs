@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 /// A policy, with a reference in place of its component.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredPolicy {
-    /// What operators call it.
+    /// The name that operators know the policy by.
     pub name: Arc<str>,
-    /// Where to find its component.
+    /// Where to find the policy's component.
     pub code: ComponentRef,
-    /// Its settings.
+    /// The policy's settings.
     pub settings: Options,
     weight: f64,
     soft: bool,
@@ -25,13 +25,13 @@ pub struct StoredPolicy {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ComponentRef {
-    /// The stock component with this name, so that a new release brings its fixes with it.
+    /// The stock component with this name. A new release's version of it replaces the old one.
     Stock(String),
     /// The component with this SHA-256, which is kept in the same state or recording.
     Digest(String),
 }
 
-/// A policy's limits. One that is absent has the default of the release that reads it.
+/// A policy's limits. A limit that is absent has the default of the release that reads it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StoredLimits {

@@ -29,16 +29,16 @@ pub enum Line {
     Policies(BTreeMap<Stage, Vec<StoredPolicy>>),
     /// One round.
     Round {
-        /// Which of the segment's `Policies` lines decided it, counted from 0.
+        /// Which of the segment's `Policies` lines decided the round, counted from 0.
         policies: usize,
-        /// All that the round depended on but its policies.
+        /// Everything that the round depended on, except for its policies.
         #[serde(rename = "docket")]
         input: Box<RoundInput>,
-        /// What was decided.
+        /// What was decided about each offer.
         outcomes: Vec<Outcome>,
         /// The policies' faults.
         faults: Vec<String>,
     },
-    /// So many rounds are missing here, because the recorder fell behind.
+    /// This many rounds are missing here, because the recorder fell behind.
     Gap(u64),
 }

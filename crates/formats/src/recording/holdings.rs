@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use haggle_engine::{self as engine};
+use haggle_engine as engine;
 use haggle_model as model;
 use haggle_model::{HoldingId, Quantities};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
+use crate::convert::{convert_all, convert_values};
 use crate::resources::Usage;
-use crate::{convert_all, convert_values};
 
 /// All the holdings, and what the reservation policies want more of.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct HoldingsSnapshot {
-    #[serde(rename = "held")]
     held: Vec<HoldingInfo>,
     appetites: Vec<(Arc<str>, Appetite)>,
     review_due: bool,

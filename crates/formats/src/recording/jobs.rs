@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use haggle_engine::{self as engine};
+use haggle_engine as engine;
 use haggle_mesos::proto::{AgentId, Resource};
 use haggle_model::JobId;
 use haggle_resources::Ranges;
@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::holdings::ReservedInstance;
 use crate::agent::Agent;
+use crate::convert::{convert_all, convert_values};
 use crate::job::JobSpec;
 use crate::resources::Usage;
-use crate::{convert_all, convert_values};
 
 /// A job, with what it runs and what it waits to run.
 #[derive(Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use haggle_engine::{self as engine};
+use haggle_engine as engine;
 use haggle_mesos::{Offer, Text};
 use haggle_model::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,23 +11,23 @@ use serde::{Deserialize, Serialize};
 use super::holdings::HoldingsSnapshot;
 use super::jobs::{PendingJob, PortHistory};
 use crate::agent::Agent;
+use crate::convert::{convert_all, convert_values};
 use crate::job::JobSpec;
 use crate::resources::Usage;
 use crate::rule::OnFault;
-use crate::{convert_all, convert_values};
 
-/// All that a round depended on but its policies.
+/// Everything that a round depended on, except for its policies.
 #[derive(Serialize, Deserialize)]
 pub struct RoundInput {
     time: Timestamp,
-    /// In Mesos' own JSON.
+    /// The round's offers, in Mesos' own JSON.
     offers: Vec<Offer>,
     streaks: Vec<u32>,
     #[serde(rename = "business")]
     kind: RoundKind,
 }
 
-/// Whose round it was.
+/// Whether a round was the scheduler's or a framework's, with the input that only that kind has.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum RoundKind {
@@ -36,7 +36,7 @@ enum RoundKind {
         pending_jobs: Vec<PendingJob>,
         #[serde(rename = "estate")]
         holdings: HoldingsSnapshot,
-        /// By agent id. The first release wrote none.
+        /// The port histories, by agent id. The first release wrote none.
         #[serde(default)]
         ports: Option<BTreeMap<Text, PortHistory>>,
     },
@@ -95,7 +95,7 @@ impl From<engine::RoundKind> for RoundKind {
             engine::RoundKind::Jobs { pending_jobs, holdings, ports } => Self::Jobs {
                 pending_jobs: convert_all(pending_jobs),
                 holdings: holdings.into(),
-                ports: ports.map(|histories| convert_values(histories.0)),
+                ports: ports.map(|engine::PortHistories(by_agent)| convert_values(by_agent)),
             },
             engine::RoundKind::Framework { job, on_fault, used, placements, filter_kind } => {
                 Self::Framework {

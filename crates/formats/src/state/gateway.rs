@@ -1,4 +1,4 @@
-//! The frameworks behind the gateway.
+//! The gateway's part of the state: the frameworks behind it, and what each is running.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent::Agent;
 use crate::resources::Usage;
 
-/// The value of a `gateway/ID` key: how a framework subscribed. It holds the secret.
+/// The value of a `gateway/ID` key: how a framework subscribed. It holds the framework's secret.
 #[derive(Serialize, Deserialize)]
 pub struct Registration {
     subscribe: Raw,

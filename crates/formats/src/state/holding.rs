@@ -1,15 +1,15 @@
-//! The reservations that haggle has made.
+//! The reservation manager's part of the state: the reservations that haggle has made.
 
 use std::sync::Arc;
 
-use haggle_engine::{self as engine};
+use haggle_engine as engine;
 use haggle_mesos as mesos;
 use haggle_mesos::proto::{FrameworkId, OperationId, Resource};
 use haggle_model::{JobId, JobName, Quantities, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
-use crate::convert_all;
+use crate::convert::convert_all;
 
 /// The value of a `holding/ID` key: one reservation.
 #[derive(Serialize, Deserialize)]

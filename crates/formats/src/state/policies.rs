@@ -7,8 +7,8 @@ use haggle_model::Options;
 use haggle_model::policy::Stage;
 use serde::{Deserialize, Serialize};
 
-use crate::RuleSpec;
 use crate::policy::StoredPolicy;
+use crate::rule::RuleSpec;
 
 /// The value of the `policies` key. In each of its maps, a stage may be absent.
 #[derive(Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub struct PolicyState {
     pub rules: Vec<StoredRule>,
     /// The shadow of each stage that has one.
     pub shadows: BTreeMap<Stage, Vec<StoredPolicy>>,
-    /// Who changed what.
+    /// The record of who changed what.
     #[serde(rename = "annals")]
     pub audit_log: AuditLog,
 }
@@ -34,16 +34,16 @@ pub struct AppliedConfig {
     pub from_file: bool,
     /// The policy names under `[stages]`.
     pub stages: BTreeMap<Stage, Vec<String>>,
-    /// What each name stood for.
+    /// The policy that each name in the config file stood for.
     pub definitions: BTreeMap<String, StoredPolicy>,
 }
 
 /// A `[[framework]]` table.
 #[derive(Serialize, Deserialize)]
 pub struct StoredRule {
-    /// All of it but its policies.
+    /// Everything in the rule except for its policies.
     pub spec: RuleSpec,
-    /// The policies that it chooses for itself.
+    /// The policies that the rule chooses for itself.
     pub stages: BTreeMap<Stage, Vec<StoredPolicy>>,
 }
 
@@ -59,15 +59,15 @@ pub struct AuditLog {
 /// One change to the policies.
 #[derive(Serialize, Deserialize)]
 pub struct AuditEntry {
-    /// When it was made, in RFC 3339.
+    /// When the change was made, in RFC 3339.
     pub time: String,
-    /// Who made it.
+    /// Who made the change.
     pub who: String,
-    /// How it was made.
+    /// How the change was made.
     pub action: AuditAction,
-    /// What was changed.
+    /// Whether live policies, a shadow or the rules were changed.
     pub scope: AuditScope,
-    /// The stage that was changed, unless it was the rules.
+    /// The stage that was changed, or `None` if the rules were.
     pub stage: Option<Stage>,
     /// The policies after the change.
     pub policies: Vec<PolicyRef>,
@@ -81,19 +81,19 @@ pub struct AuditEntry {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AuditAction {
-    /// By `policy set`.
+    /// An operator ran `policy set`.
     Set,
-    /// By `policy rollback`.
+    /// An operator ran `policy rollback`.
     Rollback,
-    /// By starting a shadow.
+    /// An operator started a shadow.
     Shadow,
-    /// By stopping a shadow.
+    /// An operator stopped a shadow.
     Unshadow,
-    /// By `policy promote`.
+    /// An operator ran `policy promote`.
     Promote,
-    /// By an edit of the config file.
+    /// The config file was edited.
     Reload,
-    /// By haggle, because a policy kept faulting.
+    /// haggle took a policy out of service, because it kept faulting.
     Quarantine,
 }
 
@@ -114,24 +114,24 @@ pub enum AuditScope {
 pub struct PolicyRef {
     /// The policy's name.
     pub name: Arc<str>,
-    /// The SHA-256 of its component.
+    /// The SHA-256 of the policy's component.
     pub digest: String,
-    /// Its settings with secrets masked, unless they were too long to keep.
+    /// The policy's settings with secrets masked, unless they were too long to keep.
     pub settings: Option<Options>,
 }
 
 /// A policy that was taken out of service for faulting.
 #[derive(Serialize, Deserialize)]
 pub struct Quarantine {
-    /// When that happened, in RFC 3339.
+    /// When the policy was taken out of service, in RFC 3339.
     pub time: String,
-    /// The stage that it served.
+    /// The stage that the policy served.
     pub stage: Stage,
     /// The policy's name.
     pub policy: String,
-    /// The SHA-256 of its component.
+    /// The SHA-256 of the policy's component.
     pub digest: String,
-    /// One of its faults.
+    /// One of the policy's faults.
     pub fault: String,
     /// Whether the stage went back to its earlier policies.
     pub fell_back: bool,

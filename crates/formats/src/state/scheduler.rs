@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use haggle_engine::{self as engine};
+use haggle_engine as engine;
 use haggle_mesos::proto::{ExecutorInfo, FrameworkId, TaskId};
 use haggle_model as model;
 use haggle_model::{HoldingId, JobId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
-use crate::convert_all;
+use crate::convert::convert_all;
 use crate::job::JobSpec;
 use crate::resources::Usage;
 
