@@ -6,8 +6,9 @@
 //! To follow an offer:
 //!
 //! 1. [`FrameworkProxy::handle_event`] takes the offer from the master.
-//! 2. If something is to be reserved in the offer's role, [`FrameworkProxy::poll_reservations`] first
-//!    gives the offer to the [`Scheduler`](crate::Scheduler), which has the reservation manager.
+//! 2. If something is to be reserved in the offer's role, [`FrameworkProxy::poll_reservations`]
+//!    first gives the offer to the [`Scheduler`](crate::Scheduler), which has the reservation
+//!    manager.
 //! 3. [`FrameworkProxy::poll_round`] puts the offer in a [`FilterRequest`], which
 //!    [`Planner::filter`](crate::Planner::filter) decides, perhaps on another thread.
 //! 4. [`FrameworkProxy::handle_filter_result`] shows the offer, whole or trimmed, or declines it.
@@ -95,8 +96,8 @@ pub struct FrameworkProxy {
     /// Whether a policy has hidden or trimmed an offer, or changed a refusal. If so, a change of
     /// policies needs a revive.
     filtered_by_policy: bool,
-    /// Whether a cap or the framework's placements have hidden or trimmed an offer. If so, the end of
-    /// a task needs a revive.
+    /// Whether a cap or the framework's placements have hidden or trimmed an offer. If so, the end
+    /// of a task needs a revive.
     filtered_by_cap: bool,
 
     /// The roles in which the reservation manager wants offers before the framework sees them.
@@ -231,7 +232,8 @@ impl FrameworkProxy {
         (self.tracker.counted_tasks().count(), self.tracker.used())
     }
 
-    /// How many offers the framework has yet to answer, and the resources that it was shown in them.
+    /// How many offers the framework has yet to answer, and the resources that it was shown in
+    /// them.
     pub fn outstanding(&self) -> (usize, Usage) {
         (self.offers.all_shown().len(), self.offers.outstanding())
     }
@@ -250,7 +252,8 @@ impl FrameworkProxy {
 
     /// Asks the master again about the operations and tasks for which its answer is overdue.
     fn reconcile_when_due(&mut self, now: Timestamp) {
-        // Until the reservation manager has answered, some of its operations may not have been sent.
+        // Until the reservation manager has answered, some of its operations may not have been
+        // sent.
         if !self.is_reserving
             && let Some(reconciliation) = self.own_operations.poll(now)
         {

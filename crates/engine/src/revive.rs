@@ -57,8 +57,8 @@ struct AgentHistory {
 }
 
 impl ReviveManager {
-    /// A new subscription has begun. It starts with no role suppressed, but it needs a revive: if it
-    /// takes over from another subscription, the master keeps that one's offer filters.
+    /// A new subscription has begun. It starts with no role suppressed, but it needs a revive: if
+    /// it takes over from another subscription, the master keeps that one's offer filters.
     pub(crate) fn handle_subscribed(&mut self) {
         self.suppressed.clear();
         self.request_revive();
@@ -115,8 +115,8 @@ impl ReviveManager {
         earliest(self.next_revive(), self.scheduled_request)
     }
 
-    /// Calls [`Self::count_offer`] for each of `offers`, and gives the streaks in the same order. It
-    /// also notes which of the agents are outside `master_region`.
+    /// Calls [`Self::count_offer`] for each of `offers`, and gives the streaks in the same order.
+    /// It also notes which of the agents are outside `master_region`.
     pub(crate) fn count_offers(
         &mut self,
         now: Timestamp,

@@ -6,13 +6,18 @@
 //!
 //! - [`events`] takes the master's events, and [`commands`] takes users' commands.
 //! - [`snapshot`] starts a round, and [`commit`] acts on its plan.
+//! - [`launch`] turns a plan's launches into attempts, and [`task`] describes each to Mesos.
+//! - [`gateway`] runs the rounds that reserve on the offers of frameworks behind the gateway.
 //! - This file gathers the [`Output`].
 
+mod accept;
 mod commands;
 mod commit;
 mod config;
 mod events;
+mod gateway;
 mod jobs;
+mod launch;
 mod offers;
 mod output;
 mod snapshot;
@@ -47,16 +52,33 @@ use crate::reason::Cause;
 use crate::reservations::{OperationsToReconcile, ReservationInterest, ReservationManager};
 use crate::revive::ReviveManager;
 
-/// A Mesos framework as a state machine.
+/// haggle's own Mesos framework, as a state machine.
 ///
-/// After any `handle_*` call or command, and at [`Self::poll_timeout`], call [`Self::poll_output`]
-/// and then [`Self::poll_round`]. A snapshot must come back as a plan, through
-/// [`Self::handle_plan`], before there is another; everything else can go on meanwhile.
+/// # Order of calls
+///
+/// Subscribe with [`Self::framework_info`]. Give every event on that subscription, SUBSCRIBED
+/// first, to [`Self::handle_event`], and call [`Self::handle_disconnect`] when the subscription
+/// ends. Commands such as [`Self::submit`] can come at any time.
+///
+/// After any method that changes the scheduler, and when [`Self::poll_timeout`] is reached:
+///
+/// 1. Call [`Self::poll_output`], and carry out the [`Output`].
+/// 2. Call [`Self::poll_round`]. If it gives a snapshot, have
+///    [`Planner::plan`](crate::Planner::plan) make a plan of it, perhaps on another thread.
+/// 3. Give the plan to [`Self::handle_plan`], and start again from 1.
+///
+/// There is no further snapshot until the plan has come back. Every other method can be called
+/// meanwhile.
+///
+/// For a framework behind the gateway, [`Self::prepare_reservations`] and
+/// [`Self::commit_reservations`] take the place of steps 2 and 3. Any number of those rounds can be
+/// under way beside the scheduler's own.
 pub struct Scheduler {
     config: Config,
     policies: Arc<Policies>,
+    /// Whether an operator has paused launching and reserving.
     paused: bool,
-    /// The master for a task that starts a framework of its own.
+    /// The master's URL, for a task that starts a framework of its own.
     master_url: String,
 
     subscription: Subscription,
@@ -94,7 +116,7 @@ impl Scheduler {
         scheduler
     }
 
-    /// What is to be stored, sent and logged.
+    /// Does whatever is due at `now`, and gives what is to be stored, sent and logged.
     pub fn poll_output(&mut self, now: Timestamp) -> Output {
         self.reconcile_jobs(now);
         let unanswered = self.reservations.poll(now);
@@ -141,7 +163,8 @@ impl Scheduler {
     }
 
     /// Gives the framework an id, unless it has one. If the master chose the id, a crash during the
-    /// first SUBSCRIBE would leave a framework that no state knows of, for its whole failover timeout.
+    /// first SUBSCRIBE would leave a framework that no state knows of, for its whole failover
+    /// timeout.
     pub fn assign_id(&mut self, id: FrameworkId) {
         self.subscription.assign_id(id);
     }
@@ -156,12 +179,12 @@ impl Scheduler {
         &self.policies
     }
 
-    /// What to subscribe with.
+    /// The description of haggle's framework, for its SUBSCRIBE.
     pub fn framework_info(&self) -> FrameworkInfo {
         self.config.framework_info(self.subscription.identity().id.clone())
     }
 
-    /// How things stand with the master.
+    /// Whether the scheduler is subscribed to the master.
     pub fn connection(&self) -> &ConnectionState {
         self.subscription.connection()
     }
@@ -184,7 +207,7 @@ impl Scheduler {
         self.jobs.iter().filter(|record| !record.is_deleted())
     }
 
-    /// What is reserved.
+    /// The reservations that haggle manages.
     pub fn reservations(&self) -> &ReservationManager {
         &self.reservations
     }
@@ -225,7 +248,7 @@ impl Scheduler {
         self.output.decisions.push(decision);
     }
 
-    /// Gives each job whose role is missing that as the reason that it waits.
+    /// Records, for each job whose role haggle lacks, that this is why the job waits.
     fn note_missing_roles(&mut self) {
         let mut causes = Vec::new();
         for record in self.jobs.iter() {
@@ -238,7 +261,8 @@ impl Scheduler {
         }
     }
 
-    /// Brings the jobs up to date at `now`, and passes on what their changes mean for the rest.
+    /// Brings the jobs up to date at `now`, sends the kills and reconciliations that are due, and
+    /// tells the revive manager and the reservation manager what has changed.
     fn reconcile_jobs(&mut self, now: Timestamp) {
         let mut checks = DueChecks::default();
         let is_due = self.jobs.timeout().is_some_and(|due| due <= now);
@@ -264,8 +288,8 @@ impl Scheduler {
         }
     }
 
-    /// Deletes the oldest finished jobs of each kind whose handler limits their number. One that has
-    /// a volume stays, for an operator to delete.
+    /// Deletes the oldest finished jobs of each kind whose handler limits their number. A job that
+    /// has a volume stays, for an operator to delete.
     fn delete_old_jobs(&mut self) {
         let mut old = Vec::new();
         for handler in &self.config.handlers {
@@ -278,6 +302,7 @@ impl Scheduler {
         }
     }
 
+    /// Asks the master about `operations`, if there is a subscription.
     fn reconcile_operations(&mut self, operations: OperationsToReconcile) {
         if self.subscription.is_up() && !operations.is_empty() {
             self.send(call::reconcile_operations(operations));
@@ -295,7 +320,8 @@ impl Scheduler {
         }
         let wants_offers = |role: &str| {
             let for_jobs = !self.paused && self.jobs.wants(role);
-            let for_holdings = self.reservations.wanted_roles(self.paused).any(|it| it == role);
+            let for_holdings =
+                self.reservations.wanted_roles(self.paused).any(|wanted| wanted == role);
             // Nothing can be reserved for `*`, so it has no orphans.
             let for_orphans = self.subscription.is_scanning_for_orphans() && role != "*";
             for_jobs || for_holdings || for_orphans
@@ -303,7 +329,8 @@ impl Scheduler {
         self.revive.poll(now, &self.config.roles, wants_offers, &mut self.output.calls_after_store);
     }
 
-    /// Everything that has changed since this was last called, in an order in which it can be applied.
+    /// Everything that has changed since this was last called, in an order in which it can be
+    /// applied.
     fn take_changes(&mut self) -> Vec<SchedulerChange> {
         let mut changes = Vec::new();
         let meta = self.meta();

@@ -12,8 +12,8 @@ const MAX_EXAMPLES: usize = 20;
 /// How many distinct agents, reasons or faults are counted by name. The rest are counted together.
 const MAX_KEYS: usize = 1000;
 
-/// Adds the round at `time` to `comparison`. `before` are the round's original outcomes, and `after`
-/// is its result under the other policies.
+/// Adds the round at `time` to `comparison`. `before` are the round's original outcomes, and
+/// `after` is its result under the other policies.
 pub fn compare(
     comparison: &mut Comparison,
     time: Timestamp,

@@ -3,11 +3,11 @@
 //! A [`Writer`] records each [`Round`], a [`Reader`] reads the rounds back, and [`compare`] adds up
 //! how their outcomes differ when they are decided again.
 //!
-//! A recording is a series of [`segments`]: `FILE` is the newest, then `FILE.1` and so on. A segment
-//! is JSON lines in gzip, flushed often so that a crash loses only the tail. It starts with a header,
-//! and has each component and each set of policies before the first round that uses it. A round has
-//! all the state that it depends on, so any segment can be replayed alone. The lines' types are in
-//! [`haggle_formats::recording`].
+//! A recording is a series of [`segments`]: `FILE` is the newest, then `FILE.1` and so on. A
+//! segment is JSON lines in gzip, flushed often so that a crash loses only the tail. It starts with
+//! a header, and has each component and each set of policies before the first round that uses it. A
+//! round has all the state that it depends on, so any segment can be replayed alone. The lines'
+//! types are in [`haggle_formats::recording`].
 
 mod comparison;
 mod reader;

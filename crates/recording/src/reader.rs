@@ -24,8 +24,8 @@ const MAX_LINE: u64 = 512 << 20;
 pub struct Reader<'a> {
     /// How many rounds the recorder missed, in the part of the segment that has been read.
     pub missed: u64,
-    /// Whether the segment has turned out to end without having been closed, as it does after a crash
-    /// or while it is being written.
+    /// Whether the segment has turned out to end without having been closed, as it does after a
+    /// crash or while it is being written.
     pub cut_short: bool,
     lines: Box<dyn BufRead>,
     /// The number of the line that was read last. The header is line 1.

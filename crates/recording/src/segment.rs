@@ -27,12 +27,14 @@ pub(crate) struct OpenSegment {
 
 /// The segments of the recording at `path`, the newest first.
 pub fn segments(path: &Path) -> Vec<PathBuf> {
-    // A crash in the middle of a rotation can leave out one number, so a gap does not end the search.
+    // A crash in the middle of a rotation can leave out one number, so a gap does not end the
+    // search.
     let candidates = (0..=MAX_OLDER_SEGMENTS + 1).map(|age| segment_path(path, age));
     candidates.filter(|candidate| candidate.is_file()).collect()
 }
 
-/// Whether the segment at `path` ends before its header does, as a crash or a full disk can leave it.
+/// Whether the segment at `path` ends before its header does, as a crash or a full disk can leave
+/// it.
 pub fn is_blank(path: &Path) -> bool {
     let Ok(file) = File::open(path) else { return false };
     let mut file = BufReader::new(file);

@@ -48,7 +48,8 @@ impl Writer {
         Ok(writer)
     }
 
-    /// Adds `round`. `missed` is how many rounds before it have gone unrecorded since the last write.
+    /// Adds `round`. `missed` is how many rounds before it have gone unrecorded since the last
+    /// write.
     pub fn write(&mut self, round: Round, missed: u64) -> io::Result<()> {
         // The segment is closed when it is dropped: after an error, or once it is full.
         let mut segment = match self.segment.take() {

@@ -52,8 +52,8 @@ pub fn coarse(properties: &Properties) -> Result<JobSpec, SparkError> {
     Ok(job)
 }
 
-/// The job of a fine-grained application that has `tasks` pending. It has one executor on each agent
-/// that it uses, and one Mesos task for each of Spark's.
+/// The job of a fine-grained application that has `tasks` pending. It has one executor on each
+/// agent that it uses, and one Mesos task for each of Spark's.
 pub fn fine(properties: &Properties, tasks: u32) -> Result<JobSpec, SparkError> {
     let executor_cores = properties
         .read("spark.mesos.mesosExecutor.cores", "a number of cores", parse_cores)?

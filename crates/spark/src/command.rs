@@ -1,5 +1,5 @@
-//! A driver's command: the shell line that runs `spark-submit`, the files that Mesos fetches for it,
-//! and its environment.
+//! A driver's command: the shell line that runs `spark-submit`, the files that Mesos fetches for
+//! it, and its environment.
 
 use std::collections::BTreeMap;
 
@@ -14,8 +14,8 @@ use crate::properties::Properties;
 use crate::shell::quote;
 use crate::submission::Submission;
 
-/// The longest command line, in bytes. The whole line is one argument to `sh -c`, and Linux limits an
-/// argument to 128 KiB. The last KiB is left for the master's address.
+/// The longest command line, in bytes. The whole line is one argument to `sh -c`, and Linux limits
+/// an argument to 128 KiB. The last KiB is left for the master's address.
 const MAX_LINE: usize = 127 << 10;
 
 /// The properties that are not passed to `spark-submit` with `--conf`. They describe the submission
@@ -161,8 +161,8 @@ impl DriverCommand<'_> {
         Ok(Program { invocation: format!("{library_path}{path}"), sandbox: "." })
     }
 
-    /// The assignment that puts the extra library paths in front of `LD_LIBRARY_PATH`, followed by a
-    /// space. It is empty if there are no such paths.
+    /// The assignment that puts the extra library paths in front of `LD_LIBRARY_PATH`, followed by
+    /// a space. It is empty if there are no such paths.
     fn library_path_assignment(&self) -> Result<String, SparkError> {
         let paths: Vec<&str> = ["spark.executor.extraLibraryPath", "spark.driver.extraLibraryPath"]
             .into_iter()
@@ -271,7 +271,8 @@ impl DriverCommand<'_> {
         Ok(uris)
     }
 
-    /// The driver's environment: the submitter's variables, over those in `spark.mesos.driverEnv.*`.
+    /// The driver's environment: the submitter's variables, over those in
+    /// `spark.mesos.driverEnv.*`.
     fn environment(&self) -> Result<Environment, SparkError> {
         let mut values: BTreeMap<&str, &str> =
             self.submission.properties.under("spark.mesos.driverEnv.").collect();

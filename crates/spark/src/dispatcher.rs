@@ -92,8 +92,8 @@ impl Dispatcher {
         })
     }
 
-    /// A driver's role: the submission's `spark.mesos.role`, or else the dispatcher's. A role that the
-    /// daemon lacks is ignored. `None` lets the driver run in any role.
+    /// A driver's role: the submission's `spark.mesos.role`, or else the dispatcher's. A role that
+    /// the daemon lacks is ignored. `None` lets the driver run in any role.
     fn role<'a>(&'a self, submitted: &'a Properties) -> Option<&'a str> {
         [submitted, &self.properties]
             .into_iter()
@@ -144,9 +144,9 @@ fn driver_heap(properties: &Properties) -> Result<u64, SparkError> {
 
 /// The memory that a driver gets beyond its `heap`, in MiB.
 ///
-/// Two properties can set an overhead. This is the sum of those that are set, or the default overhead
-/// if neither is. Spark differs: it adds the default for each one that is not set, and it adds
-/// `spark.driver.memoryOverhead` to the heap as well.
+/// Two properties can set an overhead. This is the sum of those that are set, or the default
+/// overhead if neither is. Spark differs: it adds the default for each one that is not set, and it
+/// adds `spark.driver.memoryOverhead` to the heap as well.
 fn driver_overhead(properties: &Properties, heap: u64) -> Result<u64, SparkError> {
     let default = properties.default_overhead("spark.driver.memoryOverheadFactor", heap)?;
     let general = properties.mebibytes("spark.driver.memoryOverhead")?;

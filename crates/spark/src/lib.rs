@@ -2,8 +2,9 @@
 //!
 //! This crate follows Spark 3.5's three Mesos schedulers, without their bugs:
 //!
-//! - The cluster dispatcher: [`Dispatcher::job`] makes a job that runs a [`Submission`]'s driver, and
-//!   the [`DriverHandler`] gives such jobs the dispatcher's limits and task ids. Start reading here.
+//! - The cluster dispatcher: [`Dispatcher::job`] makes a job that runs a [`Submission`]'s driver,
+//!   and the [`DriverHandler`] gives such jobs the dispatcher's limits and task ids. Start reading
+//!   here.
 //! - The coarse-grained and fine-grained schedulers: [`coarse`] and [`fine`] make a job of an
 //!   application's executors, for `haggle eval`.
 //!

@@ -23,7 +23,8 @@ const POLICY_PREFIX: &str = "spark.haggle.policy.";
 /// The most warnings that [`Properties::doubts`] gives.
 const MAX_WARNINGS: usize = 10;
 
-/// The properties that decide placement. A key that is one edit away from one of these gets a warning.
+/// The properties that decide placement. A key that is one edit away from one of these gets a
+/// warning.
 const PLACEMENT_KEYS: [&str; 14] = [
     "spark.cores.max",
     "spark.driver.cores",
@@ -89,7 +90,8 @@ impl Properties {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// The properties whose keys start with `prefix`, with the prefix removed and the values untrimmed.
+    /// The properties whose keys start with `prefix`, with the prefix removed and the values
+    /// untrimmed.
     pub(crate) fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
     }
@@ -177,8 +179,8 @@ impl Properties {
     }
 
     /// A job's `[policy]` table. It has each property under `spark.haggle.policy.`, as JSON if the
-    /// value parses as JSON and otherwise as text. The property `constraints_key`, which holds Spark's
-    /// own constraints, becomes its `constraints`.
+    /// value parses as JSON and otherwise as text. The property `constraints_key`, which holds
+    /// Spark's own constraints, becomes its `constraints`.
     pub(crate) fn policy_options(&self, constraints_key: &str) -> Options {
         let mut options = Vec::new();
         for (key, text) in self.under(POLICY_PREFIX) {

@@ -1,5 +1,5 @@
-//! A driver's secrets, which Mesos hands over as environment variables or as files. No error message
-//! quotes a secret.
+//! A driver's secrets, which Mesos hands over as environment variables or as files. No error
+//! message quotes a secret.
 
 use haggle_mesos::proto::environment::{Variable, variable};
 use haggle_mesos::proto::{CommandInfo, ContainerInfo, Secret, Volume, secret, volume};

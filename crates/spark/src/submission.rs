@@ -100,7 +100,8 @@ impl Fields {
     }
 }
 
-/// A JSON string, number or boolean, as text. Spark's own server takes all three where it wants text.
+/// A JSON string, number or boolean, as text. Spark's own server takes all three where it wants
+/// text.
 struct LenientText(String);
 
 impl<'de> Deserialize<'de> for LenientText {

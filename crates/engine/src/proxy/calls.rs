@@ -1,5 +1,5 @@
-//! A call's way from the framework to the master: the queue that keeps calls in order, and the calls
-//! that need no policy. ACCEPT and DECLINE continue in [`responses`](super::responses).
+//! A call's way from the framework to the master: the queue that keeps calls in order, and the
+//! calls that need no policy. ACCEPT and DECLINE continue in [`responses`](super::responses).
 
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
@@ -27,8 +27,8 @@ impl QueuedCall {
 }
 
 impl FrameworkProxy {
-    /// Takes a call from the framework, other than SUBSCRIBE and TEARDOWN. `raw` is the same call as
-    /// the framework encoded it.
+    /// Takes a call from the framework, other than SUBSCRIBE and TEARDOWN. `raw` is the same call
+    /// as the framework encoded it.
     ///
     /// Calls are forwarded in order, except that an acknowledgement never waits for a policy.
     pub fn handle_call(&mut self, call: Call, raw: Raw, call_id: Option<CallId>) {

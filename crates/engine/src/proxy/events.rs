@@ -104,7 +104,8 @@ impl FrameworkProxy {
         Delivery::Withhold
     }
 
-    /// Takes a FAILURE event: `executor` has ended or, if none is named, the master has lost `agent`.
+    /// Takes a FAILURE event: `executor` has ended or, if none is named, the master has lost
+    /// `agent`.
     fn handle_failure(&mut self, agent: &AgentId, executor: Option<&ExecutorId>) {
         let has_freed = match executor {
             Some(executor) => {

@@ -57,8 +57,8 @@ impl FrameworkProxy {
         }
     }
 
-    /// The subscription to the master has ended, and its offers are void. A v0 driver cannot be told
-    /// of a lost subscription, so each offer that the framework holds is rescinded.
+    /// The subscription to the master has ended, and its offers are void. A v0 driver cannot be
+    /// told of a lost subscription, so each offer that the framework holds is rescinded.
     pub fn handle_disconnect(&mut self) {
         self.is_subscribed = false;
         if let Some(unanswered) = self.update_in_flight.take() {
@@ -81,8 +81,8 @@ impl FrameworkProxy {
         self.is_registration_unsaved = true;
     }
 
-    /// The framework's v0 driver has aborted. As on a master, the framework keeps its tasks and gets
-    /// no more offers.
+    /// The framework's v0 driver has aborted. As on a master, the framework keeps its tasks and
+    /// gets no more offers.
     pub fn handle_deactivation(&mut self) {
         self.is_deactivated = true;
         if self.is_subscribed {

@@ -22,8 +22,9 @@ use crate::reason::Cause;
 use crate::round::{FilterResult, OfferAction, VisibleOffer};
 
 impl FrameworkProxy {
-    /// Takes the `offers` of an OFFERS event. An active framework that no rule matches gets the event
-    /// as it is. Otherwise the offers wait for a round, and those that are of no use are declined.
+    /// Takes the `offers` of an OFFERS event. An active framework that no rule matches gets the
+    /// event as it is. Otherwise the offers wait for a round, and those that are of no use are
+    /// declined.
     pub(super) fn handle_offers(
         &mut self,
         now: Timestamp,
@@ -103,8 +104,8 @@ impl FrameworkProxy {
         self.filtered_by_policy |= !to_decline.is_empty();
         self.decline(to_decline);
 
-        // If a task ended during the round, `note_freed` ran before the round's refusals were known,
-        // and so did not revive.
+        // If a task ended during the round, `note_freed` ran before the round's refusals were
+        // known, and so did not revive.
         if filter_result.used != self.tracker.used() {
             self.note_freed();
         }
@@ -167,8 +168,8 @@ impl FrameworkProxy {
         self.decline(ids.into_iter().map(|id| (id, refusal)));
     }
 
-    /// Declines each offer with its refusal, in one DECLINE for each length of refusal. A refusal of
-    /// `None` leaves the length to the master.
+    /// Declines each offer with its refusal, in one DECLINE for each length of refusal. A refusal
+    /// of `None` leaves the length to the master.
     pub(super) fn decline(
         &mut self,
         offers: impl IntoIterator<Item = (OfferId, Option<Duration>)>,
@@ -277,8 +278,8 @@ impl FrameworkProxy {
     }
 }
 
-/// `raw_offer`, which is the encoding of `offer`, with only these `slices` of its resources. Nothing
-/// about a resource changes except its amount.
+/// `raw_offer`, which is the encoding of `offer`, with only these `slices` of its resources.
+/// Nothing about a resource changes except its amount.
 fn trimmed(raw_offer: &Raw, offer: &Offer, slices: &[Slice]) -> Result<Raw, DecodeError> {
     let encoding = raw_offer.encoding;
     let raw_resources = raw_offer.list(field::OFFER_RESOURCES)?;

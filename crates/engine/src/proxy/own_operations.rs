@@ -27,8 +27,8 @@ struct OwnOperation {
 }
 
 impl OwnOperations {
-    /// Replaces the operations with those that are `pending`, each with its agent. An operation that
-    /// was pending before keeps its timer.
+    /// Replaces the operations with those that are `pending`, each with its agent. An operation
+    /// that was pending before keeps its timer.
     pub(super) fn set_pending(&mut self, now: Timestamp, pending: &[(OperationId, AgentId)]) {
         let before = mem::take(&mut self.pending);
         for (id, agent) in pending {

@@ -36,7 +36,8 @@ pub struct Registration {
     pub deadline: Option<Timestamp>,
     /// The master's id for the last event stream that haggle opened in the framework's name.
     pub stream_id: Option<String>,
-    /// The latest UPDATE_FRAMEWORK from the framework's v0 driver, until the master has answered it.
+    /// The latest UPDATE_FRAMEWORK from the framework's v0 driver, until the master has answered
+    /// it.
     pub pending_update: Option<Raw>,
     /// Whether the framework has yet to be told its id. Until it has, it cannot subscribe again
     /// under that id.
@@ -50,20 +51,21 @@ pub struct Driver {
     pub pid: Pid,
     /// The IP address that the driver's messages come from.
     pub peer: IpAddr,
-    /// The libprocess address that the driver believes to be the master's, and that haggle's messages
-    /// to it must come from.
+    /// The libprocess address that the driver believes to be the master's, and that haggle's
+    /// messages to it must come from.
     pub master: Pid,
 }
 
 impl Registration {
-    /// The shortest failover timeout that the master is given, so that a framework's tasks outlive an
-    /// outage of haggle. The gateway enforces the framework's own timeout itself.
+    /// The shortest failover timeout that the master is given, so that a framework's tasks outlive
+    /// an outage of haggle. The gateway enforces the framework's own timeout itself.
     pub const LEAST_UPSTREAM_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
     /// The registration of a v1 framework that has sent this SUBSCRIBE without credentials.
     pub fn new(subscribe: Raw, events: Encoding) -> Result<Self, DecodeError> {
         let suppressed = subscribe.decode::<Call>()?.subscribe.unwrap_or_default().suppressed_roles;
-        // The bytes are copied so that the connection's buffer is not kept for the framework's life.
+        // The bytes are copied so that the connection's buffer is not kept for the framework's
+        // life.
         let subscribe = Raw { bytes: subscribe.bytes.to_vec().into(), ..subscribe };
         Ok(Self {
             subscribe,
@@ -100,8 +102,8 @@ impl Registration {
         self.failover_timeout().max(Self::LEAST_UPSTREAM_TIMEOUT)
     }
 
-    /// The first SUBSCRIBE for a framework that is not on record, whose only purpose is to learn the
-    /// framework's id.
+    /// The first SUBSCRIBE for a framework that is not on record, whose only purpose is to learn
+    /// the framework's id.
     ///
     /// It suppresses every role, and gives a new framework a failover timeout of zero. So if haggle
     /// crashes before the id is stored, nothing is left behind at the master.

@@ -24,9 +24,9 @@ impl FrameworkProxy {
         self.own_operations.set_pending(now, pending.unwrap_or_default());
     }
 
-    /// The offers that the reservation manager is to see before the framework does, as a request for
-    /// [`Scheduler::prepare_reservations`](crate::Scheduler::prepare_reservations). `None` if there
-    /// are none, or if the previous request has not been answered.
+    /// The offers that the reservation manager is to see before the framework does, as a request
+    /// for [`Scheduler::prepare_reservations`](crate::Scheduler::prepare_reservations). `None` if
+    /// there are none, or if the previous request has not been answered.
     pub fn poll_reservations(&mut self) -> Option<ReserveOnOffers> {
         if self.is_reserving {
             return None;

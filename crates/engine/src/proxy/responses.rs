@@ -77,8 +77,8 @@ impl FrameworkProxy {
         Some((filter_kind, offers))
     }
 
-    /// Acts on the round that has checked the first queued call. The call is refused, or goes to the
-    /// master with the refusals that the decline policy has chosen.
+    /// Acts on the round that has checked the first queued call. The call is refused, or goes to
+    /// the master with the refusals that the decline policy has chosen.
     pub(super) fn apply_response_result(
         &mut self,
         now: Timestamp,
@@ -113,7 +113,8 @@ impl FrameworkProxy {
             // An ACCEPT has one refusal for all of its offers.
             self.output.calls.push((with_refusal(&queued.raw, refusal)?, queued.call_id));
         } else {
-            // The offers of a DECLINE can have different refusals, so haggle sends calls of its own.
+            // The offers of a DECLINE can have different refusals, so haggle sends calls of its
+            // own.
             self.decline(refusals);
             self.answer_locally(&queued);
         }

@@ -48,8 +48,8 @@ impl FrameworkProxy {
         filter_result: FilterResult,
     ) -> Result<(), DecodeError> {
         self.is_round_under_way = false;
-        // A result under a rule that has been replaced is dropped. The offers or the call that it was
-        // about are still waiting, and get another round.
+        // A result under a rule that has been replaced is dropped. The offers or the call that it
+        // was about are still waiting, and get another round.
         let is_rule_current = self
             .effective_rule
             .as_ref()

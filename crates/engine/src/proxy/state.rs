@@ -24,8 +24,8 @@ pub enum GatewayChange {
 }
 
 impl GatewayState {
-    /// Applies `change`. An allocation must come after its framework's registration. If it does not,
-    /// nothing changes and this returns false.
+    /// Applies `change`. An allocation must come after its framework's registration. If it does
+    /// not, nothing changes and this returns false.
     #[must_use]
     pub fn apply(&mut self, change: GatewayChange) -> bool {
         match change {

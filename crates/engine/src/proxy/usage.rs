@@ -148,7 +148,8 @@ impl UsageTracker {
         self.unreachable.first().map(|&(since, _)| since)
     }
 
-    /// Records a task that is being launched on `agent`, and its executor unless that counts already.
+    /// Records a task that is being launched on `agent`, and its executor unless that counts
+    /// already.
     pub(super) fn record_launch(
         &mut self,
         agent: &Arc<Agent>,
@@ -228,8 +229,8 @@ impl UsageTracker {
         true
     }
 
-    /// Stops counting the executors on an agent that the master has lost, each until one of its tasks
-    /// is reported again. Returns whether the agent had any executors.
+    /// Stops counting the executors on an agent that the master has lost, each until one of its
+    /// tasks is reported again. Returns whether the agent had any executors.
     pub(super) fn lose_executors(&mut self, agent: &AgentId) -> bool {
         let numbers: Vec<u64> = self.executors_on(agent).map(|(_, number)| number).collect();
         for &number in &numbers {
@@ -249,9 +250,9 @@ impl UsageTracker {
         }
     }
 
-    /// Takes an offer's list of the executors that are `running` on `agent`. A listed executor counts,
-    /// even if it was lost. An unlisted one is removed, unless it has a task that counts. Returns
-    /// whether any was removed.
+    /// Takes an offer's list of the executors that are `running` on `agent`. A listed executor
+    /// counts, even if it was lost. An unlisted one is removed, unless it has a task that counts.
+    /// Returns whether any was removed.
     pub(super) fn sync_executors(&mut self, agent: &AgentId, running: &[ExecutorId]) -> bool {
         for id in running {
             if let Some(number) = self.executor_number(agent, id) {

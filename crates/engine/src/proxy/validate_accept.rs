@@ -1,4 +1,5 @@
-//! Checking an ACCEPT against what the framework was shown, as a master checks it against the offer.
+//! Checking an ACCEPT against what the framework was shown, as a master checks it against the
+//! offer.
 
 use foldhash::HashMap;
 use haggle_mesos::proto::offer::Operation;
@@ -7,8 +8,8 @@ use haggle_mesos::proto::{ExecutorId, ExecutorInfo, Resource, TaskInfo};
 use haggle_mesos::{OperationKind, Resources};
 use haggle_model::Usage;
 
-/// How many more kinds of resource an ACCEPT may make than it was shown. Each kind makes the rest of
-/// the check slower.
+/// How many more kinds of resource an ACCEPT may make than it was shown. Each kind makes the rest
+/// of the check slower.
 const MAX_NEW_KINDS: usize = 128;
 
 /// A task in a LAUNCH or a LAUNCH_GROUP.
@@ -33,11 +34,11 @@ pub(super) fn launched_tasks(operation: &Operation) -> Vec<LaunchedTask<'_>> {
     }
 }
 
-/// Checks that `operations`, applied in order, use only what was `shown` of the `offered` resources.
-/// The error is for the framework, and says what is wrong with its ACCEPT.
+/// Checks that `operations`, applied in order, use only what was `shown` of the `offered`
+/// resources. The error is for the framework, and says what is wrong with its ACCEPT.
 ///
-/// `running_size` gives the resources of an executor that is running already. Such an executor takes
-/// nothing from the offers, but the ACCEPT must not give it other resources.
+/// `running_size` gives the resources of an executor that is running already. Such an executor
+/// takes nothing from the offers, but the ACCEPT must not give it other resources.
 pub(super) fn check<'a>(
     offered: impl IntoIterator<Item = &'a Resource>,
     shown: &[Resource],
@@ -124,8 +125,9 @@ impl Available {
                 if !is_taken_already {
                     self.take(&consumed)?;
                 }
-                // The master may drop this operation and carry on. A later launch on its result would
-                // then be served from hidden resources of the same kind, so it must not be allowed.
+                // The master may drop this operation and carry on. A later launch on its result
+                // would then be served from hidden resources of the same kind, so it must not be
+                // allowed.
                 if !self.hidden.has_kind(&produced) {
                     self.left.add(&produced);
                 }
@@ -137,8 +139,8 @@ impl Available {
         Ok(())
     }
 
-    /// Takes what the GROW_VOLUME, SHRINK_VOLUME, CREATE_DISK and DESTROY_DISK in `operation` consume.
-    /// Their results cannot be used in the same ACCEPT.
+    /// Takes what the GROW_VOLUME, SHRINK_VOLUME, CREATE_DISK and DESTROY_DISK in `operation`
+    /// consume. Their results cannot be used in the same ACCEPT.
     fn take_for_storage(&mut self, operation: &Operation) -> Result<(), String> {
         if let Some(grow) = &operation.grow_volume {
             self.take(&grow.volume)?;

@@ -42,10 +42,10 @@ pub enum JobError {
     /// The job would have more than [`JobSpec::MAX_INSTANCES`].
     #[error("a job can have at most {} instances", JobSpec::MAX_INSTANCES)]
     TooManyInstances,
-    /// The handler of the job's kind takes no more jobs for now, and says this.
+    /// The handler of the job's kind takes no more jobs at present. This is its message.
     #[error("{0}")]
     TooManyOfKind(String),
-    /// The handler of the job's kind does not let it be scaled, and says this.
+    /// The handler of the job's kind does not let the job be scaled. This is its message.
     #[error("{0}")]
     NotScalable(String),
     /// The master has removed haggle's framework.
@@ -56,9 +56,9 @@ pub enum JobError {
 /// What deleting a job does to its persistent volumes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VolumeHandling {
-    /// They are destroyed, with all their data.
+    /// The volumes are destroyed, with all their data.
     Destroy,
-    /// They stay, for the next job of the same name.
+    /// The volumes stay, for the next job of the same name.
     Keep,
 }
 
@@ -120,7 +120,8 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Stops a job and keeps its record. If it has already ended, nothing changes and this gives false.
+    /// Stops a job and keeps its record. If it has already ended, nothing changes and this gives
+    /// false.
     pub fn kill(&mut self, now: Timestamp, name: &str) -> Result<bool, JobError> {
         let record = self.job(name)?;
         if record.state(now).has_ended() {
@@ -140,7 +141,8 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Releases an orphan, or the volume that is all that is left of a holding.
+    /// Releases the orphan with this `key`, or the volume that is all that is left of the holding
+    /// with this key. A volume is destroyed only if `destroy_volume` is set.
     pub fn release(&mut self, key: &str, destroy_volume: bool) -> Result<(), ReleaseError> {
         self.reservations.release(key, destroy_volume, &self.policies, |tenant| {
             let job = self.jobs.get(tenant.job);
@@ -148,8 +150,8 @@ impl Scheduler {
         })
     }
 
-    /// Drops the record of a reservation that is gone without the master having said so. If it is
-    /// not gone after all, it comes back as an orphan.
+    /// Drops the record of a reservation that is gone without the master having said so. If the
+    /// reservation is offered again after all, it is listed as an orphan.
     pub fn forget(&mut self, key: &str) -> Result<(), ReleaseError> {
         self.reservations.forget(key, |tenant| {
             let instance = self.jobs.get(tenant.job).and_then(|job| job.instance(tenant.instance));
@@ -163,8 +165,8 @@ impl Scheduler {
         self.revive.request_revive();
     }
 
-    /// Kills every job, and asks the master to remove the framework. Without a subscription, nothing
-    /// changes and this gives false.
+    /// Kills every job, and asks the master to remove the framework. Without a subscription,
+    /// nothing changes and this gives false.
     pub fn tear_down(&mut self, now: Timestamp) -> bool {
         if !self.subscription.is_up() {
             return false;
@@ -188,7 +190,8 @@ impl Scheduler {
         true
     }
 
-    /// Deletes a job and releases its reservations. Its volumes stay unless they have been marked.
+    /// Deletes a job and releases its reservations. Its volumes stay, unless they have been marked
+    /// to be destroyed.
     pub(super) fn delete_by_id(&mut self, id: JobId) {
         self.jobs.stop(id, Stop::Deleted);
         self.reservations.release_job(id);

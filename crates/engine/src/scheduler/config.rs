@@ -7,6 +7,7 @@ use haggle_mesos::proto::framework_info::{Capability, capability};
 use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
 use haggle_model::{JobHandler, JobKind};
 
+/// The capabilities that haggle's own framework subscribes with.
 const CAPABILITIES: [capability::Type; 8] = [
     capability::Type::MultiRole,
     capability::Type::ReservationRefinement,

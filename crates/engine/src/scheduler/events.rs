@@ -5,9 +5,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::proto::scheduler::event::{Failure, Subscribed};
-use haggle_mesos::proto::{
-    AgentId, InverseOffer, OperationStatus, TaskState, TaskStatus, {self},
-};
+use haggle_mesos::proto::{self, AgentId, InverseOffer, OperationStatus, TaskState, TaskStatus};
 use haggle_mesos::{Offer, call};
 use haggle_model::Timestamp;
 
@@ -29,7 +27,9 @@ impl Scheduler {
         } else if let Some(update) = event.update {
             self.handle_update(now, &update.status);
         } else if let Some(update) = event.update_operation_status {
-            self.output.calls_after_store.extend(call::acknowledge_operation(&update.status));
+            if let Some(acknowledgement) = call::acknowledge_operation(&update.status) {
+                self.send(acknowledgement);
+            }
             self.handle_operation_update(now, &update.status);
         } else if let Some(Failure { agent_id: Some(agent), executor_id: None, .. }) = event.failure
         {
@@ -42,8 +42,8 @@ impl Scheduler {
         }
     }
 
-    /// Takes the master's word on one of haggle's operations, whichever subscription it came on.
-    /// Whoever received the update acknowledges it.
+    /// Takes the master's status update on one of haggle's operations, whichever subscription it
+    /// came on. Whoever received the update acknowledges it.
     pub fn handle_operation_update(&mut self, now: Timestamp, status: &OperationStatus) {
         self.reservations.handle_operation_update(now, status);
     }
@@ -76,9 +76,10 @@ impl Scheduler {
         }
     }
 
-    /// An offer that a holding needs is answered at once. The others wait for the next round.
+    /// Takes new offers. An offer that a holding needs is accepted at once, and one that makes no
+    /// sense is declined. The others wait for the next round.
     fn handle_offers(&mut self, now: Timestamp, offers: Vec<proto::Offer>) {
-        self.offers.expect(offers.len());
+        self.offers.reserve_capacity(offers.len());
         let mut unusable_ids = Vec::new();
         for offer in offers {
             let offer = match Offer::try_from(offer) {
@@ -93,7 +94,7 @@ impl Scheduler {
             if operations.is_empty() {
                 self.offers.add(offer);
             } else {
-                // What the operations change is wanted back at once.
+                // With no refusal, the master offers the operations' result at once.
                 self.send(call::accept(
                     offer.id().clone(),
                     operations.clone(),
@@ -109,7 +110,9 @@ impl Scheduler {
 
     fn handle_update(&mut self, now: Timestamp, status: &TaskStatus) {
         // The acknowledgement is sent only after what the update changes is stored.
-        self.output.calls_after_store.extend(call::acknowledge(status));
+        if let Some(acknowledgement) = call::acknowledge(status) {
+            self.send(acknowledgement);
+        }
         let Ok(state) = TaskState::try_from(status.state) else { return };
         if state == TaskState::TaskGoneByOperator
             && let Some(agent) = &status.agent_id
@@ -117,7 +120,7 @@ impl Scheduler {
             self.reconcile_holdings_on(now, agent);
         }
         let Some(instance) = self.jobs.instance_of(&status.task_id) else {
-            return self.handle_stale_update(now, status, state);
+            return self.handle_untracked_update(now, status, state);
         };
         let grace = self.config.unreachable_grace;
         if let Some(shutdown) = self.jobs.handle_update(now, instance, status, state, grace) {
@@ -126,14 +129,15 @@ impl Scheduler {
     }
 
     /// Takes an update for a task that haggle has given up on, or has no record of. If the task is
-    /// alive it is killed. If it has ended, its custom executor is shut down unless that is in use.
-    fn handle_stale_update(&mut self, now: Timestamp, status: &TaskStatus, state: TaskState) {
+    /// alive it is killed. If it has ended, its custom executor is shut down, unless another task
+    /// uses it.
+    fn handle_untracked_update(&mut self, now: Timestamp, status: &TaskStatus, state: TaskState) {
         if matches!(
             state,
             TaskState::TaskStaging | TaskState::TaskStarting | TaskState::TaskRunning
         ) {
             self.send(call::kill(status.task_id.clone(), status.agent_id.clone()));
-            self.subscription.handle_stale_task(now);
+            self.subscription.handle_untracked_task(now);
         } else if let Some(executor) = &status.executor_id
             && let Some(agent) = &status.agent_id
             && executor.value.ends_with(EXECUTOR_SUFFIX)
@@ -143,7 +147,8 @@ impl Scheduler {
         }
     }
 
-    /// Agrees to leave the agents on which haggle has no task. It never moves tasks of its own accord.
+    /// Accepts the inverse offers for agents on which haggle has no task, and declines the others.
+    /// haggle never moves a task of its own accord.
     fn handle_inverse_offers(&mut self, offers: Vec<InverseOffer>) {
         let busy_agents: HashSet<&AgentId> =
             self.jobs.live_attempts().map(|attempt| &attempt.agent.id).collect();
@@ -155,13 +160,15 @@ impl Scheduler {
                 _ => declined.push(offer.id),
             }
         }
-        for (ids, accept) in [(declined, false), (accepted, true)] {
-            if !ids.is_empty() {
-                self.send(call::answer_inverse(ids, accept, INVERSE_OFFER_REFUSAL));
-            }
+        if !declined.is_empty() {
+            self.send(call::answer_inverse(declined, false, INVERSE_OFFER_REFUSAL));
+        }
+        if !accepted.is_empty() {
+            self.send(call::answer_inverse(accepted, true, INVERSE_OFFER_REFUSAL));
         }
     }
 
+    /// Asks the master about each holding on `agent`, to learn whether the agent is gone for good.
     fn reconcile_holdings_on(&mut self, now: Timestamp, agent: &AgentId) {
         let operations =
             self.reservations.operations_to_reconcile(now, |holding| holding.agent.id == *agent);

@@ -1,7 +1,7 @@
 //! The jobs on record, with their indexes.
 //!
-//! Every change to a job goes through [`Jobs`], which notes what must be stored and what the rest of
-//! the scheduler must hear of. Others only ever get a `&JobRecord`.
+//! Every change to a job goes through [`Jobs`], which notes what must be stored and what the rest
+//! of the scheduler must hear of. Code outside this module only ever gets a `&JobRecord`.
 
 mod attempt;
 mod instance;
@@ -29,11 +29,12 @@ pub use self::record::{DesiredState, JobRecord, Stop};
 use crate::pending_reasons::PendingReasons;
 use crate::round::{PendingJob, PortHistories};
 
+/// All the jobs on record.
 #[derive(Default)]
 pub(super) struct Jobs {
     records: BTreeMap<JobId, JobRecord>,
     next_id: JobId,
-    /// The jobs that have not been deleted.
+    /// The ids of the jobs that have not been deleted.
     by_name: HashMap<JobName, JobId>,
     /// The instance of every attempt that has not ended.
     by_task: HashMap<TaskId, InstanceId>,
@@ -55,6 +56,7 @@ pub(super) struct InstanceId {
 /// What has changed since the jobs were last stored.
 #[derive(Default)]
 pub(super) struct Unsaved {
+    /// The jobs whose desired states have changed.
     pub(super) desired: BTreeSet<JobId>,
     pub(super) instances: BTreeSet<InstanceId>,
     /// The jobs whose records have gone, and how many instances each had.
@@ -202,7 +204,7 @@ impl Jobs {
         }
     }
 
-    /// Makes room in the indexes for so many more tasks at once.
+    /// Allocates room in the indexes for `count` more tasks.
     pub(super) fn expect_launches(&mut self, count: usize) {
         self.by_task.reserve(count);
     }
@@ -233,8 +235,9 @@ impl Jobs {
         self.dirty.insert(id.job);
     }
 
-    /// Takes an update, whose state is `reported`, for an instance's live attempt. If that ends the
-    /// last task of a custom executor, this gives the call that shuts the executor down.
+    /// Takes a status update for an instance's live attempt. `reported` is the update's state, and
+    /// `grace` is for how long a task may be unreachable. If the update ends the last task of a
+    /// custom executor, this gives the call that shuts the executor down.
     pub(super) fn handle_update(
         &mut self,
         now: Timestamp,
@@ -261,7 +264,8 @@ impl Jobs {
         }
     }
 
-    /// Has every task that has not ended reconciled, or killed if that has been requested.
+    /// Schedules a check of every live task at once: a reconciliation, or the kill if one is
+    /// requested.
     pub(super) fn check_all_attempts(&mut self, now: Timestamp) {
         for record in self.records.values_mut() {
             for attempt in record.instances.iter_mut().filter_map(Instance::live_mut) {
@@ -281,7 +285,10 @@ impl Jobs {
     ) {
         self.dirty.extend(self.queue.due(now));
         for id in mem::take(&mut self.dirty) {
-            let Some(record) = self.records.get_mut(&id) else { continue };
+            let Some(record) = self.records.get_mut(&id) else {
+                impossible!("{id:?} is to be reconciled, and is not on record");
+                continue;
+            };
             for attempt in record.instances.iter_mut().filter_map(Instance::live_mut) {
                 if !attempt.take_due_check(now) {
                     continue;
@@ -307,6 +314,8 @@ impl Jobs {
         mem::take(&mut self.unsaved)
     }
 
+    /// Puts a job on record and in the indexes. It gets its place in the queue at the next
+    /// [`Self::reconcile`].
     fn index(&mut self, record: JobRecord) {
         if !record.is_deleted() {
             self.by_name.insert(record.desired.job.name.clone(), record.id);
@@ -332,8 +341,8 @@ impl Jobs {
         self.queue.update(id, &record.desired.job, old, new);
         record.index_keys = new;
 
-        let has_waited_out = old.next_change.is_some_and(|time| time <= now);
-        if new.wants_offers && (!old.wants_offers || has_waited_out) {
+        let has_delay_ended = old.next_change.is_some_and(|time| time <= now);
+        if new.wants_offers && (!old.wants_offers || has_delay_ended) {
             self.effects.needs_revive = true;
         }
         if old.unfinished != new.unfinished {
@@ -348,7 +357,8 @@ impl Jobs {
         }
     }
 
-    /// Changes what is asked for of a job, and has the tasks killed that it no longer wants.
+    /// Changes a job's desired state, and requests a kill of each task that the job no longer
+    /// wants.
     fn edit_desired(&mut self, id: JobId, change: impl FnOnce(&mut DesiredState)) {
         let Some(record) = self.records.get_mut(&id) else { return };
         change(&mut record.desired);
@@ -367,7 +377,8 @@ impl Jobs {
         self.effects.changed.push(id);
     }
 
-    /// Changes an instance's live attempt. If that ends it, for `reason`, its restart is planned.
+    /// Changes an instance's live attempt. If the change ends the attempt, the instance's restart
+    /// is planned, for which `reason` is the reason in Mesos' update.
     fn edit_live_attempt(
         &mut self,
         now: Timestamp,

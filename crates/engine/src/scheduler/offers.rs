@@ -8,6 +8,7 @@ use haggle_mesos::proto::OfferId;
 
 use crate::reservations::PoolsVersion;
 
+/// The scheduler's unanswered offers.
 #[derive(Default)]
 pub(super) struct Offers {
     /// The offers that wait for the next round.
@@ -19,14 +20,16 @@ pub(super) struct Offers {
 
 /// What is remembered of a round until its plan comes back.
 pub(super) struct RoundUnderWay {
-    /// Whether the subscription that its offers came on has ended, so that they cannot be answered.
+    /// Whether the subscription that the round's offers came on has ended, so that they cannot be
+    /// answered.
     pub(super) is_void: bool,
+    /// The version of the pools when the round began.
     pub(super) pools_version: PoolsVersion,
 }
 
 impl Offers {
-    /// Makes room for so many more offers at once.
-    pub(super) fn expect(&mut self, count: usize) {
+    /// Allocates room for `count` more offers.
+    pub(super) fn reserve_capacity(&mut self, count: usize) {
         self.waiting.reserve(count);
     }
 

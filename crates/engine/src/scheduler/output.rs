@@ -6,17 +6,19 @@ use haggle_mesos::proto::scheduler::Call;
 use super::state::SchedulerChange;
 use crate::decision::Decision;
 
-/// What the scheduler wants done. Its calls may be sent only on the subscription that is current now.
+/// What the scheduler wants done. Its calls may be sent only on the subscription that is current
+/// now.
 #[derive(Debug, Default)]
 pub struct Output {
-    /// The DECLINEs, to be sent at once. They rest on nothing that is stored, and other frameworks
-    /// wait for what they give back. If one overtakes a REVIVE, its agents are only offered once more.
+    /// The DECLINEs, to be sent at once. They depend on nothing that is stored, and other
+    /// frameworks wait for the resources. If a DECLINE overtakes a REVIVE, its agents are only
+    /// offered once more.
     pub declines: Vec<Call>,
-    /// To be stored, all or nothing.
+    /// The changes to store, all or nothing.
     pub changes: Vec<SchedulerChange>,
-    /// To be sent, in order, once `changes` and all earlier changes are stored.
+    /// The calls to send, in order, once `changes` and all earlier changes are stored.
     pub calls_after_store: Vec<Call>,
-    /// To be logged.
+    /// The decisions to log.
     pub decisions: Vec<Decision>,
     /// Offers that were declined because they made no sense, to be logged as well.
     pub unusable: Vec<UnusableOffer>,

@@ -8,7 +8,7 @@ use haggle_model::{JobId, Timestamp};
 
 use super::Scheduler;
 use super::jobs::JobRecord;
-use crate::reservations::{ReservationRound, ReserveOnOffers, Tenant};
+use crate::reservations::Tenant;
 use crate::round::{DryRun, HoldingsSnapshot, PendingJob, Snapshot};
 
 /// How soon after its submission a job can expect its first round, which takes a revive and an
@@ -50,41 +50,7 @@ impl Scheduler {
         })
     }
 
-    /// Starts a round in which the reservation policies can use a framework's offers, and no job
-    /// takes part. Its plan goes to [`Self::commit_reservations`]. It can run beside any other round.
-    pub fn prepare_reservations(
-        &mut self,
-        now: Timestamp,
-        request: ReserveOnOffers,
-    ) -> (ReservationRound, Snapshot) {
-        let mut decided = Vec::new();
-        let mut offers = Vec::new();
-        for offer in request.offers {
-            let operations =
-                self.reservations.handle_offer(now, &offer, request.owner.framework.as_ref());
-            if operations.is_empty() {
-                offers.push(offer);
-            } else {
-                decided.push((offer.id().clone(), operations.clone()));
-                self.log_operations(now, offer, operations);
-            }
-        }
-        let mut holdings = self.holdings_snapshot(now, false);
-        holdings.appetites.retain(|(policy, _)| request.policies.contains(policy));
-        let snapshot = Snapshot {
-            now,
-            policies: self.policies.clone(),
-            streaks: vec![0; offers.len()],
-            offers,
-            pending_jobs: Vec::new(),
-            holdings,
-            ports: None,
-        };
-        let pools_version = self.reservations.pools_version();
-        (ReservationRound { decided, owner: request.owner, pools_version }, snapshot)
-    }
-
-    /// What waits of the job with this name, or of every job, for
+    /// The waiting instances of the job with this name, or of every job, as input for
     /// [`Planner::explain`](crate::round::Planner::explain).
     pub fn dry_run(&self, now: Timestamp, name: Option<&str>) -> DryRun {
         let records: Vec<&JobRecord> = match name {
@@ -131,7 +97,7 @@ impl Scheduler {
             pending.region = self.subscription.master_region().cloned();
             self.revive.local_agent_count()
         };
-        // A job that has failed on every agent has nowhere better to go.
+        // A job that has failed on every agent that it can use avoids none of them.
         if pending.avoided.len() >= usable_agents {
             pending.avoided.clear();
         }
@@ -139,7 +105,7 @@ impl Scheduler {
     }
 
     /// The reservations, as far as a round needs them.
-    fn holdings_snapshot(&self, now: Timestamp, review_due: bool) -> HoldingsSnapshot {
+    pub(super) fn holdings_snapshot(&self, now: Timestamp, review_due: bool) -> HoldingsSnapshot {
         let appetites = self.reservations.appetites().to_vec();
         let mut held = Vec::new();
         if review_due || !appetites.is_empty() {

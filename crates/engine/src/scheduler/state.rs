@@ -11,11 +11,11 @@ use crate::reservations::Holding;
 /// All of a scheduler's durable state.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SchedulerState {
-    /// What is not about one job or holding.
+    /// The state that is not about one job or holding.
     pub meta: SchedulerMeta,
     /// Each job, and its instances by number.
     pub jobs: BTreeMap<JobId, (DesiredState, Vec<Instance>)>,
-    /// What is reserved.
+    /// The reservations that haggle manages.
     pub holdings: BTreeMap<HoldingId, Holding>,
 }
 
@@ -40,13 +40,13 @@ pub struct SchedulerMeta {
 /// One change to a [`SchedulerState`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum SchedulerChange {
-    /// New values for what is not about one job or holding.
+    /// A new value for [`SchedulerState::meta`].
     Meta(SchedulerMeta),
     /// A job is new, or has been scaled or stopped.
     Desired(JobId, DesiredState),
     /// The new state of a job's instance with this number.
     Instance(JobId, u32, Instance),
-    /// A job is gone, with its so many instances.
+    /// A job's record is gone. The number says how many instances it had, whose records go too.
     Forget(JobId, u32),
     /// A holding's new state, or `None` if it is gone.
     Holding(HoldingId, Option<Box<Holding>>),

@@ -1,4 +1,4 @@
-//! The scheduler's standing with the master: its framework's id, its connection, and the timers
+//! The scheduler's subscription to the master: its framework's id, its connection, and the timers
 //! that each new subscription starts.
 
 use std::sync::Arc;
@@ -10,33 +10,40 @@ use haggle_model::{Timestamp, doubled, earliest};
 
 use crate::identity::FrameworkIdentity;
 
-/// Implicit reconciliation lists all the tasks that the master knows, which finds stale ones. It is
-/// done at each subscription and soon after a stale task is found, and then ever less often.
+/// The shortest wait between two implicit reconciliations.
+///
+/// Implicit reconciliation lists all the tasks that the master knows, and so finds any that haggle
+/// no longer tracks. It is done at each subscription and soon after such a task is found, and then
+/// at intervals that double.
 const FIRST_RECONCILIATION_DELAY: Duration = Duration::from_secs(5);
+/// The longest wait between two implicit reconciliations.
 const LONGEST_RECONCILIATION_DELAY: Duration = Duration::from_secs(600);
 
 /// For how long after subscribing offers are taken in every role, to find orphaned reservations.
 const ORPHAN_SCAN: Duration = Duration::from_secs(3);
 
-/// How things stand with the master.
+/// Whether the scheduler is subscribed to the master.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ConnectionState {
-    /// Not subscribed, for this reason.
+    /// The scheduler is not subscribed, for this reason.
     Down(String),
-    /// Subscribed.
+    /// The scheduler is subscribed.
     Up,
     /// The master has removed the framework. No new work is taken until it is renewed.
     Removed,
 }
 
+/// The framework's identity, its connection, and the timers that run while it is subscribed.
 pub(super) struct Subscription {
     identity: FrameworkIdentity,
     connection: ConnectionState,
     /// The region of the master's fault domain, if it has one.
     master_region: Option<Arc<str>>,
+    /// When the next implicit reconciliation is due.
     next_reconciliation: Timestamp,
-    /// How many implicit reconciliations there have been since the last sign of a stale task.
+    /// How many implicit reconciliations there have been since an untracked task was last found.
     quiet_reconciliations: u32,
+    /// When the search for orphaned reservations ends, while it lasts.
     orphan_scan_end: Option<Timestamp>,
 }
 
@@ -106,8 +113,9 @@ impl Subscription {
         self.connection = ConnectionState::Removed;
     }
 
-    /// A task that should not be running has been found, so there may be others.
-    pub(super) fn handle_stale_task(&mut self, now: Timestamp) {
+    /// A running task that haggle does not track has been found. There may be others, so an
+    /// implicit reconciliation follows soon.
+    pub(super) fn handle_untracked_task(&mut self, now: Timestamp) {
         self.next_reconciliation = self.next_reconciliation.min(now + FIRST_RECONCILIATION_DELAY);
         self.quiet_reconciliations = 0;
     }

@@ -11,20 +11,21 @@ use crate::verify::Verified;
 /// A custom executor's id is the id of its first task, followed by this.
 pub(super) const EXECUTOR_SUFFIX: &str = ".executor";
 
-/// A task id that no other attempt has had.
+/// The task id for an instance's attempt with the number `attempt`. No other attempt has had it.
 pub(super) fn id(
-    id: JobId,
+    job_id: JobId,
     job: &JobSpec,
     handler: Option<&dyn JobHandler>,
     instance: u32,
     attempt: u32,
 ) -> Text {
-    // Mesos names a folder after the id, and Docker a mount point.
+    // Mesos names a directory after the id, and Docker a mount point, so few characters are safe.
     let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     let name: String = job.name.as_str().chars().map(safe).collect();
+    let JobId(job_number) = job_id;
     match handler.and_then(|handler| handler.task_id(&name, instance, attempt)) {
         Some(task_id) => task_id,
-        None => format_text!("{name}.{}.{instance}.{attempt}", id.0),
+        None => format_text!("{name}.{job_number}.{instance}.{attempt}"),
     }
 }
 
@@ -47,17 +48,16 @@ impl TaskBuilder<'_> {
         if asked.is_empty() {
             return Vec::new();
         }
-        let taken = slices.slices().iter().filter_map(|slice| {
-            match (self.offer.resources().get(slice.index)?.name.as_str(), &slice.amount) {
-                ("ports", Amount::Ranges(ranges)) => Some(ranges.numbers()),
+        let granted = slices.slices().iter().filter_map(|slice| {
+            let resource = self.offer.resources().get(slice.index)?;
+            match &slice.amount {
+                Amount::Ranges(ranges) if resource.name == "ports" => Some(ranges.numbers()),
                 _ => None,
             }
         });
-        let mut chosen = taken.flatten().filter(|port| *port == 0 || !asked.contains(port));
-        asked
-            .iter()
-            .filter_map(|&port| if port == 0 { chosen.next() } else { Some(port) })
-            .collect()
+        // Port 0 asks for any port. It gets the next granted port that was not asked for by number.
+        let mut spare = granted.flatten().filter(|port| *port == 0 || !asked.contains(port));
+        asked.iter().filter_map(|&port| if port == 0 { spare.next() } else { Some(port) }).collect()
     }
 
     /// An executor for this task and the job's later ones on its agent.
@@ -74,6 +74,7 @@ impl TaskBuilder<'_> {
         }
     }
 
+    /// The task itself. With an `executor`, the task runs in that, and has no command of its own.
     pub(super) fn task(
         &self,
         slices: &Verified,
@@ -92,7 +93,7 @@ impl TaskBuilder<'_> {
             ..TaskInfo::default()
         };
         if let Some(executor) = executor {
-            // Such a task has no environment of its own.
+            // A task without a command has no environment, so it gets the variables as labels.
             let label = |variable: Variable| Label { key: variable.name, value: variable.value };
             task.labels.get_or_insert_default().labels.extend(variables.into_iter().map(label));
             task.executor = Some(Box::new(executor.clone()));
@@ -103,6 +104,7 @@ impl TaskBuilder<'_> {
         task
     }
 
+    /// The environment variables that haggle gives every task.
     fn variables(&self, slices: &Verified, ports: &[u64]) -> Vec<Variable> {
         let mut variables = vec![
             Variable::new("HAGGLE_JOB", self.job.name.as_str()),
@@ -111,11 +113,10 @@ impl TaskBuilder<'_> {
             Variable::new("HAGGLE_HOSTNAME", &self.offer.agent().hostname),
             Variable::new("HAGGLE_CPUS", format_text!("{}", slices.usage().cpus)),
         ];
-        let numbered = ports.iter().enumerate();
-        variables.extend(
-            numbered
-                .map(|(n, port)| Variable::new(format_text!("PORT{n}"), format_text!("{port}"))),
-        );
+        variables.reserve(ports.len());
+        for (index, port) in ports.iter().enumerate() {
+            variables.push(Variable::new(format_text!("PORT{index}"), format_text!("{port}")));
+        }
         variables
     }
 

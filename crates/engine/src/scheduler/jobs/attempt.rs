@@ -11,42 +11,44 @@ use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{ExecutorInfo, TaskId, TaskState, TaskStatus};
 use haggle_model::{AttemptState, Timestamp, Usage, doubled, text};
 
-/// The first and the longest wait before a reconciliation or a kill that had no answer is repeated.
+/// The first wait before a reconciliation or a kill that had no answer is repeated.
 const FIRST_CHECK_DELAY: Duration = Duration::from_secs(5);
+/// The longest wait before a reconciliation or a kill that had no answer is repeated.
 const LONGEST_CHECK_DELAY: Duration = Duration::from_secs(60);
 
 /// One Mesos task: one try at running an instance.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Attempt {
-    /// Its place among its instance's attempts, from 0.
+    /// The attempt's place among its instance's attempts, from 0.
     pub number: u32,
     /// The task's id, which is never used again.
     pub task_id: TaskId,
-    /// The agent that it was sent to.
+    /// The agent that the task was sent to.
     pub agent: Arc<Agent>,
-    /// The role of the offer that it was launched on.
+    /// The role of the offer that the task was launched on.
     pub role: Option<Arc<str>>,
-    /// What it counts against its job's caps.
+    /// The resources that the task counts against its job's caps.
     pub usage: Usage,
-    /// The values of its `PORT0`, `PORT1` and so on.
+    /// The values of the task's `PORT0`, `PORT1` and so on.
     pub ports: Vec<u64>,
-    /// The custom executor that runs it.
+    /// The custom executor that runs the task, if its job has one.
     pub executor: Option<Arc<ExecutorInfo>>,
-    /// When it was launched.
+    /// When the task was launched.
     pub launched: Timestamp,
-    /// What is known of it.
+    /// The attempt's state, as far as haggle knows.
     pub state: AttemptState,
-    /// When it entered that state.
+    /// When the attempt entered its present state.
     pub since: Timestamp,
     /// The state in Mesos' last update, such as `TASK_GONE`.
     pub reported: Option<String>,
-    /// The message in that update.
+    /// The message in Mesos' last update, or haggle's own explanation of the state.
     pub message: Option<String>,
-    /// Whether its agent has ever said that it has the task. If not, it may never have got there.
+    /// Whether the agent has ever said that it has the task. If not, the task may never have got
+    /// there.
     pub confirmed: bool,
-    /// Whether haggle is killing it.
+    /// Whether haggle is killing the task.
     pub kill_requested: bool,
-    /// When to reconcile it, or to kill it if that has been requested. This is not stored.
+    /// When to reconcile the task, or to kill it if that has been requested. This is not stored.
     pub check: Option<Check>,
 }
 
@@ -54,22 +56,22 @@ pub struct Attempt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Check {
     due: Timestamp,
-    /// How many times it has been sent.
+    /// How many times the reconciliation or the kill has been sent.
     count: u32,
 }
 
 impl Attempt {
-    /// The executor in whose sandbox it runs.
+    /// The id of the executor in whose sandbox the task runs.
     pub fn executor_id(&self) -> &str {
         self.executor.as_ref().map_or(&self.task_id.value, |executor| &executor.executor_id.value)
     }
 
-    /// Has a new attempt reconciled if no update comes for it soon.
+    /// Schedules a reconciliation of a new attempt, in case no update comes for it soon.
     pub(super) fn expect_first_update(&mut self) {
         self.check_from(self.launched + FIRST_CHECK_DELAY * 2);
     }
 
-    /// Has it checked at `time`, and then again and again until there is an answer.
+    /// Schedules a check of the attempt at `time`, which is repeated until there is an answer.
     pub(super) fn check_from(&mut self, time: Timestamp) {
         self.check = Some(Check { due: time, count: 0 });
     }
@@ -78,7 +80,7 @@ impl Attempt {
         self.check.map(|check| check.due)
     }
 
-    /// Whether a check is due. If so, the one after it is scheduled.
+    /// Whether a check is due. If so, the next check is scheduled.
     pub(super) fn take_due_check(&mut self, now: Timestamp) -> bool {
         let Some(check) = self.check.as_mut().filter(|check| check.due <= now) else {
             return false;
@@ -88,8 +90,8 @@ impl Attempt {
         true
     }
 
-    /// Takes an update, whose state is `reported`. An attempt that has been unreachable for `grace`
-    /// is lost.
+    /// Takes a status update, whose state is `reported`. An attempt that has been unreachable for
+    /// `grace` is lost.
     pub(super) fn apply_update(
         &mut self,
         now: Timestamp,
@@ -141,6 +143,7 @@ impl Attempt {
         self.since = now;
     }
 
+    /// The attempt's state after an update with the state `reported` and this `reason`.
     fn interpret(&self, reported: TaskState, reason: Option<Reason>) -> AttemptState {
         match reported {
             TaskState::TaskStaging | TaskState::TaskStarting => AttemptState::Starting,
@@ -152,8 +155,9 @@ impl Attempt {
             TaskState::TaskKilled => AttemptState::Killed,
             TaskState::TaskDropped => AttemptState::Dropped,
             TaskState::TaskLost if reason == Some(Reason::InvalidOffers) => AttemptState::Dropped,
-            // Its agent is registered and has never heard of it. Had it run, the agent would hold its
-            // first update until that was acknowledged, and an acknowledged update is on record.
+            // The agent is registered and has never heard of the task. Had the task run, the agent
+            // would keep its first update until haggle acknowledged it, and haggle stores an update
+            // first.
             TaskState::TaskGone if reason == Some(Reason::Reconciliation) && !self.confirmed => {
                 AttemptState::Dropped
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use haggle_mesos::proto::task_status::Reason;
-use haggle_model::{AttemptState, JobSpec, Restart, Timestamp, doubled};
+use haggle_model::{AttemptState, JobSpec, Restart, Timestamp, doubled, impossible};
 
 use super::attempt::Attempt;
 
@@ -14,19 +14,20 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 /// An attempt that lasts this long resets its instance's back-off.
 const BACKOFF_RESET: Duration = Duration::from_secs(600);
 
-/// One of a job's instances. At most its last attempt has not ended.
+/// One of a job's instances. All of its attempts have ended, except perhaps the last.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Instance {
-    /// When it may be launched again. `None` while it runs, and once it is not to run again.
+    /// When the instance may be launched again. `None` while it runs, and once it is not to run
+    /// again.
     pub due: Option<Timestamp>,
-    /// How many of its attempts in a row have ended soon after they began.
+    /// How many of the instance's attempts in a row have ended soon after they began.
     pub consecutive_failures: u32,
-    /// Its latest attempts, the oldest first.
+    /// The instance's latest attempts, the oldest first.
     pub attempts: Vec<Attempt>,
 }
 
 impl Instance {
-    /// Its attempt that has not ended, if it has one.
+    /// The instance's attempt that has not ended, if it has one.
     pub fn live(&self) -> Option<&Attempt> {
         self.attempts.last().filter(|attempt| !attempt.state.has_ended())
     }
@@ -35,7 +36,7 @@ impl Instance {
         self.attempts.last_mut().filter(|attempt| !attempt.state.has_ended())
     }
 
-    /// Whether it is to be launched again, and its back-off is over.
+    /// Whether the instance is to be launched again, and its back-off is over.
     pub(super) fn is_ready(&self, now: Timestamp) -> bool {
         self.due.is_some_and(|due| due <= now)
     }
@@ -44,22 +45,28 @@ impl Instance {
         self.attempts.last().map_or(0, |attempt| attempt.number.saturating_add(1))
     }
 
+    /// Adds a new attempt, and drops the oldest beyond [`KEPT_ATTEMPTS`].
     pub(super) fn begin(&mut self, attempt: Attempt) {
         self.due = None;
         self.attempts.drain(..self.attempts.len().saturating_sub(KEPT_ATTEMPTS - 1));
+        // Most instances only ever have one attempt, and a plain `push` would allocate for four.
         self.attempts.reserve_exact(1);
         self.attempts.push(attempt);
     }
 
-    /// Decides whether and when it runs again, now that its last attempt has ended for `reason`.
+    /// Decides whether and when the instance runs again, after its last attempt has ended for
+    /// `reason`.
     pub(super) fn plan_restart(&mut self, now: Timestamp, job: &JobSpec, reason: Option<Reason>) {
-        let Some(attempt) = self.attempts.last() else { return };
+        let Some(attempt) = self.attempts.last() else {
+            return impossible!("a restart is planned for an instance that has had no attempt");
+        };
         let finished = attempt.state == AttemptState::Finished;
         let dropped = attempt.state == AttemptState::Dropped;
         let never_arrived =
             dropped && matches!(reason, Some(Reason::InvalidOffers | Reason::Reconciliation));
-        // One that haggle killed runs again, with no back-off, if its job is scaled back up.
         let is_done = finished && job.restart != Restart::Always;
+        // A task that never arrived is retried without a back-off. So is a task that haggle killed,
+        // if its job is scaled back up.
         if never_arrived || (attempt.kill_requested && !is_done) {
             self.due = Some(now);
             return;

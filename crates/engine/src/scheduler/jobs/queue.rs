@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use haggle_model::{JobId, JobKind, JobSpec, Timestamp};
+use haggle_model::{JobId, JobKind, JobSpec, Timestamp, impossible};
 
+/// The order in which jobs are placed, their timers, and counts of them by role and by kind.
 #[derive(Default)]
 pub(super) struct Queue {
     /// The jobs that rounds see, by descending priority and then by arrival.
@@ -20,20 +21,21 @@ pub(super) struct Queue {
     finished: HashMap<JobKind, BTreeSet<(Timestamp, JobId)>>,
 }
 
-/// What each of the queue's indexes knows of one job. By default, it is in none of them.
+/// What each of the queue's indexes knows of one job. The default keys put the job in no index.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct IndexKeys {
     /// Whether rounds are shown the job.
     pub(super) queued: bool,
-    /// Whether it has an instance waiting, and is under its caps.
+    /// Whether the job has an instance waiting, and is under its caps.
     pub(super) wants_offers: bool,
-    /// When a back-off ends, or it stops avoiding an agent.
+    /// When a back-off ends, or the job stops avoiding an agent.
     pub(super) next_change: Option<Timestamp>,
-    /// When it next needs attention: at `next_change`, or when a task is to be reconciled or killed.
+    /// When the job next needs attention: at `next_change`, or when a task is to be reconciled or
+    /// killed.
     pub(super) timer: Option<Timestamp>,
-    /// Whether it has not ended.
+    /// Whether the job has not ended.
     pub(super) unfinished: bool,
-    /// When it ended.
+    /// When the job ended, if it has.
     pub(super) finished: Option<Timestamp>,
 }
 
@@ -45,6 +47,8 @@ impl Rank {
     fn of(job: &JobSpec) -> Self {
         // Adding zero makes -0 equal to 0.
         let bits = (job.priority + 0.0).to_bits();
+        // A float's bits grow with its magnitude. A negative priority has the top bit set, so it
+        // sorts after the others, whose order is reversed.
         Self(if job.priority < 0.0 { bits } else { !bits & (u64::MAX >> 1) })
     }
 }
@@ -111,6 +115,8 @@ impl Queue {
     }
 }
 
+/// Moves a job in `index` from its `old` key to its `new` one. Without a key, it is not in the
+/// index.
 fn reindex<K: Ord>(index: &mut BTreeSet<(K, JobId)>, id: JobId, old: Option<K>, new: Option<K>) {
     if old == new {
         return;
@@ -125,8 +131,13 @@ fn reindex<K: Ord>(index: &mut BTreeSet<(K, JobId)>, id: JobId, old: Option<K>, 
 
 /// Adds a job to `count` if it `is_counted` from now on, and otherwise takes it off.
 fn count_in_or_out(count: &mut usize, is_counted: bool) {
-    debug_assert!(is_counted || *count > 0, "a job is taken off a count that it was never in");
-    *count = if is_counted { *count + 1 } else { count.saturating_sub(1) };
+    if is_counted {
+        *count += 1;
+    } else if *count > 0 {
+        *count -= 1;
+    } else {
+        impossible!("a job is taken off a count that it was never in");
+    }
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ use crate::round::{Executor, PendingJob};
 const FAILURES_TO_AVOID: u32 = 3;
 /// For how long an agent is avoided at first. That doubles with each further failure.
 const FIRST_AVOIDANCE: Duration = Duration::from_secs(30);
+/// The longest time for which an agent is avoided.
 const LONGEST_AVOIDANCE: Duration = Duration::from_secs(300);
 /// For how long a failure counts towards avoiding its agent.
 const FAILURE_WINDOW: Duration = Duration::from_secs(1800);
@@ -29,7 +30,7 @@ const FAILURE_WINDOW: Duration = Duration::from_secs(1800);
 pub struct JobRecord {
     /// The job's id.
     pub id: JobId,
-    /// What was asked for.
+    /// The job's specification, and how many instances it is to have.
     pub desired: DesiredState,
     /// The instances that have been launched at least once, by number. Those whose numbers are
     /// [`DesiredState::wanted`] or more were scaled away.
@@ -40,25 +41,26 @@ pub struct JobRecord {
     pub(super) index_keys: IndexKeys,
 }
 
-/// What has been asked for of a job.
+/// What users have asked of a job.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DesiredState {
     /// The job as it was submitted.
     pub job: Arc<JobSpec>,
-    /// When it was submitted.
+    /// When the job was submitted.
     pub submitted: Timestamp,
-    /// How many instances it is to have now.
+    /// How many instances the job is to have at present.
     pub wanted: u32,
-    /// How it was stopped, if it has been.
+    /// How the job was stopped, if it has been.
     pub stop: Option<Stop>,
 }
 
 /// How a job was stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// It was killed, and its record stays.
+    /// The job was killed, and its record stays.
     Killed,
-    /// It was deleted. Its name is free at once, and its record goes when its last task has ended.
+    /// The job was deleted. Its name is free at once, and its record goes when its last task has
+    /// ended.
     Deleted,
 }
 
@@ -89,6 +91,7 @@ impl JobRecord {
         let mut counts = Counts { waiting: untried, ..Counts::default() };
         for (number, instance) in (0..).zip(&self.instances) {
             match (instance.due, instance.attempts.last().map(|attempt| attempt.state)) {
+                // An instance that was stopped or scaled away counts only while its task runs.
                 (Some(_), _) if number >= launchable => {}
                 (Some(due), _) if due <= now => counts.waiting += 1,
                 (Some(_), _) => counts.retrying += 1,
@@ -116,7 +119,7 @@ impl JobRecord {
         self.desired.stop == Some(Stop::Deleted)
     }
 
-    /// The instances with lower numbers than this may be launched. A stopped job has none.
+    /// How many instances, counted from number 0, may be launched. A stopped job has none.
     pub(crate) fn launchable_instances(&self) -> u32 {
         if self.desired.stop.is_some() { 0 } else { self.desired.wanted }
     }
