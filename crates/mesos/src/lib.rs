@@ -26,6 +26,7 @@ mod resources;
 mod totals;
 pub mod utf8;
 pub mod v0;
+mod virtual_master;
 
 pub use agent::Agent;
 pub use attribute::{Attribute, AttributeValue};
@@ -40,3 +41,4 @@ pub use raw::Raw;
 pub use resource::{Reservation, ResourceError};
 pub use resources::{Resources, spell};
 pub use totals::Totals;
+pub use virtual_master::VirtualMaster;

@@ -1,16 +1,20 @@
 //! A simulated Mesos master with its agents, for haggle's demo and for tests in virtual time.
 //!
-//! It serves one framework, and copies what a real master was seen to do with offers, filters,
-//! updates, reservations and reconciliation. Nothing runs: a task's command only says how it ends. `sleep N`
-//! finishes after N seconds, `false` fails at once, and anything else runs until it is killed.
+//! It copies what a real master was seen to do with offers, filters, status updates, reservations
+//! and reconciliation, for any number of frameworks. Nothing runs: a task's command only says how
+//! the task ends. `sleep N` finishes after N seconds, `false` fails at once, and any other command
+//! runs until it is killed.
+//!
+//! Start reading at [`Master`], which has no I/O. [`serve`] puts one behind HTTP.
 
-mod agent;
 mod allocator;
+mod framework;
+mod machine;
 mod master;
 mod server;
-mod tasks;
+mod task;
 
-pub use agent::Machine;
+pub use machine::Machine;
 pub use master::Master;
 pub use server::serve;
-pub use tasks::Task;
+pub use task::Task;
