@@ -93,7 +93,7 @@ fn a_warm_judge_decides_as_one_that_keeps_nothing() {
             world.now.0 += 1000;
             world.receive();
             world.flush();
-            let Some(snapshot) = world.scheduler.poll_round(world.now) else { continue };
+            let Some(snapshot) = world.poll_round() else { continue };
             let ((input, policies), plan) = (snapshot.to_input(), world.planner.plan(snapshot));
             assert_eq!(
                 plan.outcomes(),
@@ -101,7 +101,7 @@ fn a_warm_judge_decides_as_one_that_keeps_nothing() {
                 "seed {seed}, step {step}"
             );
             launches += plan.outcomes().iter().map(|it| it.tasks.len()).sum::<usize>();
-            world.scheduler.handle_plan(world.now, plan);
+            world.handle_plan(plan);
             world.flush();
         }
     }

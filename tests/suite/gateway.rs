@@ -1,40 +1,29 @@
-//! A gate between a framework and a simulated master, in virtual time; and the gateway's rules.
+//! A framework behind the gateway, in virtual time and with the real components; and the gateway's
+//! rules.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_engine::Planner;
-use haggle_engine::proxy::{FrameworkProxy, GatewayState, Registration};
+use haggle_engine::Config;
+use haggle_engine::proxy::{FrameworkProxy, Registration};
+use haggle_engine::virtual_time::{Framework, NoFaults};
 use haggle_mesos::http::Decoder;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::scheduler::{Call, Event};
-use haggle_mesos::proto::{
-    ExecutorInfo, FrameworkInfo, Offer, Resource, TaskInfo, TaskState, TaskStatus,
-};
+use haggle_mesos::proto::{ExecutorInfo, FrameworkInfo, Offer, Resource, TaskInfo, TaskState};
 use haggle_mesos::raw::field;
-use haggle_mesos::{Encoding, OperationKind, Raw, call, v0};
-use haggle_model::Timestamp;
+use haggle_mesos::{Encoding, OperationKind, Raw, VirtualMaster, call, spell, v0};
 use haggle_resources::{Amount, Scalar};
-use haggle_sim::Master;
 use serde_json::json;
 
 use crate::support::process::{Daemon, Scratch, Simulated, haggle};
-use crate::support::world::machine;
+use crate::support::world::World;
 use crate::support::{assert_has, catalog, fixture, until};
 
-const GRACE: Duration = Duration::from_secs(15);
-
-/// The master, the gate, and what has reached each side.
-struct Way {
-    now: Timestamp,
-    master: Master,
-    proxy: FrameworkProxy,
-    planner: Planner,
-    stored: GatewayState,
-    encoding: Encoding,
-    sent: Vec<Raw>,
-    held: Vec<Offer>,
-    updates: Vec<TaskStatus>,
+/// A world with one framework behind the gateway, `etl-1` in the role `web`. haggle's own framework
+/// has no roles, so it gets no offers.
+struct Gateway {
+    world: World,
 }
 
 fn scalar(name: &str, amount: f64) -> Resource {
@@ -50,7 +39,12 @@ fn task(offer: &Offer, id: &str, cpus: f64) -> TaskInfo {
     }
 }
 
-impl Way {
+fn executor(cpus: f64) -> Box<ExecutorInfo> {
+    let resources = vec![scalar("cpus", cpus)];
+    Box::new(ExecutorInfo { executor_id: "e".into(), resources, ..ExecutorInfo::default() })
+}
+
+impl Gateway {
     fn new(machines: &[&str], config: &str) -> Self {
         Self::speaking(Encoding::Protobuf, machines, config)
     }
@@ -61,133 +55,94 @@ impl Way {
             role: Some("web".into()),
             ..FrameworkInfo::default()
         };
-        let registration =
-            Registration::new(Raw::new(encoding, &call::subscribe(info)), encoding).unwrap();
+        let subscribe = Raw::new(encoding, &call::subscribe(info));
         let policy_set = Arc::new(catalog(config).policy_set().unwrap());
-        let mut way = Self {
-            now: Timestamp(0),
-            master: Master::new(machines.iter().map(|it| machine(it))),
-            proxy: FrameworkProxy::new(
-                "simulated".into(),
-                registration,
-                Default::default(),
-                policy_set,
-                GRACE,
-            ),
-            planner: Planner::default(),
-            stored: GatewayState::default(),
-            encoding,
-            sent: Vec::new(),
-            held: Vec::new(),
-            updates: Vec::new(),
-        };
-        way.subscribe(false);
-        way
+        let mut world = World::with_faults(machines, Config::default(), policy_set, NoFaults);
+        world.add_framework(Registration::new(subscribe, encoding).unwrap());
+        let mut gateway = Self { world };
+        gateway.run(0.1);
+        gateway
     }
 
-    fn subscribe(&mut self, resumed: bool) {
-        self.proxy.handle_disconnect();
-        let call = self.proxy.registration().upstream(None).unwrap();
-        self.master.handle_call(self.now.0, call.decode().unwrap());
-        self.proxy.handle_subscribed(self.now, resumed);
-        self.run(0.1);
+    fn framework(&self) -> &Framework {
+        &self.world.frameworks[0]
     }
 
+    fn framework_mut(&mut self) -> &mut Framework {
+        &mut self.world.frameworks[0]
+    }
+
+    fn proxy(&self) -> &FrameworkProxy {
+        &self.framework().proxy
+    }
+
+    /// Swaps the policies and the rules for those of a config file, and lets that take effect.
     fn swap(&mut self, config: &str) {
-        self.proxy.set_policies(Arc::new(catalog(config).policy_set().unwrap()));
+        self.world.set_policies(Arc::new(catalog(config).policy_set().unwrap()));
         self.run(2.0);
     }
 
-    /// As in the daemon, the gate is polled only after a call or an event, or when its timeout is due.
     fn run(&mut self, seconds: f64) {
-        self.settle();
-        for _ in 0..(seconds * 10.0) as u32 {
-            self.now.0 += 100;
-            let mut events = self.master.poll(self.now.0);
-            events.retain(|event| event.subscribed.is_none());
-            let has_events = !events.is_empty();
-            for event in events {
-                let raw = Raw::new(self.encoding, &event);
-                self.proxy.handle_event(self.now, event, raw).unwrap();
-            }
-            if has_events || self.is_due() {
-                self.settle();
-                self.settle();
-                assert!(!self.is_due(), "a timeout stays due");
-            }
-        }
+        self.world.settle();
+        self.world.run(seconds);
     }
 
-    fn is_due(&self) -> bool {
-        self.proxy.poll_timeout().is_some_and(|due| due <= self.now)
-    }
-
-    fn settle(&mut self) {
-        loop {
-            let output = self.proxy.poll_output(self.now);
-            output.changes.into_iter().for_each(|change| assert!(self.stored.apply(change)));
-            for (raw, _) in output.calls {
-                self.master.handle_call(self.now.0, raw.decode().unwrap());
-                self.sent.push(raw);
-            }
-            for event in output.events.iter().map(|raw| raw.decode::<Event>().unwrap()) {
-                self.held.extend(event.offers.into_iter().flat_map(|it| it.offers));
-                self.held.retain(|offer| {
-                    event.rescind.as_ref().is_none_or(|it| it.offer_id != offer.id)
-                });
-                if let Some(update) = event.update {
-                    call::acknowledge(&update.status).into_iter().for_each(|call| self.call(call));
-                    self.updates.push(update.status);
-                }
-            }
-            let Some(filter_request) = self.proxy.poll_round(self.now) else { return };
-            self.proxy.handle_filter_result(self.now, self.planner.filter(filter_request)).unwrap();
-        }
-    }
-
+    /// Makes a call as the framework, and lets the proxy deal with it.
     fn call(&mut self, call: Call) {
-        self.proxy.handle_call(call.clone(), Raw::new(self.encoding, &call), None);
+        self.framework_mut().call(call);
+        self.world.settle();
     }
 
-    /// Launches `tasks` on the first offer that it holds.
+    /// Hands the proxy a call as these exact bytes, under `call_id`.
+    fn call_raw(&mut self, raw: Raw, call_id: Option<u64>) {
+        self.framework_mut().proxy.handle_call(raw.decode().unwrap(), raw, call_id);
+    }
+
+    /// The first offer that the framework holds.
+    fn offer(&self) -> Offer {
+        self.framework().offers[0].clone()
+    }
+
+    /// Launches `tasks` on the first offer that the framework holds.
     fn launch(&mut self, tasks: impl Fn(&Offer) -> Vec<TaskInfo>) {
-        let offer = self.held.remove(0);
-        self.call(call::accept(
-            offer.id.clone(),
-            vec![call::launch(tasks(&offer))],
-            Some(Default::default()),
-        ));
-        self.settle();
+        let offer = self.offer();
+        let operations = vec![call::launch(tasks(&offer))];
+        self.call(call::accept(offer.id, operations, Some(Duration::ZERO)));
         self.run(2.0);
     }
 
-    /// Each offer that it holds: the host, and the resources.
+    /// The hostname and the resources of each offer that the framework holds.
     fn sees(&self) -> Vec<String> {
-        let spell = |it: &Offer| {
-            it.resources.iter().fold(it.hostname.to_string(), |all, it| format!("{all} {it}"))
-        };
-        self.held.iter().map(spell).collect()
+        let offers = self.framework().offers.iter();
+        offers.map(|offer| format!("{} {}", offer.hostname, spell(&offer.resources))).collect()
     }
 
+    /// The filter, in seconds, of the last DECLINE that the proxy sent.
     fn last_refusal(&self) -> Option<f64> {
-        self.sent
-            .iter()
-            .rev()
-            .find_map(|raw| raw.decode::<Call>().unwrap().decline)?
-            .filters?
-            .refuse_seconds
+        let decline = self.framework().sent_calls().rev().find_map(|call| call.decline)?;
+        decline.filters?.refuse_seconds
     }
 
+    /// How many calls of this type the proxy has sent.
     fn count(&self, kind: Type) -> usize {
-        self.sent.iter().filter(|raw| raw.decode::<Call>().unwrap().r#type() == kind).count()
+        self.framework().sent_calls().filter(|call| call.r#type() == kind).count()
     }
 
+    /// How many tasks are running, by the master's account.
     fn running(&self) -> usize {
-        self.master.tasks().filter(|task| task.is_running()).count()
+        self.world.master.tasks().filter(|task| task.is_running()).count()
     }
 
+    /// The cpus that the proxy counts against the framework's cap.
+    fn used_cpus(&self) -> Scalar {
+        let (_, usage) = self.proxy().running();
+        usage.cpus
+    }
+
+    /// The message of the last TASK_ERROR that the framework received.
     fn last_error(&self) -> &str {
-        self.updates.iter().rfind(|it| it.state() == TaskState::TaskError).unwrap().message()
+        let mut updates = self.framework().updates.iter();
+        updates.rfind(|status| status.state() == TaskState::TaskError).unwrap().message()
     }
 }
 
@@ -201,209 +156,200 @@ fn the_first_rule_that_matches_applies_and_with_none_all_passes() {
         )
     };
     for first in ["name = 'etl-?'", "role = 'w*'", ""] {
-        let way = Way::new(&RACKS, &rules(first));
-        assert_eq!((way.sees(), way.last_refusal()), (vec!["b cpus:4".to_owned()], Some(120.0)));
+        let gateway = Gateway::new(&RACKS, &rules(first));
+        assert_eq!(
+            (gateway.sees(), gateway.last_refusal()),
+            (vec!["b cpus:4".to_owned()], Some(120.0))
+        );
     }
     for first in ["name = 'etl'", "principal = '*'", "name = 'etl-*'\nrole = 'batch'"] {
-        let way = Way::new(&RACKS, &rules(first));
-        assert_eq!((way.sees().len(), way.sent.len()), (2, 0));
+        let gateway = Gateway::new(&RACKS, &rules(first));
+        assert_eq!((gateway.sees().len(), gateway.framework().sent.len()), (2, 0));
     }
 }
 
 #[test]
 fn a_trimmed_offer_keeps_the_policys_first_slices_and_cannot_be_overreached() {
     for encoding in [Encoding::Protobuf, Encoding::Json] {
-        let mut way = Way::speaking(
+        let mut gateway = Gateway::speaking(
             encoding,
             &RACKS[..1],
             "[[framework]]\nmax_cpus = 3\nstages.partition = 'reserved-first'",
         );
-        assert_eq!(way.sees(), ["a cpus:1 cpus(web):2"]);
-        way.launch(|offer| vec![task(offer, "fits", 1.0), task(offer, "greedy", 1.0)]);
+        assert_eq!(gateway.sees(), ["a cpus:1 cpus(web):2"]);
+        gateway.launch(|offer| vec![task(offer, "fits", 1.0), task(offer, "greedy", 1.0)]);
         assert_has(
-            way.last_error(),
+            gateway.last_error(),
             "it uses cpus:1, which is more than available: cpus(web):2 is left",
         );
-        assert_eq!((way.updates.len(), way.count(Type::Accept)), (2, 0));
+        assert_eq!((gateway.framework().updates.len(), gateway.count(Type::Accept)), (2, 0));
 
-        let executor = ExecutorInfo {
-            executor_id: "e".into(),
-            resources: vec![scalar("cpus", 0.5)],
-            ..Default::default()
-        };
         let inside = |offer: &Offer, id: &str| TaskInfo {
-            executor: Some(Box::new(executor.clone())),
+            executor: Some(executor(0.5)),
             ..task(offer, id, 0.25)
         };
-        way.launch(|offer| vec![inside(offer, "one"), inside(offer, "two")]);
-        assert_eq!((way.running(), way.sees()), (2, vec!["a cpus(web):2".to_owned()]));
-        way.launch(|offer| {
+        gateway.launch(|offer| vec![inside(offer, "one"), inside(offer, "two")]);
+        assert_eq!((gateway.running(), gateway.sees()), (2, vec!["a cpus(web):2".to_owned()]));
+        gateway.launch(|offer| {
             vec![TaskInfo { resources: offer.resources.clone(), ..task(offer, "one", 0.0) }]
         });
-        assert_has(way.last_error(), "duplicate task id `one`");
+        assert_has(gateway.last_error(), "duplicate task id `one`");
     }
 }
 
 #[test]
 fn neither_a_false_conversion_nor_a_resized_executor_gets_past_a_cap() {
-    let mut way = Way::new(&["a cpus:64"], "[[framework]]\nmax_cpus = 4");
-    let (offer, mut forged) = (
-        way.held.remove(0),
-        OperationKind::Reserve.operation("forged".into(), vec![scalar("cpus", 60.0)]),
-    );
+    let mut gateway = Gateway::new(&["a cpus:64"], "[[framework]]\nmax_cpus = 4");
+    let offer = gateway.offer();
+    let mut forged = OperationKind::Reserve.operation("forged".into(), vec![scalar("cpus", 60.0)]);
     forged.reserve.as_mut().unwrap().source = vec![scalar("cpus", 0.001)];
     let operations = vec![forged, call::launch(vec![task(&offer, "huge", 63.0)])];
-    way.call(call::accept(offer.id, operations, Some(Default::default())));
-    way.run(2.0);
-    assert_has(way.last_error(), "it uses cpus:63");
+    gateway.call(call::accept(offer.id, operations, Some(Duration::ZERO)));
+    gateway.run(2.0);
+    assert_has(gateway.last_error(), "it uses cpus:63");
 
-    let inside = |offer: &Offer, id: &str, cpus| {
-        let executor = ExecutorInfo {
-            executor_id: "e".into(),
-            resources: vec![scalar("cpus", cpus)],
-            ..Default::default()
-        };
-        TaskInfo { executor: Some(Box::new(executor)), ..task(offer, id, 0.1) }
+    let inside = |offer: &Offer, id: &str, cpus| TaskInfo {
+        executor: Some(executor(cpus)),
+        ..task(offer, id, 0.1)
     };
-    way.launch(|offer| vec![inside(offer, "small", 0.1), inside(offer, "large", 60.0)]);
-    way.launch(|offer| vec![inside(offer, "small", 0.1)]);
-    way.launch(|offer| vec![inside(offer, "large", 60.0)]);
-    assert_has(way.last_error(), "other resources than it has");
-    assert_eq!((way.count(Type::Accept), way.running()), (1, 1));
+    gateway.launch(|offer| vec![inside(offer, "small", 0.1), inside(offer, "large", 60.0)]);
+    gateway.launch(|offer| vec![inside(offer, "small", 0.1)]);
+    gateway.launch(|offer| vec![inside(offer, "large", 60.0)]);
+    assert_has(gateway.last_error(), "other resources than it has");
+    assert_eq!((gateway.count(Type::Accept), gateway.running()), (1, 1));
 }
 
 #[test]
 fn an_accepted_update_counts_even_if_a_refused_one_follows_it() {
-    let mut way = Way::new(&RACKS, "[[framework]]\nname = 'capped'\nmax_cpus = 1");
+    let mut gateway = Gateway::new(&RACKS, "[[framework]]\nname = 'capped'\nmax_cpus = 1");
     for (call_id, name) in [(1, "capped"), (2, "refused")] {
         let info =
             json!({"id": {"value": "simulated"}, "user": "root", "name": name, "role": "web"});
         let call =
             json!({"type": "UPDATE_FRAMEWORK", "update_framework": {"framework_info": info}});
         let call: Call = serde_json::from_value(call).unwrap();
-        way.proxy.handle_call(call.clone(), Raw::new(way.encoding, &call), Some(call_id));
+        gateway.call_raw(Raw::new(Encoding::Protobuf, &call), Some(call_id));
     }
-    way.settle();
-    way.proxy.handle_answer(1, true);
-    way.proxy.handle_answer(2, false);
-    way.run(3.0);
-    assert_eq!(way.proxy.outstanding().1.cpus, Scalar::whole(1));
+    gateway.run(0.1);
+    gateway.framework_mut().proxy.handle_answer(1, true);
+    gateway.framework_mut().proxy.handle_answer(2, false);
+    gateway.run(3.0);
+    let (_, offered) = gateway.proxy().outstanding();
+    assert_eq!(offered.cpus, Scalar::whole(1));
 }
 
 #[test]
 fn what_is_not_changed_goes_on_with_its_unknown_fields() {
-    let mut way = Way::speaking(
+    let mut gateway = Gateway::speaking(
         Encoding::Json,
         &RACKS[1..],
         "[[framework]]\nmax_cpus = 1\nstages.decline = 'backoff'",
     );
-    let mut task = json!(task(&way.held[0], "t", 1.0));
+    let mut task = json!(task(&gateway.offer(), "t", 1.0));
     task["health_check"] = json!({"type": "TCP"});
-    let call = json!({"type": "ACCEPT", "new": 1, "accept": {"offer_ids": [way.held[0].id],
+    let call = json!({"type": "ACCEPT", "new": 1, "accept": {"offer_ids": [gateway.offer().id],
         "operations": [{"type": "LAUNCH", "launch": {"task_infos": [task]}}]}});
     let raw = Raw { encoding: Encoding::Json, bytes: call.to_string().into() };
-    way.proxy.handle_call(raw.decode().unwrap(), raw, None);
-    way.settle();
+    gateway.call_raw(raw, None);
+    gateway.run(0.1);
     let mut expected = call;
     expected["accept"]["filters"] = json!({"refuse_seconds": 1.0});
-    assert_eq!(serde_json::from_slice::<serde_json::Value>(&way.sent[0].bytes).unwrap(), expected);
+    assert_eq!(
+        serde_json::from_slice::<serde_json::Value>(&gateway.framework().sent[0].bytes).unwrap(),
+        expected
+    );
 }
 
 #[test]
 fn offers_queue_for_a_cap_so_that_every_agent_gets_its_turn() {
-    let mut way = Way::new(&["a cpus:4", "b cpus:4", "c cpus:4"], "[[framework]]\nmax_cpus = 4");
+    let mut gateway =
+        Gateway::new(&["a cpus:4", "b cpus:4", "c cpus:4"], "[[framework]]\nmax_cpus = 4");
     for host in ["a", "b", "c"] {
-        assert_eq!(way.sees(), [format!("{host} cpus:4")]);
-        let offer = way.held.remove(0);
-        way.call(call::decline(vec![offer.id], Some(std::time::Duration::from_secs(99))));
-        way.settle();
+        assert_eq!(gateway.sees(), [format!("{host} cpus:4")]);
+        let offer = gateway.offer();
+        gateway.call(call::decline(vec![offer.id], Some(Duration::from_secs(99))));
     }
-    assert_eq!((way.last_refusal(), way.master.outstanding_offers()), (Some(99.0), 0));
+    assert_eq!(
+        (gateway.last_refusal(), gateway.world.master.outstanding_offers()),
+        (Some(99.0), 0)
+    );
 }
 
 #[test]
 fn a_cap_survives_a_restart_and_a_lost_launch_and_frees_when_a_task_ends() {
-    let config = "[[framework]]\nmax_cpus = 4";
-    let mut way = Way::new(&["a cpus:8"], config);
-    way.launch(|offer| vec![task(offer, "runs", 3.0)]);
-    let offer = way.held.remove(0);
-    way.master.disconnect();
-    way.call(call::accept(
+    let mut gateway = Gateway::new(&["a cpus:8"], "[[framework]]\nmax_cpus = 4");
+    gateway.launch(|offer| vec![task(offer, "runs", 3.0)]);
+    let offer = gateway.offer();
+    let framework = gateway.proxy().id().clone();
+    gateway.world.master.disconnect(&framework);
+    gateway.call(call::accept(
         offer.id.clone(),
         vec![call::launch(vec![task(&offer, "lost", 1.0)])],
         None,
     ));
-    way.settle();
 
-    let (id, (registration, allocations)) = way.stored.frameworks.first_key_value().unwrap();
-    way.proxy = FrameworkProxy::new(
-        id.clone(),
-        registration.clone(),
-        allocations.clone(),
-        Arc::new(catalog(config).policy_set().unwrap()),
-        GRACE,
-    );
-    way.updates.clear();
-    way.subscribe(true);
-    way.run(2.0);
-    assert_eq!(
-        Vec::from_iter(way.updates.iter().map(|it| (&*it.task_id.value, it.state()))),
-        [("lost", TaskState::TaskGone)]
-    );
-    assert_eq!(way.sees(), ["a cpus:1"]);
-    way.launch(|offer| vec![task(offer, "last", 1.0)]);
-    way.run(10.0);
-    assert_eq!((way.sees().len(), way.last_refusal()), (0, Some(120.0)));
-    way.master.end_task(&"runs".into(), TaskState::TaskFinished);
-    way.run(2.0);
-    assert_eq!(way.sees(), ["a cpus:3"]);
+    gateway.world.restart();
+    gateway.framework_mut().updates.clear();
+    gateway.run(2.1);
+    let updates = gateway.framework().updates.iter();
+    let updates: Vec<_> = updates.map(|status| (&*status.task_id.value, status.state())).collect();
+    assert_eq!(updates, [("lost", TaskState::TaskGone)]);
+    assert_eq!(gateway.sees(), ["a cpus:1"]);
+    gateway.launch(|offer| vec![task(offer, "last", 1.0)]);
+    gateway.run(10.0);
+    assert_eq!((gateway.sees().len(), gateway.last_refusal()), (0, Some(120.0)));
+    gateway.world.master.end_task(&"runs".into(), TaskState::TaskFinished);
+    gateway.run(2.0);
+    assert_eq!(gateway.sees(), ["a cpus:3"]);
 }
 
 #[test]
 fn placements_are_checked_for_each_task_of_an_accept() {
-    let mut way = Way::new(
+    let mut gateway = Gateway::new(
         &["a cpus:4 rack:x", "b cpus:4 rack:x"],
         "[[framework]]\npolicy.placement = [['rack', 'UNIQUE']]",
     );
-    way.launch(|offer| vec![task(offer, "one", 1.0), task(offer, "two", 1.0)]);
-    assert_has(way.last_error(), "(marathon-constraints)");
-    assert_eq!(way.count(Type::Accept), 0);
-    way.launch(|offer| vec![task(offer, "one", 1.0)]);
-    assert_eq!((way.running(), way.sees().len()), (1, 0));
-    way.master.end_task(&"one".into(), TaskState::TaskFinished);
-    way.run(2.0);
-    assert_eq!(way.sees().len(), 2);
+    gateway.launch(|offer| vec![task(offer, "one", 1.0), task(offer, "two", 1.0)]);
+    assert_has(gateway.last_error(), "(marathon-constraints)");
+    assert_eq!(gateway.count(Type::Accept), 0);
+    gateway.launch(|offer| vec![task(offer, "one", 1.0)]);
+    assert_eq!((gateway.running(), gateway.sees().len()), (1, 0));
+    gateway.world.master.end_task(&"one".into(), TaskState::TaskFinished);
+    gateway.run(2.0);
+    assert_eq!(gateway.sees().len(), 2);
 }
 
 #[test]
 fn a_swap_rescinds_and_revives_but_not_past_a_suppression() {
     let on = |rack| format!("[[framework]]\npolicy.constraints = 'rack:{rack}'");
-    let mut way = Way::new(&RACKS, "");
-    way.swap(&on("b"));
-    assert_eq!(way.sees(), ["b cpus:4"]);
-    let stale = way.held[0].clone();
-    way.swap(&on("a"));
-    assert_eq!(way.sees(), ["a cpus:4 cpus(web):2"]);
-    way.held.insert(0, stale);
-    way.launch(|offer| vec![task(offer, "late", 1.0)]);
-    assert_eq!((way.updates[0].state(), way.running()), (TaskState::TaskLost, 0));
+    let mut gateway = Gateway::new(&RACKS, "");
+    gateway.swap(&on("b"));
+    assert_eq!(gateway.sees(), ["b cpus:4"]);
+    let stale = gateway.offer();
+    gateway.swap(&on("a"));
+    assert_eq!(gateway.sees(), ["a cpus:4 cpus(web):2"]);
+    gateway.framework_mut().offers.insert(0, stale);
+    gateway.launch(|offer| vec![task(offer, "late", 1.0)]);
+    assert_eq!(
+        (gateway.framework().updates[0].state(), gateway.running()),
+        (TaskState::TaskLost, 0)
+    );
 
-    way.call(call::suppress(vec!["web".into()]));
-    way.settle();
-    let revives = way.count(Type::Revive);
-    way.swap(&on("b"));
-    assert_eq!((way.sees().len(), way.count(Type::Revive)), (0, revives));
-    let again = way.proxy.registration().upstream(None).unwrap().decode::<Call>().unwrap();
+    gateway.call(call::suppress(vec!["web".into()]));
+    let revives = gateway.count(Type::Revive);
+    gateway.swap(&on("b"));
+    assert_eq!((gateway.sees().len(), gateway.count(Type::Revive)), (0, revives));
+    let again = gateway.proxy().registration().upstream(None).unwrap().decode::<Call>().unwrap();
     assert_eq!(again.subscribe.unwrap().suppressed_roles, ["web"]);
 }
 
 #[test]
 fn an_offer_that_is_held_too_long_is_taken_back() {
-    let mut way = Way::new(&RACKS[1..], "[[framework]]\nmax_hold = '3s'");
-    way.run(2.9);
-    assert_eq!(way.sees().len(), 1);
-    way.run(0.2);
-    assert_eq!((way.sees().len(), way.master.outstanding_offers()), (0, 0));
+    let mut gateway = Gateway::new(&RACKS[1..], "[[framework]]\nmax_hold = '3s'");
+    gateway.run(2.9);
+    assert_eq!(gateway.sees().len(), 1);
+    gateway.run(0.2);
+    assert_eq!((gateway.sees().len(), gateway.world.master.outstanding_offers()), (0, 0));
 }
 
 #[test]
@@ -414,7 +360,7 @@ fn a_fault_hides_an_offer_unless_the_rule_fails_open() {
                 "on_fault = '{on_fault}'\nmax_cpus = 3\nstages.{stage}\npolicy.constraints = 'rack:a'"
             );
             let machines = ["a cpus:4 act:panic;rack:a", "b cpus:4 act:panic;rack:b"];
-            Way::new(
+            Gateway::new(
                 &machines,
                 &format!("policies.rogue.component = 'ROGUE'\n[[framework]]\n{rule}"),
             )
@@ -426,49 +372,46 @@ fn a_fault_hides_an_offer_unless_the_rule_fails_open() {
 
 #[test]
 fn an_unreachable_task_counts_until_its_grace_is_over_and_again_when_it_returns() {
-    let mut way = Way::new(&["a cpus:2", "b cpus:2"], "[[framework]]\nmax_cpus = 2");
-    way.launch(|offer| vec![task(offer, "t", 2.0)]);
-    let agent = way.master.tasks().next().unwrap().info.agent_id.clone();
-    let used = |way: &Way| way.proxy.running().1.cpus.to_string();
-    way.master.set_reachable(&agent, false);
-    way.run(14.0);
-    assert_eq!((used(&way), way.held.len()), ("2".to_owned(), 0));
-    way.run(3.0);
-    assert_eq!((used(&way), way.held.len()), ("0".to_owned(), 1));
+    let mut gateway = Gateway::new(&["a cpus:2", "b cpus:2"], "[[framework]]\nmax_cpus = 2");
+    gateway.launch(|offer| vec![task(offer, "t", 2.0)]);
+    let agent = gateway.world.master.tasks().next().unwrap().info.agent_id.clone();
+    gateway.world.master.set_reachable(&agent, false);
+    gateway.run(14.0);
+    assert_eq!((gateway.used_cpus(), gateway.sees().len()), (Scalar::whole(2), 0));
+    gateway.run(3.0);
+    assert_eq!((gateway.used_cpus(), gateway.sees().len()), (Scalar::ZERO, 1));
 
-    way.master.set_reachable(&agent, true);
-    way.subscribe(true);
-    way.run(3.0);
-    assert_eq!((used(&way), way.held.len()), ("2".to_owned(), 0));
-    assert_eq!(way.updates.last().unwrap().state(), TaskState::TaskRunning);
+    gateway.world.master.set_reachable(&agent, true);
+    gateway.world.resubscribe_frameworks();
+    gateway.run(3.0);
+    assert_eq!((gateway.used_cpus(), gateway.sees().len()), (Scalar::whole(2), 0));
+    assert_eq!(gateway.framework().updates.last().unwrap().state(), TaskState::TaskRunning);
 }
 
 #[test]
 fn an_executor_stops_counting_if_its_agent_is_lost_while_haggle_is_away() {
     for is_partition_aware in [true, false] {
-        let mut way = Way::new(&["a cpus:2"], "[[framework]]\nmax_cpus = 2");
-        let executor = ExecutorInfo {
-            executor_id: "e".into(),
-            resources: vec![scalar("cpus", 1.0)],
-            ..Default::default()
-        };
-        let executor = Some(Box::new(executor));
-        way.launch(|offer| vec![TaskInfo { executor: executor.clone(), ..task(offer, "t", 1.0) }]);
-        assert_eq!(way.proxy.running().1.cpus, Scalar::whole(2));
+        let mut gateway = Gateway::new(&["a cpus:2"], "[[framework]]\nmax_cpus = 2");
+        gateway.launch(|offer| {
+            vec![TaskInfo { executor: Some(executor(1.0)), ..task(offer, "t", 1.0) }]
+        });
+        assert_eq!(gateway.used_cpus(), Scalar::whole(2));
 
-        let agent = way.master.tasks().next().unwrap().info.agent_id.clone();
-        way.master.set_reachable(&agent, false);
-        let _missed_events = way.master.poll(way.now.0);
+        let agent = gateway.world.master.tasks().next().unwrap().info.agent_id.clone();
+        gateway.world.master.set_reachable(&agent, false);
+        let now = gateway.world.now;
+        let _missed_events = gateway.world.master.poll(now.0);
         if is_partition_aware {
-            way.subscribe(true);
-            way.run(17.0);
+            gateway.world.resubscribe_frameworks();
+            gateway.run(17.0);
         } else {
             let status = json!({"task_id": {"value": "t"}, "state": "TASK_LOST", "reason": "REASON_RECONCILIATION"});
             let event = json!({"type": "UPDATE", "update": {"status": status}});
             let event: Event = serde_json::from_value(event).unwrap();
-            way.proxy.handle_event(way.now, event.clone(), Raw::new(way.encoding, &event)).unwrap();
+            let raw = Raw::new(Encoding::Protobuf, &event);
+            gateway.framework_mut().proxy.handle_event(now, event, raw).unwrap();
         }
-        assert_eq!(way.proxy.running().1.cpus, Scalar::ZERO);
+        assert_eq!(gateway.used_cpus(), Scalar::ZERO);
     }
 }
 

@@ -1,8 +1,8 @@
-//! Answering offers, suppressing and reviving: faults that other schedulers' users have met.
+//! Answering offers, suppressing and reviving. Many cases are bugs that other schedulers have had.
 
+use haggle_mesos::event;
 use haggle_mesos::proto::scheduler::call::Type;
-use haggle_mesos::proto::scheduler::{Event, event};
-use haggle_mesos::proto::{Offer, Resource};
+use haggle_mesos::proto::{Offer, Resource, TaskState};
 use haggle_model::{AttemptState, JobState};
 
 use crate::support::policies;
@@ -22,10 +22,9 @@ fn a_job_at_its_cap_gets_the_long_refusal_and_suppresses() {
         world.decision("b"),
         (Some(3600), "capped: one more task would pass its cap of 4 cpus".into())
     );
-    assert!(world.master.is_suppressed("*"));
+    assert!(world.is_suppressed("*"));
 
-    let task = world.running("capped")[0].info.task_id.clone();
-    world.master.end_task(&task, haggle_mesos::proto::TaskState::TaskFinished);
+    world.end_task("capped", TaskState::TaskFinished);
     world.run(2.0);
     assert_eq!(world.running("capped").len(), 1, "its cores come back to the cap");
 }
@@ -50,7 +49,8 @@ fn a_decline_that_is_applied_after_the_revive_delays_a_launch_by_seconds() {
     let mut world = World::new(&AGENTS[..1]);
     world.receive();
     world.round();
-    let late = world.scheduler.poll_output(world.now).declines;
+    let now = world.now;
+    let late = world.scheduler.poll_output(now).declines;
     world.submit("job", "");
     world.flush();
     assert_eq!(world.count(Type::Revive), 1);
@@ -74,10 +74,10 @@ fn revives_stop_while_nothing_changes() {
 fn an_offer_after_suppress_is_declined_and_new_work_still_revives() {
     let mut world = World::new(&AGENTS[..1]);
     let mut events = world.master.poll(0).into_iter();
-    world.scheduler.handle_event(world.now, events.next().unwrap());
+    world.handle_event(events.next().unwrap());
     world.flush();
-    assert!(world.master.is_suppressed("*"));
-    world.scheduler.handle_event(world.now, events.next().unwrap());
+    assert!(world.is_suppressed("*"));
+    world.handle_event(events.next().unwrap());
     world.run(1.0);
     assert_eq!((world.count(Type::Decline), world.master.outstanding_offers()), (1, 0));
     world.submit("job", "");
@@ -99,12 +99,9 @@ fn a_rescind_costs_no_retry_whether_it_comes_during_the_round_or_after() {
     let mut world = World::new(&AGENTS[..2]);
     world.submit("job", "instances = 2");
     world.receive();
-    let snapshot = world.scheduler.poll_round(world.now).unwrap();
-    world.scheduler.handle_event(
-        world.now,
-        Event { rescind: Some(event::Rescind { offer_id: "offer-0".into() }), ..Event::default() },
-    );
-    world.scheduler.handle_plan(world.now, world.planner.plan(snapshot));
+    let snapshot = world.poll_round().unwrap();
+    world.handle_event(event::rescind("offer-0".into()));
+    world.finish_round(snapshot);
     let calls = world.store();
     assert!(!format!("{calls:?}").contains("offer-0") && format!("{calls:?}").contains("offer-1"));
 
@@ -127,9 +124,9 @@ fn scaling_up_during_a_round_is_not_stranded_behind_its_refusals() {
     world.now.0 += 5000;
     world.flush();
     world.receive();
-    let snapshot = world.scheduler.poll_round(world.now).unwrap();
+    let snapshot = world.poll_round().unwrap();
     world.scheduler.scale("job", 3).unwrap();
-    world.scheduler.handle_plan(world.now, world.planner.plan(snapshot));
+    world.finish_round(snapshot);
     world.run(2.0);
     assert_eq!(world.running("job").len(), 3);
 }
@@ -139,9 +136,9 @@ fn a_job_killed_during_a_round_is_not_launched() {
     let mut world = World::new(&AGENTS[..1]);
     world.submit("job", "");
     world.receive();
-    let snapshot = world.scheduler.poll_round(world.now).unwrap();
-    world.scheduler.kill(world.now, "job").unwrap();
-    world.scheduler.handle_plan(world.now, world.planner.plan(snapshot));
+    let snapshot = world.poll_round().unwrap();
+    world.kill("job");
+    world.finish_round(snapshot);
     world.flush();
     assert_eq!((world.master.tasks().count(), world.master.outstanding_offers()), (0, 0));
 }
@@ -187,7 +184,7 @@ fn only_roles_with_work_get_offers() {
     let mut world = World::with(&AGENTS[..1], &["batch", "web"], policies(""));
     world.submit("huge", "cpus = 64;;role = 'web'");
     world.run(4.0);
-    assert!(world.master.is_suppressed("batch") && !world.master.is_suppressed("web"));
+    assert!(world.is_suppressed("batch") && !world.is_suppressed("web"));
     assert_eq!(
         world.try_submit("other", "role = 'wbe'").unwrap_err(),
         "haggle has not subscribed with the role `wbe`; did you mean `web`?"
@@ -236,25 +233,26 @@ fn backoff_grows_with_each_unused_offer() {
     world.decisions.clear();
     world.run(36.0);
     let refusals: Vec<u64> =
-        world.decisions.iter().map(|it| it.refusal.unwrap().as_secs()).collect();
+        world.decisions.iter().map(|decision| decision.refusal.unwrap().as_secs()).collect();
     assert_eq!(refusals, [2, 4, 8, 10, 10, 10]);
 }
 
 #[test]
-fn a_senseless_offer_is_declined_and_the_others_are_used() {
+fn a_malformed_offer_is_declined_and_the_others_are_used() {
     let mut world = World::new(&AGENTS[..1]);
     world.submit("job", "");
     world.receive();
     let resources = vec![Resource { name: "cpus".into(), ..Resource::default() }];
     let offers =
         vec![Offer { id: "odd".into(), agent_id: "x".into(), resources, ..Offer::default() }];
-    world.scheduler.handle_event(
-        world.now,
-        Event { offers: Some(event::Offers { offers }), ..Event::default() },
-    );
+    world.handle_event(event::offers(offers));
     world.run(0.1);
     assert!(
-        world.sent.iter().flat_map(|call| &call.decline).any(|it| it.offer_ids == ["odd".into()])
+        world
+            .sent
+            .iter()
+            .flat_map(|call| &call.decline)
+            .any(|decline| decline.offer_ids == ["odd".into()])
     );
     assert_eq!(world.hosts("job"), ["a"]);
 }

@@ -1,8 +1,8 @@
-//! The stock constraints and scores, in their components.
+//! Where the stock constraint and scoring policies place tasks, run as real components.
 
 use haggle_mesos::proto::{DurationInfo, TimeInfo, Unavailability};
 
-use crate::support::world::World;
+use crate::support::world::{World, job, machine};
 use crate::support::{assert_has, policies};
 
 const AGENTS: [&str; 4] = [
@@ -12,7 +12,7 @@ const AGENTS: [&str; 4] = [
     "d cpus:4;mem:1024",
 ];
 
-/// Where four instances of a job go.
+/// The agents to which four instances of a job go, as one letter each.
 fn hosts(config: &str, job: &str) -> String {
     let mut world = World::with(&AGENTS, &["*"], policies(config));
     world.submit("job", &format!("instances = 4;;{job}"));
@@ -160,10 +160,9 @@ fn maintenance_closes_an_agent_from_the_horizon_to_the_windows_end() {
         &["*"],
         policies("stages.constraint = 'maintenance'\npolicies.maintenance.settings.horizon = '1m'"),
     );
-    let mut machine = crate::support::world::machine(AGENTS[1]);
-    machine.unavailability = Some(window);
-    world.master = haggle_sim::Master::new([machine]);
-    world.subscribe();
+    let mut agent = machine(AGENTS[1]);
+    agent.unavailability = Some(window);
+    world.master.add_machine(agent);
 
     world.submit("early", "");
     world.submit("long", "policy.maintenance_horizon = '1h'");
@@ -183,8 +182,7 @@ fn a_stored_job_runs_although_its_keys_would_now_be_refused() {
                 policy.where = 'has(agent.free.ports)'";
     assert_has(&world.try_submit("new", keys).unwrap_err(), "go under `placement`");
 
-    let old = haggle_input::job::parse(&format!("name = 'old'\ncommand = 'c'\n{keys}")).unwrap();
-    world.scheduler.submit(world.now, old).unwrap();
+    world.submit_unchecked(job("old", keys));
     world.store();
     world.restart();
     world.run(1.0);

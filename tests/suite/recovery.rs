@@ -1,9 +1,9 @@
 //! Restarts, lost agents and lost messages.
 
 use haggle_engine::{ConnectionState, VolumeHandling};
-use haggle_mesos::proto::TaskState;
 use haggle_mesos::proto::scheduler::call::Type;
-use haggle_mesos::proto::scheduler::{Event, event};
+use haggle_mesos::proto::{TaskState, TaskStatus};
+use haggle_mesos::{VirtualMaster, event};
 use haggle_model::{AttemptState, JobState};
 
 use crate::support::assert_has;
@@ -11,15 +11,11 @@ use crate::support::world::World;
 
 const AGENTS: [&str; 2] = ["a cpus:1;mem:512", "b cpus:1;mem:512"];
 
-/// Reports this state of the first attempt of `job`, behind the master's back.
-fn tell(world: &mut World, state: TaskState) {
+/// Tells the scheduler that the first attempt of `job` is in `state`, which the master does not know.
+fn report(world: &mut World, state: TaskState) {
     let task_id = world.attempts("job")[0].task_id.clone();
-    let status =
-        haggle_mesos::proto::TaskStatus { task_id, state: state.into(), ..Default::default() };
-    world.scheduler.handle_event(
-        world.now,
-        Event { update: Some(event::Update { status }), ..Event::default() },
-    );
+    let status = TaskStatus { task_id, state: state.into(), ..Default::default() };
+    world.handle_event(event::update(status));
 }
 
 /// A restartable job whose first attempt's agent has been cut off for longer than the grace.
@@ -38,7 +34,8 @@ fn replaced() -> World {
 #[test]
 fn a_replaced_attempt_that_turns_out_to_have_failed_starts_no_third() {
     let mut world = replaced();
-    world.master.end_task(&world.attempts("job")[0].task_id.clone(), TaskState::TaskFailed);
+    let first = world.attempts("job")[0].task_id.clone();
+    world.master.end_task(&first, TaskState::TaskFailed);
     world.master.set_reachable(&"a".into(), true);
     world.run(120.0);
     assert_eq!((world.hosts("job"), world.master.tasks().count()), (vec!["b"], 2));
@@ -60,7 +57,8 @@ fn an_agent_that_returns_within_the_grace_keeps_its_task() {
     world.master.set_reachable(&"a".into(), false);
     world.run(5.0);
     // haggle is down while the agent returns, and for longer than the grace.
-    world.master.disconnect();
+    let framework = world.framework_id().clone();
+    world.master.disconnect(&framework);
     world.master.set_reachable(&"a".into(), true);
     world.now.0 += 3_600_000;
     world.restart();
@@ -85,17 +83,24 @@ fn a_restart_reconciles_and_launches_once_until_the_framework_is_removed() {
     world.run(1.0);
     world.submit("queued", "");
     world.store();
+    let framework = world.framework_id().clone();
     world.restart();
-    assert_eq!(world.scheduler.framework_info().id, Some("simulated".into()));
+    assert_eq!(world.scheduler.framework_info().id.as_ref(), Some(&framework));
     world.sent.clear();
     world.run(5.0);
-    assert!(world.sent.iter().flat_map(|call| &call.reconcile).any(|it| it.tasks.len() == 1));
+    assert!(
+        world
+            .sent
+            .iter()
+            .flat_map(|call| &call.reconcile)
+            .any(|reconcile| reconcile.tasks.len() == 1)
+    );
     assert_eq!(
         (world.count(Type::Accept), world.hosts("running"), world.hosts("queued")),
         (1, vec!["a"], vec!["b"])
     );
 
-    world.master.remove_framework();
+    world.master.remove_framework(&framework);
     world.run(1.0);
     assert_eq!(
         (world.scheduler.connection(), world.state("running")),
@@ -123,13 +128,13 @@ fn a_launch_that_never_reached_the_master_is_made_again() {
 }
 
 #[test]
-fn so_is_one_that_only_the_master_ever_had() {
+fn a_launch_that_never_reached_the_agent_is_made_again() {
     let mut world = World::new(&AGENTS);
     world.submit("job", "");
     world.receive();
     world.round();
     world.store();
-    tell(&mut world, TaskState::TaskStaging);
+    report(&mut world, TaskState::TaskStaging);
     world.subscribe();
     world.run(2.0);
     assert_eq!(world.state("job"), JobState::Running);
@@ -157,7 +162,7 @@ fn a_lost_kill_is_repeated_even_after_a_restart() {
     world.receive();
     assert!(world.store().iter().any(|call| call.kill.is_some()));
     world.run(6.0);
-    assert!(world.running("job").is_empty() && world.stored.jobs.is_empty());
+    assert!(world.running("job").is_empty() && world.stored.scheduler.jobs.is_empty());
 }
 
 #[test]
@@ -170,7 +175,7 @@ fn every_way_of_ending_meets_the_restart_policy() {
             let mut world = World::new(&AGENTS);
             world.submit("job", &format!("restart = '{restart}'"));
             world.run(1.0);
-            tell(&mut world, state);
+            report(&mut world, state);
             world.run(3.0);
             world.attempts("job").len() == 2
         });
@@ -206,8 +211,7 @@ fn a_job_that_is_deleted_while_it_backs_off_or_avoids_an_agent_leaves_no_timeout
         world.submit("crashes", "restart = 'always'");
         for _ in 0..failures {
             world.run(10.0);
-            let task = world.running("crashes")[0].info.task_id.clone();
-            world.master.end_task(&task, TaskState::TaskFailed);
+            world.end_task("crashes", TaskState::TaskFailed);
         }
         world.run(0.2);
         world.scheduler.delete("crashes", VolumeHandling::Destroy).unwrap();

@@ -35,12 +35,12 @@ fn ten_thousand_rounds_replay_with_no_change_and_so_does_any_cut_or_segment() {
         }
         world.now.0 += 100;
         world.receive();
-        if let Some(snapshot) = world.scheduler.poll_round(world.now) {
+        if let Some(snapshot) = world.poll_round() {
             let ((input, policies), plan) = (snapshot.to_input(), world.planner.plan(snapshot));
             writer
                 .write(Round { input, policies, outcomes: plan.outcomes(), faults: Vec::new() }, 0)
                 .unwrap();
-            world.scheduler.handle_plan(world.now, plan);
+            world.handle_plan(plan);
             rounds += 1;
         }
         world.flush();
@@ -70,7 +70,7 @@ fn a_recording_stays_under_its_limit_and_never_replaces_another_file() {
     let (mut world, scratch) = (World::new(&RACKS), Scratch::new());
     world.submit("huge", "cpus = 64");
     world.receive();
-    let (input, policies) = world.scheduler.poll_round(world.now).unwrap().to_input();
+    let (input, policies) = world.poll_round().unwrap().to_input();
     let round = Round { input, policies, outcomes: Vec::new(), faults: Vec::new() };
     let mut writer = Writer::create(scratch.path("rounds").into(), 5 << 20).unwrap();
     (0..9).for_each(|_| writer.write(round.clone(), 0).unwrap());
@@ -87,7 +87,7 @@ fn a_flush_leaves_no_round_behind_wherever_the_compressor_stands() {
     let (mut world, scratch) = (World::new(&RACKS), Scratch::new());
     world.submit("huge", "cpus = 64");
     world.receive();
-    let (input, policies) = world.scheduler.poll_round(world.now).unwrap().to_input();
+    let (input, policies) = world.poll_round().unwrap().to_input();
     let mut writer = Writer::create(scratch.path("rounds").into(), 1 << 30).unwrap();
     let mut file = std::fs::File::open(scratch.path("rounds")).unwrap();
     let mut text = flate2::write::GzDecoder::new(Vec::new());

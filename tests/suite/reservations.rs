@@ -1,17 +1,16 @@
-//! Reserving and releasing.
+//! Reserving and releasing resources and volumes, with the stock `sticky` and `pool` policies.
 
 use std::sync::Arc;
 
-use haggle_engine::{Config, ReleaseError, SchedulerState, VolumeHandling};
-use haggle_mesos::OperationKind;
+use haggle_engine::{Config, Output, ReleaseError, SchedulerState, VolumeHandling};
 use haggle_mesos::proto::{Resource, TaskState};
+use haggle_mesos::{OperationKind, Resources};
 use haggle_model::JobKind;
 use haggle_model::policy::Policies;
 use haggle_resources::{Amount, Scalar};
-use haggle_sim::Master;
 use haggle_spark::DriverHandler;
 
-use crate::support::world::{World, machine};
+use crate::support::world::{World, job, machine};
 use crate::support::{assert_has, policies};
 
 const STICKY: &str = "restart = 'always';;ports = [0];;policy = { reserve = true, volume = { size = 100, path = 'data' } }";
@@ -27,63 +26,63 @@ fn world(config: &str) -> World {
         [("k", "v")].into_iter().collect(),
     ));
     let mut world = World::with(&[], &["web"], policies(config));
-    world.master = Master::new(machines);
-    world.subscribe();
+    for machine in machines {
+        world.master.add_machine(machine);
+    }
     world
 }
 
+/// A config file that adds a pool for the role `web`, with these further settings.
 fn pool(settings: &str) -> String {
     format!(
         "stages.reservation = ['sticky', 'pool']\n[policies.pool.settings]\nrole = 'web'\n{settings}"
     )
 }
 
-/// What haggle has reserved on each agent, in use or not, by the master's own account.
+/// What haggle has reserved on each agent, in use or not, by the master's account. It also checks
+/// that the other framework's reservation is untouched.
 fn reserved(world: &World) -> Vec<String> {
     assert_eq!(world.master.outstanding_offers(), 0);
-    let held = world.master.machines().map(|machine| {
-        let used = world
-            .master
-            .tasks()
-            .filter(|it| it.is_running() && it.info.agent_id == machine.id)
-            .flat_map(|it| &it.info.resources);
-        let all: Vec<&Resource> = machine.free.resources().iter().chain(used).collect();
+    let mut by_agent = Vec::new();
+    for machine in world.master.machines() {
+        let total = world.master.total_resources(machine);
         assert_eq!(
-            all.iter().any(|it| it.label("k").is_some()),
+            total.resources().iter().any(|resource| resource.label("k").is_some()),
             machine.id.value == "a",
             "the other's reservation has changed"
         );
-        let plain = |it: &&Resource| {
-            Resource::new(
-                if it.volume_id().is_some() { "volume" } else { &it.name },
-                &it.amount().unwrap(),
-            )
-        };
-        let ours: Vec<Resource> =
-            all.iter().filter(|it| it.label("haggle.holding").is_some()).map(plain).collect();
-        let mut words = Vec::from_iter(
-            haggle_mesos::Resources::from_iter(&ours).resources().iter().map(ToString::to_string),
-        );
+        let mut sums = Resources::default();
+        for resource in total.resources() {
+            if resource.label("haggle.holding").is_some() {
+                let name = if resource.volume_id().is_some() { "volume" } else { &resource.name };
+                sums.add(&Resource::new(name, &resource.amount().unwrap()));
+            }
+        }
+        let mut words: Vec<String> = sums.resources().iter().map(ToString::to_string).collect();
         words.sort();
-        words.join(" ")
-    });
-    held.collect()
+        by_agent.push(words.join(" "));
+    }
+    by_agent
 }
 
+/// How many operations of this kind the scheduler has sent.
+fn operation_count(world: &World, kind: OperationKind) -> usize {
+    let accepts = world.sent.iter().flat_map(|call| &call.accept);
+    let operations = accepts.flat_map(|accept| &accept.operations).filter_map(OperationKind::of);
+    operations.filter(|&(sent, _)| sent == kind).count()
+}
+
+/// How many volumes the scheduler has asked to destroy.
 fn destroyed(world: &World) -> usize {
-    let operations =
-        world.sent.iter().flat_map(|call| &call.accept).flat_map(|accept| &accept.operations);
-    operations.filter_map(OperationKind::of).filter(|it| it.0 == OperationKind::Destroy).count()
+    operation_count(world, OperationKind::Destroy)
 }
 
+/// The id of the volume that the first task of `db` uses.
 fn volume(world: &World) -> String {
     world.running("db")[0].info.resources.iter().find_map(Resource::volume_id).unwrap().to_owned()
 }
 
-fn fail(world: &mut World) {
-    world.master.end_task(&world.running("db")[0].info.task_id.clone(), TaskState::TaskFailed);
-}
-
+/// Swaps the policies, and gives them time to take effect.
 fn swap(world: &mut World, policies: Arc<Policies>) {
     world.scheduler.set_policies(policies);
     world.run(10.0);
@@ -97,7 +96,7 @@ fn a_sticky_instance_comes_back_to_its_own_and_nobody_else_gets_it() {
     assert_eq!(reserved(&world), ["cpus:1 mem:128 ports:[80] volume:100", "", ""]);
     let before = volume(&world);
     world.submit("greedy", "instances = 99;;priority = 9;;mem = 1");
-    fail(&mut world);
+    world.end_task("db", TaskState::TaskFailed);
     world.run(5.0);
     assert_eq!(
         (world.hosts("db"), volume(&world), world.running("greedy").len()),
@@ -129,23 +128,33 @@ fn a_delete_keeps_offers_coming_until_its_own_is_released_even_across_a_restart(
     let mut world = world("");
     world.submit("db", STICKY);
     world.run(10.0);
-    assert!(world.master.is_suppressed("web"));
+    assert!(world.is_suppressed("web"));
     world.scheduler.delete("db", VolumeHandling::Destroy).unwrap();
     world.store();
     world.restart();
     world.master.set_reachable(&"a".into(), false);
     world.run(60.0);
-    assert!(!world.master.is_suppressed("web"));
+    assert!(!world.is_suppressed("web"));
     world.master.set_reachable(&"a".into(), true);
     world.run(70.0);
     assert_eq!(reserved(&world), ["", "", ""]);
-    assert!(world.master.is_suppressed("web") && world.stored.holdings.is_empty());
+    assert!(world.is_suppressed("web") && world.stored.scheduler.holdings.is_empty());
 }
 
 #[test]
 fn a_crash_before_or_after_any_write_leaves_nothing_behind() {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Crash {
+        BeforeWrite,
+        AfterWrite,
+        AfterSending,
+    }
+    const CRASHES: [Crash; 3] = [Crash::BeforeWrite, Crash::AfterWrite, Crash::AfterSending];
+
+    // The points go through each kind of crash at the first write, then at the second, and so on.
     for point in 0.. {
-        let (mut world, mut writes) = (world(""), 0);
+        let mut world = world("");
+        let mut writes = 0;
         for step in 0..400 {
             world.now.0 += 100;
             let on_record = world.scheduler.job("db").is_ok();
@@ -163,20 +172,26 @@ fn a_crash_before_or_after_any_write_leaves_nothing_behind() {
             }
             world.receive();
             world.round();
-            let output = world.scheduler.poll_output(world.now);
-            let here =
-                [0, 1, 2].map(|side| !output.changes.is_empty() && point == writes * 3 + side);
-            writes += usize::from(!output.changes.is_empty());
-            output
-                .changes
-                .into_iter()
-                .filter(|_| !here[0])
-                .for_each(|change| assert!(world.stored.apply(change)));
-            world.send(output.declines);
-            world.send(
-                output.calls_after_store.into_iter().filter(|_| !here[0] && !here[1]).collect(),
-            );
-            if here.contains(&true) {
+            let now = world.now;
+            let Output { declines, changes, calls_after_store, .. } =
+                world.scheduler.poll_output(now);
+            let mut crash = None;
+            if !changes.is_empty() {
+                if point / CRASHES.len() == writes {
+                    crash = Some(CRASHES[point % CRASHES.len()]);
+                }
+                writes += 1;
+            }
+            world.send(declines);
+            if crash != Some(Crash::BeforeWrite) {
+                for change in changes {
+                    assert!(world.stored.scheduler.apply(change));
+                }
+            }
+            if matches!(crash, None | Some(Crash::AfterSending)) {
+                world.send(calls_after_store);
+            }
+            if crash.is_some() {
                 world.restart();
             }
         }
@@ -185,8 +200,9 @@ fn a_crash_before_or_after_any_write_leaves_nothing_behind() {
             (String::new(), 0),
             "point {point}"
         );
-        if point > writes * 3 {
-            return assert!(writes >= 8);
+        if point > writes * CRASHES.len() {
+            assert!(writes >= 8);
+            return;
         }
     }
 }
@@ -198,7 +214,7 @@ fn a_volume_is_waited_for_while_its_agent_is_away() {
     world.run(5.0);
     let before = volume(&world);
     world.master.set_reachable(&"a".into(), false);
-    fail(&mut world);
+    world.end_task("db", TaskState::TaskFailed);
     world.run(1200.0);
     assert_eq!(world.why("db"), ["2: waits for its reservation on a"]);
     world.master.set_reachable(&"a".into(), true);
@@ -211,13 +227,14 @@ fn with_an_empty_state_a_volume_is_an_orphan_until_an_operator_says_otherwise() 
     let mut world = world("");
     world.submit("db", STICKY);
     world.run(5.0);
-    fail(&mut world);
-    world.stored = SchedulerState::default();
+    world.end_task("db", TaskState::TaskFailed);
+    world.stored.scheduler = SchedulerState::default();
     world.restart();
     world.run(60.0);
     world.submit("db", "instances = 99;;mem = 1");
     world.run(60.0);
-    let key = world.scheduler.reservations().orphans().next().unwrap().0.to_owned();
+    let (key, _) = world.scheduler.reservations().orphans().next().unwrap();
+    let key = key.to_owned();
     assert_eq!(
         (reserved(&world).concat().as_str(), world.running("db").len()),
         ("cpus:1 mem:128 ports:[80] volume:100", 12)
@@ -249,7 +266,7 @@ fn a_scale_down_or_the_policys_removal_releases_all_but_the_volume() {
     assert_eq!(volume(&world), before);
     assert!(matches!(world.scheduler.release(&before, true), Err(ReleaseError::InUse(_))));
 
-    world.scheduler.kill(world.now, "db").unwrap();
+    world.kill("db");
     world.run(10.0);
     assert_eq!(reserved(&world).concat(), "cpus:1 mem:128 ports:[80] volume:100");
     swap(&mut world, policies("stages.reservation = []"));
@@ -269,7 +286,7 @@ fn a_pool_follows_its_settings_beside_a_sticky_job() {
     assert_eq!(reserved(&world), ["cpus:1.5 mem:128", "cpus:0.5", ""]);
     swap(&mut world, policies(&pool("resources = { cpus = 3 }\ntotal = { cpus = 7 }")));
     assert_eq!(reserved(&world), ["cpus:4 mem:128", "cpus:3", ""]);
-    assert!(world.master.is_suppressed("web"));
+    assert!(world.is_suppressed("web"));
     swap(&mut world, policies(""));
     assert_eq!(reserved(&world), ["cpus:1 mem:128", "", ""]);
 }
@@ -281,7 +298,7 @@ fn a_share_that_outgrows_its_agents_moves_and_then_rests() {
     world.submit("hog", "cpus = 3.5;;instances = 2;;policy.constraints = 'rack:x'");
     world.run(5.0);
     swap(&mut world, policies(&pool("resources = { cpus = 3 }\ntotal = { cpus = 3 }")));
-    world.scheduler.kill(world.now, "hog").unwrap();
+    world.kill("hog");
     world.run(10.0);
     world.sent.clear();
     world.run(30.0);
@@ -294,7 +311,7 @@ fn what_chose_an_instances_agent_does_not_keep_it_off_there() {
     let mut world = world("");
     world.submit("db", "cpus = 3;;restart = 'always';;policy = { reserve = true, where = 'agent.free.cpus >= 4', placement = [['rack', 'UNIQUE']] }");
     world.run(5.0);
-    fail(&mut world);
+    world.end_task("db", TaskState::TaskFailed);
     world.run(5.0);
     assert_eq!(world.running("db").len(), 1);
 }
@@ -312,11 +329,11 @@ fn a_capped_batch_job_gets_through_all_its_instances() {
 fn a_restored_state_never_takes_a_later_volume_for_its_own() {
     let mut world = world("");
     world.run(1.0);
-    let mut backup = world.stored.clone();
+    let mut backup = world.stored.scheduler.clone();
     world.submit("db", STICKY);
     world.run(5.0);
     backup.meta.restored = Some(1);
-    world.stored = backup;
+    world.stored.scheduler = backup;
     world.restart();
     world.submit("other", STICKY);
     world.run(10.0);
@@ -372,13 +389,11 @@ fn the_verifier_stops_a_release_of_what_is_not_the_policys_and_a_fault_releases_
         ("panic", "panicked"),
     ] {
         world.scheduler.set_policies(rogue(act));
-        let plan = world.planner.plan(world.scheduler.poll_round(world.now).unwrap());
-        assert_has(
-            &plan.policy_usage().iter().flat_map(|it| it.faults.clone()).collect::<Vec<_>>()[0]
-                .text,
-            words,
-        );
-        world.scheduler.handle_plan(world.now, plan);
+        let snapshot = world.poll_round().unwrap();
+        let plan = world.planner.plan(snapshot);
+        let fault = plan.policy_usage().iter().flat_map(|usage| &usage.faults).next().unwrap();
+        assert_has(&fault.text, words);
+        world.handle_plan(plan);
         world.run(30.0);
         assert_eq!(reserved(&world), before);
     }
@@ -414,19 +429,13 @@ fn evicting_a_finished_driver_never_costs_a_volume_that_is_unconfirmed() {
         ..Config::default()
     };
     let mut world = World::configured(&[&format!("a {AGENT}")], config, policies(""));
-    let text = format!("name = 'driver'\ncommand = 'serve'\n{}", STICKY.replace(";;", "\n"));
-    let mut driver = haggle_input::job::parse(&text).unwrap();
+    let mut driver = job("driver", STICKY);
     driver.placement.kind = JobKind::SparkDriver;
-    world.scheduler.submit(world.now, driver).unwrap();
-    let creates = |world: &World| {
-        let operations =
-            world.sent.iter().flat_map(|call| &call.accept).flat_map(|it| &it.operations);
-        operations.filter(|it| it.create.is_some()).count()
-    };
-    while creates(&world) == 0 {
+    world.submit_unchecked(driver);
+    while operation_count(&world, OperationKind::Create) == 0 {
         world.run(0.1);
     }
-    world.scheduler.kill(world.now, "driver").unwrap();
+    world.kill("driver");
     world.flush();
     world.run(30.0);
     assert!(world.scheduler.reservations().holdings().any(|holding| holding.volume().is_some()));

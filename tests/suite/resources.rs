@@ -75,7 +75,7 @@ fn an_executor_is_charged_once_and_repeated_unchanged() {
     assert_eq!((world.running("job").len(), world.master.tasks().count()), (5, 6));
     assert!(world.master.tasks().all(|task| task.info.executor == first.executor));
 
-    world.scheduler.kill(world.now, "job").unwrap();
+    world.kill("job");
     world.run(1.0);
     assert_eq!(world.count(Type::Shutdown), 1);
 }

@@ -7,7 +7,6 @@ use haggle_mesos::proto::Resource;
 use haggle_mesos::{Offer, Resources, proto};
 use haggle_model::{Caps, Need, Span, Want};
 use haggle_resources::{Amount, Scalar, Slice};
-use haggle_sim::Master;
 use proptest::collection::{btree_set, vec};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -116,8 +115,7 @@ fn taken_plus_left_equals_offered_with_all_metadata_kept() {
         let mut agent = machine("a cpus:1");
         agent.free = Resources::from_iter(&offered);
         let mut world = World::with(&[], &["a/b"], policies);
-        world.master = Master::new([agent]);
-        world.subscribe();
+        world.master.add_machine(agent);
         jobs.iter().enumerate().for_each(|(number, job)| world.submit(&format!("j{number}"), job));
         world.run(0.1);
 

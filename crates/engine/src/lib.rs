@@ -24,6 +24,7 @@ mod runner;
 mod scheduler;
 mod shortage;
 pub mod verify;
+pub mod virtual_time;
 
 pub use check::{check_appetite, check_policy, check_rule, refuses_job};
 pub use decision::{Decision, GatewayDecision, Placed};

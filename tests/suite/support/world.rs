@@ -1,42 +1,42 @@
-//! The scheduler, the real components and a simulated master, in virtual time.
+//! The engine's virtual-time [`Cluster`], with the real components, job files and the stored format.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::time::Duration;
 
 use haggle_engine::proxy::{GatewayChange, GatewayState};
-use haggle_engine::{
-    Attempt, Config, Decision, JobError, Output, Planner, Scheduler, SchedulerChange,
-    SchedulerState,
-};
+use haggle_engine::virtual_time::{Cluster, Faults, NoFaults, Stored};
+use haggle_engine::{Attempt, Config, Plan, SchedulerChange, SchedulerState, Snapshot};
 use haggle_formats::migrate::CURRENT;
-use haggle_mesos::call;
-use haggle_mesos::proto::scheduler::Call;
+use haggle_mesos::proto::TaskState;
+use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::proto::scheduler::call::Type;
+use haggle_mesos::spell;
 use haggle_model::policy::Policies;
-use haggle_model::{JobState, Timestamp};
+use haggle_model::{JobSpec, JobState, PolicySet};
 use haggle_sim::{Machine, Master, Task};
 use haggle_store::{Batch, Entries, Loaded};
 
 use super::policies;
 
-const STEP: u64 = 100;
+/// A [`Cluster`] on a simulated master, with shorthands for tests.
+pub(crate) struct World<F = NoFaults>(Cluster<Master, F>);
 
-pub(crate) struct World {
-    pub(crate) now: Timestamp,
-    pub(crate) master: Master,
-    pub(crate) scheduler: Scheduler,
-    pub(crate) planner: Planner,
-    pub(crate) stored: SchedulerState,
-    pub(crate) sent: Vec<Call>,
-    pub(crate) decisions: Vec<Decision>,
-}
-
-/// A machine of `HOSTNAME RESOURCES [ATTRIBUTES]`.
+/// An agent that is described as `HOSTNAME RESOURCES [ATTRIBUTES]`.
 pub(crate) fn machine(description: &str) -> Machine {
     let words: Vec<&str> = description.split(' ').collect();
     Machine::new(words[0], words[1], words.get(2).unwrap_or(&"")).unwrap()
 }
 
-/// `stored` as a store holds it.
+/// A job with this name and the `rest` of its file, in which `;;` is a line break. Unless `rest`
+/// has a command, the job's tasks run until they are killed.
+pub(crate) fn job(name: &str, rest: &str) -> JobSpec {
+    let command = if rest.contains("command") { "" } else { "command = 'serve'" };
+    let file = format!("name = '{name}'\n{command}\n{}", rest.replace(";;", "\n"));
+    haggle_input::job::parse(&file).unwrap()
+}
+
+/// The entries in which a store would keep the scheduler's and the gateway's state.
 pub(crate) fn written(stored: &SchedulerState, gateway: &GatewayState) -> Entries {
     let mut batch = Batch::default();
     batch.add_scheduler_change(SchedulerChange::Meta(stored.meta.clone()));
@@ -68,6 +68,7 @@ pub(crate) fn written(stored: &SchedulerState, gateway: &GatewayState) -> Entrie
 }
 
 impl World {
+    /// These agents, the role `*`, and the default policies.
     pub(crate) fn new(machines: &[&str]) -> Self {
         Self::with(machines, &["*"], policies(""))
     }
@@ -78,160 +79,150 @@ impl World {
     }
 
     pub(crate) fn configured(machines: &[&str], config: Config, policies: Arc<Policies>) -> Self {
-        let mut world = Self {
-            now: Timestamp(0),
-            master: Master::new(machines.iter().map(|description| machine(description))),
-            scheduler: Scheduler::new(config, policies, SchedulerState::default()),
-            planner: Planner::default(),
-            stored: SchedulerState::default(),
-            sent: Vec::new(),
-            decisions: Vec::new(),
-        };
-        world.subscribe();
-        world
+        Self::with_faults(
+            machines,
+            config,
+            Arc::new(PolicySet::new(policies, Vec::new())),
+            NoFaults,
+        )
+    }
+}
+
+impl<F: Faults<Master>> World<F> {
+    pub(crate) fn with_faults(
+        machines: &[&str],
+        config: Config,
+        policy_set: Arc<PolicySet>,
+        faults: F,
+    ) -> Self {
+        let master = Master::new(machines.iter().map(|description| machine(description)));
+        let mut cluster = Cluster::new(master, faults, config, policy_set);
+        cluster.reload = through_stored_format;
+        Self(cluster)
     }
 
-    pub(crate) fn subscribe(&mut self) {
-        self.scheduler.handle_disconnect("resubscribing".to_owned());
-        self.master.handle_call(self.now.0, call::subscribe(self.scheduler.framework_info()));
+    pub(crate) fn run(&mut self, seconds: f64) {
+        self.0.run(Duration::from_millis((seconds * 1000.0).round() as u64));
     }
 
-    /// Loses everything that is not stored.
-    pub(crate) fn restart(&mut self) {
-        let (config, policies) =
-            (self.scheduler.config().clone(), self.scheduler.policies().clone());
-        let stored =
-            Loaded::decode(written(&self.stored, &GatewayState::default())).unwrap().scheduler;
-        self.scheduler = Scheduler::new(config, policies, stored);
-        self.subscribe();
-    }
-
-    /// Submits a job of this name, with the rest of its file, in which `;;` is a line break.
+    /// Submits a [`job`], if the policies admit it.
     pub(crate) fn try_submit(&mut self, name: &str, rest: &str) -> Result<(), String> {
-        let command = if rest.contains("command") { "" } else { "command = 'serve'" };
-        let job = haggle_input::job::parse(&format!(
-            "name = '{name}'\n{command}\n{}",
-            rest.replace(";;", "\n")
-        ))
-        .unwrap();
-        self.planner.admit(self.scheduler.policies(), &job).map_err(|error| error.to_string())?;
-        self.scheduler.submit(self.now, job).map(drop).map_err(|error: JobError| error.to_string())
+        let job = job(name, rest);
+        let Cluster { now, scheduler, planner, .. } = &mut self.0;
+        planner.admit(scheduler.policies(), &job).map_err(|error| error.to_string())?;
+        scheduler.submit(*now, job).map_err(|error| error.to_string())?;
+        Ok(())
     }
 
     pub(crate) fn submit(&mut self, name: &str, rest: &str) {
         self.try_submit(name, rest).unwrap();
     }
 
-    /// As in the daemon, the scheduler is polled only after a command or an event, or when its timeout
-    /// is due. So work that it sets no timeout for is never done.
-    pub(crate) fn run(&mut self, seconds: f64) {
-        for step in 0..(seconds * 1000.0) as u64 / STEP {
-            self.now.0 += STEP;
-            // The test may have given a command just before.
-            let mut must_poll = self.receive() || step == 0 || self.is_due();
-            for turns in 0.. {
-                if !must_poll {
-                    break;
-                }
-                assert!(turns < 10, "a timeout stays due, so the daemon would spin");
-                self.flush();
-                self.round();
-                self.flush();
-                must_poll = self.is_due();
-            }
-        }
+    /// Submits a job without asking the policies, as if an earlier version had admitted it.
+    pub(crate) fn submit_unchecked(&mut self, job: JobSpec) {
+        self.0.scheduler.submit(self.0.now, job).unwrap();
     }
 
-    pub(crate) fn is_due(&self) -> bool {
-        self.scheduler.poll_timeout().is_some_and(|due| due <= self.now)
+    pub(crate) fn kill(&mut self, job: &str) {
+        self.0.scheduler.kill(self.0.now, job).unwrap();
     }
 
-    /// Hands the scheduler the master's events, and says whether there were any.
-    pub(crate) fn receive(&mut self) -> bool {
-        let events = self.master.poll(self.now.0);
-        let has_events = !events.is_empty();
-        for event in events {
-            self.scheduler.handle_event(self.now, event);
-        }
-        has_events
+    /// Ends the first running task of `job` on its agent.
+    pub(crate) fn end_task(&mut self, job: &str, state: TaskState) {
+        let task = self.running(job)[0].info.task_id.clone();
+        self.master.end_task(&task, state);
     }
 
-    pub(crate) fn round(&mut self) {
-        if let Some(snapshot) = self.scheduler.poll_round(self.now) {
-            let plan = self.planner.plan(snapshot);
-            self.scheduler.handle_plan(self.now, plan);
-        }
+    /// Hands the scheduler an event that the master need not have sent.
+    pub(crate) fn handle_event(&mut self, event: Event) {
+        self.0.scheduler.handle_event(self.0.now, event);
     }
 
-    pub(crate) fn flush(&mut self) {
-        let calls = self.store();
-        self.send(calls);
+    /// Starts a round, if one is due, for the test to plan and to pass to [`Self::handle_plan`].
+    pub(crate) fn poll_round(&mut self) -> Option<Snapshot> {
+        self.0.scheduler.poll_round(self.0.now)
     }
 
-    /// Sends the scheduler's declines, stores its changes, and gives the calls that may now be sent.
-    pub(crate) fn store(&mut self) -> Vec<Call> {
-        let Output { declines, changes, calls_after_store, decisions, .. } =
-            self.scheduler.poll_output(self.now);
-        self.send(declines);
-        changes.into_iter().for_each(|change| assert!(self.stored.apply(change)));
-        self.decisions.extend(decisions);
-        calls_after_store
+    pub(crate) fn handle_plan(&mut self, plan: Plan) {
+        self.0.scheduler.handle_plan(self.0.now, plan);
     }
 
-    pub(crate) fn send(&mut self, calls: Vec<Call>) {
-        for call in calls {
-            self.sent.push(call.clone());
-            self.master.handle_call(self.now.0, call);
-        }
+    /// Plans and ends a round that [`Self::poll_round`] has started.
+    pub(crate) fn finish_round(&mut self, snapshot: Snapshot) {
+        let plan = self.planner.plan(snapshot);
+        self.handle_plan(plan);
     }
 
+    /// How many calls of this type the scheduler has sent.
     pub(crate) fn count(&self, kind: Type) -> usize {
         self.sent.iter().filter(|call| call.r#type() == kind).count()
     }
 
-    /// The tasks of this job that the master runs.
+    /// Whether the master has `role` suppressed for the scheduler.
+    pub(crate) fn is_suppressed(&self, role: &str) -> bool {
+        self.master.is_suppressed(self.framework_id(), role)
+    }
+
+    /// The tasks of `job` that are running, by the master's account, in the order of their ids.
     pub(crate) fn running(&self, job: &str) -> Vec<&Task> {
         self.master.tasks().filter(|task| task.is_running() && task.info.name == job).collect()
     }
 
-    /// Their agents, in the order of the instances.
+    /// The agent of each running task of `job`.
     pub(crate) fn hosts(&self, job: &str) -> Vec<&str> {
         self.running(job).iter().map(|task| task.info.agent_id.value.as_str()).collect()
     }
 
-    /// What each of them takes.
+    /// The resources of each running task of `job`.
     pub(crate) fn takes(&self, job: &str) -> Vec<String> {
-        let spell = |task: &&Task| {
-            Vec::from_iter(task.info.resources.iter().map(ToString::to_string)).join(" ")
-        };
-        self.running(job).iter().map(spell).collect()
+        self.running(job).iter().map(|task| spell(&task.info.resources)).collect()
     }
 
     pub(crate) fn state(&self, job: &str) -> JobState {
         self.scheduler.job(job).unwrap().state(self.now)
     }
 
-    /// The attempts of its first instance.
+    /// The attempts of the first instance of `job`.
     pub(crate) fn attempts(&self, job: &str) -> &[Attempt] {
-        self.scheduler
-            .job(job)
-            .unwrap()
-            .instances
-            .first()
-            .map_or(&[], |instance| &instance.attempts)
+        let record = self.scheduler.job(job).unwrap();
+        record.instance(0).map_or(&[], |instance| &instance.attempts)
     }
 
+    /// Why `job` waits: each cause, after the number of offers that it ruled out.
     pub(crate) fn why(&self, job: &str) -> Vec<String> {
-        let steps = self.scheduler.job(job).unwrap().pending_reasons.as_ref().unwrap().steps();
-        steps.iter().map(|step| format!("{}: {}", step.offers, step.message)).collect()
+        let reasons = self.scheduler.job(job).unwrap().pending_reasons.as_ref().unwrap().steps();
+        reasons.iter().map(|reason| format!("{}: {}", reason.offers, reason.message)).collect()
     }
 
-    /// The latest decision on this agent: its refusal in seconds, and its reason or `launched`.
+    /// The latest decision on `agent`: its refusal in seconds, and its reason or `launched`.
     pub(crate) fn decision(&self, agent: &str) -> (Option<u64>, String) {
+        let mut decisions = self.decisions.iter();
         let decision =
-            self.decisions.iter().rfind(|it| it.offer.agent().hostname == agent).unwrap();
-        let outcome =
-            decision.outcome.as_ref().map_or_else(ToString::to_string, |_| "launched".to_owned());
+            decisions.rfind(|decision| decision.offer.agent().hostname == agent).unwrap();
+        let outcome = match &decision.outcome {
+            Ok(_) => "launched".to_owned(),
+            Err(reason) => reason.to_string(),
+        };
         (decision.refusal.map(|refusal| refusal.as_secs()), outcome)
     }
+}
+
+impl<F> Deref for World<F> {
+    type Target = Cluster<Master, F>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<F> DerefMut for World<F> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+/// `stored` after it has been written and read again, which drops whatever the format leaves out.
+fn through_stored_format(stored: Stored) -> Stored {
+    let loaded = Loaded::decode(written(&stored.scheduler, &stored.gateway)).unwrap();
+    Stored { scheduler: loaded.scheduler, gateway: loaded.gateway }
 }
