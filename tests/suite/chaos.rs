@@ -1,249 +1,701 @@
 //! Seeded runs in virtual time, with lost and repeated messages, broken streams and crashes.
+//!
+//! Each run is a storm, in which a user submits, scales, kills and deletes jobs while things go
+//! wrong, and then a calm, in which nothing does. Some invariants are checked at every step, and
+//! the others once the calm has let everything converge. In every third run agents are cut off. In
+//! every fourth a framework runs behind the gateway, and a pool is reserved on its offers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
+use std::time::Duration;
 
-use haggle_mesos::proto::scheduler::Call;
+use fastrand::Rng;
+use haggle_engine::proxy::Registration;
+use haggle_engine::virtual_time::{Crash, Delivery, Faults};
+use haggle_engine::{Config, VolumeHandling};
 use haggle_mesos::proto::scheduler::call::Type;
-use haggle_model::JobState;
-use haggle_model::policy::Policies;
+use haggle_mesos::proto::scheduler::{Call, Event};
+use haggle_mesos::proto::{FrameworkId, FrameworkInfo, Offer, Resource, TaskInfo, TaskState};
+use haggle_mesos::{Encoding, OperationKind, Raw, call};
+use haggle_model::{JobState, KEY_LABEL, PolicySet, TENANT_LABEL, Usage};
+use haggle_resources::{Amount, Scalar};
+use haggle_sim::{Master, Task};
 
-use crate::support::policies;
+use crate::support::catalog;
 use crate::support::world::World;
 
-const STEP: u64 = 500;
-const STORMY_STEPS: u64 = 40;
-const JOBS: usize = 6;
+const STORM_STEPS: u32 = 40;
+const STORM_STEP: Duration = Duration::from_millis(500);
+const CALM_STEPS: u32 = 40;
+const CALM_STEP: Duration = Duration::from_secs(3);
+
+const AGENTS: [&str; 3] = [
+    "a cpus:6;mem:4096;disk:999 rack:x",
+    "b cpus:6;mem:4096;disk:999 rack:y",
+    "c cpus:6;mem:4096;disk:999 rack:x",
+];
+
+/// The config file of the runs that have a gateway. The next three constants follow from it.
+const GATEWAY_CONFIG: &str = "
+    stages.reservation = ['sticky', 'pool']
+    policies.pool.settings = { role = 'batch', resources.cpus = 0.5, total.cpus = 1 }
+    [[framework]]
+    max_cpus = 1.5
+    policy.constraints = 'rack:x'";
+const POOL_TOTAL: Scalar = Scalar::ONE;
+const FRAMEWORK_CAP: Scalar = Scalar::new(1500);
+const HIDDEN_AGENT: &str = "b";
+
+/// The cpus of every task, and so of every reservation.
+const TASK_CPUS: Scalar = Scalar::new(500);
+
+/// The jobs that the user may submit. Each starts with two instances.
+const JOBS: [(&str, Kind); 9] = [
+    ("j0", Kind::Batch),
+    ("j1", Kind::Killable),
+    ("j2", Kind::Batch),
+    ("j3", Kind::Steady),
+    ("j4", Kind::Batch),
+    ("j5", Kind::Steady),
+    ("j6", Kind::Elastic),
+    ("j7", Kind::Stateful),
+    ("j8", Kind::Stateful),
+];
+
+/// What a job runs, and what the user does to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// It runs once, for two seconds.
+    Batch,
+    /// A service that is left alone.
+    Steady,
+    /// A service that may be killed.
+    Killable,
+    /// A service that is scaled, and may be deleted.
+    Elastic,
+    /// An elastic service with a reservation and a volume for each instance.
+    Stateful,
+}
+
+/// What the user asks for one job.
+#[derive(Clone, Copy)]
+enum Command {
+    Submit,
+    Scale(u32),
+    Kill,
+    Delete(VolumeHandling),
+}
+
+/// What the user has asked for a job so far.
+struct Intent {
+    kind: Kind,
+    /// The last command. A kill or a delete is final.
+    command: Command,
+    /// Whether haggle has acknowledged that command. Until it has, the user repeats it.
+    is_acknowledged: bool,
+}
+
+/// The things that the runs must exercise, for their invariants to mean anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Happening {
+    CrashBeforeWrite,
+    CrashAfterWrite,
+    LostCall,
+    RepeatedCall,
+    FailedRequest,
+    LostEvent,
+    RepeatedEvent,
+    LostOperationFeedback,
+    Rescind,
+    BrokenStream,
+    AgentCutOff,
+    Scale,
+    Kill,
+    DeleteOfRunningJob,
+    Reserve,
+    Unreserve,
+    VolumeCreated,
+    VolumeDestroyed,
+    VolumeKept,
+    OperationOnFrameworksOffer,
+    FrameworkAtCap,
+    OfferHidden,
+    /// This variant stays last, for [`HAPPENING_COUNT`].
+    AcceptRefused,
+}
+
+const HAPPENING_COUNT: usize = Happening::AcceptRefused as usize + 1;
+
+/// Makes things go wrong, and notes what has happened.
+struct Storm {
+    dice: Rng,
+    is_raging: bool,
+    /// How many writes there have been.
+    writes: u64,
+    /// A crash that is to happen at the write with this number, whatever the dice say.
+    planned_crash: Option<(u64, Crash)>,
+    happenings: BTreeSet<Happening>,
+}
 
 struct Run {
-    world: World,
-    dice: fastrand::Rng,
-    stormy: bool,
-    /// The writes so far, and the one to crash at: twice its number, plus one for after the write.
+    world: World<Storm>,
+    intents: BTreeMap<&'static str, Intent>,
+    /// The agents that have been cut off. A task there may overlap with its replacement.
+    cut_off: BTreeSet<&'static str>,
+    /// The tenant of each volume that existed at the last step, by the volume's id.
+    volumes: BTreeMap<String, String>,
+    /// How many tasks the framework has tried to launch.
+    framework_launches: u32,
+}
+
+/// The policies of the runs without a gateway and with one, which are slow to load.
+struct PolicySets {
+    plain: Arc<PolicySet>,
+    gateway: Arc<PolicySet>,
+}
+
+/// What a run's storm did.
+struct Report {
     writes: u64,
-    crash_at: Option<u64>,
-    acknowledged: BTreeSet<String>,
-    killed: BTreeSet<String>,
-    /// Agents that have been cut off, under which a restartable job may overlap.
-    cut_off: BTreeSet<String>,
-}
-
-impl Run {
-    fn happens(&mut self, percent: u8) -> bool {
-        self.dice.u8(..100) < percent && self.stormy
-    }
-
-    /// Stores and sends the scheduler's output, unless a crash comes first. True if it was stored.
-    fn flush(&mut self) -> bool {
-        let output = self.world.scheduler.poll_output(self.world.now);
-        let is_subscribed = self.send(output.declines);
-        if !output.changes.is_empty() {
-            self.writes += 1;
-            let crashes = [0, 1]
-                .map(|after| self.happens(4) || self.crash_at == Some(self.writes * 2 + after));
-            if !crashes[0] {
-                output
-                    .changes
-                    .into_iter()
-                    .for_each(|change| assert!(self.world.stored.apply(change)));
-            }
-            if crashes.contains(&true) {
-                self.world.restart();
-                return false;
-            }
-        }
-        if is_subscribed {
-            self.send(output.calls_after_store);
-        }
-        true
-    }
-
-    /// Sends `calls`, some of which get lost. False if that has ended the subscription.
-    fn send(&mut self, calls: Vec<Call>) -> bool {
-        for call in calls {
-            // These get lost behind the master. Any other loss is a failed request, which the
-            // client answers by subscribing again.
-            let quiet = matches!(call.r#type(), Type::Kill | Type::Acknowledge | Type::Reconcile);
-            let (lost, repeated) = (self.happens(10), quiet && self.happens(10));
-            if !lost || self.happens(30) {
-                self.world.send(vec![call; 1 + usize::from(repeated)]);
-            }
-            if lost && !quiet {
-                self.world.subscribe();
-                return false;
-            }
-        }
-        true
-    }
-
-    fn step(&mut self, partitions: bool) {
-        self.world.now.0 += STEP;
-        if self.happens(3) {
-            self.world.subscribe();
-        }
-        if partitions && self.happens(8) {
-            let (agent, reachable) = (["a", "b"][self.dice.usize(..2)], self.dice.u8(..3) == 0);
-            self.cut_off.insert(agent.to_owned());
-            self.world.master.set_reachable(&agent.into(), reachable);
-            self.world.now.0 += self.dice.u64(..20_000);
-        }
-        let events = self.world.master.poll(self.world.now.0);
-        if events.is_empty() && !self.world.is_due() {
-            return self.check_overlap();
-        }
-        for event in events {
-            let copies = match event.update.is_some() {
-                true => 1 + usize::from(self.happens(10)) - usize::from(self.happens(10)),
-                false => 1,
-            };
-            (0..copies)
-                .for_each(|_| self.world.scheduler.handle_event(self.world.now, event.clone()));
-        }
-        let snapshot = self.world.scheduler.poll_round(self.world.now);
-        if self.happens(5) {
-            self.world.master.rescind(|_| true);
-        }
-        if let Some(snapshot) = snapshot {
-            self.world.scheduler.handle_plan(self.world.now, self.world.planner.plan(snapshot));
-        }
-        self.flush();
-        self.check_overlap();
-    }
-
-    /// Even jobs run once; odd ones are services. A client tries again until it is acknowledged.
-    fn command(&mut self) {
-        let number = self.dice.usize(..JOBS);
-        let name = format!("j{number}");
-        if !self.acknowledged.contains(&name) {
-            let file =
-                if number.is_multiple_of(2) { "command = 'sleep 2'" } else { "restart = 'always'" };
-            _ = self.world.try_submit(&name, &format!("{file};;instances = 2;;cpus = 0.5"));
-            if self.flush() {
-                self.acknowledged.insert(name);
-            }
-        } else if number == 1 && self.happens(30) {
-            self.world.scheduler.kill(self.world.now, &name).unwrap();
-            self.killed.insert(name);
-            self.flush();
-        }
-    }
-
-    /// The tasks of each instance: whether each runs, and where.
-    fn instances(&self) -> BTreeMap<String, Vec<(bool, &str)>> {
-        let mut instances = BTreeMap::<_, Vec<_>>::new();
-        for task in self.world.master.tasks() {
-            let instance = task.info.task_id.value.rsplit_once('.').unwrap().0.to_owned();
-            instances
-                .entry(instance)
-                .or_default()
-                .push((task.is_running(), task.info.agent_id.value.as_str()));
-        }
-        instances
-    }
-
-    fn check_overlap(&self) {
-        for (instance, tasks) in self.instances() {
-            let safe =
-                tasks.iter().filter(|(running, agent)| *running && !self.cut_off.contains(*agent));
-            assert!(safe.count() <= 1, "{instance} runs twice");
-        }
-    }
-
-    fn check_end(&self) {
-        let world = &self.world;
-        assert!(world.master.invalid_tasks().is_empty() && world.master.outstanding_offers() == 0);
-        for name in &self.acknowledged {
-            let started = self
-                .instances()
-                .into_iter()
-                .filter(|it| it.0.starts_with(name))
-                .map(|it| it.1.len());
-            let (started, running) = (Vec::from_iter(started), world.running(name).len());
-            let is_service =
-                world.scheduler.job(name).unwrap().desired.job.restart != Default::default();
-            match (world.state(name), is_service) {
-                (JobState::Finished, false) => {
-                    assert_eq!((started, running), (vec![1, 1], 0), "{name}")
-                }
-                (JobState::Lost, false) => {
-                    assert!(!self.cut_off.is_empty() && started.iter().all(|&n| n == 1), "{name}")
-                }
-                (JobState::Killed, true) => {
-                    assert!(self.killed.contains(name) && running == 0, "{name}")
-                }
-                (JobState::Running, true) => assert!(
-                    running == 2 && (started == [1, 1] || !self.cut_off.is_empty()),
-                    "{name}"
-                ),
-                (state, _) => panic!("{name} is left {state:?}"),
-            }
-        }
-    }
-}
-
-/// Gives the number of writes in the storm.
-fn run(policies: &Arc<Policies>, seed: u64, crash_at: Option<u64>) -> u64 {
-    let world = World::with(
-        &["a cpus:2;mem:999", "b cpus:2;mem:999", "c cpus:2;mem:999"],
-        &["*"],
-        policies.clone(),
-    );
-    let (acknowledged, killed, cut_off) = Default::default();
-    let mut run = Run {
-        world,
-        dice: fastrand::Rng::with_seed(seed),
-        stormy: true,
-        writes: 0,
-        crash_at,
-        acknowledged,
-        killed,
-        cut_off,
-    };
-    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        for _ in 0..STORMY_STEPS {
-            run.command();
-            run.step(seed.is_multiple_of(3));
-        }
-        let writes = run.writes;
-        run.stormy = false;
-        run.cut_off
-            .clone()
-            .iter()
-            .for_each(|agent| run.world.master.set_reachable(&agent.as_str().into(), true));
-        for _ in 0..40 {
-            run.world.now.0 += 3000;
-            run.step(false);
-        }
-        run.check_end();
-        // This fails if a timeout has been left in the past.
-        run.world.run(0.1);
-        writes
-    }));
-    result.unwrap_or_else(|_| panic!("seed {seed}, crashing at {crash_at:?}"))
-}
-
-fn crash_at_every_write(seeds: std::ops::Range<u64>) {
-    let policies = policies("");
-    for seed in seeds {
-        let writes = run(&policies, seed, None);
-        assert!(writes > 5);
-        (2..writes * 2 + 2).for_each(|point| _ = run(&policies, seed, Some(point)));
-    }
+    happenings: BTreeSet<Happening>,
 }
 
 #[test]
 fn nothing_is_lost_or_doubled_over_a_thousand_seeds() {
-    let policies = policies("");
-    (0..1000).for_each(|seed| _ = run(&policies, seed, None));
+    let policy_sets = PolicySets::load();
+    let mut run_counts = BTreeMap::<Happening, u32>::new();
+    for seed in 0..1000 {
+        for happening in run(&policy_sets, seed, None).happenings {
+            *run_counts.entry(happening).or_default() += 1;
+        }
+    }
+    assert_eq!(run_counts.len(), HAPPENING_COUNT, "something never happened: {run_counts:?}");
+    assert!(run_counts.values().all(|&count| count >= 20), "something is rare: {run_counts:?}");
 }
 
 #[test]
-fn nor_by_a_crash_before_or_after_any_write() {
+fn nothing_is_lost_or_doubled_by_a_crash_before_or_after_any_write() {
     crash_at_every_write(0..3);
 }
 
 #[test]
-#[ignore = "about 50,000 runs; use --release"]
-fn nor_by_any_of_those_crashes_under_any_of_those_seeds() {
+#[ignore = "over 50,000 runs; use --release"]
+fn nothing_is_lost_or_doubled_by_any_crash_under_any_of_a_thousand_seeds() {
     crash_at_every_write(0..1000);
+}
+
+fn crash_at_every_write(seeds: Range<u64>) {
+    let policy_sets = PolicySets::load();
+    for seed in seeds {
+        let writes = run(&policy_sets, seed, None).writes;
+        assert!(writes > 5);
+        for write in 1..=writes {
+            for crash in [Crash::BeforeWrite, Crash::AfterWrite] {
+                run(&policy_sets, seed, Some((write, crash)));
+            }
+        }
+    }
+}
+
+fn run(policy_sets: &PolicySets, seed: u64, planned_crash: Option<(u64, Crash)>) -> Report {
+    let result = panic::catch_unwind(AssertUnwindSafe(|| {
+        let mut run = Run::new(policy_sets, seed, planned_crash);
+        for _ in 0..STORM_STEPS {
+            run.give_command();
+            run.break_streams();
+            if seed.is_multiple_of(3) {
+                run.partition_network();
+            }
+            run.step(STORM_STEP);
+        }
+        let writes = run.world.faults.writes;
+
+        run.calm_down();
+        for _ in 0..CALM_STEPS {
+            run.step(CALM_STEP);
+        }
+        run.check_jobs_have_converged();
+        run.check_reservations_have_converged();
+        // This fails if a timeout has been left in the past.
+        run.world.run(0.1);
+        run.note_gateway_happenings();
+        Report { writes, happenings: run.world.faults.happenings.clone() }
+    }));
+    result.unwrap_or_else(|_| panic!("seed {seed}, with the planned crash {planned_crash:?}"))
+}
+
+impl PolicySets {
+    fn load() -> Self {
+        let load = |config| Arc::new(catalog(config).policy_set().unwrap());
+        Self { plain: load(""), gateway: load(GATEWAY_CONFIG) }
+    }
+}
+
+impl Storm {
+    /// True `percent` times in a hundred, and never in the calm.
+    fn chance(&mut self, percent: u8) -> bool {
+        self.dice.u8(..100) < percent && self.is_raging
+    }
+
+    /// Like [`Self::chance`], and notes `happening` if it is true.
+    fn happens(&mut self, happening: Happening, percent: u8) -> bool {
+        let happens = self.chance(percent);
+        if happens {
+            self.note(happening);
+        }
+        happens
+    }
+
+    fn note(&mut self, happening: Happening) {
+        self.happenings.insert(happening);
+    }
+}
+
+impl Faults<Master> for Storm {
+    fn deliver_call(&mut self, _framework: &FrameworkId, call: &Call) -> Delivery {
+        // These calls can be lost between the master and an agent, with nobody being told. The loss
+        // of any other is a failed request, which may or may not have reached the master.
+        let is_lost_silently = matches!(
+            call.r#type(),
+            Type::Kill
+                | Type::Acknowledge
+                | Type::AcknowledgeOperationStatus
+                | Type::Reconcile
+                | Type::ReconcileOperations
+        );
+        if !is_lost_silently {
+            if self.happens(Happening::FailedRequest, 10) {
+                return Delivery { copies: self.chance(30).into(), fails: true };
+            }
+        } else if self.happens(Happening::LostCall, 7) {
+            return Delivery { copies: 0, fails: false };
+        } else if self.happens(Happening::RepeatedCall, 10) {
+            return Delivery { copies: 2, fails: false };
+        }
+        Delivery::ONCE
+    }
+
+    fn event_copies(&mut self, _framework: &FrameworkId, event: &Event) -> usize {
+        let loss = if event.update.is_some() {
+            Happening::LostEvent
+        } else if event.update_operation_status.is_some() {
+            Happening::LostOperationFeedback
+        } else {
+            return 1;
+        };
+        if self.happens(loss, 10) {
+            0
+        } else if self.happens(Happening::RepeatedEvent, 10) {
+            2
+        } else {
+            1
+        }
+    }
+
+    fn crash_at_write(&mut self) -> Option<Crash> {
+        self.writes += 1;
+        if let Some((write, crash)) = self.planned_crash
+            && write == self.writes
+        {
+            Some(crash)
+        } else if self.happens(Happening::CrashBeforeWrite, 4) {
+            Some(Crash::BeforeWrite)
+        } else if self.happens(Happening::CrashAfterWrite, 4) {
+            Some(Crash::AfterWrite)
+        } else {
+            None
+        }
+    }
+
+    fn during_round(&mut self, master: &mut Master) -> bool {
+        if !self.happens(Happening::Rescind, 5) {
+            return false;
+        }
+        master.rescind(|_| true);
+        self.dice.bool()
+    }
+}
+
+/// What the user, the network and the framework do.
+impl Run {
+    fn new(policy_sets: &PolicySets, seed: u64, planned_crash: Option<(u64, Crash)>) -> Self {
+        let has_gateway = seed.is_multiple_of(4);
+        let policy_set = if has_gateway { &policy_sets.gateway } else { &policy_sets.plain };
+        let config = Config { roles: vec!["web".to_owned()], has_gateway, ..Config::default() };
+        let storm = Storm {
+            dice: Rng::with_seed(seed),
+            is_raging: true,
+            writes: 0,
+            planned_crash,
+            happenings: BTreeSet::new(),
+        };
+        let mut world = World::with_faults(&AGENTS, config, policy_set.clone(), storm);
+        if has_gateway {
+            let info = FrameworkInfo {
+                name: "etl".into(),
+                role: Some("batch".into()),
+                ..FrameworkInfo::default()
+            };
+            let subscribe = Raw::new(Encoding::Protobuf, &call::subscribe(info));
+            world.add_framework(Registration::new(subscribe, Encoding::Protobuf).unwrap());
+        }
+        Self {
+            world,
+            intents: BTreeMap::new(),
+            cut_off: BTreeSet::new(),
+            volumes: BTreeMap::new(),
+            framework_launches: 0,
+        }
+    }
+
+    fn step(&mut self, duration: Duration) {
+        self.world.tick(duration);
+        self.answer_frameworks_offers();
+        self.check_no_instance_runs_twice();
+        self.check_reservations_and_volumes();
+        self.check_framework_keeps_to_its_rule();
+    }
+
+    /// Picks a job, and repeats its unacknowledged command or perhaps gives it a new one.
+    fn give_command(&mut self) {
+        let (name, kind) = JOBS[self.world.faults.dice.usize(..JOBS.len())];
+        let command = match self.intents.get(name) {
+            None => Command::Submit,
+            Some(intent) if !intent.is_acknowledged => intent.command,
+            Some(Intent { command: Command::Kill | Command::Delete(_), .. }) => return,
+            Some(_) => {
+                let Some(command) = self.choose_change(name, kind) else { return };
+                command
+            }
+        };
+        self.execute(name, kind, command);
+    }
+
+    fn choose_change(&mut self, name: &str, kind: Kind) -> Option<Command> {
+        let is_running = !self.world.running(name).is_empty();
+        let storm = &mut self.world.faults;
+        match kind {
+            Kind::Batch | Kind::Steady => None,
+            Kind::Killable => storm.happens(Happening::Kill, 30).then_some(Command::Kill),
+            Kind::Elastic | Kind::Stateful if storm.happens(Happening::Scale, 75) => {
+                Some(Command::Scale(storm.dice.u32(..=3)))
+            }
+            Kind::Elastic | Kind::Stateful => {
+                if is_running {
+                    storm.note(Happening::DeleteOfRunningJob);
+                }
+                let volumes =
+                    if storm.dice.bool() { VolumeHandling::Destroy } else { VolumeHandling::Keep };
+                Some(Command::Delete(volumes))
+            }
+        }
+    }
+
+    /// A repeated submission or delete is refused if the first was stored, so their errors are ignored.
+    fn execute(&mut self, name: &'static str, kind: Kind, command: Command) {
+        match command {
+            Command::Submit => {
+                let keys = match kind {
+                    Kind::Batch => "command = 'sleep 2'",
+                    Kind::Steady | Kind::Killable | Kind::Elastic => "restart = 'always'",
+                    Kind::Stateful => {
+                        "restart = 'always';;policy = { reserve = true, volume = { size = 10, path = 'data' } }"
+                    }
+                };
+                _ = self
+                    .world
+                    .try_submit(name, &format!("{keys};;instances = 2;;cpus = {TASK_CPUS}"));
+            }
+            Command::Scale(instances) => self.world.scheduler.scale(name, instances).unwrap(),
+            Command::Kill => self.world.kill(name),
+            Command::Delete(volumes) => _ = self.world.scheduler.delete(name, volumes),
+        }
+        let is_acknowledged = self.world.flush();
+        self.intents.insert(name, Intent { kind, command, is_acknowledged });
+    }
+
+    fn break_streams(&mut self) {
+        if self.world.faults.happens(Happening::BrokenStream, 3) {
+            self.world.subscribe();
+        }
+        if self.world.faults.chance(3) {
+            self.world.resubscribe_frameworks();
+        }
+    }
+
+    /// Sometimes cuts agent `a` or `b` off or lets it back, and lets up to 20 s pass.
+    fn partition_network(&mut self) {
+        let storm = &mut self.world.faults;
+        if !storm.happens(Happening::AgentCutOff, 8) {
+            return;
+        }
+        let agent = if storm.dice.bool() { "a" } else { "b" };
+        let is_reachable = storm.chance(33);
+        let pause = storm.dice.u64(..20_000);
+        self.cut_off.insert(agent);
+        self.world.master.set_reachable(&agent.into(), is_reachable);
+        self.world.now.0 += pause;
+    }
+
+    /// Ends the faults, lets every agent back, and repeats each unacknowledged command.
+    fn calm_down(&mut self) {
+        self.world.faults.is_raging = false;
+        for &agent in &self.cut_off {
+            self.world.master.set_reachable(&agent.into(), true);
+        }
+        for (name, kind) in JOBS {
+            if let Some(&Intent { command, is_acknowledged: false, .. }) = self.intents.get(name) {
+                self.execute(name, kind, command);
+            }
+        }
+    }
+
+    /// In the storm the framework holds some offers, and launches up to four tasks on the others,
+    /// which is often more than it was shown. In the calm it declines everything.
+    fn answer_frameworks_offers(&mut self) {
+        while let Some(offer) =
+            self.world.frameworks.first().and_then(|framework| framework.offers.first())
+        {
+            let offer = offer.clone();
+            let call = if self.world.faults.chance(25) {
+                return;
+            } else if self.world.faults.chance(70) {
+                let task_count = self.world.faults.dice.u8(1..=4);
+                let tasks = (0..task_count).map(|_| self.framework_task(&offer)).collect();
+                call::accept(offer.id, vec![call::launch(tasks)], Some(Duration::ZERO))
+            } else {
+                call::decline(vec![offer.id], Some(Duration::from_secs(10)))
+            };
+            self.world.frameworks[0].call(call);
+            self.world.settle();
+        }
+    }
+
+    /// A task on unreserved cpus that finishes after four seconds.
+    fn framework_task(&mut self, offer: &Offer) -> TaskInfo {
+        self.framework_launches += 1;
+        let mut task = TaskInfo {
+            task_id: format!("etl-{}", self.framework_launches).into(),
+            agent_id: offer.agent_id.clone(),
+            resources: vec![Resource::new("cpus", &Amount::Scalar(TASK_CPUS))],
+            ..TaskInfo::default()
+        };
+        task.command.get_or_insert_default().value = Some("sleep 4".into());
+        task
+    }
+
+    fn note_gateway_happenings(&mut self) {
+        let Some(framework) = self.world.frameworks.first() else { return };
+        let accepts = framework.sent_calls().filter_map(|call| call.accept);
+        let has_reserved = accepts
+            .flat_map(|accept| accept.operations)
+            .any(|operation| OperationKind::of(&operation).is_some());
+        let was_refused =
+            framework.updates.iter().any(|status| status.state() == TaskState::TaskError);
+        let has_hidden =
+            self.world.decisions.iter().any(|decision| {
+                decision.gateway.is_some() && decision.cause() == Some("constraint")
+            });
+        for (happening, has_happened) in [
+            (Happening::OperationOnFrameworksOffer, has_reserved),
+            (Happening::AcceptRefused, was_refused),
+            (Happening::OfferHidden, has_hidden),
+        ] {
+            if has_happened {
+                self.world.faults.note(happening);
+            }
+        }
+    }
+}
+
+/// The invariants. They go by what the master has, not by what haggle believes.
+impl Run {
+    fn check_no_instance_runs_twice(&self) {
+        for (instance, tasks) in self.tasks_by_instance() {
+            let running = tasks.iter().filter(|task| self.is_surely_running(task));
+            assert!(running.count() <= 1, "{instance} runs twice");
+        }
+    }
+
+    /// No reservation is made twice over, no instance has two volumes, and a volume disappears only
+    /// if the user has asked for that.
+    fn check_reservations_and_volumes(&mut self) {
+        let mut volumes = BTreeMap::new();
+        let reserved = self.reserved();
+        for resource in &reserved {
+            if resource.name == "cpus" {
+                assert_eq!(resource.amount().unwrap().scalar(), TASK_CPUS, "{resource:?}");
+                self.world.faults.note(Happening::Reserve);
+            }
+            if let Some(id) = resource.volume_id() {
+                let tenant = resource.label(TENANT_LABEL).unwrap().to_owned();
+                assert!(
+                    !volumes.values().any(|other| *other == tenant),
+                    "{tenant} has two volumes"
+                );
+                volumes.insert(id.to_owned(), tenant);
+                self.world.faults.note(Happening::VolumeCreated);
+            }
+        }
+        for (id, tenant) in &self.volumes {
+            if !volumes.contains_key(id) {
+                let (job, _instance) = tenant.split_once('/').unwrap();
+                let was_asked =
+                    matches!(self.intents[job].command, Command::Delete(VolumeHandling::Destroy));
+                assert!(was_asked, "the volume of {tenant} was destroyed unasked");
+                self.world.faults.note(Happening::VolumeDestroyed);
+            }
+        }
+        self.volumes = volumes;
+    }
+
+    fn check_framework_keeps_to_its_rule(&mut self) {
+        let Some(framework) = self.world.frameworks.first() else { return };
+        for offer in &framework.shown {
+            assert_ne!(
+                offer.hostname, HIDDEN_AGENT,
+                "the framework saw an offer that its rule hides"
+            );
+        }
+        let mut used = Usage::default();
+        for task in self.world.master.tasks() {
+            if task.framework == *framework.proxy.id() && self.is_surely_running(task) {
+                used += Usage::of(&task.info.resources);
+            }
+        }
+        assert!(used.cpus <= FRAMEWORK_CAP, "the framework uses {} cpus", used.cpus);
+        if used.cpus == FRAMEWORK_CAP {
+            self.world.faults.note(Happening::FrameworkAtCap);
+        }
+    }
+
+    fn check_jobs_have_converged(&self) {
+        let world = &self.world;
+        assert!(world.master.invalid_tasks().is_empty() && world.master.outstanding_offers() == 0);
+        let was_partitioned = !self.cut_off.is_empty();
+        let tasks_by_instance = self.tasks_by_instance();
+        for (&name, intent) in &self.intents {
+            let running = world.running(name).len();
+            if let Command::Delete(_) = intent.command {
+                let mut stored_jobs = world.stored.scheduler.jobs.values();
+                let is_stored = stored_jobs.any(|(desired, _)| desired.job.name.as_str() == name);
+                assert!(running == 0 && !is_stored, "{name} has outlived its deletion");
+                continue;
+            }
+            let instances =
+                tasks_by_instance.iter().filter(|(instance, _)| instance.starts_with(name));
+            let starts: Vec<usize> = instances.map(|(_, tasks)| tasks.len()).collect();
+            match (intent.kind, intent.command, world.state(name)) {
+                (Kind::Batch, _, JobState::Finished) => {
+                    assert_eq!((starts, running), (vec![1, 1], 0), "{name}");
+                }
+                (Kind::Batch, _, JobState::Lost) => {
+                    assert!(was_partitioned && starts.iter().all(|&count| count == 1), "{name}");
+                }
+                (Kind::Batch, _, state) => panic!("{name} is left {state:?}"),
+                (_, Command::Kill, JobState::Killed) | (_, Command::Scale(0), JobState::Idle) => {
+                    assert_eq!(running, 0, "{name}");
+                }
+                (_, Command::Scale(instances), JobState::Running) => {
+                    assert_eq!(running, instances as usize, "{name}");
+                }
+                (_, Command::Submit, JobState::Running) => {
+                    assert!(running == 2 && (starts == [1, 1] || was_partitioned), "{name}");
+                }
+                (_, _, state) => panic!("{name} is left {state:?}"),
+            }
+        }
+    }
+
+    /// Each instance that should have a reservation has exactly one, the pool is at its total, and
+    /// nothing else is reserved but the volumes that are to be kept.
+    fn check_reservations_have_converged(&mut self) {
+        let mut expected = Vec::new();
+        for (name, intent) in
+            self.intents.iter().filter(|(_, intent)| intent.kind == Kind::Stateful)
+        {
+            let instances = match intent.command {
+                Command::Submit => 2,
+                Command::Scale(instances) => instances,
+                Command::Kill | Command::Delete(_) => 0,
+            };
+            for instance in 0..instances {
+                let tenant = format!("{name}/{instance}");
+                assert!(
+                    self.volumes.values().any(|owner| *owner == tenant),
+                    "{tenant} has no volume"
+                );
+                expected.push(format!("{tenant} cpus"));
+                expected.push(format!("{tenant} mem"));
+            }
+        }
+        let reserved = self.reserved();
+        let mut actual = Vec::new();
+        let mut pool = Scalar::ZERO;
+        for resource in reserved.iter().filter(|resource| resource.volume_id().is_none()) {
+            match resource.label(TENANT_LABEL) {
+                Some(tenant) => actual.push(format!("{tenant} {}", resource.name)),
+                None => pool += resource.amount().unwrap().scalar(),
+            }
+        }
+        actual.sort();
+        assert_eq!(actual, expected, "the instances' reservations");
+        let has_pool = !self.world.frameworks.is_empty();
+        assert_eq!(pool, if has_pool { POOL_TOTAL } else { Scalar::ZERO }, "the pool's cpus");
+
+        for tenant in self.volumes.values() {
+            let (job, _instance) = tenant.split_once('/').unwrap();
+            if let Command::Delete(handling) = self.intents[job].command {
+                assert_eq!(handling, VolumeHandling::Keep, "the volume of {tenant} is left");
+                self.world.faults.note(Happening::VolumeKept);
+            }
+        }
+
+        let reservations = self.world.scheduler.reservations();
+        let holdings = reservations.holdings().filter(|holding| !holding.resources().is_empty());
+        let keys_on_record: BTreeSet<&str> = holdings.map(|holding| &*holding.key).collect();
+        let keys_in_mesos =
+            reserved.iter().filter_map(|resource| resource.label(KEY_LABEL)).collect();
+        assert_eq!(keys_on_record, keys_in_mesos);
+        assert_eq!(reservations.orphans().count(), 0);
+
+        let accepts = self.world.sent.iter().flat_map(|call| &call.accept);
+        if accepts
+            .flat_map(|accept| &accept.operations)
+            .any(|operation| operation.unreserve.is_some())
+        {
+            self.world.faults.note(Happening::Unreserve);
+        }
+    }
+
+    /// Every task that the scheduler has started, by its id without the attempt's number.
+    fn tasks_by_instance(&self) -> BTreeMap<&str, Vec<&Task>> {
+        let mut instances = BTreeMap::<_, Vec<_>>::new();
+        for task in self.world.master.tasks() {
+            if task.framework == *self.world.framework_id() {
+                let (instance, _attempt) = task.info.task_id.value.rsplit_once('.').unwrap();
+                instances.entry(instance).or_default().push(task);
+            }
+        }
+        instances
+    }
+
+    /// Whether `task` runs, on an agent where haggle has had no cause to give it up.
+    fn is_surely_running(&self, task: &Task) -> bool {
+        task.is_running() && !self.cut_off.contains(task.info.agent_id.value.as_str())
+    }
+
+    /// The resources that haggle has reserved, on all agents.
+    fn reserved(&self) -> Vec<Resource> {
+        let master = &self.world.master;
+        let mut reserved = Vec::new();
+        for machine in master.machines() {
+            let total = master.total_resources(machine);
+            let is_haggles = |resource: &&Resource| resource.label(KEY_LABEL).is_some();
+            reserved.extend(total.resources().iter().filter(is_haggles).cloned());
+        }
+        reserved
+    }
 }
