@@ -1,4 +1,4 @@
-//! No kept answer and no shortcut ever changes a decision.
+//! The planner's caches and shortcuts never change a decision.
 
 use fastrand::Rng;
 use haggle_engine::{CheckMode, Planner};
@@ -6,6 +6,7 @@ use haggle_engine::{CheckMode, Planner};
 use crate::support::policies;
 use crate::support::world::{World, machine};
 
+/// Config files that between them use each kind of answer that is cached.
 const CHAINS: [&str; 5] = [
     "",
     "stages.partition = 'reserved-first'\nstages.decline = 'backoff'",
@@ -18,18 +19,28 @@ fn pick<'a>(dice: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[dice.usize(..choices.len())]
 }
 
-/// Few choices, so that agents are often alike, or alike but for one thing.
+/// A random agent. There are few choices, so that agents are often alike, or differ in one thing.
 fn agent(dice: &mut Rng, number: usize) -> String {
     let own = pick(
         dice,
         &["", "", ";cpus(web):2;mem(web):512", ";cpus(web):1", ";gpus:1", ";licences:2"],
     );
     let ports = pick(dice, &["", ";ports:[80-81]", ";ports:[90-95]", ";ports:[1022-1027]"]);
-    let (cpus, mem, rack) =
-        (dice.u8(1..4) * 2, dice.u32(1..3) * 1024, pick(dice, &["a", "b", "c"]));
+    let cpus = dice.u8(1..4) * 2;
+    let mem = dice.u32(1..3) * 1024;
+    let rack = pick(dice, &["a", "b", "c"]);
     format!("h{number} cpus:{cpus};mem:{mem};disk:100{own}{ports} rack:{rack}")
 }
 
+/// Adds `count` random agents.
+fn add_agents(world: &mut World, dice: &mut Rng, count: usize) {
+    let first = world.master.machines().count();
+    for number in first..first + count {
+        world.master.add_machine(machine(&agent(dice, number)));
+    }
+}
+
+/// A random job file, without its name.
 fn job(dice: &mut Rng) -> String {
     let size = pick(dice, &["cpus = 0.5", "cpus = 1", "cpus = 3", "mem = 900"]);
     let more = pick(
@@ -69,38 +80,33 @@ fn job(dice: &mut Rng) -> String {
 }
 
 #[test]
-fn a_warm_judge_decides_as_one_that_keeps_nothing() {
-    let (chains, mut launches) = (CHAINS.map(policies), 0);
+fn a_planner_with_warm_caches_decides_as_one_with_none() {
+    let chains = CHAINS.map(policies);
+    let mut launches = 0;
     for seed in 0..40 {
         let mut dice = Rng::with_seed(seed);
         let roles = [&["web"][..], &["web", "batch"]][dice.usize(..2)];
         let mut world = World::with(&[], roles, chains[seed as usize % chains.len()].clone());
-        let mut plain = Planner::with(CheckMode::NoCache);
+        let mut uncached = Planner::with(CheckMode::NoCache);
         // One seed in ten has more offers than a word of a bit set has bits.
-        let mut agents = 0..;
-        let mut grow = |world: &mut World, dice: &mut Rng, count| {
-            agents
-                .by_ref()
-                .take(count)
-                .for_each(|it| world.master.add_machine(machine(&agent(dice, it))));
-        };
-        grow(&mut world, &mut dice, if seed % 10 == 2 { 70 } else { 6 });
+        add_agents(&mut world, &mut dice, if seed % 10 == 2 { 70 } else { 6 });
         for step in 0..12 {
             for number in 0..dice.u8(..4) {
                 _ = world.try_submit(&format!("j{step}-{number}"), &job(&mut dice));
             }
-            grow(&mut world, &mut dice, step % 2);
+            add_agents(&mut world, &mut dice, step % 2);
             world.now.0 += 1000;
             world.receive();
             world.flush();
             let Some(snapshot) = world.poll_round() else { continue };
-            let ((input, policies), plan) = (snapshot.to_input(), world.planner.plan(snapshot));
+            let (input, policies) = snapshot.to_input();
+            let plan = world.planner.plan(snapshot);
             assert_eq!(
                 plan.outcomes(),
-                plain.evaluate(input, policies).outcomes,
+                uncached.evaluate(input, policies).outcomes,
                 "seed {seed}, step {step}"
             );
-            launches += plan.outcomes().iter().map(|it| it.tasks.len()).sum::<usize>();
+            launches += plan.outcomes().iter().map(|outcome| outcome.tasks.len()).sum::<usize>();
             world.handle_plan(plan);
             world.flush();
         }

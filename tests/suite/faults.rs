@@ -1,14 +1,20 @@
 //! Policies that misbehave, and the parts of the contract that no default policy uses.
 
+use std::sync::Arc;
+
 use haggle_engine::check_policy;
 use haggle_model::policy::ConfiguredPolicy;
 
 use crate::support::world::World;
-use crate::support::{assert_has, catalog, policies};
+use crate::support::{assert_has, catalog, policies, rogue};
 
+/// A world in which the rogue policy serves `stage`. The agents are `h0`, `h1` and so on, and each
+/// tells the rogue by an attribute to do one of `acts`.
 fn world(stage: &str, acts: &[&str]) -> World {
-    let machines: Vec<String> =
-        acts.iter().enumerate().map(|(n, act)| format!("h{n} cpus:4;mem:512 act:{act}")).collect();
+    let mut machines = Vec::new();
+    for (number, act) in acts.iter().enumerate() {
+        machines.push(format!("h{number} cpus:4;mem:512 act:{act}"));
+    }
     let config = format!("stages.{stage} = 'rogue'\npolicies.rogue.component = 'ROGUE'");
     World::with(&machines.iter().map(String::as_str).collect::<Vec<_>>(), &["*"], policies(&config))
 }
@@ -20,13 +26,15 @@ fn a_panic_and_a_loop_each_cost_one_short_decline() {
         world.submit("job", "");
         world.submit("huge", "cpus = 64;;policy.act = 'behave'");
         world.run(0.1);
-        let (panicked, looped) = (world.decision("h0"), world.decision("h1"));
-        assert_eq!((panicked.0, looped.0), (Some(5), Some(5)));
-        assert!(
-            panicked.1.starts_with("job: policy `rogue` failed: panicked at")
-                && panicked.1.ends_with("the rogue was told to")
+        let (panic_refusal, panic_reason) = world.decision("h0");
+        let (loop_refusal, loop_reason) = world.decision("h1");
+        assert_eq!((panic_refusal, loop_refusal), (Some(5), Some(5)));
+        assert!(panic_reason.starts_with("job: policy `rogue` failed: panicked at"));
+        assert!(panic_reason.ends_with("the rogue was told to"));
+        assert_eq!(
+            loop_reason,
+            "job: policy `rogue` failed: it ran out of fuel; see `limits.fuel`"
         );
-        assert_eq!(looped.1, "job: policy `rogue` failed: it ran out of fuel; see `limits.fuel`");
         assert_eq!(world.hosts("job"), ["h2"]);
     }
 }
@@ -46,7 +54,8 @@ fn every_kind_of_misbehaviour_is_contained_and_named() {
         let mut world = world(stage, &[act, "behave"]);
         world.submit("job", "");
         world.run(0.1);
-        assert_has(&world.decision("h0").1, words);
+        let (_, reason) = world.decision("h0");
+        assert_has(&reason, words);
         assert_eq!(
             (world.hosts("job"), world.master.outstanding_offers()),
             (vec!["h1"], 0),
@@ -61,11 +70,10 @@ fn a_faulty_decline_policy_costs_the_refusal_and_not_the_launch() {
     world.submit("job", "");
     world.run(0.1);
     assert_eq!(world.decision("h0"), (Some(5), "launched".into()));
-    assert_has(&world.decision("h1").1, "policy `rogue` failed");
-    assert_eq!(
-        ["h1", "h2", "h3"].map(|host| world.decision(host).0),
-        [Some(5), Some(365 * 86_400), Some(77)]
-    );
+    let [(after_panic, reason), (longest, _), (ordinary, _)] =
+        ["h1", "h2", "h3"].map(|host| world.decision(host));
+    assert_has(&reason, "policy `rogue` failed");
+    assert_eq!([after_panic, longest, ordinary], [Some(5), Some(365 * 86_400), Some(77)]);
 }
 
 #[test]
@@ -75,7 +83,7 @@ fn one_jobs_endless_policy_neither_stalls_the_round_nor_stops_other_jobs() {
     world.submit("good", "");
     world.run(0.1);
     assert_eq!((world.hosts("good"), world.master.outstanding_offers()), (vec!["h0"], 0));
-    // It was let run only a few times.
+    // The policy was called for only a few of the offers.
     assert_has(&world.why("bad")[0], "it has used up its fuel for this round");
 }
 
@@ -119,8 +127,8 @@ fn a_component_that_is_no_policy_is_refused_with_the_cause() {
             .sandbox
             .load(&wat::parse_str(&text).unwrap())
             .map_err(|error| error.to_string());
-        let checked = loaded.and_then(|it| {
-            check_policy(&std::sync::Arc::new(ConfiguredPolicy::new(it)))
+        let checked = loaded.and_then(|component| {
+            check_policy(&Arc::new(ConfiguredPolicy::new(component)))
                 .map_err(|error| error.to_string())
         });
         assert_has(&checked.unwrap_err(), words);
@@ -128,15 +136,13 @@ fn a_component_that_is_no_policy_is_refused_with_the_cause() {
 }
 
 #[test]
-fn no_cut_of_a_component_is_taken_for_a_policy() {
-    let (catalog, bytes) = (catalog(""), std::fs::read(crate::support::rogue()).unwrap());
+fn no_truncated_component_is_taken_for_a_policy() {
+    let catalog = catalog("");
+    let bytes = std::fs::read(rogue()).unwrap();
     for length in (0..bytes.len() - 100).step_by(997) {
-        let loaded = catalog.sandbox.load(&bytes[..length]);
-        assert!(
-            loaded.is_err()
-                || check_policy(&std::sync::Arc::new(ConfiguredPolicy::new(loaded.unwrap())))
-                    .is_err(),
-            "{length}"
-        );
+        if let Ok(component) = catalog.sandbox.load(&bytes[..length]) {
+            let policy = Arc::new(ConfiguredPolicy::new(component));
+            assert!(check_policy(&policy).is_err(), "{length}");
+        }
     }
 }

@@ -30,6 +30,7 @@ fn scalar(name: &str, amount: f64) -> Resource {
     Resource::new(name, &Amount::Scalar(Scalar::try_from(amount).unwrap()))
 }
 
+/// A task of so many unreserved cpus, on the agent of `offer`.
 fn task(offer: &Offer, id: &str, cpus: f64) -> TaskInfo {
     TaskInfo {
         task_id: id.into(),
@@ -39,6 +40,7 @@ fn task(offer: &Offer, id: &str, cpus: f64) -> TaskInfo {
     }
 }
 
+/// The custom executor `e`, with so many cpus.
 fn executor(cpus: f64) -> Box<ExecutorInfo> {
     let resources = vec![scalar("cpus", cpus)];
     Box::new(ExecutorInfo { executor_id: "e".into(), resources, ..ExecutorInfo::default() })
@@ -443,7 +445,8 @@ fn a_real_drivers_recorded_messages_are_understood() {
 
 #[test]
 fn a_bad_rule_is_refused_and_the_last_good_ones_outlast_a_restart() {
-    let (master, scratch) = (Simulated::start(&[]), Scratch::new());
+    let master = Simulated::start(&[]);
+    let scratch = Scratch::new();
     for (rule, words) in [
         ("max_cpu = 1", "line 2: unknown key `max_cpu`; did you mean `max_cpus`?"),
         (

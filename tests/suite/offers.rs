@@ -197,7 +197,8 @@ fn pausing_holds_work_back_until_resumed() {
     world.scheduler.set_paused(true);
     world.submit("job", "");
     world.run(10.0);
-    assert_eq!(world.decision("a").1, "launching is paused");
+    let (_, reason) = world.decision("a");
+    assert_eq!(reason, "launching is paused");
     world.restart();
     world.run(10.0);
     assert_eq!(world.state("job"), JobState::Queued);

@@ -1,4 +1,4 @@
-//! Knowing a policy's effect first: recordings, replays, shadows, and a policy's own tests.
+//! Learning a policy's effect before it is live: recordings, replays, shadows, and its own tests.
 
 use std::io::{Read, Write};
 
@@ -12,6 +12,7 @@ use crate::support::{assert_has, policies, rogue, until};
 
 const RACKS: [&str; 2] = ["a cpus:4;mem:4096 rack:a", "b cpus:4;cpus(web):1;mem:4096 rack:b"];
 
+/// The exit status and the report of `haggle replay`.
 fn replay(file: &str, flags: &[&str]) -> (i32, Value) {
     let ran = haggle(&[&["replay", file, "--json"], flags].concat());
     (ran.status, serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{}", ran.err)))
@@ -20,14 +21,15 @@ fn replay(file: &str, flags: &[&str]) -> (i32, Value) {
 #[test]
 fn ten_thousand_rounds_replay_with_no_change_and_so_does_any_cut_or_segment() {
     let config = "stages.decline = 'backoff'\npolicies.backoff.settings = { initial = '0s' }\nstages.constraint = ['marathon-constraints', 'spread']";
-    let (mut world, scratch) = (World::with(&RACKS, &["web"], policies(config)), Scratch::new());
+    let mut world = World::with(&RACKS, &["web"], policies(config));
+    let scratch = Scratch::new();
     let file = scratch.path("rounds");
     let mut writer = Writer::create(file.clone().into(), 8 << 20).unwrap();
     world.submit("huge", "cpus = 64");
     world.submit("sticky", "command = 'sleep 5';;restart = 'always';;policy.reserve = true");
     let mut rounds = 0;
     while rounds < 10_000 {
-        if world.now.0 % 20_000 == 0 {
+        if world.now.0.is_multiple_of(20_000) {
             world.submit(
                 &format!("j{rounds}"),
                 "command = 'sleep 3';;instances = 3;;policy.placement = [['rack', 'UNIQUE']]",
@@ -36,7 +38,8 @@ fn ten_thousand_rounds_replay_with_no_change_and_so_does_any_cut_or_segment() {
         world.now.0 += 100;
         world.receive();
         if let Some(snapshot) = world.poll_round() {
-            let ((input, policies), plan) = (snapshot.to_input(), world.planner.plan(snapshot));
+            let (input, policies) = snapshot.to_input();
+            let plan = world.planner.plan(snapshot);
             writer
                 .write(Round { input, policies, outcomes: plan.outcomes(), faults: Vec::new() }, 0)
                 .unwrap();
@@ -61,30 +64,33 @@ fn ten_thousand_rounds_replay_with_no_change_and_so_does_any_cut_or_segment() {
         assert!(haggle_recording::is_blank(file.as_ref()));
     }
     std::fs::rename(scratch.path("cut"), scratch.path("cut.1")).unwrap();
-    assert_eq!(replay(&scratch.write("cut", &oldest[..10]), &[]).1["rounds"], cut["rounds"]);
+    let (_, with_blank_segment) = replay(&scratch.write("cut", &oldest[..10]), &[]);
+    assert_eq!(with_blank_segment["rounds"], cut["rounds"]);
     haggle(&["replay", &rogue()]).fails(2, "not a recording");
 }
 
 #[test]
 fn a_recording_stays_under_its_limit_and_never_replaces_another_file() {
-    let (mut world, scratch) = (World::new(&RACKS), Scratch::new());
+    let mut world = World::new(&RACKS);
+    let scratch = Scratch::new();
     world.submit("huge", "cpus = 64");
     world.receive();
     let (input, policies) = world.poll_round().unwrap().to_input();
     let round = Round { input, policies, outcomes: Vec::new(), faults: Vec::new() };
     let mut writer = Writer::create(scratch.path("rounds").into(), 5 << 20).unwrap();
-    (0..9).for_each(|_| writer.write(round.clone(), 0).unwrap());
+    for _ in 0..9 {
+        writer.write(round.clone(), 0).unwrap();
+    }
     let kept = segments(scratch.path("rounds").as_ref());
-    assert!(
-        kept.len() > 1
-            && kept.iter().map(|it| it.metadata().unwrap().len()).sum::<u64>() <= 5 << 20
-    );
+    let size: u64 = kept.iter().map(|segment| segment.metadata().unwrap().len()).sum();
+    assert!(kept.len() > 1 && size <= 5 << 20);
     assert!(Writer::create(scratch.write("notes", "mine").into(), 5 << 20).is_err());
 }
 
 #[test]
 fn a_flush_leaves_no_round_behind_wherever_the_compressor_stands() {
-    let (mut world, scratch) = (World::new(&RACKS), Scratch::new());
+    let mut world = World::new(&RACKS);
+    let scratch = Scratch::new();
     world.submit("huge", "cpus = 64");
     world.receive();
     let (input, policies) = world.poll_round().unwrap().to_input();
@@ -94,8 +100,14 @@ fn a_flush_leaves_no_round_behind_wherever_the_compressor_stands() {
     let mut random = fastrand::Rng::with_seed(1);
     for size in (30_000..90_000).step_by(1000) {
         let noise = (0..size).map(|_| random.alphanumeric()).collect::<String>();
-        let (input, policies, faults) = (input.clone(), policies.clone(), vec![noise.clone()]);
-        writer.write(Round { input, policies, outcomes: Vec::new(), faults }, 0).unwrap();
+        let faults = vec![noise.clone()];
+        let round = Round {
+            input: input.clone(),
+            policies: policies.clone(),
+            outcomes: Vec::new(),
+            faults,
+        };
+        writer.write(round, 0).unwrap();
         writer.flush().unwrap();
         std::io::copy(&mut file, &mut text).unwrap();
         text.flush().unwrap();
@@ -105,11 +117,12 @@ fn a_flush_leaves_no_round_behind_wherever_the_compressor_stands() {
 
 #[test]
 fn a_daemons_recording_outlasts_a_kill_hides_secrets_and_shows_what_would_change() {
-    let (master, scratch) = (Simulated::start(&RACKS), Scratch::new());
+    let master = Simulated::start(&RACKS);
+    let scratch = Scratch::new();
     let file = scratch.path("rounds");
     let mut daemon = Daemon::spawn(scratch, &master.address, &["--record", &file, "--role=web"]);
     daemon.submit("web", "command = 'serve hunter2';;env.KEY = 'hunter2';;instances = 2").ok();
-    until("it is on record", || {
+    until("the launch is recorded", || {
         haggle(&["replay", &file, "--policy=partition=reserved-only"]).status == 1
     });
     daemon.restart();
@@ -117,7 +130,7 @@ fn a_daemons_recording_outlasts_a_kill_hides_secrets_and_shows_what_would_change
         .run(&["policy", "set", "constraint", &rogue(), "--settings", r#"{"act": "panic"}"#])
         .ok();
     daemon.submit("late", "command = 'serve'").ok();
-    until("it has faulted", || daemon.job("late")["why"] != json!([]));
+    until("the policy has faulted", || daemon.job("late")["why"] != json!([]));
     signal(daemon.child.id(), Signal::TERM);
     daemon.child.wait().unwrap();
 
@@ -159,7 +172,7 @@ fn a_shadow_changes_nothing_until_it_is_promoted() {
     daemon.restart();
     daemon.submit("first", "command = 'serve';;instances = 2").ok();
     let report = |stage| daemon.run(&["policy", "shadow", stage, "--json"]).json();
-    until("both have heard it", || {
+    until("both shadows have run the round", || {
         report("constraint")["changed"] == 2 && report("partition")["faults"] != json!({})
     });
     assert_has(&daemon.run(&["policy", "shadow", "constraint"]).ok(), "needs `rack:b`");
@@ -171,18 +184,17 @@ fn a_shadow_changes_nothing_until_it_is_promoted() {
     daemon.run(&["policy", "promote", "constraint"]).ok();
     daemon.submit("second", "command = 'serve';;instances = 2").ok();
     until("all run", || master.running() == 4);
-    let hosts = |job| {
-        Vec::from_iter(
-            daemon.job(job)["attempts"].as_array().unwrap().iter().map(|it| it["hostname"].clone()),
-        )
+    let hosts = |name| -> Vec<Value> {
+        let job = daemon.job(name);
+        let attempts = job["attempts"].as_array().unwrap();
+        attempts.iter().map(|attempt| attempt["hostname"].clone()).collect()
     };
     assert_eq!([hosts("first"), hosts("second")], [["a", "b"], ["b", "b"]]);
     daemon.run(&["policy", "rollback", "constraint"]).ok();
     let history = daemon.run(&["policy", "history", "--json"]).json();
-    assert_eq!(
-        Vec::from_iter(history.as_array().unwrap().iter().map(|it| &it["action"])),
-        ["shadow", "shadow", "unshadow", "promote", "rollback"]
-    );
+    let entries = history.as_array().unwrap();
+    let actions: Vec<&Value> = entries.iter().map(|entry| &entry["action"]).collect();
+    assert_eq!(actions, ["shadow", "shadow", "unshadow", "promote", "rollback"]);
 }
 
 #[test]

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use haggle_engine::{Config, Output, ReleaseError, SchedulerState, VolumeHandling};
 use haggle_mesos::proto::{Resource, TaskState};
 use haggle_mesos::{OperationKind, Resources};
-use haggle_model::JobKind;
 use haggle_model::policy::Policies;
+use haggle_model::{JobKind, JobState};
 use haggle_resources::{Amount, Scalar};
 use haggle_spark::DriverHandler;
 
 use crate::support::world::{World, job, machine};
 use crate::support::{assert_has, policies};
 
+/// A service whose instance has a reservation, with a port and a volume.
 const STICKY: &str = "restart = 'always';;ports = [0];;policy = { reserve = true, volume = { size = 100, path = 'data' } }";
 const AGENT: &str = "cpus:4;mem:1024;disk:1000;ports:80-89";
 
@@ -322,7 +323,7 @@ fn a_capped_batch_job_gets_through_all_its_instances() {
     world
         .submit("batch", "command = 'sleep 1';;instances = 4;;max_cpus = 2;;policy.reserve = true");
     world.run(15.0);
-    assert_eq!(world.state("batch"), haggle_model::JobState::Finished);
+    assert_eq!(world.state("batch"), JobState::Finished);
 }
 
 #[test]

@@ -1,7 +1,8 @@
-//! Carving tasks out of offers.
+//! Which of an offer's resources a task takes: roles, ports, volumes, executors and elastic amounts.
 
-use haggle_mesos::proto::TaskState;
 use haggle_mesos::proto::scheduler::call::Type;
+use haggle_mesos::proto::{Resource, TaskState};
+use haggle_mesos::spell;
 use serde_json::{Value, json};
 
 use crate::support::process::{Scratch, haggle};
@@ -16,21 +17,23 @@ fn launched(offers: &str, job: &str, flags: &[&str]) -> Vec<Value> {
     let out =
         haggle(&[&["eval", "--offers", offers, "--job", &job, "--format=mesos"], flags].concat())
             .ok();
-    let calls = out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    calls
-        .flat_map(|call| {
-            call["accept"]["operations"][0]["launch"]["task_infos"].as_array().cloned()
-        })
-        .flatten()
-        .collect()
+    let mut tasks = Vec::new();
+    for line in out.lines() {
+        let call: Value = serde_json::from_str(line).unwrap();
+        if let Some(launched) = call["accept"]["operations"][0]["launch"]["task_infos"].as_array() {
+            tasks.extend_from_slice(launched);
+        }
+    }
+    tasks
 }
 
+/// The resources of `task`, as text.
 fn takes(task: &Value) -> String {
-    let resources: Vec<haggle_mesos::proto::Resource> =
-        serde_json::from_value(task["resources"].clone()).unwrap();
-    Vec::from_iter(resources.iter().map(ToString::to_string)).join(" ")
+    let resources: Vec<Resource> = serde_json::from_value(task["resources"].clone()).unwrap();
+    spell(&resources)
 }
 
+/// The path of a file of offers that were recorded from a real master.
 fn recorded(name: &str) -> String {
     fixture(&format!("mesos-wire/{name}.offers.json"))
 }
@@ -86,10 +89,8 @@ fn no_task_is_sent_ahead_of_the_offer_that_pays_for_its_executor() {
         json!({"id": {"value": id}, "agent_id": {"value": "a"}, "hostname": "h",
         "resources": [{"name": "cpus", "type": "SCALAR", "scalar": {"value": cpus}}]})
     };
-    let (scratch, job) = (
-        Scratch::new(),
-        "cpus = 0.5;;instances = 2;;executor = { command = 'run', cpus = 1, mem = 0 }",
-    );
+    let scratch = Scratch::new();
+    let job = "cpus = 0.5;;instances = 2;;executor = { command = 'run', cpus = 1, mem = 0 }";
     let tasks = |first, second| {
         launched(
             &scratch.write("offers", json!([offer("1", first), offer("2", second)]).to_string()),
@@ -175,11 +176,13 @@ fn the_partition_policies_choose_among_real_reservations() {
 fn ports_are_told_in_the_order_they_were_asked_for() {
     let tasks =
         launched(&recorded("reserved-new"), "ports = [0, 31500, 0];;env.PORT0 = 'mine'", &[]);
-    let variables = tasks[0]["command"]["environment"]["variables"].as_array().unwrap().iter();
-    let ports = variables.filter(|it| it["name"].as_str().unwrap().starts_with("PORT"));
-    let ports: Vec<String> = ports
-        .map(|it| format!("{}={}", it["name"].as_str().unwrap(), it["value"].as_str().unwrap()))
-        .collect();
+    let mut ports = Vec::new();
+    for variable in tasks[0]["command"]["environment"]["variables"].as_array().unwrap() {
+        let name = variable["name"].as_str().unwrap();
+        if name.starts_with("PORT") {
+            ports.push(format!("{name}={}", variable["value"].as_str().unwrap()));
+        }
+    }
     assert_eq!(ports, ["PORT0=32001", "PORT1=31500", "PORT2=32002"]);
     assert!(takes(&tasks[0]).ends_with("ports:[32001-32002] ports(spark-role,dynamic):[31500]"));
 }

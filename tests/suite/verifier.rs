@@ -30,9 +30,11 @@ fn kinds() -> Vec<Value> {
     ]
 }
 
+/// A resource of one of the [`kinds`].
 fn resource(name: &str, kind: &Value, amount: &Amount) -> Resource {
     let mut fields = kind.clone();
-    (fields["name"], fields["type"]) = (name.into(), "SCALAR".into());
+    fields["name"] = name.into();
+    fields["type"] = "SCALAR".into();
     serde_json::from_value::<Resource>(fields).unwrap().with_amount(amount)
 }
 
@@ -41,23 +43,25 @@ fn scalar(thousandths: u64) -> Amount {
 }
 
 prop_compose! {
+    /// One scalar in up to four kinds, each with fewer than `most` thousandths.
     fn spread(name: &'static str, most: u64)(kinds in subsequence(kinds(), 1..5), amounts in vec(1..most, 5)) -> Vec<Resource> {
         kinds.iter().zip(amounts).map(|(kind, amount)| resource(name, kind, &scalar(amount))).collect()
     }
 }
 
 prop_compose! {
+    /// An agent's resources, with something of every form.
     fn resources()(
         cpus in spread("cpus", 4000), mem in spread("mem", 900_000), disk in spread("disk", 500_000),
         ports in btree_set(8000..8012u64, 2..10), kind in select(kinds()),
     ) -> Vec<Resource> {
-        let half = |odd| Amount::Ranges(ports.iter().copied().filter(|port| port % 3 == odd).collect());
-        let policy = json!({"disk": {"source": {"type": "MOUNT", "mount": {"root": "/m"}}}});
+        let some_ports = |remainder| Amount::Ranges(ports.iter().copied().filter(|port| port % 3 == remainder).collect());
+        let mount = json!({"disk": {"source": {"type": "MOUNT", "mount": {"root": "/m"}}}});
         let volume = json!({"role": "a/b", "disk": {"persistence": {"id": "v"}, "volume": {"mode": "RW", "container_path": "d"}}});
         let others = vec![
-            resource("ports", &kinds()[3], &half(0)),
-            resource("ports", &json!({}), &half(1)),
-            resource("disk", &policy, &scalar(300_000)),
+            resource("ports", &kinds()[3], &some_ports(0)),
+            resource("ports", &json!({}), &some_ports(1)),
+            resource("disk", &mount, &scalar(300_000)),
             resource("disk", &volume, &scalar(700_000)),
             resource("seats", &kind, &Amount::Set(["x", "y"].map(String::from).into())),
         ];
@@ -66,6 +70,7 @@ prop_compose! {
 }
 
 prop_compose! {
+    /// A job file, without its name.
     fn job()(
         cpus in 1..3000u64, elastic in any::<bool>(), mem in 1..400u64, disk in select(vec![0, 100, 300, 450]),
         ports in select(vec!["[]", "[0]", "[0, 8001, 0]"]), revocable in any::<bool>(), instances in 1..5u32,
@@ -82,7 +87,7 @@ fn offer(resources: Vec<Resource>) -> Offer {
         .unwrap()
 }
 
-/// Sums by kind, with nothing of the code under test but the arithmetic.
+/// The sum of each kind of resource. It shares only the arithmetic with the code under test.
 fn totals<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> BTreeMap<String, Amount> {
     let mut totals = BTreeMap::<String, Amount>::new();
     for resource in resources {
@@ -103,7 +108,7 @@ fn totals<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> BTreeMap<Str
 #[test]
 fn taken_plus_left_equals_offered_with_all_metadata_kept() {
     let partitions = ["offer-order", "reserved-first", "reserved-only"]
-        .map(|it| policies(&format!("stages.partition = '{it}'")));
+        .map(|name| policies(&format!("stages.partition = '{name}'")));
     let config = ProptestConfig {
         cases: 500,
         rng_seed: RngSeed::Fixed(1),
@@ -116,17 +121,21 @@ fn taken_plus_left_equals_offered_with_all_metadata_kept() {
         agent.free = Resources::from_iter(&offered);
         let mut world = World::with(&[], &["a/b"], policies);
         world.master.add_machine(agent);
-        jobs.iter().enumerate().for_each(|(number, job)| world.submit(&format!("j{number}"), job));
+        for (number, job) in jobs.iter().enumerate() {
+            world.submit(&format!("j{number}"), job);
+        }
         world.run(0.1);
 
         let decision = &world.decisions[0];
         prop_assert!(!matches!(&decision.outcome, Err(reason) if reason.cause.code() == "fault"), "{:?}", decision.outcome);
         let mut left = decision.offer.amounts().clone();
-        decision.outcome.iter().flatten().flat_map(|task| task.slices.slices()).for_each(|slice| left.take(slice).unwrap());
-        let left: Vec<_> = decision.offer.resources().iter().zip(left.amounts()).map(|(it, amount)| it.with_amount(amount)).collect();
+        for slice in decision.outcome.iter().flatten().flat_map(|task| task.slices.slices()) {
+            left.take(slice).unwrap();
+        }
+        let left: Vec<_> = decision.offer.resources().iter().zip(left.amounts()).map(|(resource, amount)| resource.with_amount(amount)).collect();
         let taken: Vec<&Resource> = world.master.tasks().flat_map(|task| &task.info.resources).collect();
         prop_assert_eq!(totals(taken.iter().copied().chain(&left)), totals(&offered));
-        prop_assert!(taken.iter().all(|it| it.allocation_info.as_ref().unwrap().role() == "a/b"));
+        prop_assert!(taken.iter().all(|resource| resource.allocation_info.as_ref().unwrap().role() == "a/b"));
         prop_assert!(world.master.invalid_tasks().is_empty());
         launched.set(launched.get() + world.master.tasks().count());
     });
@@ -144,21 +153,27 @@ fn the_verifier_rejects_exactly_the_plans_that_break_a_rule() {
     let seen = std::cell::RefCell::new(BTreeMap::<&str, u32>::new());
     let plans = vec((0..4usize, 0..4u64), 0..4);
     proptest!(config, |(offered in vec(1..6u64, 3), plan in plans, least in 1..4u64, slack in 0..4u64, cap in 0..8u64)| {
-        let offer = offer(offered.iter().zip(kinds()).map(|(&it, kind)| resource("cpus", &kind, &scalar(it))).collect());
+        let offer = offer(offered.iter().zip(kinds()).map(|(&amount, kind)| resource("cpus", &kind, &scalar(amount))).collect());
         let span = Span { least: Scalar::new(least), most: Scalar::new(least + slack), step: Scalar::LEAST };
         let needs = [Need::new("cpus", Want::Scalar(span))];
         let remaining_caps = Caps { cpus: Some(Scalar::new(cap)), ..Caps::default() };
         let slices = plan.iter().map(|&(index, amount)| Slice { index, amount: scalar(amount) }).collect();
         let verdict = ResourceRequest { needs: &needs, revocable: false, remaining_caps, executor: &[], access: Access::Open }.verify(&offer, offer.amounts(), slices);
 
-        let from = |index| plan.iter().filter(|slice| slice.0 == index).map(|slice| slice.1).sum::<u64>();
-        let total: u64 = (0..4).map(from).sum();
-        let expected = match () {
-            () if (0..4).any(|index| from(index) > offered.get(index).copied().unwrap_or(0)) => "over the offer",
-            () if total > least + slack => "over the need",
-            () if total < least => "under the need",
-            () if total > cap => "over a cap",
-            () => "valid",
+        let taken_from = |source| -> u64 {
+            plan.iter().filter(|&&(index, _)| index == source).map(|&(_, amount)| amount).sum()
+        };
+        let total: u64 = (0..4).map(taken_from).sum();
+        let expected = if (0..4).any(|index| taken_from(index) > offered.get(index).copied().unwrap_or(0)) {
+            "over the offer"
+        } else if total > least + slack {
+            "over the need"
+        } else if total < least {
+            "under the need"
+        } else if total > cap {
+            "over a cap"
+        } else {
+            "valid"
         };
         let actual = match verdict {
             Ok(_) => "valid",
@@ -179,13 +194,13 @@ fn the_verifier_rejects_exactly_the_plans_that_break_a_rule() {
 
 #[test]
 fn the_verifier_keeps_mesos_rules_on_kinds() {
-    let policy = json!({"disk": {"source": {"type": "MOUNT"}}});
+    let mount = json!({"disk": {"source": {"type": "MOUNT"}}});
     let volume = json!({"disk": {"persistence": {"id": "v"}}});
     let ports = |numbers: &[u64]| Amount::Ranges(numbers.iter().copied().collect());
     let offer = offer(vec![
         resource("disk", &json!({}), &scalar(10)),
         resource("disk", &json!({"revocable": {}}), &scalar(10)),
-        resource("disk", &policy, &scalar(10)),
+        resource("disk", &mount, &scalar(10)),
         resource("disk", &volume, &scalar(4)),
         resource("ports", &json!({}), &ports(&[1, 2, 3])),
     ]);
