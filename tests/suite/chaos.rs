@@ -692,9 +692,9 @@ impl Run {
         let master = &self.world.master;
         let mut reserved = Vec::new();
         for machine in master.machines() {
-            let total = master.total_resources(machine);
-            let is_haggles = |resource: &&Resource| resource.label(KEY_LABEL).is_some();
-            reserved.extend(total.resources().iter().filter(is_haggles).cloned());
+            let total =
+                master.total_resources(machine, |resource| resource.label(KEY_LABEL).is_some());
+            reserved.extend_from_slice(total.resources());
         }
         reserved
     }

@@ -46,7 +46,7 @@ fn reserved(world: &World) -> Vec<String> {
     assert_eq!(world.master.outstanding_offers(), 0);
     let mut by_agent = Vec::new();
     for machine in world.master.machines() {
-        let total = world.master.total_resources(machine);
+        let total = world.master.total_resources(machine, Resource::is_reserved);
         assert_eq!(
             total.resources().iter().any(|resource| resource.label("k").is_some()),
             machine.id.value == "a",

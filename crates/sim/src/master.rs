@@ -107,18 +107,20 @@ impl Master {
         self.allocator.machines()
     }
 
-    /// The resources of `machine` that are free, on offer, or used by tasks.
-    pub fn total_resources(&self, machine: &Machine) -> Resources {
-        let mut total = machine.free.clone();
-        for offer in self.allocator.offers().filter(|offer| offer.agent_id == machine.id) {
-            total.extend(&offer.resources);
-        }
-        for task in self.tasks() {
-            if task.is_running() && task.info.agent_id == machine.id {
-                total.extend(&task.info.resources);
-            }
-        }
-        total
+    /// The sum of those resources of `machine` that `is_chosen` picks, whether they are free, on
+    /// offer, or used by tasks.
+    pub fn total_resources(
+        &self,
+        machine: &Machine,
+        is_chosen: impl Fn(&Resource) -> bool,
+    ) -> Resources {
+        let offers = self.allocator.offers().filter(|offer| offer.agent_id == machine.id);
+        let offered = offers.flat_map(|offer| &offer.resources);
+        let tasks =
+            self.tasks().filter(|task| task.is_running() && task.info.agent_id == machine.id);
+        let used = tasks.flat_map(|task| &task.info.resources);
+        let all = machine.free.resources().iter().chain(offered).chain(used);
+        all.filter(|resource| is_chosen(resource)).collect()
     }
 
     /// How many offers have been neither answered nor taken back.

@@ -160,12 +160,12 @@ impl ClusterExt for Cluster {
     fn reserved(&self) -> Vec<String> {
         let mut reserved = Vec::new();
         for machine in self.master.machines() {
-            for resource in self.master.total_resources(machine).resources() {
-                if resource.label(KEY_LABEL).is_some() {
-                    let name =
-                        if resource.volume_id().is_some() { "volume" } else { &resource.name };
-                    reserved.push(format!("{} {name}:{}", machine.id, resource.amount().unwrap()));
-                }
+            let total = self
+                .master
+                .total_resources(machine, |resource| resource.label(KEY_LABEL).is_some());
+            for resource in total.resources() {
+                let name = if resource.volume_id().is_some() { "volume" } else { &resource.name };
+                reserved.push(format!("{} {name}:{}", machine.id, resource.amount().unwrap()));
             }
         }
         reserved.sort();
