@@ -125,5 +125,9 @@ fn add_holding(instance: &mut ReservedInstance, holding: &Holding) {
         instance.reserved = Some(kept.iter().map(|(name, &amount)| (&**name, amount)).collect());
         instance.confirmed = holding.state() == HoldingState::Held;
         instance.error.clone_from(&holding.error);
+    } else if holding.volume().is_none() {
+        // The master has yet to say whether the volume was created. Until it has, a new reservation
+        // might or might not need a volume of its own, so the instance waits as for an unconfirmed one.
+        instance.reserved.get_or_insert_default();
     }
 }

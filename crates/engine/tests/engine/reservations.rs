@@ -1,6 +1,7 @@
 //! Reserving and releasing on haggle's own offers: instances' reservations, volumes, pools, orphans.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use haggle_engine::virtual_time::Stored;
 use haggle_engine::{HoldingState, ReleaseError, VolumeHandling};
@@ -85,6 +86,25 @@ fn scaling_down_releases_all_but_the_volume_and_scaling_up_returns_to_it() {
     cluster.run_for(5);
     assert_eq!(cluster.reserved(), ["a cpus:1", "a volume:100"]);
     assert_eq!(volume_in_use(&cluster), volume);
+}
+
+#[test]
+fn an_instance_that_is_scaled_away_and_back_while_its_create_is_lost_still_gets_a_volume() {
+    let mut cluster = cluster(&["a"], &Script::default());
+    cluster.submit(database());
+    cluster.run(Duration::from_millis(100));
+    cluster.faults.lost_calls = Some(Type::Accept);
+    cluster.run_for(1);
+    assert_eq!(cluster.reserved(), ["a cpus:1", "a disk:100"]);
+
+    cluster.faults.lost_calls = None;
+    cluster.scheduler.scale("db", 0).unwrap();
+    cluster.run_for(1);
+    cluster.scheduler.scale("db", 1).unwrap();
+    cluster.master.rescind(|_| true);
+    cluster.run_for(30);
+    assert_eq!(cluster.reserved(), ["a cpus:1", "a volume:100"]);
+    assert_eq!(cluster.hosts("db"), ["a"]);
 }
 
 #[test]
