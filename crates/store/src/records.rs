@@ -5,171 +5,123 @@
 //! |---|---|
 //! | `format` | the version of this layout and of every value in it |
 //! | `framework` | the framework's id, whether it is paused, and the next job's id |
-//! | `job/ID` | a job's record |
-//! | `job/ID/NUMBER` | one of its instances, with its attempts |
+//! | `job/ID` | a job's spec and desired number of instances |
+//! | `job/ID/NUMBER` | one of that job's instances, with its attempts |
 //! | `holding/ID` | a reservation |
 //! | `gateway/ID` | how a framework behind the gateway subscribed; its id is in hexadecimal |
-//! | `gateway/ID/NUMBER` | one of its tasks or executors |
+//! | `gateway/ID/NUMBER` | one of that framework's tasks or executors |
 //! | `policies` | the active policies and their history |
-//! | `component/SHA256` | a component that those refer to |
+//! | `component/SHA256` | a component that the policies or their history refer to |
 //!
-//! Numbers in keys are hexadecimal and of fixed width, so a record sorts before its instances.
+//! Numbers in keys are hexadecimal and of fixed width, so a job sorts before its instances.
 
 use std::collections::BTreeMap;
 
 use haggle_engine::proxy::{GatewayChange, GatewayState};
 use haggle_engine::{SchedulerChange, SchedulerState};
 use haggle_formats::migrate::{CURRENT, Migration};
-use haggle_formats::state::{
-    PolicyState, {self},
-};
+use haggle_formats::state::{self, PolicyState};
 use haggle_mesos::proto::FrameworkId;
 use haggle_model::{HoldingId, JobId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Entries, Error, Store};
+use crate::{Batch, Entries, Error, Store};
 
 const FORMAT_KEY: &str = "format";
 
-/// Changes that are stored together: each key's new value, or none to remove it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Batch(pub(crate) BTreeMap<String, Option<Vec<u8>>>);
-
-/// The state, decoded.
+/// The whole state, decoded.
 #[derive(Default)]
 pub struct Loaded {
-    /// The scheduler's part.
+    /// The scheduler's jobs, reservations and framework id.
     pub scheduler: SchedulerState,
-    /// The gateway's part.
+    /// The frameworks behind the gateway.
     pub gateway: GatewayState,
-    /// The policies, unless the state is new.
+    /// The policies and their history, or `None` if the state is new.
     pub policies: Option<PolicyState>,
-    /// Components by their digests.
+    /// The components' bytes, by digest.
     pub components: BTreeMap<String, Vec<u8>>,
 }
 
 impl Batch {
     /// Adds a change to the scheduler's state.
     pub fn add_scheduler_change(&mut self, change: SchedulerChange) {
-        let job_key = |id: JobId| format!("job/{:016x}", id.0);
-        let instance_key = |id: JobId, number: u32| format!("{}/{number:08x}", job_key(id));
         match change {
             SchedulerChange::Meta(meta) => {
-                self.put("framework".to_owned(), &state::SchedulerMeta::from(meta))
+                self.put_json("framework".to_owned(), &state::SchedulerMeta::from(meta));
             }
             SchedulerChange::Desired(id, desired) => {
-                self.put(job_key(id), &state::DesiredState::from(desired))
+                self.put_json(job_key(id), &state::DesiredState::from(desired));
             }
             SchedulerChange::Instance(id, number, instance) => {
-                self.put(instance_key(id, number), &state::Instance::from(instance))
+                self.put_json(instance_key(id, number), &state::Instance::from(instance));
             }
-            SchedulerChange::Holding(id, holding) => {
-                let holding = holding.map(|holding| state::Holding::from(*holding));
-                self.set(format!("holding/{:016x}", id.0), holding.as_ref())
+            SchedulerChange::Holding(id, Some(holding)) => {
+                self.put_json(holding_key(id), &state::Holding::from(*holding));
             }
+            SchedulerChange::Holding(id, None) => self.remove(holding_key(id)),
             SchedulerChange::Forget(id, instance_count) => {
                 for number in 0..instance_count {
-                    self.0.insert(instance_key(id, number), None);
+                    self.remove(instance_key(id, number));
                 }
-                self.0.insert(job_key(id), None);
+                self.remove(job_key(id));
             }
         }
     }
 
     /// Adds a change to the gateway's state.
     pub fn add_gateway_change(&mut self, change: GatewayChange) {
-        let framework_key = |id: &FrameworkId| format!("gateway/{}", hex::encode(&id.value));
         match change {
-            GatewayChange::Registration(id, registration) => {
-                let registration = registration.map(|boxed| state::Registration::from(*boxed));
-                self.set(framework_key(&id), registration.as_ref())
+            GatewayChange::Registration(id, Some(registration)) => {
+                self.put_json(registration_key(&id), &state::Registration::from(*registration));
             }
-            GatewayChange::Allocation(id, number, allocation) => {
-                let allocation = allocation.map(state::Allocation::from);
-                self.set(format!("{}/{number:016x}", framework_key(&id)), allocation.as_ref())
+            GatewayChange::Registration(id, None) => self.remove(registration_key(&id)),
+            GatewayChange::Allocation(id, number, Some(allocation)) => {
+                self.put_json(allocation_key(&id, number), &state::Allocation::from(allocation));
             }
+            GatewayChange::Allocation(id, number, None) => self.remove(allocation_key(&id, number)),
         }
     }
 
-    /// Sets the policies.
+    /// Replaces the stored policies and their history.
     pub fn policies(&mut self, policies: &PolicyState) {
-        self.put("policies".to_owned(), policies);
+        self.put_json("policies".to_owned(), policies);
     }
 
-    /// Adds a component, or removes it.
+    /// Stores the component with this digest, or removes it if `bytes` is `None`.
     pub fn component(&mut self, digest: &str, bytes: Option<&[u8]>) {
-        self.0.insert(format!("component/{digest}"), bytes.map(<[u8]>::to_vec));
+        let key = format!("component/{digest}");
+        match bytes {
+            Some(bytes) => self.put(key, bytes.to_vec()),
+            None => self.remove(key),
+        }
     }
 
-    /// Adds the changes of a later batch.
-    pub fn extend(&mut self, later: Self) {
-        self.0.extend(later.0);
-    }
-
-    /// The bytes of its keys and values.
-    pub fn bytes(&self) -> usize {
-        self.0.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len)).sum()
-    }
-
-    /// What a new store starts with.
+    /// The batch that a new store starts with, which only sets the current format.
     pub(crate) fn initial() -> Self {
         let mut batch = Self::default();
-        batch.put(FORMAT_KEY.to_owned(), &CURRENT);
+        batch.put_json(FORMAT_KEY.to_owned(), &CURRENT);
         batch
     }
 
-    /// The changes that turn `before` into `after`.
-    fn between(before: &Entries, after: &Entries) -> Self {
-        let mut changes = BTreeMap::new();
-        for key in before.keys().chain(after.keys()) {
-            if before.get(key) != after.get(key) {
-                changes.insert(key.clone(), after.get(key).cloned());
-            }
-        }
-        Self(changes)
-    }
-
-    /// Makes these changes to `entries`.
-    pub fn apply_to(self, entries: &mut Entries) {
-        for (key, value) in self.0 {
-            match value {
-                Some(value) => entries.insert(key, value),
-                None => entries.remove(&key),
-            };
-        }
-    }
-
-    fn set(&mut self, key: String, value: Option<&impl Serialize>) {
-        match value {
-            Some(value) => self.put(key, value),
-            None => _ = self.0.insert(key, None),
-        }
-    }
-
-    fn put(&mut self, key: String, value: &impl Serialize) {
+    fn put_json(&mut self, key: String, value: &impl Serialize) {
         #[expect(
             clippy::expect_used,
             reason = "stored types have string keys, and no field can fail"
         )]
-        self.0.insert(key, Some(serde_json::to_vec(value).expect("the state is valid JSON")));
-    }
-}
-
-impl From<Entries> for Batch {
-    fn from(entries: Entries) -> Self {
-        Self(entries.into_iter().map(|(key, value)| (key, Some(value))).collect())
+        let json = serde_json::to_vec(value).expect("the state is valid JSON");
+        self.put(key, json);
     }
 }
 
 impl Loaded {
-    /// Reads the state from `store`. One in an earlier format is migrated, and stored again.
+    /// Reads the state from `store`. A state in an earlier format is migrated, and stored again.
     pub fn open(store: &mut dyn Store) -> Result<Self, Error> {
         let mut entries = store.read()?;
         let changes = migrate(&mut entries)?;
         // A migration is stored only if its result can be read.
         let loaded = Self::decode(entries)?;
-        if changes != Batch::default() {
+        if !changes.is_empty() {
             store.write(&changes)?;
         }
         Ok(loaded)
@@ -186,14 +138,14 @@ impl Loaded {
         Ok(loaded)
     }
 
-    /// Adds one entry. They must come in the order of their keys.
+    /// Decodes one entry. Entries must be added in the order of their keys, because an instance is
+    /// only accepted after its job, and an allocation after its framework.
     fn add(&mut self, key: &str, value: Vec<u8>) -> Result<(), Error> {
-        let stray =
-            || Error::Damaged("the state".to_owned(), format!("`{key}` does not belong in it"));
-        let number = |hex| u64::from_str_radix(hex, 16).map_err(|_| stray());
-        let framework_id = |hex| {
+        let unexpected_key = || Error::damaged_state(format!("`{key}` does not belong in it"));
+        let parse_number = |hex| u64::from_str_radix(hex, 16).map_err(|_| unexpected_key());
+        let parse_framework_id = |hex| {
             let id = hex::decode(hex).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-            id.map(FrameworkId::from).ok_or_else(stray)
+            id.map(FrameworkId::from).ok_or_else(unexpected_key)
         };
         let parts: Vec<&str> = key.split('/').collect();
         let belongs = match *parts {
@@ -202,29 +154,31 @@ impl Loaded {
                 self.scheduler.apply(SchedulerChange::Meta(meta.into()))
             }
             ["job", job] => {
-                let job = JobId(number(job)?);
+                let job = JobId(parse_number(job)?);
                 let desired: state::DesiredState = decode(key, &value)?;
                 self.scheduler.apply(SchedulerChange::Desired(job, desired.into()))
             }
             ["job", job, instance] => {
-                let job = JobId(number(job)?);
-                let number = u32::try_from(number(instance)?).map_err(|_| stray())?;
+                let job = JobId(parse_number(job)?);
+                let number =
+                    u32::try_from(parse_number(instance)?).map_err(|_| unexpected_key())?;
                 let instance: state::Instance = decode(key, &value)?;
                 self.scheduler.apply(SchedulerChange::Instance(job, number, instance.into()))
             }
             ["holding", id] => {
-                let id = HoldingId(number(id)?);
+                let id = HoldingId(parse_number(id)?);
                 let holding: state::Holding = decode(key, &value)?;
                 self.scheduler.apply(SchedulerChange::Holding(id, Some(Box::new(holding.into()))))
             }
             ["gateway", id] => {
-                let id = framework_id(id)?;
+                let id = parse_framework_id(id)?;
                 let registration: state::Registration = decode(key, &value)?;
                 let registration = Some(Box::new(registration.into()));
                 self.gateway.apply(GatewayChange::Registration(id, registration))
             }
             ["gateway", id, allocation] => {
-                let (id, number) = (framework_id(id)?, number(allocation)?);
+                let id = parse_framework_id(id)?;
+                let number = parse_number(allocation)?;
                 let allocation: state::Allocation = decode(key, &value)?;
                 self.gateway.apply(GatewayChange::Allocation(id, number, Some(allocation.into())))
             }
@@ -238,11 +192,11 @@ impl Loaded {
             }
             _ => false,
         };
-        if belongs { Ok(()) } else { Err(stray()) }
+        if belongs { Ok(()) } else { Err(unexpected_key()) }
     }
 }
 
-/// Brings `entries` up to the current format, and gives the changes that this made.
+/// Brings `entries` up to the current format, and returns the changes that this made.
 pub fn migrate(entries: &mut Entries) -> Result<Batch, Error> {
     let format = entries.get(FORMAT_KEY).map_or(&[][..], Vec::as_slice);
     let migration = Migration::from_format(decode(FORMAT_KEY, format)?)?;
@@ -255,30 +209,29 @@ pub fn migrate(entries: &mut Entries) -> Result<Batch, Error> {
     Ok(Batch::between(&before, entries))
 }
 
-fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, Error> {
-    // serde's message may quote the value, which may be a secret.
-    serde_json::from_slice(value).map_err(|error| {
-        Error::Damaged(
-            "the state".to_owned(),
-            format!("`{key}` is unreadable at byte {}", error.column()),
-        )
-    })
+fn job_key(JobId(id): JobId) -> String {
+    format!("job/{id:016x}")
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn instance_key(job: JobId, number: u32) -> String {
+    format!("{}/{number:08x}", job_key(job))
+}
 
-    #[test]
-    fn the_changes_between_two_states_turn_one_into_the_other() {
-        let entries = |pairs: &[(&str, u8)]| -> Entries {
-            pairs.iter().map(|&(key, value)| (key.to_owned(), vec![value])).collect()
-        };
-        let mut state = entries(&[("kept", 1), ("changed", 1), ("removed", 1)]);
-        let migrated = entries(&[("kept", 1), ("changed", 2), ("added", 1)]);
-        let changes = Batch::between(&state, &migrated);
-        assert!(!changes.0.contains_key("kept"));
-        changes.apply_to(&mut state);
-        assert_eq!(state, migrated);
-    }
+fn holding_key(HoldingId(id): HoldingId) -> String {
+    format!("holding/{id:016x}")
+}
+
+fn registration_key(framework: &FrameworkId) -> String {
+    format!("gateway/{}", hex::encode(&framework.value))
+}
+
+fn allocation_key(framework: &FrameworkId, number: u64) -> String {
+    format!("{}/{number:016x}", registration_key(framework))
+}
+
+fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, Error> {
+    // serde's message is left out, because it may quote the value, which may be a secret.
+    serde_json::from_slice(value).map_err(|error| {
+        Error::damaged_state(format!("`{key}` is unreadable at byte {}", error.column()))
+    })
 }
