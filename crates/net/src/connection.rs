@@ -1,4 +1,5 @@
-//! One accepted connection: what it is doing, and when it has been at that for too long.
+//! Tracking what an accepted connection is doing, in order to time it out and to choose which
+//! connection a full port closes.
 
 use std::io;
 use std::pin::Pin;
@@ -10,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-/// The time for a request's head to arrive, from its first byte.
+/// How long a request's head may take to arrive, counted from its first byte.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 /// For how long a refused request is read and thrown away before its connection is closed.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -18,32 +19,36 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a connection is doing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
-    /// It waits for the next request, or for the peer to read the last response.
+    /// The connection waits for the next request, or for the peer to read the last response.
     Idle,
     /// A request's head is arriving.
     Head,
-    /// A request's body is arriving. Whoever reads that keeps the time.
+    /// A request's body is arriving. The code that reads the body enforces its timeout.
     Body,
     /// haggle is working on a request.
     Working,
-    /// It carries a framework's events, and is never closed to make room.
+    /// The connection carries a framework's events, and is never closed to make room.
     Streaming,
 }
 
 /// A connection's state, shared between the code that serves it and its listener.
 #[derive(Clone)]
-pub struct Activity(watch::Sender<State>);
+pub struct Activity {
+    state: watch::Sender<State>,
+}
 
 #[derive(Clone, Copy)]
 struct State {
     phase: Phase,
+    /// When the phase began or, while idle, when the peer last took bytes of a response.
     since: Instant,
-    /// Whether it has carried a call of a subscribed framework.
+    /// Whether the connection has carried a call of a subscribed framework.
     trusted: bool,
 }
 
-/// Connections are closed in this order when a port is full.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// How much a connection is worth keeping. A full port closes the connection for which this is least.
+/// The fields are compared in the order in which they are declared.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Usefulness {
     trusted: bool,
     working: bool,
@@ -52,14 +57,16 @@ pub(super) struct Usefulness {
 
 /// A socket that keeps its [`Activity`] up to date as bytes come and go.
 pub struct Connection {
+    /// The socket. Reading or writing it directly does not update `activity`.
     pub socket: TcpStream,
+    /// What the connection is doing.
     pub activity: Activity,
 }
 
 impl Activity {
-    /// Moves to `phase`. A stream of events stays one.
+    /// Moves the connection to `phase`. Once it is [`Phase::Streaming`], it stays so.
     pub fn enter(&self, phase: Phase) {
-        self.0.send_if_modified(|state| {
+        self.state.send_if_modified(|state| {
             let changes = state.phase != phase && state.phase != Phase::Streaming;
             if changes {
                 state.phase = phase;
@@ -71,23 +78,29 @@ impl Activity {
 
     /// Notes that a subscribed framework uses the connection, so that others are closed before it.
     pub fn trust(&self) {
-        self.0.send_if_modified(|state| !std::mem::replace(&mut state.trusted, true));
+        self.state.send_if_modified(|state| {
+            let changes = !state.trusted;
+            state.trusted = true;
+            changes
+        });
     }
 
     pub(super) fn phase(&self) -> Phase {
-        self.0.borrow().phase
+        self.state.borrow().phase
     }
 
-    /// `None` if the connection must not be closed.
+    /// Returns `None` if the connection must not be closed to make room.
     pub(super) fn usefulness(&self) -> Option<Usefulness> {
-        let State { phase, since, trusted } = *self.0.borrow();
-        let working = phase == Phase::Working;
-        (phase != Phase::Streaming).then_some(Usefulness { trusted, working, since })
+        let State { phase, since, trusted } = *self.state.borrow();
+        if phase == Phase::Streaming {
+            return None;
+        }
+        Some(Usefulness { trusted, working: phase == Phase::Working, since })
     }
 
     /// Waits until a head has taken too long, or the connection has been idle for `idle_timeout`.
     pub(super) async fn timed_out(&self, idle_timeout: Duration) {
-        let mut states = self.0.subscribe();
+        let mut states = self.state.subscribe();
         loop {
             let State { phase, since, .. } = *states.borrow_and_update();
             let deadline = match phase {
@@ -104,8 +117,9 @@ impl Activity {
         }
     }
 
+    /// Restarts the idle timeout, because a peer that is still reading a response is not idle.
     fn note_written(&self) {
-        self.0.send_if_modified(|state| {
+        self.state.send_if_modified(|state| {
             let is_idle = state.phase == Phase::Idle;
             if is_idle {
                 state.since = Instant::now();
@@ -118,7 +132,7 @@ impl Activity {
 impl Connection {
     pub(super) fn new(socket: TcpStream) -> Self {
         let state = State { phase: Phase::Idle, since: Instant::now(), trusted: false };
-        Self { socket, activity: Activity(watch::Sender::new(state)) }
+        Self { socket, activity: Activity { state: watch::Sender::new(state) } }
     }
 
     /// Closes the connection so that a peer which is still sending can read its refusal. Closing with

@@ -19,18 +19,21 @@ use tokio::io::AsyncReadExt;
 
 use super::connection::{Activity, Connection, Phase};
 
-/// The most that a connection buffers, and so the largest head.
+/// The most bytes that a connection buffers, which also limits the size of a request's head.
 const MAX_BUFFER: usize = 64 << 10;
 
 /// How header names are written in responses.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HeaderCase {
+    /// As in `content-type`.
     Lower,
-    /// As a master writes them. Some frameworks look for `Mesos-Stream-Id` in no other case.
+    /// As in `Content-Type`, which is how a master writes them. Some frameworks recognise
+    /// `Mesos-Stream-Id` only in this case.
     Title,
 }
 
-/// Answers each request with `router`.
+/// Answers each request on `connection` with `router`. Handlers can extract the peer's address as
+/// [`ConnectInfo`].
 pub async fn serve_router(connection: Connection, router: Router) -> io::Result<()> {
     let peer = ConnectInfo(connection.socket.peer_addr()?);
     let router = TowerToHyperService::new(router);
@@ -45,10 +48,11 @@ pub async fn serve_router(connection: Connection, router: Router) -> io::Result<
     .await
 }
 
-/// Answers each request with `respond`. `start` is what has been read from the connection already.
+/// Answers each request on `connection` with `respond`. `already_read` holds any bytes that the caller
+/// has taken from the connection, which are parsed first.
 pub async fn serve<F: Future<Output = Response>>(
     mut connection: Connection,
-    start: Vec<u8>,
+    already_read: Vec<u8>,
     case: HeaderCase,
     respond: impl Fn(Request) -> F,
 ) -> io::Result<()> {
@@ -56,7 +60,8 @@ pub async fn serve<F: Future<Output = Response>>(
     let service = service_fn(|request: Request<Incoming>| {
         activity.enter(Phase::Working);
         let watched = |body| Body::new(WatchedBody { body, activity: activity.clone() });
-        let (response, activity) = (respond(request.map(watched)), activity.clone());
+        let response = respond(request.map(watched));
+        let activity = activity.clone();
         async move {
             let response = response.await;
             activity.enter(Phase::Idle);
@@ -64,9 +69,10 @@ pub async fn serve<F: Future<Output = Response>>(
         }
     });
     let (reader, writer) = tokio::io::split(&mut connection);
-    let stream = TokioIo::new(tokio::io::join(Cursor::new(start).chain(reader), writer));
+    let stream = TokioIo::new(tokio::io::join(Cursor::new(already_read).chain(reader), writer));
     let result = http1::Builder::new()
-        // The connection's activity keeps the time, and tells an idle peer from a slow one.
+        // The connection's `Activity` enforces this timeout. Unlike hyper, it tells an idle peer from a
+        // slow one.
         .header_read_timeout(None)
         .max_buf_size(MAX_BUFFER)
         .title_case_headers(case == HeaderCase::Title)

@@ -1,7 +1,11 @@
-//! What every port has in common: timeouts, a cap on connections, and a budget for bodies.
+//! What every port of the daemon has in common: timeouts, a cap on connections, and a memory budget for
+//! the bodies of requests.
 //!
-//! A port that is full closes its least useful connection to take a new one, and a budget that is full
+//! A port that is full closes its least useful connection to accept a new one, and a budget that is full
 //! drops its oldest unfinished body. So idle or slow peers cannot keep anyone else out.
+//!
+//! Start reading at [`listener`], which accepts each [`connection`]. [`http`] serves HTTP on one, and
+//! handlers read a request's [`body`].
 
 pub mod body;
 pub mod browser;

@@ -1,4 +1,4 @@
-//! Accepting connections, up to a cap.
+//! Accepting a port's connections, up to a cap, and closing those that time out.
 
 use std::collections::HashMap;
 use std::io;
@@ -12,10 +12,16 @@ use tokio::time::sleep;
 
 use super::connection::{Activity, Connection, Phase};
 
-/// A port that is open.
+/// The wait after `accept` has failed, as it does when the process is out of descriptors.
+const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// How often a port that is stopping checks whether its last requests have been answered.
+const SHUTDOWN_POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// A listening port, and its settings.
 pub struct Acceptor {
-    /// What it is called in the log.
+    /// What the port is called in the log.
     pub name: &'static str,
+    /// The bound socket.
     pub socket: TcpListener,
     /// For how long a connection may wait for its next request.
     pub idle_timeout: Duration,
@@ -27,17 +33,23 @@ pub struct Acceptor {
 #[derive(Default)]
 struct Connections {
     tasks: JoinSet<()>,
-    by_task: HashMap<task::Id, (Activity, AbortHandle)>,
+    by_task: HashMap<task::Id, OpenConnection>,
+}
+
+struct OpenConnection {
+    activity: Activity,
+    /// Aborting the task closes the connection.
+    task: AbortHandle,
 }
 
 impl Acceptor {
-    /// Has `serve` deal with each connection, until it is time to stop and no request is being worked
-    /// on. `capacity` is the most connections that there may be now.
+    /// Runs `serve` on each connection, in a task of its own. Returns once it is time to stop and no
+    /// request is being worked on. `capacity` is asked at each new connection how many may be open.
     pub async fn run<F>(mut self, capacity: impl Fn() -> usize, serve: impl Fn(Connection) -> F)
     where
         F: Future<Output = io::Result<()>> + Send + 'static,
     {
-        let (name, idle_timeout) = (self.name, self.idle_timeout);
+        let Self { name, idle_timeout, .. } = self;
         let mut connections = Connections::default();
         loop {
             let accepted = tokio::select! {
@@ -52,7 +64,7 @@ impl Acceptor {
                 Ok((socket, _)) => Connection::new(socket),
                 Err(error) => {
                     tracing::warn!("{name} cannot take a connection: {error}");
-                    sleep(Duration::from_secs(1)).await;
+                    sleep(ACCEPT_RETRY_INTERVAL).await;
                     continue;
                 }
             };
@@ -79,24 +91,28 @@ impl Acceptor {
 impl Connections {
     fn add(&mut self, activity: Activity, serve: impl Future<Output = ()> + Send + 'static) {
         let task = self.tasks.spawn(serve);
-        self.by_task.insert(task.id(), (activity, task));
+        self.by_task.insert(task.id(), OpenConnection { activity, task });
     }
 
     fn forget(&mut self, ended: Result<(task::Id, ()), JoinError>) {
-        self.by_task.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+        let id = match ended {
+            Ok((id, ())) => id,
+            Err(error) => error.id(),
+        };
+        self.by_task.remove(&id);
     }
 
-    /// Closes the least useful connections until there is room for one more. False if none may be closed.
+    /// Closes the least useful connections until there is room for one more. Returns false if the
+    /// port is full and no connection may be closed.
     async fn make_room(&mut self, capacity: usize) -> bool {
         while self.by_task.len() >= capacity {
-            let closable = self.by_task.values();
             let closable =
-                closable.filter_map(|(activity, task)| Some((activity.usefulness()?, task)));
-            let Some((_, least_useful)) = closable.min_by(|a, b| a.0.cmp(&b.0)) else {
+                self.by_task.values().filter_map(|open| Some((open.activity.usefulness()?, open)));
+            let Some((_, least_useful)) = closable.min_by_key(|(usefulness, _)| *usefulness) else {
                 return false;
             };
-            least_useful.abort();
-            // Its descriptor is free only once its task has ended.
+            least_useful.task.abort();
+            // A connection's descriptor is free only once its task has ended.
             if let Some(ended) = self.tasks.join_next_with_id().await {
                 self.forget(ended);
             }
@@ -104,15 +120,15 @@ impl Connections {
         true
     }
 
-    /// Lets those who wait for an answer hear it.
+    /// Waits until every request that is being worked on has been answered.
     async fn finish_work(mut self) {
         loop {
-            // A response that has just been made is written meanwhile.
-            sleep(Duration::from_millis(20)).await;
+            // Sleeping first gives a response that has just been produced the time to be written.
+            sleep(SHUTDOWN_POLL_INTERVAL).await;
             while let Some(ended) = self.tasks.try_join_next_with_id() {
                 self.forget(ended);
             }
-            if self.by_task.values().all(|(activity, _)| activity.phase() != Phase::Working) {
+            if self.by_task.values().all(|open| open.activity.phase() != Phase::Working) {
                 return;
             }
         }
