@@ -1,10 +1,12 @@
-//! The commands' client for the daemon's API.
+//! The command line's client for the daemon's API.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use haggle_client::http::{Connection, Trust, Url, read_body};
+use haggle_client::Error;
+use haggle_client::http::{Trust, Url, read_body, send};
 use haggle_net::path::segment;
 use haggle_util::{Failure, RequestError};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
@@ -14,15 +16,38 @@ use serde::de::DeserializeOwned;
 
 use crate::USER;
 
-/// A swap waits for the compiler, which can take a while over a large component.
-const TIMEOUT: Duration = Duration::from_secs(300);
+/// The API's port, if `--server` gives only a host.
+const DEFAULT_PORT: u16 = 5070;
+/// How long the daemon may take to answer. A policy swap waits for the compiler, which can be slow on a
+/// large component.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(300);
+/// How many requests, counting redirects, one call may make for each listed server.
+const MAX_REQUESTS_PER_SERVER: usize = 3;
+/// The largest body that is sent without first finding the leader.
+const MAX_SMALL_BODY: usize = 16 << 10;
+const STATUS_ROUTE: &str = "/v1/status";
 
-const SMALL_BODY: usize = 16 << 10;
-const STATUS: &str = "/v1/status";
-
+/// A client for the daemon's API. It tries its servers in order, and follows a standby to the leader.
 pub struct ApiClient {
     servers: Vec<Url>,
+    /// The headers of every request: the token, and the user's name for the audit log.
     headers: HeaderMap,
+    trust: Trust,
+}
+
+/// A request that can be sent to any server.
+struct Request<'a> {
+    method: Method,
+    route: &'a str,
+    content_type: &'static str,
+    body: Bytes,
+}
+
+/// A successful response.
+struct Answer {
+    /// The URL that answered, after any redirects.
+    url: Url,
+    body: Bytes,
 }
 
 /// The route of the job with this name.
@@ -30,114 +55,140 @@ pub fn job_path(name: &str) -> String {
     format!("/v1/jobs/{}", segment(name))
 }
 
+/// Decodes the JSON body of a response from the daemon.
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    let unreadable =
+        |error| RequestError::Unavailable(format!("the answer is not haggle's: {error}"));
+    Ok(serde_json::from_slice(body).map_err(unreadable)?)
+}
+
 impl ApiClient {
-    /// A client for the first of `servers`, separated by commas, that answers.
+    /// Creates a client for `servers`, which are separated by commas. `token` is the API's bearer token.
     pub fn new(servers: &str, token: Option<&str>) -> Result<Self> {
         let mut headers = HeaderMap::new();
         if let Some(token) = token {
             headers.insert(AUTHORIZATION, HeaderValue::try_from(format!("Bearer {token}"))?);
         }
-        let user = std::env::var("SUDO_USER")
-            .ok()
-            .or_else(|| uzers::get_current_username()?.into_string().ok());
-        headers.extend(user.and_then(|user| Some((USER, user.try_into().ok()?))));
-        let servers = servers.split(',').map(|url| Url::parse(url, 5070));
-        Ok(Self { servers: servers.collect::<Result<_, _>>().context("--server")?, headers })
+        if let Some(Ok(user)) = user_name().map(HeaderValue::try_from) {
+            headers.insert(USER, user);
+        }
+        let servers = servers.split(',').map(|server| Url::parse(server, DEFAULT_PORT));
+        let servers = servers.collect::<Result<_, _>>().context("--server")?;
+        Ok(Self { servers, headers, trust: Trust::default() })
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.call(Method::GET, path, &()).await
+    /// Gets `route`, and decodes the JSON response.
+    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.call(Method::GET, route, &()).await
     }
 
-    /// Sends `body` as JSON, and reads the answer likewise.
+    /// Sends `body` to `route` as JSON, and decodes the JSON response. A GET is sent without a body.
     pub async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
-        path: &str,
+        route: &str,
         body: &impl Serialize,
     ) -> Result<T> {
         let body = if method == Method::GET { Vec::new() } else { serde_json::to_vec(body)? };
-        decode(&self.send(method, path, "application/json", body.into()).await?)
+        decode(&self.send(method, route, "application/json", body.into()).await?)
     }
 
+    /// Sends `body` to `route` as it is, and returns the body of a successful response.
     pub async fn send(
         &self,
         method: Method,
-        path: &str,
+        route: &str,
         content_type: &'static str,
         body: Bytes,
     ) -> Result<Bytes, RequestError> {
-        // A redirect or a refusal would be lost behind a large body that is still being sent.
-        let mut leader = None;
-        if body.len() > SMALL_BODY {
-            let (mut url, _) = self
-                .exchange(&self.servers, Method::GET, STATUS, content_type, Bytes::new())
-                .await?;
-            url.path = url.path.trim_end_matches(STATUS).to_owned();
-            leader = Some([url]);
-        }
-        let servers = leader.as_ref().map_or(&self.servers[..], |leader| leader);
-        Ok(self.exchange(servers, method, path, content_type, body).await?.1)
+        let request = Request { method, route, content_type, body };
+        let answer = if request.body.len() <= MAX_SMALL_BODY {
+            self.send_to_any(&self.servers, &request).await?
+        } else {
+            // A redirect or a refusal could be lost while a large body is still being sent.
+            let leader = self.find_leader(content_type).await?;
+            self.send_to_any(&[leader], &request).await?
+        };
+        Ok(answer.body)
     }
 
-    /// Follows a standby to the leader, and gives the URL that answered. Only a server that cannot
-    /// be reached is passed over: one that took the request may have acted on it.
-    async fn exchange(
+    /// Returns the leader's base URL, which it finds by asking for the status.
+    async fn find_leader(&self, content_type: &'static str) -> Result<Url, RequestError> {
+        let request =
+            Request { method: Method::GET, route: STATUS_ROUTE, content_type, body: Bytes::new() };
+        let mut leader = self.send_to_any(&self.servers, &request).await?.url;
+        leader.path = leader.path.trim_end_matches(STATUS_ROUTE).to_owned();
+        Ok(leader)
+    }
+
+    /// Sends `request` to the first of `servers` that accepts a connection, and follows a standby's
+    /// redirect to the leader.
+    ///
+    /// A server is skipped only if it cannot be connected to. After any other failure it may have acted on
+    /// the request, so the request must not be sent again.
+    async fn send_to_any(
         &self,
         servers: &[Url],
-        method: Method,
-        path: &str,
-        content_type: &'static str,
-        body: Bytes,
-    ) -> Result<(Url, Bytes), RequestError> {
+        request: &Request<'_>,
+    ) -> Result<Answer, RequestError> {
         let mut headers = self.headers.clone();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        let mut failures = Vec::new();
-        let mut pending: Vec<Url> = servers.iter().rev().map(|server| server.join(path)).collect();
-        for _ in 0..servers.len() * 3 {
-            let Some(url) = pending.pop() else { break };
-            let mut connection = match Connection::open(&url, &Trust::default()).await {
-                Ok(connection) => connection,
-                Err(error) => {
-                    failures.push(format!("{}: {error}", url.origin()));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(request.content_type));
+        let mut connection_failures = Vec::new();
+        // This is a stack, so that a redirect is tried before the remaining servers.
+        let mut to_try: Vec<Url> =
+            servers.iter().rev().map(|server| server.join(request.route)).collect();
+        for _ in 0..servers.len() * MAX_REQUESTS_PER_SERVER {
+            let Some(url) = to_try.pop() else { break };
+            let method = request.method.clone();
+            let sending = send(method, &url, &self.trust, headers.clone(), request.body.clone());
+            let response = match tokio::time::timeout(RESPONSE_TIMEOUT, sending).await {
+                Ok(Ok(response)) => response,
+                Ok(Err(error @ (Error::NotConnected(_) | Error::Address(_)))) => {
+                    connection_failures.push(format!("{}: {error}", url.origin()));
                     continue;
                 }
+                Ok(Err(error @ Error::DotSegment)) => {
+                    return Err(RequestError::Missing(error.to_string()));
+                }
+                Ok(Err(error)) => return Err(failed_at(&url, error)),
+                Err(elapsed) => return Err(failed_at(&url, elapsed)),
             };
-            let broken = |error: &dyn std::fmt::Display| {
-                RequestError::Unavailable(format!("{}: {error}", url.origin()))
-            };
-            let request = tokio::time::timeout(
-                TIMEOUT,
-                connection.send(method.clone(), &url, headers.clone(), body.clone()),
-            );
-            let response =
-                request.await.map_err(|error| broken(&error))?.map_err(|error| broken(&error))?;
             let status = response.status();
             if status == StatusCode::TEMPORARY_REDIRECT {
-                pending.push(url.follow(response.headers()).map_err(|error| broken(&error))?);
+                let leader = url.follow(response.headers());
+                to_try.push(leader.map_err(|error| failed_at(&url, error))?);
                 continue;
             }
-            let answer = read_body(response, usize::MAX).await.map_err(|error| broken(&error))?;
-            if status.is_success() {
-                return Ok((url, answer));
+            let body =
+                read_body(response, usize::MAX).await.map_err(|error| failed_at(&url, error))?;
+            if !status.is_success() {
+                return Err(refusal(&url, status, &body));
             }
-            return Err(match serde_json::from_slice(&answer) {
-                Ok(Failure { error }) => RequestError::from_status(status, error),
-                Err(_) => RequestError::Unavailable(format!(
-                    "{url} answered {status}; is that haggle's API?"
-                )),
-            });
+            return Ok(Answer { url, body });
         }
         let hint = "is `haggle serve` running there? Name another with --server or HAGGLE_SERVER";
         Err(RequestError::Unavailable(format!(
             "cannot reach the daemon at {}; {hint}",
-            failures.join(", ")
+            connection_failures.join(", ")
         )))
     }
 }
 
-pub fn decode<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {
-    let unreadable =
-        |error| RequestError::Unavailable(format!("the answer is not haggle's: {error}"));
-    Ok(serde_json::from_slice(answer).map_err(unreadable)?)
+/// The name of the user who runs the command. Under `sudo`, it is the user who ran `sudo`.
+fn user_name() -> Option<String> {
+    std::env::var("SUDO_USER").ok().or_else(|| uzers::get_current_username()?.into_string().ok())
+}
+
+fn failed_at(url: &Url, error: impl Display) -> RequestError {
+    RequestError::Unavailable(format!("{}: {error}", url.origin()))
+}
+
+/// Turns a response with an error's status back into the daemon's error.
+fn refusal(url: &Url, status: StatusCode, body: &[u8]) -> RequestError {
+    match serde_json::from_slice(body) {
+        Ok(Failure { error }) => RequestError::from_status(status, error),
+        Err(_) => {
+            RequestError::Unavailable(format!("{url} answered {status}; is that haggle's API?"))
+        }
+    }
 }

@@ -1,98 +1,117 @@
-//! The scheduler's side of a subscription: calls, pipelined in order on one connection.
+//! Sending a subscription's calls. They are pipelined on one connection, so that the master takes them in
+//! order and no call waits for the response to the one before it.
 
 use std::collections::VecDeque;
 
 use haggle_mesos::Raw;
-use haggle_mesos::http::{
-    Decoder, {self as wire},
-};
-use http::{HeaderMap, StatusCode};
+use haggle_mesos::http::{self as wire, Decoder};
+use http::HeaderMap;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use crate::http::{Stream, Trust, Url, dial};
-use crate::subscription::RESPONSE_TIMEOUT;
-use crate::{Error, within};
+use crate::timeout::{RESPONSE_TIMEOUT, within};
+use crate::{CallResponse, Error, STREAM_ID};
 
-/// How many calls may be unanswered. Their answers fit in a socket's buffer, so a master never
-/// waits to write while haggle does.
-const WINDOW: usize = 128;
+/// How many calls may be unanswered at once. That many responses fit in a socket's buffer, so the master
+/// and haggle are never both blocked in writing.
+const MAX_UNANSWERED: usize = 128;
 
-/// Where one subscription's calls go.
+/// The sending side of a [`Subscription`](crate::Subscription).
 pub struct Calls {
     /// The leading master's endpoint.
-    pub leader: Url,
+    pub(crate) leader: Url,
+    /// The headers of every call, which include the stream's id and any credentials.
     pub(crate) headers: HeaderMap,
     pub(crate) trust: Trust,
 }
 
-/// A master's answer to a call.
-#[derive(Clone, Debug)]
-pub struct CallResponse {
-    /// Its status.
-    pub status: StatusCode,
-    /// Its body, which explains a refusal.
-    pub body: bytes::Bytes,
+/// Why a connection for calls was left, when nothing has failed.
+enum ConnectionEnd {
+    /// The connection was idle, or the server closed it in good order. Later calls need a new one.
+    Closed,
+    /// The queue has no senders, so there will be no more calls.
+    NoMoreCalls,
 }
 
 impl Calls {
     /// The id by which the master knows this subscription.
     pub fn stream_id(&self) -> Option<&str> {
-        self.headers.get(crate::STREAM_ID)?.to_str().ok()
+        self.headers.get(STREAM_ID)?.to_str().ok()
     }
 
-    /// Sends the calls in `queue`, and gives each one's tag to `answered` with its answer, until
-    /// that or the connection fails, or there can be no more calls.
+    /// Sends the calls in `queue`, in order. Each call has a tag of the caller's, which is passed to
+    /// `on_response` with the call's response.
+    ///
+    /// Runs until the queue has no senders, or until the connection or `on_response` fails.
     pub async fn run<T>(
         &self,
         mut queue: mpsc::UnboundedReceiver<(Raw, T)>,
-        mut answered: impl FnMut(T, CallResponse) -> Result<(), Error>,
+        mut on_response: impl FnMut(T, CallResponse) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (mut unanswered, mut fresh) = (VecDeque::new(), Vec::new());
+        let mut unanswered = VecDeque::new();
         loop {
             if unanswered.is_empty() {
                 let Some(call) = queue.recv().await else { return Ok(()) };
                 unanswered.push_back(call);
             }
-            let (mut stream, mut decoder) =
-                (dial(&self.leader, &self.trust).await?, Decoder::default());
-            self.write(&mut stream, &unanswered).await?;
-            let mut deadline = Instant::now() + RESPONSE_TIMEOUT;
-            'connection: loop {
-                let (idle, room) = (unanswered.is_empty(), WINDOW.saturating_sub(unanswered.len()));
-                tokio::select! {
-                    biased;
-                    read = timeout_at(deadline, stream.read_buf(decoder.buffer())) => match read {
-                        Ok(Ok(1..)) => deadline = Instant::now() + RESPONSE_TIMEOUT,
-                        _ if idle => break,
-                        Ok(Ok(0)) => return Err(Error::Protocol("the master hung up on a call".to_owned())),
-                        Ok(Err(error)) => return Err(error.into()),
-                        Err(_) => return Err(Error::Timeout("an answer to a call")),
-                    },
-                    count = queue.recv_many(&mut fresh, room), if room > 0 => {
-                        if count == 0 {
-                            return Ok(());
-                        }
-                        self.write(&mut stream, &fresh).await?;
-                        unanswered.extend(fresh.drain(..));
-                        deadline = if idle { Instant::now() + RESPONSE_TIMEOUT } else { deadline };
+            match self.run_connection(&mut queue, &mut unanswered, &mut on_response).await? {
+                ConnectionEnd::Closed => {}
+                ConnectionEnd::NoMoreCalls => return Ok(()),
+            }
+        }
+    }
+
+    /// Opens a connection, and sends on it the `unanswered` calls and then those from `queue`.
+    async fn run_connection<T>(
+        &self,
+        queue: &mut mpsc::UnboundedReceiver<(Raw, T)>,
+        unanswered: &mut VecDeque<(Raw, T)>,
+        on_response: &mut impl FnMut(T, CallResponse) -> Result<(), Error>,
+    ) -> Result<ConnectionEnd, Error> {
+        let mut stream = dial(&self.leader, &self.trust).await?;
+        self.write(&mut stream, &*unanswered).await?;
+
+        let mut decoder = Decoder::default();
+        let mut new_calls = Vec::new();
+        let mut deadline = Instant::now() + RESPONSE_TIMEOUT;
+        loop {
+            let is_idle = unanswered.is_empty();
+            let room = MAX_UNANSWERED.saturating_sub(unanswered.len());
+            tokio::select! {
+                biased;
+                read = timeout_at(deadline, stream.read_buf(decoder.buffer())) => match read {
+                    Ok(Ok(1..)) => deadline = Instant::now() + RESPONSE_TIMEOUT,
+                    _ if is_idle => return Ok(ConnectionEnd::Closed),
+                    Ok(Ok(0)) => {
+                        return Err(Error::Protocol("the master hung up on a call".to_owned()));
+                    }
+                    Ok(Err(error)) => return Err(error.into()),
+                    Err(_) => return Err(Error::Timeout("an answer to a call")),
+                },
+                count = queue.recv_many(&mut new_calls, room), if room > 0 => {
+                    if count == 0 {
+                        return Ok(ConnectionEnd::NoMoreCalls);
+                    }
+                    self.write(&mut stream, &new_calls).await?;
+                    unanswered.extend(new_calls.drain(..));
+                    if is_idle {
+                        deadline = Instant::now() + RESPONSE_TIMEOUT;
                     }
                 }
-                while let Some(response) = decoder.next_message()? {
-                    let (Some((_, tag)), Ok(status)) =
-                        (unanswered.pop_front(), response.status.try_into())
-                    else {
-                        return Err(Error::Protocol("the master answered no call".to_owned()));
-                    };
-                    let closing = response
-                        .header("connection")
-                        .is_some_and(|it| it.eq_ignore_ascii_case("close"));
-                    answered(tag, CallResponse { status, body: response.body })?;
-                    // A server that says so acts on no later request, so those can be sent again.
-                    if closing {
-                        break 'connection;
-                    }
+            }
+            while let Some(response) = decoder.next_message()? {
+                let unexpected = || Error::Protocol("the master answered no call".to_owned());
+                let (_, tag) = unanswered.pop_front().ok_or_else(unexpected)?;
+                let status = response.status.try_into().map_err(|_| unexpected())?;
+                let is_closing = response
+                    .header("connection")
+                    .is_some_and(|value| value.eq_ignore_ascii_case("close"));
+                on_response(tag, CallResponse { status, body: response.body })?;
+                // A server that announces a close acts on no later request, so those can be sent again.
+                if is_closing {
+                    return Ok(ConnectionEnd::Closed);
                 }
             }
         }
@@ -103,15 +122,16 @@ impl Calls {
         stream: &mut Box<dyn Stream>,
         calls: impl IntoIterator<Item = &'a (Raw, T)>,
     ) -> Result<(), Error> {
-        let (mut requests, host) = (Vec::new(), self.leader.authority());
+        let host = self.leader.authority();
+        let mut requests = Vec::new();
         for (call, _) in calls {
-            let own = [
+            let common_headers =
+                self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+            let headers = common_headers.chain([
                 ("host", host.as_bytes()),
                 ("content-type", call.encoding.content_type().as_bytes()),
-            ];
-            let headers =
-                self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-            wire::post(&self.leader.path, headers.chain(own), &call.bytes, &mut requests);
+            ]);
+            wire::post(&self.leader.path, headers, &call.bytes, &mut requests);
         }
         within(RESPONSE_TIMEOUT, "the master to take a call", async {
             stream.write_all(&requests).await?;

@@ -1,24 +1,31 @@
+//! The value of `--master`: a list of masters, or their path in ZooKeeper.
+
 use std::fmt;
 use std::str::FromStr;
 
 use crate::http::Url;
 use crate::{Error, zk};
 
+/// The port of a master whose address has none.
 pub(crate) const DEFAULT_PORT: u16 = 5050;
 
 /// Where the masters are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Masters {
-    /// At these addresses, separated by commas. Any of them redirects to the leader.
+    /// The masters' addresses, which are written with commas between them. Any of these masters
+    /// redirects to the leader.
     Listed(Vec<Url>),
-    /// Where ZooKeeper says.
+    /// The path in ZooKeeper at which the masters elect their leader.
     Elected(zk::Address),
 }
 
 impl Masters {
-    /// How many places there are to try.
-    pub fn count(&self) -> usize {
-        if let Self::Listed(urls) = self { urls.len() } else { 1 }
+    /// How many masters a request can be tried on. With ZooKeeper, only the leader is tried.
+    pub(crate) fn count(&self) -> usize {
+        match self {
+            Self::Listed(urls) => urls.len(),
+            Self::Elected(_) => 1,
+        }
     }
 }
 
@@ -26,7 +33,7 @@ impl FromStr for Masters {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        // Spark's spelling.
+        // Spark writes `mesos://` before a master's address.
         let text = text.trim().trim_start_matches("mesos://");
         if text.starts_with("zk:/") {
             return text.parse().map(Self::Elected);

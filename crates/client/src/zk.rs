@@ -1,4 +1,4 @@
-//! ZooKeeper addresses, as Mesos writes them: `zk://[USER:PASSWORD@]HOST:PORT,.../PATH`.
+//! ZooKeeper addresses, and opening sessions at them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,10 +11,17 @@ use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, OneshotWatcher, Pe
 use crate::Error;
 use crate::http::Url;
 
-/// An ensemble, and a path in it.
+/// How the name of a master's node starts. A sequence number follows.
+pub(crate) const MASTER_NODE_PREFIX: &str = "json.info_";
+const RETRY_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A ZooKeeper ensemble and a path in it, written as in Mesos:
+/// `zk://[USER:PASSWORD@]HOST:PORT,.../PATH`.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Address {
+    /// `USER:PASSWORD`.
     login: Option<String>,
+    /// The servers, separated by commas.
     hosts: String,
     /// The path, which starts with a slash and does not end with one.
     pub path: String,
@@ -23,7 +30,7 @@ pub struct Address {
 impl Address {
     /// Opens a session that ends after `timeout` without contact.
     pub async fn connect(&self, timeout: Duration) -> Result<Client, Error> {
-        // Mesos bundles ZooKeeper 3.4, and later versions take all of its requests.
+        // Mesos bundles ZooKeeper 3.4, so only that version's requests are used. Later ones accept them.
         let mut connector =
             Client::connector().with_session_timeout(timeout).with_server_version(3, 4, 0);
         if let Some(login) = &self.login {
@@ -37,46 +44,55 @@ impl Address {
         Err(Error::NoSession { hosts: self.hosts.clone(), cause })
     }
 
-    /// The path `name` under this one.
+    /// Returns the address of this path's child `name`.
     pub fn child(&self, name: &str) -> Self {
         Self { path: format!("{}/{name}", self.path), ..self.clone() }
     }
 
-    /// Stands here as the master that `info` describes, until that fails or this is dropped.
-    pub async fn announce(&self, info: &MasterInfo, timeout: Duration) -> Error {
-        let stand = async {
-            let client = self.connect(timeout).await?;
-            // Drivers have no login.
-            let acls = [
-                Acl::new(Permission::READ, AuthId::anyone()),
-                Acl::new(Permission::ALL, AuthId::authed()),
-            ];
-            let acls = if self.has_login() { Acls::new(&acls) } else { Acls::anyone_all() };
-            client.mkdir(&self.path, &CreateMode::Persistent.with_acls(acls)).await?;
-            let (prefix, json) = (format!("{}/json.info_", self.path), Encoding::Json.encode(info));
-            let (_, number) = client
-                .create(&prefix, &json, &CreateMode::EphemeralSequential.with_acls(acls))
-                .await?;
-            while !client.state().is_terminated() {
-                match client.check_and_watch_stat(&format!("{prefix}{number}")).await {
-                    Ok((Some(_), watcher)) => changed(watcher).await,
-                    Ok((None, _)) => break,
-                    Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
-                }
-            }
-            Ok(())
-        };
-        stand.await.err().unwrap_or(Error::Protocol("its node is gone".to_owned()))
-    }
-
-    /// Whether it has a user and a password.
+    /// Whether the address has a user and a password.
     pub fn has_login(&self) -> bool {
         self.login.is_some()
     }
+
+    /// Registers `info` at this path as a master registers itself, in a session that ends after `timeout`
+    /// without contact. Stays registered until the future is dropped, or returns why it no longer is.
+    pub async fn announce(&self, info: &MasterInfo, timeout: Duration) -> Error {
+        match self.keep_master_node(info, timeout).await {
+            Ok(()) => Error::Protocol("its node is gone".to_owned()),
+            Err(error) => error,
+        }
+    }
+
+    /// Creates an ephemeral node that holds `info`, and waits until the node is gone.
+    async fn keep_master_node(&self, info: &MasterInfo, timeout: Duration) -> Result<(), Error> {
+        let client = self.connect(timeout).await?;
+        // Frameworks' drivers have no login, so anyone must be able to read the node.
+        let public_read = [
+            Acl::new(Permission::READ, AuthId::anyone()),
+            Acl::new(Permission::ALL, AuthId::authed()),
+        ];
+        let acls = if self.has_login() { Acls::new(&public_read) } else { Acls::anyone_all() };
+        client.mkdir(&self.path, &CreateMode::Persistent.with_acls(acls)).await?;
+
+        let prefix = format!("{}/{MASTER_NODE_PREFIX}", self.path);
+        let json = Encoding::Json.encode(info);
+        let (_, sequence) =
+            client.create(&prefix, &json, &CreateMode::EphemeralSequential.with_acls(acls)).await?;
+        let node = format!("{prefix}{sequence}");
+        while !client.state().is_terminated() {
+            match client.check_and_watch_stat(&node).await {
+                Ok((Some(_), watcher)) => changed(watcher).await,
+                Ok((None, _)) => break,
+                Err(_) => tokio::time::sleep(RETRY_INTERVAL).await,
+            }
+        }
+        Ok(())
+    }
 }
 
-/// Waits for `watcher` to fire, and keeps it until then even if the wait is given up. Dropping it
-/// would ask the server to remove the watch, which ZooKeeper 3.4 answers by closing the connection.
+/// Waits for `watcher` to fire. The watcher is kept until then even if the wait is cancelled, because
+/// dropping it would ask the server to remove the watch, which ZooKeeper 3.4 answers by
+/// closing the connection.
 pub fn changed(watcher: OneshotWatcher) -> impl Future<Output = ()> {
     let fired = tokio::spawn(watcher.changed());
     async { _ = fired.await }
@@ -109,7 +125,7 @@ fn is_host(text: &str) -> bool {
     Url::parse(text, 0).is_ok()
 }
 
-/// Without the password.
+/// Leaves out the login.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "zk://{}{}", self.hosts, self.path)

@@ -1,4 +1,5 @@
-//! Where a component comes from: a file or an HTTPS URL, perhaps pinned to a digest.
+//! Reading a component from its source. A source is a path or an HTTPS URL, and may be pinned to a digest
+//! by ending in `#sha256=DIGEST`.
 
 use std::path::{Path, PathBuf};
 
@@ -7,51 +8,55 @@ use haggle_client::http::{Trust, Url, get};
 use haggle_sandbox::{MAX_COMPONENT, digest};
 use http::HeaderMap;
 
-/// What follows a path or a URL to pin it.
+/// Separates a path or a URL from the digest that it is pinned to.
 pub(crate) const PIN: &str = "#sha256=";
 
-/// What may stand before a path, as in Mesos' flags.
+/// An optional prefix of a path, as in Mesos' flags.
 pub const FILE_SCHEME: &str = "file://";
 
-/// Reads a file of at most so many bytes.
+/// A function that reads the file at a path, and refuses one of more than the given number of bytes.
 pub type ReadFile = fn(&Path, usize) -> Result<Vec<u8>>;
 
-/// Whether a POLICY is a path or a URL, rather than a name.
+/// Whether a POLICY argument is a path or a URL, rather than the name of a policy.
 pub fn is_source(policy: &str) -> bool {
-    let (place, _) = split(policy);
-    place.ends_with(".wasm") || place.contains('/')
+    let (location, _) = split(policy);
+    location.ends_with(".wasm") || location.contains('/')
 }
 
-/// The place, and the digest if there is one.
+/// Splits `source` into its path or URL, and the digest that it is pinned to, if any.
 pub fn split(source: &str) -> (&str, Option<&str>) {
-    source.rsplit_once(PIN).map_or((source, None), |(place, pin)| (place, Some(pin)))
+    match source.rsplit_once(PIN) {
+        Some((location, pin)) => (location, Some(pin)),
+        None => (source, None),
+    }
 }
 
+/// Whether `source` is a URL, rather than a path. A `file://` URL counts as a path.
 pub fn is_url(source: &str) -> bool {
     source.contains("://") && !source.starts_with(FILE_SCHEME)
 }
 
 /// The file that `source` names. A relative path starts at `folder`.
 pub fn path(source: &str, folder: &Path) -> PathBuf {
-    let (place, _) = split(source);
-    folder.join(place.strip_prefix(FILE_SCHEME).unwrap_or(place))
+    let (location, _) = split(source);
+    folder.join(location.strip_prefix(FILE_SCHEME).unwrap_or(location))
 }
 
-/// The bytes at `source`. A relative path starts at `folder`.
+/// Reads or downloads the component at `source`, and checks it against any digest that it is pinned to.
+/// A relative path starts at `folder`.
 pub fn read(source: &str, folder: &Path) -> Result<Vec<u8>> {
     read_with(source, folder, crate::read)
 }
 
-/// Like [`read`], with a choice of how a file is read.
+/// Does the same as [`read`], but reads a file with `read_file`.
 pub fn read_with(source: &str, folder: &Path, read_file: ReadFile) -> Result<Vec<u8>> {
-    let (place, pin) = split(source);
-    let is_digest = |pin: &str| pin.len() == 64 && pin.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let (location, pin) = split(source);
     ensure!(
-        pin.is_none_or(is_digest),
+        pin.is_none_or(is_sha256),
         "a sha256 is 64 hexadecimal digits; `haggle policy inspect` shows a file's"
     );
-    let bytes = if is_url(place) {
-        let url = Url::parse(place, 443)?;
+    let bytes = if is_url(location) {
+        let url = Url::parse(location, 443)?;
         ensure!(url.tls, "a policy's URL must be https");
         ensure!(
             pin.is_some(),
@@ -66,27 +71,30 @@ pub fn read_with(source: &str, folder: &Path, read_file: ReadFile) -> Result<Vec
         ensure!(
             actual.eq_ignore_ascii_case(pin),
             "{} has the sha256 {actual}, and not the one that it is pinned to",
-            without_query(place)
+            without_query(location)
         );
     }
     Ok(bytes)
 }
 
-/// A query may hold a token.
+/// Cuts the query and the fragment off `source`, so that it can be shown. A query may hold a token.
 pub fn without_query(source: &str) -> &str {
     source.split(['?', '#']).next().unwrap_or(source)
 }
 
-/// On a thread of its own, since the caller may or may not be in a runtime.
+/// Downloads at most `limit` bytes from `url`, and blocks until that is done.
 pub(crate) fn download(url: Url, headers: HeaderMap, limit: usize) -> Result<Vec<u8>> {
-    let place = format!("cannot download {}", without_query(&url.to_string()));
-    let fetch = move || {
+    let context = format!("cannot download {url}");
+    // The caller may be inside a tokio runtime, where another cannot be started. A new thread is not.
+    let thread = std::thread::spawn(move || -> Result<Vec<u8>> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        anyhow::Ok(runtime.block_on(get(url, &Trust::default(), headers, limit))?.into())
-    };
-    std::thread::spawn(fetch)
-        .join()
-        .map_err(|_| anyhow!("its thread failed"))
-        .flatten()
-        .context(place)
+        let body = runtime.block_on(get(url, &Trust::default(), headers, limit))?;
+        Ok(body.into())
+    });
+    let result = thread.join().unwrap_or_else(|_| Err(anyhow!("its thread failed")));
+    result.context(context)
+}
+
+fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -1,4 +1,5 @@
-//! A live master's agents, with their maintenance, and its region. Only GET requests are sent.
+//! Reading a live master's agents, their maintenance windows, and the master's region. Only GET requests
+//! are sent.
 
 use std::collections::HashMap;
 
@@ -16,16 +17,19 @@ use super::contents::Contents;
 use crate::agents::{Gap, Inventory};
 use crate::{MAX_COLLECTION, document, source};
 
-/// What people leave at the end of a master's URL, in the order that it is taken off.
-const ENDPOINTS: [&str; 6] =
+/// Routes that users leave at the end of a master's URL. They are removed in this order.
+const ROUTE_SUFFIXES: [&str; 6] =
     ["/state.json", "/state-summary", "/state", "/slaves", "/api/v1", "/master"];
 
+/// A master to send requests to.
 struct Master {
+    /// The base URL, to which routes are appended.
     url: Url,
+    /// The credentials, if the user gave any.
     headers: HeaderMap,
 }
 
-/// The answer of `/master/maintenance/schedule`.
+/// The response of `/master/maintenance/schedule`.
 #[derive(Deserialize)]
 struct Schedule {
     #[serde(default)]
@@ -45,19 +49,20 @@ struct MachineId {
     ip: Option<String>,
 }
 
-/// Reads the master at `url`. A user and a password in that are sent as basic authentication.
+/// Reads the master at `url`. A user and a password in the URL are sent as basic authentication.
 pub(super) fn read(url: &str) -> Result<Contents> {
-    let master = Master::at(url)?;
+    let master = Master::parse(url)?;
     let mut contents = master.agents()?;
     match master.schedule() {
         Ok(schedule) => schedule.apply_to(&mut contents.agents),
-        // Before 0.25, Mesos has no maintenance.
+        // Mesos before 0.25 has no maintenance schedule.
         Err(error) if is_not_found(&error) => {}
         Err(error) => {
             contents.warnings.push(format!("taking no agent to be due for maintenance: {error:#}"));
         }
     }
-    // Only the whole state has the master's domain, so that is fetched only where it can matter.
+    // The master's domain is only in its whole state, which is large. So it is fetched only if some
+    // agent has a domain to compare it with.
     let has_domains = contents.agents.iter().any(|inventory| inventory.agent.domain.is_some());
     if has_domains && contents.master_domain.is_none() {
         match master.domain() {
@@ -71,7 +76,9 @@ pub(super) fn read(url: &str) -> Result<Contents> {
 }
 
 impl Master {
-    fn at(url: &str) -> Result<Self> {
+    /// Parses a master's URL as a user may have copied it: with a login, a route or a fragment.
+    fn parse(url: &str) -> Result<Self> {
+        // The login is split off before the URL is parsed, so that a password needs no percent-encoding.
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let (login, address) = rest.rsplit_once('@').unwrap_or(("", rest));
         let mut headers = HeaderMap::new();
@@ -79,32 +86,36 @@ impl Master {
             let login = Credentials { principal: principal.to_owned(), secret: secret.to_owned() };
             headers.insert(AUTHORIZATION, HeaderValue::try_from(login.authorization())?);
         }
-        // The address of Mesos' web page ends in a fragment.
+        // An address that is copied from Mesos' web UI ends in a fragment.
         let mut url = Url::parse(&format!("{scheme}://{}", source::without_query(address)), 5050)?;
-        for endpoint in ENDPOINTS {
-            url.path = url.path.trim_end_matches(endpoint).to_owned();
+        for suffix in ROUTE_SUFFIXES {
+            url.path = url.path.trim_end_matches(suffix).to_owned();
         }
         Ok(Self { url, headers })
     }
 
-    /// From `/master/slaves`, unless the master is so old that only its state says what is in use.
+    /// Reads the agents from `/master/slaves`. An old master lacks that route, or does not say there which
+    /// resources are in use, and then its state is read instead.
     fn agents(&self) -> Result<Contents> {
         let body = match self.get("/master/slaves") {
             Ok(body) => body,
             Err(error) if is_not_found(&error) => {
-                return self.old_state().unwrap_or(Err(RequestError::unavailable(error).into()));
+                return self
+                    .agents_from_old_state()
+                    .unwrap_or(Err(RequestError::unavailable(error).into()));
             }
             Err(error) => return Err(RequestError::unavailable(error).into()),
         };
         let contents = Contents::read(body.as_bytes()).with_context(|| self.url.to_string())?;
         if contents.agents.iter().any(|agent| agent.gap == Some(Gap::Usage)) {
-            return self.old_state().unwrap_or(Ok(contents));
+            return self.agents_from_old_state().unwrap_or(Ok(contents));
         }
         Ok(contents)
     }
 
-    /// `None` if the master does not serve `/master/state.json`.
-    fn old_state(&self) -> Option<Result<Contents>> {
+    /// Reads the agents from an old master's state. Returns `None` if the master does not serve
+    /// `/master/state.json`.
+    fn agents_from_old_state(&self) -> Option<Result<Contents>> {
         let body = self.get("/master/state.json").ok()?;
         Some(Contents::read(body.as_bytes()).with_context(|| self.url.to_string()))
     }
@@ -131,8 +142,8 @@ impl Master {
 }
 
 impl Schedule {
-    /// Marks each agent as the master marks its offers: only if the schedule has both its hostname,
-    /// in any case, and its IP address.
+    /// Sets each agent's unavailability as the master sets it in offers: a window applies only if it names
+    /// both the agent's hostname, ignoring case, and its IP address.
     fn apply_to(&self, agents: &mut [Inventory]) {
         let mut by_machine = HashMap::new();
         for window in &self.windows {

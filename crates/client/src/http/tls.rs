@@ -1,0 +1,49 @@
+//! Which certificate authorities are trusted.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+
+use crate::Error;
+
+/// The certificate authorities that are trusted. By default they are the system's, which are read when
+/// they are first needed.
+#[derive(Clone, Debug, Default)]
+pub struct Trust {
+    config: Arc<OnceLock<Arc<ClientConfig>>>,
+}
+
+impl Trust {
+    /// Trusts only the authorities in this PEM text.
+    pub fn only(pem: &[u8]) -> Result<Self, Error> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+        if roots.is_empty() {
+            return Err(Error::Certificates);
+        }
+        Ok(Self { config: Arc::new(OnceLock::from(Arc::new(client_config(roots)))) })
+    }
+
+    pub(super) fn config(&self) -> &Arc<ClientConfig> {
+        self.config.get_or_init(|| {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            Arc::new(client_config(roots))
+        })
+    }
+}
+
+/// Builds the settings for a client that trusts `roots`.
+pub(super) fn client_config(roots: RootCertStore) -> ClientConfig {
+    #[expect(
+        deprecated,
+        reason = "no Mesos speaks post-quantum TLS, and ring builds without CMake"
+    )]
+    let builder = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()));
+    #[expect(clippy::expect_used, reason = "ring's provider has every default version")]
+    let builder = builder.with_safe_default_protocol_versions().expect("TLS is supported");
+    builder.with_root_certificates(roots).with_no_client_auth()
+}
