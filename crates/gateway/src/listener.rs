@@ -1,11 +1,10 @@
-//! The gateway's port. A connection's first line says which protocol it speaks.
+//! The gateway's port. It serves both v0 and v1, and a connection's first line says which that one speaks.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use haggle_mesos::http::MAX_HEAD;
 use haggle_net::connection::Connection;
 use haggle_net::listener::Acceptor;
@@ -14,56 +13,32 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use super::{Gateway, OUTBOUND_PER_FRAMEWORK, v0, v1};
+use crate::leader::FindLeader;
+use crate::limits::OUTBOUND_PER_FRAMEWORK;
+use crate::peer::PeerAddrs;
+use crate::{v0, v1};
 
 const MAX_CONNECTIONS: usize = 8192;
-/// For how long a connection may wait for its first or its next call. Mesos' own v1 library connects
-/// ahead of use, and some clients never notice that a connection has closed.
+/// For how long a connection may wait for its first or its next call. This is long, because Mesos' own v1
+/// library connects ahead of use, and some clients never notice that a connection has closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
-/// After so much silence, TCP checks that the peer is alive.
+/// How long a connection is silent before TCP checks that the peer is alive.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
-/// What every connection can see. It outlives a term as leader.
+/// The server of the gateway's port. It runs whether or not this daemon leads.
 pub struct Listener {
-    /// Finds the gateway that a connection is for.
+    /// Finds the gateway that serves each request.
     pub leader: Box<dyn FindLeader>,
     /// How many file descriptors the gateway's connections may use, in both directions.
     pub descriptors: usize,
-    /// The address that others dial, if it is not one of this machine's own.
+    /// The address that frameworks dial, if it is not one of this machine's own.
     pub behind_nat: Option<SocketAddr>,
     /// Whether a v0 driver's pid may name another address than the one that it connects from.
     pub any_pid: bool,
 }
 
-/// Finds the gateway of whichever daemon leads.
-#[async_trait]
-pub trait FindLeader: Send + Sync {
-    /// This daemon's gateway, if it leads right now.
-    fn local_gateway(&self) -> Option<Arc<Gateway>>;
-
-    /// Where the leader's gateway is. This waits a little if no leader is known yet.
-    async fn find_gateway(&self) -> GatewayLocation;
-}
-
-/// Where the leader's gateway is.
-pub enum GatewayLocation {
-    /// This daemon leads.
-    Here(Arc<Gateway>),
-    /// Another daemon leads, and its gateway is at this URL.
-    Elsewhere(String),
-    /// No leader with a gateway is known.
-    Unknown,
-}
-
-/// The two ends of a connection.
-#[derive(Clone, Copy)]
-pub(super) struct PeerAddrs {
-    pub(super) peer: IpAddr,
-    pub(super) dialled: SocketAddr,
-}
-
 impl Listener {
-    /// Takes connections until it is time to stop.
+    /// Serves connections on `socket` until `stop` becomes true.
     pub async fn serve(self, socket: TcpListener, stop: watch::Receiver<bool>) {
         let listener = Arc::new(self);
         let acceptor = Acceptor { name: "the gateway", socket, idle_timeout: IDLE_TIMEOUT, stop };
@@ -72,7 +47,7 @@ impl Listener {
             .await;
     }
 
-    /// How many connections may come in, beside those that haggle makes for its frameworks.
+    /// How many incoming connections there may be, after those that haggle makes for its frameworks.
     fn capacity(&self) -> usize {
         let frameworks = self.leader.local_gateway().map_or(0, |gateway| gateway.framework_count());
         let spare = self.descriptors.saturating_sub(frameworks * OUTBOUND_PER_FRAMEWORK);
@@ -82,31 +57,36 @@ impl Listener {
     async fn serve_connection(self: Arc<Self>, mut connection: Connection) -> io::Result<()> {
         let socket = &connection.socket;
         socket.set_nodelay(true)?;
-        // A connection may rightly be idle for long, so only this finds a peer that has died.
+        // A healthy connection may be idle for a long time, so only keepalive finds a peer that has died.
         SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-        let (peer, local) = (socket.peer_addr()?.ip().to_canonical(), socket.local_addr()?);
-        let local = SocketAddr::new(local.ip().to_canonical(), local.port());
-        let addrs = PeerAddrs {
-            peer,
-            dialled: self.behind_nat.filter(|_| !peer.is_loopback()).unwrap_or(local),
-        };
-        let start = first_line(&mut connection).await?;
-        let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let path = line.split(|&byte| byte == b'?').next().unwrap_or_default();
-        if path.windows(7).any(|part| part == b"/mesos.") {
-            return v0::serve_connection(&self, connection, &start, addrs).await;
+        let addrs = PeerAddrs::of(socket, self.behind_nat)?;
+
+        let leader = &*self.leader;
+        let already_read = read_first_line(&mut connection).await?;
+        if is_libprocess(&already_read) {
+            let server = v0::Server { leader, addrs, any_pid: self.any_pid };
+            server.serve(connection, &already_read).await
+        } else {
+            v1::serve_connection(leader, connection, already_read, addrs).await
         }
-        v1::serve_connection(&self, connection, start, addrs).await
     }
 }
 
-/// At least the first line.
-async fn first_line(stream: &mut Connection) -> io::Result<Vec<u8>> {
-    let mut start = Vec::with_capacity(1024);
-    while !start.contains(&b'\n') {
-        if start.len() > MAX_HEAD || stream.read_buf(&mut start).await? == 0 {
+/// Reads until the first line is complete. The returned bytes may go on past that line.
+async fn read_first_line(connection: &mut Connection) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1024);
+    while !bytes.contains(&b'\n') {
+        if bytes.len() > MAX_HEAD || connection.read_buf(&mut bytes).await? == 0 {
             return Err(io::Error::other("there is no request"));
         }
     }
-    Ok(start)
+    Ok(bytes)
+}
+
+/// Whether the request that starts with `bytes` is a libprocess message. The path of such a request ends
+/// in the name of a protobuf message, as in `/master/mesos.scheduler.Call`.
+fn is_libprocess(bytes: &[u8]) -> bool {
+    const MARKER: &[u8] = b"/mesos.";
+    let before_query = bytes.split(|byte| matches!(byte, b'\n' | b'?')).next().unwrap_or(bytes);
+    before_query.windows(MARKER.len()).any(|window| window == MARKER)
 }

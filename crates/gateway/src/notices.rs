@@ -1,4 +1,4 @@
-//! What `haggle status` says of frameworks that haggle has left alone.
+//! The warnings in `haggle status` about frameworks that haggle could not safely tear down or take back.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -7,30 +7,45 @@ use std::time::{Duration, Instant};
 use haggle_mesos::proto::FrameworkId;
 use haggle_util::lock;
 
-/// For how long a notice is shown after it was last given.
+/// For how long a notice is shown after it was last posted.
 const LIFETIME: Duration = Duration::from_secs(600);
 
+/// The current warnings, at most one for each framework.
 #[derive(Default)]
-pub(super) struct Notices(Mutex<BTreeMap<FrameworkId, (String, Instant)>>);
+pub(crate) struct Notices {
+    by_framework: Mutex<BTreeMap<FrameworkId, Notice>>,
+}
+
+struct Notice {
+    text: String,
+    posted: Instant,
+}
 
 impl Notices {
-    /// Replaces the notice about a framework, and logs it unless it is the same.
-    pub(super) fn give(&self, id: &FrameworkId, text: String) {
-        let mut notices = lock(&self.0);
-        notices.retain(|_, (_, given)| given.elapsed() < LIFETIME);
-        if notices.get(id).is_none_or(|(old, _)| *old != text) {
+    /// Replaces the notice about a framework. The text is also logged, unless it is unchanged.
+    pub(crate) fn post(&self, id: &FrameworkId, text: String) {
+        let mut notices = lock(&self.by_framework);
+        notices.retain(|_, notice| notice.is_current());
+        if notices.get(id).is_none_or(|previous| previous.text != text) {
             tracing::warn!("{text}");
         }
-        notices.insert(id.clone(), (text, Instant::now()));
+        notices.insert(id.clone(), Notice { text, posted: Instant::now() });
     }
 
-    pub(super) fn withdraw(&self, id: &FrameworkId) {
-        lock(&self.0).remove(id);
+    pub(crate) fn withdraw(&self, id: &FrameworkId) {
+        lock(&self.by_framework).remove(id);
     }
 
-    pub(super) fn current(&self) -> Vec<String> {
-        let notices = lock(&self.0);
-        let current = notices.values().filter(|(_, given)| given.elapsed() < LIFETIME);
-        current.map(|(text, _)| text.clone()).collect()
+    /// The texts of the notices that have not expired.
+    pub(crate) fn current(&self) -> Vec<String> {
+        let notices = lock(&self.by_framework);
+        let current = notices.values().filter(|notice| notice.is_current());
+        current.map(|notice| notice.text.clone()).collect()
+    }
+}
+
+impl Notice {
+    fn is_current(&self) -> bool {
+        self.posted.elapsed() < LIFETIME
     }
 }

@@ -14,9 +14,9 @@ use tokio::sync::watch;
 pub struct Services {
     /// Stores the gateway's state.
     pub store: Arc<dyn Commit>,
-    /// Keeps the reservations.
+    /// Makes and tracks reservations.
     pub reservations: Arc<dyn Reserve>,
-    /// Watches the gateway's rounds and decisions.
+    /// Runs and records the gateway's rounds, and takes its decisions and warnings.
     pub observer: Arc<dyn Observe>,
     /// The policies and rules that are in force.
     pub policy_set: watch::Receiver<Arc<PolicySet>>,
@@ -28,10 +28,11 @@ pub trait Commit: Send + Sync {
     /// Stores `changes`, all or nothing.
     async fn commit(&self, changes: Vec<GatewayChange>) -> Result<(), RequestError>;
 
-    /// Whether the daemon has stopped leading, or can store no more.
+    /// Whether the daemon has stopped leading, or its store has failed.
     fn has_stopped(&self) -> bool;
 
-    /// Fails if this daemon has been deposed, even if it has not noticed yet. Only a leader can commit.
+    /// Fails if this daemon has been deposed, even if it has not noticed yet. It commits an empty batch,
+    /// which only the leader can do.
     async fn confirm_leadership(&self) -> Result<(), RequestError> {
         self.commit(Vec::new()).await
     }
@@ -40,28 +41,30 @@ pub trait Commit: Send + Sync {
 /// The reservation manager, which the gateway shares with the scheduler.
 #[async_trait]
 pub trait Reserve: Send + Sync {
-    /// The offers that it wants to see, and the operations that it wants reconciled.
+    /// Watches which offers the manager wants to see, and which operations it wants reconciled.
     fn interest(&self) -> watch::Receiver<ReservationInterest>;
 
-    /// Lets it use a framework's offers. The operations that it gives are stored, and can be sent.
+    /// Lets the manager use a framework's offers. The operations that it returns are already stored, so
+    /// they can be sent to the master.
     async fn reserve(&self, request: ReserveOnOffers) -> Result<OfferOperations, RequestError>;
 
-    /// Passes on what the master has said of those operations, and returns once that is stored.
+    /// Gives the manager the master's updates about its operations, and returns once they are stored.
     async fn report_operations(&self, updates: Vec<OperationStatus>) -> Result<(), RequestError>;
 }
 
 /// The daemon's metrics, logs, shadows and recording.
 pub trait Observe: Send + Sync {
-    /// Runs a round with `planner`, on the calling thread, and takes note of it.
+    /// Runs a round with `planner`, on the calling thread, and reports it to the metrics, shadows and
+    /// recording.
     fn run_round(&self, planner: &mut Planner, request: FilterRequest) -> FilterResult;
 
     /// Counts and logs `decisions`.
     fn add_decisions(&self, decisions: Vec<Decision>);
 
-    /// Logs `message`, unless it has been logged lately.
+    /// Logs `message`, unless it has been logged recently.
     fn warn(&self, message: String);
 
-    /// Notes how many frameworks are on record.
+    /// Sets the metric of how many frameworks have a session.
     fn set_framework_count(&self, count: usize);
 
     /// Drops the recent decisions about a framework that has gone.

@@ -1,253 +1,149 @@
 //! The libprocess protocol, as a master speaks it to libmesos' scheduler driver.
 //!
-//! Connections are one-way: a driver's messages come in on its own, and the answers go out on one
-//! that haggle makes to the address in its pid.
+//! Connections are one-way. A driver's messages arrive on a connection that the driver makes, and are
+//! handled here. Messages to the driver go out on a [connection that haggle makes](crate::driver_connection).
 
+mod authentication;
 mod inbound;
-mod outbound;
+mod subscribe;
 
 use std::io;
 use std::sync::Arc;
 
-use haggle_client::{Credentials, Error, FrameworkState};
-use haggle_engine::proxy::{Driver, Registration};
+use haggle_engine::proxy::Driver;
 use haggle_mesos::http::{MAX_BODY, Message};
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
-use haggle_mesos::v0::{Outgoing, Pid};
-use haggle_mesos::{DecodeError, Encoding, Raw, v0};
+use haggle_mesos::v0::{Incoming, Pid};
+use haggle_mesos::{DecodeError, Encoding, Raw};
 use haggle_net::connection::Connection;
-use haggle_util::{RequestError, random_uuid};
+use haggle_util::RequestError;
+use http::StatusCode;
 
 use self::inbound::Inbound;
-pub(super) use self::outbound::dial;
-use self::outbound::{fatal, send_single_message};
-use super::arrival::{SubscribePermit, log_refusal};
-use super::auth::MECHANISM;
-use super::listener::{GatewayLocation, Listener, PeerAddrs};
-use super::session::{Arrival, Control, Downstream, FAILED_OVER, Incoming, Sender};
-use super::upstream::Refusal;
-use super::{Gateway, MAX_STRANGERS_BODY};
+use crate::gateway::Gateway;
+use crate::leader::{FindLeader, GatewayLocation};
+use crate::limits::MAX_UNSUBSCRIBED_BODY;
+use crate::mailbox::{CallSender, Control, IncomingCall};
+use crate::peer::PeerAddrs;
 
-/// Takes a driver's messages, the first bytes of which are `start`, until it hangs up or errs.
-pub(super) async fn serve_connection(
-    listener: &Listener,
-    connection: Connection,
-    start: &[u8],
-    addrs: PeerAddrs,
-) -> io::Result<()> {
-    let mut inbound = Inbound::new(connection, start);
-    let Err(error) = take_messages(listener, &mut inbound, addrs).await else { return Ok(()) };
-    answer(&inbound.connection, error.status());
-    inbound.connection.close_gently().await;
-    Err(io::Error::other(error))
+/// The server of one connection from a driver.
+pub(crate) struct Server<'a> {
+    pub(crate) leader: &'a dyn FindLeader,
+    pub(crate) addrs: PeerAddrs,
+    /// Whether a driver's pid may name another address than the one that it connects from.
+    pub(crate) any_pid: bool,
 }
 
-async fn take_messages(
-    listener: &Listener,
-    inbound: &mut Inbound,
-    addrs: PeerAddrs,
-) -> Result<(), RequestError> {
-    let limit = |head: &Message| {
-        let is_subscribed = is_subscribed(listener, &sender(listener, head, addrs)?);
-        Ok(if is_subscribed { MAX_BODY } else { MAX_STRANGERS_BODY })
-    };
-    while let Some(message) = inbound.next(limit).await? {
-        let raw = Raw { encoding: Encoding::Protobuf, bytes: message.body.clone() };
-        raw.check_parts().map_err(RequestError::TooLarge)?;
-        let driver = sender(listener, &message, addrs)?;
-        if is_subscribed(listener, &driver) {
-            inbound.connection.activity.trust();
+impl Server<'_> {
+    /// Handles the driver's messages until it hangs up or sends one that is refused. `already_read` holds
+    /// the bytes that have been taken from the connection.
+    pub(crate) async fn serve(
+        &self,
+        connection: Connection,
+        already_read: &[u8],
+    ) -> io::Result<()> {
+        let mut inbound = Inbound::new(connection, already_read);
+        if let Err(error) = self.handle_messages(&mut inbound).await {
+            respond(&inbound.connection, error.status());
+            inbound.connection.close_gently().await;
+            return Err(io::Error::other(error));
         }
-        if let GatewayLocation::Here(gateway) = listener.leader.find_gateway().await {
-            take(&gateway, driver, &message).await.map_err(RequestError::unusable)?;
-        }
-        answer(&inbound.connection, http::StatusCode::ACCEPTED);
+        Ok(())
     }
-    Ok(())
+
+    async fn handle_messages(&self, inbound: &mut Inbound) -> Result<(), RequestError> {
+        while let Some(message) = inbound.next(|head| self.body_limit(head)).await? {
+            let raw = Raw { encoding: Encoding::Protobuf, bytes: message.body.clone() };
+            raw.check_parts().map_err(RequestError::TooLarge)?;
+            let driver = self.sender(&message)?;
+            if self.is_subscribed(&driver) {
+                inbound.connection.activity.trust();
+            }
+            // A v0 driver cannot be redirected, so a standby drops its messages.
+            if let GatewayLocation::Here(gateway) = self.leader.find_gateway().await {
+                handle_message(&gateway, driver, &message).await.map_err(RequestError::unusable)?;
+            }
+            respond(&inbound.connection, StatusCode::ACCEPTED);
+        }
+        Ok(())
+    }
+
+    /// The largest body that the message with this `head` may have.
+    fn body_limit(&self, head: &Message) -> Result<usize, RequestError> {
+        let driver = self.sender(head)?;
+        Ok(if self.is_subscribed(&driver) { MAX_BODY } else { MAX_UNSUBSCRIBED_BODY })
+    }
+
+    /// Returns the driver that a message says it is from.
+    ///
+    /// A pid is only a claim, and haggle connects to whatever address it names. So the pid must name the
+    /// address that the message came from, unless that is loopback or the operator allows any pid.
+    fn sender(&self, head: &Message) -> Result<Driver, RequestError> {
+        let pid = Pid::of_sender(head).map_err(RequestError::unusable)?;
+        let PeerAddrs { peer, dialled } = self.addrs;
+        if self.any_pid || peer.is_loopback() || pid.address.ip() == peer {
+            return Ok(Driver { pid, peer, master: Pid::master(dialled) });
+        }
+        let why = format!(
+            "refused a driver at {peer} whose pid names {}; behind NAT, give --gateway-any-pid",
+            pid.address.ip()
+        );
+        if let Some(gateway) = self.leader.local_gateway() {
+            gateway.context.warn(why.clone());
+        }
+        Err(RequestError::Unusable(why))
+    }
+
+    fn is_subscribed(&self, driver: &Driver) -> bool {
+        let gateway = self.leader.local_gateway();
+        gateway.is_some_and(|gateway| gateway.context.registry().has_driver(&driver.pid))
+    }
 }
 
-/// A driver never waits for this, and may be gone by now.
-fn answer(connection: &Connection, status: http::StatusCode) {
+/// Writes an HTTP response, if the socket takes it at once. A driver never waits for one, and may have gone.
+fn respond(connection: &Connection, status: StatusCode) {
     let response = format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n");
     _ = connection.socket.try_write(response.as_bytes());
 }
 
-/// The driver that a message says it is from. haggle connects to whatever a pid names, and a pid is
-/// only a claim, so it must name the address that the message came from.
-fn sender(listener: &Listener, head: &Message, addrs: PeerAddrs) -> Result<Driver, RequestError> {
-    let (pid, peer) = (Pid::of_sender(head).map_err(RequestError::unusable)?, addrs.peer);
-    if listener.any_pid || peer.is_loopback() || pid.address.ip() == peer {
-        return Ok(Driver { pid, peer, master: Pid::master(addrs.dialled) });
-    }
-    let why = format!(
-        "refused a driver at {peer} whose pid names {}; behind NAT, give --gateway-any-pid",
-        pid.address.ip()
-    );
-    if let Some(gateway) = listener.leader.local_gateway() {
-        gateway.daemon.observer.warn(why.clone());
-    }
-    Err(RequestError::Unusable(why))
-}
-
-fn is_subscribed(listener: &Listener, driver: &Driver) -> bool {
-    listener
-        .leader
-        .local_gateway()
-        .is_some_and(|it| it.registry().drivers.contains_key(&driver.pid))
-}
-
-async fn take(
+async fn handle_message(
     gateway: &Arc<Gateway>,
     driver: Driver,
     message: &Message,
 ) -> Result<(), DecodeError> {
-    let Driver { pid, peer, .. } = driver.clone();
-    let answer = match v0::Incoming::decode(message)? {
-        v0::Incoming::Subscribe(call, force) => return subscribe(gateway, driver, call, force),
-        v0::Incoming::Call(raw) => {
-            let call: Call = raw.decode()?;
-            let mailbox = call.framework_id.as_ref().and_then(|id| gateway.mailbox(id));
-            if let Some(mailbox) =
-                mailbox.filter(|_| !matches!(call.r#type(), Type::Unknown | Type::Subscribe))
-            {
-                _ = mailbox
-                    .calls
-                    .send(Incoming { from: Sender::Driver(driver), call, raw, reply: None })
-                    .await;
+    match Incoming::decode(message)? {
+        Incoming::Subscribe(call, force) => subscribe::handle(gateway, driver, call, force.into())?,
+        Incoming::Call(raw) => forward_call(gateway, driver, raw).await?,
+        Incoming::Deactivate => {
+            let mailbox = gateway.context.registry().driver_mailbox(&driver.pid).cloned();
+            if let Some(mailbox) = mailbox {
+                _ = mailbox.control.try_send(Control::Deactivate(driver));
             }
-            None
         }
-        v0::Incoming::Deactivate => {
-            control(gateway, &pid, Control::Deactivate(driver));
-            return Ok(());
+        Incoming::Authenticate(Some(scheduler)) => {
+            authentication::offer_mechanism(gateway, &driver, scheduler).await;
         }
-        v0::Incoming::Authenticate(scheduler) => {
-            scheduler.zip(random_uuid()).map(|(scheduler, nonce)| {
-                gateway.registry().challenges.begin(
-                    pid.clone(),
-                    peer,
-                    scheduler,
-                    format!("<{nonce}@haggle>"),
-                );
-                (Outgoing::mechanism(MECHANISM), driver)
-            })
+        Incoming::AuthenticationStart(mechanism) => {
+            authentication::send_challenge(gateway, &driver, &mechanism).await;
         }
-        v0::Incoming::AuthenticationStart(mechanism) if mechanism == MECHANISM => gateway
-            .registry()
-            .challenges
-            .challenge(&pid, peer)
-            .map(|it| (Outgoing::challenge(it), driver)),
-        v0::Incoming::AuthenticationStart(_) => Some((Outgoing::NOT_AUTHENTICATED, driver)),
-        v0::Incoming::AuthenticationStep(answer) => {
-            let proved = gateway.registry().challenges.answer(
-                &pid,
-                peer,
-                &answer,
-                &gateway.settings.credentials,
-            );
-            if proved == Some(false) {
-                gateway
-                    .daemon
-                    .observer
-                    .warn(format!("a driver at {peer} did not prove any of --gateway-credentials"));
-            }
-            proved.map(|it| {
-                (if it { Outgoing::AUTHENTICATED } else { Outgoing::NOT_AUTHENTICATED }, driver)
-            })
+        Incoming::AuthenticationStep(response) => {
+            authentication::verify_response(gateway, &driver, &response).await;
         }
-        v0::Incoming::Other => None,
-    };
-    if let Some((answer, driver)) = answer {
-        // Waiting for this keeps a flood of messages from becoming a flood of connections.
-        send_single_message(gateway, &driver, &answer.request(&driver.master, &pid)).await;
+        Incoming::Authenticate(None) | Incoming::Other => {}
     }
     Ok(())
 }
 
-/// A driver repeats SUBSCRIBE until it is answered, and each one passed on would make a framework.
-fn subscribe(
-    gateway: &Arc<Gateway>,
-    driver: Driver,
-    call: Raw,
-    force: Option<bool>,
-) -> Result<(), DecodeError> {
-    let mut registration = Registration::new(call, Encoding::Protobuf)?;
-    let proof = gateway.registry().challenges.proof(&driver.pid, driver.peer).cloned();
-    registration.authorization = proof.as_ref().map(Credentials::authorization);
-    (registration.principal, registration.driver) =
-        (proof.map(|it| it.principal), Some(driver.clone()));
-    if gateway.registry().drivers.contains_key(&driver.pid) {
-        control(
-            gateway,
-            &driver.pid,
-            Control::Repeat(Box::new(registration), force == Some(false)),
-        );
+/// Passes a call to the session of the framework that it names. A call for no known framework is dropped.
+async fn forward_call(gateway: &Gateway, driver: Driver, raw: Raw) -> Result<(), DecodeError> {
+    let call: Call = raw.decode()?;
+    if matches!(call.r#type(), Type::Unknown | Type::Subscribe) {
         return Ok(());
     }
-    let Some(permit) = SubscribePermit::take(gateway, &registration) else { return Ok(()) };
-    if !gateway.registry().subscribing.insert(driver.pid.clone()) {
-        return Ok(());
-    }
-    let gateway = gateway.clone();
-    tokio::spawn(async move {
-        if let Err(Some(why)) = arrive(&gateway, &permit, &driver, registration, force).await {
-            send_single_message(&gateway, &driver, &fatal(&driver, &why)).await;
-        }
-        gateway.registry().subscribing.remove(&driver.pid);
-    });
-    Ok(())
-}
-
-/// The error is what to tell the driver, or nothing if it should try again.
-async fn arrive(
-    gateway: &Arc<Gateway>,
-    permit: &SubscribePermit,
-    driver: &Driver,
-    registration: Registration,
-    force: Option<bool>,
-) -> Result<(), Option<String>> {
-    let info = registration.info();
-    let refuse = |why: String| {
-        log_refusal(gateway, &registration, &why);
-        Err(Some(why))
-    };
-    if let Some(proved) = &registration.principal
-        && info.principal.as_ref().is_some_and(|claimed| claimed != proved)
-    {
-        return refuse(format!(
-            "Framework principal does not match authenticated principal '{proved}'"
-        ));
-    }
-    // Without `force`, a driver must not displace another scheduler. v1 always does, so this falls to haggle.
-    if let (Some(false), Some(id)) = (force, &info.id) {
-        let is_held = gateway.mailbox(id).is_some()
-            || matches!(
-                gateway.client.probe(id, registration.authorization.as_deref(), None).await,
-                Ok(FrameworkState::OtherScheduler)
-            );
-        if is_held {
-            return refuse(FAILED_OVER.to_owned());
-        }
-    }
-    match permit.subscribe(&registration).await {
-        Ok(opened) => gateway.register(Arrival {
-            registration,
-            opened,
-            downstream: Downstream { outbox: dial(driver), stream_id: None },
-        }),
-        Err(Refusal::Event(_, why)) => return Err(Some(why)),
-        Err(Refusal::Failure(error @ Error::Refused(..))) if error.is_final() => {
-            return Err(Some(error.to_string()));
-        }
-        Err(Refusal::Failure(_)) => {}
+    if let Some(mailbox) = call.framework_id.as_ref().and_then(|id| gateway.mailbox(id)) {
+        let incoming = IncomingCall { sender: CallSender::Driver(driver), call, raw, reply: None };
+        _ = mailbox.calls.send(incoming).await;
     }
     Ok(())
-}
-
-fn control(gateway: &Gateway, pid: &Pid, control: Control) {
-    let id = gateway.registry().drivers.get(pid).cloned();
-    _ = id
-        .and_then(|id| gateway.mailbox(&id))
-        .map(|mailbox| mailbox.control.try_send(control).is_ok());
 }

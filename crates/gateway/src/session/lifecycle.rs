@@ -1,131 +1,160 @@
-//! The comings and goings of a session's two sides.
+//! What a session does when its scheduler or its subscription comes or goes.
 
 use std::time::Duration;
 
 use haggle_engine::proxy::Registration;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::scheduler::call::Type;
-use haggle_mesos::{Raw, call, event};
+use haggle_mesos::{Raw, call};
 use haggle_model::{Timestamp, text};
 use haggle_util::{RequestError, clock};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::{Arrival, Downstream, Session};
-use crate::upstream::{Opened, Upstream};
-use crate::v0;
+use super::Session;
+use crate::driver_connection;
+use crate::mailbox::{NewScheduler, RepeatReason};
+use crate::upstream::{AcceptedSubscription, Upstream};
 
-/// A master's words to a scheduler whose framework another has taken over.
+/// The error that a master sends to a scheduler whose framework another scheduler has taken over.
 pub(crate) const FAILED_OVER: &str = "Framework failed over";
-/// The least time that a framework gets to come back, when it was not its own doing that it went.
-pub(super) const GRACE: Duration = Duration::from_secs(60);
+/// The least time that a scheduler gets to come back, if it did not disconnect by its own choice.
+pub(super) const RECONNECT_GRACE: Duration = Duration::from_secs(60);
 
+/// How near a session is to its end.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
-    No,
-    /// Another scheduler has the framework. Unless that is arriving here, it is not haggle's to end.
+pub(super) enum SessionState {
+    /// The scheduler is connected, may still come back, or has a teardown that is yet to be sent.
+    Active,
+    /// Another scheduler has taken the framework over at the master. Unless that scheduler turns out to
+    /// have subscribed through this gateway, haggle must not tear the framework down.
     Superseded,
-    /// TEARDOWN is on its way.
-    Sent,
-    Done,
+    /// TEARDOWN has been sent on the current subscription, and is not answered yet.
+    TearingDown,
+    /// The framework is to be forgotten, and the session ends.
+    Finished,
 }
 
-/// How far the framework's teardown has got. It starts afresh when a scheduler subscribes.
+/// How far the framework's teardown has got. It is reset when a scheduler subscribes.
 #[derive(Default)]
 pub(super) struct Teardown {
-    /// Its scheduler has asked for it.
+    /// Whether the scheduler has sent TEARDOWN itself.
     pub(super) is_requested: bool,
-    /// TEARDOWN has been sent, though its answer may have been lost.
+    /// Whether TEARDOWN has ever been sent to the master. Its response may have been lost.
     pub(super) has_been_sent: bool,
-    /// It was not safe or not possible at the last attempt.
+    /// Whether the last attempt found the teardown unsafe or impossible.
     pub(super) is_postponed: bool,
-    /// Since when the master has said that it does not know the framework.
+    /// When the master first said that it does not know the framework.
     pub(super) not_found_since: Option<Instant>,
 }
 
+/// What led to a subscription.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SubscriptionCause {
+    /// A scheduler sent SUBSCRIBE.
+    NewScheduler,
+    /// haggle subscribed again by itself.
+    Resubscription,
+}
+
 impl Session {
-    /// Carries on after haggle's own restart. A driver will not call again, so haggle calls it.
+    /// Picks up a stored framework, after a restart of the daemon or of the session.
     pub(super) fn resume(&mut self) {
-        match self.proxy.registration() {
-            Registration { driver: Some(driver), deadline: None, pending_update, .. } => {
-                self.downstream = Some(Downstream { outbox: v0::dial(driver), stream_id: None });
-                if let Some(raw) = pending_update.clone()
-                    && let Ok(call) = raw.decode()
-                {
-                    self.forward(call, raw, None);
-                }
+        let registration = self.proxy.registration();
+        if let Some(driver) = &registration.driver
+            && registration.deadline.is_none()
+        {
+            // A v0 driver does not subscribe again by itself, so haggle connects to it.
+            self.downstream = Some(driver_connection::open(driver));
+            if let Some(raw) = registration.pending_update.clone()
+                && let Ok(call) = raw.decode()
+            {
+                self.forward_call(call, raw, None);
             }
-            Registration { id_is_untold: true, .. } => {}
-            Registration { deadline: Some(deadline), .. } => {
-                self.proxy.handle_departure((*deadline).max(clock::now() + GRACE))
-            }
-            _ => self.depart(GRACE),
+        } else if registration.id_is_untold {
+            // No scheduler can come back for this framework, so its deadline is not extended.
+        } else if let Some(deadline) = registration.deadline {
+            self.proxy.handle_departure(deadline.max(clock::now() + RECONNECT_GRACE));
+        } else {
+            self.handle_departure(RECONNECT_GRACE);
         }
     }
 
-    /// A new scheduler takes the framework over.
-    pub(super) async fn arrive(
+    /// Gives the framework to a scheduler that has just subscribed, and disconnects any earlier scheduler.
+    pub(super) async fn handle_new_scheduler(
         &mut self,
-        Arrival { registration, opened, downstream }: Arrival,
+        scheduler: NewScheduler,
     ) -> Result<(), RequestError> {
-        self.hang_up(&self.own(&event::error(FAILED_OVER)));
-        self.lose_upstream(None);
-        if self.subscribed.is_some() {
+        let NewScheduler { registration, subscription, downstream } = scheduler;
+        self.close_downstream(&self.error_event(FAILED_OVER));
+        self.close_upstream();
+        if self.subscribed_event.is_some() {
+            // The proxy's output about the earlier subscription must not reach the new scheduler.
             self.flush(clock::now()).await?;
         }
         let name = text::one_line(&registration.info().name, 200);
         tracing::info!(
-            framework = opened.id.value.as_str(),
+            framework = subscription.framework_id.value.as_str(),
             name,
             "a framework has subscribed through the gateway"
         );
         self.proxy.register(registration);
-        (self.downstream, self.unannounced, self.ending) = (Some(downstream), true, Ending::No);
+        self.downstream = Some(downstream);
+        self.owes_subscribed_event = true;
+        self.state = SessionState::Active;
         self.teardown = Teardown::default();
-        self.connect(opened, false);
+        self.open_upstream(subscription, SubscriptionCause::NewScheduler);
         Ok(())
     }
 
-    /// The driver has sent SUBSCRIBE again. If it has lost sight of haggle, it has dropped offers
-    /// meanwhile, and only a new subscription gives those back.
-    pub(super) fn repeat(&mut self, mut registration: Registration, afresh: bool) {
-        let Some(driver) = registration.driver.clone().filter(|driver| self.is_own(driver)) else {
+    /// Handles a SUBSCRIBE from a v0 driver that has subscribed before.
+    pub(super) fn handle_repeated_subscribe(
+        &mut self,
+        mut registration: Registration,
+        reason: RepeatReason,
+    ) {
+        let Some(driver) = registration.driver.clone() else {
+            haggle_model::impossible!("a repeated SUBSCRIBE came from no driver");
             return;
         };
-        let old = self.proxy.registration();
-        if self.ending != Ending::No
-            || old.deadline.is_some_and(|deadline| deadline <= clock::now())
+        if !self.is_own_driver(&driver)
+            || self.state != SessionState::Active
+            || self.is_overdue(clock::now())
         {
             return;
         }
-        let is_here = self.downstream.is_some() && old.driver == registration.driver;
-        if is_here && self.unannounced {
-            // It is only impatient, and starting again each time would starve it.
+        let current = self.proxy.registration();
+        let is_connected = self.downstream.is_some() && current.driver == registration.driver;
+        if is_connected && self.owes_subscribed_event {
+            // The driver's answer is on its way. Starting over at each repeat would keep it from arriving.
             return;
         }
-        if registration.authorization.is_none() && old.authorization.is_some() {
-            // Anyone on its host can take the pid of a driver that has gone.
-            if !is_here {
+        if registration.authorization.is_none() && current.authorization.is_some() {
+            // Any process on a driver's host can take its pid once it has gone. So a SUBSCRIBE without
+            // credentials inherits the current ones only while the driver is still connected.
+            if !is_connected {
                 return;
             }
-            registration = old.clone();
+            registration = current.clone();
         }
-        if afresh || !is_here {
-            self.lose_upstream(None);
-            let stream_id = self.proxy.registration().stream_id.clone();
-            self.proxy.register(Registration { stream_id, ..registration });
-            self.downstream = Some(Downstream { outbox: v0::dial(&driver), stream_id: None });
+        if reason == RepeatReason::Reconnected || !is_connected {
+            // The driver dropped offers while it was disconnected. Only a new subscription gives them back.
+            self.close_upstream();
+            registration.stream_id = self.proxy.registration().stream_id.clone();
+            self.proxy.register(registration);
+            self.downstream = Some(driver_connection::open(&driver));
         }
-        self.unannounced = true;
+        self.owes_subscribed_event = true;
     }
 
-    /// The framework has gone. It gets its own failover timeout, and at least `grace`.
-    pub(super) fn depart(&mut self, grace: Duration) {
+    /// Notes that the scheduler has gone. Unless the framework has a deadline already, it is torn down
+    /// after its failover timeout, or after `grace` if that is longer.
+    pub(super) fn handle_departure(&mut self, grace: Duration) {
         self.forget_scheduler();
-        if self.proxy.registration().deadline.is_none() {
+        if !self.has_departed() {
             let timeout = self.proxy.registration().failover_timeout().max(grace);
             tracing::info!(
-                framework = self.proxy.id().value.as_str(),
+                framework = self.framework_id(),
                 "a framework has gone; it has {} s to come back",
                 timeout.as_secs()
             );
@@ -133,99 +162,139 @@ impl Session {
         }
     }
 
-    fn forget_scheduler(&mut self) {
-        self.downstream = None;
-        // An attempt that is under way has not asked for the evidence that a teardown needs.
-        self.attempt = JoinSet::new();
-        if let Some(driver) = &self.proxy.registration().driver {
-            self.gateway.registry().challenges.forget(&driver.pid, driver.peer);
-        }
-    }
-
-    pub(super) fn lose_upstream(&mut self, why: Option<String>) {
-        self.attempt = JoinSet::new();
-        self.proxy.handle_disconnect();
-        self.upstream = None;
-        self.ending = if self.ending == Ending::Sent { Ending::No } else { self.ending };
-        self.trouble = why.map(|why| text::one_line(&why, 500));
-        if let Some(why) =
-            self.trouble.as_ref().filter(|_| self.proxy.registration().deadline.is_none())
-        {
-            self.gateway.daemon.observer.warn(format!(
-                "a framework is not subscribed; `haggle framework list` shows which: {why}"
-            ));
-        }
-    }
-
-    /// Sends the scheduler `error`, which is final for it, and closes both sides.
-    pub(super) async fn dismiss(&mut self, error: &Raw) -> Result<(), RequestError> {
-        // A leader that has been deposed is displaced when its successor subscribes, and a driver
-        // would obey the error. Storing fails for such a leader.
-        self.gateway.daemon.store.confirm_leadership().await?;
-        self.hang_up(error);
-        self.lose_upstream(None);
-        self.forget_scheduler();
-        Ok(())
-    }
-
-    /// The master has sent ERROR.
-    pub(super) async fn fail(&mut self, error: &Raw, message: &str) -> Result<(), RequestError> {
-        self.dismiss(error).await?;
-        let (framework, message_line) =
-            (self.proxy.id().value.as_str(), text::one_line(message, 500));
+    /// Handles an ERROR event from the master, by passing it on and deciding what becomes of the framework.
+    pub(super) async fn handle_master_error(
+        &mut self,
+        error: &Raw,
+        message: &str,
+    ) -> Result<(), RequestError> {
+        self.abort_scheduler(error).await?;
         tracing::warn!(
-            framework,
-            "the master has ended a framework's subscription: {message_line}"
+            framework = self.framework_id(),
+            "the master has ended a framework's subscription: {}",
+            text::one_line(message, 500)
         );
-        self.depart(if message == FAILED_OVER { GRACE } else { Duration::ZERO });
-        self.ending = match message {
-            FAILED_OVER => Ending::Superseded,
-            _ if message.contains("has been removed") || self.is_overdue(clock::now()) => {
-                Ending::Done
-            }
-            _ => Ending::No,
+        if message == FAILED_OVER {
+            self.handle_departure(RECONNECT_GRACE);
+            self.state = SessionState::Superseded;
+            return Ok(());
+        }
+        self.handle_departure(Duration::ZERO);
+        self.state = if message.contains("has been removed") || self.is_overdue(clock::now()) {
+            SessionState::Finished
+        } else {
+            SessionState::Active
         };
         Ok(())
     }
 
-    /// Is subscribed exactly while the framework is here, or is being torn down.
+    /// Sends the scheduler `error`, which makes it abort, and closes both sides of the session.
+    pub(super) async fn abort_scheduler(&mut self, error: &Raw) -> Result<(), RequestError> {
+        // A deposed daemon is sent an ERROR when its successor subscribes. Passing that on would abort a
+        // driver that the successor now serves.
+        self.context.daemon.store.confirm_leadership().await?;
+        self.close_downstream(error);
+        self.close_upstream();
+        self.forget_scheduler();
+        Ok(())
+    }
+
+    /// Starts using a subscription that the master has accepted.
+    pub(super) fn open_upstream(
+        &mut self,
+        accepted: AcceptedSubscription,
+        cause: SubscriptionCause,
+    ) {
+        self.subscribed_event = Some(accepted.subscribed_event.clone());
+        self.upstream_error = None;
+        self.context.notices.withdraw(self.proxy.id());
+        self.proxy.set_stream_id(accepted.stream_id());
+        self.upstream = Some(Upstream::new(self.context.client.clone(), accepted));
+        self.last_subscribed_at = Instant::now();
+        self.proxy.handle_subscribed(clock::now(), cause == SubscriptionCause::Resubscription);
+    }
+
+    /// Closes the subscription because it has failed, and reports `why`.
+    pub(super) fn lose_upstream(&mut self, why: &str) {
+        self.close_upstream();
+        let why = text::one_line(why, 500);
+        if !self.has_departed() {
+            self.context.warn(format!(
+                "a framework is not subscribed; `haggle framework list` shows which: {why}"
+            ));
+        }
+        self.upstream_error = Some(why);
+    }
+
+    /// Subscribes, unsubscribes or sends TEARDOWN, as the framework's state requires. haggle is subscribed
+    /// exactly while the scheduler is connected or the framework is being torn down.
     pub(super) fn reconcile_subscription(&mut self, now: Timestamp) {
-        let (gone, overdue) = (self.proxy.registration().deadline.is_some(), self.is_overdue(now));
-        match (&mut self.upstream, self.ending) {
-            (_, Ending::Superseded) if overdue => self.give_up_to_another(),
-            (Some(upstream), Ending::No) if overdue => {
-                self.last_call_id += 1;
-                self.awaited.insert(self.last_call_id, (Type::Teardown, None));
-                let call = Call { framework_id: Some(self.proxy.id().clone()), ..call::teardown() };
-                upstream.send_teardown(
-                    Raw::new(self.proxy.registration().events, &call),
-                    self.last_call_id,
-                );
-                (self.ending, self.teardown.has_been_sent) = (Ending::Sent, true);
-            }
-            _ if gone && !overdue => self.lose_upstream(None),
-            (None, Ending::No) if self.attempt.is_empty() => self.start_attempt(),
-            _ => {}
+        let is_overdue = self.is_overdue(now);
+        if self.has_departed() && !is_overdue {
+            self.close_upstream();
+            return;
+        }
+        match self.state {
+            SessionState::Superseded if is_overdue => self.yield_to_other_scheduler(),
+            SessionState::Active => match &mut self.upstream {
+                Some(upstream) if is_overdue => {
+                    let framework_id = Some(self.proxy.id().clone());
+                    let call = Call { framework_id, ..call::teardown() };
+                    let raw = Raw::new(self.proxy.registration().events, &call);
+                    upstream.send_teardown(raw, self.pending_calls.add(Type::Teardown, None));
+                    self.state = SessionState::TearingDown;
+                    self.teardown.has_been_sent = true;
+                }
+                None if self.resubscription.is_empty() => self.start_resubscription(),
+                Some(_) | None => {}
+            },
+            SessionState::Superseded | SessionState::TearingDown | SessionState::Finished => {}
         }
     }
 
-    pub(super) fn next_deadline(&self) -> Option<Timestamp> {
-        self.proxy
-            .registration()
-            .deadline
-            .filter(|_| self.upstream.is_none() && self.attempt.is_empty())
+    /// When the event loop must wake up to begin the teardown. It is `None` if no teardown is scheduled, or
+    /// if haggle is already subscribed or subscribing.
+    pub(super) fn teardown_wakeup(&self) -> Option<Timestamp> {
+        if self.upstream.is_some() || !self.resubscription.is_empty() {
+            return None;
+        }
+        self.proxy.registration().deadline
     }
 
-    pub(super) fn connect(&mut self, opened: Opened, resumed: bool) {
-        (self.subscribed, self.trouble) = (Some(opened.subscribed.clone()), None);
-        self.gateway.notices.withdraw(self.proxy.id());
-        self.proxy.set_stream_id(opened.stream_id());
-        self.upstream = Some(Upstream::new(self.gateway.client.clone(), opened));
-        self.subscribed_at = Instant::now();
-        self.proxy.handle_subscribed(clock::now(), resumed);
-    }
-
+    /// Whether the deadline for the scheduler to come back has passed, so that the teardown is due.
     pub(super) fn is_overdue(&self, now: Timestamp) -> bool {
         self.proxy.registration().deadline.is_some_and(|deadline| deadline <= now)
+    }
+
+    /// Whether the scheduler has gone or has sent TEARDOWN, so that the framework has a deadline.
+    fn has_departed(&self) -> bool {
+        self.proxy.registration().deadline.is_some()
+    }
+
+    /// Closes the subscription, and cancels any attempt at a new one.
+    fn close_upstream(&mut self) {
+        self.cancel_resubscription();
+        self.proxy.handle_disconnect();
+        self.upstream = None;
+        self.upstream_error = None;
+        if self.state == SessionState::TearingDown {
+            // The response to TEARDOWN cannot arrive any more, so the teardown starts over.
+            self.state = SessionState::Active;
+        }
+    }
+
+    /// Drops the connection to the scheduler, and a v0 driver's proof of its credentials.
+    fn forget_scheduler(&mut self) {
+        self.downstream = None;
+        // An attempt that began while the scheduler was connected has not checked that a teardown is safe.
+        self.cancel_resubscription();
+        if let Some(driver) = &self.proxy.registration().driver {
+            self.context.registry().authenticator.forget(&driver.pid, driver.peer);
+        }
+    }
+
+    fn cancel_resubscription(&mut self) {
+        // Unlike `abort_all`, replacing the set also discards a result that is already waiting.
+        self.resubscription = JoinSet::new();
     }
 }

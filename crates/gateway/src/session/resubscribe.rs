@@ -1,164 +1,189 @@
-//! Subscribing for a framework unprompted: to carry on after losing the master, or to tear it down.
+//! Subscribing in a framework's name without a SUBSCRIBE from its scheduler: to go on after losing the
+//! master, or to tear the framework down.
 
-use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_engine::proxy::Registration;
-use haggle_mesos::event;
 use haggle_mesos::proto::FrameworkId;
 use haggle_model::text;
 use haggle_util::{RequestError, clock};
 use tokio::time::Instant;
 
 use super::Session;
-use super::lifecycle::{Ending, FAILED_OVER};
-use crate::ownership::{Owner, find_owner};
-use crate::upstream::{Opened, Refusal};
-use crate::{Gateway, upstream};
+use super::lifecycle::{FAILED_OVER, SessionState, SubscriptionCause};
+use super::ownership::{Owner, find_owner};
+use crate::context::Context;
+use crate::upstream::{self, AcceptedSubscription, SubscribeError};
 
-/// How often the master is asked about a framework that haggle has had to leave alone.
+/// How often the master is asked about a framework whose teardown has been postponed.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
-/// For how long a new master waits for its agents by default. They may bring a framework that it
-/// has not heard of.
-const AGENT_REREGISTRATION: Duration = Duration::from_secs(600);
+/// For how long a new master waits, by default, for its agents to register again. Until then an agent may
+/// bring the tasks of a framework that the master has not heard of.
+const AGENT_REREGISTRATION_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Why haggle subscribes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    /// The framework's scheduler is connected to the gateway.
-    CarryOn,
-    /// Its scheduler has sent TEARDOWN.
-    RequestedTeardown,
-    /// Its scheduler has been gone for its whole failover timeout.
-    OverdueTeardown,
-}
-
-/// How an attempt to subscribe ended.
-pub(super) enum SubscribeOutcome {
-    Subscribed(Box<Opened>),
-    Refused(Refusal),
-    /// Another scheduler has the framework.
+/// How an attempt to subscribe again ended.
+pub(super) enum ResubscribeOutcome {
+    Subscribed(Box<AcceptedSubscription>),
+    Failed(SubscribeError),
+    /// Another scheduler has the framework, so haggle did not subscribe.
     HeldByAnother,
-    /// The framework is to be torn down, and the master does not know it.
+    /// The framework is to be torn down, but the master does not know it.
     NotFound,
-    /// It is to be torn down, and for this reason haggle cannot tell whether that is safe.
-    Unclear(String),
+    /// The framework is to be torn down, but for this reason haggle cannot tell whether that is safe.
+    OwnerUnclear(String),
+    /// This daemon no longer leads.
     Deposed(RequestError),
 }
 
+/// Why haggle subscribes again.
+#[derive(Clone, Copy)]
+enum Purpose {
+    /// To go on serving a scheduler that is connected to the gateway.
+    KeepServing,
+    /// To tear the framework down, because its scheduler has sent TEARDOWN.
+    RequestedTeardown,
+    /// To tear the framework down, because its scheduler has been gone for its whole failover timeout.
+    OverdueTeardown,
+}
+
 impl Session {
-    pub(super) fn start_attempt(&mut self) {
-        let purpose = match (self.is_overdue(clock::now()), self.teardown.is_requested) {
-            (false, _) => Purpose::CarryOn,
-            (true, true) => Purpose::RequestedTeardown,
-            (true, false) => Purpose::OverdueTeardown,
+    /// Starts an attempt to subscribe again, in the background and after a backoff.
+    pub(super) fn start_resubscription(&mut self) {
+        let purpose = if !self.is_overdue(clock::now()) {
+            Purpose::KeepServing
+        } else if self.teardown.is_requested {
+            Purpose::RequestedTeardown
+        } else {
+            Purpose::OverdueTeardown
         };
-        let backoff =
-            self.backoff.after(mem::replace(&mut self.subscribed_at, Instant::now()).elapsed());
+        let backoff = self.backoff.after(self.last_subscribed_at.elapsed());
+        self.last_subscribed_at = Instant::now();
         let wait = if self.teardown.is_postponed { RECHECK_INTERVAL } else { backoff };
-        let (gateway, id) = (self.gateway.clone(), self.proxy.id().clone());
+
+        let context = self.context.clone();
+        let id = self.proxy.id().clone();
         let registration = self.proxy.registration().clone();
-        self.attempt.spawn(async move {
+        self.resubscription.spawn(async move {
             tokio::time::sleep(wait).await;
-            attempt(gateway, id, registration, purpose).await
+            resubscribe(context, id, registration, purpose).await
         });
     }
 
-    pub(super) async fn conclude(&mut self, attempt: SubscribeOutcome) -> Result<(), RequestError> {
+    /// Acts on the outcome of an attempt to subscribe again.
+    pub(super) async fn handle_resubscription(
+        &mut self,
+        outcome: ResubscribeOutcome,
+    ) -> Result<(), RequestError> {
         let is_overdue = self.is_overdue(clock::now());
-        match attempt {
-            SubscribeOutcome::Subscribed(opened) => {
-                if self.trouble.is_some() && !is_overdue {
-                    let framework = self.proxy.id().value.as_str();
+        match outcome {
+            ResubscribeOutcome::Subscribed(accepted) => {
+                if self.upstream_error.is_some() && !is_overdue {
+                    let framework = self.framework_id();
                     tracing::info!(framework, "a framework is subscribed again");
                 }
-                self.connect(*opened, true);
+                self.open_upstream(*accepted, SubscriptionCause::Resubscription);
             }
-            SubscribeOutcome::Refused(Refusal::Event(error, message)) => {
-                self.fail(&error, &message).await?
+            ResubscribeOutcome::Failed(SubscribeError::ErrorEvent { event, message }) => {
+                self.handle_master_error(&event, &message).await?;
             }
-            SubscribeOutcome::Refused(Refusal::Failure(error))
-                if error.is_final() && is_overdue =>
-            {
-                self.leave_alone(&error.to_string())
-            }
-            SubscribeOutcome::Refused(Refusal::Failure(error)) => {
-                self.lose_upstream(Some(error.to_string()))
-            }
-            SubscribeOutcome::HeldByAnother => {
-                self.dismiss(&self.own(&event::error(FAILED_OVER))).await?;
-                self.give_up_to_another();
-            }
-            SubscribeOutcome::NotFound => {
-                let since = *self.teardown.not_found_since.get_or_insert_with(Instant::now);
-                let may_reappear = !self.teardown.has_been_sent
-                    && self.proxy.running().0 > 0
-                    && since.elapsed() < AGENT_REREGISTRATION;
-                self.gateway.notices.withdraw(self.proxy.id());
-                self.teardown.is_postponed = true;
-                if !may_reappear {
-                    self.ending = Ending::Done;
+            ResubscribeOutcome::Failed(SubscribeError::Failed(error)) => {
+                if error.is_final() && is_overdue {
+                    self.postpone_teardown(&error.to_string());
+                } else {
+                    self.lose_upstream(&error.to_string());
                 }
             }
-            SubscribeOutcome::Unclear(why) => self.leave_alone(&why),
-            SubscribeOutcome::Deposed(error) => return Err(error),
+            ResubscribeOutcome::HeldByAnother => {
+                self.abort_scheduler(&self.error_event(FAILED_OVER)).await?;
+                self.yield_to_other_scheduler();
+            }
+            ResubscribeOutcome::NotFound => self.handle_framework_not_found(),
+            ResubscribeOutcome::OwnerUnclear(why) => self.postpone_teardown(&why),
+            ResubscribeOutcome::Deposed(error) => return Err(error),
         }
         Ok(())
     }
 
-    /// Forgets a framework that a scheduler outside the gateway has, and says so.
-    pub(super) fn give_up_to_another(&mut self) {
-        self.give_notice("has subscribed to the master directly, so haggle leaves it alone and no rule applies to it");
-        self.ending = Ending::Done;
+    /// Ends the session because a scheduler outside the gateway has the framework, and warns the operator.
+    pub(super) fn yield_to_other_scheduler(&mut self) {
+        self.post_notice(
+            "has subscribed to the master directly, so haggle leaves it alone and no rule applies to it",
+        );
+        self.state = SessionState::Finished;
     }
 
-    /// Postpones the teardown. In the end the master's own timeout removes the framework.
-    fn leave_alone(&mut self, why: &str) {
+    /// Ends the session of a framework that the master does not know, unless an agent may still register
+    /// again with the framework's tasks.
+    fn handle_framework_not_found(&mut self) {
+        let since = *self.teardown.not_found_since.get_or_insert_with(Instant::now);
+        let (task_count, _) = self.proxy.running();
+        let may_reappear = !self.teardown.has_been_sent
+            && task_count > 0
+            && since.elapsed() < AGENT_REREGISTRATION_TIMEOUT;
+        self.context.notices.withdraw(self.proxy.id());
+        self.teardown.is_postponed = true;
+        if !may_reappear {
+            self.state = SessionState::Finished;
+        }
+    }
+
+    /// Postpones the teardown, and tells the operator `why`. The session ends once the master's own
+    /// failover timeout must have removed the framework.
+    fn postpone_teardown(&mut self, why: &str) {
         let why = text::one_line(why, 300);
-        self.give_notice(&format!(
+        self.post_notice(&format!(
             "has gone, but haggle cannot tell whether another scheduler has it, and leaves it alone: {why}"
         ));
         self.teardown.is_postponed = true;
         let registration = self.proxy.registration();
-        let removed_at =
-            registration.deadline.map(|it| it + registration.upstream_failover_timeout());
-        if removed_at.is_some_and(|time| time <= clock::now()) {
-            self.ending = Ending::Done;
+        if let Some(deadline) = registration.deadline
+            && deadline + registration.upstream_failover_timeout() <= clock::now()
+        {
+            self.state = SessionState::Finished;
         }
     }
 
-    fn give_notice(&self, text: &str) {
+    /// Posts a warning for `haggle status`, made of the framework's name and id and then `predicate`.
+    fn post_notice(&self, predicate: &str) {
         let name = text::one_line(&self.proxy.info().name, 200);
-        let id = text::one_line(&self.proxy.id().value, 200);
-        self.gateway.notices.give(self.proxy.id(), format!("framework `{name}` ({id}) {text}"));
+        let id = text::one_line(self.framework_id(), 200);
+        self.context
+            .notices
+            .post(self.proxy.id(), format!("framework `{name}` ({id}) {predicate}"));
     }
 }
 
-async fn attempt(
-    gateway: Arc<Gateway>,
+/// Subscribes as the framework, unless that could displace another scheduler.
+async fn resubscribe(
+    context: Arc<Context>,
     id: FrameworkId,
     registration: Registration,
     purpose: Purpose,
-) -> SubscribeOutcome {
-    match (find_owner(&gateway.client, &registration, &id).await, purpose) {
-        (Err(error), _) => return SubscribeOutcome::Refused(Refusal::Failure(error)),
-        (Ok(Owner::Another), _) => return SubscribeOutcome::HeldByAnother,
-        (Ok(Owner::Nobody), _) | (Ok(_), Purpose::CarryOn) => {}
-        (Ok(Owner::NotFound), _) => return SubscribeOutcome::NotFound,
-        (Ok(Owner::Unclear(_)), Purpose::RequestedTeardown) => {}
-        (Ok(Owner::Unclear(why)), Purpose::OverdueTeardown) => {
-            return SubscribeOutcome::Unclear(why);
+) -> ResubscribeOutcome {
+    let owner = match find_owner(&context.client, &registration, &id).await {
+        Ok(owner) => owner,
+        Err(error) => return ResubscribeOutcome::Failed(SubscribeError::Failed(error)),
+    };
+    match (owner, purpose) {
+        (Owner::Another, _) => return ResubscribeOutcome::HeldByAnother,
+        (Owner::NotFound, Purpose::RequestedTeardown | Purpose::OverdueTeardown) => {
+            return ResubscribeOutcome::NotFound;
         }
+        (Owner::Unclear(why), Purpose::OverdueTeardown) => {
+            return ResubscribeOutcome::OwnerUnclear(why);
+        }
+        (Owner::Nobody, _)
+        | (Owner::NotFound | Owner::Unclear(_), Purpose::KeepServing)
+        | (Owner::Unclear(_), Purpose::RequestedTeardown) => {}
     }
-    // So that a deposed leader cannot take the subscription back.
-    if let Err(error) = gateway.daemon.store.confirm_leadership().await {
-        return SubscribeOutcome::Deposed(error);
+    // A deposed daemon must not take the subscription back from its successor.
+    if let Err(error) = context.daemon.store.confirm_leadership().await {
+        return ResubscribeOutcome::Deposed(error);
     }
-    match upstream::subscribe(&gateway.client, &registration, registration.upstream(Some(&id)))
-        .await
-    {
-        Ok(opened) => SubscribeOutcome::Subscribed(Box::new(opened)),
-        Err(refusal) => SubscribeOutcome::Refused(refusal),
+    let call = registration.upstream(Some(&id));
+    match upstream::subscribe(&context.client, &registration, call).await {
+        Ok(accepted) => ResubscribeOutcome::Subscribed(Box::new(accepted)),
+        Err(error) => ResubscribeOutcome::Failed(error),
     }
 }
