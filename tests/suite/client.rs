@@ -1,4 +1,4 @@
-//! The client against masters that misbehave in ways a real one cannot be made to.
+//! haggle's HTTP clients, against servers that misbehave in ways that a real master cannot be made to.
 
 use std::sync::{Arc, Mutex};
 
@@ -14,32 +14,45 @@ use tokio_rustls::rustls::ServerConfig;
 use crate::support::process::{Daemon, RUNTIME, Ran, Scratch, Simulated, command, haggle};
 use crate::support::{assert_has, until};
 
-/// Each request's head, in lower case, and its call.
-type Seen = Arc<Mutex<Vec<(String, Call)>>>;
+/// Gives the bytes with which a master answers a call.
 type Script = Arc<dyn Fn(&Call) -> Vec<u8> + Send + Sync>;
+type Requests = Arc<Mutex<Vec<Request>>>;
 
-/// A master that answers each call with the bytes of a script, and keeps its connections open.
-struct Scripted {
-    address: String,
-    seen: Seen,
+/// A request that a [`ScriptedMaster`] has received.
+#[derive(Clone)]
+struct Request {
+    /// The request line and the headers, in lower case.
+    head: String,
+    call: Call,
 }
 
-impl Scripted {
+/// A master that answers each call with the bytes of a script, and keeps its connections open.
+struct ScriptedMaster {
+    address: String,
+    requests: Requests,
+}
+
+impl ScriptedMaster {
     fn start(
         tls: Option<TlsAcceptor>,
         script: impl Fn(&Call) -> Vec<u8> + Send + Sync + 'static,
     ) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let master =
-            Self { address: listener.local_addr().unwrap().to_string(), seen: Seen::default() };
-        let (seen, script): (_, Script) = (master.seen.clone(), Arc::new(script));
+        let address = listener.local_addr().unwrap().to_string();
+        let requests = Requests::default();
+        let master = Self { address, requests: requests.clone() };
+        let script: Script = Arc::new(script);
         RUNTIME.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let (tls, seen, script) = (tls.clone(), seen.clone(), script.clone());
+                let tls = tls.clone();
+                let requests = requests.clone();
+                let script = script.clone();
                 tokio::spawn(async move {
                     match tls {
-                        Some(tls) => converse(tls.accept(stream).await?, seen, script).await,
-                        None => converse(stream, seen, script).await,
+                        Some(tls) => {
+                            serve_connection(tls.accept(stream).await?, requests, script).await
+                        }
+                        None => serve_connection(stream, requests, script).await,
                     }
                 });
             }
@@ -47,20 +60,17 @@ impl Scripted {
         master
     }
 
-    fn calls(&self, kind: Type) -> Vec<(String, Call)> {
-        self.seen
-            .lock()
-            .unwrap()
-            .iter()
-            .filter(|(_, call)| call.r#type() == kind)
-            .cloned()
-            .collect()
+    /// The requests so far whose call is of this `kind`.
+    fn calls(&self, kind: Type) -> Vec<Request> {
+        let requests = self.requests.lock().unwrap();
+        requests.iter().filter(|request| request.call.r#type() == kind).cloned().collect()
     }
 }
 
-async fn converse(
+/// Answers the calls on one connection by `script`, and adds each to `requests`.
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    seen: Seen,
+    requests: Requests,
     script: Script,
 ) -> std::io::Result<()> {
     let mut stream = BufReader::new(stream);
@@ -76,34 +86,42 @@ async fn converse(
         stream.read_exact(&mut body).await?;
         let call: Call = Encoding::Protobuf.decode(&body).unwrap();
         let answer = script(&call);
-        seen.lock().unwrap().push((head, call));
+        requests.lock().unwrap().push(Request { head, call });
         stream.write_all(&answer).await?;
         stream.flush().await?;
     }
 }
 
-fn status(line: &str) -> Vec<u8> {
-    format!("HTTP/1.1 {line}\r\nContent-Length: 0\r\n\r\n").into_bytes()
+/// A response with no body. `status` may be followed by more header lines.
+fn empty_response(status: &str) -> Vec<u8> {
+    format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").into_bytes()
 }
 
-/// A stream, in JSON, that starts with these bytes and then falls silent.
-fn stream(records: &[u8]) -> Vec<u8> {
+/// A response that opens a stream of JSON events, sends `records` on it, and then falls silent.
+fn event_stream(records: &[u8]) -> Vec<u8> {
     let head = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nMESOS-STREAM-ID: s1\r\nTransfer-Encoding: chunked\r\n\r\n";
     [format!("{head}{:x}\r\n", records.len()).as_bytes(), records, b"\r\n"].concat()
 }
 
-/// A master that subscribes the framework, sends `events`, and takes every call but `failing`.
-fn ordinary(heartbeat: f64, events: &[Value], failing: Type) -> impl Fn(&Call) -> Vec<u8> + use<> {
-    let subscribed = json!({"type": "SUBSCRIBED", "subscribed": {"framework_id": {"value": "f"}, "heartbeat_interval_seconds": heartbeat}});
-    let records: Vec<u8> = [subscribed]
-        .iter()
-        .chain(events)
-        .flat_map(|it| recordio::encode(it.to_string().as_bytes()))
-        .collect();
+/// The script of a master that subscribes the framework and sends it `events`. It accepts every call,
+/// except that those of the `failing` type get a 503.
+fn subscribing_script(
+    heartbeat_seconds: f64,
+    events: &[Value],
+    failing: Option<Type>,
+) -> impl Fn(&Call) -> Vec<u8> + use<> {
+    let subscribed = json!({
+        "type": "SUBSCRIBED",
+        "subscribed": {"framework_id": {"value": "f"}, "heartbeat_interval_seconds": heartbeat_seconds},
+    });
+    let mut records = Vec::new();
+    for event in std::iter::once(&subscribed).chain(events) {
+        records.extend(recordio::encode(event.to_string().as_bytes()));
+    }
     move |call| match call.r#type() {
-        Type::Subscribe => stream(&records),
-        kind if kind == failing => status("503 Service Unavailable"),
-        _ => status("202 Accepted"),
+        Type::Subscribe => event_stream(&records),
+        kind if Some(kind) == failing => empty_response("503 Service Unavailable"),
+        _ => empty_response("202 Accepted"),
     }
 }
 
@@ -113,18 +131,18 @@ fn a_list_of_masters_leads_through_a_redirect_with_credentials() {
         let status = json!({"task_id": {"value": "t"}, "agent_id": {"value": "a"}, "state": "TASK_FAILED", "uuid": uuid});
         json!({"type": "UPDATE", "update": {"status": status}})
     };
-    let leader = Scripted::start(
+    let leader = ScriptedMaster::start(
         None,
-        ordinary(
+        subscribing_script(
             15.0,
             &[json!({"type": "NEWS"}), update(None), update(Some("+/8="))],
-            Type::Unknown,
+            None,
         ),
     );
     let location =
         format!("307 Temporary Redirect\r\nLocation: //{}/master/api/v1/scheduler", leader.address);
-    let follower = Scripted::start(None, move |_| status(&location));
-    let recovering = Scripted::start(None, |_| status("503 Service Unavailable"));
+    let follower = ScriptedMaster::start(None, move |_| empty_response(&location));
+    let recovering = ScriptedMaster::start(None, |_| empty_response("503 Service Unavailable"));
 
     let scratch = Scratch::new();
     let secret = scratch.write("secret", "\u{feff}hunter2\r\n");
@@ -133,11 +151,9 @@ fn a_list_of_masters_leads_through_a_redirect_with_credentials() {
     until("the update is acknowledged", || !leader.calls(Type::Acknowledge).is_empty());
 
     let acknowledgements = leader.calls(Type::Acknowledge);
-    let (head, call) = &acknowledgements[0];
-    assert_eq!(
-        (acknowledgements.len(), call.acknowledge.clone().unwrap().uuid),
-        (1, vec![0xfb, 0xff])
-    );
+    let Request { head, call } = &acknowledgements[0];
+    assert_eq!(acknowledgements.len(), 1);
+    assert_eq!(call.acknowledge.clone().unwrap().uuid, vec![0xfb, 0xff]);
     for part in [
         "post /master/api/v1/scheduler ",
         "mesos-stream-id: s1",
@@ -145,19 +161,20 @@ fn a_list_of_masters_leads_through_a_redirect_with_credentials() {
     ] {
         assert_has(head, part);
     }
-    assert!(
-        !leader.calls(Type::Subscribe)[0].0.contains("mesos-stream-id")
-            && !daemon.log().contains("hunter2")
-    );
+    assert!(!leader.calls(Type::Subscribe)[0].head.contains("mesos-stream-id"));
+    assert!(!daemon.log().contains("hunter2"));
 }
 
 #[test]
 fn silence_renews_the_subscription_under_the_same_id() {
-    let master = Scripted::start(None, ordinary(0.05, &[], Type::Unknown));
+    let master = ScriptedMaster::start(None, subscribing_script(0.05, &[], None));
     let daemon = Daemon::spawn(Scratch::new(), &master.address, &[]);
     until("it subscribes again", || master.calls(Type::Subscribe).len() >= 2);
-    let ids: Vec<_> =
-        master.calls(Type::Subscribe).into_iter().map(|(_, call)| call.framework_id).collect();
+    let ids: Vec<_> = master
+        .calls(Type::Subscribe)
+        .into_iter()
+        .map(|request| request.call.framework_id)
+        .collect();
     assert!(ids[0].is_some() && ids[1] == Some("f".into()));
     assert_has(&daemon.log(), "timed out waiting for a heartbeat");
 }
@@ -165,9 +182,13 @@ fn silence_renews_the_subscription_under_the_same_id() {
 #[test]
 fn a_failed_decline_renews_the_subscription_so_no_offer_stays_outstanding() {
     let offer = json!({"id": {"value": "o"}, "agent_id": {"value": "a"}, "hostname": "h"});
-    let master = Scripted::start(
+    let master = ScriptedMaster::start(
         None,
-        ordinary(15.0, &[json!({"type": "OFFERS", "offers": {"offers": [offer]}})], Type::Decline),
+        subscribing_script(
+            15.0,
+            &[json!({"type": "OFFERS", "offers": {"offers": [offer]}})],
+            Some(Type::Decline),
+        ),
     );
     let daemon = Daemon::spawn(Scratch::new(), &master.address, &[]);
     until("it subscribes again", || master.calls(Type::Subscribe).len() >= 2);
@@ -182,8 +203,8 @@ fn garbage_and_refusals_are_shown_and_survived() {
         (b"2\n{]", "garbled"),
         (&error, "Role is not valid"),
     ] {
-        let answer = stream(records);
-        let master = Scripted::start(None, move |_| answer.clone());
+        let answer = event_stream(records);
+        let master = ScriptedMaster::start(None, move |_| answer.clone());
         let daemon = Daemon::spawn(Scratch::new(), &master.address, &[]);
         until("it subscribes again", || master.calls(Type::Subscribe).len() >= 2);
         assert_has(&daemon.run(&["status"]).ok(), words);
@@ -191,8 +212,8 @@ fn garbage_and_refusals_are_shown_and_survived() {
     }
 }
 
-/// A server's side of TLS for loopback, and the PEM of the authority that vouches for it.
-fn tls() -> (TlsAcceptor, String) {
+/// Makes a self-signed certificate for loopback. Returns a TLS server that uses it, and its PEM.
+fn self_signed_tls() -> (TlsAcceptor, String) {
     let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     #[expect(deprecated, reason = "it is the provider that the client uses")]
     let provider = tokio_rustls::rustls::crypto::ring::default_provider();
@@ -205,17 +226,12 @@ fn tls() -> (TlsAcceptor, String) {
     (Arc::new(config.unwrap()).into(), own.cert.pem())
 }
 
-#[test]
-fn a_policy_comes_from_a_url_only_over_tls_and_only_as_pinned() {
-    let ((acceptor, authority), bytes) = (tls(), std::fs::read(crate::support::rogue()).unwrap());
+/// Serves `bytes` over TLS on loopback, whatever the request. Returns a URL for them.
+fn serve_component(acceptor: TlsAcceptor, bytes: &[u8]) -> String {
     let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let (url, digest) = (
-        format!("https://{}/it.wasm", listener.local_addr().unwrap()),
-        haggle_sandbox::digest(&bytes),
-    );
-    let response =
-        [format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", bytes.len()).into_bytes(), bytes]
-            .concat();
+    let url = format!("https://{}/it.wasm", listener.local_addr().unwrap());
+    let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", bytes.len());
+    let response = [head.as_bytes(), bytes].concat();
     RUNTIME.spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             let Ok(mut stream) = acceptor.accept(stream).await else { continue };
@@ -224,6 +240,15 @@ fn a_policy_comes_from_a_url_only_over_tls_and_only_as_pinned() {
             _ = stream.shutdown().await;
         }
     });
+    url
+}
+
+#[test]
+fn a_policy_comes_from_a_url_only_over_tls_and_only_as_pinned() {
+    let (acceptor, authority) = self_signed_tls();
+    let bytes = std::fs::read(crate::support::rogue()).unwrap();
+    let digest = haggle_sandbox::digest(&bytes);
+    let url = serve_component(acceptor, &bytes);
     let scratch = Scratch::new();
     let run = |arguments: &[&str]| {
         Ran::of(command(arguments).env("SSL_CERT_FILE", scratch.write("ca.pem", &authority)))
@@ -240,7 +265,8 @@ fn a_policy_comes_from_a_url_only_over_tls_and_only_as_pinned() {
 
     // A token in the URL shows nowhere, whether the policy loads or not.
     let named = format!("stages.decline = '{url}?token=hunter2#sha256={digest}'");
-    let (master, config) = (Simulated::start(&["a cpus:1"]), scratch.write("haggle.toml", &named));
+    let master = Simulated::start(&["a cpus:1"]);
+    let config = scratch.write("haggle.toml", &named);
     let mut daemon = Daemon::start(&master.address, &[]);
     daemon.kill();
     daemon.flags.push(format!("--config={config}"));
@@ -263,13 +289,15 @@ fn a_policy_comes_from_a_url_only_over_tls_and_only_as_pinned() {
 
 #[test]
 fn tls_trusts_only_the_given_authority() {
-    let [(acceptor, own), (_, other)] = [tls(), tls()];
-    let master = Scripted::start(Some(acceptor), ordinary(15.0, &[], Type::Unknown));
-    let (url, scratch) = (format!("https://{}", master.address), Scratch::new());
+    let (acceptor, own) = self_signed_tls();
+    let (_, other) = self_signed_tls();
+    let master = ScriptedMaster::start(Some(acceptor), subscribing_script(15.0, &[], None));
+    let url = format!("https://{}", master.address);
+    let scratch = Scratch::new();
 
-    let wary =
+    let distrusting =
         Daemon::spawn(Scratch::new(), &url, &["--ca-file", &scratch.write("other.pem", other)]);
-    until("the certificate is refused", || wary.log().contains("invalid peer certificate"));
+    until("the certificate is refused", || distrusting.log().contains("invalid peer certificate"));
     assert!(master.calls(Type::Subscribe).is_empty());
     let _daemon = Daemon::start(&url, &["--ca-file", &scratch.write("own.pem", own)]);
     until("a call comes", || !master.calls(Type::Suppress).is_empty());
@@ -319,8 +347,8 @@ fn a_zookeeper_address_that_does_not_work_gets_its_cause() {
 #[test]
 fn the_principal_and_secret_come_from_wherever_spark_and_mesos_take_them() {
     let scratch = Scratch::new();
-    let (principal, secret) =
-        (scratch.write("principal", "ops\n"), scratch.write("secret", "hunter2\n"));
+    let principal = scratch.write("principal", "ops\n");
+    let secret = scratch.write("secret", "hunter2\n");
     let by_property = [
         format!("--conf=spark.mesos.principal.file={principal}"),
         format!("--conf=spark.mesos.secret.file=file://{secret}"),
@@ -333,11 +361,37 @@ fn the_principal_and_secret_come_from_wherever_spark_and_mesos_take_them() {
     for (flags, variables) in
         [(&by_property[..], &[][..]), (&by_flag, &[]), (&[], &by_variable), (&[], &by_file)]
     {
-        let master = Scripted::start(None, ordinary(15.0, &[], Type::Unknown));
+        let master = ScriptedMaster::start(None, subscribing_script(15.0, &[], None));
         let in_file = format!("file://{}", scratch.write("master", &master.address));
-        let flags = Vec::from_iter(flags.iter().map(String::as_str));
+        let flags: Vec<&str> = flags.iter().map(String::as_str).collect();
         let _daemon = Daemon::spawn_with(command(&[]).envs(variables.to_vec()), &in_file, &flags);
         until("it subscribes", || !master.calls(Type::Subscribe).is_empty());
-        assert_has(&master.calls(Type::Subscribe)[0].0, "authorization: basic b3bzomh1bnrlcji=");
+        assert_has(&master.calls(Type::Subscribe)[0].head, "authorization: basic b3bzomh1bnrlcji=");
+    }
+}
+
+#[test]
+fn a_command_skips_a_server_that_is_down_and_uses_no_proxy() {
+    let master = Simulated::start(&[]);
+    let daemon = Daemon::start(&master.address, &[]);
+    // A socket that is bound but does not listen refuses connections.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let down = format!("http://{}", closed.local_addr().unwrap());
+
+    let servers = format!("--server={down},{}", daemon.url);
+    let mut status = command(&["status", &servers]);
+    Ran::of(status.env("http_proxy", &down).env_remove("no_proxy").env_remove("NO_PROXY")).ok();
+    haggle(&["status", "--server", &down]).fails(1, &format!("{down}: Connection refused"));
+}
+
+#[test]
+fn a_name_of_dots_reaches_no_other_route() {
+    let master = Simulated::start(&[]);
+    let daemon = Daemon::start(&master.address, &[]);
+    for name in [".", ".."] {
+        for verb in ["show", "why", "kill"] {
+            daemon.run(&["job", verb, name]).fails(1, "cannot be used as names");
+        }
     }
 }

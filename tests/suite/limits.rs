@@ -1,4 +1,4 @@
-//! What the daemon's ports and queues refuse, so that nothing can take all of its memory or stop it.
+//! The limits on the daemon's ports and queues, which keep anything from using up its memory or stalling it.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -10,9 +10,11 @@ use serde_json::json;
 use crate::support::process::{Daemon, Scratch, Simulated, command, exchange, request};
 use crate::support::{assert_has, until};
 
+/// The flags that open the daemon's optional ports.
 const EVERY_PORT: [&str; 2] = ["--spark-rest=127.0.0.1:0", "--gateway=127.0.0.1:0"];
 
-fn head(line: &str, headers: &str, length: u64) -> Vec<u8> {
+/// The head of a request that declares a JSON body of `length` bytes. The body is never sent.
+fn request_head(line: &str, headers: &str, length: u64) -> Vec<u8> {
     let json = "Content-Type: application/json";
     format!(
         "{line} HTTP/1.1\r\nHost: localhost\r\n{json}\r\n{headers}Content-Length: {length}\r\n\r\n"
@@ -24,8 +26,12 @@ fn head(line: &str, headers: &str, length: u64) -> Vec<u8> {
 fn a_request_is_refused_on_sight_of_its_head() {
     let master = Simulated::start(&[]);
     let daemon = Daemon::start(&master.address, &EVERY_PORT);
-    let (api, spark, gateway) = (&daemon.url, &daemon.spark_rest(), &daemon.gateway());
-    let (huge, large) = (10 << 30, 20 << 20);
+    let api = &daemon.url;
+    let spark = &daemon.spark_rest();
+    let gateway = &daemon.gateway();
+    // No route takes a huge body. The gateway takes a large one only from a subscribed framework.
+    let huge = 10 << 30;
+    let large = 20 << 20;
     let from_driver = "Libprocess-From: scheduler-1@127.0.0.1:1\r\n";
     for (address, line, headers, length, status) in [
         (api, "POST /v1/jobs", "", huge, 413),
@@ -41,7 +47,7 @@ fn a_request_is_refused_on_sight_of_its_head() {
         (gateway, "POST /master/mesos.scheduler.Call", from_driver, large, 413),
         (gateway, "POST /master/mesos.scheduler.Call", "", large, 400),
     ] {
-        let answer = exchange(address, &head(line, headers, length));
+        let answer = exchange(address, &request_head(line, headers, length));
         assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{line} {headers}: {answer}");
     }
 }
@@ -50,11 +56,13 @@ fn a_request_is_refused_on_sight_of_its_head() {
 fn large_settings_are_refused_before_they_are_parsed() {
     let master = Simulated::start(&[]);
     let daemon = Daemon::start(&master.address, &[]);
-    let (url, zeros) = (format!("{}/v1/policies/decline", daemon.url), "0,".repeat(10 << 20));
+    let url = format!("{}/v1/policies/decline", daemon.url);
+    let zeros = "0,".repeat(10 << 20);
     let settings = format!(r#"{{"policies": ["backoff"], "settings": {{"max": [{zeros}0]}}}}"#);
     let refusal = json!({"error": "`settings` is over the limit of 1 MiB"}).to_string();
     assert_eq!(request("PUT", &url, &[], &settings), (413, refusal));
-    assert_eq!(request("PUT", &url, &[], &format!(r#"{{"policies": [{zeros}0]}}"#)).0, 400);
+    let (status, _) = request("PUT", &url, &[], &format!(r#"{{"policies": [{zeros}0]}}"#));
+    assert_eq!(status, 400);
     assert!(daemon.peak_megabytes() < 300, "{} MB", daemon.peak_megabytes());
 }
 
@@ -69,6 +77,7 @@ fn silent_and_slow_connections_are_closed_but_not_an_unused_one_to_the_gateway()
         stream
     };
     let mut unused = connect(&daemon.gateway(), "");
+    // The unused connection is the oldest, so a timeout that it shared would close it first.
     std::thread::sleep(Duration::from_secs(2));
     let half_a_head = "POST /api/v1/scheduler HTTP/1.1\r\n";
     for mut stream in [
@@ -88,14 +97,16 @@ fn silent_and_slow_connections_are_closed_but_not_an_unused_one_to_the_gateway()
 
 #[test]
 fn a_log_that_nobody_reads_does_not_stop_the_daemon() {
-    let (master, scratch) = (Simulated::start(&["a cpus:1;mem:999"]), Scratch::new());
+    let master = Simulated::start(&["a cpus:1;mem:999"]);
+    let scratch = Scratch::new();
     let flags = ["serve", "--master", &master.address, "--listen=127.0.0.1:0", "--state-dir"];
     let mut child =
         command(&flags).arg(scratch.path("state")).stderr(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
-    let url = log.next().unwrap().unwrap().split_once("the API is at ").unwrap().1.to_owned();
-    let daemon = Daemon { scratch, flags: Vec::new(), url, child };
-    // Each is logged with its name, which together is more than a pipe holds.
+    let first_line = log.next().unwrap().unwrap();
+    let (_, url) = first_line.split_once("the API is at ").unwrap();
+    let daemon = Daemon { scratch, flags: Vec::new(), url: url.to_owned(), child };
+    // Each job is logged with its long name. Together those lines are more than a pipe holds.
     for number in 0..500 {
         let job = json!({"name": format!("{number:0128}"), "command": "serve", "instances": 0});
         let job = crate::support::process::post("/v1/jobs", "", job.to_string().as_bytes());
@@ -128,7 +139,7 @@ fn rounds_that_wait_for_a_stuck_shadow_are_bounded_in_bytes() {
         daemon.run(&["policy", "shadow", "decline", "--json"]).json()["missed"].as_u64().unwrap()
     };
     until("the shadow misses rounds", || missed() > 0);
-    let metrics = request("GET", &format!("{}/metrics", daemon.url), &[], "").1;
+    let (_, metrics) = request("GET", &format!("{}/metrics", daemon.url), &[], "");
     let rounds = metrics.lines().find_map(|line| line.strip_prefix("haggle_round_seconds_count "));
     let kept = rounds.unwrap().parse::<u64>().unwrap().saturating_sub(missed());
     assert!(kept < 32, "{kept} rounds of 2 MiB each were kept");

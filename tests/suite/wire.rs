@@ -1,4 +1,4 @@
-//! Recordings from a real master.
+//! Decoding streams of events that were recorded from a real master, in protobuf and in JSON.
 
 use std::fs;
 
@@ -10,6 +10,10 @@ use serde_json::Value;
 
 use crate::support::fixture;
 
+/// Each encoding, with the suffix that it has in the recordings' names.
+const ENCODINGS: [(&str, Encoding); 2] = [("pb", Encoding::Protobuf), ("json", Encoding::Json)];
+
+/// The RecordIO records in the recording with this file name.
 fn records(name: &str) -> Vec<bytes::Bytes> {
     let mut decoder = Decoder::default();
     decoder.push(&fs::read(fixture(&format!("mesos-wire/{name}"))).unwrap());
@@ -18,11 +22,13 @@ fn records(name: &str) -> Vec<bytes::Bytes> {
     records
 }
 
+/// Every offer in the recording with this file name.
 fn offers(name: &str, encoding: Encoding) -> Vec<proto::Offer> {
     let events = records(name).into_iter().map(|record| encoding.decode::<Event>(&record).unwrap());
     events.flat_map(|event| event.offers).flat_map(|event| event.offers).collect()
 }
 
+/// The names of the scenarios. Each was recorded in both encodings.
 fn scenarios() -> Vec<String> {
     let names =
         fs::read_dir(fixture("mesos-wire")).unwrap().map(|entry| entry.unwrap().file_name());
@@ -36,10 +42,10 @@ fn scenarios() -> Vec<String> {
 #[test]
 fn every_event_stream_decodes_in_both_encodings() {
     for scenario in scenarios() {
-        for (suffix, encoding) in [("pb", Encoding::Protobuf), ("json", Encoding::Json)] {
+        for (suffix, encoding) in ENCODINGS {
             for record in records(&format!("{scenario}.{suffix}.recordio")) {
                 let event: Event = encoding.decode(&record).unwrap();
-                // Its type names the one body that it has.
+                // An event's type names the field that holds its body. A heartbeat has no body.
                 let kind = event.r#type().as_str_name().to_lowercase();
                 let fields = serde_json::to_value(&event).unwrap();
                 assert!(kind == "heartbeat" || fields[&kind].is_object(), "{scenario}: {fields}");
@@ -47,11 +53,9 @@ fn every_event_stream_decodes_in_both_encodings() {
                     Encoding::Json.decode::<Event>(&Encoding::Json.encode(&event)).unwrap(),
                     event
                 );
-                event
-                    .offers
-                    .into_iter()
-                    .flat_map(|it| it.offers)
-                    .for_each(|it| _ = Offer::try_from(it).unwrap());
+                for offer in event.offers.unwrap_or_default().offers {
+                    Offer::try_from(offer).unwrap();
+                }
             }
         }
     }
@@ -60,15 +64,12 @@ fn every_event_stream_decodes_in_both_encodings() {
 #[test]
 fn both_encodings_give_the_same_resources() {
     for scenario in ["reserved-old", "reserved-new", "volume-refined"] {
-        let [protobuf, json] =
-            [("pb", Encoding::Protobuf), ("json", Encoding::Json)].map(|(suffix, encoding)| {
-                let mut resources = offers(&format!("{scenario}.{suffix}.recordio"), encoding)
-                    .pop()
-                    .unwrap()
-                    .resources;
-                resources.sort_by_key(|resource| format!("{resource:?}"));
-                resources
-            });
+        let [protobuf, json] = ENCODINGS.map(|(suffix, encoding)| {
+            let mut resources =
+                offers(&format!("{scenario}.{suffix}.recordio"), encoding).pop().unwrap().resources;
+            resources.sort_by_key(|resource| format!("{resource:?}"));
+            resources
+        });
         assert_eq!(protobuf, json, "{scenario}");
     }
 }
@@ -83,11 +84,10 @@ fn a_resource_is_written_back_as_the_master_wrote_it() {
                 let resource: Resource = serde_json::from_value(original.clone()).unwrap();
                 let copy = resource.with_amount(&resource.amount().unwrap());
                 let mut sorted = original.clone();
-                sorted
-                    .pointer_mut("/set/item")
-                    .and_then(Value::as_array_mut)
-                    .into_iter()
-                    .for_each(|it| it.sort_by_key(Value::to_string));
+                // haggle keeps a set's items sorted, and the master does not.
+                if let Some(Value::Array(items)) = sorted.pointer_mut("/set/item") {
+                    items.sort_by_key(Value::to_string);
+                }
                 assert_eq!(serde_json::to_value(copy).unwrap(), sorted);
             }
         }
@@ -99,13 +99,15 @@ fn both_reservation_formats_mean_the_same() {
     let [old, new] = ["old", "new"].map(|format| {
         let offer =
             offers(&format!("reserved-{format}.pb.recordio"), Encoding::Protobuf).pop().unwrap();
-        let describe =
-            |it: &Resource| format!("{it} {:?}", it.reservation_stack().collect::<Vec<_>>());
+        let describe = |resource: &Resource| {
+            format!("{resource} {:?}", resource.reservation_stack().collect::<Vec<_>>())
+        };
         offer.resources.iter().map(describe).collect::<std::collections::BTreeSet<_>>()
     });
     assert_eq!(old, new);
     assert!(
         old.iter()
-            .any(|it| it.starts_with("cpus(spark-role,dynamic):2") && it.contains(r#"Some("")"#))
+            .any(|text| text.starts_with("cpus(spark-role,dynamic):2")
+                && text.contains(r#"Some("")"#))
     );
 }
