@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::secrets;
 
-/// Why something was not done. It decides both the API's status and the command's.
+/// Why a request was not carried out. The variant decides the API's HTTP status, and a command's exit
+/// status.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum RequestError {
     /// The input makes no sense.
@@ -17,10 +18,10 @@ pub enum RequestError {
     /// The input is over a limit of size.
     #[error("{0}")]
     TooLarge(String),
-    /// What it names is not there.
+    /// The request names something that does not exist.
     #[error("{0}")]
     Missing(String),
-    /// It makes sense, but cannot be done as things stand.
+    /// The request is valid, but cannot be carried out in the current state.
     #[error("{0}")]
     Refused(String),
     /// The daemon cannot be reached or cannot go on.
@@ -29,6 +30,7 @@ pub enum RequestError {
 }
 
 impl RequestError {
+    /// The HTTP status with which the API reports this error.
     pub fn status(&self) -> StatusCode {
         match self {
             Self::Unusable(_) => StatusCode::BAD_REQUEST,
@@ -39,6 +41,7 @@ impl RequestError {
         }
     }
 
+    /// The error that a client has received as an HTTP `status` and a `message`.
     pub fn from_status(status: StatusCode, message: String) -> Self {
         match status {
             StatusCode::BAD_REQUEST => Self::Unusable(message),
@@ -49,10 +52,12 @@ impl RequestError {
         }
     }
 
+    /// A [`Self::Unusable`] whose message is `error` with all its causes.
     pub fn unusable(error: impl Into<anyhow::Error>) -> Self {
         Self::Unusable(format!("{:#}", error.into()))
     }
 
+    /// A [`Self::Unavailable`] whose message is `error` with all its causes.
     pub fn unavailable(error: impl Into<anyhow::Error>) -> Self {
         Self::Unavailable(format!("{:#}", error.into()))
     }
@@ -70,14 +75,14 @@ impl IntoResponse for RequestError {
     }
 }
 
-/// The body of every answer that is an error.
+/// The body of every response that is an error.
 #[derive(Serialize, Deserialize)]
 pub struct Failure {
     /// The cause, in words.
     pub error: String,
 }
 
-/// An answer with this status, and `error` as a [`Failure`].
+/// A response with this status, whose body is `error` as a [`Failure`].
 pub fn failure(status: StatusCode, error: String) -> Response {
     (status, Json(Failure { error })).into_response()
 }

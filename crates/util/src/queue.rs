@@ -3,15 +3,23 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
+/// The sending end of a [`bounded`] queue. Sending never blocks.
 pub struct Sender<T> {
-    items: mpsc::Sender<(T, usize)>,
+    items: mpsc::Sender<Entry<T>>,
     queued: Arc<AtomicUsize>,
     limit: usize,
 }
 
+/// The receiving end of a [`bounded`] queue.
 pub struct Receiver<T> {
-    items: mpsc::Receiver<(T, usize)>,
+    items: mpsc::Receiver<Entry<T>>,
     queued: Arc<AtomicUsize>,
+}
+
+/// An item, and the size that its sender gave for it.
+struct Entry<T> {
+    item: T,
+    bytes: usize,
 }
 
 /// A queue that is full once `limit` bytes wait in it. The item that fills it may be of any size.
@@ -22,7 +30,7 @@ pub fn bounded<T>(limit: usize) -> (Sender<T>, Receiver<T>) {
 }
 
 impl<T> Sender<T> {
-    /// Queues an item of about so many `bytes`, unless the queue is full. Whether it did.
+    /// Queues an item of about so many `bytes`, unless the queue is full. Returns whether it was queued.
     #[must_use]
     pub fn try_send(&self, item: T, bytes: usize) -> bool {
         let has_room = !self.is_full();
@@ -32,17 +40,19 @@ impl<T> Sender<T> {
         has_room
     }
 
-    /// Queues an item even if the queue is full. The caller must then stop making more.
+    /// Queues an item even if the queue is full. The caller must then stop producing items.
     pub fn send(&self, item: T, bytes: usize) {
         self.queued.fetch_add(bytes, Ordering::Relaxed);
         // With no receiver the item is dropped, and the queue soon counts as full.
-        _ = self.items.send((item, bytes));
+        _ = self.items.send(Entry { item, bytes });
     }
 
+    /// The total size of the items that wait in the queue.
     pub fn queued_bytes(&self) -> usize {
         self.queued.load(Ordering::Relaxed)
     }
 
+    /// Whether the items that wait have reached the queue's limit.
     pub fn is_full(&self) -> bool {
         self.queued_bytes() >= self.limit
     }
@@ -57,16 +67,16 @@ impl<T> Clone for Sender<T> {
 impl<T> Receiver<T> {
     /// Waits for the next item. `None` once every sender has been dropped.
     pub fn wait(&self) -> Option<T> {
-        self.items.recv().ok().map(|item| self.uncount(item))
+        self.items.recv().ok().map(|entry| self.dequeue(entry))
     }
 
     /// The next item, if one is waiting.
     pub fn try_next(&self) -> Option<T> {
-        self.items.try_recv().ok().map(|item| self.uncount(item))
+        self.items.try_recv().ok().map(|entry| self.dequeue(entry))
     }
 
-    fn uncount(&self, (item, bytes): (T, usize)) -> T {
-        self.queued.fetch_sub(bytes, Ordering::Relaxed);
-        item
+    fn dequeue(&self, entry: Entry<T>) -> T {
+        self.queued.fetch_sub(entry.bytes, Ordering::Relaxed);
+        entry.item
     }
 }

@@ -1,35 +1,42 @@
 //! Keeping the passwords and tokens in addresses out of what haggle shows.
 
 const MASK: &str = "***";
+const WORD_SEPARATORS: [char; 2] = [' ', '\n'];
 
 /// A policy's name as it is shown. If it is a URL, its query is masked, since that may hold a token.
 pub fn shown_name(name: &str) -> String {
     if name.contains("://") { mask_query(name, &['#']) } else { name.to_owned() }
 }
 
-/// A message with the login and the query of every address in it masked, malformed ones included.
+/// Masks the login and the query of every address in `message`, even in an address that is malformed.
 pub fn masked(message: &str) -> String {
-    let mask = |word: &str| match word.contains(":/") {
-        true => mask_query(&mask_login(word), &['#', '`', '"', '\'', ' ', '\n']),
-        false => mask_login(word),
-    };
-    message.split_inclusive([' ', '\n']).map(mask).collect()
+    message.split_inclusive(WORD_SEPARATORS).map(mask_word).collect()
 }
 
-/// Like [`masked`], for a message that quotes a stray argument. A blank within a login cuts an address
-/// in two, so whatever stands before an `@` may be the end of a password.
+/// Like [`masked`], for a message that quotes an unexpected argument of the command line. A space within
+/// a password splits an address into two arguments, so whatever stands before any `@` is masked too.
 pub fn masked_arguments(message: &str) -> String {
-    let mask = |word: &str| match word.rsplit_once('@') {
-        Some((before, host)) => {
-            let quote = if before.starts_with('\'') { "'" } else { "" };
-            format!("{quote}{MASK}@{host}")
-        }
-        None => word.to_owned(),
-    };
-    masked(message).split_inclusive([' ', '\n']).map(mask).collect()
+    masked(message).split_inclusive(WORD_SEPARATORS).map(mask_before_at_sign).collect()
 }
 
-/// Masks what stands between the last `:` of a scheme, or else the start, and the last `@`.
+fn mask_word(word: &str) -> String {
+    let without_login = mask_login(word);
+    if word.contains(":/") {
+        mask_query(&without_login, &['#', '`', '"', '\'', ' ', '\n'])
+    } else {
+        without_login
+    }
+}
+
+/// Masks all that stands before the last `@` in `word`, except an opening quote.
+fn mask_before_at_sign(word: &str) -> String {
+    let Some((before, host)) = word.rsplit_once('@') else { return word.to_owned() };
+    let quote = if before.starts_with('\'') { "'" } else { "" };
+    format!("{quote}{MASK}@{host}")
+}
+
+/// Masks a `user:password` that stands before the last `@` in `word`, and after the scheme if there is
+/// one. A user's name without a password is left as it is.
 fn mask_login(word: &str) -> String {
     let Some((before, host)) = word.rsplit_once('@') else { return word.to_owned() };
     let after_scheme = before.split_once(":/").map_or(before, |(_, rest)| rest);
@@ -40,9 +47,10 @@ fn mask_login(word: &str) -> String {
     }
 }
 
-/// Masks from the first `?` up to any of the characters that `end` a query.
-fn mask_query(address: &str, end: &[char]) -> String {
+/// Masks the query of `address`, which runs from the first `?` up to any of the `terminators`.
+fn mask_query(address: &str, terminators: &[char]) -> String {
     let Some((start, query)) = address.split_once('?') else { return address.to_owned() };
-    let rest = query.trim_start_matches(|character| !end.contains(&character));
-    if rest.len() == query.len() { address.to_owned() } else { format!("{start}?{MASK}{rest}") }
+    let after_query = query.trim_start_matches(|character| !terminators.contains(&character));
+    let is_query_empty = after_query.len() == query.len();
+    if is_query_empty { address.to_owned() } else { format!("{start}?{MASK}{after_query}") }
 }
