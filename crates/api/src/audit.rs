@@ -1,4 +1,4 @@
-//! What has happened to the policies.
+//! The audit log: changes to the policies, and quarantines.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,22 +7,31 @@ use haggle_model::policy::Stage;
 use haggle_model::{Options, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use utoipa::ToSchema;
+
+use crate::schema;
+
+/// The header in which a client names the user that it acts for. The name goes into the audit log.
+pub const USER: http::HeaderName = http::HeaderName::from_static("haggle-user");
 
 /// The most characters in a description of policies or rules.
 const MAX_DESCRIPTION: usize = 2000;
 
 /// One change to the policies.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Change)]
 pub struct AuditEntry {
-    /// When it was made, in RFC 3339.
+    /// When the change was made, in RFC 3339.
+    #[schema(format = DateTime)]
     pub time: String,
-    /// Who made it.
+    /// Who made the change.
     pub who: String,
-    /// How it was made.
+    /// How the change was made.
     pub action: AuditAction,
     /// What was changed.
     pub scope: AuditScope,
-    /// The stage that was changed, unless it was the rules.
+    /// The stage that was changed. A change to the rules has none.
+    #[schema(required, value_type = Option<schema::Stage>)]
     pub stage: Option<Stage>,
     /// The policies after the change.
     pub policies: Vec<PolicyRef>,
@@ -33,7 +42,7 @@ pub struct AuditEntry {
 }
 
 /// How a change to the policies was made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum AuditAction {
@@ -53,8 +62,8 @@ pub enum AuditAction {
     Quarantine,
 }
 
-/// What an [`AuditEntry`] is about.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// What a change to the policies applies to.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AuditScope {
     /// A stage's live policies.
@@ -65,31 +74,35 @@ pub enum AuditScope {
     Rules,
 }
 
-/// A policy that an [`AuditEntry`] names.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A policy, as the audit log records it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct PolicyRef {
     /// The policy's name.
+    #[schema(value_type = String)]
     pub name: Arc<str>,
-    /// The SHA-256 of its component.
+    /// The SHA-256 of the policy's component.
     pub digest: String,
-    /// Its settings with secrets masked, unless they were too long to keep.
+    /// The policy's settings, with secrets masked. Settings of over 512 bytes are not kept.
+    #[schema(required, value_type = Option<Object>)]
     pub settings: Option<Options>,
 }
 
 /// A policy that was taken out of service for faulting.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Quarantine {
-    /// When that happened, in RFC 3339.
+    /// When the policy was taken out of service, in RFC 3339.
+    #[schema(format = DateTime)]
     pub time: String,
-    /// The stage that it served.
+    /// The stage that the policy served.
+    #[schema(value_type = schema::Stage)]
     pub stage: Stage,
     /// The policy's name.
     pub policy: String,
-    /// The SHA-256 of its component.
+    /// The SHA-256 of the policy's component.
     pub digest: String,
-    /// One of its faults.
+    /// The message of one of the policy's faults.
     pub fault: String,
-    /// Whether the stage went back to its earlier policies. If not, it fails closed.
+    /// Whether the stage went back to its earlier policies. If not, the stage fails closed.
     pub fell_back: bool,
 }
 
@@ -103,7 +116,7 @@ impl AuditEntry {
         }
     }
 
-    /// What the subject had afterwards, in words.
+    /// The policies or rules that were in place after the change, in words.
     pub fn outcome(&self) -> String {
         match (&self.after, self.scope) {
             (Some(after), _) => after.clone(),

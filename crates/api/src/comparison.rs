@@ -3,39 +3,56 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// How the decisions of candidate policies differ from those that were really made.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Comparison {
+    /// How many rounds were compared.
     pub rounds: u64,
-    /// Rounds that could not be compared, because the recorder or the shadow fell behind.
+    /// How many rounds could not be compared, because the recorder or the shadow fell behind.
     pub missed: u64,
+    /// How many decisions were compared.
     pub decisions: u64,
+    /// How many decisions the candidates would have changed.
     pub changed: u64,
-    /// The changes, counted by hostname and by the new outcome's reason.
+    /// The changed decisions, counted by the agent's hostname.
     pub agents: BTreeMap<String, u64>,
+    /// The changed decisions, counted by the reason for the new outcome.
     pub reasons: BTreeMap<String, u64>,
-    /// The second set's faults, by the rounds that they came in.
+    /// The candidates' faults, each with the number of rounds in which it occurred.
     pub faults: BTreeMap<String, u64>,
-    /// The latest changes.
+    /// The latest of the changed decisions.
     pub examples: Vec<Difference>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// An offer that candidate policies would have decided differently.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Difference {
+    /// The time of the round, in RFC 3339.
+    #[schema(format = DateTime)]
     pub time: String,
+    /// The offer's id.
     pub offer_id: String,
+    /// The hostname of the offer's agent.
     pub hostname: String,
+    /// The outcome that the offer really had, in words.
     pub before: String,
+    /// The outcome under the candidates, in words.
     pub after: String,
 }
 
 /// What a shadow has found.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct ShadowReport {
+    /// When the shadow started, in RFC 3339.
+    #[schema(format = DateTime)]
     pub since: String,
+    /// How the shadow's decisions differ from the live ones.
     #[serde(flatten)]
     pub comparison: Comparison,
-    /// The fuel that the stage burnt in those rounds: live, and in the shadow.
+    /// The fuel that the stage's live policies used in the rounds that were compared.
     pub live_fuel: u64,
+    /// The fuel that the shadow's policies used in the rounds that were compared.
     pub shadow_fuel: u64,
 }

@@ -1,47 +1,26 @@
-//! A job's persistent volumes, and what a submission and a delete do with them.
+//! A job's persistent volumes.
 
 use std::fmt;
 
 use haggle_resources::Scalar;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::JobSummary;
-
-#[derive(Serialize, Deserialize)]
+/// The persistent volume of one of a job's instances.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Volume)]
 pub struct VolumeView {
-    /// Its id in Mesos, which is also its reservation's key.
+    /// The volume's id in Mesos, which is also the key of its reservation.
     pub id: String,
+    /// The number of the instance that the volume belongs to.
     pub instance: u32,
+    /// The hostname of the agent that has the volume.
     pub hostname: String,
-    /// In MiB.
+    /// The volume's size in MiB.
+    #[schema(value_type = f64)]
     pub size: Scalar,
-    /// Where its task finds it, in the sandbox.
+    /// Where the volume is mounted in the task's sandbox.
     pub path: String,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Submitted {
-    #[serde(flatten)]
-    pub job: JobSummary,
-    /// The volumes that an earlier job of its name left behind.
-    #[serde(default)]
-    pub inherited_volumes: Vec<VolumeView>,
-}
-
-/// The query of a delete. A misspelt key is refused, since ignoring it could destroy data.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct DeleteOptions {
-    pub keep_volumes: bool,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Deletion {
-    /// The job's name.
-    pub deleted: String,
-    pub destroyed_volumes: Vec<VolumeView>,
-    pub kept_volumes: Vec<VolumeView>,
 }
 
 impl fmt::Display for VolumeView {

@@ -1,0 +1,135 @@
+//! The policies that are in force, and requests to swap them.
+
+use haggle_model::Options;
+use haggle_model::policy::{Limits, Stage};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::audit::Quarantine;
+use crate::comparison::ShadowReport;
+use crate::schema;
+
+/// The policies of every stage.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Policies)]
+pub struct PolicyList {
+    /// Every stage, including those that have no policy.
+    #[serde(default)]
+    #[schema(value_type = Vec<schema::Stage>)]
+    pub stages: Vec<Stage>,
+    /// The live policies, stage by stage.
+    pub policies: Vec<PolicyView>,
+    /// The parts of the config file that are not in force, and why.
+    pub config_errors: Vec<String>,
+    /// The shadows. A stage has at most one.
+    pub shadows: Vec<ShadowView>,
+    /// The stages that have earlier policies to roll back to.
+    #[schema(value_type = Vec<schema::Stage>)]
+    pub rollbacks: Vec<Stage>,
+    /// The policies that have been taken out of service for faulting.
+    pub quarantined: Vec<Quarantine>,
+}
+
+/// A shadow: candidate policies that are run beside a stage's live ones, and decide nothing.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Shadow)]
+pub struct ShadowView {
+    /// The stage that the policies are candidates for.
+    #[schema(value_type = schema::Stage)]
+    pub stage: Stage,
+    /// The candidate policies.
+    pub policies: Vec<PolicyView>,
+    /// How the candidates' decisions have differed from the live ones.
+    #[serde(flatten)]
+    pub report: ShadowReport,
+}
+
+/// A policy as it is configured in one stage.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Policy)]
+pub struct PolicyView {
+    /// The stage that the policy serves.
+    #[schema(value_type = schema::Stage)]
+    pub stage: Stage,
+    /// The name that the policy is configured under.
+    pub name: String,
+    /// The name in the component's manifest.
+    pub component: String,
+    /// The version in the component's manifest.
+    pub version: String,
+    /// Whether the component is built into haggle.
+    pub stock: bool,
+    /// The SHA-256 of the component.
+    pub digest: String,
+    /// The policy's settings, with secrets masked.
+    #[schema(value_type = Object)]
+    pub settings: Options,
+    /// What a constraint policy's scores are multiplied by.
+    pub weight: f64,
+    /// Whether a constraint policy only expresses a preference: a pass scores 1, and a rejection 0.
+    pub soft: bool,
+    /// The fuel, memory and time that the policy may use.
+    #[schema(value_type = schema::Limits)]
+    pub limits: Limits,
+    /// Whether the policy has been taken out of service for faulting.
+    pub quarantined: bool,
+    /// What the policy has cost since it was swapped in, or since the daemon began to lead.
+    pub cost: PolicyStats,
+}
+
+/// What a policy has cost.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct PolicyStats {
+    /// The rounds in which the policy ran or faulted. A round that only used its cached answers does
+    /// not count.
+    pub rounds: u64,
+    /// The fuel that the policy has used.
+    pub fuel: u64,
+    /// How many faults the policy has had.
+    pub faults: u64,
+    /// The message of the policy's latest fault.
+    #[schema(required)]
+    pub last_fault: Option<String>,
+}
+
+/// A request to replace a stage's live policies, or its shadow.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Swap {
+    /// The new policies, in order.
+    pub policies: Vec<PolicyChoice>,
+    /// Settings, each of which goes to every one of the policies that takes it.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub settings: Options,
+    /// Limits that replace each policy's own.
+    #[serde(default)]
+    #[schema(value_type = schema::Limits)]
+    pub limits: Options,
+    /// Swap even if the new policies would refuse a live job or a rule.
+    #[serde(default)]
+    pub force: bool,
+}
+
+/// One of the policies in a swap.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected a name, or an object with `file` and `base64`")]
+pub enum PolicyChoice {
+    /// The name of a stock policy, or of one that the config file defines.
+    Named(String),
+    /// A component that is sent with the request.
+    Uploaded {
+        /// The name of the component's file, for error messages.
+        file: String,
+        /// The component, in base64.
+        base64: String,
+    },
+}
+
+/// The body of a request to roll a stage back, or to promote its shadow.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Force {
+    /// Make the change even if the policies would refuse a live job or a rule.
+    pub force: bool,
+}
