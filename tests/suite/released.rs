@@ -1,4 +1,5 @@
-//! What a release left behind still works. See `tests/fixtures/released/README.md`.
+//! The state, backups, recordings, policies and interface of an earlier release still work. See
+//! `tests/fixtures/released/README.md`.
 
 use std::fs;
 use std::net::TcpListener;
@@ -16,59 +17,68 @@ use crate::support::{assert_has, fixture, until};
 /// The roles that the state was written with.
 const ROLES: &str = "--role=web,batch";
 
+/// The path of one of the released fixtures.
 pub(crate) fn path(name: &str) -> String {
     fixture(&format!("released/format-1/{name}"))
 }
 
-/// The files in `folder` and below it, in order, by their paths from there.
+/// The path, relative to `folder`, and the contents of every file under `folder`, sorted by path.
 pub(crate) fn files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
     let mut all = Vec::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let name = PathBuf::from(entry.file_name());
-        match entry.path().is_dir() {
-            true => all.extend(files(&entry.path()).into_iter().map(|it| (name.join(it.0), it.1))),
-            false => all.push((name, fs::read(entry.path()).unwrap())),
+        if entry.path().is_dir() {
+            for (inner_path, contents) in files(&entry.path()) {
+                all.push((name.join(inner_path), contents));
+            }
+        } else {
+            all.push((name, fs::read(entry.path()).unwrap()));
         }
     }
     all.sort();
     all
 }
 
-/// Starts a daemon on a master that never answers, so that nothing changes, and checks that it says
-/// all that the release said of this state.
+/// Starts a daemon on the released state, and checks that its API says all that the release's did. The
+/// daemon's master never answers, so the state does not change.
 pub(crate) fn assert_whole(scratch: Scratch, flags: &[&str]) {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let flags = [&[ROLES, "--gateway=127.0.0.1:0"], flags].concat();
     let daemon = Daemon::spawn(scratch, &silent.local_addr().unwrap().to_string(), &flags);
-    let get = |route: &str| request("GET", &format!("{}{route}", daemon.url), &[], "");
+    let get = |route: &str| {
+        let (_, body) = request("GET", &format!("{}{route}", daemon.url), &[], "");
+        body
+    };
     until("it has found that the frameworks are gone", || {
-        get("/v1/frameworks").1.matches(r#""connected":false"#).count() == 2
+        get("/v1/frameworks").matches(r#""connected":false"#).count() == 2
     });
     let answers: Value = serde_json::from_slice(&fs::read(path("answers.json")).unwrap()).unwrap();
-    for (route, then) in answers.as_object().unwrap() {
-        assert_kept(then, &serde_json::from_str(&get(route).1).unwrap(), route);
+    for (route, released) in answers.as_object().unwrap() {
+        assert_kept(released, &serde_json::from_str(&get(route)).unwrap(), route);
     }
 }
 
-/// JSON may gain fields, and nothing else.
-fn assert_kept(then: &Value, now: &Value, place: &str) {
-    match (then, now) {
-        (Value::Object(then), Value::Object(now)) => {
-            for (key, then) in then {
-                let now = now.get(key).unwrap_or_else(|| panic!("{place} has lost `{key}`"));
-                assert_kept(then, now, &format!("{place}.{key}"));
+/// Asserts that the `current` JSON equals the `released`, except that its objects may have more keys.
+fn assert_kept(released: &Value, current: &Value, place: &str) {
+    match (released, current) {
+        (Value::Object(released), Value::Object(current)) => {
+            for (key, released) in released {
+                let current =
+                    current.get(key).unwrap_or_else(|| panic!("{place} has lost `{key}`"));
+                assert_kept(released, current, &format!("{place}.{key}"));
             }
         }
-        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
-            for (index, (then, now)) in then.iter().zip(now).enumerate() {
-                assert_kept(then, now, &format!("{place}[{index}]"));
+        (Value::Array(released), Value::Array(current)) if released.len() == current.len() => {
+            for (index, (released, current)) in released.iter().zip(current).enumerate() {
+                assert_kept(released, current, &format!("{place}[{index}]"));
             }
         }
-        _ => assert_eq!(then, now, "{place}"),
+        _ => assert_eq!(released, current, "{place}"),
     }
 }
 
-/// A copy, since opening a state writes to it.
+/// A scratch folder with a copy of the released state. Opening a state writes to it, so the fixture itself
+/// must not be opened.
 fn state_folder() -> Scratch {
     let scratch = Scratch::new();
     fs::create_dir(scratch.path("state")).unwrap();
@@ -141,34 +151,45 @@ fn the_stored_policies_place_a_stored_job_and_roll_back() {
 
 #[test]
 fn the_recording_replays_with_the_same_decisions() {
-    let then = serde_json::from_slice(&fs::read(path("replay.json")).unwrap()).unwrap();
-    assert_kept(&then, &haggle(&["replay", &path("recording"), "--json"]).json(), "replay");
+    let released = serde_json::from_slice(&fs::read(path("replay.json")).unwrap()).unwrap();
+    assert_kept(&released, &haggle(&["replay", &path("recording"), "--json"]).json(), "replay");
 }
 
 #[test]
 fn every_command_flag_and_route_is_still_there() {
-    let routes: Value =
-        serde_json::from_str(&crate::manual::read("crates/server/openapi.json")).unwrap();
+    let master = Simulated::start(&[]);
+    let daemon = Daemon::start(&master.address, &[]);
+    let (_, description) = request("GET", &format!("{}/openapi.json", daemon.url), &[], "");
+    let description: Value = serde_json::from_str(&description).unwrap();
+
+    // Each line has a command with its subcommands and flags, or a route with its methods.
     for line in fs::read_to_string(path("interface.txt")).unwrap().lines() {
-        let (name, parts) = line.split_once(':').unwrap();
-        let known: Vec<String> = match name.strip_prefix("haggle") {
-            Some(words) => {
-                let words = Vec::from_iter(words.split_whitespace().chain(["--help"]));
-                // Each line of the help starts with what it is about, after any short flag.
-                let subject = |line: &str| {
-                    line.split_whitespace().find(|word| !word.ends_with(',')).map(str::to_owned)
-                };
-                haggle(&words).ok().lines().filter_map(subject).collect()
-            }
-            None => routes["paths"][name]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|it| it.0.clone())
-                .collect(),
+        let (name, released) = line.split_once(':').unwrap();
+        let current = match name.strip_prefix("haggle") {
+            Some(command) => subcommands_and_flags(command),
+            None => methods(&description, name),
         };
-        for part in parts.split_whitespace() {
-            assert!(known.iter().any(|it| it == part), "`{name}` has lost `{part}`");
+        for part in released.split_whitespace() {
+            assert!(current.iter().any(|known| known == part), "`{name}` has lost `{part}`");
         }
+    }
+}
+
+/// The first word of each line of a command's help, after any short flag such as `-h,`. These words
+/// include all of its subcommands and long flags.
+fn subcommands_and_flags(command: &str) -> Vec<String> {
+    let arguments: Vec<&str> = command.split_whitespace().chain(["--help"]).collect();
+    let help = haggle(&arguments).ok();
+    help.lines()
+        .filter_map(|line| line.split_whitespace().find(|word| !word.ends_with(',')))
+        .map(str::to_owned)
+        .collect()
+}
+
+/// The methods that the API's `description` has for `route`.
+fn methods(description: &Value, route: &str) -> Vec<String> {
+    match description["paths"][route].as_object() {
+        Some(operations) => operations.keys().cloned().collect(),
+        None => Vec::new(),
     }
 }

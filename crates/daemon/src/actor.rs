@@ -1,6 +1,6 @@
 //! The event loop: the one task that owns the [`Scheduler`].
 //!
-//! It never waits for anything but its next input. Rounds run on the `planner` thread, and writes on
+//! The event loop never waits for anything but its next input. Rounds run on the `planner` thread, and writes on
 //! the `store` thread. Other tasks reach it through a [`SchedulerHandle`].
 
 mod commands;
@@ -32,7 +32,7 @@ pub use self::drivers::{DriverState, DriverStatus, driver_id};
 pub(crate) use self::handle::SchedulerHandle;
 use self::master::{MAX_UPDATES_AT_ONCE, MasterConnection};
 use self::queries::Query;
-pub use self::queries::WithDryRun;
+pub use self::queries::{JobWait, WithDryRun};
 use crate::heartbeat;
 use crate::heartbeat::{Heartbeat, Heartbeats};
 use crate::rounds::RoundRunner;
@@ -55,6 +55,7 @@ pub(super) struct ActorParts {
     pub(super) heartbeats: Heartbeats,
 }
 
+/// The event loop, and everything that only it touches.
 pub(super) struct SchedulerActor {
     scheduler: Scheduler,
     master: MasterConnection,
@@ -64,9 +65,11 @@ pub(super) struct SchedulerActor {
     /// Tells the gateway what the reservation manager wants of its frameworks.
     reservation_interest: watch::Sender<ReservationInterest>,
 
+    /// Sends each round's input to the `planner` thread.
     snapshots: std::sync::mpsc::Sender<Snapshot>,
+    /// Receives each round's result from the `planner` thread.
     plans: mpsc::UnboundedReceiver<Plan>,
-    /// Those who wait for the round under way to end. `None` between rounds.
+    /// The callers that wait for the current round to end. `None` between rounds.
     waiting_for_round: Option<Vec<Reply<()>>>,
 
     store_writer: StoreWriter,
@@ -78,7 +81,7 @@ pub(super) struct SchedulerActor {
 }
 
 impl SchedulerActor {
-    /// Starts the threads. The event loop itself turns only within [`Self::run`].
+    /// Starts the threads. The event loop itself runs only within [`Self::run`].
     pub(super) fn start(parts: ActorParts) -> io::Result<(Self, SchedulerHandle)> {
         let (command_sender, commands) = mpsc::channel(MAILBOX_SIZE);
         let (query_sender, queries) = mpsc::channel(MAILBOX_SIZE);
@@ -105,10 +108,9 @@ impl SchedulerActor {
             telemetry: parts.telemetry,
             heartbeat: parts.heartbeats.event_loop,
         };
-        Ok((
-            actor,
-            SchedulerHandle { commands: command_sender, queries: query_sender, store_failure },
-        ))
+        let handle =
+            SchedulerHandle { commands: command_sender, queries: query_sender, store_failure };
+        Ok((actor, handle))
     }
 
     /// What the reservation manager wants of the gateway's frameworks.
@@ -116,7 +118,7 @@ impl SchedulerActor {
         self.reservation_interest.subscribe()
     }
 
-    /// Runs until something that it depends on fails.
+    /// Runs the event loop until the store, the client or the `planner` thread fails.
     pub(super) async fn run(&mut self) -> anyhow::Error {
         let stopped = |what: &str| RequestError::Unavailable(format!("{what} has stopped")).into();
         let mut updates = Vec::new();
@@ -244,8 +246,8 @@ impl SchedulerActor {
         }
     }
 
-    /// Tells the client whom to subscribe as, once the framework's id is stored. A framework that the
-    /// master has removed stays unsubscribed until it is renewed.
+    /// Gives the client the `FrameworkInfo` to subscribe with, once that is stored. A framework that
+    /// the master has removed stays unsubscribed until it is renewed.
     fn answer_subscribe_request(&mut self) {
         if *self.scheduler.connection() == ConnectionState::Removed {
             return;
@@ -258,6 +260,7 @@ impl SchedulerActor {
         self.next_write.after_commit.push(AfterCommit::Subscribe(request, framework));
     }
 
+    /// Sends `declines` at once, and `calls_after_store` after the next commit.
     fn send(&mut self, declines: Vec<Call>, calls_after_store: Vec<Call>) {
         let Some(caller) = &self.master.caller else { return };
         for call in &declines {
@@ -270,25 +273,32 @@ impl SchedulerActor {
         }
     }
 
+    /// Times the declines among `decisions`, and has all of them logged after the next commit.
     fn log_decisions(&mut self, decisions: Vec<Decision>) {
         if decisions.is_empty() {
             return;
         }
-        let mut accepted_offers_came = Vec::new();
+        let mut accepted_offer_arrivals = Vec::new();
         for decision in &decisions {
             log_operations(decision);
             let Some(arrival) = self.master.take_arrival(decision.offer.id()) else { continue };
             match decision.outcome {
-                Ok(_) => accepted_offers_came.push(arrival),
-                Err(_) => self.telemetry.metrics.answers.observe(arrival.elapsed().as_secs_f64()),
+                Ok(_) => accepted_offer_arrivals.push(arrival),
+                Err(_) => self
+                    .telemetry
+                    .metrics
+                    .offer_answer_seconds
+                    .observe(arrival.elapsed().as_secs_f64()),
             }
         }
         // Decisions must not fill the store's backlog, or a stalled store would stop the declines too.
         if self.store_writer.is_half_full() {
-            self.telemetry.metrics.count(&decisions);
+            self.telemetry.metrics.count_decisions(&decisions);
             self.telemetry.warn("the store is behind, so decisions go unlogged".to_owned());
         } else {
-            self.next_write.after_commit.push(AfterCommit::Log { decisions, accepted_offers_came });
+            self.next_write
+                .after_commit
+                .push(AfterCommit::Log { decisions, accepted_offer_arrivals });
         }
     }
 }

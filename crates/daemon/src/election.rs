@@ -1,4 +1,4 @@
-//! Taking turns to lead with other daemons, through ZooKeeper.
+//! Elects one leader, through ZooKeeper, among the daemons that share a state.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 use haggle_client::zk;
 use haggle_store::{Election, Lease, StateDir};
 
-use crate::Daemon;
+use crate::daemon::Daemon;
 use crate::leadership::{Addresses, Leadership};
 
 /// The wait before a daemon that has lost ZooKeeper stands for election again.
@@ -32,13 +32,8 @@ impl Daemon {
     ) -> Result<()> {
         let own_addresses = serde_json::to_vec(&settings.own_addresses)?;
         loop {
-            let election = async {
-                let entered =
-                    Election::enter(&settings.address, settings.session_timeout, &own_addresses);
-                entered.await?.win(|leader| self.stand_by(leader, &settings.own_addresses)).await
-            };
             let elected = tokio::select! {
-                elected = election => elected,
+                elected = self.win_election(settings, &own_addresses) => elected,
                 () = self.stopped() => return Ok(()),
             };
             let error = match elected {
@@ -55,7 +50,19 @@ impl Daemon {
         }
     }
 
-    /// Follows the leader that has `published` its addresses.
+    /// Enters the election, and stands by until this daemon wins. `own_addresses` is what it then
+    /// publishes to the standbys.
+    async fn win_election(
+        &self,
+        settings: &ElectionSettings,
+        own_addresses: &[u8],
+    ) -> Result<Lease, haggle_store::Error> {
+        let election =
+            Election::enter(&settings.address, settings.session_timeout, own_addresses).await?;
+        election.win(|leader| self.stand_by(leader, &settings.own_addresses)).await
+    }
+
+    /// Has the daemon's servers redirect their clients to the addresses that the leader has `published`.
     fn stand_by(&self, published: &[u8], own: &Addresses) {
         // A `haggle state` command can lead too, and has no addresses.
         let mut leader: Addresses = serde_json::from_slice(published).unwrap_or_default();
@@ -63,14 +70,21 @@ impl Daemon {
             "standing by; the leader is {}",
             leader.api.as_deref().unwrap_or("a command")
         );
-        // An address that equals this daemon's own is its own from before a crash, or the same loopback
-        // port on another machine. A client that was sent there would only come back.
-        leader.api.take_if(|url| Some(&*url) == own.api.as_ref());
-        leader.spark_rest.take_if(|url| Some(&*url) == own.spark_rest.as_ref());
-        leader.gateway.take_if(|url| Some(&*url) == own.gateway.as_ref());
+        // A client that is sent to this daemon's own address would only come back. The leader seems to have
+        // that address if it is this daemon from before a crash, or listens on loopback on another machine.
+        if leader.api == own.api {
+            leader.api = None;
+        }
+        if leader.spark_rest == own.spark_rest {
+            leader.spark_rest = None;
+        }
+        if leader.gateway == own.gateway {
+            leader.gateway = None;
+        }
         self.leadership.send_replace(Leadership::Standby(leader));
     }
 
+    /// Leads for one term on the state in ZooKeeper, and gives `lease` up however the term ends.
     async fn lead_under(
         &self,
         lease: &Lease,

@@ -1,4 +1,4 @@
-//! What the daemon does for its gateway.
+//! Implements the traits through which the gateway stores its state, reserves resources, and reports.
 
 use std::sync::Arc;
 
@@ -15,11 +15,13 @@ use crate::actor::SchedulerHandle;
 use crate::rounds::RoundRunner;
 use crate::telemetry::Telemetry;
 
+/// The parts of the daemon that the gateway uses.
 pub(super) struct GatewayServices {
     pub(super) scheduler: SchedulerHandle,
+    /// What the reservation manager wants of the gateway's frameworks.
     pub(super) reservation_interest: watch::Receiver<ReservationInterest>,
-    /// Runs the reservation policies for all frameworks. They take turns, so that one framework's
-    /// round does not make another's stale.
+    /// Runs the reservation policies for all frameworks. It is locked from a round's snapshot until its
+    /// commit, so that one framework's round cannot invalidate another's plan.
     pub(super) reservation_planner: Arc<Mutex<Planner>>,
     pub(super) rounds: Arc<RoundRunner>,
     pub(super) telemetry: Arc<Telemetry>,
@@ -50,7 +52,7 @@ impl Reserve for GatewayServices {
         let mut planner = self.reservation_planner.clone().lock_owned().await;
         let (round, snapshot) = self.scheduler.prepare_reservations(request).await?;
         let rounds = self.rounds.clone();
-        let (plan, _turn) =
+        let (plan, _planner_guard) =
             blocking(move || (rounds.plan(&mut planner, snapshot), planner)).await?;
         self.scheduler.commit_reservations(round, plan).await
     }
@@ -74,7 +76,7 @@ impl Observe for GatewayServices {
     }
 
     fn set_framework_count(&self, count: usize) {
-        self.telemetry.metrics.frameworks.set(count as i64);
+        self.telemetry.metrics.gateway_frameworks.set(count as i64);
     }
 
     fn forget_framework(&self, id: &FrameworkId) {

@@ -1,4 +1,4 @@
-//! Whether this daemon leads, which decides how its ports answer.
+//! Whether this daemon leads, which decides how its servers answer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,28 +13,28 @@ use tokio::sync::watch;
 use crate::actor::SchedulerHandle;
 use crate::policies::PolicyManager;
 
-/// For how long a request waits for a daemon that neither leads nor stands by to do one or the other.
+/// For how long a request waits while the daemon neither leads nor stands by.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What the daemon is doing.
 #[derive(Clone)]
 pub enum Leadership {
-    /// It neither leads nor stands by, for this reason.
+    /// This daemon neither leads nor stands by, for this reason.
     Waiting(String),
     /// Another daemon leads, at these addresses.
     Standby(Addresses),
-    /// It leads.
+    /// This daemon leads.
     Leader(Leader),
 }
 
-/// The ways into a daemon that leads.
+/// Handles to the parts of a daemon that leads.
 #[derive(Clone)]
 pub struct Leader {
-    /// Its scheduler.
+    /// The way to send the scheduler commands and queries.
     pub scheduler: SchedulerHandle,
-    /// Its policies.
+    /// The manager of the policies.
     pub policies: Arc<PolicyManager>,
-    /// Its gateway, if it has one.
+    /// The gateway, if the daemon has one.
     pub gateway: Option<Arc<Gateway>>,
 }
 
@@ -42,20 +42,22 @@ pub struct Leader {
 /// where daemons of other releases read them, so the fields' names cannot change.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Addresses {
-    /// The API's.
+    /// The URL of the API.
     pub api: Option<String>,
-    /// That of Spark's REST port.
+    /// The URL of Spark's REST port.
     pub spark_rest: Option<String>,
-    /// The gateway's.
+    /// The URL of the gateway.
     pub gateway: Option<String>,
 }
 
 /// Follows a daemon's [`Leadership`].
 #[derive(Clone)]
-pub struct LeadershipWatch(pub(super) watch::Receiver<Leadership>);
+pub struct LeadershipWatch {
+    receiver: watch::Receiver<Leadership>,
+}
 
 impl Leader {
-    /// How the daemon stands with the master, and what an operator should put right.
+    /// The state of the daemon's subscription, and what an operator should put right.
     pub async fn status(&self) -> Result<Status, RequestError> {
         let mut status = self.scheduler.status().await?;
         let config = self.policies.config_status();
@@ -72,14 +74,18 @@ impl Leader {
 }
 
 impl LeadershipWatch {
+    pub(crate) fn new(receiver: watch::Receiver<Leadership>) -> Self {
+        Self { receiver }
+    }
+
     /// What the daemon is doing right now.
     pub fn current(&self) -> Leadership {
-        self.0.borrow().clone()
+        self.receiver.borrow().clone()
     }
 
     /// What the daemon is doing. If it is only starting, this waits a little for it to lead or stand by.
     pub async fn settled(&self) -> Leadership {
-        let mut receiver = self.0.clone();
+        let mut receiver = self.receiver.clone();
         let settle = async {
             _ = receiver.wait_for(|leadership| !matches!(leadership, Leadership::Waiting(_))).await;
         };
@@ -91,7 +97,7 @@ impl LeadershipWatch {
 #[async_trait]
 impl FindLeader for LeadershipWatch {
     fn local_gateway(&self) -> Option<Arc<Gateway>> {
-        match &*self.0.borrow() {
+        match &*self.receiver.borrow() {
             Leadership::Leader(leader) => leader.gateway.clone(),
             Leadership::Standby(_) | Leadership::Waiting(_) => None,
         }

@@ -2,7 +2,7 @@
 //!
 //! Operators, the config file and quarantine all change them through [`swap`], which stores the change
 //! and then publishes a new [`PolicySet`]. The scheduler, the gateway, admission and the shadows each
-//! follow that one channel. Whatever runs a guest or the compiler happens on a blocking thread.
+//! follow that one channel. Whatever runs a policy or the compiler happens on a blocking thread.
 
 mod admission;
 mod audit;
@@ -41,11 +41,11 @@ use crate::telemetry::Telemetry;
 
 /// Changes the policies, and publishes those that are in force.
 pub struct PolicyManager {
-    /// What is stored. It can be read while a change is being checked.
+    /// The policies as they are stored. This can be read while a change is being checked.
     state: Mutex<Arc<PolicyState>>,
     /// The part of `state` that is in force.
     published: watch::Sender<Arc<PolicySet>>,
-    /// Locked throughout a change, so that there is one at a time.
+    /// What policy names stand for. It is locked throughout a change, so changes happen one at a time.
     catalog: tokio::sync::Mutex<Catalog>,
     config_status: Mutex<ConfigStatus>,
     admission: Admission,
@@ -60,27 +60,27 @@ pub struct PolicyManager {
 #[derive(Clone, Default)]
 pub(crate) struct ConfigStatus {
     /// The parts that are not in force, and why.
-    pub errors: Vec<String>,
+    pub(crate) errors: Vec<String>,
     /// A description of the edit that waits for the file to stop changing, if there is one.
     pub(crate) waiting_edit: Option<String>,
 }
 
 /// What an operator can do to one stage.
 pub enum StageChange {
-    /// Swap its policies.
+    /// Swap the stage's policies.
     Set(SetPolicies),
-    /// Go back to the policies that it had before.
+    /// Go back to the policies that the stage had before.
     RollBack,
-    /// Run these policies beside its own.
+    /// Run these policies beside the stage's live ones, without acting on their decisions.
     Shadow(SetPolicies),
-    /// Stop its shadow.
+    /// Stop the stage's shadow.
     Unshadow,
-    /// Make its shadow live.
+    /// Make the stage's shadow live.
     Promote,
 }
 
 impl InitialPolicies {
-    /// The channel on which they, and every later set, are published.
+    /// Makes the channel on which these policies, and every later set, are published.
     pub(crate) fn publish(&self) -> Result<watch::Sender<Arc<PolicySet>>, PolicyError> {
         let set = PolicySet {
             shadows: self.state.shadows.clone(),
@@ -91,7 +91,7 @@ impl InitialPolicies {
 }
 
 impl PolicyManager {
-    /// A manager that carries on from `initial`, which is what `published` has.
+    /// A manager that carries on from `initial`, whose policies `published` already holds.
     pub(super) fn new(
         initial: InitialPolicies,
         published: watch::Sender<Arc<PolicySet>>,
@@ -100,7 +100,10 @@ impl PolicyManager {
         rounds: Arc<RoundRunner>,
         telemetry: Arc<Telemetry>,
     ) -> Self {
-        telemetry.metrics.quarantined.set(initial.state.audit_log.quarantined.len() as i64);
+        telemetry
+            .metrics
+            .policies_quarantined
+            .set(initial.state.audit_log.quarantined.len() as i64);
         Self {
             state: Mutex::new(Arc::new(initial.state)),
             admission: Admission::new(published.subscribe()),
@@ -122,8 +125,8 @@ impl PolicyManager {
         self.admission.admit(job).await
     }
 
-    /// Makes an operator's change to a stage. It must not be cancelled, or it may be stored and not
-    /// published.
+    /// Makes an operator's change to a stage. The future must not be cancelled, or the change may be
+    /// stored and not published.
     pub async fn change(
         &self,
         stage: Stage,
@@ -177,7 +180,7 @@ impl PolicyManager {
     }
 
     /// The policies that have been taken out of service.
-    pub fn quarantined(&self) -> Vec<Quarantine> {
+    pub(crate) fn quarantined(&self) -> Vec<Quarantine> {
         self.state().audit_log.quarantined.clone()
     }
 

@@ -1,6 +1,6 @@
-//! Running rounds, the scheduler's and the gateway's alike, and passing them on to whatever watches:
-//! metrics, shadows, the recorder and quarantine. What takes time has a thread of its own, and misses
-//! rounds if it falls behind.
+//! Runs the rounds of the scheduler and of the gateway, and reports each to the metrics, the shadows, the
+//! recorder and quarantine. None of those delays a round: the slow ones work elsewhere, and miss rounds
+//! if they fall behind.
 
 mod monitors;
 mod recorder;
@@ -25,7 +25,7 @@ pub use self::recorder::Recorder;
 use self::sample::OfferSample;
 use crate::telemetry::Telemetry;
 
-/// The most fault reports that wait to be looked into. Further ones are dropped.
+/// The most fault reports that wait for quarantine to probe their policies. Further reports are dropped.
 const MAX_FAULT_REPORTS: usize = 16;
 
 /// Runs rounds on the caller's thread, with the caller's planner.
@@ -38,12 +38,12 @@ pub(crate) struct RoundRunner {
     telemetry: Arc<Telemetry>,
 }
 
-/// A policy has faulted in a round.
+/// A report that a policy has faulted in a round.
 pub(crate) struct FaultReport {
-    pub stage: Stage,
-    pub policy: Arc<ConfiguredPolicy>,
-    /// All the policies of that round.
-    pub policies: Arc<Policies>,
+    pub(crate) stage: Stage,
+    pub(crate) policy: Arc<ConfiguredPolicy>,
+    /// All the policies that the round was run with.
+    pub(crate) policies: Arc<Policies>,
 }
 
 impl RoundRunner {
@@ -72,17 +72,22 @@ impl RoundRunner {
         let start = Instant::now();
         let input = self.is_input_needed().then(|| snapshot.to_input());
         let plan = planner.plan(snapshot);
-        self.telemetry.metrics.rounds.observe(start.elapsed().as_secs_f64());
+        self.telemetry.metrics.round_seconds.observe(start.elapsed().as_secs_f64());
 
         lock(&self.sample).consider(clock::now(), plan.offers().iter());
         self.note_usage(plan.policy_usage(), plan.policies());
         if let Some((input, policies)) = input {
-            self.pass_on(input, policies, plan.outcomes(), plan.policy_usage());
+            self.send_to_shadows_and_recorder(
+                input,
+                policies,
+                plan.outcomes(),
+                plan.policy_usage(),
+            );
         }
         plan
     }
 
-    /// Runs one of a framework's rounds.
+    /// Runs one of the gateway's rounds, which filters the offers to one framework.
     pub(crate) fn filter(&self, planner: &mut Planner, request: FilterRequest) -> FilterResult {
         let input = self.is_input_needed().then(|| request.to_input());
         let result = planner.filter(request);
@@ -90,7 +95,12 @@ impl RoundRunner {
         lock(&self.sample).consider(clock::now(), result.offers());
         self.note_usage(result.policy_usage(), result.policies());
         if let Some((input, policies)) = input {
-            self.pass_on(input, policies, result.outcomes(), result.policy_usage());
+            self.send_to_shadows_and_recorder(
+                input,
+                policies,
+                result.outcomes(),
+                result.policy_usage(),
+            );
         }
         result
     }
@@ -100,9 +110,11 @@ impl RoundRunner {
         self.monitors().stats(stage, policy)
     }
 
-    /// A stage's shadow, and what it has found.
+    /// The candidate policies of a stage's shadow, and what the shadow has found.
     pub(crate) fn shadow(&self, stage: Stage) -> Option<(Chain, ShadowReport)> {
-        self.monitors().shadows.get(&stage).map(|shadow| (shadow.chain.clone(), shadow.report()))
+        let monitors = self.monitors();
+        let shadow = monitors.shadows.get(&stage)?;
+        Some((shadow.candidates.clone(), shadow.report()))
     }
 
     /// The latest offers of a few agents, chosen at random.
@@ -118,7 +130,7 @@ impl RoundRunner {
         monitors
     }
 
-    /// Whether anything wants a copy of each round's input.
+    /// Whether the recorder or a shadow needs a copy of each round's input.
     fn is_input_needed(&self) -> bool {
         self.recorder.is_some() || !self.monitors().shadows.is_empty()
     }
@@ -129,13 +141,13 @@ impl RoundRunner {
             self.telemetry.metrics.add_usage(usage);
             self.monitors().add_usage(usage);
             if !usage.faults.is_empty() {
-                let (policy, policies) = (usage.policy.clone(), policies.clone());
-                // If the channel is full, the policy will be reported at its next fault.
-                _ = self.fault_reports.try_send(FaultReport {
+                let report = FaultReport {
                     stage: usage.stage,
-                    policy,
-                    policies,
-                });
+                    policy: usage.policy.clone(),
+                    policies: policies.clone(),
+                };
+                // If the channel is full, the policy will be reported at its next fault.
+                _ = self.fault_reports.try_send(report);
             }
         }
         for fault in describe_faults(policy_usage) {
@@ -143,8 +155,7 @@ impl RoundRunner {
         }
     }
 
-    /// Gives a copy of a round to the shadows and to the recorder.
-    fn pass_on(
+    fn send_to_shadows_and_recorder(
         &self,
         input: RoundInput,
         policies: Arc<Policies>,
@@ -152,10 +163,9 @@ impl RoundRunner {
         policy_usage: &[PolicyUsage],
     ) {
         let round = Round { input, policies, outcomes, faults: describe_faults(policy_usage) };
-        for (&stage, shadow) in &self.monitors().shadows {
-            if shadow.follows(stage, &round.policies) {
-                let in_stage = policy_usage.iter().filter(|usage| usage.stage == stage);
-                shadow.submit(round.clone(), in_stage.map(|usage| usage.fuel).sum());
+        for shadow in self.monitors().shadows.values() {
+            if shadow.applies_to(&round.policies) {
+                shadow.submit(round.clone(), policy_usage);
             }
         }
         if let Some(recorder) = &self.recorder {

@@ -1,8 +1,7 @@
-//! Storing first, and acting second.
+//! The thread that writes to the store, and acts on a change only once the change is stored.
 //!
-//! Every call to the master but a DECLINE, and every reply to a command, passes through here in
-//! order, behind the changes that came before it. Whatever has piled up during one commit shares the
-//! next.
+//! Every call to the master except a DECLINE, and every reply to a command, is queued here behind the
+//! changes that came before it. All the writes that arrive during one commit share the next commit.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -28,10 +27,10 @@ const MAX_WRITES_PER_COMMIT: usize = 4096;
 /// For how long stopping waits for the last writes.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The event loop's end of the thread that has the store.
+/// The event loop's handle to the thread that owns the store.
 pub(crate) struct StoreWriter {
     writes: queue::Sender<Write>,
-    /// The error that ended the thread. `None` once that has been taken.
+    /// Receives the error that ends the thread. `None` once [`Self::failed`] has returned it.
     error: Option<oneshot::Receiver<haggle_store::Error>>,
 }
 
@@ -41,7 +40,8 @@ pub(crate) struct Write {
     /// The scheduler's changes. They are encoded on the store's thread.
     pub(crate) changes: Vec<SchedulerChange>,
     /// Changes to the policies and to the gateway's state.
-    pub batch: Batch,
+    pub(crate) batch: Batch,
+    /// What to do, in order, once the changes are stored.
     pub(crate) after_commit: Vec<AfterCommit>,
 }
 
@@ -51,16 +51,16 @@ pub(crate) enum AfterCommit {
     Send(Caller, Vec<Call>),
     /// Let a command's reply go to its caller.
     Reply(oneshot::Sender<()>),
-    /// Tell the client whom to subscribe as. A deposed leader cannot commit, so it cannot take the
-    /// subscription back.
+    /// Give the client the `FrameworkInfo` to subscribe with. This waits for a commit because a deposed
+    /// leader's commits fail, which stops it from taking the subscription back from the new leader.
     Subscribe(oneshot::Sender<FrameworkInfo>, Box<FrameworkInfo>),
     /// Log decisions, and time the answers to the offers that were accepted.
-    Log { decisions: Vec<Decision>, accepted_offers_came: Vec<Instant> },
+    Log { decisions: Vec<Decision>, accepted_offer_arrivals: Vec<Instant> },
     /// Read the whole state, for a backup.
     ReadAll(oneshot::Sender<Result<Entries, haggle_store::Error>>),
 }
 
-/// The thread that has the store.
+/// The state of the thread that owns the store.
 struct Worker {
     store: Box<dyn Store>,
     heartbeat: Heartbeat,
@@ -68,7 +68,7 @@ struct Worker {
 }
 
 impl StoreWriter {
-    /// Starts the thread. After an error it stores and does nothing more, and `failure` says why.
+    /// Starts the thread. After an error the thread neither stores nor acts again, and sets `failure`.
     /// `heartbeat` is overdue while a commit takes too long.
     pub(crate) fn start(
         store: Box<dyn Store>,
@@ -84,7 +84,7 @@ impl StoreWriter {
             if let Err(error) = &result {
                 failure.get_or_init(|| error.to_string());
             }
-            // Whoever hears that the thread has ended may open the store again.
+            // The store is closed first, since whoever learns that the thread has ended may reopen it.
             drop(worker);
             if let Err(error) = result {
                 _ = report.send(error);
@@ -95,16 +95,10 @@ impl StoreWriter {
 
     /// Queues `write`, even if the backlog [is full](Self::is_full).
     pub(crate) fn write(&self, write: Write) {
-        if write.changes.is_empty()
-            && write.batch == Batch::default()
-            && write.after_commit.is_empty()
-        {
-            return;
+        if !write.is_empty() {
+            let bytes = write.approximate_bytes();
+            self.writes.send(write, bytes);
         }
-        let bytes = write.changes.iter().map(size::of_change).sum::<usize>()
-            + write.batch.bytes()
-            + write.after_commit.iter().map(AfterCommit::approximate_bytes).sum::<usize>();
-        self.writes.send(write, bytes);
     }
 
     /// Whether so much waits for the store that the caller must stop adding to it.
@@ -112,11 +106,12 @@ impl StoreWriter {
         self.writes.is_full()
     }
 
+    /// Whether so much waits for the store that the caller should add only what is essential.
     pub(crate) fn is_half_full(&self) -> bool {
         self.writes.queued_bytes() >= MAX_BACKLOG_BYTES / 2
     }
 
-    /// Waits for a commit to fail.
+    /// Waits until a commit fails or the thread stops, and returns the error.
     pub(crate) async fn failed(&mut self) -> anyhow::Error {
         let Some(error) = &mut self.error else { return std::future::pending().await };
         let error = error.await;
@@ -129,7 +124,7 @@ impl StoreWriter {
         }
     }
 
-    /// Waits, though not for ever, until what has been queued is stored and the store is closed.
+    /// Waits up to [`FINISH_TIMEOUT`] for the queued writes to be stored and the store to be closed.
     pub(crate) async fn finish(self) {
         drop(self.writes);
         if let Some(error) = self.error {
@@ -139,7 +134,7 @@ impl StoreWriter {
 }
 
 impl Worker {
-    /// Commits writes until there will be no more, or one fails.
+    /// Commits writes until the [`StoreWriter`] is dropped or a commit fails.
     fn run(&mut self, incoming: &queue::Receiver<Write>) -> Result<(), haggle_store::Error> {
         while let Some(first) = incoming.wait() {
             let waiting = iter::from_fn(|| incoming.try_next());
@@ -164,7 +159,7 @@ impl Worker {
         Ok(())
     }
 
-    /// A receiver that has gone no longer wants its answer, so sending to one is no error.
+    /// Carries out `action`. A reply whose receiver has gone is no longer wanted, and is dropped.
     fn perform(&mut self, action: AfterCommit) {
         match action {
             AfterCommit::Send(caller, calls) => {
@@ -174,9 +169,12 @@ impl Worker {
             }
             AfterCommit::Reply(reply) => _ = reply.send(()),
             AfterCommit::Subscribe(client, framework) => _ = client.send(*framework),
-            AfterCommit::Log { decisions, accepted_offers_came } => {
-                for arrival in accepted_offers_came {
-                    self.telemetry.metrics.answers.observe(arrival.elapsed().as_secs_f64());
+            AfterCommit::Log { decisions, accepted_offer_arrivals } => {
+                for arrival in accepted_offer_arrivals {
+                    self.telemetry
+                        .metrics
+                        .offer_answer_seconds
+                        .observe(arrival.elapsed().as_secs_f64());
                 }
                 self.telemetry.add_decisions(decisions);
             }
@@ -186,6 +184,18 @@ impl Worker {
                 }
             }
         }
+    }
+}
+
+impl Write {
+    fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.batch == Batch::default() && self.after_commit.is_empty()
+    }
+
+    fn approximate_bytes(&self) -> usize {
+        self.changes.iter().map(size::of_change).sum::<usize>()
+            + self.batch.bytes()
+            + self.after_commit.iter().map(AfterCommit::approximate_bytes).sum::<usize>()
     }
 }
 

@@ -1,5 +1,5 @@
 //! What the daemon tells operators: metrics, the decision log, recent decisions and warnings. None of
-//! it can hold up a round.
+//! these can hold up a round.
 
 mod decision_history;
 mod decision_log;
@@ -12,13 +12,13 @@ use haggle_engine::Decision;
 use haggle_util::{clock, lock};
 
 pub(crate) use self::decision_history::DecisionHistory;
-pub use self::decision_history::{FrameworkOffer, RecentOffer, Timeline};
+pub use self::decision_history::{FrameworkOffer, RecentOffer};
 pub use self::decision_log::DecisionLog;
 pub(crate) use self::metrics::Metrics;
 
 /// For how long a warning is not logged again.
 const REPEAT_DELAY: Duration = Duration::from_secs(60);
-/// The most distinct warnings that are logged within that time.
+/// The most distinct warnings that are logged within [`REPEAT_DELAY`].
 const MAX_RECENT_WARNINGS: usize = 64;
 
 /// Where decisions and warnings go, the scheduler's and the gateway's alike.
@@ -27,8 +27,12 @@ pub struct Telemetry {
     pub metrics: Metrics,
     decision_log: Option<DecisionLog>,
     decision_history: Mutex<DecisionHistory>,
-    /// The warnings that have been logged lately, and when.
-    recent_warnings: Mutex<Vec<(String, Instant)>>,
+    recent_warnings: Mutex<Vec<LoggedWarning>>,
+}
+
+struct LoggedWarning {
+    message: String,
+    logged_at: Instant,
 }
 
 impl Telemetry {
@@ -52,21 +56,21 @@ impl Telemetry {
         if decisions.is_empty() {
             return;
         }
-        self.metrics.count(&decisions);
+        self.metrics.count_decisions(&decisions);
         if let Some(log) = &self.decision_log {
             log.write(decisions.clone());
         }
         self.decision_history().add(clock::now(), decisions);
     }
 
-    /// Logs `message`, unless it or very many others have been logged lately.
+    /// Logs `message` as a warning, unless the same warning, or very many others, have been logged lately.
     pub(super) fn warn(&self, message: String) {
         let mut recent = lock(&self.recent_warnings);
-        recent.retain(|(_, logged)| logged.elapsed() < REPEAT_DELAY);
-        let is_repeat = recent.iter().any(|(earlier, _)| *earlier == message);
+        recent.retain(|warning| warning.logged_at.elapsed() < REPEAT_DELAY);
+        let is_repeat = recent.iter().any(|warning| warning.message == message);
         if !is_repeat && recent.len() < MAX_RECENT_WARNINGS {
             tracing::warn!("{message}");
-            recent.push((message, Instant::now()));
+            recent.push(LoggedWarning { message, logged_at: Instant::now() });
         }
     }
 

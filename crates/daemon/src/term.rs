@@ -7,15 +7,15 @@ use haggle_engine::proxy::GatewayState;
 use haggle_engine::{Scheduler, SchedulerState};
 use haggle_gateway::{Gateway, Services};
 use haggle_model::text::count;
-use haggle_store::{Loaded, Store};
+use haggle_store::{Loaded, StateDir, Store};
 use haggle_util::{RequestError, secrets};
 
 use crate::actor::{ActorParts, SchedulerActor};
+use crate::daemon::Daemon;
 use crate::gateway_services::GatewayServices;
 use crate::leadership::{Leader, Leadership};
-use crate::policies::{InitialPolicies, PolicyManager, Reloader};
+use crate::policies::{InitialPolicies, PolicyManager, Reloader, watch_faults};
 use crate::rounds::RoundRunner;
-use crate::{Daemon, policies};
 
 /// A store, and what was in it.
 pub(super) struct OpenedState {
@@ -26,6 +26,12 @@ pub(super) struct OpenedState {
 }
 
 impl Daemon {
+    /// Leads alone, on the state in `state_dir`, until the daemon is stopped or cannot store.
+    pub async fn run_alone(&self, state_dir: StateDir) -> Result<()> {
+        let store = tokio::task::spawn_blocking(|| state_dir.open()).await??;
+        self.lead(self.open(store).await?, std::future::pending()).await
+    }
+
     /// Reads the state, and compiles its policies.
     pub(super) async fn open(&self, mut store: Box<dyn Store>) -> Result<OpenedState> {
         self.leadership.send_replace(Leadership::Waiting("reading the state".to_owned()));
@@ -96,7 +102,7 @@ impl Daemon {
             policy_set,
         };
 
-        // This needs the event loop to be turning, so it runs beside it.
+        // `serve` sends commands to the event loop, so the two must run side by side.
         let serve = async {
             // A config file that changed while this daemon did not lead is in force before any offer.
             let reloader = Reloader::start(&policies, &self.policy_source).await;
@@ -106,12 +112,14 @@ impl Daemon {
             });
             let leader = Leader { scheduler, policies: policies.clone(), gateway };
             self.leadership.send_replace(Leadership::Leader(leader));
-            let quarantine = policies::watch_faults(&policies, fault_reports);
+            let quarantine = watch_faults(&policies, fault_reports);
             tokio::join!(reloader.watch(), quarantine, self.announce_gateway());
         };
         let result = tokio::select! {
             error = actor.run() => Err(error),
-            () = serve => Err(RequestError::Unavailable("cannot watch the config file".to_owned()).into()),
+            () = serve => {
+                Err(RequestError::Unavailable("cannot watch the config file".to_owned()).into())
+            }
             () = deposed => Err(haggle_store::Error::Deposed.into()),
             () = self.stopped() => Ok(()),
         };
@@ -124,7 +132,7 @@ impl Daemon {
         result
     }
 
-    /// Keeps the gateway announced in ZooKeeper, if it is to be.
+    /// Keeps the gateway announced in ZooKeeper, if its settings ask for that.
     async fn announce_gateway(&self) {
         if let Some(settings) = &self.gateway
             && let Some(publication) = &settings.publication

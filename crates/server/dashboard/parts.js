@@ -1,10 +1,33 @@
-// What the views are made of. Text only ever becomes a text node, so no name can be markup.
+// The elements that the views are built from. Text only ever becomes a text node, so a name from the
+// cluster cannot inject markup.
 
-const PAGE = 50;
+import { describeChange, describePolicies, formatCount, formatNumber, formatTime, formatValue } from "./format.js";
+
+const ROWS_PER_PAGE = 50;
+
+/** The colours of the commonest outcomes and causes, and of the unreserved role. */
+const FIXED_COLOURS = {
+  launched: "#2a9d5c",
+  fits: "#2a9d5c",
+  shown: "#13a0a0",
+  fault: "#d9372a",
+  constraint: "#e08a1e",
+  resources: "#2f7ed8",
+  cap: "#9a5fd0",
+  "no-work": "#9aa4b0",
+  "*": "#66717e",
+};
+/** The colours that other names are given in turn. */
 const PALETTE = ["#2f7ed8", "#e08a1e", "#9a5fd0", "#13a0a0", "#d1588f", "#8a9a1b", "#a56a48"];
-const FIXED = { launched: "#2a9d5c", fits: "#2a9d5c", shown: "#13a0a0", fault: "#d9372a", constraint: "#e08a1e", resources: "#2f7ed8", cap: "#9a5fd0", "no-work": "#9aa4b0", "*": "#66717e" };
-const assigned = new Map();
+const assignedColours = new Map();
 
+/**
+ * Creates an element.
+ *
+ * `tag` may have classes, as in "div.row". `properties` are assigned to the element, except that `style`
+ * holds CSS properties and `attributes` holds attributes. `children` may be nested arrays. Falsy ones other
+ * than 0 are left out, so `condition && child` adds a child conditionally.
+ */
 export function el(tag, properties, ...children) {
   const [name, ...classes] = tag.split(".");
   const { style = {}, attributes = {}, ...rest } = properties ?? {};
@@ -16,71 +39,138 @@ export function el(tag, properties, ...children) {
   return element;
 }
 
-export function colour(name) {
-  if (!assigned.has(name)) assigned.set(name, Object.hasOwn(FIXED, name) ? FIXED[name] : PALETTE[assigned.size % PALETTE.length]);
-  return { "--colour": assigned.get(name) };
+/** A style with the colour of an outcome, a cause or a role. A name keeps its colour until a reload. */
+export function colourStyle(name) {
+  if (!assignedColours.has(name)) {
+    const nextInPalette = PALETTE[assignedColours.size % PALETTE.length];
+    assignedColours.set(name, Object.hasOwn(FIXED_COLOURS, name) ? FIXED_COLOURS[name] : nextInPalette);
+  }
+  return { "--colour": assignedColours.get(name) };
 }
 
-export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
-export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const value = (it) => (Array.isArray(it) ? `[${it.map((item) => [item].flat().join("-"))}]` : it?.min === undefined ? `${it}` : `${it.min}${it.max === null ? "+" : `-${it.max}`}`);
-export const deed = (it) => `${it.action} ${it.stage ?? it.scope}`;
-export const mentions = (it) => it.policies.map(({ name, digest, settings }) => `${name}@${digest.slice(0, 12)} ${JSON.stringify(settings ?? "…").replace(/^\{\}$/, "")}`.trim()).join(", ");
-export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
-export const small = (text) => (text ? el("small", null, text) : null);
-export const section = (title, ...body) => el("section", null, title && el("h2", null, title), body);
-export const link = (view, key, text) => el("a", { href: `#${view}/${encodeURIComponent(key)}`, id: `${view}/${key}` }, text);
-export const key = (names) => el("div.key", null, names.map((name) => el("span", null, el("i", { style: colour(name) }), name === "*" ? "unreserved" : name)));
+/** A line of small print, or nothing if `text` is falsy. */
+export function small(text) {
+  return text ? el("small", null, text) : null;
+}
 
+/** A card, with a heading unless `title` is null. */
+export function section(title, ...body) {
+  return el("section", null, title && el("h2", null, title), body);
+}
+
+/** A link to the page of one item of a view, such as one job. Its id lets it keep the focus in a redraw. */
+export function detailLink(view, key, text) {
+  return el("a", { href: `#${view}/${encodeURIComponent(key)}`, id: `${view}/${key}` }, text);
+}
+
+/** Shows which colour stands for each of `names`. */
+export function legend(names) {
+  const entry = (name) => el("span", null, el("i", { style: colourStyle(name) }), name === "*" ? "unreserved" : name);
+  return el("div.legend", null, names.map(entry));
+}
+
+/** A table, or the text `empty` if there are no rows. */
 export function table(headings, rows, empty) {
   if (!rows.length) return el("p.faint", null, empty);
+  // On a narrow screen, each cell shows its heading from `data-label`.
   const cell = (content, column) => el("td", { attributes: { "data-label": headings[column] } }, el("div", null, content));
   return el("table", null,
     el("thead", null, el("tr", null, headings.map((heading) => el("th", { scope: "col" }, heading)))),
     el("tbody", null, rows.map((row) => el("tr", null, row.map(cell)))));
 }
 
-/** One page of the `items` that match the filter, so that thousands cost no more than fifty. */
-export function paged(state, items, { text, headings, row, empty }) {
+/**
+ * A table of one page of the `items` that match the filter in `state`, so that thousands of items cost no
+ * more to draw than fifty. `searchText` gives the text that an item is matched by, and `row` its cells.
+ */
+export function pagedTable(state, items, { searchText, headings, row, empty }) {
   const words = (state.filter ?? "").toLowerCase().split(" ").filter(Boolean);
-  const matching = words.length ? items.filter((item) => words.every((word) => text(item).toLowerCase().includes(word))) : items;
-  const last = Math.max(0, Math.ceil(matching.length / PAGE) - 1);
-  const page = Math.min(state.page ?? 0, last);
-  const turn = (id, to) => el("button", { id, disabled: to < 0 || to > last, onclick: () => state.set({ page: to }) }, id);
+  const matching = items.filter((item) => words.every((word) => searchText(item).toLowerCase().includes(word)));
+  const lastPage = Math.max(0, Math.ceil(matching.length / ROWS_PER_PAGE) - 1);
+  const page = Math.min(state.page ?? 0, lastPage);
+  const start = page * ROWS_PER_PAGE;
+  const end = Math.min(matching.length, start + ROWS_PER_PAGE);
+
+  const pageButton = (label, target) => {
+    const disabled = target < 0 || target > lastPage;
+    return el("button", { id: label, disabled, onclick: () => state.set({ page: target }) }, label);
+  };
+  const position = `${start + 1} to ${end} of ${formatNumber(matching.length)}`;
   return [
-    table(headings, matching.slice(page * PAGE, (page + 1) * PAGE).map(row), items.length ? "Nothing matches the filter." : empty),
-    last > 0 && el("div.row", null, turn("Previous", page - 1), `${page * PAGE + 1} to ${Math.min(matching.length, (page + 1) * PAGE)} of ${number(matching.length)}`, turn("Next", page + 1)),
+    table(headings, matching.slice(start, end).map(row), items.length ? "Nothing matches the filter." : empty),
+    lastPage > 0 && el("div.row", null, pageButton("Previous", page - 1), position, pageButton("Next", page + 1)),
   ];
+}
+
+/** The answer of a `why` route: its summary, and a bar for each reason with the agents that it rules out. */
+export function explanation({ summary, steps: reasons, next_expiry: nextExpiry }) {
+  const mostAgents = Math.max(1, ...reasons.map((reason) => reason.offers));
+  const line = (reason) => {
+    const width = `${(100 * reason.offers) / mostAgents}%`;
+    const bar = el("div.bar", null, el("i", { style: { ...colourStyle(reason.cause), width } }));
+    return el("div.reason", null,
+      el("div", null, bar, small(reason.offers ? formatCount(reason.offers, "agent") : "always")),
+      el("div", null, reason.message, small(exampleAgents(reason))));
+  };
+  return [
+    el("p", null, summary),
+    reasons.map(line),
+    small(nextExpiry && `The next refusal expires at ${formatTime(nextExpiry)}.`),
+  ];
+}
+
+/** A plot of offers by outcome, with a stacked bar for each interval and a mark at each swap in `changes`. */
+export function timelinePlot({ seconds, buckets }, changes) {
+  const offersIn = (bucket) => sum(Object.values(bucket.offers));
+  const tallest = Math.max(1, ...buckets.map(offersIn));
+  const start = Date.parse(buckets[0].time);
+  const duration = buckets.length * seconds * 1000;
+
+  const stackedBar = (bucket) => {
+    const counts = Object.entries(bucket.offers);
+    const title = `${formatTime(bucket.time)} ${counts.map((count) => count.join(" ")).join(", ")}`;
+    const segments = counts.map(([outcome, offers]) => el("i", { style: { ...colourStyle(outcome), "flex-grow": offers } }));
+    return el("div", { style: { height: `${(100 * offersIn(bucket)) / tallest}%` }, title }, segments);
+  };
+
+  const swaps = changes.filter((change) => Date.parse(change.time) >= start && change.scope !== "shadow");
+  const mark = (swap, index) => {
+    const right = `${100 - (100 * (Date.parse(swap.time) - start)) / duration}%`;
+    const title = `${describeChange(swap)}: ${describePolicies(swap)}`;
+    const isLatest = index === swaps.length - 1;
+    return el("mark", { style: { right }, title }, isLatest && describeChange(swap));
+  };
+
+  const offerCount = formatCount(sum(buckets.map(offersIn)), "offer");
+  const label = `${offerCount} and ${formatCount(swaps.length, "swap")} since ${formatTime(start)}`;
+  const outcomes = new Set(buckets.flatMap((bucket) => Object.keys(bucket.offers)));
+  return [
+    el("div.plot", { attributes: { role: "img", "aria-label": label } }, buckets.map(stackedBar), swaps.map(mark)),
+    el("div.row.axis", null,
+      el("span", null, formatTime(start)),
+      el("span", null, `tallest: ${formatCount(tallest, "offer")} in ${seconds} s`),
+      el("span", null, formatTime(start + duration))),
+    legend([...outcomes].sort()),
+  ];
+}
+
+/** The sum of an array of numbers. */
+export function sum(numbers) {
+  return numbers.reduce((total, number) => total + number, 0);
+}
+
+/** Names a few of the agents that `reason` rules out. For a shortage, it adds what each one has. */
+function exampleAgents(reason) {
+  if (!reason.agents.length) return null;
+  if (reason.cause !== "resources") {
+    return `such as: ${reason.agents.map((agent) => agent.hostname).join(", ")}`;
+  }
+  return `nearest: ${reason.agents.map((agent) => `${agent.hostname} has ${offeredAmount(agent)}`).join(", ")}`;
 }
 
 /** What an agent has of the resource that a job is short of. */
-function miss({ offered, unusable }) {
-  if (!unusable) return value(offered ?? "none");
-  return `${offered ? `${value(offered)} usable and ` : ""}${value(unusable)} unusable`;
-}
-
-export function funnel({ summary, steps, next_expiry }) {
-  const most = Math.max(1, ...steps.map((step) => step.offers));
-  const line = (step) => el("div.step", null,
-    el("div", null, el("div.bar", null, el("i", { style: { ...colour(step.cause), width: `${(100 * step.offers) / most}%` } })), small(step.offers ? count(step.offers, "agent") : "always")),
-    el("div", null, step.message, small(step.agents.length && `${step.cause === "resources" ? "nearest" : "such as"}: ${step.agents.map((it) => it.hostname + (step.cause === "resources" ? ` has ${miss(it)}` : "")).join(", ")}`)));
-  return [el("p", null, summary), steps.map(line), small(next_expiry && `The next refusal expires at ${clock(next_expiry)}.`)];
-}
-
-/** Offers by outcome, a stack for each interval, with a mark at each change of policy. */
-export function plot({ seconds, buckets }, changes) {
-  const total = (bucket) => Object.values(bucket.offers).reduce((sum, it) => sum + it, 0);
-  const most = Math.max(1, ...buckets.map(total));
-  const start = Date.parse(buckets[0].time);
-  const span = buckets.length * seconds * 1000;
-  const stack = (bucket) => el("div", { style: { height: `${(100 * total(bucket)) / most}%` }, title: `${clock(bucket.time)} ${Object.entries(bucket.offers).map((it) => it.join(" ")).join(", ")}` },
-    Object.entries(bucket.offers).map(([outcome, offers]) => el("i", { style: { ...colour(outcome), "flex-grow": offers } })));
-  const swaps = changes.filter((it) => Date.parse(it.time) >= start && it.scope !== "shadow");
-  const mark = (it, position) => el("mark", { style: { right: `${100 - (100 * (Date.parse(it.time) - start)) / span}%` }, title: `${deed(it)}: ${mentions(it)}` }, position === swaps.length - 1 && deed(it));
-  const sum = buckets.reduce((all, it) => all + total(it), 0);
-  return [
-    el("div.plot", { attributes: { role: "img", "aria-label": `${count(sum, "offer")} and ${count(swaps.length, "swap")} since ${clock(start)}` } }, buckets.map(stack), swaps.map(mark)),
-    el("div.row.axis", null, el("span", null, clock(start)), el("span", null, `tallest: ${count(most, "offer")} in ${seconds} s`), el("span", null, clock(start + span))),
-    key([...new Set(buckets.flatMap((it) => Object.keys(it.offers)))].sort()),
-  ];
+function offeredAmount({ offered, unusable }) {
+  if (!unusable) return formatValue(offered ?? "none");
+  const usable = offered ? `${formatValue(offered)} usable and ` : "";
+  return `${usable}${formatValue(unusable)} unusable`;
 }

@@ -1,132 +1,302 @@
-// Each view names the routes that it needs, and draws their answers.
+// The dashboard's views. A view is an object with these keys:
+//
+// - `routes(key)`: the routes under `/v1` that the view needs. `key` is the job or framework in the URL.
+// - `draw(responses, state)`: the view's elements, given the parsed responses of those routes.
+// - `filterHint`, `outcomes` and `pausable`, each optional: the controls that are shown above the view.
+// - `detail`, optional: the view for one item.
 
-import { clock, colour, count, deed, el, funnel, key, link, mentions, number, paged, plot, section, small, table, value } from "./parts.js";
+import {
+  describeChange, describePolicies, formatCount, formatNumber, formatScalar, formatTime, formatValue, shortDigest,
+} from "./format.js";
+import {
+  colourStyle, detailLink, el, explanation, legend, pagedTable, section, small, sum, table, timelinePlot,
+} from "./parts.js";
 
-const path = (name) => encodeURIComponent(name);
-const short = (digest) => el("code", { title: digest }, digest.slice(0, 12));
-const amount = (name, value) => (name === "mem" || name === "disk" ? `${number(Math.round(value / 102.4) / 10)} GiB` : number(value));
-const tone = (state) => el(`span.${{ running: "good", finished: "good", failed: "bad", lost: "bad" }[state] ?? "plain"}`, null, state);
-const quarantine = (it) => el("p.bad", null, `${it.policy} is in quarantine, and the ${it.stage} stage ${it.fell_back ? "went back to its earlier policies" : "fails closed"}: ${it.fault}`);
-const unapplied = (error) => el("p.bad", null, `Not applied: ${error}`);
+const MAX_WAITING_JOBS = 8;
+const MAX_ROLES_IN_LEGEND = 20;
+const MAX_SHADOW_FAULTS = 3;
+const MAX_SHADOW_DIFFERENCES = 4;
+const MAX_HISTORY_ROWS = 15;
+
+/** The class that colours each state of a job or an attempt. Other states are not coloured. */
+const STATE_CLASSES = { running: "good", finished: "good", failed: "bad", lost: "bad" };
 
 const overview = {
   routes: () => ["status", "timeline", "policies/history", "jobs", "frameworks"],
   draw([status, timeline, history, jobs, frameworks]) {
-    const sum = (name) => jobs.reduce((all, job) => all + job.counts[name], 0);
-    const tile = (value, label) => section(null, el("b", null, number(value)), el("span.faint", null, label));
-    const waiting = jobs.filter((job) => job.counts.waiting).slice(0, 8);
+    const tile = (number, label) => section(null, el("b", null, formatNumber(number)), el("span.faint", null, label));
+    const waitingRows = jobs
+      .filter((job) => job.counts.waiting)
+      .slice(0, MAX_WAITING_JOBS)
+      .map((job) => [jobLink(job), job.counts.waiting, job.why[0]?.message]);
     return [
-      status.quarantined.map(quarantine), status.config_errors.map(unapplied), status.warnings.map((it) => el("p.bad", null, it)), status.paused && el("p.bad", null, "Launching is paused."),
-      el("div.tiles", null, tile(sum("running"), "tasks running"), tile(sum("waiting"), "tasks waiting"), tile(jobs.length, "jobs and drivers"), tile(frameworks.length, "gateway frameworks")),
-      section("Offers by outcome", plot(timeline, history)),
-      section("Waiting", table(["Job", "Waiting", "Commonest reason"], waiting.map((job) => [link("jobs", job.name, job.name), job.counts.waiting, job.why[0]?.message]), "Nothing waits.")),
+      status.quarantined.map(quarantineWarning),
+      status.config_errors.map(configErrorWarning),
+      status.warnings.map(warning),
+      status.paused && warning("Launching is paused."),
+      el("div.tiles", null,
+        tile(sum(jobs.map((job) => job.counts.running)), "tasks running"),
+        tile(sum(jobs.map((job) => job.counts.waiting)), "tasks waiting"),
+        tile(jobs.length, "jobs and drivers"),
+        tile(frameworks.length, "gateway frameworks")),
+      section("Offers by outcome", timelinePlot(timeline, history)),
+      section("Waiting", table(["Job", "Waiting", "Commonest reason"], waitingRows, "Nothing waits.")),
     ];
   },
 };
 
-function usage(name, shares = []) {
-  const sum = (field) => shares.reduce((all, share) => all + share[field], 0);
-  if (!sum("total")) return el("span.faint", null, "none");
-  const part = (role, value, kind) => value > 0 && el(`i.${kind}`, { style: { ...colour(role), "flex-grow": value / sum("total") }, title: `${role}: ${amount(name, value)} ${kind}` });
-  const reserved = shares.filter((share) => share.role !== "*").map((share) => `; ${amount(name, share.total)} for ${share.role}`);
-  return [
-    el("div.bar", null, shares.map(({ role, total, used }) => [part(role, used, "used"), part(role, total - used, "free")])),
-    small(`${amount(name, sum("total") - sum("used"))} of ${amount(name, sum("total"))} free${reserved.join("")}`),
-  ];
-}
-
 const agents = {
-  filter: "host, attribute or role",
+  filterHint: "host, attribute or role",
   routes: () => ["agents"],
-  draw([all], state) {
+  draw([allAgents], state) {
     const roles = (agent) => Object.values(agent.resources).flat().map((share) => share.role);
-    const attributes = (agent) => Object.entries(agent.attributes).map(([name, it]) => `${name}:${value(it)}`);
-    const names = ["cpus", "mem", "disk", "gpus"].filter((name) => all.some((agent) => agent.resources[name]));
-    return section(null, key([...new Set(all.flatMap(roles))].sort().slice(0, 20)), small("Solid is in use, and pale is free."), paged(state, all, {
-      text: (agent) => [agent.hostname, ...attributes(agent), ...roles(agent)].join(" "),
-      headings: ["Agent", ...names],
-      row: (agent) => [[agent.hostname, !agent.active && el("span.bad", null, " inactive"), small(attributes(agent).join(" "))], ...names.map((name) => usage(name, agent.resources[name]))],
-      empty: "The master has no agents.",
-    }));
+    const attributes = (agent) => Object.entries(agent.attributes).map(([name, value]) => `${name}:${formatValue(value)}`);
+    const allRoles = [...new Set(allAgents.flatMap(roles))].sort();
+    const resources = ["cpus", "mem", "disk", "gpus"].filter((name) => allAgents.some((agent) => agent.resources[name]));
+    return section(null,
+      legend(allRoles.slice(0, MAX_ROLES_IN_LEGEND)),
+      small("Solid is in use, and pale is free."),
+      pagedTable(state, allAgents, {
+        searchText: (agent) => [agent.hostname, ...attributes(agent), ...roles(agent)].join(" "),
+        headings: ["Agent", ...resources],
+        row: (agent) => [
+          [agent.hostname, !agent.active && el("span.bad", null, " inactive"), small(attributes(agent).join(" "))],
+          ...resources.map((name) => usageBar(name, agent.resources[name])),
+        ],
+        empty: "The master has no agents.",
+      }));
+  },
+};
+
+const jobDetail = {
+  routes: (name) => [`jobs/${encodeURIComponent(name)}`, `jobs/${encodeURIComponent(name)}/why`],
+  draw([job, why], state) {
+    const needs = job.needs.map((need) => `${need.name}:${need.volume ?? formatValue(need.amount)}`).join(" ");
+    return [
+      el("p", null, stateLabel(job.state), `, ${job.counts.running} of ${job.instances} running. Each task needs ${needs}.`),
+      section("Why", explanation(why)),
+      section("Attempts", pagedTable(state, job.attempts, {
+        headings: ["Instance", "State", "Agent", "Launched", "Message"],
+        row: (attempt) => [
+          `${attempt.instance}, try ${attempt.attempt + 1}`,
+          stateLabel(attempt.state),
+          attempt.sandbox ? el("a", { href: attempt.sandbox, rel: "noreferrer" }, attempt.hostname) : attempt.hostname,
+          formatTime(attempt.launched),
+          attempt.message,
+        ],
+        empty: "None yet.",
+      })),
+    ];
   },
 };
 
 const jobs = {
-  filter: "name, kind or state",
+  filterHint: "name, kind or state",
+  detail: jobDetail,
   routes: () => ["jobs"],
-  draw: ([all], state) => section(null, paged(state, all, {
-    text: (job) => `${job.name} ${job.task_name} ${job.kind} ${job.state}`,
-    headings: ["Job", "State", "Running", "Waiting", "Commonest reason"],
-    row: (job) => [[link("jobs", job.name, job.name), small(job.kind !== "job" && job.task_name)], tone(job.state), `${job.counts.running}/${job.instances}`, job.counts.waiting + job.counts.retrying, job.why[0]?.message],
-    empty: "There are no jobs.",
-  })),
-  detail: {
-    routes: (name) => [`jobs/${path(name)}`, `jobs/${path(name)}/why`],
-    draw: ([job, why], state) => [
-      el("p", null, tone(job.state), `, ${job.counts.running} of ${job.instances} running. Each task needs ${job.needs.map((it) => `${it.name}:${it.volume ?? value(it.amount)}`).join(" ")}.`),
-      section("Why", funnel(why)),
-      section("Attempts", paged(state, job.attempts, {
-        headings: ["Instance", "State", "Agent", "Launched", "Message"],
-        row: (it) => [`${it.instance}, try ${it.attempt + 1}`, tone(it.state), it.sandbox ? el("a", { href: it.sandbox, rel: "noreferrer" }, it.hostname) : it.hostname, clock(it.launched), it.message],
-        empty: "None yet.",
-      })),
-    ],
+  draw([allJobs], state) {
+    return section(null, pagedTable(state, allJobs, {
+      searchText: (job) => `${job.name} ${job.task_name} ${job.kind} ${job.state}`,
+      headings: ["Job", "State", "Running", "Waiting", "Commonest reason"],
+      row: (job) => [
+        [jobLink(job), small(job.kind !== "job" && job.task_name)],
+        stateLabel(job.state),
+        `${job.counts.running}/${job.instances}`,
+        job.counts.waiting + job.counts.retrying,
+        job.why[0]?.message,
+      ],
+      empty: "There are no jobs.",
+    }));
+  },
+};
+
+const frameworkDetail = {
+  routes: (id) => [`frameworks/${encodeURIComponent(id)}/why`, "frameworks"],
+  draw([why, allFrameworks], state) {
+    const framework = allFrameworks.find((candidate) => candidate.id === state.key);
+    return section(`What ${framework?.name || "it"} sees`, explanation(why));
   },
 };
 
 const frameworks = {
-  filter: "name or role",
+  filterHint: "name or role",
+  detail: frameworkDetail,
   routes: () => ["frameworks"],
-  draw([all], state) {
-    const held = (it, name) => amount(name, it.used[name]) + (it.caps[name] === null ? "" : ` of ${amount(name, it.caps[name])}`);
-    const presence = (it) => (it.teardown ? el("span.bad", null, `gone; torn down at ${clock(it.teardown)} unless another scheduler has it`) : it.trouble ? el("span.bad", null, it.trouble) : el("span.good", null, "connected"));
-    return section(null, paged(state, all, {
-      text: (it) => `${it.name} ${it.roles.join(" ")}`,
+  draw([allFrameworks], state) {
+    return section(null, pagedTable(state, allFrameworks, {
+      searchText: (framework) => `${framework.name} ${framework.roles.join(" ")}`,
       headings: ["Framework", "Rule", "Tasks", "cpus", "mem", "Offers", "State"],
-      row: (it) => [[link("frameworks", it.id, it.name || it.id), small(`${it.protocol}, role ${it.roles.join(", ")}`)], it.rule ?? "none", it.tasks, held(it, "cpus"), held(it, "mem"), it.offers, presence(it)],
+      row: (framework) => [
+        [
+          detailLink("frameworks", framework.id, framework.name || framework.id),
+          small(`${framework.protocol}, role ${framework.roles.join(", ")}`),
+        ],
+        framework.rule ?? "none",
+        framework.tasks,
+        usedOfCap(framework, "cpus"),
+        usedOfCap(framework, "mem"),
+        framework.offers,
+        connectionLabel(framework),
+      ],
       empty: "No framework is behind the gateway.",
     }));
-  },
-  detail: {
-    routes: (id) => [`frameworks/${path(id)}/why`, "frameworks"],
-    draw: ([why, all], state) => section(`What ${all.find((it) => it.id === state.key)?.name || "it"} sees`, funnel(why)),
   },
 };
 
 const decisions = {
-  filter: "agent, job or reason",
-  choices: ["launched", "declined", "shown", "converted"],
+  filterHint: "agent, job or reason",
+  outcomes: ["launched", "declined", "shown", "converted"],
   pausable: true,
   routes: () => ["decisions"],
-  draw: ([all], state) => section(null, paged(state, all.filter((it) => !state.choice || it.outcome === state.choice), {
-    text: (it) => `${it.hostname} ${it.role} ${it.detail}`,
-    headings: ["Time", "Agent", "Outcome", "Refused", "Detail"],
-    row: (it) => [clock(it.time), [it.hostname, small(it.role && `role ${it.role}`)], el(`span.${it.outcome === "declined" ? "plain" : "good"}`, null, it.outcome), it.refuse_seconds !== null && `${it.refuse_seconds} s`, it.detail],
-    empty: "No decisions. Offers come only while work waits.",
-  })),
+  draw([allDecisions], state) {
+    const chosen = allDecisions.filter((decision) => !state.outcome || decision.outcome === state.outcome);
+    return section(null, pagedTable(state, chosen, {
+      searchText: (decision) => `${decision.hostname} ${decision.role} ${decision.detail}`,
+      headings: ["Time", "Agent", "Outcome", "Refused", "Detail"],
+      row: (decision) => [
+        formatTime(decision.time),
+        [decision.hostname, small(decision.role && `role ${decision.role}`)],
+        el(decision.outcome === "declined" ? "span.plain" : "span.good", null, decision.outcome),
+        decision.refuse_seconds !== null && `${decision.refuse_seconds} s`,
+        decision.detail,
+      ],
+      empty: "No decisions. Offers come only while work waits.",
+    }));
+  },
 };
 
 const policies = {
   routes: () => ["policies", "policies/history"],
   draw([list, history], state) {
-    const action = (label, stage, route) => el("button", { id: `${route}-${stage}`, onclick: () => confirm(`${label} the ${stage} stage?`) && state.post(`policies/${stage}/${route}`) }, label);
-    const name = (it) => [it.name, it.quarantined && el("span.bad", null, " in quarantine"), small(Object.keys(it.settings).length && JSON.stringify(it.settings))];
-    const row = (it) => [name(it), [short(it.digest), small(it.version)], it.cost.rounds ? `${number(Math.round(it.cost.fuel / it.cost.rounds))} fuel a round` : "not run", it.cost.faults ? el("span.bad", null, number(it.cost.faults), small(it.cost.last_fault)) : 0];
-    const shadow = (it) => [
-      el("p", null, el("b", null, "In the shadow: "), it.policies.map((policy) => [policy.name, " ", short(policy.digest), " "]),
-        small(`${number(it.changed)} of ${count(it.decisions, "decision")} would change. Fuel: ${number(it.shadow_fuel)}, against ${number(it.live_fuel)} live.`)),
-      Object.entries(it.faults).slice(0, 3).map(([fault, times]) => el("p.bad", null, `${fault} (${count(times, "time")})`)),
-      table(["Time", "Agent", "Live", "Shadow"], it.examples.slice(-4).reverse().map((each) => [clock(each.time), each.hostname, each.before, each.after]), "No differences so far."),
+    const historyRows = history.slice(-MAX_HISTORY_ROWS).reverse().map((change) => [
+      new Date(change.time).toLocaleString("en-GB"),
+      change.who,
+      describeChange(change),
+      describePolicies(change),
+    ]);
+    return [
+      list.quarantined.map(quarantineWarning),
+      list.config_errors.map(configErrorWarning),
+      list.stages.map((stage) => stageSection(stage, list, state)),
+      section("History", table(["Time", "Who", "Change", "Now has"], historyRows, "Nothing has changed.")),
     ];
-    const stage = (it) => {
-      const candidate = list.shadows.find((each) => each.stage === it);
-      return section(it, table(["Policy", "Digest", "Cost", "Faults"], list.policies.filter((each) => each.stage === it).map(row), "Empty."),
-        candidate && shadow(candidate), el("div.row", null, candidate && action("Promote", it, "promote"), list.rollbacks.includes(it) && action("Roll back", it, "rollback")));
-    };
-    const change = (it) => [new Date(it.time).toLocaleString("en-GB"), it.who, deed(it), mentions(it)];
-    return [list.quarantined.map(quarantine), list.config_errors.map(unapplied), list.stages.map(stage),
-      section("History", table(["Time", "Who", "Change", "Now has"], history.slice(-15).reverse().map(change), "Nothing has changed."))];
   },
 };
 
+/** The views, by their names in the URL's fragment. */
 export const views = new Map(Object.entries({ overview, agents, jobs, frameworks, decisions, policies }));
+
+function warning(text) {
+  return el("p.bad", null, text);
+}
+
+function configErrorWarning(error) {
+  return warning(`Not applied: ${error}`);
+}
+
+function quarantineWarning({ policy, stage, fell_back: fellBack, fault }) {
+  const effect = fellBack ? "went back to its earlier policies" : "fails closed";
+  return warning(`${policy} is in quarantine, and the ${stage} stage ${effect}: ${fault}`);
+}
+
+function jobLink(job) {
+  return detailLink("jobs", job.name, job.name);
+}
+
+/** The state of a job or an attempt, coloured if it is good or bad. */
+function stateLabel(state) {
+  return el(`span.${STATE_CLASSES[state] ?? "plain"}`, null, state);
+}
+
+/** A bar of what is used and free of one of an agent's resources, coloured by the role of each share. */
+function usageBar(resource, shares = []) {
+  const total = sum(shares.map((share) => share.total));
+  if (!total) return el("span.faint", null, "none");
+  const free = total - sum(shares.map((share) => share.used));
+
+  const segment = (role, amount, kind) => {
+    if (amount <= 0) return null;
+    const title = `${role}: ${formatScalar(resource, amount)} ${kind}`;
+    return el(`i.${kind}`, { style: { ...colourStyle(role), "flex-grow": amount / total }, title });
+  };
+  const segments = shares.map((share) => [
+    segment(share.role, share.used, "used"),
+    segment(share.role, share.total - share.used, "free"),
+  ]);
+  const reserved = shares
+    .filter((share) => share.role !== "*")
+    .map((share) => `; ${formatScalar(resource, share.total)} for ${share.role}`);
+  return [
+    el("div.bar", null, segments),
+    small(`${formatScalar(resource, free)} of ${formatScalar(resource, total)} free${reserved.join("")}`),
+  ];
+}
+
+/** How much of a resource a framework uses, and its cap if it has one. */
+function usedOfCap(framework, resource) {
+  const used = formatScalar(resource, framework.used[resource]);
+  const cap = framework.caps[resource];
+  return cap === null ? used : `${used} of ${formatScalar(resource, cap)}`;
+}
+
+function connectionLabel(framework) {
+  if (framework.teardown) {
+    return el("span.bad", null, `gone; torn down at ${formatTime(framework.teardown)} unless another scheduler has it`);
+  }
+  if (framework.trouble) return el("span.bad", null, framework.trouble);
+  return el("span.good", null, "connected");
+}
+
+/** One stage's live policies, its shadow if it has one, and the buttons that change the stage. */
+function stageSection(stage, list, state) {
+  const button = (label, action) => {
+    const onclick = () => {
+      if (confirm(`${label} the ${stage} stage?`)) state.post(`policies/${stage}/${action}`);
+    };
+    return el("button", { id: `${action}-${stage}`, onclick }, label);
+  };
+  const live = list.policies.filter((policy) => policy.stage === stage);
+  const shadow = list.shadows.find((candidate) => candidate.stage === stage);
+  return section(stage,
+    table(["Policy", "Digest", "Cost", "Faults"], live.map(policyRow), "Empty."),
+    shadow && shadowReport(shadow),
+    el("div.row", null,
+      shadow && button("Promote", "promote"),
+      list.rollbacks.includes(stage) && button("Roll back", "rollback")));
+}
+
+function policyRow(policy) {
+  const { rounds, fuel, faults, last_fault: lastFault } = policy.cost;
+  const hasSettings = Object.keys(policy.settings).length > 0;
+  return [
+    [
+      policy.name,
+      policy.quarantined && el("span.bad", null, " in quarantine"),
+      small(hasSettings && JSON.stringify(policy.settings)),
+    ],
+    [digestLabel(policy.digest), small(policy.version)],
+    rounds ? `${formatNumber(Math.round(fuel / rounds))} fuel a round` : "not run",
+    faults ? el("span.bad", null, formatNumber(faults), small(lastFault)) : 0,
+  ];
+}
+
+/** A shadow's policies, and how their decisions have differed from the live ones. */
+function shadowReport(shadow) {
+  const names = shadow.policies.map((policy) => [policy.name, " ", digestLabel(policy.digest), " "]);
+  const changed = `${formatNumber(shadow.changed)} of ${formatCount(shadow.decisions, "decision")} would change.`;
+  const fuel = `Fuel: ${formatNumber(shadow.shadow_fuel)}, against ${formatNumber(shadow.live_fuel)} live.`;
+  const faults = Object.entries(shadow.faults).slice(0, MAX_SHADOW_FAULTS);
+  const differenceRows = shadow.examples
+    .slice(-MAX_SHADOW_DIFFERENCES)
+    .reverse()
+    .map(({ time, hostname, before, after }) => [formatTime(time), hostname, before, after]);
+  return [
+    el("p", null, el("b", null, "In the shadow: "), names, small(`${changed} ${fuel}`)),
+    faults.map(([fault, times]) => warning(`${fault} (${formatCount(times, "time")})`)),
+    table(["Time", "Agent", "Live", "Shadow"], differenceRows, "No differences so far."),
+  ];
+}
+
+function digestLabel(digest) {
+  return el("code", { title: digest }, shortDigest(digest));
+}

@@ -1,74 +1,33 @@
-//! The routes that show what is happening, and why.
+//! Works out why jobs wait, and which offers a framework is shown.
+//!
+//! An explanation rests on each agent's latest offer, which the daemon's telemetry remembers. Such an
+//! offer can be many minutes old. A master tells a framework nothing when it drains or deactivates an
+//! agent, or when other frameworks fill one: it just makes no more offers. So the remembered offers
+//! are corrected with the master's list of agents, which [`Agents`] fetches.
 
+mod agent_list;
 mod agents;
-mod cluster_view;
-mod listing;
-mod why;
+mod frameworks;
+mod jobs;
+mod known_cluster;
 
-use axum::Json;
-use axum::extract::State;
-use haggle_daemon::{Leader, Timeline};
-use haggle_engine::Decision;
-use haggle_mesos::{OperationKind, spell};
+use std::time::Duration;
+
+use haggle_api::Why;
+use haggle_model::{ReasonCount, Timestamp};
 use haggle_util::clock;
-use serde::Serialize;
 
-pub(super) use self::agents::agents;
-pub use self::listing::Agents;
-pub(super) use self::why::{explain, why_framework, why_job};
-use super::Api;
+pub use self::agents::Agents;
+pub(crate) use self::agents::Freshness;
+pub(crate) use self::frameworks::framework;
+pub(crate) use self::jobs::Explanation;
 
-#[derive(Serialize)]
-pub(super) struct DecisionView {
-    time: String,
-    offer_id: String,
-    agent_id: String,
-    hostname: String,
-    role: Option<String>,
-    outcome: &'static str,
-    cause: Option<&'static str>,
-    detail: String,
-    refuse_seconds: Option<f64>,
-}
+/// An explanation asks for a new list of agents, so that an operator who has just drained an agent
+/// sees the effect. It waits only briefly, so that `job list` stays quick.
+const FRESHNESS: Freshness = Freshness { max_age: Duration::ZERO, timeout: Duration::from_secs(1) };
 
-pub(super) async fn decisions(_: Leader, State(api): State<Api>) -> Json<Vec<DecisionView>> {
-    Json(api.telemetry.decision_history().feed().map(DecisionView::of).collect())
-}
-
-pub(super) async fn timeline(_: Leader, State(api): State<Api>) -> Json<Timeline> {
-    Json(api.telemetry.decision_history().timeline(clock::now()))
-}
-
-impl DecisionView {
-    fn of(decision: &Decision) -> Self {
-        let offer = &decision.offer;
-        let tasks = decision
-            .outcome
-            .iter()
-            .flatten()
-            .take(8)
-            .map(|it| format!("{}: {}", it.job, spell(&it.slices.resources(offer))));
-        let operations = decision
-            .operations
-            .iter()
-            .filter_map(OperationKind::of)
-            .map(|(kind, all)| format!("{} {}", kind.name(), spell(all)));
-        let shown = decision
-            .gateway
-            .iter()
-            .filter(|_| decision.outcome.is_ok())
-            .map(|it| format!("{}: {}", it.name, spell(&it.shown)));
-        let reason = decision.outcome.as_ref().err().map(ToString::to_string);
-        Self {
-            time: clock::rfc3339(decision.time),
-            offer_id: offer.id().to_string(),
-            agent_id: offer.agent().id.to_string(),
-            hostname: offer.agent().hostname.to_string(),
-            role: offer.role().map(str::to_owned),
-            outcome: decision.outcome_name(),
-            cause: decision.cause(),
-            detail: Vec::from_iter(tasks.chain(operations).chain(shown).chain(reason)).join("; "),
-            refuse_seconds: decision.refusal.map(|refusal| refusal.as_millis() as f64 / 1000.0),
-        }
-    }
+/// Builds the API's answer. The next expiry of a refusal is given only together with some reasons.
+fn why(summary: String, reasons: Vec<ReasonCount>, next_expiry: Option<Timestamp>) -> Why {
+    let next_expiry = if reasons.is_empty() { None } else { next_expiry.map(clock::rfc3339) };
+    Why { summary, steps: reasons, next_expiry }
 }

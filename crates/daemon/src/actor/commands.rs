@@ -17,6 +17,8 @@ use super::queries::WithDryRun;
 use super::{SchedulerActor, drivers, views};
 use crate::store_writer::AfterCommit;
 
+/// A request that changes the scheduler or waits for the store. The method of the same name on
+/// [`SchedulerHandle`](super::SchedulerHandle) says what each does.
 pub(super) enum Command {
     // From users and operators.
     Submit {
@@ -99,7 +101,7 @@ pub(super) struct Unstored<T> {
     pub(super) stored: oneshot::Receiver<()>,
 }
 
-/// A job that the live policies have accepted. They are not swapped while this exists.
+/// A job that the live policies have accepted. No swap is published while this value exists.
 pub struct AdmittedJob {
     job: Box<JobSpec>,
     _swap_guard: OwnedRwLockReadGuard<()>,
@@ -108,22 +110,24 @@ pub struct AdmittedJob {
 /// What an operator asks to be done with a reservation.
 #[derive(Clone, Copy)]
 pub enum ReleaseKind {
-    /// Give it back to the master.
+    /// Give the reservation back to the master.
     Release {
-        /// Whether to destroy its volume, with all the data on it.
+        /// Whether to destroy the reservation's volume, with all the data on it.
         destroy_volume: bool,
     },
-    /// Only drop haggle's record of it.
+    /// Only drop haggle's record of the reservation.
     Forget,
 }
 
 impl AdmittedJob {
-    pub fn new(job: JobSpec, swap_guard: OwnedRwLockReadGuard<()>) -> Self {
+    /// Wraps `job`, and holds `swap_guard` until the job has been queued or dropped.
+    pub(crate) fn new(job: JobSpec, swap_guard: OwnedRwLockReadGuard<()>) -> Self {
         Self { job: Box::new(job), _swap_guard: swap_guard }
     }
 }
 
 impl SchedulerActor {
+    /// Carries out `command`. Its changes go to the store with the next output.
     pub(super) fn execute(&mut self, now: Timestamp, command: Command) {
         match command {
             Command::Submit { job, reply } => {
@@ -288,6 +292,7 @@ impl SchedulerActor {
     }
 }
 
+/// The scheduler's refusal as a request's error, which decides the HTTP status.
 pub(super) fn job_error(error: JobError) -> RequestError {
     match error {
         JobError::Unknown(_) => RequestError::Missing(error.to_string()),

@@ -1,5 +1,5 @@
 //! Submitting, killing and asking about Spark drivers, as Spark's dispatcher does. Spark's port has no
-//! token, so these know nothing of any other job.
+//! token, so these functions treat a job that is not a driver as absent.
 
 use haggle_engine::{Attempt, JobError, JobRecord, Scheduler, VolumeHandling};
 use haggle_model::{AttemptState, JobKind, JobName, JobSpec, JobState, Timestamp};
@@ -8,29 +8,29 @@ use haggle_util::{RequestError, clock};
 /// A new driver's id, or why the scheduler has refused it.
 pub(crate) type DriverSubmission = Result<JobName, JobError>;
 
-/// How a driver stands.
+/// What Spark's REST port reports about a driver.
 pub struct DriverStatus {
-    /// Its state.
+    /// The driver's state.
     pub state: DriverState,
-    /// Its last attempt that reached an agent, or may have.
+    /// The driver's last attempt that reached an agent, or may have.
     pub last_attempt: Option<Attempt>,
 }
 
 /// A driver's state, as Spark's dispatcher tells them apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum DriverState {
-    /// It has not been launched yet.
+    /// The driver has not been launched yet.
     Queued,
-    /// It has been launched, and has not ended.
+    /// The driver has been launched, and has not ended.
     Running,
-    /// It has ended, and is to be launched again.
+    /// The driver has ended, and is to be launched again.
     Retrying,
-    /// It has ended for good, well or badly.
+    /// The driver has ended for good, well or badly.
     Finished,
 }
 
 /// The state that a driver was in when it was to be killed, or `None` if there is no such driver.
-/// Unless it had finished, it has now been killed.
+/// The driver has been killed unless that state is [`DriverState::Finished`].
 pub(crate) type DriverKill = Option<DriverState>;
 
 /// The id of the driver with this `number`, spelled as Spark's dispatcher spells it.
@@ -45,7 +45,7 @@ pub(super) fn submit(
     now: Timestamp,
     mut job: JobSpec,
 ) -> Result<DriverSubmission, RequestError> {
-    // Job ids are stored and never used again, so neither is this.
+    // Job ids are stored and never used again, so a driver's number is unique too.
     let id = driver_id(now, scheduler.meta().next_job.0 + 1)?;
     job.name = id.clone();
     if let Err(refusal) = scheduler.submit(now, job) {
@@ -55,13 +55,14 @@ pub(super) fn submit(
     Ok(Ok(id))
 }
 
+/// The status of the driver with this id, if there is one.
 pub(super) fn status(scheduler: &Scheduler, now: Timestamp, id: &str) -> Option<DriverStatus> {
     let record = find(scheduler, id)?;
     Some(DriverStatus { state: state(record, now), last_attempt: last_attempt(record).cloned() })
 }
 
-/// Kills a driver. One that is not running is also forgotten, unless it has a volume: that one stays
-/// on record until an operator deletes it.
+/// Kills a driver. A driver that is not running is also forgotten, unless it has a volume, in which case
+/// it stays on record until an operator deletes it.
 pub(super) fn kill(
     scheduler: &mut Scheduler,
     now: Timestamp,

@@ -117,7 +117,7 @@ impl SchedulerHandle {
         self.query(|reply| Query::JobWait { name, reply }).await?
     }
 
-    /// How a Spark driver stands, if there is one with this id.
+    /// The status of the Spark driver with this id, if there is one.
     pub async fn driver(&self, id: String) -> Result<Option<DriverStatus>> {
         self.query(|reply| Query::Driver { id, reply }).await
     }
@@ -131,7 +131,7 @@ impl SchedulerHandle {
 /// For the rest of the daemon.
 impl SchedulerHandle {
     /// The part of the daemon's status that the scheduler knows.
-    pub async fn status(&self) -> Result<Status> {
+    pub(crate) async fn status(&self) -> Result<Status> {
         self.query(Query::Status).await
     }
 
@@ -146,8 +146,8 @@ impl SchedulerHandle {
         _ = self.commands.send(Command::Connect).await;
     }
 
-    /// Stores `batch`. Even if that is empty, success shows that this daemon still leads.
-    pub async fn store(&self, batch: Batch) -> Result<()> {
+    /// Stores `batch`. Even if the batch is empty, success shows that this daemon still leads.
+    pub(crate) async fn store(&self, batch: Batch) -> Result<()> {
         self.command(|reply| Command::Store { batch, reply }).await
     }
 
@@ -169,7 +169,7 @@ impl SchedulerHandle {
         self.send(&self.commands, |reply| Command::PrepareReservations { request, reply }).await
     }
 
-    /// Ends that round, and gives the operations for the framework to send.
+    /// Ends a round that [`Self::prepare_reservations`] started, and gives the operations for the framework to send.
     pub(crate) async fn commit_reservations(
         &self,
         round: ReservationRound,
@@ -184,6 +184,7 @@ impl SchedulerHandle {
         self.commands.is_closed() || self.store_failure.get().is_some()
     }
 
+    /// Sends a command, and returns its result once its changes are stored.
     async fn command<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T> {
         let Unstored { result, stored } = self.send(&self.commands, command).await?;
         stored.await.map_err(|_| self.unavailable())?;

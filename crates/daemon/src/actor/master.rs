@@ -12,19 +12,20 @@ use tokio::sync::{mpsc, oneshot};
 /// The most updates that are taken together before the scheduler's output is polled.
 pub(super) const MAX_UPDATES_AT_ONCE: usize = 256;
 
+/// The client that talks to the master, and what is known of the current subscription.
 pub(super) struct MasterConnection {
     config: haggle_client::Config,
     /// The gateway's `mesos://` URL, if there is a gateway.
     gateway_url: Option<String>,
-    /// What the client reports. `None` until it is told to connect.
+    /// What the client reports. `None` until [`Self::connect`] is called.
     updates: Option<mpsc::Receiver<Update>>,
     /// The master that haggle last subscribed to.
     url: Option<Url>,
     /// Sends calls on the current subscription, while there is one.
     pub(super) caller: Option<Caller>,
-    /// The client's question of whom to subscribe as, until that has been answered.
+    /// The client's request for the `FrameworkInfo` to subscribe with, until it is answered.
     pub(super) subscribe_request: Option<oneshot::Sender<FrameworkInfo>>,
-    /// When each offer came that has yet to be answered.
+    /// When each unanswered offer arrived.
     offer_arrivals: HashMap<OfferId, Instant>,
 }
 
@@ -118,7 +119,7 @@ impl MasterConnection {
         }
     }
 
-    /// When an offer came, now that it is being answered.
+    /// Forgets an offer that is being answered, and returns when it arrived.
     pub(super) fn take_arrival(&mut self, offer: &OfferId) -> Option<Instant> {
         self.offer_arrivals.remove(offer)
     }

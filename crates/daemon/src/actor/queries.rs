@@ -15,6 +15,7 @@ use super::commands::job_error;
 use super::drivers::DriverStatus;
 use super::{SchedulerActor, drivers, views};
 
+/// A question for the scheduler, with the channel for its answer.
 pub(super) enum Query {
     Status(Sender<Status>),
     Master(Sender<Option<Url>>),
@@ -27,12 +28,12 @@ pub(super) enum Query {
     Reservations(Sender<Vec<ReservationView>>),
 }
 
-/// An answer about some jobs, with what it takes to work out why they wait. That runs policies, so it
-/// is left to the caller.
+/// An answer about some jobs, with what is needed to work out why they wait. Working that out runs
+/// policies, so the caller does it, and not the event loop.
 pub struct WithDryRun<T> {
     /// The answer.
     pub value: T,
-    /// What waits of those jobs.
+    /// The waiting work of the jobs that the answer is about.
     pub dry_run: DryRun,
     /// The leading master, if haggle has found one.
     pub master: Option<Url>,
@@ -40,16 +41,16 @@ pub struct WithDryRun<T> {
 
 /// What a job waits for.
 pub struct JobWait {
-    /// The role that it must run in, if it has one.
+    /// The role that the job must run in, if it has one.
     pub role: Option<Arc<str>>,
-    /// How many of its instances wait for an offer.
+    /// How many of the job's instances wait for an offer.
     pub waiting: u32,
-    /// Why none of them would be launched whatever was offered, in a sentence.
+    /// A sentence on why nothing would be launched whatever was offered, if that is so.
     pub cause_besides_offers: Option<String>,
 }
 
 impl SchedulerActor {
-    /// A caller that has gone no longer wants its answer, so sending to one is no error.
+    /// Answers `query`. If the caller has gone, the answer is dropped.
     pub(super) fn answer(&self, now: Timestamp, query: Query) {
         let scheduler = &self.scheduler;
         match query {

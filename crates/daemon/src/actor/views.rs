@@ -1,4 +1,4 @@
-//! The scheduler's state in the API's types.
+//! Converts the scheduler's state to the API's types.
 
 use haggle_api::{
     AttemptView, JobDetails, JobSummary, ReservationView, ResourceView, Status, TenantView,
@@ -15,7 +15,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 /// The most attempts that one job's details list.
 const MAX_ATTEMPTS: usize = 10_000;
 
-/// The part of the daemon's status that the scheduler knows.
+/// The daemon's status, as far as the scheduler knows it. [`Leader::status`](crate::Leader::status) adds
+/// what concerns the policies and the gateway.
 pub(super) fn status(scheduler: &Scheduler, master: Option<&Url>) -> Status {
     let connection = scheduler.connection();
     let subscribed = *connection == ConnectionState::Up;
@@ -39,7 +40,7 @@ pub(super) fn status(scheduler: &Scheduler, master: Option<&Url>) -> Status {
     }
 }
 
-/// A job's summary, with an empty `why`.
+/// A job's summary. Its `why` is left empty, since filling that in runs policies.
 pub(super) fn job_summary(record: &JobRecord, now: Timestamp) -> JobSummary {
     let job = &record.desired.job;
     JobSummary {
@@ -55,6 +56,7 @@ pub(super) fn job_summary(record: &JobRecord, now: Timestamp) -> JobSummary {
     }
 }
 
+/// A job with its needs, volumes and attempts. `master` is used for the links to sandboxes.
 pub(super) fn job_details(
     scheduler: &Scheduler,
     record: &JobRecord,
@@ -83,23 +85,27 @@ pub(super) fn job_details(
     }
 }
 
-/// The volumes that `holdings` have, or may have.
+/// The volumes that `holdings` have, including those whose creation is not confirmed.
 pub(super) fn volumes<'a>(holdings: impl Iterator<Item = &'a Holding>) -> Vec<VolumeView> {
     holdings.filter_map(volume_view).collect()
 }
 
-/// The holdings, and then the orphans.
+/// Every reservation: first the holdings, and then the orphans, which have haggle's labels but are not in
+/// its state.
 pub(super) fn reservations(scheduler: &Scheduler) -> Vec<ReservationView> {
     let missing_roles = scheduler.missing_roles();
     let mut views = Vec::new();
     for holding in scheduler.reservations().holdings() {
         let missing_role =
             missing_roles.get(&*holding.role).map(|role| describe_missing_role(role));
-        let tenant = holding.tenant.as_ref();
+        let tenant = holding
+            .tenant
+            .as_ref()
+            .map(|tenant| TenantView { job: tenant.name.to_string(), instance: tenant.instance });
         views.push(ReservationView {
             role: holding.role.to_string(),
             policy: holding.policy.to_string(),
-            tenant: tenant.map(|it| TenantView { job: it.name.to_string(), instance: it.instance }),
+            tenant,
             error: holding.error.clone().or(missing_role),
             ..from_labels(&holding.key, holding.state().into(), &holding.agent, holding.resources())
         });
@@ -135,13 +141,13 @@ fn parse_tenant(label: &str) -> Option<TenantView> {
 
 fn volume_view(holding: &Holding) -> Option<VolumeView> {
     let volume = holding.possible_volume()?;
-    let mount = volume.disk.as_ref().and_then(|disk| disk.volume.as_ref());
+    let mount_point = volume.disk.as_ref().and_then(|disk| disk.volume.as_ref());
     Some(VolumeView {
         id: volume.volume_id()?.to_owned(),
         instance: holding.tenant.as_ref()?.instance,
         hostname: holding.agent.hostname.to_string(),
         size: volume.amount().ok()?.scalar(),
-        path: mount.map(|mount| mount.container_path.to_string()).unwrap_or_default(),
+        path: mount_point.map(|point| point.container_path.to_string()).unwrap_or_default(),
     })
 }
 
@@ -163,7 +169,8 @@ fn attempt_view(instance: u32, attempt: &Attempt, sandbox: Option<String>) -> At
     }
 }
 
-/// The page of the master's web interface that shows an attempt's sandbox, if it can have one.
+/// The page of the master's web interface that shows an attempt's sandbox. An attempt that never started
+/// has none.
 fn sandbox_url(
     master: Option<&Url>,
     framework: Option<&FrameworkId>,

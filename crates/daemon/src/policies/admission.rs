@@ -13,6 +13,7 @@ use crate::actor::AdmittedJob;
 /// The most planners that are kept, with their policies' instances, for the next submissions.
 const MAX_IDLE_PLANNERS: usize = 4;
 
+/// Checks new jobs against the live policies.
 pub(super) struct Admission {
     policy_set: watch::Receiver<Arc<PolicySet>>,
     /// Held for reading from a job's admission until it is queued, and for writing while a swap is

@@ -15,6 +15,7 @@ const MAX_SETTINGS_BYTES: usize = 512;
 /// Up to this many rules are all described in an entry, whether they have changed or not.
 const FEW_RULES: usize = 3;
 
+/// The latest changes to the policies, and the current quarantines.
 #[derive(Clone, Debug, Default)]
 pub(super) struct AuditLog {
     /// The latest changes, the oldest first.
@@ -31,6 +32,7 @@ pub(super) struct EntryBuilder<'a> {
 }
 
 impl AuditLog {
+    /// Adds `entries`, and drops the oldest beyond [`MAX_ENTRIES`].
     pub(super) fn append(&mut self, entries: &[AuditEntry]) {
         self.entries.extend_from_slice(entries);
         self.entries.drain(..self.entries.len().saturating_sub(MAX_ENTRIES));

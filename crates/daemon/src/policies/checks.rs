@@ -1,6 +1,7 @@
-//! What a swap is checked against before it is stored. These run policies, so they block.
+//! What a swap is checked against before it is stored. The checks run policies, so they block.
 //!
-//! A job or a rule that an earlier swap was forced past does not count against a later one.
+//! A job or a rule that the old policies refuse too, because an earlier swap was forced, does not count
+//! against a swap.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -36,6 +37,7 @@ pub(super) fn check_jobs(
     let mut old_planner = Planner::default();
     let mut new_planner = Planner::default();
     for job in live_jobs {
+        // Jobs with the same placement get the same answer, unless a policy reads their names.
         if !names_matter && !checked.insert(&job.placement) {
             continue;
         }

@@ -10,6 +10,7 @@ use haggle_model::policy::{ConfiguredPolicy, Stage};
 use super::state::PolicyState;
 use crate::rounds::RoundRunner;
 
+/// The live policies and the shadows of `state`, with the statistics that `rounds` has on them.
 pub(super) fn list(
     state: &PolicyState,
     rounds: &RoundRunner,

@@ -40,11 +40,14 @@ pub(crate) async fn watch_faults(
 ) {
     let mut suspects = Vec::<Suspect>::new();
     while let Some(report) = reports.recv().await {
-        let (stage, policy) = (report.stage, report.policy.clone());
+        let stage = report.stage;
+        let policy = report.policy.clone();
         suspects.retain(|suspect| suspect.last_probe.elapsed() < FAILURE_WINDOW);
         let is_reported = |suspect: &Suspect| suspect.stage == stage && suspect.policy == policy;
         let known = suspects.iter().find(|suspect| is_reported(suspect));
-        if policy.quarantined || known.is_some_and(|it| it.last_probe.elapsed() < PROBE_INTERVAL) {
+        let was_just_probed =
+            known.is_some_and(|suspect| suspect.last_probe.elapsed() < PROBE_INTERVAL);
+        if policy.quarantined || was_just_probed {
             continue;
         }
         let failed_before = known.map_or(0, |suspect| suspect.failed_probes);
@@ -65,21 +68,24 @@ pub(crate) async fn watch_faults(
     }
 }
 
-/// Tries the reported policy on each of `offers`. If it faults on most of them, this gives one fault.
+/// Tries the reported policy on each of `offers`. If it faults on most of them, returns the message of
+/// one of the faults.
 fn probe(report: &FaultReport, offers: Vec<Offer>) -> Option<String> {
     let policies = Arc::new(isolated(report).ok()?);
     let offer_count = offers.len();
     let mut faults = Vec::new();
     for offer in offers {
         let job = plain_job(report.stage, &offer)?;
-        // A policy may insist on a key, and is then no worse for refusing a job that has none.
+        // A policy may require a key. Refusing the plain job, which has none, is then no fault.
         if refuses_job(&report.policy, &job) {
             continue;
         }
         let input = RoundInput::of_jobs(clock::now(), vec![offer], &[Arc::new(job)]);
         let result = Planner::default().evaluate(input, policies.clone());
         let in_stage = result.policy_usage.into_iter().filter(|usage| usage.stage == report.stage);
-        faults.extend(in_stage.flat_map(|usage| usage.faults).next());
+        if let Some(fault) = in_stage.flat_map(|usage| usage.faults).next() {
+            faults.push(fault);
+        }
     }
     if 2 * faults.len() <= offer_count {
         return None;
@@ -96,7 +102,7 @@ fn isolated(report: &FaultReport) -> Result<Policies, PolicyError> {
     policies.with(report.stage, vec![report.policy.clone()])
 }
 
-/// A job with no keys that leads to a question for `stage` about `offer`.
+/// A job with no policy keys, sized so that a round asks `stage` about `offer`.
 fn plain_job(stage: Stage, offer: &Offer) -> Option<JobSpec> {
     let mut needs = Vec::new();
     if stage == Stage::Decline {

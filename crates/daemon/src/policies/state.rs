@@ -14,13 +14,16 @@ use super::audit::{AuditLog, EntryBuilder};
 /// How many earlier chains a stage can be rolled back through.
 const MAX_ROLLBACKS: usize = 10;
 
+/// The policies with their history, the rules, the shadows and the audit log.
 #[derive(Clone)]
 pub(super) struct PolicyState {
     /// Each stage's chains, the oldest first. The last is live.
     pub(super) history: BTreeMap<Stage, Vec<Chain>>,
+    /// What the config file said when it was last applied, so that a reload can tell what was edited.
     pub(super) applied: AppliedConfig,
     /// The last good rules for frameworks. They hold even if the config file is broken at a restart.
     pub(super) rules: Vec<Rule>,
+    /// The candidate policies of each stage that has a shadow.
     pub(super) shadows: BTreeMap<Stage, Chain>,
     pub(super) audit_log: AuditLog,
 }
@@ -28,9 +31,9 @@ pub(super) struct PolicyState {
 /// What a stage does when one of its policies is put in quarantine.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OnQuarantine {
-    /// It goes back to its last good chain if that is safe, and otherwise fails closed.
+    /// The stage goes back to its last good chain if that is safe, and otherwise fails closed.
     FallBack,
-    /// It keeps the policy, and every question to that counts as a fault.
+    /// The stage keeps the policy, and every call to the policy counts as a fault.
     FailClosed,
 }
 
@@ -121,14 +124,22 @@ impl PolicyState {
         let mut entries = Vec::new();
         for stage in Stage::all() {
             if self.chain(stage) != old.chain(stage) {
-                let (before, after) = (old.chain(stage), self.chain(stage));
-                entries.push(builder.for_stage(AuditScope::Live, stage, before, after));
+                entries.push(builder.for_stage(
+                    AuditScope::Live,
+                    stage,
+                    old.chain(stage),
+                    self.chain(stage),
+                ));
                 if action != AuditAction::Quarantine {
                     self.audit_log.quarantined.retain(|quarantine| quarantine.stage != stage);
                 }
             } else if self.shadows.get(&stage) != old.shadows.get(&stage) {
-                let (before, after) = (old.shadow(stage), self.shadow(stage));
-                entries.push(builder.for_stage(AuditScope::Shadow, stage, before, after));
+                entries.push(builder.for_stage(
+                    AuditScope::Shadow,
+                    stage,
+                    old.shadow(stage),
+                    self.shadow(stage),
+                ));
             }
         }
         if self.rules != old.rules {

@@ -112,7 +112,8 @@ fn own_components(state: &PolicyState) -> BTreeMap<&str, &[u8]> {
     components
 }
 
-/// The first release stored a name that is a URL with its query, which may hold a token.
+/// Masks the query in a policy's name that is a URL. The first release stored the query, which may hold a
+/// token.
 fn mask_name(policy: &mut StoredPolicy) {
     policy.name = secrets::shown_name(&policy.name).into();
 }

@@ -12,7 +12,7 @@ use tokio::sync::MutexGuard;
 use super::state::PolicyState;
 use super::{PolicyManager, checks, stored};
 
-/// Who asks for a change to the policies, and how firmly.
+/// Who asks for a change to the policies, and whether to force it.
 pub struct ChangeContext {
     /// Who asks, for the audit log.
     pub who: String,
@@ -23,7 +23,7 @@ pub struct ChangeContext {
 /// The right to change the policies. Only one exists at a time.
 pub(super) struct Editor<'a> {
     manager: &'a PolicyManager,
-    /// What names stand for, by the config file as it was last read.
+    /// What policy names stand for, according to the config file as it was last read.
     pub(super) catalog: MutexGuard<'a, Catalog>,
 }
 
@@ -74,26 +74,29 @@ impl<'a> Editor<'a> {
             blocking(move || checks::check_appetites(&policies, &roles)).await??;
         }
         if !context.force {
-            let (old, new) = (old_set.clone(), new_set.clone());
+            let old = old_set.clone();
+            let new = new_set.clone();
             blocking(move || checks::check_rules(&old, &new)).await??;
         }
         let admission_paused = manager.admission.pause().await;
         if !context.force && !changed_stages.is_empty() {
             let live_jobs = manager.scheduler.live_jobs().await?;
-            let (old, new) = (old_set.policies.clone(), new_set.policies.clone());
+            let old = old_set.policies.clone();
+            let new = new_set.policies.clone();
             blocking(move || checks::check_jobs(&live_jobs, &old, &new)).await??;
         }
 
         manager.scheduler.store(stored::changes(Some(&current), &draft)).await?;
         let metrics = &manager.telemetry.metrics;
-        metrics.swaps.inc_by(changed_stages.len() as u64);
-        metrics.quarantined.set(draft.audit_log.quarantined.len() as i64);
+        metrics.policy_swaps.inc_by(changed_stages.len() as u64);
+        metrics.policies_quarantined.set(draft.audit_log.quarantined.len() as i64);
         *lock(&manager.state) = Arc::new(draft);
         manager.published.send_replace(new_set);
         drop(admission_paused);
 
         for entry in entries {
-            let (subject, after) = (entry.subject(), entry.outcome());
+            let subject = entry.subject();
+            let after = entry.outcome();
             let before = entry.before.unwrap_or_default();
             tracing::info!(
                 by = context.who,

@@ -1,81 +1,111 @@
-//! A candidate for one stage, which hears the live rounds on a thread of its own and decides nothing.
+//! A shadow: candidate policies for one stage, which are run on copies of the live rounds on a thread of
+//! their own. Their decisions are only compared with the live ones, and never acted on.
 
 use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
 use haggle_api::ShadowReport;
-use haggle_engine::Planner;
+use haggle_engine::{Planner, PolicyUsage};
 use haggle_model::policy::{Chain, Policies, Stage};
 use haggle_recording::Round;
 use haggle_util::{clock, lock, queue};
 
 use crate::size;
 
-/// About how many bytes of rounds may wait. Beyond that they are missed, rather than anything delayed.
-const BACKLOG: usize = 32 << 20;
+/// About how many bytes of rounds may wait for a shadow. It misses further rounds, so that it delays no
+/// live one.
+const MAX_BACKLOG_BYTES: usize = 32 << 20;
 
+/// A running shadow. Dropping it ends its thread.
 pub(super) struct Shadow {
-    pub(super) chain: Chain,
-    /// The stage's live policies. A framework whose rule has others is not shadowed.
-    pub(super) live: Chain,
-    rounds: queue::Sender<(Round, u64)>,
+    stage: Stage,
+    /// The candidate policies.
+    pub(super) candidates: Chain,
+    /// The live policies that the candidates are compared with.
+    live: Chain,
+    rounds: queue::Sender<LiveRound>,
+    report: Arc<Mutex<ShadowReport>>,
+}
+
+/// A copy of a live round.
+struct LiveRound {
+    round: Round,
+    /// The fuel that the live policies of the shadow's stage used in the round.
+    fuel: u64,
+}
+
+/// The state of a shadow's thread.
+struct Worker {
+    stage: Stage,
+    candidates: Chain,
     report: Arc<Mutex<ShadowReport>>,
 }
 
 impl Shadow {
-    /// The thread ends when this is dropped.
-    pub(super) fn start(stage: Stage, chain: Chain, live: Chain) -> io::Result<Self> {
-        let (rounds, incoming) = queue::bounded::<(Round, u64)>(BACKLOG);
-        let report = Arc::new(Mutex::new(ShadowReport {
-            since: clock::rfc3339(clock::now()),
-            ..ShadowReport::default()
-        }));
-        let shadow = Self { chain: chain.clone(), live, rounds, report: report.clone() };
+    /// Starts a thread that compares `candidates` with the `live` policies of `stage`.
+    pub(super) fn start(stage: Stage, candidates: Chain, live: Chain) -> io::Result<Self> {
+        let (rounds, incoming) = queue::bounded(MAX_BACKLOG_BYTES);
+        let since = clock::rfc3339(clock::now());
+        let report = Arc::new(Mutex::new(ShadowReport { since, ..ShadowReport::default() }));
+        let worker = Worker { stage, candidates: candidates.clone(), report: report.clone() };
         thread::Builder::new()
             .name("shadow".to_owned())
             .stack_size(haggle_sandbox::STACK_SIZE)
-            .spawn(move || {
-                let mut planner = Planner::default();
-                while let Some((round, live_fuel)) = incoming.wait() {
-                    // Only this thread has the report once the shadow has been stopped.
-                    if Arc::strong_count(&report) == 1 {
-                        return;
-                    }
-                    let Round { mut input, policies, outcomes, .. } = round;
-                    let (time, Ok(policies)) = (input.time, policies.with(stage, chain.clone()))
-                    else {
-                        continue;
-                    };
-                    if stage == Stage::Reservation {
-                        input.call_for_review();
-                    }
-                    let result = planner.evaluate(input, Arc::new(policies));
-                    let mut report = lock(&report);
-                    haggle_recording::compare(&mut report.comparison, time, &outcomes, &result);
-                    report.live_fuel += live_fuel;
-                    report.shadow_fuel += result
-                        .policy_usage
-                        .iter()
-                        .filter(|it| it.stage == stage)
-                        .map(|it| it.fuel)
-                        .sum::<u64>();
-                }
-            })?;
-        Ok(shadow)
+            .spawn(move || worker.run(&incoming))?;
+        Ok(Self { stage, candidates, live, rounds, report })
     }
 
-    pub(super) fn follows(&self, stage: Stage, policies: &Policies) -> bool {
-        policies.stage(stage) == self.live
+    /// Whether `policies` has the live policies that the shadow is compared with. The rounds of a
+    /// framework whose rule chooses other policies for the stage are not shadowed.
+    pub(super) fn applies_to(&self, policies: &Policies) -> bool {
+        policies.stage(self.stage) == self.live
     }
 
-    pub(super) fn submit(&self, round: Round, live_fuel: u64) {
+    /// Queues a live round, or counts it as missed if the shadow is too far behind.
+    pub(super) fn submit(&self, round: Round, live_usage: &[PolicyUsage]) {
         let bytes = size::of_round(&round);
-        if !self.rounds.try_send((round, live_fuel), bytes) {
+        let fuel = fuel_in_stage(live_usage, self.stage);
+        if !self.rounds.try_send(LiveRound { round, fuel }, bytes) {
             lock(&self.report).comparison.missed += 1;
         }
     }
 
+    /// What the shadow has found so far.
     pub(super) fn report(&self) -> ShadowReport {
         lock(&self.report).clone()
     }
+}
+
+impl Worker {
+    fn run(&self, incoming: &queue::Receiver<LiveRound>) {
+        let mut planner = Planner::default();
+        while let Some(live) = incoming.wait() {
+            // Once the `Shadow` is dropped, nobody can read the report, so the backlog is abandoned.
+            if Arc::strong_count(&self.report) == 1 {
+                return;
+            }
+            self.compare(&mut planner, live);
+        }
+    }
+
+    /// Runs a live round again with the candidates, and adds the differences to the report.
+    fn compare(&self, planner: &mut Planner, live: LiveRound) {
+        let Round { mut input, policies, outcomes, .. } = live.round;
+        // The candidates may not be valid together with this round's policies for the other stages.
+        let Ok(policies) = policies.with(self.stage, self.candidates.clone()) else { return };
+        if self.stage == Stage::Reservation {
+            input.call_for_review();
+        }
+        let time = input.time;
+        let result = planner.evaluate(input, Arc::new(policies));
+
+        let mut report = lock(&self.report);
+        haggle_recording::compare(&mut report.comparison, time, &outcomes, &result);
+        report.live_fuel += live.fuel;
+        report.shadow_fuel += fuel_in_stage(&result.policy_usage, self.stage);
+    }
+}
+
+fn fuel_in_stage(policy_usage: &[PolicyUsage], stage: Stage) -> u64 {
+    policy_usage.iter().filter(|usage| usage.stage == stage).map(|usage| usage.fuel).sum()
 }

@@ -1,144 +1,183 @@
-//! What has been decided lately: each agent's latest offer, the last decisions, and counts over time.
+//! What has been decided lately: each agent's latest offers, the last decisions, and counts over time.
+//! The API's explanations, `/v1/decisions` and `/v1/timeline` are made from these.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use haggle_api::{Timeline, TimelineBucket};
 use haggle_engine::{Cause, Decision};
 use haggle_mesos::proto::{AgentId, FrameworkId};
 use haggle_mesos::{Agent, Offer};
 use haggle_model::Timestamp;
 use haggle_util::clock;
-use serde::Serialize;
 
-const FEED: usize = 500;
-const BUCKET: Duration = Duration::from_secs(10);
-const BUCKETS: u64 = 90;
-/// For how long after its refusal has expired an agent that makes no offer is still counted, and the
-/// longest refusal that is waited out.
-const MEMORY: Duration = Duration::from_secs(1800);
-const LONGEST_REFUSAL: Duration = Duration::from_secs(86_400);
-/// What a master makes of no filter.
+/// How many of the latest decisions are kept.
+const MAX_DECISIONS: usize = 500;
+
+/// The length of each interval of the timeline.
+const BUCKET_LENGTH: Duration = Duration::from_secs(10);
+const BUCKET_MILLIS: u64 = BUCKET_LENGTH.as_millis() as u64;
+/// The most intervals that the timeline has.
+const MAX_BUCKETS: u64 = 90;
+/// The fewest intervals that the timeline has, even if the daemon has only just started.
+const MIN_BUCKETS: u64 = 12;
+
+/// For how long an offer is remembered after its refusal has expired, if no new offer replaces it.
+const OFFER_RETENTION: Duration = Duration::from_secs(30 * 60);
+/// How often the offers that are past [`OFFER_RETENTION`] are dropped.
+const PRUNE_INTERVAL: Duration = Duration::from_secs(3 * 60);
+/// A longer refusal counts as this long, so that the offer of an agent that has gone is not kept for ever.
+const MAX_REFUSAL: Duration = Duration::from_secs(24 * 60 * 60);
+/// The refusal that a master applies when a call has no filter.
 const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
 
-/// An agent's offers are told apart by their role.
-type Latest<T> = HashMap<(AgentId, Option<String>), RecentOffer<T>>;
+/// The recent decisions of the scheduler and of the gateway.
+#[derive(Default)]
+pub struct DecisionHistory {
+    /// What haggle's own tasks left of the latest offers to haggle.
+    own_offers: LatestOffers<Offer>,
+    /// What became of the latest offers to each framework behind the gateway.
+    framework_offers: HashMap<FrameworkId, LatestOffers<FrameworkOffer>>,
+    next_prune: Timestamp,
+    /// The latest decisions, the oldest first.
+    decisions: VecDeque<Decision>,
+    /// Counts of offers by outcome or cause, for each interval's number since the epoch.
+    buckets: BTreeMap<u64, BTreeMap<&'static str, u64>>,
+}
 
-/// What is remembered of one offer.
+/// An offer that has been answered lately.
 #[derive(Clone)]
 pub struct RecentOffer<T> {
-    pub what: T,
-    /// When it was answered.
-    pub seen: Timestamp,
+    /// What is remembered of the offer: an [`Offer`] or a [`FrameworkOffer`].
+    pub offer: T,
+    /// When the offer was answered.
+    pub answered_at: Timestamp,
+    /// When the master may make the offer again.
     pub refused_until: Timestamp,
 }
 
-/// What became of an offer to a framework.
+/// What became of an offer to a framework behind the gateway.
 #[derive(Clone)]
 pub struct FrameworkOffer {
+    /// The offer's agent.
     pub agent: Arc<Agent>,
-    /// Why it was hidden, or [`Cause::Shown`].
+    /// Why the offer was hidden from the framework, or else [`Cause::Shown`].
     pub cause: Cause,
 }
 
-#[derive(Default)]
-pub struct DecisionHistory {
-    /// What haggle's own tasks left of each.
-    own: Latest<Offer>,
-    frameworks: HashMap<FrameworkId, Latest<FrameworkOffer>>,
-    next_prune: Timestamp,
-    feed: VecDeque<Decision>,
-    timeline: BTreeMap<u64, BTreeMap<&'static str, u64>>,
-}
+/// Each agent's latest offer in each role.
+type LatestOffers<T> = HashMap<OfferKey, RecentOffer<T>>;
 
-/// Offers by outcome, in equal intervals up to now.
-#[derive(Serialize)]
-pub struct Timeline {
-    seconds: u64,
-    buckets: Vec<Bucket>,
-}
-
-#[derive(Serialize)]
-struct Bucket {
-    time: String,
-    /// By outcome, and declines by cause.
-    offers: BTreeMap<&'static str, u64>,
+#[derive(PartialEq, Eq, Hash)]
+struct OfferKey {
+    agent: AgentId,
+    role: Option<String>,
 }
 
 impl DecisionHistory {
-    pub(super) fn add(&mut self, now: Timestamp, decisions: Vec<Decision>) {
-        let bucket = now.0 / BUCKET.as_millis() as u64;
-        self.timeline.retain(|&old, _| old + BUCKETS > bucket);
-        self.feed.extend(decisions.iter().skip(decisions.len().saturating_sub(FEED)).cloned());
-        self.feed.drain(..self.feed.len().saturating_sub(FEED));
-        let counts = self.timeline.entry(bucket).or_default();
-        for decision in decisions {
-            *counts.entry(decision.cause().unwrap_or(decision.outcome_name())).or_default() += 1;
-            let (agent, role) = (decision.offer.agent(), decision.offer.role().map(str::to_owned));
-            let key = (agent.id.clone(), role);
-            let refused_until =
-                now + decision.refusal.unwrap_or(DEFAULT_REFUSAL).min(LONGEST_REFUSAL);
-            let Some(gateway) = &decision.gateway else {
-                let what = decision.into_leftover();
-                self.own.insert(key, RecentOffer { what, seen: now, refused_until });
-                continue;
-            };
-            let (cause, refused_until) = match &decision.outcome {
-                Ok(_) => (Cause::Shown, now),
-                Err(reason) => (reason.cause.clone(), refused_until),
-            };
-            let what = FrameworkOffer { agent: agent.clone(), cause };
-            let latest = self.frameworks.entry(gateway.framework.clone()).or_default();
-            latest.insert(key, RecentOffer { what, seen: now, refused_until });
-        }
-        if self.next_prune <= now {
-            self.next_prune = now + MEMORY / 10;
-            self.own.retain(|_, offer| now.since(offer.refused_until) < MEMORY);
-            for latest in self.frameworks.values_mut() {
-                latest.retain(|_, offer| now.since(offer.refused_until) < MEMORY);
-            }
-            self.frameworks.retain(|_, latest| !latest.is_empty());
-        }
-    }
-
-    /// The master has lost `agent`.
-    pub(crate) fn forget_agent(&mut self, agent: &AgentId) {
-        self.own.retain(|key, _| key.0 != *agent);
-        self.frameworks.values_mut().for_each(|latest| latest.retain(|key, _| key.0 != *agent));
-    }
-
-    pub(crate) fn forget_framework(&mut self, id: &FrameworkId) {
-        self.frameworks.remove(id);
-    }
-
     /// What haggle's own tasks left of each agent's latest offer in each role, in no order.
-    pub fn offers(&self) -> Vec<RecentOffer<Offer>> {
-        self.own.values().cloned().collect()
+    pub fn own_offers(&self) -> Vec<RecentOffer<Offer>> {
+        self.own_offers.values().cloned().collect()
     }
 
     /// What became of each agent's latest offer in each of a framework's roles, in no order.
     pub fn framework_offers(&self, id: &FrameworkId) -> Vec<RecentOffer<FrameworkOffer>> {
-        self.frameworks.get(id).into_iter().flat_map(HashMap::values).cloned().collect()
+        match self.framework_offers.get(id) {
+            Some(offers) => offers.values().cloned().collect(),
+            None => Vec::new(),
+        }
     }
 
-    /// The newest first.
-    pub fn feed(&self) -> impl Iterator<Item = &Decision> {
-        self.feed.iter().rev()
+    /// The latest decisions, the newest first.
+    pub fn latest_decisions(&self) -> impl Iterator<Item = &Decision> {
+        self.decisions.iter().rev()
     }
 
+    /// Counts of offers by outcome, up to `now`. The timeline starts at the first decision that is still
+    /// counted, so that a young daemon's plot is not mostly empty.
     pub fn timeline(&self, now: Timestamp) -> Timeline {
-        let (length, last) = (BUCKET.as_millis() as u64, now.0 / BUCKET.as_millis() as u64);
-        // A young daemon's plot is not mostly empty.
-        let first = self
-            .timeline
-            .keys()
-            .next()
-            .map_or(last, |first| *first)
-            .clamp(last.saturating_sub(BUCKETS - 1), last.saturating_sub(11));
-        let bucket = |number: u64| Bucket {
-            time: clock::rfc3339(Timestamp(number * length)),
-            offers: self.timeline.get(&number).cloned().unwrap_or_default(),
+        let last = bucket_number(now);
+        let first_with_decisions = self.buckets.keys().next().copied().unwrap_or(last);
+        let first = first_with_decisions
+            .clamp(last.saturating_sub(MAX_BUCKETS - 1), last.saturating_sub(MIN_BUCKETS - 1));
+        let bucket = |number: u64| TimelineBucket {
+            time: clock::rfc3339(Timestamp(number * BUCKET_MILLIS)),
+            offers: self.buckets.get(&number).cloned().unwrap_or_default(),
         };
-        Timeline { seconds: BUCKET.as_secs(), buckets: (first..=last).map(bucket).collect() }
+        Timeline { seconds: BUCKET_LENGTH.as_secs(), buckets: (first..=last).map(bucket).collect() }
     }
+
+    /// Forgets the offers of an agent that the master has lost.
+    pub(crate) fn forget_agent(&mut self, agent: &AgentId) {
+        self.own_offers.retain(|key, _| key.agent != *agent);
+        for offers in self.framework_offers.values_mut() {
+            offers.retain(|key, _| key.agent != *agent);
+        }
+    }
+
+    /// Forgets the offers to one framework.
+    pub(crate) fn forget_framework(&mut self, id: &FrameworkId) {
+        self.framework_offers.remove(id);
+    }
+
+    /// Remembers the decisions of a round.
+    pub(super) fn add(&mut self, now: Timestamp, decisions: Vec<Decision>) {
+        self.count(now, &decisions);
+
+        let too_old = decisions.len().saturating_sub(MAX_DECISIONS);
+        self.decisions.extend(decisions.iter().skip(too_old).cloned());
+        self.decisions.drain(..self.decisions.len().saturating_sub(MAX_DECISIONS));
+
+        for decision in decisions {
+            self.remember_offer(now, decision);
+        }
+        if self.next_prune <= now {
+            self.prune_offers(now);
+        }
+    }
+
+    /// Adds `decisions` to the timeline.
+    fn count(&mut self, now: Timestamp, decisions: &[Decision]) {
+        let current = bucket_number(now);
+        self.buckets.retain(|&number, _| number + MAX_BUCKETS > current);
+        let counts = self.buckets.entry(current).or_default();
+        for decision in decisions {
+            *counts.entry(decision.cause().unwrap_or(decision.outcome_name())).or_default() += 1;
+        }
+    }
+
+    fn remember_offer(&mut self, now: Timestamp, decision: Decision) {
+        let agent = decision.offer.agent();
+        let key =
+            OfferKey { agent: agent.id.clone(), role: decision.offer.role().map(str::to_owned) };
+        let refused_until = now + decision.refusal.unwrap_or(DEFAULT_REFUSAL).min(MAX_REFUSAL);
+
+        if let Some(gateway) = &decision.gateway {
+            let (cause, refused_until) = match &decision.outcome {
+                Ok(_) => (Cause::Shown, now),
+                Err(reason) => (reason.cause.clone(), refused_until),
+            };
+            let offer = FrameworkOffer { agent: agent.clone(), cause };
+            let offers = self.framework_offers.entry(gateway.framework.clone()).or_default();
+            offers.insert(key, RecentOffer { offer, answered_at: now, refused_until });
+        } else {
+            let offer = decision.into_leftover();
+            self.own_offers.insert(key, RecentOffer { offer, answered_at: now, refused_until });
+        }
+    }
+
+    fn prune_offers(&mut self, now: Timestamp) {
+        self.next_prune = now + PRUNE_INTERVAL;
+        self.own_offers.retain(|_, offer| now.since(offer.refused_until) < OFFER_RETENTION);
+        for offers in self.framework_offers.values_mut() {
+            offers.retain(|_, offer| now.since(offer.refused_until) < OFFER_RETENTION);
+        }
+        self.framework_offers.retain(|_, offers| !offers.is_empty());
+    }
+}
+
+/// The number of the timeline's interval that `time` is in.
+fn bucket_number(time: Timestamp) -> u64 {
+    time.0 / BUCKET_MILLIS
 }

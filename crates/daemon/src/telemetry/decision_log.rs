@@ -1,4 +1,4 @@
-//! One line of JSON for each decision, written by a thread of its own.
+//! The decision log: one line of JSON for each decision, written by a thread of its own.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -11,45 +11,54 @@ use haggle_util::queue;
 
 use crate::size;
 
-/// About how many bytes may wait to be written. Beyond that, decisions are dropped rather than delayed.
-const BACKLOG: usize = 32 << 20;
+/// About how many bytes may wait to be written. Beyond that, decisions are dropped, so that a slow disk
+/// delays no round.
+const MAX_BACKLOG_BYTES: usize = 32 << 20;
 
+/// Sends decisions to the thread that writes the decision log.
 #[derive(Clone)]
-pub struct DecisionLog(queue::Sender<Vec<Decision>>);
+pub struct DecisionLog {
+    rounds: queue::Sender<Vec<Decision>>,
+}
 
 impl DecisionLog {
-    /// The file is opened for each round, so it can be rotated at any time. `-` is standard output.
+    /// Starts the thread, which appends to the file at `path`, or to standard output if that is `-`. The
+    /// file is opened anew for each round, so it can be rotated at any time.
     pub fn start(path: PathBuf) -> Result<Self> {
         append(&path, &[]).with_context(|| format!("cannot write {}", path.display()))?;
-        let (sender, rounds) = queue::bounded::<Vec<Decision>>(BACKLOG);
-        thread::Builder::new().name("decision log".to_owned()).spawn(move || {
-            let mut failing = false;
-            while let Some(decisions) = rounds.wait() {
-                let result = append(&path, &decisions);
-                if let (Err(error), false) = (&result, failing) {
-                    tracing::error!(
-                        "cannot write {}, so decisions go unlogged: {error}",
-                        path.display()
-                    );
-                }
-                failing = result.is_err();
-            }
-        })?;
-        Ok(Self(sender))
+        let (rounds, incoming) = queue::bounded(MAX_BACKLOG_BYTES);
+        let thread = thread::Builder::new().name("decision log".to_owned());
+        thread.spawn(move || write_rounds(&path, &incoming))?;
+        Ok(Self { rounds })
     }
 
-    pub fn write(&self, decisions: Vec<Decision>) {
-        let (count, bytes) = (decisions.len(), size::of_decisions(&decisions));
-        if !self.0.try_send(decisions, bytes) {
+    /// Queues the decisions of one round, or drops them if the log is too far behind.
+    pub(super) fn write(&self, decisions: Vec<Decision>) {
+        let count = decisions.len();
+        let bytes = size::of_decisions(&decisions);
+        if !self.rounds.try_send(decisions, bytes) {
             tracing::warn!("the decision log is behind; dropped {count} decisions");
         }
     }
 }
 
+/// The thread's loop. Of several failures in a row, only the first is logged.
+fn write_rounds(path: &Path, incoming: &queue::Receiver<Vec<Decision>>) {
+    let mut was_failing = false;
+    while let Some(decisions) = incoming.wait() {
+        let result = append(path, &decisions);
+        if !was_failing && let Err(error) = &result {
+            tracing::error!("cannot write {}, so decisions go unlogged: {error}", path.display());
+        }
+        was_failing = result.is_err();
+    }
+}
+
 fn append(path: &Path, decisions: &[Decision]) -> io::Result<()> {
-    let sink: Box<dyn Write> = match path == Path::new("-") {
-        true => Box::new(io::stdout().lock()),
-        false => Box::new(File::options().append(true).create(true).open(path)?),
+    let sink: Box<dyn Write> = if path == Path::new("-") {
+        Box::new(io::stdout().lock())
+    } else {
+        Box::new(File::options().append(true).create(true).open(path)?)
     };
     let mut sink = BufWriter::new(sink);
     for decision in decisions {

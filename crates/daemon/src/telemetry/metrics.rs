@@ -1,156 +1,194 @@
-//! What `/metrics` shows. Labels are haggle's own fixed words, never a user's.
+//! The metrics that `/metrics` serves. Every label's value is one of haggle's own fixed words, never a
+//! user's, so the number of series is bounded.
 
 use haggle_engine::{Decision, PolicyUsage};
-use haggle_model::Counts;
 use haggle_model::policy::Stage;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+use haggle_model::{Counts, impossible};
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder, exponential_buckets,
+};
 
-type Counters<const LABELS: usize = 1> = Family<[(&'static str, &'static str); LABELS], Counter>;
+/// The upper bounds of the buckets of `haggle_offer_answer_seconds`.
+const ANSWER_BUCKETS: [f64; 13] =
+    [0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.25, 1.0, 5.0];
 
+/// The daemon's metrics. Each field is named for its metric, whose help text says what it measures.
 pub struct Metrics {
     registry: Registry,
-    pub subscribed: Gauge,
-    faults: Counters,
-    fuel: Counters,
-    pub quarantined: Gauge,
-    pub(crate) swaps: Counter,
-    pub config_errors: Gauge,
-    pub rounds: Histogram,
-    offers: Counters<2>,
-    tasks: Counter,
-    instances: Family<[(&'static str, &'static str); 1], Gauge>,
-    pub leader: Gauge,
-    /// From an offer's arrival until its answer is handed to the connection.
-    pub(crate) answers: Histogram,
-    pub frameworks: Gauge,
-    gateway_offers: Counters<2>,
+    leader: IntGauge,
+    pub(crate) subscribed: IntGauge,
+    pub(crate) config_errors: IntGauge,
+    instances: IntGaugeVec,
+    tasks_launched: IntCounter,
+    offers: IntCounterVec,
+    pub(crate) offer_answer_seconds: Histogram,
+    pub(crate) round_seconds: Histogram,
+    pub(crate) gateway_frameworks: IntGauge,
+    gateway_offers: IntCounterVec,
+    policy_faults: IntCounterVec,
+    policy_fuel: IntCounterVec,
+    pub(crate) policy_swaps: IntCounter,
+    pub(crate) policies_quarantined: IntGauge,
+}
+
+/// Makes metrics, and adds each to a registry.
+struct Registrar(Registry);
+
+impl Metrics {
+    /// Whether the scheduler is subscribed to a master.
+    pub fn is_subscribed(&self) -> bool {
+        self.subscribed.get() != 0
+    }
+
+    /// Records whether this daemon leads.
+    pub fn set_leader(&self, is_leader: bool) {
+        self.leader.set(is_leader.into());
+    }
+
+    /// Records how many instances of all jobs wait, back off and run.
+    pub fn set_instances(&self, counts: Counts) {
+        self.instances.with_label_values(&["waiting"]).set(counts.waiting.into());
+        self.instances.with_label_values(&["retrying"]).set(counts.retrying.into());
+        self.instances.with_label_values(&["running"]).set(counts.running.into());
+    }
+
+    /// All the metrics, in Prometheus' text format.
+    pub fn render(&self) -> String {
+        let mut families = self.registry.gather();
+        // The library sorts labels by name. `outcome` stays before `cause` for scripts that match lines.
+        for series in families.iter_mut().flat_map(|family| family.mut_metric()) {
+            let mut labels = series.take_label();
+            labels.sort_by_key(|label| label.name() != "outcome");
+            series.set_label(labels);
+        }
+        let text = TextEncoder::new().encode_to_string(&families).unwrap_or_else(|error| {
+            impossible!("the metrics cannot be encoded: {error}");
+            String::new()
+        });
+        // The library writes a whole bound without its `.0`. Prometheus 2 would take that for a new
+        // series, and queries on `le` would stop matching.
+        text.replace(r#"le="1""#, r#"le="1.0""#).replace(r#"le="5""#, r#"le="5.0""#)
+    }
+
+    /// Counts the offers that `decisions` answer, and the tasks that they launch.
+    pub(crate) fn count_decisions(&self, decisions: &[Decision]) {
+        for decision in decisions {
+            let offers =
+                if decision.gateway.is_some() { &self.gateway_offers } else { &self.offers };
+            let cause = decision.cause().unwrap_or_default();
+            offers.with_label_values(&[decision.outcome_name(), cause]).inc();
+            if let Ok(tasks) = &decision.outcome {
+                self.tasks_launched.inc_by(tasks.len() as u64);
+            }
+        }
+    }
+
+    /// Counts one policy's fuel and faults in one round.
+    pub(crate) fn add_usage(&self, usage: &PolicyUsage) {
+        let stage = [usage.stage.name()];
+        self.policy_faults.with_label_values(&stage).inc_by(usage.faults.len() as u64);
+        self.policy_fuel.with_label_values(&stage).inc_by(usage.fuel);
+    }
+
+    fn register_all() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("haggle".to_owned()), None)?;
+        let new = Registrar(registry.clone());
+        let metrics = Self {
+            registry,
+            leader: new.gauge("leader", "1 while this daemon leads.")?,
+            subscribed: new.gauge("subscribed", "1 while subscribed to a master.")?,
+            config_errors: new
+                .gauge("config_errors", "Parts of the config file that are not in force.")?,
+            instances: new.gauges(
+                "instances",
+                "Jobs' instances that have not ended.",
+                &["state"],
+            )?,
+            tasks_launched: new.counter("tasks_launched_total", "Tasks launched.")?,
+            offers: new.counters(
+                "offers_total",
+                "Offers answered: launched, converted, or declined for a cause.",
+                &["outcome", "cause"],
+            )?,
+            offer_answer_seconds: new.histogram(
+                "offer_answer_seconds",
+                "Time from an offer's arrival until its answer is handed to the connection.",
+                ANSWER_BUCKETS.to_vec(),
+            )?,
+            round_seconds: new.histogram(
+                "round_seconds",
+                "Time taken to judge a round of offers.",
+                exponential_buckets(0.0005, 4.0, 8)?,
+            )?,
+            gateway_frameworks: new
+                .gauge("gateway_frameworks", "Frameworks on record behind the gateway.")?,
+            gateway_offers: new.counters(
+                "gateway_offers_total",
+                "Offers for frameworks under a rule: shown, or declined for a cause.",
+                &["outcome", "cause"],
+            )?,
+            policy_faults: new.counters(
+                "policy_faults_total",
+                "Distinct faults of policies, counted in each round.",
+                &["stage"],
+            )?,
+            policy_fuel: new.counters(
+                "policy_fuel_total",
+                "Fuel that policies have burnt.",
+                &["stage"],
+            )?,
+            policy_swaps: new.counter("policy_swaps_total", "Swaps of a stage's policies.")?,
+            policies_quarantined: new.gauge(
+                "policies_quarantined",
+                "Policies that were taken out of service for faulting.",
+            )?,
+        };
+        // A series with labels exists only once it has been asked for. These start at zero.
+        for stage in Stage::all() {
+            metrics.policy_faults.get_metric_with_label_values(&[stage.name()])?;
+            metrics.policy_fuel.get_metric_with_label_values(&[stage.name()])?;
+        }
+        Ok(metrics)
+    }
 }
 
 impl Default for Metrics {
+    #[expect(clippy::expect_used, reason = "the names, labels and buckets are constants")]
     fn default() -> Self {
-        let mut it = Self {
-            registry: Registry::with_prefix("haggle"),
-            subscribed: Gauge::default(),
-            faults: Family::default(),
-            fuel: Family::default(),
-            quarantined: Gauge::default(),
-            swaps: Counter::default(),
-            config_errors: Gauge::default(),
-            rounds: Histogram::new(exponential_buckets(0.0005, 4.0, 8)),
-            offers: Family::default(),
-            tasks: Counter::default(),
-            instances: Family::default(),
-            leader: Gauge::default(),
-            answers: Histogram::new([
-                0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.25, 1.0, 5.0,
-            ]),
-            frameworks: Gauge::default(),
-            gateway_offers: Family::default(),
-        };
-        it.registry.register("subscribed", "1 while subscribed to a master", it.subscribed.clone());
-        it.registry.register(
-            "offers",
-            "Offers answered: launched, converted, or declined for a cause",
-            it.offers.clone(),
-        );
-        it.registry.register(
-            "gateway_frameworks",
-            "Frameworks on record behind the gateway",
-            it.frameworks.clone(),
-        );
-        it.registry.register(
-            "gateway_offers",
-            "Offers for frameworks under a rule: shown, or declined for a cause",
-            it.gateway_offers.clone(),
-        );
-        it.registry.register("leader", "1 while this daemon leads", it.leader.clone());
-        it.registry.register(
-            "instances",
-            "Jobs' instances that have not ended",
-            it.instances.clone(),
-        );
-        it.registry.register(
-            "offer_answer_seconds",
-            "Time from an offer's arrival until its answer is handed to the connection",
-            it.answers.clone(),
-        );
-        it.registry.register("tasks_launched", "Tasks launched", it.tasks.clone());
-        it.registry.register(
-            "round_seconds",
-            "Time taken to judge a round of offers",
-            it.rounds.clone(),
-        );
-        it.registry.register(
-            "policy_faults",
-            "Distinct faults of policies, counted in each round",
-            it.faults.clone(),
-        );
-        it.registry.register("policy_fuel", "Fuel that policies have burnt", it.fuel.clone());
-        it.registry.register(
-            "policies_quarantined",
-            "Policies that were taken out of service for faulting",
-            it.quarantined.clone(),
-        );
-        for stage in Stage::all() {
-            [&it.faults, &it.fuel]
-                .into_iter()
-                .for_each(|it| _ = it.get_or_create(&[("stage", stage.name())]));
-        }
-        it.registry.register("policy_swaps", "Swaps of a stage's policies", it.swaps.clone());
-        it.registry.register(
-            "config_errors",
-            "Parts of the config file that are not in force",
-            it.config_errors.clone(),
-        );
-        it
+        Self::register_all().expect("the metrics are valid, and their names are distinct")
     }
 }
 
-impl Metrics {
-    pub fn count(&self, decisions: &[Decision]) {
-        for decision in decisions {
-            let family =
-                if decision.gateway.is_some() { &self.gateway_offers } else { &self.offers };
-            let cause = decision.cause().unwrap_or_default();
-            family.get_or_create(&[("outcome", decision.outcome_name()), ("cause", cause)]).inc();
-            self.tasks.inc_by(decision.outcome.as_ref().map_or(0, |tasks| tasks.len() as u64));
-        }
+impl Registrar {
+    fn gauge(&self, name: &str, help: &str) -> prometheus::Result<IntGauge> {
+        self.register(IntGauge::new(name, help)?)
     }
 
-    pub(crate) fn add_usage(&self, usage: &PolicyUsage) {
-        let stage = [("stage", usage.stage.name())];
-        self.faults.get_or_create(&stage).inc_by(usage.faults.len() as u64);
-        self.fuel.get_or_create(&stage).inc_by(usage.fuel);
+    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
+        self.register(IntGaugeVec::new(Opts::new(name, help), labels)?)
     }
 
-    pub fn render(&self) -> String {
-        let mut text = String::new();
-        // Writing to a string cannot fail.
-        _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
-        // That is OpenMetrics, where a counter is described without the `_total` of its samples.
-        let counters = Vec::from_iter(
-            text.lines().filter_map(|it| it.strip_prefix("# TYPE ")?.strip_suffix(" counter")),
-        );
-        let line = |line: &str| match line.strip_prefix("# ").and_then(|it| it.split(' ').nth(1)) {
-            Some(name) if counters.contains(&name) => {
-                line.replacen(name, &format!("{name}_total"), 1) + "\n"
-            }
-            _ => format!("{line}\n"),
-        };
-        text.lines().filter(|it| *it != "# EOF").map(line).collect()
+    fn counter(&self, name: &str, help: &str) -> prometheus::Result<IntCounter> {
+        self.register(IntCounter::new(name, help)?)
     }
 
-    pub fn set_tasks(&self, counts: Counts) {
-        for (state, tasks) in [
-            ("waiting", counts.waiting),
-            ("retrying", counts.retrying),
-            ("running", counts.running),
-        ] {
-            self.instances.get_or_create(&[("state", state)]).set(tasks.into());
-        }
+    fn counters(
+        &self,
+        name: &str,
+        help: &str,
+        labels: &[&str],
+    ) -> prometheus::Result<IntCounterVec> {
+        self.register(IntCounterVec::new(Opts::new(name, help), labels)?)
+    }
+
+    fn histogram(&self, name: &str, help: &str, bounds: Vec<f64>) -> prometheus::Result<Histogram> {
+        self.register(Histogram::with_opts(HistogramOpts::new(name, help).buckets(bounds))?)
+    }
+
+    fn register<M: Collector + Clone + 'static>(&self, metric: M) -> prometheus::Result<M> {
+        self.0.register(Box::new(metric.clone()))?;
+        Ok(metric)
     }
 }

@@ -1,84 +1,178 @@
-//! `/v1/agents`.
+//! Fetches and caches the master's list of agents. The list is fetched in the background, one request
+//! at a time, so that a stalled master holds up no caller for long.
 
-use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::Json;
-use axum::extract::State;
-use axum::response::{IntoResponse, Response};
-use haggle_daemon::Leader;
+use anyhow::{Context, Result};
+use haggle_client::http::Url;
+use haggle_input::MAX_COLLECTION;
 use haggle_input::agents::Inventory;
-use haggle_mesos::{Attribute, Text};
-use haggle_resources::{Amount, Scalar};
-use haggle_util::{RequestError, clock};
-use serde::Serialize;
-use serde_json::Value;
+use haggle_mesos::utf8;
+use haggle_model::Timestamp;
+use haggle_util::{RequestError, blocking, clock, lock};
+use http::HeaderMap;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
 
-use super::listing::Freshness;
-use crate::Api;
+use super::agent_list::AgentList;
 
-/// However many dashboards are open, they make the master list its agents only every two seconds.
-const FRESHNESS: Freshness =
-    Freshness { max_age: Duration::from_secs(2), patience: Duration::from_secs(3) };
+/// After a fetch, the master is left alone for this many times as long as the fetch took. A large
+/// cluster's master is therefore asked less often than a small one's.
+const COOLDOWN_FACTOR: u32 = 5;
+/// The longest that the master is left alone because a fetch was slow.
+const MAX_COOLDOWN: Duration = Duration::from_secs(2);
 
-#[derive(Serialize)]
-pub(super) struct AgentView {
-    id: String,
-    hostname: String,
-    active: bool,
-    attributes: BTreeMap<Text, Value>,
-    /// Each scalar, by the role that it is reserved for.
-    resources: BTreeMap<String, Vec<Share>>,
+/// A cache of the last list of agents that the master gave.
+pub struct Agents {
+    client: haggle_client::Config,
+    cache: Mutex<Cache>,
 }
 
-#[derive(Serialize)]
-struct Share {
-    role: String,
-    total: Scalar,
-    used: Scalar,
+/// How recent a list a caller wants, and how long it will wait for one.
+#[derive(Clone, Copy)]
+pub(crate) struct Freshness {
+    /// The master is not asked again within this time of its last answer.
+    pub(crate) max_age: Duration,
+    /// For how long a fetch is waited for, counted from the start of the fetch.
+    pub(crate) timeout: Duration,
 }
 
-/// The master's latest list of agents, with its age in seconds in the `Age` header.
-pub(crate) async fn agents(
-    leader: Leader,
-    State(api): State<Api>,
-) -> Result<Response, RequestError> {
-    let master = leader.scheduler.master().await?;
-    let listing = api.agents.latest(master, FRESHNESS).await?;
-    let age = clock::now().since(listing.asked).as_secs();
-    Ok(([(http::header::AGE, age.to_string())], Json(&listing.views)).into_response())
+#[derive(Default)]
+struct Cache {
+    list: Option<Arc<AgentList>>,
+    /// The latest fetch, whether or not it has ended.
+    fetch: Option<Fetch>,
 }
 
-impl AgentView {
-    pub(super) fn of(inventory: &Inventory) -> Self {
-        let Inventory { agent, active, total, used, .. } = inventory;
-        let mut shares = BTreeMap::<(&str, &str), [Scalar; 2]>::new();
-        let both = total
-            .resources()
-            .iter()
-            .map(|it| (it, true))
-            .chain(used.resources().iter().map(|it| (it, false)));
-        for (resource, is_total) in both.filter(|it| it.0.revocable.is_none()) {
-            if let Ok(Amount::Scalar(amount)) = resource.amount() {
-                let [total, used] =
-                    shares.entry((&resource.name, resource.reserved_role())).or_default();
-                *if is_total { total } else { used } += amount;
+/// One request to the master for its agents.
+struct Fetch {
+    url: Url,
+    task: AbortHandle,
+    progress: FetchProgress,
+    ended: Option<Timestamp>,
+    error: Option<RequestError>,
+}
+
+/// What a caller needs in order to wait for a [`Fetch`].
+#[derive(Clone)]
+struct FetchProgress {
+    started: Timestamp,
+    /// A channel that is closed when the fetch ends.
+    running: watch::Receiver<()>,
+}
+
+impl Agents {
+    /// A cache that asks the master with the credentials in `client`.
+    pub fn new(client: haggle_client::Config) -> Self {
+        Self { client, cache: Mutex::default() }
+    }
+
+    /// The latest list of agents. If `master` gives no new list in time, this is an older one, or an
+    /// error if there has never been one.
+    pub(crate) async fn latest(
+        self: &Arc<Self>,
+        master: Option<Url>,
+        freshness: Freshness,
+    ) -> Result<Arc<AgentList>, RequestError> {
+        if let Some(master) = master {
+            let mut progress = self.refresh(agents_url(master), freshness.max_age);
+            let wait = (progress.started + freshness.timeout).since(clock::now());
+            _ = tokio::time::timeout(wait, progress.running.changed()).await;
+        }
+
+        let cache = lock(&self.cache);
+        if let Some(list) = &cache.list {
+            return Ok(list.clone());
+        }
+        let Some(fetch) = &cache.fetch else {
+            return Err(RequestError::Unavailable("haggle has not found a master".to_owned()));
+        };
+        if let Some(error) = &fetch.error {
+            return Err(error.clone());
+        }
+        let seconds = clock::now().since(fetch.progress.started).as_secs();
+        Err(RequestError::Unavailable(format!(
+            "the master was asked for its agents {seconds} s ago, and has not answered"
+        )))
+    }
+
+    /// Starts a fetch from `url`, unless one is under way or has ended recently enough. Returns the
+    /// progress of whichever fetch is then the latest.
+    fn refresh(self: &Arc<Self>, url: Url, max_age: Duration) -> FetchProgress {
+        let now = clock::now();
+        let mut cache = lock(&self.cache);
+        if let Some(fetch) = &cache.fetch {
+            if fetch.url == url && !fetch.is_outdated(now, max_age) {
+                return fetch.progress.clone();
             }
+            // A master that no longer leads may never answer.
+            fetch.task.abort();
         }
-        let mut resources = BTreeMap::<String, Vec<Share>>::new();
-        for ((name, role), [total, used]) in shares {
-            resources.entry(name.to_owned()).or_default().push(Share {
-                role: role.to_owned(),
-                total,
-                used: used.min(total),
-            });
+
+        let (close_when_done, running) = watch::channel(());
+        let agents = self.clone();
+        let task_url = url.clone();
+        let task = tokio::spawn(async move {
+            let result = agents.download(task_url, now).await;
+            agents.record_result(now, result);
+            drop(close_when_done);
+        });
+        let progress = FetchProgress { started: now, running };
+        cache.fetch = Some(Fetch {
+            url,
+            task: task.abort_handle(),
+            progress: progress.clone(),
+            ended: None,
+            error: None,
+        });
+        progress
+    }
+
+    async fn download(&self, url: Url, requested_at: Timestamp) -> Result<AgentList> {
+        let mut headers = HeaderMap::new();
+        if let Some(credentials) = &self.client.credentials
+            && let Ok(authorization) = credentials.authorization().try_into()
+        {
+            headers.insert(http::header::AUTHORIZATION, authorization);
         }
-        Self {
-            id: agent.agent_id.to_string(),
-            hostname: agent.hostname.to_string(),
-            active: *active,
-            attributes: Attribute::by_name(&agent.attributes),
-            resources,
+        let body =
+            haggle_client::http::get(url, &self.client.trust, headers, MAX_COLLECTION).await?;
+        blocking(move || {
+            let state = serde_json::from_str(&utf8::escape(&body))?;
+            Ok(AgentList::new(requested_at, Inventory::of_state(state)?))
+        })
+        .await?
+    }
+
+    /// Caches the result of the fetch that began at `started`, unless a later fetch has replaced it.
+    fn record_result(&self, started: Timestamp, result: Result<AgentList>) {
+        let mut cache = lock(&self.cache);
+        let Some(fetch) = &mut cache.fetch else { return };
+        if fetch.progress.started != started {
+            return;
+        }
+        fetch.ended = Some(clock::now());
+        match result.context("the master does not list its agents") {
+            Ok(list) => cache.list = Some(Arc::new(list)),
+            Err(error) => fetch.error = Some(RequestError::unavailable(error)),
         }
     }
+}
+
+impl Fetch {
+    /// Whether the fetch ended long enough ago for the master to be asked again.
+    fn is_outdated(&self, now: Timestamp, max_age: Duration) -> bool {
+        let Some(ended) = self.ended else { return false };
+        let took = ended.since(self.progress.started);
+        let cooldown = took.saturating_mul(COOLDOWN_FACTOR).min(MAX_COOLDOWN);
+        now.since(ended) >= cooldown.max(max_age)
+    }
+}
+
+/// The URL at which a master lists its agents, given the URL of its scheduler API.
+fn agents_url(mut master: Url) -> Url {
+    let root = master.path.trim_end_matches(haggle_client::ENDPOINT).trim_end_matches("/master");
+    master.path = root.to_owned();
+    master.join("/master/slaves")
 }

@@ -10,11 +10,11 @@ use haggle_model::policy::{ConfiguredPolicy, Stage};
 use haggle_model::{Rule, RuleSpec};
 use serde_json::{Value, json};
 
-use super::wanted::line;
+use super::wanted::is_list_edited;
 use crate::policies::state::PolicyState;
 use crate::policies::stored::stored_policy;
 
-/// The first rule, constraint or reservation policy that `state` has in force and `catalog` removes,
+/// Describes the first rule, or policy of a guarded stage, that `state` has in force and `catalog` removes
 /// in whole or in part.
 pub(super) fn first_removal(catalog: &Catalog, state: &PolicyState) -> Option<String> {
     for (number, rule) in (1..).zip(&state.rules) {
@@ -23,11 +23,11 @@ pub(super) fn first_removal(catalog: &Catalog, state: &PolicyState) -> Option<St
         }
     }
     for stage in Stage::all().filter(|stage| stage.info().is_guarded) {
-        let is_relisted = line(catalog, stage).as_ref() != state.applied.stages.get(&stage);
+        let is_edited = is_list_edited(catalog, state, stage);
         let names = catalog.config.names(stage);
         let in_rules = state.rules.iter().filter_map(|rule| rule.stages.get(&stage)).flatten();
         for policy in state.chain(stage) {
-            if is_relisted && !names.contains(&catalog.written_name(&policy.name)) {
+            if is_edited && !names.contains(&catalog.written_name(&policy.name)) {
                 return Some(format!("the {stage} policy `{}`", policy.name));
             }
         }
@@ -40,20 +40,20 @@ pub(super) fn first_removal(catalog: &Catalog, state: &PolicyState) -> Option<St
     None
 }
 
-/// Whether `state` has anything from a config file that `blank`, the catalog of an empty one, lacks.
-pub(super) fn has_more_than(blank: &Catalog, state: &PolicyState) -> bool {
+/// Whether `state` has anything from a config file that `blank`, the catalog of an empty file, lacks.
+pub(super) fn has_more_than_blank_file(blank: &Catalog, state: &PolicyState) -> bool {
     let applied = &state.applied;
     let is_default = |(name, spec): (&String, &StoredPolicy)| {
         blank.policy(name).is_ok_and(|policy| stored_policy(&policy) == *spec)
     };
-    let is_bare = state.rules.is_empty()
+    let has_only_defaults = state.rules.is_empty()
         && applied.stages.is_empty()
         && applied.definitions.iter().all(is_default);
-    applied.from_file && !is_bare
+    applied.from_file && !has_only_defaults
 }
 
-/// Whether `written` is for the same frameworks as `rule`, and has every key, constraint and
-/// reservation policy that it has.
+/// Whether `written` is for the same frameworks as `rule`, and has every key that `rule` has, and every
+/// policy that `rule` has in a guarded stage.
 fn keeps_rule(catalog: &Catalog, rule: &Rule, written: &FrameworkRule) -> bool {
     let selector = |spec: &RuleSpec| (spec.name.clone(), spec.role.clone(), spec.principal.clone());
     let as_json = |spec: &RuleSpec| json!(haggle_formats::RuleSpec::from(spec.clone()));
@@ -69,6 +69,8 @@ fn keeps_rule(catalog: &Catalog, rule: &Rule, written: &FrameworkRule) -> bool {
         && rule.stages.iter().all(keeps_stage)
 }
 
+/// Whether `catalog` drops all or part of a setting that the config file gave `policy`. A setting that a
+/// Spark property supplies is not lost.
 fn loses_setting(catalog: &Catalog, state: &PolicyState, policy: &ConfiguredPolicy) -> bool {
     let name = catalog.written_name(&policy.name);
     let Some(applied) = state.applied.definitions.get(&name) else { return false };

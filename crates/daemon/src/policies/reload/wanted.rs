@@ -1,12 +1,16 @@
-//! Working out which policies and rules the config file asks for.
+//! Works out which policies and rules the config file asks for.
+//!
+//! The file is compared with the [`AppliedConfig`], which records what it said when it was last applied.
+//! Only what has been edited since is taken from the file, so a reload does not undo a `policy set`.
+//!
+//! [`AppliedConfig`]: haggle_formats::state::AppliedConfig
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use anyhow::Result;
 use haggle_catalog::Catalog;
 use haggle_engine::check_policy;
-use haggle_formats::policy::StoredPolicy;
-use haggle_formats::state::AppliedConfig;
 use haggle_model::Rule;
 use haggle_model::policy::{Chain, ConfiguredPolicy, Stage};
 use haggle_util::secrets;
@@ -14,81 +18,136 @@ use haggle_util::secrets;
 use crate::policies::state::PolicyState;
 use crate::policies::stored::stored_policy;
 
-/// What the config file asks for, as far as that can be had.
+/// Policies by the names that the config file has for them.
+pub(super) type PoliciesByName = BTreeMap<String, Arc<ConfiguredPolicy>>;
+
+/// The usable parts of what the config file asks for.
 pub(super) struct Wanted {
-    /// A stage is left out if it needs a policy that is unusable and has no last good copy.
+    /// Each stage's policies. A stage is left out if it needs a policy that is unusable, and of which no
+    /// earlier version is live in the stage.
     pub(super) chains: BTreeMap<Stage, Chain>,
-    pub(super) mounts: BTreeMap<String, Arc<ConfiguredPolicy>>,
-    /// The first rule that matches applies, so they are taken all together or not at all.
+    /// Every usable policy that the catalog knows.
+    pub(super) policies: PoliciesByName,
+    /// The gateway's rules, or `None` if any is unusable. The first rule that matches a framework
+    /// applies, so leaving one out would change what the later ones mean.
     pub(super) rules: Option<Vec<Rule>>,
-    pub(super) failures: Vec<String>,
+    /// What is wrong with the parts that are unusable.
+    pub(super) errors: Vec<String>,
+}
+
+/// The config file as it is now, beside the state that it is to be applied to.
+struct Edit<'a> {
+    catalog: &'a Catalog,
+    state: &'a PolicyState,
 }
 
 impl Wanted {
+    /// Loads what `catalog` asks for. This may run the compiler, so it blocks.
     pub(super) fn of(catalog: &Catalog, state: &PolicyState) -> Self {
-        let AppliedConfig { stages, definitions, .. } = &state.applied;
-        // A stage whose line is as it was keeps its names, even if `policy set` chose them.
-        let relisted = |stage: Stage| line(catalog, stage).as_ref() != stages.get(&stage);
-        let names = |stage: Stage| match relisted(stage) {
-            true => catalog.config.names(stage),
-            false => {
-                state.chain(stage).iter().map(|policy| catalog.written_name(&policy.name)).collect()
+        let edit = Edit { catalog, state };
+        let (policies, mut errors) = edit.load_policies();
+        let rules = match catalog.rules() {
+            Ok(rules) => Some(rules),
+            Err(error) => {
+                errors.push(format!("{error:#}"));
+                None
             }
         };
-        let listed = Stage::all().filter(|&stage| relisted(stage)).flat_map(names).collect();
-        let active = Stage::all().flat_map(names).collect();
-        let (mounts, mut failures) = load(catalog, definitions, &listed, &active);
-        let rules = catalog.rules().map_err(|error| failures.push(format!("{error:#}"))).ok();
-
-        let choose = |stage: Stage, name: &String| {
-            let is_new = |policy: &&Arc<ConfiguredPolicy>| {
-                relisted(stage) || definitions.get(name) != Some(&stored_policy(policy))
-            };
-            let serving =
-                state.chain(stage).iter().find(|policy| *policy.name == secrets::shown_name(name));
-            mounts.get(name).filter(is_new).or(serving).cloned()
-        };
-        let chain = |stage: Stage| {
-            names(stage).iter().map(|name| choose(stage, name)).collect::<Option<Chain>>()
-        };
-        let chains = Stage::all().filter_map(|stage| Some((stage, chain(stage)?)));
-        Self { chains: chains.collect(), mounts, rules, failures }
+        let mut chains = BTreeMap::new();
+        for stage in Stage::all() {
+            if let Some(chain) = edit.chain(stage, &policies) {
+                chains.insert(stage, chain);
+            }
+        }
+        Self { chains, policies, rules, errors }
     }
 }
 
-/// The names that the config file gives for `stage`, if it gives any.
-pub(super) fn line(catalog: &Catalog, stage: Stage) -> Option<Vec<String>> {
+/// The names that the config file lists for `stage`, or `None` if the file does not mention the stage.
+pub(super) fn listed_names(catalog: &Catalog, stage: Stage) -> Option<Vec<String>> {
     catalog.config.stages.get(&stage).map(|names| names.as_slice().to_vec())
 }
 
-/// Every usable policy that the catalog knows, and what is wrong with the others. Those that are
-/// newly `listed`, and those that are redefined and are `active` or in the file, are also started.
-fn load(
-    catalog: &Catalog,
-    known: &BTreeMap<String, StoredPolicy>,
-    listed: &BTreeSet<String>,
-    active: &BTreeSet<String>,
-) -> (BTreeMap<String, Arc<ConfiguredPolicy>>, Vec<String>) {
-    let (mut mounts, mut errors) = (BTreeMap::new(), Vec::new());
-    for name in catalog
-        .known()
-        .into_iter()
-        .chain(listed.iter().map(String::as_str))
-        .collect::<BTreeSet<_>>()
-    {
-        let loaded = catalog.policy(name).map(Arc::new).and_then(|policy| {
-            if listed.contains(name)
-                || ((active.contains(name) || catalog.config.policies.contains_key(name))
-                    && known.get(name) != Some(&stored_policy(&policy)))
-            {
+/// Whether the config file's list of names for `stage` has been edited since it was last applied.
+pub(super) fn is_list_edited(catalog: &Catalog, state: &PolicyState, stage: Stage) -> bool {
+    listed_names(catalog, stage).as_ref() != state.applied.stages.get(&stage)
+}
+
+impl Edit<'_> {
+    fn is_list_edited(&self, stage: Stage) -> bool {
+        is_list_edited(self.catalog, self.state, stage)
+    }
+
+    /// Whether `policy` differs from what `name` stood for when the config file was last applied.
+    fn is_redefined(&self, name: &str, policy: &ConfiguredPolicy) -> bool {
+        self.state.applied.definitions.get(name) != Some(&stored_policy(policy))
+    }
+
+    /// The names of the policies that `stage` should have. Unless its list has been edited, a stage keeps
+    /// the names that it has, even if `policy set` chose them.
+    fn names(&self, stage: Stage) -> Vec<String> {
+        if self.is_list_edited(stage) {
+            return self.catalog.config.names(stage);
+        }
+        let live = self.state.chain(stage);
+        live.iter().map(|policy| self.catalog.written_name(&policy.name)).collect()
+    }
+
+    /// Loads every policy that the catalog knows or an edited list names. Returns those that are usable,
+    /// and what is wrong with the others.
+    ///
+    /// A policy is also started once, as a check, if an edited list names it, or if it has been redefined
+    /// and is either in use or defined in the file.
+    fn load_policies(&self) -> (PoliciesByName, Vec<String>) {
+        let catalog = self.catalog;
+        let edited_stages = Stage::all().filter(|&stage| self.is_list_edited(stage));
+        let in_edited_list: BTreeSet<String> =
+            edited_stages.flat_map(|stage| self.names(stage)).collect();
+        let in_use: BTreeSet<String> = Stage::all().flat_map(|stage| self.names(stage)).collect();
+
+        let load = |name: &str| -> Result<Arc<ConfiguredPolicy>> {
+            let policy = Arc::new(catalog.policy(name)?);
+            let matters = in_use.contains(name) || catalog.config.policies.contains_key(name);
+            if in_edited_list.contains(name) || (matters && self.is_redefined(name, &policy)) {
                 check_policy(&policy).map_err(|error| catalog.place(name, error.into()))?;
             }
             Ok(policy)
-        });
-        match loaded {
-            Ok(policy) => _ = mounts.insert(name.to_owned(), policy),
-            Err(error) => errors.push(format!("{error:#}")),
+        };
+
+        let mut names: BTreeSet<&str> = in_edited_list.iter().map(String::as_str).collect();
+        names.extend(catalog.known());
+        let mut policies = PoliciesByName::new();
+        let mut errors = Vec::new();
+        for name in names {
+            match load(name) {
+                Ok(policy) => {
+                    policies.insert(name.to_owned(), policy);
+                }
+                Err(error) => errors.push(format!("{error:#}")),
+            }
         }
+        (policies, errors)
     }
-    (mounts, errors)
+
+    /// The policies that `stage` should have, or `None` if one of them is not to be had.
+    fn chain(&self, stage: Stage, loaded: &PoliciesByName) -> Option<Chain> {
+        self.names(stage).iter().map(|name| self.choose(stage, name, loaded)).collect()
+    }
+
+    /// The policy that should serve in `stage` under `name`. That is the newly `loaded` one if the edit
+    /// affects it, and otherwise, or if it failed to load, the one that is live.
+    fn choose(
+        &self,
+        stage: Stage,
+        name: &str,
+        loaded: &PoliciesByName,
+    ) -> Option<Arc<ConfiguredPolicy>> {
+        if let Some(policy) = loaded.get(name)
+            && (self.is_list_edited(stage) || self.is_redefined(name, policy))
+        {
+            return Some(policy.clone());
+        }
+        let shown_name = secrets::shown_name(name);
+        self.state.chain(stage).iter().find(|policy| *policy.name == shown_name).cloned()
+    }
 }

@@ -1,0 +1,55 @@
+//! Serves the dashboard's files, which are built into the binary, and the API's description. None of
+//! them holds anything about the cluster, so they need no token.
+
+use std::sync::Arc;
+
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use haggle_daemon::Leader;
+use utoipa::openapi::OpenApi;
+
+use crate::state::Api;
+
+const HTML: &str = "text/html; charset=utf-8";
+const CSS: &str = "text/css; charset=utf-8";
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
+
+/// Allows nothing from another origin, no inline script, and no framing.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/// The path, the content type and the text of each file that the dashboard's page loads.
+const FILES: [(&str, &str, &str); 5] = [
+    ("/dashboard/style.css", CSS, include_str!("../dashboard/style.css")),
+    ("/dashboard/main.js", JAVASCRIPT, include_str!("../dashboard/main.js")),
+    ("/dashboard/format.js", JAVASCRIPT, include_str!("../dashboard/format.js")),
+    ("/dashboard/parts.js", JAVASCRIPT, include_str!("../dashboard/parts.js")),
+    ("/dashboard/views.js", JAVASCRIPT, include_str!("../dashboard/views.js")),
+];
+
+/// The routes of the dashboard, and `/openapi.json`, which serves `description`.
+pub(crate) fn router(description: OpenApi) -> Router<Api> {
+    let description = Arc::new(description);
+    let describe = move || async move { static_file("application/json", Json(description)) };
+
+    let mut router = Router::new().route("/", get(page)).route("/openapi.json", get(describe));
+    for (path, content_type, text) in FILES {
+        router = router.route(path, get(async move || static_file(content_type, text)));
+    }
+    router
+}
+
+/// The dashboard's page. It takes a [`Leader`] so that a standby redirects the browser.
+async fn page(_: Leader) -> impl IntoResponse {
+    static_file(HTML, include_str!("../dashboard/index.html"))
+}
+
+fn static_file(content_type: &'static str, body: impl IntoResponse) -> impl IntoResponse {
+    let headers = [
+        ("content-type", content_type),
+        ("content-security-policy", CONTENT_SECURITY_POLICY),
+        ("x-content-type-options", "nosniff"),
+        ("cache-control", "no-cache"),
+    ];
+    (headers, body)
+}

@@ -1,0 +1,132 @@
+//! One list of agents from the master, in the forms that the API and the explanations need.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use haggle_api::{AgentView, RoleShare};
+use haggle_input::agents::Inventory;
+use haggle_mesos::proto::{AgentId, Resource};
+use haggle_mesos::{Agent, Attribute, Resources};
+use haggle_model::Timestamp;
+use haggle_resources::{Amount, Scalar};
+
+/// The agents as the master listed them.
+pub(crate) struct AgentList {
+    /// When the master was asked for the list.
+    pub(crate) requested_at: Timestamp,
+    /// The agents as `/v1/agents` shows them, sorted by hostname.
+    pub(crate) views: Vec<AgentView>,
+    agents: HashMap<AgentId, ListedAgent>,
+    /// The agents that are drained, deactivated or disconnected, sorted by hostname.
+    inactive: Vec<Arc<Agent>>,
+}
+
+struct ListedAgent {
+    active: bool,
+    /// Each kind of resource that the agent has, at the amount that is not in use, which may be zero.
+    /// `None` if the list does not say exactly what is in use.
+    free: Option<Vec<Resource>>,
+}
+
+/// How much an agent has of one scalar resource for one role.
+#[derive(Default)]
+struct Totals {
+    total: Scalar,
+    used: Scalar,
+}
+
+impl AgentList {
+    pub(super) fn new(requested_at: Timestamp, mut inventories: Vec<Inventory>) -> Self {
+        // Shorter names go first, so that `node9` comes before `node10`.
+        inventories.sort_by_cached_key(|inventory| {
+            let hostname = &inventory.agent.hostname;
+            (hostname.len(), hostname.clone())
+        });
+        let views = inventories.iter().map(agent_view).collect();
+
+        let mut agents = HashMap::with_capacity(inventories.len());
+        let mut inactive = Vec::new();
+        for inventory in inventories {
+            let free = inventory.is_exact().then(|| unused(&inventory.total, &inventory.used));
+            let Inventory { agent, active, .. } = inventory;
+            agents.insert(agent.agent_id.clone(), ListedAgent { active, free });
+            if !active {
+                inactive.push(Arc::new(Agent {
+                    id: agent.agent_id,
+                    hostname: agent.hostname,
+                    ..Agent::default()
+                }));
+            }
+        }
+        Self { requested_at, views, agents, inactive }
+    }
+
+    /// The resources of `agent` that are not in use, if the list says exactly.
+    pub(super) fn free(&self, agent: &AgentId) -> Option<&[Resource]> {
+        self.agents.get(agent)?.free.as_deref()
+    }
+
+    /// Whether `agent` has left service since it made an offer at `offered_at`: this list is newer than
+    /// the offer, and has the agent as inactive or not at all.
+    pub(super) fn has_left_service(&self, agent: &AgentId, offered_at: Timestamp) -> bool {
+        self.requested_at >= offered_at && self.agents.get(agent).is_none_or(|agent| !agent.active)
+    }
+
+    /// The agents that are listed as inactive, except those that are known to be `in_service` again.
+    pub(super) fn inactive_except(&self, in_service: &HashSet<&AgentId>) -> Vec<Arc<Agent>> {
+        self.inactive.iter().filter(|agent| !in_service.contains(&agent.id)).cloned().collect()
+    }
+}
+
+/// Each resource of `total`, less what is `used` of it. A shared volume that is in use is still free
+/// for other tasks.
+fn unused(total: &Resources, used: &Resources) -> Vec<Resource> {
+    let mut free = total.resources().to_vec();
+    for resource in free.iter_mut().filter(|resource| resource.shared.is_none()) {
+        if let Some(used) = used.resources().iter().find(|used| used.is_same_kind(resource))
+            && let (Ok(total), Ok(used)) = (resource.amount(), used.amount())
+        {
+            *resource = resource.with_amount(&total.saturating_sub(&used));
+        }
+    }
+    free
+}
+
+fn agent_view(inventory: &Inventory) -> AgentView {
+    let agent = &inventory.agent;
+    AgentView {
+        id: agent.agent_id.to_string(),
+        hostname: agent.hostname.to_string(),
+        active: inventory.active,
+        attributes: Attribute::by_name(&agent.attributes),
+        resources: role_shares(inventory),
+    }
+}
+
+/// An agent's scalar resources by name, each divided by the role that it is reserved for.
+fn role_shares(inventory: &Inventory) -> BTreeMap<String, Vec<RoleShare>> {
+    let mut by_name_and_role = BTreeMap::<(&str, &str), Totals>::new();
+    for (resource, amount) in regular_scalars(&inventory.total) {
+        let key = (&*resource.name, resource.reserved_role());
+        by_name_and_role.entry(key).or_default().total += amount;
+    }
+    for (resource, amount) in regular_scalars(&inventory.used) {
+        let key = (&*resource.name, resource.reserved_role());
+        by_name_and_role.entry(key).or_default().used += amount;
+    }
+
+    let mut shares = BTreeMap::<String, Vec<RoleShare>>::new();
+    for ((name, role), Totals { total, used }) in by_name_and_role {
+        let share = RoleShare { role: role.to_owned(), total, used: used.min(total) };
+        shares.entry(name.to_owned()).or_default().push(share);
+    }
+    shares
+}
+
+/// The scalar resources that are not revocable, each with its amount.
+fn regular_scalars(resources: &Resources) -> impl Iterator<Item = (&Resource, Scalar)> {
+    resources.resources().iter().filter_map(|resource| match resource.amount() {
+        Ok(Amount::Scalar(amount)) if resource.revocable.is_none() => Some((resource, amount)),
+        _ => None,
+    })
+}

@@ -1,0 +1,152 @@
+//! The routes under `/v1/policies`.
+
+mod swap_request;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::Path;
+use haggle_api::{AuditEntry, Force, PolicyList, Swap, schema};
+use haggle_daemon::{ChangeContext, Leader, StageChange};
+use haggle_model::policy::Stage;
+use haggle_util::RequestError;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use self::swap_request::SwapRequest;
+use super::JsonResult;
+use crate::extract::{Requester, json_body};
+use crate::openapi::{Errors, with_optional_body};
+use crate::state::Api;
+
+pub(super) fn router() -> OpenApiRouter<Api> {
+    OpenApiRouter::default()
+        .routes(routes!(list_policies))
+        .routes(routes!(list_policy_changes))
+        .routes(routes!(set_policies))
+        .routes(with_optional_body(routes!(roll_back)))
+        .routes(routes!(start_shadow, stop_shadow))
+        .routes(with_optional_body(routes!(promote_shadow)))
+}
+
+/// List the policies and shadows
+#[utoipa::path(
+    get,
+    path = "/v1/policies",
+    responses((status = OK, description = "The policies", body = PolicyList), Errors),
+)]
+async fn list_policies(leader: Leader) -> Json<PolicyList> {
+    Json(leader.policies.list())
+}
+
+/// Who changed which policies, and when
+#[utoipa::path(
+    get,
+    path = "/v1/policies/history",
+    responses((status = OK, description = "The changes, oldest first", body = Vec<AuditEntry>), Errors),
+)]
+async fn list_policy_changes(leader: Leader) -> Json<Vec<AuditEntry>> {
+    Json(leader.policies.history())
+}
+
+/// Swap a stage's policies
+#[utoipa::path(
+    put,
+    path = "/v1/policies/{stage}",
+    params(("stage" = schema::Stage, Path)),
+    request_body = Swap,
+    responses((status = OK, description = "The policies afterwards", body = PolicyList), Errors),
+)]
+async fn set_policies(
+    leader: Leader,
+    Requester { who }: Requester,
+    Path(stage): Path<String>,
+    body: Body,
+) -> JsonResult<PolicyList> {
+    let SwapRequest { policies, force } = SwapRequest::read(body).await?;
+    change_stage(leader, &stage, StageChange::Set(policies), ChangeContext { who, force }).await
+}
+
+/// Go back to the policies that a stage had before
+#[utoipa::path(
+    post,
+    path = "/v1/policies/{stage}/rollback",
+    params(("stage" = schema::Stage, Path)),
+    request_body = Force,
+    responses((status = OK, description = "The policies afterwards", body = PolicyList), Errors),
+)]
+async fn roll_back(
+    leader: Leader,
+    Requester { who }: Requester,
+    Path(stage): Path<String>,
+    body: Body,
+) -> JsonResult<PolicyList> {
+    let Force { force } = json_body(body).await?;
+    change_stage(leader, &stage, StageChange::RollBack, ChangeContext { who, force }).await
+}
+
+/// Start a shadow
+#[utoipa::path(
+    put,
+    path = "/v1/policies/{stage}/shadow",
+    params(("stage" = schema::Stage, Path)),
+    request_body = Swap,
+    responses((status = OK, description = "The policies afterwards", body = PolicyList), Errors),
+)]
+async fn start_shadow(
+    leader: Leader,
+    Requester { who }: Requester,
+    Path(stage): Path<String>,
+    body: Body,
+) -> JsonResult<PolicyList> {
+    let SwapRequest { policies, force } = SwapRequest::read(body).await?;
+    change_stage(leader, &stage, StageChange::Shadow(policies), ChangeContext { who, force }).await
+}
+
+/// Stop a shadow
+#[utoipa::path(
+    delete,
+    path = "/v1/policies/{stage}/shadow",
+    params(("stage" = schema::Stage, Path)),
+    responses((status = OK, description = "The policies afterwards", body = PolicyList), Errors),
+)]
+async fn stop_shadow(
+    leader: Leader,
+    Requester { who }: Requester,
+    Path(stage): Path<String>,
+) -> JsonResult<PolicyList> {
+    change_stage(leader, &stage, StageChange::Unshadow, ChangeContext { who, force: false }).await
+}
+
+/// Make a shadow live
+#[utoipa::path(
+    post,
+    path = "/v1/policies/{stage}/promote",
+    params(("stage" = schema::Stage, Path)),
+    request_body = Force,
+    responses((status = OK, description = "The policies afterwards", body = PolicyList), Errors),
+)]
+async fn promote_shadow(
+    leader: Leader,
+    Requester { who }: Requester,
+    Path(stage): Path<String>,
+    body: Body,
+) -> JsonResult<PolicyList> {
+    let Force { force } = json_body(body).await?;
+    change_stage(leader, &stage, StageChange::Promote, ChangeContext { who, force }).await
+}
+
+/// Makes `change` to the stage with this name, and lists the policies afterwards.
+async fn change_stage(
+    leader: Leader,
+    stage: &str,
+    change: StageChange,
+    context: ChangeContext,
+) -> JsonResult<PolicyList> {
+    let stage: Stage = stage.parse().map_err(RequestError::Missing)?;
+    let manager = leader.policies.clone();
+    // A handler is cancelled if its client hangs up. A task of its own is not, so no swap is left half
+    // done.
+    let task = tokio::spawn(async move { manager.change(stage, change, &context).await });
+    task.await.map_err(RequestError::unavailable)??;
+    Ok(Json(leader.policies.list()))
+}
