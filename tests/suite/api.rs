@@ -1,4 +1,4 @@
-//! The daemon's commands, its guards and its state.
+//! The daemon through its commands and its API: jobs, who is let in, and keeping the state safe.
 
 use std::io::{Read, Write};
 use std::process::Command;
@@ -23,9 +23,9 @@ fn a_job_is_submitted_scaled_killed_and_deleted() {
     daemon.run(&["job", "scale", name, "3"]).ok();
     until("three tasks run", || master.running() == 3);
     let shown = daemon.run(&["job", "show", name]).ok();
-    ["a (a)", "[31000]", "/executors/_b__a_b__.0.2.0/browse"]
-        .into_iter()
-        .for_each(|part| assert_has(&shown, part));
+    for part in ["a (a)", "[31000]", "/executors/_b__a_b__.0.2.0/browse"] {
+        assert_has(&shown, part);
+    }
 
     daemon.run(&["job", "kill", name]).ok();
     daemon.wait_for(name, "killed");
@@ -33,18 +33,21 @@ fn a_job_is_submitted_scaled_killed_and_deleted() {
     assert_has(&daemon.run(&["job", "list"]).ok(), "killed");
     daemon.run(&["job", "delete", name]).ok();
     daemon.run(&["job", "show", name]).fails(1, "there is no job");
-    assert_has(
-        &request("GET", &format!("{}/metrics", daemon.url), &[], "").1,
-        "haggle_tasks_launched_total 3",
-    );
-    assert_eq!(daemon.decisions().iter().flat_map(|it| it["tasks"].as_array().unwrap()).count(), 3);
+    let (_, metrics) = request("GET", &format!("{}/metrics", daemon.url), &[], "");
+    assert_has(&metrics, "haggle_tasks_launched_total 3");
+    let decisions = daemon.decisions();
+    let logged_tasks = decisions.iter().flat_map(|decision| decision["tasks"].as_array().unwrap());
+    assert_eq!(logged_tasks.count(), 3);
 }
 
 #[test]
 fn requests_from_other_sites_are_refused() {
     let master = Simulated::start(&[]);
     let daemon = Daemon::start(&master.address, &[]);
-    let pause = |headers: &[_]| request("POST", &format!("{}/v1/pause", daemon.url), headers, "").0;
+    let pause = |headers: &[_]| {
+        let (status, _) = request("POST", &format!("{}/v1/pause", daemon.url), headers, "");
+        status
+    };
     for header in [
         ("origin", "http://example.test"),
         ("origin", "null"),
@@ -53,7 +56,7 @@ fn requests_from_other_sites_are_refused() {
     ] {
         assert_eq!(pause(&[header]), 403, "{header:?}");
     }
-    // A page whose own name has been pointed at loopback.
+    // With DNS rebinding, a page's request reaches loopback with the page's own name as its host.
     let mut stream =
         std::net::TcpStream::connect(daemon.url.trim_start_matches("http://")).unwrap();
     stream
@@ -68,7 +71,8 @@ fn requests_from_other_sites_are_refused() {
 
 #[test]
 fn other_addresses_need_a_token_or_a_list_of_networks() {
-    let (master, scratch) = (Simulated::start(&[]), Scratch::new());
+    let master = Simulated::start(&[]);
+    let scratch = Scratch::new();
     let serve = |flag| {
         haggle(&["serve", "--master", &master.address, "--state-dir", &scratch.path("state"), flag])
     };
@@ -80,7 +84,8 @@ fn other_addresses_need_a_token_or_a_list_of_networks() {
     daemon.run(&["job", "list"]).fails(1, "the token is missing or wrong");
     Ran::of(command(&["pause", "--server", &daemon.url]).env("HAGGLE_TOKEN", "sesam"))
         .fails(1, "missing or wrong");
-    assert_eq!(request("GET", &format!("{}/metrics", daemon.url), &[], "").0, 401);
+    let (status, _) = request("GET", &format!("{}/metrics", daemon.url), &[], "");
+    assert_eq!(status, 401);
     daemon.run(&["job", "list", "--token-file", &token]).ok();
 }
 
@@ -92,7 +97,8 @@ fn sigterm_leaves_tasks_running_and_a_folder_has_one_daemon() {
     until("it runs", || master.running() == 1);
     Ran::of(command(&[]).args(&daemon.flags)).fails(1, "another haggle is using the state folder");
     signal(daemon.child.id(), Signal::TERM);
-    assert!(daemon.child.wait().unwrap().success() && master.running() == 1);
+    assert!(daemon.child.wait().unwrap().success());
+    assert_eq!(master.running(), 1);
 
     std::fs::write(daemon.scratch.path("state/state.redb"), "").unwrap();
     Ran::of(command(&[]).args(&daemon.flags)).fails(1, "state.redb is damaged");
@@ -104,8 +110,9 @@ fn a_backup_restores_into_an_empty_folder_only() {
     let mut daemon = Daemon::start(&master.address, &[]);
     daemon.submit("job", "command = 'serve'").ok();
     daemon.run(&["policy", "set", "decline", &crate::support::rogue()]).ok();
-    let (live, offline, state) =
-        (daemon.scratch.path("live"), daemon.scratch.path("offline"), daemon.scratch.path("state"));
+    let live = daemon.scratch.path("live");
+    let offline = daemon.scratch.path("offline");
+    let state = daemon.scratch.path("state");
     assert_has(&daemon.run(&["state", "backup", &live]).ok(), "1 job");
     daemon.run(&["state", "backup", &format!("{state}/state.redb")]).fails(2, "File exists");
     daemon.kill();
@@ -118,10 +125,8 @@ fn a_backup_restores_into_an_empty_folder_only() {
     haggle(&["state", "restore", &live, "--state-dir", &scratch.path("state")]).ok();
     let restored = Daemon::spawn(scratch, &master.address, &[]);
     restored.wait_until_ready();
-    assert_eq!(
-        (&restored.job("job")["state"], &restored.policy("decline")["name"]),
-        (&"queued".into(), &"rogue".into())
-    );
+    assert_eq!(restored.job("job")["state"], "queued");
+    assert_eq!(restored.policy("decline")["name"], "rogue");
 }
 
 #[test]
@@ -129,7 +134,7 @@ fn a_full_disk_stops_the_daemon_and_loses_nothing_that_was_acknowledged() {
     let master = Simulated::start(&[]);
     let mut daemon = Daemon::start(&master.address, &[]);
     daemon.kill();
-    // Past this limit a write fails, as it does on a full disk.
+    // A write past the shell's limit on a file's size fails, as it does on a full disk.
     let mut limited = Command::new("sh");
     limited.args([
         "-c",
@@ -142,15 +147,14 @@ fn a_full_disk_stops_the_daemon_and_loses_nothing_that_was_acknowledged() {
     let large = format!("command = '{}'", "x".repeat(100_000));
     let (accepted, refusal) = (0..200)
         .map(|n| (n, daemon.submit(&format!("j{n}"), &large)))
-        .find(|it| it.1.status != 0)
+        .find(|(_, submission)| submission.status != 0)
         .unwrap();
     refusal.fails(1, "the state could not be stored");
     assert_eq!(daemon.child.wait().unwrap().code(), Some(1));
     assert_has(&daemon.log(), "File too large");
     daemon.restart();
     daemon.wait_until_ready();
-    assert!(
-        accepted > 0
-            && daemon.run(&["job", "list", "--json"]).json().as_array().unwrap().len() == accepted
-    );
+    assert!(accepted > 0);
+    let jobs = daemon.run(&["job", "list", "--json"]).json();
+    assert_eq!(jobs.as_array().unwrap().len(), accepted);
 }
