@@ -63,6 +63,8 @@ pub(crate) enum AfterCommit {
 /// The state of the thread that owns the store.
 struct Worker {
     store: Box<dyn Store>,
+    /// Why a commit has failed, once one has.
+    failure: Arc<OnceLock<String>>,
     heartbeat: Heartbeat,
     telemetry: Arc<Telemetry>,
 }
@@ -79,11 +81,8 @@ impl StoreWriter {
         let (writes, incoming) = queue::bounded(MAX_BACKLOG_BYTES);
         let (report, error) = oneshot::channel();
         thread::Builder::new().name("store".to_owned()).spawn(move || {
-            let mut worker = Worker { store, heartbeat, telemetry };
+            let mut worker = Worker { store, failure, heartbeat, telemetry };
             let result = worker.run(&incoming);
-            if let Err(error) = &result {
-                failure.get_or_init(|| error.to_string());
-            }
             // The store is closed first, since whoever learns that the thread has ended may reopen it.
             drop(worker);
             if let Err(error) = result {
@@ -151,7 +150,11 @@ impl Worker {
             self.heartbeat.beat();
             let result = self.store.write(&batch);
             self.heartbeat.end();
-            result?;
+            if let Err(error) = result {
+                // Returning drops the replies in `after_commit`, and their callers then read `failure`.
+                self.failure.get_or_init(|| error.to_string());
+                return Err(error);
+            }
             for action in after_commit {
                 self.perform(action);
             }
