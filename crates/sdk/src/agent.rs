@@ -1,9 +1,11 @@
+//! Helpers on the generated [`Agent`] and [`Value`] types, for reading and building attributes.
+
 use std::borrow::Cow;
 
 use crate::{Agent, Attribute, Value};
 
 impl Agent {
-    /// An agent with no attributes, for tests.
+    /// Creates an agent with no attributes, for tests. Its id is its hostname.
     pub fn new(hostname: &str) -> Self {
         Self {
             id: hostname.to_owned(),
@@ -16,7 +18,7 @@ impl Agent {
         }
     }
 
-    /// The same with one more attribute.
+    /// Adds an attribute to the agent.
     pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.attributes.push(Attribute { name: name.to_owned(), value: value.into() });
         self
@@ -27,7 +29,7 @@ impl Agent {
         self.attributes.iter().find(|attribute| attribute.name == name).map(|found| &found.value)
     }
 
-    /// The same as [text](Value::text).
+    /// The value of the first attribute with this name, formatted by [`Value::text`].
     pub fn text(&self, name: &str) -> Option<Cow<'_, str>> {
         self.attribute(name).map(Value::text)
     }
@@ -39,7 +41,11 @@ impl Value {
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Text(text) => text.into(),
-            Self::Scalar(number) => ((number * 1000.0).round() / 1000.0 + 0.0).to_string().into(),
+            Self::Scalar(number) => {
+                let rounded = (number * 1000.0).round() / 1000.0;
+                // Adding zero turns -0 into 0.
+                (rounded + 0.0).to_string().into()
+            }
             Self::Ranges(ranges) => {
                 let mut spans: Vec<_> =
                     ranges.iter().map(|range| (range.begin, range.end)).collect();

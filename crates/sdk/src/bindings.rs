@@ -1,5 +1,7 @@
-//! The generated bindings: a world for each stage, so that a policy exports only those it serves.
+//! The bindings generated from the WIT. Each stage has a world of its own, so that a policy exports
+//! only the stages that it serves.
 
+/// The `setup` export, the `log` import, and the types that the stages share.
 pub mod setup {
     wit_bindgen::generate!({
         world: "policy",
@@ -11,6 +13,8 @@ pub mod setup {
     pub use export_setup as export;
 }
 
+/// Generates one stage's module, which reuses the shared types in [`setup`]. `$export` and `$name`
+/// are the name of the stage's export macro, as an identifier and as a string.
 macro_rules! stage {
     ($module:ident, $export:ident, $name:literal, $world:literal) => {
         pub mod $module {

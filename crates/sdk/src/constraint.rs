@@ -1,95 +1,140 @@
+//! The constraint stage: its trait, its input and its answer.
+
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::{Agent, Field, Job, Policy, Tally};
+use crate::{Agent, Field, Job, Policy};
 
-/// May this job run on this agent, and how well does it fit?
+/// The stage that decides whether a job may run on an agent, and how well it fits there.
 pub trait Constraint: Policy {
-    /// Judges one candidate for the job's next task.
+    /// Passes or rejects one candidate agent for the job's next task.
     fn check(&self, job: &Job<Self::Options>, candidate: &Candidate<'_>) -> Verdict;
 }
 
-/// An agent that a task could go to, as far as the policy's [interest](Policy::interest) asks.
+/// An agent that a job's next task could run on. Only the parts that the policy's
+/// [interest](Policy::interest) asks for are filled in.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Candidate<'a> {
-    /// The agent.
+    /// The agent to pass or reject.
     pub agent: &'a Agent,
-    /// The time, in milliseconds since the Unix epoch. See [`Verdict::until`].
+    /// The current time, in milliseconds since the Unix epoch. A verdict that depends on the time
+    /// must use [`Verdict::until`].
     pub now: u64,
-    /// The job's tasks that have not ended, on the agents in the order they were first used.
+    /// Where the job's unfinished tasks are. Agents are listed in the order in which the job first
+    /// used them.
     pub placements: &'a [Placement<'a>],
+    /// The names of the scalar resources that the interest asks for.
     pub(crate) resources: &'a [String],
+    /// The offer's free amount of each of `resources`, in thousandths.
     pub(crate) free: &'a [u64],
-    /// Shared by a batch's candidates.
+    /// The cache behind [`Self::tally`], which all the candidates of a batch share.
     pub(crate) tallies: Option<&'a RefCell<BTreeMap<Field, Rc<Tally>>>>,
 }
 
-/// So many of the job's tasks are on agents like this one.
-#[derive(Clone, Copy, Debug)]
-pub struct Placement<'a> {
-    /// The agent.
-    pub agent: &'a Agent,
-    /// How many tasks.
-    pub tasks: u32,
-}
-
 impl<'a> Candidate<'a> {
-    /// A candidate with nothing free and no placements, for tests.
+    /// Creates a candidate with no free resources and no placements, for tests.
     pub fn new(agent: &'a Agent) -> Self {
         Self { agent, now: 0, placements: &[], resources: &[], free: &[], tallies: None }
     }
 
-    /// The same with so many thousandths free of each of `resources`, for tests.
+    /// Sets the candidate's free resources, for tests. `free` has an amount, in thousandths, for
+    /// each name in `resources`.
     pub fn with_free(self, resources: &'a [String], free: &'a [u64]) -> Self {
         Self { resources, free, ..self }
     }
 
-    /// The job's placements, counted by their agents' value of `field`. This is worked out once for
-    /// a whole batch of candidates.
+    /// Counts the job's tasks by their agents' value of `field`. The result is computed once for a
+    /// whole batch of candidates.
     pub fn tally(&self, field: &Field) -> Rc<Tally> {
         let count = || Rc::new(Tally::new(field, self.placements));
-        self.tallies.map_or_else(count, |kept| {
-            kept.borrow_mut().entry(field.clone()).or_insert_with(count).clone()
-        })
+        match self.tallies {
+            Some(cache) => cache.borrow_mut().entry(field.clone()).or_insert_with(count).clone(),
+            None => count(),
+        }
     }
 
-    /// The thousandths that the offer has free of a resource that the interest names.
+    /// The offer's free amount of a scalar resource, in thousandths. Returns `None` unless the
+    /// policy's interest names the resource.
     pub fn free(&self, resource: &str) -> Option<u64> {
-        self.free.get(self.resources.iter().position(|name| name == resource)?).copied()
+        let index = self.resources.iter().position(|name| name == resource)?;
+        self.free.get(index).copied()
     }
 }
 
-/// A constraint's answer.
+/// How many of a job's tasks are on one agent, or on several that look alike to the policy.
+#[derive(Clone, Copy, Debug)]
+pub struct Placement<'a> {
+    /// The agent that the tasks are on.
+    pub agent: &'a Agent,
+    /// The number of tasks.
+    pub tasks: u32,
+}
+
+/// A job's tasks, counted by their agents' value of a [`Field`]. Tasks on agents that have no value
+/// for the field are not counted.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// The number of tasks for each value. A value with no tasks has no entry.
+    pub counts: BTreeMap<String, u32>,
+    /// The smallest number in `counts`, or 0 if `counts` is empty.
+    pub least: u32,
+    /// The field's value on the agent of the oldest task that was counted.
+    pub first: Option<String>,
+}
+
+impl Tally {
+    /// The number of tasks on agents that have `value`.
+    pub fn count(&self, value: &str) -> u32 {
+        self.counts.get(value).copied().unwrap_or(0)
+    }
+
+    fn new(field: &Field, placements: &[Placement<'_>]) -> Self {
+        let mut tally = Self::default();
+        for placement in placements {
+            let Some(value) = field.of(placement.agent) else { continue };
+            if tally.first.is_none() {
+                tally.first = Some(value.to_string());
+            }
+            *tally.counts.entry(value.into_owned()).or_default() += placement.tasks;
+        }
+        tally.least = tally.counts.values().copied().min().unwrap_or(0);
+        tally
+    }
+}
+
+/// A constraint's answer for one candidate: a pass with a score, or a rejection with a reason.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
+    /// The score of a pass, or the reason for a rejection.
     pub(crate) outcome: Result<f64, Cow<'static, str>>,
     pub(crate) valid_until: Option<u64>,
 }
 
 impl Verdict {
-    /// The job may run here.
+    /// Passes the candidate with a score of 0.
     pub const PASS: Self = Self::score(0.0);
 
-    /// The job may run here, and fits this well, from 0 to 1. Scores count only if the interest
-    /// has [`scores`](crate::Interest::scores).
+    /// Passes the candidate with a score from 0 to 1. Higher scores win. Scores count only if the
+    /// policy's interest has [`scores`](crate::Interest::scores).
     pub const fn score(score: f64) -> Self {
         Self { outcome: Ok(score), valid_until: None }
     }
 
-    /// The job may not run here. Operators read the reason.
+    /// Rejects the candidate. The reason is shown to operators.
     pub fn reject(reason: impl Into<Cow<'static, str>>) -> Self {
         Self { outcome: Err(reason.into()), valid_until: None }
     }
 
-    /// A verdict that depends on [`Candidate::now`] must say when it may change.
+    /// Sets the time at which the verdict may change. A verdict that depends on [`Candidate::now`]
+    /// needs this, since the host otherwise caches it for ever.
     pub fn until(self, timestamp: u64) -> Self {
         Self { valid_until: Some(timestamp), ..self }
     }
 
-    /// Whether the job may run here.
+    /// Whether the verdict lets the job run on the candidate.
     pub fn passes(&self) -> bool {
         self.outcome.is_ok()
     }

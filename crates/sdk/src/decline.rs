@@ -1,42 +1,46 @@
+//! The decline stage: its trait and its input.
+
 use std::time::Duration;
 
 use crate::{Agent, Job, Obstacles, Policy};
 
-/// For how long is this offer, or what is left of it, refused?
+/// The stage that decides for how long an unused offer, or the rest of a used one, is refused.
 ///
-/// A long refusal strands no work: the host revives offers whenever one may have gone stale.
+/// A long refusal does not leave work waiting: the host revives offers whenever a refusal may no
+/// longer be right.
 pub trait Decline: Policy {
-    /// `None` sends no filter, which a master takes as five seconds.
+    /// Returns how long to refuse the offer. With `None` the host sends no filter, which a master
+    /// treats as five seconds.
     fn refuse(&self, question: &Question<'_, Self::Options>) -> Option<Duration>;
 }
 
-/// An offer that is going back to the master.
+/// An offer that is about to be returned to the master.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Question<'a, Options> {
-    /// Its agent.
+    /// The offer's agent.
     pub agent: &'a Agent,
-    /// Whether this is what an ACCEPT leaves over.
+    /// True for the resources that an ACCEPT leaves over, false for a whole unused offer.
     pub leftover: bool,
     /// How many of this agent's offers in a row went unused before this one, up to 32.
     pub streak: u32,
-    /// The round's jobs.
+    /// The jobs in this round, each with the reasons why it cannot use the offer.
     pub waiters: Vec<Waiter<'a, Options>>,
-    /// Behind the gateway: the refusal that the framework itself asked for.
+    /// For a framework behind the gateway, the refusal that the framework itself asked for.
     pub requested: Option<Duration>,
 }
 
-/// A job, and everything that keeps it from putting one more task on the offer.
+/// A job, and why it cannot put one more task on the offer.
 #[derive(Debug)]
 pub struct Waiter<'a, Options> {
     /// The job.
     pub job: &'a Job<Options>,
-    /// What stands in its way.
+    /// Every reason why the job cannot use the offer, as of the end of the round.
     pub obstacles: Obstacles,
 }
 
 impl<'a, Options> Question<'a, Options> {
-    /// An agent's first unused offer, with no jobs, for tests.
+    /// Creates a question about an agent's first unused offer, with no jobs, for tests.
     pub fn new(agent: &'a Agent) -> Self {
         Self { agent, leftover: false, streak: 0, waiters: Vec::new(), requested: None }
     }

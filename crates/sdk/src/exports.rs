@@ -1,4 +1,8 @@
-//! What [`export!`](crate::export) exports: the WIT's interfaces, over the SDK's traits.
+//! The code behind [`export!`](crate::export): it implements the WIT's exported interfaces by
+//! calling the SDK's traits.
+//!
+//! The WIT refers to jobs, agents and kinds by id. This module stores them as the host sends them,
+//! and resolves the ids, so that a policy sees only references.
 
 #![expect(clippy::expect_used, reason = "a host that breaks the contract gets a trap")]
 
@@ -17,10 +21,16 @@ use crate::bindings::partition::exports::haggle::policy::partition;
 use crate::bindings::reservation::exports::haggle::policy::reservation;
 use crate::bindings::setup::exports::haggle::policy::setup;
 use crate::bindings::setup::haggle::policy::types;
-use crate::*;
+use crate::{
+    Agent, Candidate, Constraint, Decline, Findings, Holding, Interest, Job, Kind, Opening,
+    Partition, Placement, Policy, Question, Request, Reservation, Slice, Source, Waiter, Want, log,
+};
 
+/// Implements `setup` for the policy `P`, and the WIT interface of each stage that `P` implements.
 pub struct Exports<P>(PhantomData<P>);
 
+/// A function for each stage, which compiles only for a policy that implements the stage.
+/// [`export!`](crate::export) names these, so that a native build also reports a missing `impl`.
 pub mod implements {
     pub fn constraint<P: crate::Constraint>() {}
     pub fn partition<P: crate::Partition>() {}
@@ -28,18 +38,26 @@ pub mod implements {
     pub fn reservation<P: crate::Reservation>() {}
 }
 
+/// Copies the manifest into an array at compile time, since a link section cannot hold a reference.
 pub const fn to_array<const N: usize>(bytes: &[u8]) -> [u8; N] {
     *bytes.first_chunk().expect("the length is the slice's own")
 }
 
+/// Swaps this thread's policy state with `other`, so that a native benchmark can run several
+/// policy instances on one thread.
+#[cfg(not(target_arch = "wasm32"))]
+pub fn swap_state(other: &mut Option<Box<dyn Any>>) {
+    STATE.with_borrow_mut(|state| std::mem::swap(state, other));
+}
+
 impl<P: Policy> setup::Guest for Exports<P> {
     fn configure(settings: String) -> Result<Interest, String> {
+        // The host reports the last `error` line as the cause of a trap.
         std::panic::set_hook(Box::new(|panic| log::write(log::Level::Error, &panic.to_string())));
         let policy: P = parse(&settings)?;
         policy.validate()?;
         let interest = policy.interest(None);
-        let state =
-            State { policy, jobs: Table(vec![]), agents: Table(vec![]), kinds: Table(vec![]) };
+        let state = State { policy, jobs: Table::new(), agents: Table::new(), kinds: Table::new() };
         STATE.set(Some(Box::new(state)));
         Ok(interest)
     }
@@ -50,52 +68,60 @@ impl<P: Policy> setup::Guest for Exports<P> {
         State::<P>::with(|state| {
             state.policy.admit(&job)?;
             let interest = state.policy.interest(Some(&job));
-            state.jobs.put(id, (job, interest.resources.clone()));
+            state.jobs.put(id, StoredJob { job, resources: interest.resources.clone() });
             Ok(interest)
         })
     }
 
     fn put_agents(agents: Vec<(u32, Agent)>) {
-        State::<P>::with(|state| agents.into_iter().for_each(|(id, it)| state.agents.put(id, it)));
+        State::<P>::with(|state| {
+            for (id, agent) in agents {
+                state.agents.put(id, agent);
+            }
+        });
     }
 
     fn put_kinds(kinds: Vec<(u32, Kind)>) {
-        State::<P>::with(|state| kinds.into_iter().for_each(|(id, it)| state.kinds.put(id, it)));
+        State::<P>::with(|state| {
+            for (id, kind) in kinds {
+                state.kinds.put(id, kind);
+            }
+        });
     }
 }
 
 impl<P: Constraint> constraint::Guest for Exports<P> {
     fn evaluate(batch: constraint::Batch) -> constraint::Judgement {
         State::<P>::with(|state| {
-            let (job, resources) = state.jobs.get(batch.job);
-            let placed = |p: &constraint::Placement| Placement {
-                agent: state.agents.get(p.agent),
-                tasks: p.tasks,
-            };
-            let placements: &[_] = &batch.placements.iter().map(placed).collect::<Vec<_>>();
-            let mut rows = batch.free.chunks(resources.len().max(1));
-            let tallies = Some(&RefCell::default());
-            let mut positions = BTreeMap::<Cow<'_, str>, u32>::new();
-            let (mut reasons, mut valid_until) = (Vec::new(), None);
-            let verdicts = batch.candidates.iter().map(|&id| {
-                let (agent, free) = (state.agents.get(id), rows.next().unwrap_or_default());
-                let candidate =
-                    Candidate { agent, now: batch.now, placements, resources, free, tallies };
+            let StoredJob { job, resources } = state.jobs.get(batch.job);
+            let placements: Vec<_> =
+                batch.placements.iter().map(|placement| state.placement(placement)).collect();
+            let tallies = RefCell::default();
+            // If the interest names no resources, `batch.free` is empty and there are no rows.
+            let mut free_rows = batch.free.chunks(resources.len().max(1));
+
+            let mut reasons = Reasons::default();
+            let mut valid_until = None;
+            let check = |&agent: &u32| {
+                let candidate = Candidate {
+                    agent: state.agents.get(agent),
+                    now: batch.now,
+                    placements: &placements,
+                    resources,
+                    free: free_rows.next().unwrap_or_default(),
+                    tallies: Some(&tallies),
+                };
                 let verdict = state.policy.check(job, &candidate);
-                valid_until = valid_until.into_iter().chain(verdict.valid_until).min();
-                verdict.outcome.map_or_else(
-                    |reason| {
-                        constraint::Verdict::Reject(*positions.entry(reason).or_insert_with_key(
-                            |new| {
-                                reasons.push(new.to_string());
-                                reasons.len() as u32 - 1
-                            },
-                        ))
-                    },
-                    constraint::Verdict::Fit,
-                )
-            });
-            constraint::Judgement { verdicts: verdicts.collect(), reasons, valid_until }
+                if let Some(until) = verdict.valid_until {
+                    valid_until = Some(until.min(valid_until.unwrap_or(u64::MAX)));
+                }
+                match verdict.outcome {
+                    Ok(score) => constraint::Verdict::Fit(score),
+                    Err(reason) => constraint::Verdict::Reject(reasons.intern(reason)),
+                }
+            };
+            let verdicts = batch.candidates.iter().map(check).collect();
+            constraint::Judgement { verdicts, reasons: reasons.texts, valid_until }
         })
     }
 }
@@ -116,13 +142,11 @@ impl<P: Partition> partition::Guest for Exports<P> {
 impl<P: Decline> decline::Guest for Exports<P> {
     fn refuse(question: decline::Question) -> Option<u64> {
         let refusal = State::<P>::with(|state| {
-            let waiter =
-                |w: &decline::Waiter| Waiter { job: state.job(w.job), obstacles: w.obstacles };
             state.policy.refuse(&Question {
                 agent: state.agents.get(question.agent),
                 leftover: question.leftover,
                 streak: question.streak,
-                waiters: question.waiters.iter().map(waiter).collect(),
+                waiters: question.waiters.iter().map(|waiter| state.waiter(waiter)).collect(),
                 requested: question.requested.map(Duration::from_millis),
             })
         });
@@ -133,10 +157,9 @@ impl<P: Decline> decline::Guest for Exports<P> {
 impl<P: Reservation> reservation::Guest for Exports<P> {
     fn review(now: u64, holdings: Vec<reservation::Holding>) -> Findings {
         State::<P>::with(|state| {
-            let holding = |reservation::Holding { agent, reachable, role, tenant, keeps }| {
-                Holding { reachable, agent: state.agents.get(agent), role, tenant, keeps }
-            };
-            state.policy.review(now, &holdings.into_iter().map(holding).collect::<Vec<_>>())
+            let holdings: Vec<_> =
+                holdings.into_iter().map(|holding| state.holding(holding)).collect();
+            state.policy.review(now, &holdings)
         })
     }
 
@@ -154,35 +177,49 @@ impl<P: Reservation> reservation::Guest for Exports<P> {
 }
 
 thread_local! {
-    /// The instance's `State<P>`. A static cannot be generic.
+    /// The instance's `State<P>`, set by `configure`. Its type is erased, since a static cannot be
+    /// generic.
     static STATE: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
 }
 
-/// Lets a benchmark keep several instances on one thread.
-#[cfg(not(target_arch = "wasm32"))]
-pub fn swap_state(other: &mut Option<Box<dyn Any>>) {
-    STATE.with_borrow_mut(|state| std::mem::swap(state, other));
-}
-
+/// The configured policy, and everything that the host has sent it through `setup`.
 struct State<P: Policy> {
     policy: P,
-    /// Each job, with the resources that its interest names.
-    jobs: Table<(Job<P::Options>, Vec<String>)>,
+    jobs: Table<StoredJob<P::Options>>,
     agents: Table<Agent>,
     kinds: Table<Kind>,
 }
 
+struct StoredJob<Options> {
+    job: Job<Options>,
+    /// The resources that the policy's interest in the job names: the columns of a batch's `free`.
+    resources: Vec<String>,
+}
+
 impl<P: Policy> State<P> {
+    /// Runs `work` on the instance's state. Traps if the policy has not been configured.
     fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        STATE.with_borrow_mut(|state| {
-            work(
-                state.as_mut().and_then(|any| any.downcast_mut()).expect("`configure` comes first"),
-            )
+        STATE.with_borrow_mut(|erased| {
+            let state = erased.as_mut().and_then(|erased| erased.downcast_mut());
+            work(state.expect("`configure` comes first"))
         })
     }
 
     fn job(&self, id: u32) -> &Job<P::Options> {
-        &self.jobs.get(id).0
+        &self.jobs.get(id).job
+    }
+
+    fn placement(&self, placement: &constraint::Placement) -> Placement<'_> {
+        Placement { agent: self.agents.get(placement.agent), tasks: placement.tasks }
+    }
+
+    fn waiter(&self, waiter: &decline::Waiter) -> Waiter<'_, P::Options> {
+        Waiter { job: self.job(waiter.job), obstacles: waiter.obstacles }
+    }
+
+    fn holding(&self, holding: reservation::Holding) -> Holding<'_> {
+        let reservation::Holding { agent, reachable, role, tenant, keeps } = holding;
+        Holding { agent: self.agents.get(agent), reachable, role, tenant, keeps }
     }
 
     fn request(&self, agent: u32, wants: Vec<Want>, sources: Vec<types::Source>) -> Request<'_> {
@@ -196,20 +233,50 @@ impl<P: Policy> State<P> {
     }
 }
 
-struct Table<T>(Vec<Option<Box<T>>>);
+/// Values by id. The host's ids are small, so they index a vector.
+struct Table<T> {
+    slots: Vec<Option<Box<T>>>,
+}
 
 impl<T> Table<T> {
-    fn put(&mut self, id: u32, item: T) {
-        self.0.resize_with(self.0.len().max(id as usize + 1), || None);
-        *self.0.get_mut(id as usize).expect("the table has just grown") = Some(Box::new(item));
+    fn new() -> Self {
+        Self { slots: Vec::new() }
+    }
+
+    fn put(&mut self, id: u32, value: T) {
+        let index = id as usize;
+        if index >= self.slots.len() {
+            self.slots.resize_with(index + 1, || None);
+        }
+        *self.slots.get_mut(index).expect("the table has just grown") = Some(Box::new(value));
     }
 
     fn get(&self, id: u32) -> &T {
-        self.0.get(id as usize).and_then(Option::as_deref).expect("an id is put before it is used")
+        let value = self.slots.get(id as usize).and_then(Option::as_deref);
+        value.expect("an id is put before it is used")
     }
 }
 
-/// Errors name the key, not a position in JSON that the user never wrote.
+/// The distinct reasons for a batch's rejections, in the order in which they first occurred.
+#[derive(Default)]
+struct Reasons {
+    texts: Vec<String>,
+    /// The index of each reason in `texts`.
+    indexes: BTreeMap<Cow<'static, str>, u32>,
+}
+
+impl Reasons {
+    /// Returns the index of `reason`, after adding it if it is new.
+    fn intern(&mut self, reason: Cow<'static, str>) -> u32 {
+        *self.indexes.entry(reason).or_insert_with_key(|reason| {
+            self.texts.push(reason.to_string());
+            self.texts.len() as u32 - 1
+        })
+    }
+}
+
+/// Deserializes a policy's settings or a job's options. An error names the key at fault rather than
+/// a line and column, since the user never wrote this JSON.
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
     let value: serde_json::Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
     serde_path_to_error::deserialize(value).map_err(|error| match error.path().iter().next() {

@@ -1,39 +1,29 @@
+//! [`Field`]: a hostname, region, zone or attribute by which a policy groups agents.
+
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
 
-use crate::{Agent, Placement};
+use crate::Agent;
 
-/// Something that agents can be grouped by, spelled as in Marathon: `hostname` or `@hostname`,
-/// `@region`, `@zone`, or an attribute's name.
+/// A property that agents can be grouped by. It deserializes from Marathon's spelling: `hostname`
+/// or `@hostname`, `@region`, `@zone`, or an attribute's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Field {
-    /// The hostname.
+    /// The agent's hostname.
     Hostname,
-    /// The fault domain's region.
+    /// The region of the agent's fault domain.
     Region,
-    /// The fault domain's zone.
+    /// The zone of the agent's fault domain.
     Zone,
-    /// The first attribute with this name.
+    /// The agent's first attribute with this name.
     Attribute(String),
 }
 
-/// How many of a job's tasks are on each value of a [`Field`]. Agents without it are left out.
-#[derive(Clone, Debug, Default)]
-pub struct Tally {
-    /// The counts, none of them 0.
-    pub counts: BTreeMap<String, u32>,
-    /// The least of them.
-    pub least: u32,
-    /// The value where the job's oldest task is.
-    pub first: Option<String>,
-}
-
 impl Field {
-    /// The agent's value, as [text](crate::Value::text).
+    /// The agent's value for this field, as [text](crate::Value::text), or `None` if it has none.
     pub fn of<'a>(&self, agent: &'a Agent) -> Option<Cow<'a, str>> {
         match self {
             Self::Hostname => Some(agent.hostname.as_str().into()),
@@ -70,23 +60,5 @@ impl fmt::Display for Field {
             Self::Zone => "@zone",
             Self::Attribute(name) => name,
         })
-    }
-}
-
-impl Tally {
-    /// How many tasks are on `value`.
-    pub fn count(&self, value: &str) -> u32 {
-        self.counts.get(value).copied().unwrap_or(0)
-    }
-
-    pub(crate) fn new(field: &Field, placements: &[Placement<'_>]) -> Self {
-        let mut tally = Self::default();
-        for placement in placements {
-            let Some(value) = field.of(placement.agent) else { continue };
-            tally.first.get_or_insert_with(|| value.to_string());
-            *tally.counts.entry(value.into_owned()).or_default() += placement.tasks;
-        }
-        tally.least = tally.counts.values().copied().min().unwrap_or(0);
-        tally
     }
 }

@@ -1,8 +1,17 @@
 //! Write haggle policies in Rust.
 //!
-//! A policy is a type that deserializes from its settings. It implements [`Policy`] and one or more
-//! of the stages, [`Constraint`], [`Partition`], [`Decline`] and [`Reservation`], and names them in
-//! [`export!`]. Nothing here needs WebAssembly, so policies are unit-tested like any other code.
+//! A policy is a type that deserializes from its settings. It implements [`Policy`] and the trait
+//! of each stage that it serves, and lists those stages in [`export!`].
+//!
+//! | Stage | What it decides |
+//! |---|---|
+//! | [`Constraint`] | Whether a job may run on an agent, and how well it fits there |
+//! | [`Partition`] | Which of an offer's roles, reservations and port ranges a task uses |
+//! | [`Decline`] | For how long an unused offer is refused |
+//! | [`Reservation`] | Which resources are reserved on an agent, and when they are released |
+//!
+//! Scalar amounts are in thousandths, as Mesos counts them: 1.5 cpus is 1500. The SDK also builds
+//! natively, so a policy can be unit-tested without WebAssembly.
 //!
 //! ```
 //! use haggle_sdk::{Agent, Candidate, Constraint, Job, NoOptions, Policy, Verdict};
@@ -54,17 +63,17 @@ pub use bindings::setup::haggle::policy::types::{
     Quantity, Range, ReservationLevel, Slice, Span, Tasks, Tenancy, Unavailability, Value, Volume,
     Want,
 };
-pub use constraint::{Candidate, Constraint, Placement, Verdict};
+pub use constraint::{Candidate, Constraint, Placement, Tally, Verdict};
 pub use decline::{Decline, Question, Waiter};
-pub use field::{Field, Tally};
+pub use field::Field;
 pub use partition::{Partition, Request, Source};
 pub use policy::{Job, NoOptions, Policy};
 pub use reservation::{Holding, Opening, Reservation};
 
 /// Makes this crate a policy component: `export!(MyPolicy: constraint, decline)`.
 ///
-/// The manifest is the `policy.toml` beside `Cargo.toml`. Built for anything but WebAssembly, this
-/// only checks that the type implements the stages.
+/// The manifest is the `policy.toml` beside `Cargo.toml`. On targets other than WebAssembly, this
+/// macro only checks that the type implements the stages.
 #[macro_export]
 macro_rules! export {
     ($policy:ty: $($stage:ident),+ $(,)?) => {

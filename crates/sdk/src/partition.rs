@@ -1,78 +1,71 @@
+//! The partition stage: its trait, its input, and the arithmetic that turns an order of preference
+//! into slices.
+
 use crate::{Agent, Amount, Job, Kind, Numbers, Policy, Range, Slice, Span, Want};
 
-/// Which slices of the offer's roles, reservations and port ranges does the task take?
+/// The stage that decides which of an offer's roles, reservations and port ranges a task uses.
 pub trait Partition: Policy {
-    /// Meets every want, or says why this offer will not do. Most policies only choose an order
-    /// and leave the arithmetic to [`Request::take`].
+    /// Chooses slices of the request's sources that meet every want. An error says why this offer
+    /// does not suit.
+    ///
+    /// Most policies only rank the sources, and leave the arithmetic to [`Request::take`].
     fn carve(&self, job: &Job<Self::Options>, request: &Request<'_>) -> Result<Vec<Slice>, String>;
 }
 
-/// What a task wants, and the parts of an offer that can serve it.
+/// What a task wants, and the parts of an offer that can meet those wants.
 #[derive(Clone, Debug)]
 pub struct Request<'a> {
     /// The offer's agent.
     pub agent: &'a Agent,
     /// What the task wants of each resource.
     pub wants: Vec<Want>,
-    /// What it can be taken from, in the offer's order.
+    /// The offered resources that can meet the wants. Each want's sources are in the offer's order.
     pub sources: Vec<Source<'a>>,
 }
 
-/// What is free of one offered resource.
+/// The free part of one offered resource that can meet a want.
 #[derive(Clone, Debug)]
 pub struct Source<'a> {
-    /// The number by which a [`Slice`] names it.
+    /// The number by which a [`Slice`] refers to this source.
     pub id: u32,
-    /// The position of the want that it can serve.
+    /// The index, in [`Request::wants`], of the want that this source can meet.
     pub want: usize,
-    /// Everything about it but its amount.
+    /// Everything about the resource but its amount, such as its name and its reservations.
     pub kind: &'a Kind,
-    /// The amount.
+    /// How much of the resource is free.
     pub free: Amount,
 }
 
 impl Request<'_> {
-    /// Meets every want from the sources that `rank` accepts, lowest rank first, and among equals
-    /// in the offer's order. An elastic want, or a framework's, gets as much as there is.
+    /// Chooses slices that meet every want, or returns the index of a want that cannot be met.
     ///
-    /// It keeps the host's rules: revocable and ordinary sources are not mixed in one want, and an
-    /// indivisible one is used whole, and only if the others do not suffice. The error is the
-    /// position of a want that cannot be met.
+    /// Sources are used in the order of `rank`, lowest first, and those of equal rank in the
+    /// offer's order. A source whose rank is `None` is not used. An elastic want (a [`Span`] whose
+    /// `most` is above its `least`) gets as much as it can, and [`Want::Any`] gets everything.
+    ///
+    /// The slices obey the host's rules. A task's want is never met from both revocable and
+    /// ordinary sources. An indivisible source is used whole, and only if the divisible ones are
+    /// not enough.
     pub fn take<R: Ord>(&self, rank: impl Fn(&Kind) -> Option<R>) -> Result<Vec<Slice>, usize> {
         let mut slices = Vec::with_capacity(self.wants.len() * 2);
-        let mut order = Vec::with_capacity(self.sources.len());
-        for (position, want) in self.wants.iter().enumerate() {
-            order.clear();
-            order.extend(
-                self.sources.iter().filter(|s| s.want == position && rank(s.kind).is_some()),
-            );
-            order.sort_by_key(|source| rank(source.kind));
-            if *want == Want::Any {
-                slices.extend(
-                    order.iter().map(|it| Slice { source: it.id, amount: it.free.clone() }),
-                );
-                continue;
-            }
-            let preferred = order.first().is_some_and(|source| source.kind.revocable);
-            let start = slices.len();
-            let met = [preferred, !preferred].into_iter().any(|revocable| {
-                slices.truncate(start);
-                let sources = order.iter().copied().filter(|s| s.kind.revocable == revocable);
-                match want {
-                    Want::Scalar(span) => take_scalar(span, sources, &mut slices),
-                    Want::Numbers(numbers) => take_numbers(numbers, sources, &mut slices),
-                    Want::Items(items) => take_items(items, sources, &mut slices),
-                    Want::Whole | Want::Any => take_whole(sources, &mut slices),
+        let mut ranked = Vec::with_capacity(self.sources.len());
+        for (index, want) in self.wants.iter().enumerate() {
+            ranked.clear();
+            for source in &self.sources {
+                if source.want == index && rank(source.kind).is_some() {
+                    ranked.push(source);
                 }
-            });
-            if !met {
-                return Err(position);
+            }
+            ranked.sort_by_key(|source| rank(source.kind));
+            if !take_want(want, &ranked, &mut slices) {
+                return Err(index);
             }
         }
         Ok(slices)
     }
 
-    /// The name of the resource that the want at this position is for, to put in a reason.
+    /// The name of the resource that the want at this index is for, to use in an error message.
+    /// Returns `"resources"` if the want has no source to take the name from.
     pub fn name(&self, want: usize) -> &str {
         let source = self.sources.iter().find(|source| source.want == want);
         source.map_or("resources", |source| &source.kind.name)
@@ -80,65 +73,109 @@ impl Request<'_> {
 }
 
 impl Kind {
-    /// Whether it is reserved for a role, statically or dynamically.
+    /// Whether the resource is reserved for a role, statically or dynamically.
     pub fn is_reserved(&self) -> bool {
         !self.reservations.is_empty()
     }
 }
 
 impl Amount {
-    /// The thousandths of a scalar, or 0 for the other forms.
+    /// A scalar amount in thousandths, or 0 for ranges and items.
     pub fn scalar(&self) -> u64 {
-        if let Self::Scalar(scalar) = self { *scalar } else { 0 }
+        match self {
+            Self::Scalar(scalar) => *scalar,
+            Self::Ranges(_) | Self::Items(_) => 0,
+        }
     }
 }
 
+/// An alias for an iterator over sources, best first, that can be cloned for a second pass.
 trait Sources<'a>: Iterator<Item = &'a Source<'a>> + Clone {}
 
 impl<'a, I: Iterator<Item = &'a Source<'a>> + Clone> Sources<'a> for I {}
 
+/// Appends slices of the `ranked` sources for one want, and returns whether they meet it.
+fn take_want(want: &Want, ranked: &[&Source<'_>], slices: &mut Vec<Slice>) -> bool {
+    if matches!(want, Want::Any) {
+        slices.extend(ranked.iter().map(|source| whole_slice(source)));
+        return true;
+    }
+    // Revocable and ordinary sources cannot be mixed. Try those that are like the best source
+    // first, and then the others.
+    let best_is_revocable = ranked.first().is_some_and(|source| source.kind.revocable);
+    let earlier_slices = slices.len();
+    for revocable in [best_is_revocable, !best_is_revocable] {
+        let sources = ranked.iter().copied().filter(|source| source.kind.revocable == revocable);
+        let is_met = match want {
+            Want::Scalar(span) => take_scalar(span, sources, slices),
+            Want::Numbers(numbers) => take_numbers(numbers, sources, slices),
+            Want::Items(items) => take_items(items, sources, slices),
+            Want::Whole | Want::Any => take_whole(sources, slices),
+        };
+        if is_met {
+            return true;
+        }
+        slices.truncate(earlier_slices);
+    }
+    false
+}
+
+/// Appends slices for the largest amount that `span` allows, and returns whether that is enough.
 fn take_scalar<'a>(span: &Span, sources: impl Sources<'a>, slices: &mut Vec<Slice>) -> bool {
     let divisible = sources.clone().filter(|source| !source.kind.indivisible);
-    let free = divisible.clone().fold(0u64, |sum, source| sum.saturating_add(source.free.scalar()));
-    let mut whole = 0u64;
+    let divisible_free =
+        divisible.clone().fold(0u64, |sum, source| sum.saturating_add(source.free.scalar()));
+
+    let mut indivisible_taken = 0u64;
     for source in sources.filter(|source| source.kind.indivisible) {
-        let with_this = whole.saturating_add(source.free.scalar());
-        if free.saturating_add(whole) < span.least && with_this <= span.most {
-            whole = with_this;
-            slices.push(Slice { source: source.id, amount: source.free.clone() });
+        let is_needed = divisible_free.saturating_add(indivisible_taken) < span.least;
+        let with_source = indivisible_taken.saturating_add(source.free.scalar());
+        if is_needed && with_source <= span.most {
+            indivisible_taken = with_source;
+            slices.push(whole_slice(source));
         }
     }
-    let most = free.saturating_add(whole).min(span.most);
-    let total = most - most % span.step.max(1);
-    let mut left = total.saturating_sub(whole);
+
+    let available = divisible_free.saturating_add(indivisible_taken).min(span.most);
+    let total = available - available % span.step.max(1);
+    let mut missing = total.saturating_sub(indivisible_taken);
     for source in divisible {
-        let taken = left.min(source.free.scalar());
+        let taken = missing.min(source.free.scalar());
         if taken > 0 {
-            left -= taken;
+            missing -= taken;
             slices.push(Slice { source: source.id, amount: Amount::Scalar(taken) });
         }
     }
-    total >= span.least.max(whole)
+    // Rounding down to a step may have cut into an indivisible source, which is a failure too.
+    total >= span.least.max(indivisible_taken)
 }
 
+/// Appends slices for the fixed numbers and for the first `any` others, and returns whether all of
+/// them were found.
 fn take_numbers<'a>(wanted: &Numbers, sources: impl Sources<'a>, slices: &mut Vec<Slice>) -> bool {
-    let (mut missing, mut any) = (wanted.fixed.clone(), wanted.any as usize);
+    let mut missing_fixed = wanted.fixed.clone();
+    let mut missing_any = wanted.any as usize;
     for source in sources {
         let Amount::Ranges(ranges) = &source.free else { continue };
-        let here = |number: &mut u64| ranges.iter().any(|r| (r.begin..=r.end).contains(number));
-        let mut taken: Vec<u64> = missing.extract_if(.., here).collect();
-        let fixed = taken.len();
-        let all = ranges.iter().flat_map(|range| range.begin..=range.end);
-        taken.extend(all.filter(|number| !wanted.fixed.contains(number)).take(any));
-        any -= taken.len() - fixed;
+        let is_offered = |number: &mut u64| {
+            ranges.iter().any(|range| (range.begin..=range.end).contains(number))
+        };
+        let mut taken: Vec<u64> = missing_fixed.extract_if(.., is_offered).collect();
+        let fixed_taken = taken.len();
+
+        let offered = ranges.iter().flat_map(|range| range.begin..=range.end);
+        taken.extend(offered.filter(|number| !wanted.fixed.contains(number)).take(missing_any));
+        missing_any -= taken.len() - fixed_taken;
+
         if !taken.is_empty() {
             let ranges = taken.into_iter().map(|number| Range { begin: number, end: number });
             slices.push(Slice { source: source.id, amount: Amount::Ranges(ranges.collect()) });
         }
     }
-    missing.is_empty() && any == 0
+    missing_fixed.is_empty() && missing_any == 0
 }
 
+/// Appends slices for the wanted items of a set, and returns whether all of them were found.
 fn take_items<'a>(wanted: &[String], sources: impl Sources<'a>, slices: &mut Vec<Slice>) -> bool {
     let mut missing = wanted.to_vec();
     for source in sources {
@@ -151,15 +188,21 @@ fn take_items<'a>(wanted: &[String], sources: impl Sources<'a>, slices: &mut Vec
     missing.is_empty()
 }
 
+/// Appends a slice for all of the first source, and returns whether there is a source.
 fn take_whole<'a>(mut sources: impl Sources<'a>, slices: &mut Vec<Slice>) -> bool {
     let Some(source) = sources.next() else { return false };
-    slices.push(Slice { source: source.id, amount: source.free.clone() });
+    slices.push(whole_slice(source));
     true
+}
+
+fn whole_slice(source: &Source<'_>) -> Slice {
+    Slice { source: source.id, amount: source.free.clone() }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Amount::Scalar;
 
     fn kind(revocable: bool, indivisible: bool) -> Kind {
         Kind { name: "r".into(), reservations: vec![], revocable, indivisible, extensions: vec![] }
@@ -174,14 +217,13 @@ mod tests {
         });
         let request =
             Request { agent: &Agent::new("h"), wants: vec![want], sources: sources.collect() };
-        Ok(request.take(|_| Some(()))?.into_iter().map(|s| (s.source, s.amount)).collect())
+        let slices = request.take(|_| Some(()))?;
+        Ok(slices.into_iter().map(|slice| (slice.source, slice.amount)).collect())
     }
 
     fn exactly(amount: u64) -> Want {
         Want::Scalar(Span { least: amount, most: amount, step: 1 })
     }
-
-    use Amount::Scalar;
 
     #[test]
     fn an_elastic_want_gets_whole_steps_across_sources() {

@@ -1,36 +1,44 @@
+//! What all stages share: the [`Policy`] trait, the [`Job`] that a policy is asked about, and the
+//! builder methods of [`Interest`].
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::{AgentParts, Demand, Field, Interest, Tenancy, Volume, Want};
 
-/// What every policy implements. The type itself is deserialized from the policy's settings, so
-/// whatever its `Deserialize` refuses is refused when the operator sets it.
+/// The trait that every policy implements, whichever stages it serves.
+///
+/// The implementing type is deserialized from the policy's settings. If that fails, the operator's
+/// settings are refused with the error.
 pub trait Policy: DeserializeOwned + 'static {
-    /// The keys that it reads from a job's `[policy]` table, as listed under `job_keys` in its
-    /// manifest. Whatever this type's `Deserialize` refuses is refused at submission.
+    /// The keys that the policy reads from a job's `[policy]` table, as listed under `job_keys` in
+    /// its manifest. A job whose keys fail to deserialize is refused at submission.
     type Options: DeserializeOwned;
 
-    /// What its answers about `job` depend on, or with `None`, its answers that are not about one
-    /// job. It is shown nothing else. The default is the whole agent, which is safe but means a
-    /// question for every agent, where asking for `rack` alone means one for every rack.
+    /// Declares the inputs that the policy's answers about `job` depend on. The host shows the
+    /// policy nothing else. `job` is `None` for the calls that are not about a single job.
+    ///
+    /// The default, [`Interest::WHOLE_AGENT`], is safe but slow, since the host must then ask about
+    /// every agent. A policy that asks only for the attribute `rack` is asked once for each rack.
     fn interest(&self, job: Option<&Job<Self::Options>>) -> Interest {
         let _ = job;
         Interest::WHOLE_AGENT
     }
 
-    /// Refuses settings that are well-formed one by one, but not together.
+    /// Checks the settings against one another, after they are deserialized. An error refuses them.
     fn validate(&self) -> Result<(), String> {
         Ok(())
     }
 
-    /// Refuses a job that is well-formed but that this policy cannot serve.
+    /// Checks that the policy can serve a job, after its options are deserialized. An error refuses
+    /// the job's submission.
     fn admit(&self, job: &Job<Self::Options>) -> Result<(), String> {
         let _ = job;
         Ok(())
     }
 }
 
-/// No settings, or no job keys.
+/// The [`Policy::Options`] of a policy that reads no job keys. It also serves as empty settings.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub struct NoOptions {}
 
@@ -40,31 +48,36 @@ pub struct NoOptions {}
 pub struct Job<Options> {
     /// `job`, `spark-coarse`, `spark-fine`, `spark-driver` or `framework`. More may be added.
     pub kind: String,
-    /// This policy's keys from its `[policy]` table.
+    /// The keys of the job's `[policy]` table that this policy reads.
     pub options: Options,
-    /// Its name, if the manifest's `job_fields` has `name`.
+    /// The job's name. Set only if the manifest's `job_fields` has `name`.
     pub name: Option<String>,
-    /// What it asks for, if the manifest's `job_fields` has `demand`.
+    /// What the job asks for. Set only if the manifest's `job_fields` has `demand`.
     pub demand: Option<Demand>,
 }
 
 impl<Options> Job<Options> {
-    /// An ordinary job, for tests.
+    /// Creates a job of the kind `job`, with no name and no demand, for tests.
     pub fn new(options: Options) -> Self {
         Self { kind: "job".to_owned(), options, name: None, demand: None }
     }
 
-    /// The least that a task needs of a scalar resource, in thousandths. It is 0 unless the
-    /// manifest's `job_fields` has `demand`.
+    /// The least that one task needs of a scalar resource, in thousandths. Returns 0 for a
+    /// framework, and for any job unless the manifest's `job_fields` has `demand`.
     pub fn least(&self, resource: &str) -> u64 {
         let Some(Demand::Tasks(tasks)) = &self.demand else { return 0 };
-        let wants = tasks.needs.iter().filter(|need| need.name == resource);
-        wants.map(|need| if let Want::Scalar(span) = need.want { span.least } else { 0 }).sum()
+        let needs = tasks.needs.iter().filter(|need| need.name == resource);
+        let amounts = needs.map(|need| match need.want {
+            Want::Scalar(span) => span.least,
+            _ => 0,
+        });
+        amounts.sum()
     }
 }
 
 impl Interest {
-    /// Nothing: one answer serves every agent.
+    /// Asks for nothing, so that one answer serves every agent. Add to it with the builder methods,
+    /// as in `Interest::NOTHING.attributes(["rack"]).scores()`.
     pub const NOTHING: Self = Self {
         parts: AgentParts::empty(),
         attributes: Some(Vec::new()),
@@ -75,7 +88,8 @@ impl Interest {
         extensions: Vec::new(),
     };
 
-    /// Everything about the agent, but neither its free resources nor the job's placements.
+    /// Asks for every field and attribute of the agent, but for neither its free resources nor the
+    /// job's placements.
     pub const WHOLE_AGENT: Self = Self {
         parts: AgentParts::all(),
         attributes: None,
@@ -86,7 +100,7 @@ impl Interest {
         extensions: Vec::new(),
     };
 
-    /// Also the attributes with these names.
+    /// Also asks for the attributes with these names.
     pub fn attributes(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         if let Some(attributes) = &mut self.attributes {
             attributes.extend(names.into_iter().map(Into::into));
@@ -94,33 +108,34 @@ impl Interest {
         self
     }
 
-    /// Also these parts of the agent.
+    /// Also asks for these parts of the agent.
     pub fn parts(self, parts: AgentParts) -> Self {
         Self { parts: self.parts | parts, ..self }
     }
 
-    /// Also the free amounts of the scalar resources with these names.
+    /// Also asks for the free amounts of the scalar resources with these names.
     pub fn resources(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.resources.extend(names.into_iter().map(Into::into));
         self
     }
 
-    /// Also the job's placements.
+    /// Also asks for the job's placements.
     pub fn placements(self) -> Self {
         Self { placements: true, ..self }
     }
 
-    /// And the policy's scores are to count.
+    /// Makes the policy's scores count when the host ranks agents.
     pub fn scores(self) -> Self {
         Self { scores: true, ..self }
     }
 
-    /// And each of the job's instances runs only on a holding of its own, perhaps with a volume.
+    /// Makes each of the job's instances run only on a [holding](crate::Holding) of its own. The
+    /// holding includes `volume`, if one is given.
     pub fn tenancy(self, volume: Option<Volume>) -> Self {
         Self { tenancy: Some(Tenancy { volume }), ..self }
     }
 
-    /// Also this field of the agent.
+    /// Also asks for the part or attribute of the agent that `field` reads.
     pub fn field(self, field: &Field) -> Self {
         match field {
             Field::Hostname => self.parts(AgentParts::HOSTNAME),

@@ -1,43 +1,54 @@
+//! The reservation stage: its trait and its inputs.
+
 use crate::{Agent, Findings, Job, Policy, Quantity, Request, Slice, Tenant};
 
-/// What is reserved or released on this agent?
+/// The stage that decides which resources are reserved on an agent, and when they are released.
 ///
-/// A policy sees only its own holdings and says what should be held. The host does the rest.
+/// A policy sees only its own [holdings](Holding), and says what should be held. The host sends the
+/// operations, and retries them until they have taken effect.
 pub trait Reservation: Policy {
-    /// Says which holdings to trim, by position, and what the policy wants more of.
+    /// Reviews all of the policy's holdings, which are listed oldest first. The findings say which
+    /// holdings to shrink, by their index, and which resources the policy wants to reserve more of.
     fn review(&self, now: u64, holdings: &[Holding<'_>]) -> Findings;
 
-    /// Names the slices of a new holding, or says why there is to be none.
+    /// Chooses the slices to reserve as a new holding. An error says why nothing is to be reserved.
     fn reserve(&self, opening: &Opening<'_, Self::Options>) -> Result<Vec<Slice>, String>;
 }
 
-/// Resources that one proposal reserved on one agent.
+/// A dynamic reservation that haggle manages: the resources that one call of
+/// [`Reservation::reserve`] chose on one agent.
 #[derive(Clone, Debug)]
 pub struct Holding<'a> {
-    /// The agent.
+    /// The agent that the resources are on.
     pub agent: &'a Agent,
-    /// False while the master has lost the agent, which may yet come back.
+    /// False while the master has lost contact with the agent, which may still come back.
     pub reachable: bool,
-    /// The role that they are reserved for.
+    /// The role that the resources are reserved for.
     pub role: String,
-    /// The instance that it is for. Without one, any job in the role may use it.
+    /// The state of the job instance that the holding is for. Any job in the role may use a holding
+    /// that has no tenant.
     pub tenant: Option<Tenant>,
-    /// Its scalars, less whatever is already being released.
+    /// The holding's scalar resources, less any that are already being released.
     pub keeps: Vec<Quantity>,
 }
 
-/// An offer in which something could be reserved.
+/// An offer from which a policy may reserve resources.
 #[derive(Debug)]
 pub struct Opening<'a, Options> {
-    /// The agent, what is wanted and what can be reserved. For an applicant the wants are its
-    /// task's, with a new volume's size added. Otherwise they are any amount of the appetite's.
+    /// The agent, the wants, and the unreserved resources that can meet them.
+    ///
+    /// With an applicant, the wants are those of its task, with the size of a new volume added to
+    /// the disk. Without one, they are any amount of each resource that the policy's
+    /// [`Appetite`](crate::Appetite) names.
     pub request: Request<'a>,
-    /// The offer's role.
+    /// The offer's role, which is the role that the resources would be reserved for.
     pub role: String,
-    /// A job one of whose instances has nowhere to run. It is the tenant of whatever is proposed.
+    /// The job to reserve for, or `None` if the opening is for an appetite. One of the applicant's
+    /// instances has no holding, and becomes the tenant of whatever is reserved.
     pub applicant: Option<&'a Job<Options>>,
-    /// The sum of the policy's holdings without a tenant on this agent.
+    /// The total of the policy's holdings that have this role and no tenant, on this agent.
     pub held_here: Vec<Quantity>,
-    /// The same on all agents that are reachable.
+    /// The total of the policy's holdings that have this role and no tenant, on all reachable
+    /// agents.
     pub held_in_all: Vec<Quantity>,
 }
