@@ -1,3 +1,5 @@
+//! [`Amount`]: the value of a resource, whichever form it has.
+
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -11,14 +13,14 @@ use crate::{Ranges, Scalar};
 pub enum Amount {
     /// A quantity, such as cpus.
     Scalar(Scalar),
-    /// Numbered things, such as ports.
+    /// A set of integers, such as ports.
     Ranges(Ranges),
-    /// Named things.
+    /// A set of strings.
     Set(BTreeSet<String>),
 }
 
 impl Amount {
-    /// Whether this is nothing.
+    /// Whether the amount is zero, or has no members.
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Scalar(scalar) => scalar.is_zero(),
@@ -27,7 +29,7 @@ impl Amount {
         }
     }
 
-    /// The quantity, or zero for the other forms.
+    /// The quantity of a scalar amount, or zero for ranges and sets.
     pub fn scalar(&self) -> Scalar {
         match self {
             Self::Scalar(scalar) => *scalar,
@@ -35,7 +37,8 @@ impl Amount {
         }
     }
 
-    /// What is left after `other`, unless that is of another form or not contained in this.
+    /// Subtracts `other`. Returns `None` if `other` has a different form, or is not contained in
+    /// this amount.
     pub fn checked_sub(&self, other: &Self) -> Option<Self> {
         match (self, other) {
             (Self::Scalar(a), Self::Scalar(b)) => a.checked_sub(*b).map(Self::Scalar),
@@ -45,7 +48,8 @@ impl Amount {
         }
     }
 
-    /// What is here and not in `other`. An amount of another form takes nothing away.
+    /// Subtracts as much of `other` as this amount contains. If `other` has a different form,
+    /// nothing is subtracted.
     pub fn saturating_sub(&self, other: &Self) -> Self {
         match (self, other) {
             (Self::Scalar(a), Self::Scalar(b)) => Self::Scalar(a.saturating_sub(*b)),
@@ -55,7 +59,8 @@ impl Amount {
         }
     }
 
-    /// Both together, unless they are of different forms.
+    /// The sum of two scalars, or the union of ranges or of sets. Returns `None` if the amounts
+    /// have different forms.
     pub fn checked_add(&self, other: &Self) -> Option<Self> {
         match (self, other) {
             (Self::Scalar(a), Self::Scalar(b)) => Some(Self::Scalar(*a + *b)),
@@ -71,7 +76,10 @@ impl fmt::Display for Amount {
         match self {
             Self::Scalar(scalar) => scalar.fmt(f),
             Self::Ranges(ranges) => ranges.fmt(f),
-            Self::Set(items) => write!(f, "{{{}}}", Vec::from_iter(items.clone()).join(",")),
+            Self::Set(items) => {
+                let items: Vec<&str> = items.iter().map(String::as_str).collect();
+                write!(f, "{{{}}}", items.join(","))
+            }
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Exact arithmetic on Mesos resource amounts.
 //!
-//! An offer is a list of [`Amount`]s, each with metadata that this crate never sees. A [`Slice`]
-//! names part of one by its index, and a [`Remainder`] tracks what is left as slices are taken.
-//! Nothing here can go negative, overflow or leave floating-point dust.
+//! Start with [`Amount`], which is a [`Scalar`], [`Ranges`] or a set. This crate sees an offer as a
+//! list of amounts, without their names, roles or other metadata. A [`Slice`] refers to part of one
+//! amount by its index in that list, and a [`Remainder`] tracks what is left as slices are taken.
+//!
+//! No operation can go negative, overflow, or accumulate floating-point error.
 
 mod amount;
 mod ranges;

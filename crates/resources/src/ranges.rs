@@ -1,3 +1,5 @@
+//! [`Ranges`]: set arithmetic on the ranges form of a resource.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -23,54 +25,60 @@ impl Ranges {
         self.0.iter().flat_map(|&(begin, end)| begin..=end)
     }
 
-    /// How many numbers there are.
+    /// How many numbers the set has, saturating at `u64::MAX`.
     pub fn count(&self) -> u64 {
         let sizes = self.0.iter().map(|(begin, end)| (end - begin).saturating_add(1));
         sizes.fold(0, u64::saturating_add)
     }
 
-    /// Whether there are none.
+    /// Whether the set has no numbers.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Whether `number` is among them.
+    /// Whether `number` is in the set.
     pub fn contains(&self, number: u64) -> bool {
-        self.covers((number, number))
+        self.covers(number, number)
     }
 
-    /// The numbers that are in either.
+    /// The numbers that are in this set or in `other`.
     pub fn union(&self, other: &Self) -> Self {
         Self::merge([self.spans(), other.spans()].concat())
     }
 
-    /// The numbers that are in both.
+    /// The numbers that are both in this set and in `other`.
     pub fn intersection(&self, other: &Self) -> Self {
         self.difference(&self.difference(other))
     }
 
-    /// The numbers that are here and not in `other`.
+    /// The numbers that are in this set and not in `other`.
     pub fn difference(&self, other: &Self) -> Self {
         let mut left = Vec::with_capacity(self.0.len());
         for &(begin, end) in &self.0 {
-            let first_cut = other.0.partition_point(|cut| cut.1 < begin);
-            let cuts = other.0.iter().skip(first_cut).take_while(|cut| cut.0 <= end);
-            // The first number of this span that no cut has reached.
+            // The first number of this span that is past every cut so far. It is `None` after a
+            // cut that ends at `u64::MAX`.
             let mut next = Some(begin);
-            for &(cut_begin, cut_end) in cuts {
-                if let Some(next) = next.filter(|&next| next < cut_begin) {
+            for &(cut_begin, cut_end) in other.spans_from(begin) {
+                if cut_begin > end {
+                    break;
+                }
+                if let Some(next) = next
+                    && next < cut_begin
+                {
                     left.push((next, cut_begin - 1));
                 }
                 next = cut_end.checked_add(1);
             }
-            if let Some(next) = next.filter(|&next| next <= end) {
+            if let Some(next) = next
+                && next <= end
+            {
                 left.push((next, end));
             }
         }
         Self(left)
     }
 
-    /// The numbers from `first` to `last`, both included.
+    /// The set's numbers from `first` to `last`, both included.
     pub fn within(&self, first: u64, last: u64) -> Self {
         let clipped = self.0.iter().map(|&(begin, end)| (begin.max(first), end.min(last)));
         Self(clipped.filter(|(begin, end)| begin <= end).collect())
@@ -81,27 +89,34 @@ impl Ranges {
         self.numbers().take(usize::try_from(count).unwrap_or(usize::MAX)).collect()
     }
 
-    /// What is left after `other`, unless that has a number which is not here.
+    /// Removes the numbers in `other`. Returns `None` if any of them is not in this set.
     pub fn checked_sub(&self, other: &Self) -> Option<Self> {
-        if !other.0.iter().all(|&span| self.covers(span)) {
+        if !other.0.iter().all(|&(begin, end)| self.covers(begin, end)) {
             return None;
         }
         Some(self.difference(other))
     }
 
-    fn covers(&self, (begin, end): (u64, u64)) -> bool {
-        let candidate = self.0.get(self.0.partition_point(|span| span.1 < begin));
-        candidate.is_some_and(|span| span.0 <= begin && end <= span.1)
+    /// Whether the set has every number from `first` to `last`.
+    fn covers(&self, first: u64, last: u64) -> bool {
+        self.spans_from(first).first().is_some_and(|&(begin, end)| begin <= first && last <= end)
     }
 
+    /// The spans that end at or after `number`.
+    fn spans_from(&self, number: u64) -> &[(u64, u64)] {
+        let (_earlier, rest) = self.0.split_at(self.0.partition_point(|&(_, end)| end < number));
+        rest
+    }
+
+    /// Builds a set from spans in any order, joining those that touch or overlap.
     fn merge(mut spans: Vec<(u64, u64)>) -> Self {
         spans.sort_unstable();
-        spans.dedup_by(|next, kept| {
-            let joined = next.0 <= kept.1.saturating_add(1);
-            if joined {
-                kept.1 = kept.1.max(next.1);
+        spans.dedup_by(|&mut (next_begin, next_end), (_, kept_end)| {
+            let joins = next_begin <= kept_end.saturating_add(1);
+            if joins {
+                *kept_end = next_end.max(*kept_end);
             }
-            joined
+            joins
         });
         Self(spans)
     }
@@ -126,11 +141,18 @@ impl FromIterator<u64> for Ranges {
 
 impl fmt::Display for Ranges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spell = |&(begin, end): &(u64, u64)| match begin == end {
-            true => begin.to_string(),
-            false => format!("{begin}-{end}"),
-        };
-        write!(f, "[{}]", self.0.iter().map(spell).collect::<Vec<_>>().join(","))
+        f.write_str("[")?;
+        for (index, (begin, end)) in self.0.iter().enumerate() {
+            if index > 0 {
+                f.write_str(",")?;
+            }
+            if begin == end {
+                write!(f, "{begin}")?;
+            } else {
+                write!(f, "{begin}-{end}")?;
+            }
+        }
+        f.write_str("]")
     }
 }
 
@@ -156,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn survives_both_ends_of_the_integers() {
+    fn does_not_overflow_at_0_or_u64_max() {
         let all = Ranges::try_from(vec![(0, u64::MAX)]).unwrap();
         assert_eq!(all.count(), u64::MAX);
         let middle = all.checked_sub(&[0, u64::MAX].into_iter().collect()).unwrap();
@@ -176,7 +198,7 @@ mod tests {
         }
 
         #[test]
-        fn is_cut_as_a_set_is(a in btree_set(0..24u64, 0..24), b in btree_set(0..24u64, 0..24)) {
+        fn subsets_are_exact(a in btree_set(0..24u64, 0..24), b in btree_set(0..24u64, 0..24)) {
             let ranges = |set: &BTreeSet<u64>| set.iter().copied().collect::<Ranges>();
             prop_assert_eq!(ranges(&a).difference(&ranges(&b)), ranges(&(&a - &b)));
             prop_assert_eq!(ranges(&a).intersection(&ranges(&b)), ranges(&(&a & &b)));

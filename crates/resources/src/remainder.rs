@@ -1,3 +1,5 @@
+//! [`Remainder`]: what is left of an offer while [`Slice`]s are taken from it.
+
 use crate::Amount;
 
 /// Part of one offered resource.
@@ -5,11 +7,12 @@ use crate::Amount;
 pub struct Slice {
     /// The resource's position in the offer.
     pub index: usize,
-    /// How much of it.
+    /// How much of the resource the slice takes.
     pub amount: Amount,
 }
 
-/// What is left of each resource of an offer. Positions never shift: a spent one stays, empty.
+/// What is left of each resource of an offer. A resource that is used up stays in the list as an
+/// empty amount, so the positions of the others never change.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Remainder(Vec<Amount>);
 
@@ -19,7 +22,7 @@ pub enum TakeError {
     /// The index is past the end of the offer.
     #[error("the offer has no resource {0}")]
     NoSuchResource(usize),
-    /// The amount is more than is left, or of another form.
+    /// The slice's amount is more than is left of the resource, or has a different form.
     #[error("it takes {wanted} where {left} is left")]
     NotThere {
         /// The slice's amount.
@@ -40,7 +43,7 @@ impl Remainder {
         self.0.iter().all(Amount::is_empty)
     }
 
-    /// Takes `slice` out. On an error nothing changes.
+    /// Subtracts `slice` from the resource that it refers to. On an error, nothing changes.
     pub fn take(&mut self, slice: &Slice) -> Result<(), TakeError> {
         let left = self.0.get_mut(slice.index).ok_or(TakeError::NoSuchResource(slice.index))?;
         *left = left.checked_sub(&slice.amount).ok_or_else(|| TakeError::NotThere {

@@ -1,3 +1,5 @@
+//! [`Scalar`]: fixed-point arithmetic on the scalar form of a resource.
+
 use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
@@ -11,28 +13,28 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "f64")]
 pub struct Scalar(u64);
 
-/// Why a number is not a scalar amount.
+/// A number that is negative, NaN or above [`Scalar::MAX`], and so is not a scalar amount.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[error("`{0}` is not an amount from 0 to 1e12")]
 pub struct ScalarError(f64);
 
 impl Scalar {
-    /// Nothing.
+    /// The amount zero.
     pub const ZERO: Self = Self(0);
-    /// The smallest amount that is not nothing.
+    /// The smallest amount above zero: one thousandth.
     pub const LEAST: Self = Self(1);
     /// One whole unit.
     pub const ONE: Self = Self(1000);
-    /// The largest amount accepted from outside. Up to here, thousandths survive a trip through the
-    /// double that Mesos puts on the wire.
+    /// The largest amount accepted from outside. Every amount up to this one survives a round trip
+    /// through the double that Mesos puts on the wire.
     pub const MAX: Self = Self(1_000_000_000_000_000);
 
-    /// An amount of so many thousandths.
+    /// Creates an amount from a number of thousandths.
     pub const fn new(thousandths: u64) -> Self {
         Self(thousandths)
     }
 
-    /// An amount of so many whole units.
+    /// Creates an amount from a number of whole units.
     pub const fn whole(units: u64) -> Self {
         Self(units.saturating_mul(1000))
     }
@@ -42,27 +44,27 @@ impl Scalar {
         self.0
     }
 
-    /// The amount as Mesos writes it.
+    /// The amount in units, as the double that Mesos puts on the wire.
     pub fn to_f64(self) -> f64 {
         self.0 as f64 / 1000.0
     }
 
-    /// Whether this is nothing.
+    /// Whether the amount is zero.
     pub const fn is_zero(self) -> bool {
         self.0 == 0
     }
 
-    /// What is left after `other`, unless that is more than there is.
+    /// Subtracts `other`. Returns `None` if `other` is larger.
     pub fn checked_sub(self, other: Self) -> Option<Self> {
         self.0.checked_sub(other.0).map(Self)
     }
 
-    /// What is left after `other`, or nothing.
+    /// Subtracts `other`, stopping at zero.
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
 
-    /// The largest multiple of `step` that this holds.
+    /// Rounds down to a multiple of `step`. A step of zero leaves the amount unchanged.
     pub fn round_down_to(self, step: Self) -> Self {
         Self(self.0 - self.0.checked_rem(step.0).unwrap_or(0))
     }
@@ -81,6 +83,7 @@ impl TryFrom<f64> for Scalar {
 }
 
 impl Serialize for Scalar {
+    /// Writes the amount in units, and a whole amount as an integer.
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if self.0.is_multiple_of(1000) {
             return serializer.serialize_u64(self.0 / 1000);
@@ -124,21 +127,21 @@ impl fmt::Display for Scalar {
 mod tests {
     use super::*;
 
-    fn millis(value: f64) -> Scalar {
+    fn scalar(value: f64) -> Scalar {
         Scalar::try_from(value).unwrap()
     }
 
     #[test]
     fn rounds_as_a_master_does() {
-        assert_eq!(millis(0.12345).get(), 123);
-        assert_eq!(millis(32.0006).get(), 32_001);
-        assert_eq!(millis(4.0004), Scalar::whole(4));
+        assert_eq!(scalar(0.12345).get(), 123);
+        assert_eq!(scalar(32.0006).get(), 32_001);
+        assert_eq!(scalar(4.0004), Scalar::whole(4));
     }
 
     #[test]
-    fn leaves_no_dust() {
-        assert_eq!(millis(0.7) + millis(0.2) + millis(0.1), Scalar::ONE);
-        assert_eq!(millis(6.0).saturating_sub(millis(0.42)).to_string(), "5.58");
+    fn accumulates_no_rounding_error() {
+        assert_eq!(scalar(0.7) + scalar(0.2) + scalar(0.1), Scalar::ONE);
+        assert_eq!(scalar(6.0).saturating_sub(scalar(0.42)).to_string(), "5.58");
     }
 
     #[test]
@@ -151,7 +154,7 @@ mod tests {
     #[test]
     fn the_largest_amounts_survive_the_wire() {
         let large = Scalar::new(Scalar::MAX.get() - 1);
-        assert_eq!(millis(large.to_f64()), large);
+        assert_eq!(scalar(large.to_f64()), large);
     }
 
     #[test]

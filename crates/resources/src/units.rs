@@ -1,8 +1,8 @@
-//! Sizes as people write them.
+//! Parsing sizes that have a unit, such as `512m` or `2 GiB`.
 
 use crate::Scalar;
 
-/// Text that is not a size.
+/// The error for text that cannot be parsed as a size.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{0}` is not a size; write a number of MiB, or a number and a unit as in `512m` or `2g`")]
 pub struct SizeError(String);
@@ -14,7 +14,8 @@ pub fn mebibytes(text: &str) -> Result<Scalar, SizeError> {
     let error = || SizeError(text.to_owned());
     let lower = text.trim().to_ascii_lowercase();
     let unit = lower.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let number: f64 = lower.strip_suffix(unit).and_then(|n| n.parse().ok()).ok_or_else(error)?;
+    let digits = lower.strip_suffix(unit).ok_or_else(error)?;
+    let number: f64 = digits.parse().map_err(|_| error())?;
     let power = match unit.trim_start() {
         "b" => -2,
         "k" | "kb" | "ki" | "kib" => -1,
@@ -39,7 +40,7 @@ mod tests {
     }
 
     #[test]
-    fn refuses_the_rest() {
+    fn refuses_malformed_and_oversized_sizes() {
         for text in ["", "g", "-1g", "1,5g", "1.2.3", "2 gigs", "1e3", "9999999999p", "１g"] {
             assert!(mebibytes(text).is_err(), "{text}");
         }
