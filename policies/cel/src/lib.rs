@@ -1,68 +1,55 @@
 //! Filters and scores agents by CEL expressions over `agent`, `job` and `placements`.
+//!
+//! Start with [`expression`], which has the two kinds of expression that a user writes. [`program`]
+//! compiles and runs them, and [`variables`] builds the values that they read.
 
 mod expression;
+mod functions;
 mod presence;
+mod program;
 mod references;
+mod tree;
 mod variables;
 
-use cel::Value;
-use expression::Expression;
-use haggle_sdk::{Agent, Candidate, Constraint, Interest, Job, Policy, Verdict};
+use expression::{Filter, Score};
+use haggle_sdk::{Candidate, Constraint, Interest, Job, Policy, Verdict};
 
-/// Both the settings and a job's keys.
+/// The policy's settings, and also a job's options. A job is subject to the expressions of both.
 #[derive(serde::Deserialize)]
 struct Cel {
     #[serde(rename = "where")]
-    filter: Option<Expression<false>>,
-    score: Option<Expression<true>>,
+    filter: Option<Filter>,
+    score: Option<Score>,
 }
 
 impl Policy for Cel {
     type Options = Self;
 
     fn interest(&self, job: Option<&Job<Self>>) -> Interest {
-        let both = || [self].into_iter().chain(job.map(|job| &job.options));
-        let interest =
-            both().flat_map(|it| &it.filter).fold(Interest::NOTHING, |all, it| it.widen(all));
-        both().flat_map(|it| &it.score).fold(interest, |all, it| it.widen(all).scores())
+        let job_filter = job.and_then(|job| job.options.filter.as_ref());
+        let job_score = job.and_then(|job| job.options.score.as_ref());
+        let mut interest = Interest::NOTHING;
+        for filter in self.filter.iter().chain(job_filter) {
+            interest = filter.add_inputs(interest);
+        }
+        for score in self.score.iter().chain(job_score) {
+            interest = score.add_inputs(interest).scores();
+        }
+        interest
     }
 }
 
 impl Constraint for Cel {
     fn check(&self, job: &Job<Self>, candidate: &Candidate<'_>) -> Verdict {
-        let both = [self, &job.options];
-        for filter in both.iter().flat_map(|it| &it.filter) {
-            match filter.evaluate(job, candidate) {
-                Ok(Value::Bool(true)) => {}
-                Ok(Value::Bool(false)) => return Verdict::reject(format!("needs `{filter}`")),
-                Ok(_) => return Verdict::reject(format!("`{filter}` is neither true nor false")),
-                Err(error) => return Verdict::reject(format!("needs `{filter}`: {error}")),
+        for filter in self.filter.iter().chain(&job.options.filter) {
+            if let Err(reason) = filter.check(job, candidate) {
+                return Verdict::reject(reason);
             }
         }
-        // A score only ranks, so one that cannot be worked out is nothing rather than a rejection.
-        let scores = both
-            .iter()
-            .flat_map(|it| &it.score)
-            .filter_map(|it| number(&it.evaluate(job, candidate).ok()?));
-        Verdict::score(
-            scores.filter(|score| score.is_finite()).map(|score| score.clamp(-1e100, 1e100)).sum(),
-        )
+        // A score only ranks agents, so one that fails adds nothing rather than reject the agent.
+        let scores = self.score.iter().chain(&job.options.score);
+        Verdict::score(scores.filter_map(|score| score.evaluate(job, candidate)).sum())
     }
 }
 
 haggle_sdk::export!(Cel: constraint);
-
-fn number(value: &Value) -> Option<f64> {
-    match *value {
-        Value::Bool(truth) => Some(f64::from(truth)),
-        Value::Int(number) => Some(number as f64),
-        Value::UInt(number) => Some(number as f64),
-        Value::Float(number) => Some(number),
-        _ => None,
-    }
-}
-
-/// What an expression is tried on when it is set.
-fn blank() -> (Job<()>, Agent) {
-    (Job::new(()), Agent::new(""))
-}

@@ -1,187 +1,206 @@
-//! What an expression reads, so that the policy asks for no more, and which of its names are wrong.
+//! Finding the inputs that an expression reads, so that the policy's interest asks for no others.
+//! The same walk of the expression finds unknown variables, fields and functions.
 
 use std::collections::BTreeSet;
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, operators};
 use haggle_sdk::{AgentParts, Interest};
+use regex_lite::Regex;
 
-use crate::expression::is_declared;
+use crate::functions::is_declared;
+use crate::tree::{path, string_literal};
 
+/// The fields of `agent`, as an error message lists them.
 const AGENT_FIELDS: &str = "`id`, `hostname`, `region`, `zone`, `attributes` and `free`";
 const JOB_FIELDS: [&str; 9] =
     ["name", "kind", "role", "priority", "cpus", "mem", "disk", "gpus", "resources"];
+/// The resources that are in `agent.free` when an expression reads all of that map.
 const USUAL_RESOURCES: [&str; 4] = ["cpus", "mem", "disk", "gpus"];
+/// CEL's names for its types, which parse as variables, as in `type(x) == string`.
+const TYPE_NAMES: [&str; 10] =
+    ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
 
-/// The word at fault, and what is wrong with it.
-type Mistake = (String, String);
-
+/// The inputs that an expression reads.
 pub(crate) struct References {
     parts: AgentParts,
-    /// `None` for all of them.
+    /// The names of the attributes that are read, or `None` if any attribute may be.
     attributes: Option<BTreeSet<String>>,
+    /// The names of the resources whose free amounts are read.
     pub(crate) resources: BTreeSet<String>,
+    /// Whether the variable `job` is read.
     pub(crate) job: bool,
+    /// Whether the variable `placements` is read.
     pub(crate) placements: bool,
 }
 
+/// An error in an expression that parses, such as an unknown name.
+pub(crate) struct Mistake {
+    /// The word at fault, as it is written in the source. A function's name includes the `(`.
+    pub(crate) word: String,
+    pub(crate) message: String,
+}
+
+impl Mistake {
+    fn new(word: &str, message: String) -> Self {
+        Self { word: word.to_owned(), message }
+    }
+}
+
 impl References {
+    /// Finds the inputs that `tree` reads, or the first mistake in it.
     pub(crate) fn of(tree: &IdedExpr) -> Result<Self, Mistake> {
-        let (parts, attributes) = (AgentParts::empty(), Some(BTreeSet::new()));
-        let mut references =
-            Self { parts, attributes, resources: BTreeSet::new(), job: false, placements: false };
+        let mut references = Self {
+            parts: AgentParts::empty(),
+            attributes: Some(BTreeSet::new()),
+            resources: BTreeSet::new(),
+            job: false,
+            placements: false,
+        };
         references.visit(tree, &[])?;
         Ok(references)
     }
 
-    pub(crate) fn widen(&self, interest: Interest) -> Interest {
-        let interest = interest.parts(self.parts).resources(&self.resources);
-        let interest = Interest { placements: interest.placements || self.placements, ..interest };
+    /// Adds these inputs to `interest`.
+    pub(crate) fn add_to(&self, interest: Interest) -> Interest {
+        let mut interest = interest.parts(self.parts).resources(&self.resources);
+        interest.placements |= self.placements;
         match &self.attributes {
             Some(names) => interest.attributes(names),
             None => Interest { attributes: None, ..interest },
         }
     }
 
-    /// `bound` are the variables of the macros around `node`.
-    fn visit(&mut self, node: &IdedExpr, bound: &[&str]) -> Result<(), Mistake> {
+    /// Records what `node` and its children read. `locals` are the variables that enclosing macros
+    /// declare, such as the `p` in `placements.all(p, ...)`.
+    fn visit(&mut self, node: &IdedExpr, locals: &[&str]) -> Result<(), Mistake> {
         if let Some(path) = path(node) {
-            return if path.first().is_some_and(|root| bound.contains(root)) {
-                Ok(())
-            } else {
-                self.read(&path)
-            };
+            let is_local = path.first().is_some_and(|variable| locals.contains(variable));
+            return if is_local { Ok(()) } else { self.record_path(&path) };
         }
-        let children: Vec<&IdedExpr> = match &node.expr {
-            Expr::Call(call) => {
-                check_call(call)?;
-                if let [name, map] = call.args.as_slice()
-                    && call.func_name == operators::IN
-                    && path(map).is_some_and(|path| path == ["agent", "free"])
-                {
-                    self.resources.extend(literal(name).map(str::to_owned));
+        match &node.expr {
+            Expr::Call(call) => self.visit_call(call, locals)?,
+            Expr::Comprehension(comprehension) => {
+                let declared = [
+                    comprehension.iter_var.as_str(),
+                    &comprehension.accu_var,
+                    comprehension.iter_var2.as_deref().unwrap_or_default(),
+                ];
+                let inner_locals = [locals, &declared].concat();
+                self.visit(&comprehension.loop_cond, &inner_locals)?;
+                self.visit(&comprehension.loop_step, &inner_locals)?;
+                self.visit(&comprehension.result, &inner_locals)?;
+                self.visit(&comprehension.iter_range, locals)?;
+                self.visit(&comprehension.accu_init, locals)?;
+            }
+            Expr::List(list) => {
+                for element in &list.elements {
+                    self.visit(element, locals)?;
                 }
-                call.target.as_deref().into_iter().chain(&call.args).collect()
             }
-            Expr::Comprehension(it) => {
-                let inner = [
-                    bound,
-                    &[it.iter_var.as_str(), &it.accu_var, it.iter_var2.as_deref().unwrap_or("")],
-                ]
-                .concat();
-                [&it.loop_cond, &it.loop_step, &it.result]
-                    .into_iter()
-                    .try_for_each(|child| self.visit(child, &inner))?;
-                vec![&it.iter_range, &it.accu_init]
-            }
-            Expr::List(list) => list.elements.iter().collect(),
             Expr::Map(map) => {
-                let pairs = map.entries.iter().filter_map(|it| {
-                    if let EntryExpr::MapEntry(it) = &it.expr { Some(it) } else { None }
-                });
-                pairs.flat_map(|entry| [&entry.key, &entry.value]).collect()
+                for entry in &map.entries {
+                    if let EntryExpr::MapEntry(entry) = &entry.expr {
+                        self.visit(&entry.key, locals)?;
+                        self.visit(&entry.value, locals)?;
+                    }
+                }
             }
-            Expr::Select(select) => vec![&select.operand],
-            Expr::Struct(it) => {
-                return Err((it.type_name.clone(), format!("there is no type `{}`", it.type_name)));
+            Expr::Select(select) => self.visit(&select.operand, locals)?,
+            Expr::Struct(literal) => {
+                let name = &literal.type_name;
+                return Err(Mistake::new(name, format!("there is no type `{name}`")));
             }
-            Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Vec::new(),
-        };
-        children.into_iter().try_for_each(|child| self.visit(child, bound))
+            Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => {}
+        }
+        Ok(())
     }
 
-    fn read(&mut self, path: &[&str]) -> Result<(), Mistake> {
+    fn visit_call(&mut self, call: &CallExpr, locals: &[&str]) -> Result<(), Mistake> {
+        check_call(call)?;
+        // `"fpgas" in agent.free` reads that resource, though it is not part of a path.
+        if let [key, map] = call.args.as_slice()
+            && call.func_name == operators::IN
+            && path(map).is_some_and(|path| path == ["agent", "free"])
+            && let Some(resource) = string_literal(key)
+        {
+            self.resources.insert(resource.to_owned());
+        }
+        for child in call.target.as_deref().into_iter().chain(&call.args) {
+            self.visit(child, locals)?;
+        }
+        Ok(())
+    }
+
+    /// Records a read of a global variable, or of a field below one.
+    fn record_path(&mut self, path: &[&str]) -> Result<(), Mistake> {
         match *path {
             ["agent", "id", ..] => self.parts |= AgentParts::ID,
             ["agent", "hostname", ..] => self.parts |= AgentParts::HOSTNAME,
             ["agent", "region", ..] => self.parts |= AgentParts::REGION,
             ["agent", "zone", ..] => self.parts |= AgentParts::ZONE,
             ["agent", "attributes", name, ..] => {
-                self.attributes.iter_mut().for_each(|it| _ = it.insert(name.to_owned()))
+                if let Some(attributes) = &mut self.attributes {
+                    attributes.insert(name.to_owned());
+                }
             }
             ["agent", "attributes"] => self.attributes = None,
-            ["agent", "free", name, ..] => _ = self.resources.insert(name.to_owned()),
-            ["agent", "free"] => self.resources.extend(USUAL_RESOURCES.map(String::from)),
-            ["agent"] => {
-                (self.parts, self.attributes) = (AgentParts::all(), None);
-                self.resources.extend(USUAL_RESOURCES.map(String::from));
+            ["agent", "free", name, ..] => {
+                self.resources.insert(name.to_owned());
             }
-            ["placements", ..] => {
-                (self.placements, self.parts, self.attributes) = (true, AgentParts::all(), None)
+            ["agent", "free"] => self.record_usual_resources(),
+            ["agent"] => {
+                self.record_whole_agent();
+                self.record_usual_resources();
             }
             ["agent", field, ..] => {
-                return Err((
-                    field.to_owned(),
-                    format!("`agent` has no `{field}`, but {AGENT_FIELDS}"),
-                ));
+                let message = format!("`agent` has no `{field}`, but {AGENT_FIELDS}");
+                return Err(Mistake::new(field, message));
+            }
+            // A placement has its agent's fields, and reads through a local are not tracked.
+            ["placements", ..] => {
+                self.placements = true;
+                self.record_whole_agent();
             }
             ["job", field, ..] if !JOB_FIELDS.contains(&field) => {
-                return Err((
-                    field.to_owned(),
-                    format!("`job` has no `{field}`, but `{}`", JOB_FIELDS.join("`, `")),
-                ));
+                let message = format!("`job` has no `{field}`, but `{}`", JOB_FIELDS.join("`, `"));
+                return Err(Mistake::new(field, message));
             }
             ["job", ..] => self.job = true,
-            [
-                "bool" | "bytes" | "double" | "int" | "list" | "map" | "null_type" | "string"
-                | "type" | "uint",
-            ]
-            | [] => {}
+            [name] if TYPE_NAMES.contains(&name) => {}
             [name, ..] => {
-                return Err((
-                    name.to_owned(),
-                    format!("there is no `{name}`, but `agent`, `job` and `placements`"),
-                ));
+                let message = format!("there is no `{name}`, but `agent`, `job` and `placements`");
+                return Err(Mistake::new(name, message));
             }
+            [] => {}
         }
         Ok(())
     }
-}
 
-/// `a.b["c"]` as `["a", "b", "c"]`.
-pub(crate) fn path(node: &IdedExpr) -> Option<Vec<&str>> {
-    let (parent, name) = match &node.expr {
-        Expr::Ident(name) => return Some(vec![name]),
-        Expr::Select(select) => (&*select.operand, select.field.as_str()),
-        Expr::Call(call) if call.func_name == operators::INDEX => {
-            (call.args.first()?, literal(call.args.get(1)?)?)
-        }
-        _ => return None,
-    };
-    Some([path(parent)?, vec![name]].concat())
-}
+    fn record_whole_agent(&mut self) {
+        self.parts = AgentParts::all();
+        self.attributes = None;
+    }
 
-fn literal(node: &IdedExpr) -> Option<&str> {
-    if let Expr::Literal(LiteralValue::String(text)) = &node.expr {
-        Some(text.inner())
-    } else {
-        None
+    fn record_usual_resources(&mut self) {
+        self.resources.extend(USUAL_RESOURCES.map(String::from));
     }
 }
 
+/// Refuses a call of an unknown function, and a call of `matches` with a malformed literal pattern.
 fn check_call(call: &CallExpr) -> Result<(), Mistake> {
     let name = &call.func_name;
-    let null = || IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Null) };
-    let bare = CallExpr {
-        func_name: name.clone(),
-        target: call.target.as_ref().map(|_| Box::new(null())),
-        args: Vec::new(),
-    };
-    if name.starts_with(char::is_alphabetic)
-        && !is_declared(&IdedExpr { id: 0, expr: Expr::Call(bare) })
-    {
-        return Err((format!("{name}("), format!("there is no function `{name}`")));
+    // Operators are calls too, under names such as `_+_` and `@in`.
+    let is_operator = !name.starts_with(char::is_alphabetic);
+    if !is_operator && !is_declared(call) {
+        return Err(Mistake::new(&format!("{name}("), format!("there is no function `{name}`")));
     }
-    match call
-        .args
-        .last()
-        .and_then(literal)
-        .filter(|_| name == "matches")
-        .map(regex_lite::Regex::new)
+    if name == "matches"
+        && let Some(pattern) = call.args.last().and_then(string_literal)
+        && let Err(error) = Regex::new(pattern)
     {
-        Some(Err(error)) => {
-            Err((name.clone(), format!("the pattern is not a regular expression: {error}")))
-        }
-        _ => Ok(()),
+        let message = format!("the pattern is not a regular expression: {error}");
+        return Err(Mistake::new(name, message));
     }
+    Ok(())
 }
