@@ -1,5 +1,5 @@
-//! Refuses an agent for longer each time that its offer goes unused: quick to look again at first,
-//! and quiet when nothing changes.
+//! Refuses an agent for longer each time that its offer goes unused. The agent is offered again
+//! soon at first, and seldom while nothing changes.
 
 use std::time::Duration;
 
@@ -26,7 +26,10 @@ impl Policy for Backoff {
     type Options = NoOptions;
 
     fn validate(&self) -> Result<(), String> {
-        if self.initial <= self.max { Ok(()) } else { Err("`initial` is over `max`".to_owned()) }
+        if self.initial > self.max {
+            return Err("`initial` is over `max`".to_owned());
+        }
+        Ok(())
     }
 
     fn interest(&self, _job: Option<&Job<NoOptions>>) -> Interest {
@@ -36,14 +39,20 @@ impl Policy for Backoff {
 
 impl Decline for Backoff {
     fn refuse(&self, question: &Question<'_, NoOptions>) -> Option<Duration> {
+        // An offer that has leftovers was used, so its streak starts again.
         let streak = if question.leftover { 0 } else { question.streak };
-        let seconds = self.initial.as_secs_f64() * self.factor.0.powi(streak as i32);
-        Some(Duration::try_from_secs_f64(seconds).map_or(self.max, |grown| grown.min(self.max)))
+        let Factor(factor) = self.factor;
+        let seconds = self.initial.as_secs_f64() * factor.powi(streak as i32);
+        match Duration::try_from_secs_f64(seconds) {
+            Ok(refusal) => Some(refusal.min(self.max)),
+            Err(_overflow) => Some(self.max),
+        }
     }
 }
 
 haggle_sdk::export!(Backoff: decline);
 
+/// What each refusal is multiplied by to give the next. It is at least 1.
 #[derive(Deserialize)]
 #[serde(try_from = "f64")]
 struct Factor(f64);

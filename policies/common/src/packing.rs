@@ -1,16 +1,20 @@
+//! Measuring how crowded an agent is, for `binpack` and `spread`.
+
+use haggle_resources::Scalar;
 use haggle_sdk::{Candidate, Field, Interest, Job, NoOptions};
 use serde::Deserialize;
 
-/// The settings of `binpack` and of `spread`: what makes an agent crowded.
+/// The settings of `binpack` and `spread`, which choose how an agent's crowding is measured.
 #[derive(Deserialize)]
 #[serde(try_from = "Settings")]
 pub enum Packing {
-    /// How much of these resources' free amounts the task would take.
+    /// By the fraction of these resources' free amounts that the task would take.
     Resources(Vec<String>),
-    /// How many of the job's tasks share the agent's value of this.
+    /// By how many of the job's tasks are on agents with the same value of this field.
     Field(Field),
 }
 
+/// The settings as the operator wrote them. At most one of the two may be set.
 #[derive(Deserialize)]
 struct Settings {
     resources: Option<Vec<String>>,
@@ -34,7 +38,7 @@ impl TryFrom<Settings> for Packing {
 }
 
 impl Packing {
-    /// What [`Self::crowding`] needs to see.
+    /// The inputs that [`Self::crowding`] reads.
     pub fn interest(&self) -> Interest {
         match self {
             Self::Resources(names) => Interest::NOTHING.resources(names).scores(),
@@ -42,22 +46,19 @@ impl Packing {
         }
     }
 
-    /// From 0 for an empty agent to 1 for a full one, with several resources' shares made one by
-    /// `pick`. `None` for an agent that lacks the attribute.
+    /// How crowded the candidate is, from 0 for an empty agent to 1 for a full one. Returns `None`
+    /// if crowding is measured by a field that the agent does not have.
+    ///
+    /// With several resources, `combine` reduces their crowding to one number.
     pub fn crowding(
         &self,
         job: &Job<NoOptions>,
         candidate: &Candidate<'_>,
-        pick: fn(f64, f64) -> f64,
+        combine: fn(f64, f64) -> f64,
     ) -> Option<f64> {
         match self {
-            // An offer does not say how large its agent is, so this goes by what is free.
             Self::Resources(names) => {
-                let share = |name: &String| {
-                    let need = Some(job.least(name)).filter(|&need| need > 0).unwrap_or(1000);
-                    need as f64 / candidate.free(name).unwrap_or(0).max(need) as f64
-                };
-                names.iter().map(share).reduce(pick)
+                names.iter().map(|name| fraction_needed(name, job, candidate)).reduce(combine)
             }
             Self::Field(field) => {
                 let tasks = f64::from(candidate.tally(field).count(&field.of(candidate.agent)?));
@@ -65,4 +66,16 @@ impl Packing {
             }
         }
     }
+}
+
+/// The fraction of the offer's free `resource` that one task needs, at most 1. This stands in for
+/// the agent's utilisation, since an offer does not say how large its agent is.
+fn fraction_needed(resource: &str, job: &Job<NoOptions>, candidate: &Candidate<'_>) -> f64 {
+    let needed = match job.least(resource) {
+        // A job that names no amount is treated as needing one unit, so that agents still differ.
+        0 => Scalar::ONE.get(),
+        needed => needed,
+    };
+    let free = candidate.free(resource).unwrap_or(0);
+    needed as f64 / free.max(needed) as f64
 }

@@ -1,4 +1,7 @@
+//! Parsing and evaluating Spark's attribute constraints, for `spark-constraints` and `pool`.
+
 use std::fmt;
+use std::ops::Deref;
 
 use haggle_sdk::{Agent, Value};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
@@ -6,28 +9,66 @@ use serde::{Deserialize, Deserializer};
 
 const MARATHON_OPERATORS: [&str; 7] =
     ["UNIQUE", "CLUSTER", "GROUP_BY", "LIKE", "UNLIKE", "MAX_PER", "IS"];
-const WHERE_MARATHONS_GO: &str = "Marathon's constraints go under `placement`, and this key takes Spark's, as in `rack:a,b;ssd:`";
 
-/// Spark's attribute constraints: `rack:a,b;ssd:`.
+/// The advice for a user who has written Marathon's constraints where Spark's belong.
+const MARATHON_HINT: &str = "Marathon's constraints go under `placement`, and this key takes Spark's, as in `rack:a,b;ssd:`";
+
+/// A list of Spark's attribute constraints, written as in `rack:a,b;ssd:`.
 #[derive(Default)]
 pub struct Rules(pub Vec<Rule>);
 
-/// One entry of [`Rules`].
+/// One of Spark's attribute constraints, such as `rack:a,b`.
 pub struct Rule {
     /// The attribute's name.
     pub name: String,
-    /// What to tell an operator when it does not hold.
+    /// The reason that an operator is shown when an agent fails this constraint.
     pub reason: String,
+    /// The values after the colon. If there are none, the attribute only has to exist.
     values: Vec<String>,
+}
+
+impl Rule {
+    /// Whether `agent` meets the constraint.
+    pub fn holds(&self, agent: &Agent) -> bool {
+        // Of several attributes with one name, Spark keeps the last.
+        let attribute = agent.attributes.iter().rfind(|attribute| attribute.name == self.name);
+        let Some(attribute) = attribute else { return false };
+        if self.values.is_empty() {
+            return true;
+        }
+        let mut values = self.values.iter();
+        match &attribute.value {
+            Value::Text(text) => values.any(|value| value == text),
+            Value::Items(items) => values.all(|value| items.contains(value)),
+            // Spark treats the value as a minimum: `level:3` passes an agent of level 5.
+            Value::Scalar(actual) => {
+                values.any(|value| value.trim().parse().is_ok_and(|least: f64| least <= *actual))
+            }
+            Value::Ranges(ranges) => values.any(|value| {
+                let Ok(number) = value.parse() else { return false };
+                ranges.iter().any(|range| (range.begin..=range.end).contains(&number))
+            }),
+        }
+    }
+}
+
+impl Deref for Rules {
+    type Target = [Rule];
+
+    fn deref(&self) -> &[Rule] {
+        &self.0
+    }
 }
 
 impl TryFrom<String> for Rules {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        Self::parse(&text).map_err(|error| {
-            if is_marathons(&text) { format!("`{text}`: {WHERE_MARATHONS_GO}") } else { error }
-        })
+        match parse(&text) {
+            Ok(rules) => Ok(Self(rules)),
+            Err(_) if looks_like_marathon(&text) => Err(format!("`{text}`: {MARATHON_HINT}")),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -37,6 +78,8 @@ impl<'de> Deserialize<'de> for Rules {
     }
 }
 
+/// Accepts text or null. A list or a table is refused with [`MARATHON_HINT`], since Marathon's
+/// constraints are written that way.
 struct RulesVisitor;
 
 impl<'de> Visitor<'de> for RulesVisitor {
@@ -55,69 +98,47 @@ impl<'de> Visitor<'de> for RulesVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, _list: A) -> Result<Rules, A::Error> {
-        Err(A::Error::custom(format!("it is a list; {WHERE_MARATHONS_GO}")))
+        Err(A::Error::custom(format!("it is a list; {MARATHON_HINT}")))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, _table: A) -> Result<Rules, A::Error> {
-        Err(A::Error::custom(format!("it is a table; {WHERE_MARATHONS_GO}")))
+        Err(A::Error::custom(format!("it is a table; {MARATHON_HINT}")))
     }
 }
 
-/// Whether a text that is not in Spark's dialect looks like Marathon's.
-fn is_marathons(text: &str) -> bool {
-    let is_operator =
-        |word: &str| MARATHON_OPERATORS.iter().any(|it| it.eq_ignore_ascii_case(word.trim()));
-    text.trim_start().starts_with('[') || text.split([':', ',', ';', ' ']).skip(1).any(is_operator)
-}
-
-impl Rules {
-    fn parse(text: &str) -> Result<Self, String> {
-        let mut rules = Vec::<Rule>::new();
-        for entry in text.split(';').map(str::trim).filter(|_| !text.trim().is_empty()) {
-            if entry.is_empty() {
-                return Err(format!("`{text}` has an empty entry; remove the extra `;`"));
-            }
-            let Some((name, values)) =
-                entry.split_once(':').filter(|(_, rest)| !rest.contains(':'))
-            else {
+/// Parses entries of the form `NAME:VALUE,VALUE`, separated by semicolons.
+fn parse(text: &str) -> Result<Vec<Rule>, String> {
+    let mut rules = Vec::<Rule>::new();
+    if text.trim().is_empty() {
+        return Ok(rules);
+    }
+    for entry in text.split(';').map(str::trim) {
+        if entry.is_empty() {
+            return Err(format!("`{text}` has an empty entry; remove the extra `;`"));
+        }
+        let (name, values) = match entry.split_once(':') {
+            Some((name, values)) if !values.contains(':') => (name, values),
+            _ => {
                 return Err(format!(
                     "`{entry}` needs exactly one colon, as in `rack:a,b` or `ssd:`"
                 ));
-            };
-            if rules.iter().any(|rule| rule.name == name) {
-                return Err(format!(
-                    "`{name}` is constrained twice; list its values as `{name}:a,b`"
-                ));
             }
-            let values =
-                values.trim_end_matches(',').split_terminator(',').map(Into::into).collect();
-            rules.push(Rule { name: name.into(), values, reason: format!("needs `{entry}`") });
+        };
+        if rules.iter().any(|rule| rule.name == name) {
+            return Err(format!("`{name}` is constrained twice; list its values as `{name}:a,b`"));
         }
-        Ok(Self(rules))
+        let values = values.trim_end_matches(',').split_terminator(',').map(Into::into).collect();
+        rules.push(Rule { name: name.into(), values, reason: format!("needs `{entry}`") });
     }
+    Ok(rules)
 }
 
-impl Rule {
-    /// Whether `agent` meets it.
-    pub fn holds(&self, agent: &Agent) -> bool {
-        // Of several attributes with one name, Spark keeps the last.
-        let Some(attribute) = agent.attributes.iter().rfind(|a| a.name == self.name) else {
-            return false;
-        };
-        let mut values = self.values.iter();
-        match &attribute.value {
-            _ if self.values.is_empty() => true,
-            Value::Text(text) => values.any(|value| value == text),
-            Value::Items(items) => values.all(|value| items.contains(value)),
-            // At least, not equal to: `level:3` passes an agent of level 5.
-            Value::Scalar(actual) => {
-                values.flat_map(|v| v.trim().parse()).any(|least: f64| least <= *actual)
-            }
-            Value::Ranges(ranges) => values
-                .flat_map(|value| value.parse())
-                .any(|number: u64| ranges.iter().any(|r| (r.begin..=r.end).contains(&number))),
-        }
-    }
+/// Whether text that failed to parse as Spark's constraints looks like Marathon's.
+fn looks_like_marathon(text: &str) -> bool {
+    let is_operator = |word: &str| {
+        MARATHON_OPERATORS.iter().any(|operator| operator.eq_ignore_ascii_case(word.trim()))
+    };
+    text.trim_start().starts_with('[') || text.split([':', ',', ';', ' ']).skip(1).any(is_operator)
 }
 
 #[cfg(test)]
@@ -125,7 +146,7 @@ mod tests {
     use super::*;
 
     fn holds(text: &str, agent: &Agent) -> bool {
-        Rules::try_from(text.to_owned()).unwrap().0.iter().all(|rule| rule.holds(agent))
+        Rules::try_from(text.to_owned()).unwrap().iter().all(|rule| rule.holds(agent))
     }
 
     #[test]

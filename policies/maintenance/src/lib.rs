@@ -31,15 +31,17 @@ impl Constraint for Maintenance {
     fn check(&self, job: &Job<Options>, candidate: &Candidate<'_>) -> Verdict {
         let Some(window) = candidate.agent.unavailability else { return Verdict::PASS };
         let horizon = job.options.maintenance_horizon.or(self.horizon).unwrap_or(DEFAULT_HORIZON);
-        let closes =
-            window.start.saturating_sub(horizon.as_millis().try_into().unwrap_or(u64::MAX));
+        let horizon_millis = horizon.as_millis().try_into().unwrap_or(u64::MAX);
+
+        // The agent takes no work from `closes` until `reopens`.
+        let closes = window.start.saturating_sub(horizon_millis);
         let reopens = window.length.map_or(u64::MAX, |length| window.start.saturating_add(length));
-        match candidate.now {
-            now if now < closes => Verdict::PASS.until(closes),
-            now if now < reopens => {
-                Verdict::reject("the agent is due for maintenance").until(reopens)
-            }
-            _ => Verdict::PASS,
+        if candidate.now < closes {
+            Verdict::PASS.until(closes)
+        } else if candidate.now < reopens {
+            Verdict::reject("the agent is due for maintenance").until(reopens)
+        } else {
+            Verdict::PASS
         }
     }
 }

@@ -1,13 +1,15 @@
-//! The sets of characters in a Java pattern: `[a-z&&[^q]]`, `\d`, `\p{Alpha}`.
+//! The character classes of a Java pattern, such as `[a-z&&[^q]]`, `\d` and `\p{Alpha}`.
 
 /// A set of characters.
 pub(crate) enum Class {
+    /// The characters from the first to the last, both included.
     Range(char, char),
+    /// A predefined class, such as `\d`, as its test for membership.
     Named(fn(char) -> bool),
     Not(Box<Self>),
     Union(Vec<Self>),
     Intersection(Vec<Self>),
-    /// Also the other case of each letter: of ASCII's only, unless `unicode` is set.
+    /// `class` without regard to case. This applies only to ASCII letters, unless `unicode` is set.
     AnyCase {
         class: Box<Self>,
         unicode: bool,
@@ -31,6 +33,7 @@ impl Class {
         }
     }
 
+    /// The complement of this class if `negated` is true, and otherwise the class itself.
     pub(crate) fn negated_if(self, negated: bool) -> Self {
         if negated { Self::Not(Box::new(self)) } else { self }
     }
@@ -76,8 +79,8 @@ impl Class {
         Some(Self::Named(is_member))
     }
 
-    /// The class that POSIX writes as `[:name:]`. Java has no such thing, so the manifest refuses it
-    /// in new jobs, but a stored job may have one.
+    /// The class that POSIX writes as `[:name:]`. Java's patterns have no such classes, so the
+    /// manifest refuses them in new jobs. They are supported because a stored job may have one.
     pub(crate) fn of_posix(name: &str) -> Option<Self> {
         match name {
             "ascii" => Self::of_property("ASCII"),
@@ -91,14 +94,17 @@ impl Class {
     }
 }
 
+/// Whether `c` is in the class `\w`.
 pub(crate) fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
+/// Whether `c` is in the class `\s`.
 fn is_space(c: char) -> bool {
     c == ' ' || ('\t'..='\r').contains(&c)
 }
 
+/// Whether `c` is in the class `\v`.
 fn is_line_break(c: char) -> bool {
     matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }

@@ -1,4 +1,8 @@
-//! Marathon's placement constraints: `[["hostname", "UNIQUE"], ["rack", "GROUP_BY", 3]]`.
+//! Filters and scores agents by Marathon's placement constraints, such as
+//! `[["hostname", "UNIQUE"], ["rack", "GROUP_BY", 3]]`.
+//!
+//! [`placement`] parses a list of constraints, and [`rule`] evaluates one. `LIKE` and `UNLIKE` take
+//! Java's regular expressions, which [`syntax`], [`class`] and [`pattern`] implement.
 
 mod class;
 mod pattern;
@@ -6,16 +10,17 @@ mod placement;
 mod rule;
 mod syntax;
 
-use haggle_policy_common::share;
+use haggle_policy_common::SoftScore;
 use haggle_sdk::{Candidate, Constraint, Interest, Job, Policy, Verdict};
 use placement::Placement;
-use rule::Rule;
 
-/// Both the settings and a job's keys.
+/// The policy's settings, and also a job's options. A job is subject to the constraints of both.
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
 struct Marathon {
+    /// Constraints that an agent must meet.
     placement: Placement,
+    /// Constraints that raise an agent's score.
     soft_placement: Placement,
 }
 
@@ -23,26 +28,39 @@ impl Policy for Marathon {
     type Options = Self;
 
     fn interest(&self, job: Option<&Job<Self>>) -> Interest {
-        let both = || [self].into_iter().chain(job.map(|job| &job.options));
-        let rules = || both().flat_map(|it| it.placement.0.iter().chain(&it.soft_placement.0));
-        Interest {
-            placements: rules().any(Rule::counts_placements),
-            scores: both().any(|it| !it.soft_placement.0.is_empty()),
-            ..rules().fold(Interest::NOTHING, |interest, rule| interest.field(&rule.field))
+        let interest = self.add_inputs(Interest::NOTHING);
+        match job {
+            Some(job) => job.options.add_inputs(interest),
+            None => interest,
         }
     }
 }
 
 impl Constraint for Marathon {
     fn check(&self, job: &Job<Self>, candidate: &Candidate<'_>) -> Verdict {
-        let both = [self, &job.options];
-        match both.iter().flat_map(|it| &it.placement.0).find(|rule| !rule.holds(candidate)) {
-            Some(rule) => Verdict::reject(rule.reason.clone()),
-            None => share(
-                both.iter().flat_map(|it| &it.soft_placement.0).map(|rule| rule.holds(candidate)),
-            ),
+        for rule in self.placement.iter().chain(job.options.placement.iter()) {
+            if !rule.holds(candidate) {
+                return Verdict::reject(rule.reason.clone());
+            }
         }
+        let mut score = SoftScore::default();
+        for rule in self.soft_placement.iter().chain(job.options.soft_placement.iter()) {
+            score.record(rule.holds(candidate));
+        }
+        score.verdict()
     }
 }
 
 haggle_sdk::export!(Marathon: constraint);
+
+impl Marathon {
+    /// Adds to `interest` the inputs that these constraints read.
+    fn add_inputs(&self, mut interest: Interest) -> Interest {
+        for rule in self.placement.iter().chain(self.soft_placement.iter()) {
+            interest = interest.field(&rule.field);
+            interest.placements |= rule.reads_placements();
+        }
+        interest.scores |= !self.soft_placement.is_empty();
+        interest
+    }
+}

@@ -1,96 +1,100 @@
 //! Matching a Java pattern against all of a value, as `String.matches` does.
 //!
-//! Rust's small regex engines have no look-around and no possessive quantifiers, and Marathon's users
-//! write both. This one backtracks in Java's order, but tries each choice at each position only
-//! once, so `(a+)+b` does not take exponential time.
+//! Rust's small regex engines have no look-around and no possessive quantifiers, and Marathon's
+//! users write both. So this module compiles a pattern to a list of instructions, and runs them
+//! with backtracking, in Java's order. It tries each choice at each position only once, so that
+//! `(a+)+b` does not take exponential time.
 
 use std::rc::Rc;
 
 use crate::class::{Class, is_word};
-use crate::syntax::{
-    Anchor, Group, Node, {self},
-};
+use crate::syntax::{self, Anchor, Bounds, Greed, Group, Node};
 
-/// The most parts in a pattern, once its counted repeats are written out.
-const MAX_PARTS: usize = 200_000;
+/// The most nodes that a pattern may have, once counted repeats such as `a{3}` are written out.
+const MAX_NODES: usize = 200_000;
 
 /// A compiled pattern.
 #[derive(Default)]
 pub(crate) struct Pattern {
-    steps: Vec<Step>,
-    /// How many of the steps are choices.
+    instructions: Vec<Instruction>,
+    /// The number of [`Instruction::Choice`]s in `instructions`.
     choices: usize,
 }
 
-enum Step {
+/// One step of a compiled pattern. A match succeeds when it runs past the last instruction.
+enum Instruction {
+    /// Consumes one character of the class, or fails.
     Character(Rc<Class>),
+    /// Fails unless the current position is of this kind.
     Anchor(Anchor),
-    /// Go on at `first`, and if that fails, at `second`. Choices are numbered from 0.
-    Choice {
-        number: usize,
-        first: usize,
-        second: usize,
-    },
+    /// Continues at the instruction `first`, and if that fails, at `second`. `number` counts the
+    /// pattern's choices from 0.
+    Choice { number: usize, first: usize, second: usize },
+    /// Continues at the instruction with this index.
     Jump(usize),
+    /// Matches an atomic group or a look-around, as a pattern of its own.
     Group(Group, Pattern),
 }
 
 impl Pattern {
+    /// Compiles a pattern in Java's syntax.
     pub(crate) fn new(source: &str) -> Result<Self, String> {
-        let mut parts_left = MAX_PARTS;
+        let mut nodes_left = MAX_NODES;
         let mut pattern = Self::default();
-        pattern.append(&syntax::parse(source)?, &mut parts_left)?;
+        pattern.append(&syntax::parse(source)?, &mut nodes_left)?;
         Ok(pattern)
     }
 
-    /// Whether it matches all of `value`.
+    /// Whether the pattern matches all of `value`.
     pub(crate) fn matches(&self, value: &str) -> bool {
         let text: Vec<char> = value.chars().collect();
         self.find_end(&text, 0, Some(text.len())).is_some()
     }
 
-    fn append(&mut self, node: &Node, parts_left: &mut usize) -> Result<(), String> {
-        *parts_left = parts_left.checked_sub(1).ok_or("it is too large")?;
+    /// Appends the instructions for `node`. Fails once `nodes_left` is used up.
+    fn append(&mut self, node: &Node, nodes_left: &mut usize) -> Result<(), String> {
+        *nodes_left = nodes_left.checked_sub(1).ok_or("it is too large")?;
         match node {
-            Node::Character(class) => self.steps.push(Step::Character(class.clone())),
-            Node::Anchor(anchor) => self.steps.push(Step::Anchor(*anchor)),
+            Node::Character(class) => self.instructions.push(Instruction::Character(class.clone())),
+            Node::Anchor(anchor) => self.instructions.push(Instruction::Anchor(*anchor)),
             Node::Sequence(nodes) => {
                 for node in nodes {
-                    self.append(node, parts_left)?;
+                    self.append(node, nodes_left)?;
                 }
             }
-            Node::Alternatives(nodes) => self.append_alternatives(nodes, parts_left)?,
-            Node::Repeat { node, min, max, lazy } => {
+            Node::Alternatives(nodes) => self.append_alternatives(nodes, nodes_left)?,
+            Node::Repeat { node, bounds: Bounds { min, max }, greed } => {
                 for _ in 0..*min {
-                    self.append(node, parts_left)?;
+                    self.append(node, nodes_left)?;
                 }
-                self.append_optional(node, max.map(|max| max - min), *lazy, parts_left)?;
+                self.append_optional(node, max.map(|max| max - min), *greed, nodes_left)?;
             }
             Node::Group(group, node) => {
                 let mut inner = Self::default();
-                inner.append(node, parts_left)?;
-                self.steps.push(Step::Group(*group, inner));
+                inner.append(node, nodes_left)?;
+                self.instructions.push(Instruction::Group(*group, inner));
             }
         }
         Ok(())
     }
 
+    /// Appends instructions that try each of `nodes` in turn.
     fn append_alternatives(
         &mut self,
         nodes: &[Node],
-        parts_left: &mut usize,
+        nodes_left: &mut usize,
     ) -> Result<(), String> {
         let Some((last, others)) = nodes.split_last() else { return Ok(()) };
         let mut exits = Vec::new();
         for node in others {
-            let choice = self.reserve_step();
-            self.append(node, parts_left)?;
-            exits.push(self.reserve_step());
-            self.set_choice(choice, false);
+            let choice = self.placeholder();
+            self.append(node, nodes_left)?;
+            exits.push(self.placeholder());
+            self.set_choice(choice, Greed::Greedy);
         }
-        self.append(last, parts_left)?;
+        self.append(last, nodes_left)?;
         for exit in exits {
-            self.set_step(exit, Step::Jump(self.steps.len()));
+            self.fill_placeholder(exit, Instruction::Jump(self.instructions.len()));
         }
         Ok(())
     }
@@ -100,65 +104,74 @@ impl Pattern {
         &mut self,
         node: &Node,
         count: Option<u32>,
-        lazy: bool,
-        parts_left: &mut usize,
+        greed: Greed,
+        nodes_left: &mut usize,
     ) -> Result<(), String> {
         let mut choices = Vec::new();
         for _ in 0..count.unwrap_or(1) {
-            let choice = self.reserve_step();
-            self.append(node, parts_left)?;
+            let choice = self.placeholder();
+            self.append(node, nodes_left)?;
             if count.is_none() {
-                self.steps.push(Step::Jump(choice));
+                self.instructions.push(Instruction::Jump(choice));
             }
             choices.push(choice);
         }
         for choice in choices {
-            self.set_choice(choice, lazy);
+            self.set_choice(choice, greed);
         }
         Ok(())
     }
 
-    /// Makes room for a step whose target is not known yet.
-    fn reserve_step(&mut self) -> usize {
-        self.steps.push(Step::Jump(0));
-        self.steps.len() - 1
+    /// Appends a placeholder for an instruction whose target is not yet known. Returns its index.
+    fn placeholder(&mut self) -> usize {
+        self.instructions.push(Instruction::Jump(0));
+        self.instructions.len() - 1
     }
 
-    /// Makes the step at `index` a choice between the steps that follow it and skipping them all.
-    fn set_choice(&mut self, index: usize, skip_first: bool) {
-        let (enter, skip) = (index + 1, self.steps.len());
-        let (first, second) = if skip_first { (skip, enter) } else { (enter, skip) };
-        self.set_step(index, Step::Choice { number: self.choices, first, second });
+    /// Turns the placeholder at `index` into a choice between running the instructions that follow
+    /// it and skipping them all. A greedy choice tries running them first.
+    fn set_choice(&mut self, index: usize, greed: Greed) {
+        let enter = index + 1;
+        let skip = self.instructions.len();
+        let (first, second) = match greed {
+            Greed::Greedy => (enter, skip),
+            Greed::Lazy => (skip, enter),
+        };
+        self.fill_placeholder(index, Instruction::Choice { number: self.choices, first, second });
         self.choices += 1;
     }
 
-    fn set_step(&mut self, index: usize, step: Step) {
-        if let Some(reserved) = self.steps.get_mut(index) {
-            *reserved = step;
+    fn fill_placeholder(&mut self, index: usize, instruction: Instruction) {
+        if let Some(placeholder) = self.instructions.get_mut(index) {
+            *placeholder = instruction;
         }
     }
 
-    /// Where the first match from `start` ends. With `required_end`, only such a match counts.
+    /// Matches the pattern at `start`, and returns where the first match ends. If `required_end` is
+    /// given, only a match that ends there counts.
     fn find_end(&self, text: &[char], start: usize, required_end: Option<usize>) -> Option<usize> {
+        // Whether each choice has been tried at each position. A second try cannot fare better.
         let mut tried = vec![false; self.choices * (text.len() + 1)];
+        // The backtracking stack: instructions to resume at, each with its position in the text.
         let mut pending = vec![(0, start)];
         while let Some((mut index, mut position)) = pending.pop() {
+            // Follow one path through the pattern. A `break` means that the path has failed.
             loop {
-                let Some(step) = self.steps.get(index) else {
+                let Some(instruction) = self.instructions.get(index) else {
                     if required_end.is_none_or(|end| end == position) {
                         return Some(position);
                     }
                     break;
                 };
                 index += 1;
-                match step {
-                    Step::Character(class) => match text.get(position) {
+                match instruction {
+                    Instruction::Character(class) => match text.get(position) {
                         Some(&c) if class.contains(c) => position += 1,
                         _ => break,
                     },
-                    Step::Anchor(anchor) if is_at(*anchor, text, position) => {}
-                    Step::Anchor(_) => break,
-                    Step::Choice { number, first, second } => {
+                    Instruction::Anchor(anchor) if is_at(*anchor, text, position) => {}
+                    Instruction::Anchor(_) => break,
+                    Instruction::Choice { number, first, second } => {
                         let was_tried = tried.get_mut(position * self.choices + number)?;
                         if std::mem::replace(was_tried, true) {
                             break;
@@ -166,18 +179,21 @@ impl Pattern {
                         pending.push((*second, position));
                         index = *first;
                     }
-                    Step::Jump(target) => index = *target,
-                    Step::Group(group, inner) => match inner.match_as(*group, text, position) {
-                        Some(end) => position = end,
-                        None => break,
-                    },
+                    Instruction::Jump(target) => index = *target,
+                    Instruction::Group(group, inner) => {
+                        match inner.match_as(*group, text, position) {
+                            Some(end) => position = end,
+                            None => break,
+                        }
+                    }
                 }
             }
         }
         None
     }
 
-    /// The position after this pattern as a `group` at `position`, if it holds there.
+    /// Matches this pattern as the contents of a `group` at `position`, and returns the position
+    /// after the group. A look-around consumes nothing, so it returns `position` if it holds.
     fn match_as(&self, group: Group, text: &[char], position: usize) -> Option<usize> {
         let holds = match group {
             Group::Atomic => return self.find_end(text, position, None),
@@ -191,6 +207,7 @@ impl Pattern {
     }
 }
 
+/// Whether `position` in `text` is of the kind that `anchor` requires.
 fn is_at(anchor: Anchor, text: &[char], position: usize) -> bool {
     match anchor {
         Anchor::Start => position == 0,
@@ -207,7 +224,7 @@ fn is_at(anchor: Anchor, text: &[char], position: usize) -> bool {
 mod tests {
     use super::*;
 
-    /// Each pattern, a value that it matches in Java 17, and one that it does not.
+    /// Each case is a pattern, a value that it matches in Java 17, and a value that it does not.
     const CASES: [(&str, &str, &str); 26] = [
         (r"rack-[1-3]", "rack-2", "rack-21"),
         (r"a|bc|", "bc", "abc"),

@@ -1,32 +1,50 @@
-//! The ways in which people write a list of Marathon's constraints.
+//! Parsing a list of Marathon's constraints, in any of the forms that Marathon and DC/OS accept.
+
+use std::ops::Deref;
 
 use haggle_sdk::Value::Scalar;
 use serde_json::Value;
 
 use crate::rule::Rule;
 
+/// The advice for a user who has written something that is not a constraint.
 const FORMS: &str = r#"write [["hostname", "UNIQUE"]] or "hostname:UNIQUE""#;
 
-/// Constraints as Marathon's API has them for an app or a pod, as its web page writes them, or as a
-/// DC/OS package's option does.
+/// A list of Marathon's constraints. It deserializes from these forms:
+///
+/// - an app's in Marathon's API: `[["hostname", "UNIQUE"]]`
+/// - a pod's in Marathon's API: `[{"fieldName": "hostname", "operator": "UNIQUE"}]`
+/// - the text of Marathon's web UI: `hostname:UNIQUE, rack:GROUP_BY:3`
+/// - JSON inside a string, as in a DC/OS package's option
 #[derive(Default, serde::Deserialize)]
 #[serde(try_from = "Value")]
 pub(crate) struct Placement(pub(crate) Vec<Rule>);
+
+impl Deref for Placement {
+    type Target = [Rule];
+
+    fn deref(&self) -> &[Rule] {
+        &self.0
+    }
+}
 
 impl TryFrom<Value> for Placement {
     type Error = String;
 
     fn try_from(written: Value) -> Result<Self, String> {
         let mut rules = Vec::new();
-        for words in constraints(&written)? {
+        for words in from_json(&written)? {
             rules.push(Rule::new(&words)?);
         }
         Ok(Self(rules))
     }
 }
 
-/// The field, the operator and any value of each constraint.
-fn constraints(written: &Value) -> Result<Vec<Vec<String>>, String> {
+/// One constraint as text: its field, its operator, and its value if it has one.
+type Words = Vec<String>;
+
+/// Reads a list of constraints, or a single constraint, in any form.
+fn from_json(written: &Value) -> Result<Vec<Words>, String> {
     let items = match written {
         Value::Null => return Ok(Vec::new()),
         Value::String(text) => return from_text(text),
@@ -38,31 +56,40 @@ fn constraints(written: &Value) -> Result<Vec<Vec<String>>, String> {
         if let Value::String(text) = item {
             all.extend(from_text(text)?);
         } else {
-            all.push(words(item).ok_or_else(|| format!("{item} is not a constraint; {FORMS}"))?);
+            let Some(words) = words_of(item) else {
+                return Err(format!("{item} is not a constraint; {FORMS}"));
+            };
+            all.push(words);
         }
     }
     Ok(all)
 }
 
-/// Whether a list is `["hostname", "UNIQUE"]`, and not a list of constraints.
+/// Whether a list is a single constraint, such as `["hostname", "UNIQUE"]`, rather than a list of
+/// constraints.
 fn is_one_constraint(items: &[Value]) -> bool {
     items.first().and_then(Value::as_str).is_some_and(|first| !first.contains([':', '[']))
 }
 
 /// Reads `["rack", "GROUP_BY", 3]`, or a pod's `{"fieldName": ..., "operator": ..., "value": ...}`.
-fn words(constraint: &Value) -> Option<Vec<String>> {
+/// Returns `None` for anything else.
+fn words_of(constraint: &Value) -> Option<Words> {
     let mut parts: Vec<&Value> = match constraint {
         Value::Array(parts) => parts.iter().collect(),
         Value::Object(fields) => {
             let mut parts = vec![fields.get("fieldName")?, fields.get("operator")?];
-            parts.extend(fields.get("value"));
-            if parts.len() != fields.len() {
+            if let Some(value) = fields.get("value") {
+                parts.push(value);
+            }
+            let has_unknown_keys = parts.len() != fields.len();
+            if has_unknown_keys {
                 return None;
             }
             parts
         }
         _ => return None,
     };
+    // A null value is the same as no value.
     if let [_, _, Value::Null] = parts.as_slice() {
         parts.pop();
     }
@@ -74,14 +101,17 @@ fn words(constraint: &Value) -> Option<Vec<String>> {
 }
 
 /// Reads `hostname:UNIQUE, rack:GROUP_BY:3`, or JSON in a string.
-fn from_text(text: &str) -> Result<Vec<Vec<String>>, String> {
+fn from_text(text: &str) -> Result<Vec<Words>, String> {
     if text.trim_start().starts_with(['[', '{']) {
         let written = serde_json::from_str(text)
             .map_err(|error| format!("`{text}` starts as JSON, but is not: {error}"))?;
-        return constraints(&written);
+        return from_json(&written);
     }
     let mut all = Vec::new();
-    for constraint in split(text, ',')?.into_iter().filter(|it| !it.is_empty()) {
+    for constraint in split(text, ',')? {
+        if constraint.is_empty() {
+            continue;
+        }
         let words = split(&constraint, ':')?;
         if !(2..=3).contains(&words.len()) {
             return Err(format!(
@@ -94,8 +124,9 @@ fn from_text(text: &str) -> Result<Vec<Vec<String>>, String> {
     Ok(all)
 }
 
-/// Splits at each `separator` that is neither after a backslash nor in brackets, as the comma of
-/// `\d{1,3}` is. The parts are trimmed, and lose the backslash before a separator.
+/// Splits `text` at each `separator`, except one that follows a backslash or is inside brackets,
+/// like the comma in `\d{1,3}`. The parts are trimmed, and a backslash before a separator is
+/// removed.
 fn split(text: &str, separator: char) -> Result<Vec<String>, String> {
     let mut parts = Vec::new();
     let mut part = String::new();
@@ -109,7 +140,9 @@ fn split(text: &str, separator: char) -> Result<Vec<String>, String> {
                 if escaped != Some(separator) {
                     part.push('\\');
                 }
-                part.extend(escaped);
+                if let Some(escaped) = escaped {
+                    part.push(escaped);
+                }
                 continue;
             }
             _ if c == separator && innermost.is_none() => {
@@ -118,7 +151,7 @@ fn split(text: &str, separator: char) -> Result<Vec<String>, String> {
                 continue;
             }
             '[' => open_brackets.push(c),
-            // Between square brackets, the others are ordinary characters.
+            // Inside square brackets, parentheses and braces are ordinary characters.
             '(' | '{' if innermost != Some('[') => open_brackets.push(c),
             ']' if innermost == Some('[') => _ = open_brackets.pop(),
             ')' | '}' if innermost != Some('[') => _ = open_brackets.pop(),

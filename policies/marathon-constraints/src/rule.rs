@@ -1,51 +1,38 @@
+//! One of Marathon's constraints: parsing its operator, and evaluating it for a candidate.
+
 use haggle_sdk::{Candidate, Field, Value};
 
 use crate::pattern::Pattern;
 
-/// One constraint.
+/// One of Marathon's constraints, such as `["rack", "GROUP_BY", 3]`.
 pub(crate) struct Rule {
+    /// The property of the agent that is constrained.
     pub(crate) field: Field,
+    /// The reason that an operator is shown when an agent fails this constraint.
     pub(crate) reason: String,
     operator: Operator,
 }
 
+/// What a constraint requires of the agent's value for its field.
 enum Operator {
+    /// The value equals the given one. If none is given, it equals the value where the job's oldest
+    /// task is.
     Cluster(Option<String>),
+    /// The pattern matches all of the value.
     Like(Pattern),
+    /// The pattern does not match the value, or the agent has no value.
     Unlike(Pattern),
+    /// Fewer than this many of the job's tasks have the value. `UNIQUE` is `MaxPer(1)`.
     MaxPer(u32),
+    /// The value equals the given one, once both are in [`canonical`] form.
     Is(String),
+    /// The job's tasks stay evenly spread over the values. No value gets a second task until this
+    /// many values have one.
     GroupBy(u32),
 }
 
 impl Rule {
-    pub(crate) fn holds(&self, candidate: &Candidate<'_>) -> bool {
-        let Some(value) = self.field.of(candidate.agent) else {
-            return matches!(self.operator, Operator::Unlike(_));
-        };
-        let tally = || candidate.tally(&self.field);
-        match &self.operator {
-            Operator::Cluster(Some(wanted)) => *wanted == value,
-            Operator::Cluster(None) => tally().first.as_ref().is_none_or(|first| *first == value),
-            Operator::Like(pattern) => pattern.matches(&value),
-            Operator::Unlike(pattern) => !pattern.matches(&value),
-            Operator::MaxPer(most) => tally().count(&value) < *most,
-            Operator::Is(wanted) => *wanted == canonical(&value),
-            Operator::GroupBy(groups) => {
-                let (tally, here) = (tally(), tally().count(&value));
-                here == 0 || (tally.counts.len() >= *groups as usize && here == tally.least)
-            }
-        }
-    }
-
-    pub(crate) fn counts_placements(&self) -> bool {
-        matches!(
-            self.operator,
-            Operator::Cluster(None) | Operator::MaxPer(_) | Operator::GroupBy(_)
-        )
-    }
-
-    /// Reads a field, an operator and perhaps a value.
+    /// Parses a field, an operator and an optional value.
     pub(crate) fn new(words: &[String]) -> Result<Self, String> {
         let (field, operator, value) = match words {
             [field, operator] => (field, operator, None),
@@ -56,39 +43,69 @@ impl Rule {
                 ));
             }
         };
-        let number = |text: &str| {
+        let operator = Operator::parse(operator, value)?;
+        let field = Field::try_from(field.clone())?;
+        Ok(Self { field, reason: format!("needs `{}`", words.join(" ")), operator })
+    }
+
+    /// Whether the candidate meets the constraint.
+    pub(crate) fn holds(&self, candidate: &Candidate<'_>) -> bool {
+        let Some(value) = self.field.of(candidate.agent) else {
+            return matches!(self.operator, Operator::Unlike(_));
+        };
+        match &self.operator {
+            Operator::Cluster(Some(wanted)) => *wanted == value,
+            Operator::Cluster(None) => {
+                candidate.tally(&self.field).first.as_ref().is_none_or(|first| *first == value)
+            }
+            Operator::Like(pattern) => pattern.matches(&value),
+            Operator::Unlike(pattern) => !pattern.matches(&value),
+            Operator::MaxPer(most) => candidate.tally(&self.field).count(&value) < *most,
+            Operator::Is(wanted) => *wanted == canonical(&value),
+            Operator::GroupBy(groups) => {
+                let tally = candidate.tally(&self.field);
+                let tasks_here = tally.count(&value);
+                let uses_all_groups = tally.counts.len() >= *groups as usize;
+                tasks_here == 0 || (uses_all_groups && tasks_here == tally.least)
+            }
+        }
+    }
+
+    /// Whether the constraint depends on where the job's other tasks are.
+    pub(crate) fn reads_placements(&self) -> bool {
+        matches!(
+            self.operator,
+            Operator::Cluster(None) | Operator::MaxPer(_) | Operator::GroupBy(_)
+        )
+    }
+}
+
+impl Operator {
+    /// Parses an operator's name, in upper or lower case, and its value.
+    fn parse(name: &str, value: Option<&str>) -> Result<Self, String> {
+        let whole_number = |text: &str| {
             let digits = text.trim().strip_suffix(".0").unwrap_or(text.trim());
-            digits.parse().map_err(|_| format!("{operator} takes a whole number, not `{text}`"))
+            digits.parse().map_err(|_| format!("{name} takes a whole number, not `{text}`"))
         };
-        let operator = match (operator.to_ascii_uppercase().as_str(), value) {
-            ("UNIQUE", None | Some("")) => Operator::MaxPer(1),
-            ("CLUSTER", value) => {
-                Operator::Cluster(value.filter(|it| !it.is_empty()).map(str::to_owned))
-            }
-            ("LIKE", Some(pattern)) => Operator::Like(compile(pattern)?),
-            ("UNLIKE", Some(pattern)) => Operator::Unlike(compile(pattern)?),
-            ("MAX_PER", Some(most)) => Operator::MaxPer(number(most)?),
-            ("IS", Some(value)) => Operator::Is(canonical(value)),
-            ("GROUP_BY", None | Some("")) => Operator::GroupBy(0),
-            ("GROUP_BY", Some("inf")) => Operator::GroupBy(u32::MAX),
-            ("GROUP_BY", Some(groups)) => Operator::GroupBy(number(groups)?),
-            ("UNIQUE", _) => return Err("UNIQUE takes no value".to_owned()),
-            ("LIKE" | "UNLIKE" | "MAX_PER" | "IS", None) => {
-                return Err(format!("{operator} needs a value"));
-            }
-            ("EQUALS", _) => return Err("Chronos' EQUALS is written IS".to_owned()),
-            _ => {
-                return Err(format!(
-                    "`{operator}` is none of UNIQUE, CLUSTER, LIKE, UNLIKE, MAX_PER, IS and \
-                     GROUP_BY; Spark's `rack:a,b` goes under `constraints`"
-                ));
-            }
-        };
-        Ok(Self {
-            field: field.clone().try_into()?,
-            reason: format!("needs `{}`", words.join(" ")),
-            operator,
-        })
+        match (name.to_ascii_uppercase().as_str(), value) {
+            ("UNIQUE", None | Some("")) => Ok(Self::MaxPer(1)),
+            ("CLUSTER", None | Some("")) => Ok(Self::Cluster(None)),
+            ("CLUSTER", Some(value)) => Ok(Self::Cluster(Some(value.to_owned()))),
+            ("LIKE", Some(pattern)) => Ok(Self::Like(compile(pattern)?)),
+            ("UNLIKE", Some(pattern)) => Ok(Self::Unlike(compile(pattern)?)),
+            ("MAX_PER", Some(most)) => Ok(Self::MaxPer(whole_number(most)?)),
+            ("IS", Some(value)) => Ok(Self::Is(canonical(value))),
+            ("GROUP_BY", None | Some("")) => Ok(Self::GroupBy(0)),
+            ("GROUP_BY", Some("inf")) => Ok(Self::GroupBy(u32::MAX)),
+            ("GROUP_BY", Some(groups)) => Ok(Self::GroupBy(whole_number(groups)?)),
+            ("UNIQUE", _) => Err("UNIQUE takes no value".to_owned()),
+            ("LIKE" | "UNLIKE" | "MAX_PER" | "IS", None) => Err(format!("{name} needs a value")),
+            ("EQUALS", _) => Err("Chronos' EQUALS is written IS".to_owned()),
+            _ => Err(format!(
+                "`{name}` is none of UNIQUE, CLUSTER, LIKE, UNLIKE, MAX_PER, IS and GROUP_BY; \
+                 Spark's `rack:a,b` goes under `constraints`"
+            )),
+        }
     }
 }
 
@@ -97,13 +114,14 @@ fn compile(pattern: &str) -> Result<Pattern, String> {
         .map_err(|error| format!("`{pattern}` is not a usable regular expression: {error}"))
 }
 
-/// `0.80` is `0.8`.
+/// Rewrites a decimal number as a scalar attribute is written, so that `0.80` equals `0.8`. Other
+/// text is unchanged.
 fn canonical(text: &str) -> String {
     let is_decimal = text.bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte));
-    text.parse()
-        .ok()
-        .filter(|_| is_decimal)
-        .map_or_else(|| text.to_owned(), |it| Value::Scalar(it).text().into_owned())
+    if is_decimal && let Ok(number) = text.parse() {
+        return Value::Scalar(number).text().into_owned();
+    }
+    text.to_owned()
 }
 
 #[cfg(test)]
@@ -114,10 +132,12 @@ mod tests {
     use super::*;
 
     fn parse(written: serde_json::Value) -> Rule {
-        crate::placement::Placement::try_from(written).unwrap().0.remove(0)
+        let crate::placement::Placement(mut rules) = written.try_into().unwrap();
+        rules.remove(0)
     }
 
-    /// Which of the racks a, b and c, and of an agent with none, pass after tasks on `placed`.
+    /// The racks among `abc-` that pass `rule` when the job has a task on each rack in `placed`. A
+    /// `-` stands for an agent with no rack.
     fn passing(rule: serde_json::Value, placed: &str) -> String {
         let rack = |name: char| {
             if name == '-' {

@@ -1,4 +1,5 @@
-//! Parsing the syntax of `java.util.regex.Pattern`. What is not supported is refused by its name.
+//! A recursive-descent parser for the syntax of `java.util.regex.Pattern`. An unsupported construct
+//! is refused with an error that names it.
 //!
 //! Hostnames and attributes are single lines, so the flags about line breaks change nothing.
 
@@ -9,17 +10,38 @@ use crate::class::Class;
 /// How deep groups and classes may nest.
 const MAX_DEPTH: u32 = 50;
 
-/// A part of a pattern.
+/// A node in the syntax tree of a pattern.
 pub(crate) enum Node {
+    /// One character of the class.
     Character(Rc<Class>),
     Anchor(Anchor),
     Sequence(Vec<Self>),
     Alternatives(Vec<Self>),
-    Repeat { node: Box<Self>, min: u32, max: Option<u32>, lazy: bool },
+    Repeat {
+        node: Box<Self>,
+        bounds: Bounds,
+        greed: Greed,
+    },
+    /// An atomic group or a look-around. Plain parentheses have no node of their own.
     Group(Group, Box<Self>),
 }
 
-/// A kind of position.
+/// How many times a node may repeat.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    pub(crate) min: u32,
+    /// `None` for no limit.
+    pub(crate) max: Option<u32>,
+}
+
+/// Whether a repeat first tries as many repetitions as it can, or as few.
+#[derive(Clone, Copy)]
+pub(crate) enum Greed {
+    Greedy,
+    Lazy,
+}
+
+/// A test of the current position that consumes no text, such as `^`, `$` or `\b`.
 #[derive(Clone, Copy)]
 pub(crate) enum Anchor {
     Start,
@@ -27,33 +49,43 @@ pub(crate) enum Anchor {
     WordBoundary { negated: bool },
 }
 
-/// A group that is matched by itself, and never entered again to try another way.
+/// A group that is matched on its own. Backtracking never re-enters it to try another way.
 #[derive(Clone, Copy)]
 pub(crate) enum Group {
+    /// `(?>...)`, or a possessive quantifier such as `a*+`.
     Atomic,
+    /// `(?=...)`, or `(?!...)` if negated.
     Ahead { negated: bool },
+    /// `(?<=...)`, or `(?<!...)` if negated.
     Behind { negated: bool },
 }
 
-/// What follows a backslash, where it stands for characters.
+/// The meaning of an escape that stands for characters, rather than for a position.
 enum Escape {
     Literal(char),
     Class(Class),
 }
 
+/// The inline flags that are in force.
 #[derive(Clone, Copy, Default)]
 struct Flags {
+    /// `(?i)`: ignore case.
     any_case: bool,
+    /// `(?u)`: `any_case` also applies to letters outside ASCII.
     unicode_case: bool,
+    /// `(?x)`: ignore whitespace and `#` comments.
     comments: bool,
 }
 
 struct Parser<'a> {
+    /// The input that has not been consumed yet.
     rest: &'a str,
     flags: Flags,
+    /// How many groups and classes are open.
     depth: u32,
 }
 
+/// Parses a whole pattern.
 pub(crate) fn parse(pattern: &str) -> Result<Node, String> {
     let unquoted = unquote(pattern);
     let mut parser = Parser { rest: &unquoted, flags: Flags::default(), depth: 0 };
@@ -76,13 +108,16 @@ fn unquote(pattern: &str) -> String {
             rest = after;
         } else {
             unquoted.push('\\');
-            unquoted.extend(letter);
+            if let Some(letter) = letter {
+                unquoted.push(letter);
+            }
         }
     }
     unquoted + rest
 }
 
 impl<'a> Parser<'a> {
+    /// Parses sequences that are separated by `|`.
     fn alternatives(&mut self) -> Result<Node, String> {
         let mut alternatives = vec![self.sequence()?];
         while self.eat("|") {
@@ -91,6 +126,7 @@ impl<'a> Parser<'a> {
         Ok(Node::Alternatives(alternatives))
     }
 
+    /// Parses atoms and their quantifiers, up to a `|`, a `)` or the end of the pattern.
     fn sequence(&mut self) -> Result<Node, String> {
         let mut nodes = Vec::new();
         loop {
@@ -104,7 +140,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// `None` for a group that only sets flags.
+    /// Parses one character, class, anchor or group. Returns `None` for a group that only sets
+    /// flags, such as `(?i)`.
     fn atom(&mut self) -> Result<Option<Node>, String> {
         let class = match self.next().unwrap_or_default() {
             '(' => return self.nested(Self::group),
@@ -124,39 +161,45 @@ impl<'a> Parser<'a> {
         Ok(Some(Node::Character(Rc::new(class))))
     }
 
+    /// Parses the quantifier after `node`, if there is one, and applies it to `node`.
     fn quantified(&mut self, node: Node) -> Result<Node, String> {
         self.skip_comments();
-        let (min, max) = if self.eat("*") {
-            (0, None)
+        let bounds = if self.eat("*") {
+            Bounds { min: 0, max: None }
         } else if self.eat("+") {
-            (1, None)
+            Bounds { min: 1, max: None }
         } else if self.eat("?") {
-            (0, Some(1))
+            Bounds { min: 0, max: Some(1) }
         } else if self.eat("{") {
             self.bounds().ok_or("write a count as in `{2}`, `{2,}` or `{2,5}`")?
         } else {
             return Ok(node);
         };
         self.skip_comments();
-        let lazy = self.eat("?");
-        let repeat = Node::Repeat { node: Box::new(node), min, max, lazy };
-        let is_possessive = !lazy && self.eat("+");
+        let node = Box::new(node);
+        if self.eat("?") {
+            return Ok(Node::Repeat { node, bounds, greed: Greed::Lazy });
+        }
+        let repeat = Node::Repeat { node, bounds, greed: Greed::Greedy };
+        let is_possessive = self.eat("+");
         Ok(if is_possessive { Node::Group(Group::Atomic, Box::new(repeat)) } else { repeat })
     }
 
-    /// The least and the most repeats, after a `{`.
-    fn bounds(&mut self) -> Option<(u32, Option<u32>)> {
+    /// Parses the rest of a count such as `{2,5}`, after its `{`. Returns `None` if it is
+    /// malformed.
+    fn bounds(&mut self) -> Option<Bounds> {
         let count = self.until('}')?;
         let (min, max) = count.split_once(',').unwrap_or((count, count));
         let min = min.trim().parse().ok()?;
         if max.is_empty() {
-            return Some((min, None));
+            return Some(Bounds { min, max: None });
         }
         let max = max.trim().parse().ok()?;
-        (min <= max).then_some((min, Some(max)))
+        (min <= max).then_some(Bounds { min, max: Some(max) })
     }
 
-    /// What follows a `(`.
+    /// Parses the rest of a group, after its `(`. Returns `None` for a group that only sets flags,
+    /// which then stay in force to the end of the enclosing group.
     fn group(&mut self) -> Result<Option<Node>, String> {
         let outer_flags = self.flags;
         let mut group = None;
@@ -190,6 +233,7 @@ impl<'a> Parser<'a> {
         }))
     }
 
+    /// Parses and applies inline flags such as `i-x`, up to a `:` or a `)`.
     fn set_flags(&mut self) -> Result<(), String> {
         let mut on = true;
         while !self.rest.starts_with([':', ')']) {
@@ -205,9 +249,10 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// What follows a `[`.
+    /// Parses the rest of a character class, after its `[`.
     fn class(&mut self) -> Result<Class, String> {
         let negated = self.eat("^");
+        // The class is the intersection of its `&&` operands. Each operand is a union of members.
         let mut operands = Vec::new();
         let mut members = Vec::new();
         loop {
@@ -232,7 +277,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A character, a range of them, or an escape.
+    /// Parses one member of a class: a character, a range of characters, or an escape.
     fn class_member(&mut self) -> Result<Class, String> {
         let first = match self.class_character()? {
             Escape::Literal(first) => first,
@@ -247,6 +292,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses one character or escape inside a class.
     fn class_character(&mut self) -> Result<Escape, String> {
         match self.next().ok_or("a `[` has no `]`")? {
             '\\' => self.escape(),
@@ -254,6 +300,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses a POSIX class such as `[:alpha:]`. Consumes nothing if the input has none.
     fn posix_class(&mut self) -> Option<Class> {
         let inside = self.rest.strip_prefix("[:")?;
         let (name, rest) = inside.split_once(':')?;
@@ -263,7 +310,7 @@ impl<'a> Parser<'a> {
         Some(class.negated_if(name.starts_with('^')))
     }
 
-    /// What follows a backslash, if it stands for a position.
+    /// Parses the letter after a backslash if it names an anchor, and otherwise consumes nothing.
     fn anchor(&mut self) -> Option<Anchor> {
         let anchor = match self.rest.chars().next()? {
             'A' | 'G' => Anchor::Start,
@@ -276,7 +323,7 @@ impl<'a> Parser<'a> {
         Some(anchor)
     }
 
-    /// What follows any other backslash.
+    /// Parses the rest of an escape that is not an anchor, after its backslash.
     fn escape(&mut self) -> Result<Escape, String> {
         let letter = self.next().ok_or("it ends in a backslash")?;
         if let Some(class) = Class::of_escape(letter) {
@@ -305,7 +352,7 @@ impl<'a> Parser<'a> {
         literal.map(Escape::Literal).ok_or_else(|| format!("the escape `\\{letter}` is malformed"))
     }
 
-    /// What follows `\p`.
+    /// Parses the name of a class, after `\p` or `\P`.
     fn property(&mut self) -> Result<Class, String> {
         let name = if self.eat("{") { self.until('}') } else { self.take(1) };
         let name = name.ok_or("write a named class as in `\\p{Alpha}`")?;
@@ -315,7 +362,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Up to three digits after `\0`, for a number up to 255.
+    /// Parses the digits after `\0`: up to three of them, for a character code up to 255.
     fn octal(&mut self) -> Option<char> {
         let most = if self.rest.starts_with(['0', '1', '2', '3']) { 3 } else { 2 };
         let count = self.rest.chars().take(most).take_while(|c| c.is_digit(8)).count();
@@ -326,6 +373,7 @@ impl<'a> Parser<'a> {
         self.with_case(Class::Range(first, last))
     }
 
+    /// Makes `class` ignore case if the flag `i` is in force.
     fn with_case(&self, class: Class) -> Class {
         if self.flags.any_case {
             Class::AnyCase { class: Box::new(class), unicode: self.flags.unicode_case }
@@ -334,6 +382,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Runs `parse` one level deeper. Limiting the depth keeps the stack from overflowing.
     fn nested<T>(&mut self, parse: fn(&mut Self) -> Result<T, String>) -> Result<T, String> {
         if self.depth == MAX_DEPTH {
             return Err(format!("it nests over {MAX_DEPTH} deep"));
@@ -344,7 +393,7 @@ impl<'a> Parser<'a> {
         parsed
     }
 
-    /// Under the flag `x`, passes over blanks and `#` comments.
+    /// Skips whitespace and `#` comments if the flag `x` is in force.
     fn skip_comments(&mut self) {
         while self.flags.comments {
             self.rest = self.rest.trim_ascii_start();
@@ -362,20 +411,21 @@ impl<'a> Parser<'a> {
         next
     }
 
-    /// Passes over `prefix`, and says whether it was there.
+    /// Consumes `prefix` if the input starts with it, and returns whether it did.
     fn eat(&mut self, prefix: &str) -> bool {
         let Some(rest) = self.rest.strip_prefix(prefix) else { return false };
         self.rest = rest;
         true
     }
 
+    /// Consumes and returns the next `bytes` bytes.
     fn take(&mut self, bytes: usize) -> Option<&'a str> {
         let (taken, rest) = self.rest.split_at_checked(bytes)?;
         self.rest = rest;
         Some(taken)
     }
 
-    /// The text before `end`. Passes over both.
+    /// Consumes the input up to and including `end`, and returns the text before `end`.
     fn until(&mut self, end: char) -> Option<&'a str> {
         let (taken, rest) = self.rest.split_once(end)?;
         self.rest = rest;

@@ -15,6 +15,7 @@ impl Policy for OfferOrder {
 
 impl Partition for OfferOrder {
     fn carve(&self, _job: &Job<NoOptions>, request: &Request<'_>) -> Result<Vec<Slice>, String> {
+        // Every source has the same rank, so `take` keeps the offer's order.
         let slices = request.take(|_| Some(()));
         slices.map_err(|want| format!("not enough {}", request.name(want)))
     }

@@ -1,5 +1,9 @@
-//! Keeps a share of each matching agent reserved for a role, up to a total, whether or not any job
-//! waits. An agent gets a whole share or none.
+//! Keeps resources reserved for a role on each matching agent, up to a total, whether or not any
+//! job is waiting.
+//!
+//! The amount to keep on one agent is a *share*. An agent is given a whole share or nothing.
+
+mod members;
 
 use std::collections::BTreeMap;
 
@@ -8,14 +12,18 @@ use haggle_sdk::{
     Agent, AgentParts, Appetite, Findings, Holding, Interest, Job, NoOptions, Opening, Policy,
     Quantity, Reservation, Slice, Span, Trim, Want,
 };
+use members::Members;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
 struct Pool {
     role: String,
+    /// One share: the amount of each resource to keep on an agent.
     resources: BTreeMap<String, Amount>,
+    /// Which agents get a share.
     #[serde(default)]
     constraints: Rules,
+    /// The most to keep on all agents together.
     #[serde(default)]
     total: BTreeMap<String, Amount>,
 }
@@ -27,118 +35,98 @@ impl Policy for Pool {
         if ["", "*"].contains(&self.role.trim()) {
             return Err(format!("`role`: nothing can be reserved for `{}`", self.role));
         }
-        match self.total.keys().find(|name| !self.resources.contains_key(*name)) {
-            Some(name) => Err(format!("`total` has `{name}`, which `resources` has not")),
-            None => Ok(()),
+        for name in self.total.keys() {
+            if !self.resources.contains_key(name) {
+                return Err(format!("`total` has `{name}`, which `resources` has not"));
+            }
         }
+        Ok(())
     }
 
     fn interest(&self, _job: Option<&Job<NoOptions>>) -> Interest {
-        Interest::NOTHING
-            .parts(AgentParts::ID)
-            .attributes(self.constraints.0.iter().map(|rule| &rule.name))
+        let attributes = self.constraints.iter().map(|rule| &rule.name);
+        Interest::NOTHING.parts(AgentParts::ID).attributes(attributes)
     }
 }
 
 impl Reservation for Pool {
     fn review(&self, _now: u64, holdings: &[Holding<'_>]) -> Findings {
-        let (members, shares) = self.members(holdings);
-        let share = || BTreeMap::from_iter(self.resources.iter().map(|(name, it)| (&**name, it.0)));
-        let mut room = BTreeMap::from_iter(members.into_iter().map(|agent| (agent, share())));
+        let max_shares = self.max_shares();
+        let eligible = holdings
+            .iter()
+            .filter(|holding| holding.role == self.role && self.matches(holding.agent));
+        let mut members = Members::choose(eligible, &self.resources, max_shares);
+
         let mut trims = Vec::new();
-        for (position, holding) in (0..).zip(holdings) {
-            let belongs = holding.role == self.role;
+        for (index, holding) in (0..).zip(holdings) {
             let mut keep = holding.keeps.clone();
-            for Quantity { name, amount } in &mut keep {
-                let left = room
-                    .get_mut(&*holding.agent.id)
-                    .filter(|_| belongs)
-                    .and_then(|it| it.get_mut(name.as_str()));
-                *amount = left.as_ref().map_or(0, |left| (*amount).min(**left));
-                left.into_iter().for_each(|left| *left -= *amount);
+            for quantity in &mut keep {
+                quantity.amount = if holding.role == self.role {
+                    members.fill_share(holding.agent, quantity)
+                } else {
+                    0
+                };
             }
-            trims.extend((keep != holding.keeps).then_some(Trim { holding: position, keep }));
+            if keep != holding.keeps {
+                trims.push(Trim { holding: index, keep });
+            }
         }
-        let hungry =
-            shares < self.most_shares() || room.values().flatten().any(|(_, &left)| left > 0);
-        let appetite = Appetite {
-            role: self.role.clone(),
-            resources: self.resources.keys().cloned().collect(),
-        };
-        Findings { trims, appetites: Vec::from_iter(hungry.then_some(appetite)), valid_until: None }
+
+        let mut appetites = Vec::new();
+        if members.reachable() < max_shares || members.any_share_is_short() {
+            let resources = self.resources.keys().cloned().collect();
+            appetites.push(Appetite { role: self.role.clone(), resources });
+        }
+        Findings { trims, appetites, valid_until: None }
     }
 
     fn reserve(&self, opening: &Opening<'_, NoOptions>) -> Result<Vec<Slice>, String> {
         if !self.matches(opening.request.agent) {
             return Err("the agent does not match".to_owned());
         }
-        let held = |sums: &[Quantity], name: &str| {
-            sums.iter().find(|it| it.name == name).map_or(0, |it| it.amount)
-        };
-        // Short of the total, some place is empty or partly filled, and a whole share takes it.
-        let is_full = |(name, share): (&String, &Amount)| {
-            held(&opening.held_in_all, name) >= self.most_shares().saturating_mul(share.0)
-        };
-        if self.resources.iter().all(is_full) {
+        // Below the total, some share is missing or incomplete. A whole share on this agent may
+        // replace an incomplete one elsewhere, which the next review then releases.
+        let max_shares = self.max_shares();
+        let is_at_total = self.resources.iter().all(|(name, share)| {
+            amount_of(name, &opening.held_in_all) >= max_shares.saturating_mul(share.thousandths)
+        });
+        if is_at_total {
             return Err("the pool is at its total".to_owned());
         }
+
+        // The wants are in the order of the appetite, which is that of `self.resources`.
         let mut request = opening.request.clone();
         for ((name, share), want) in self.resources.iter().zip(&mut request.wants) {
-            let lacking = share.0.saturating_sub(held(&opening.held_here, name));
-            *want = Want::Scalar(Span { least: lacking, most: lacking, step: 1 });
+            let missing = share.thousandths.saturating_sub(amount_of(name, &opening.held_here));
+            *want = Want::Scalar(Span { least: missing, most: missing, step: 1 });
         }
-        request
-            .take(|_| Some(()))
-            .map_err(|want| format!("not enough unreserved {}", request.name(want)))
+        let slices = request.take(|_| Some(()));
+        slices.map_err(|want| format!("not enough unreserved {}", request.name(want)))
     }
 }
 
 haggle_sdk::export!(Pool: reservation);
 
 impl Pool {
-    /// The agents that keep what they have, and how many of them count towards the total. Whole
-    /// shares go first, and then the oldest. An agent that is out of reach does not count until it
-    /// is back.
-    fn members<'a>(&self, holdings: &'a [Holding<'_>]) -> (Vec<&'a str>, u64) {
-        let mut agents = BTreeMap::<&str, (usize, bool, Vec<&Quantity>)>::new();
-        for (age, it) in holdings
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.role == self.role && self.matches(it.agent))
-        {
-            agents
-                .entry(&it.agent.id)
-                .or_insert((age, it.reachable, Vec::new()))
-                .2
-                .extend(&it.keeps);
-        }
-        let (mut present, away): (Vec<_>, Vec<_>) =
-            agents.into_iter().partition(|(_, (_, reachable, _))| *reachable);
-        present.sort_by_cached_key(|(_, (age, _, keeps))| {
-            let has = |name: &str| {
-                keeps.iter().filter(|it| it.name == name).map(|it| it.amount).sum::<u64>()
-            };
-            (self.resources.iter().any(|(name, share)| has(name) < share.0), *age)
-        });
-        present.truncate(self.most_shares().try_into().unwrap_or(usize::MAX));
-        let shares = present.len() as u64;
-        (present.into_iter().chain(away).map(|agent| agent.0).collect(), shares)
-    }
-
     fn matches(&self, agent: &Agent) -> bool {
-        self.constraints.0.iter().all(|rule| rule.holds(agent))
+        self.constraints.iter().all(|rule| rule.holds(agent))
     }
 
-    /// How many agents' shares fit in the total.
-    fn most_shares(&self) -> u64 {
-        let fitting = self
-            .total
-            .iter()
-            .filter_map(|(name, total)| total.0.checked_div(self.resources.get(name)?.0));
-        fitting.min().unwrap_or(if self.resources.values().any(|share| share.0 > 0) {
-            u64::MAX
-        } else {
-            0
-        })
+    /// How many shares fit in the total. Without a total there is no limit, unless a share is
+    /// empty.
+    fn max_shares(&self) -> u64 {
+        let limits = self.total.iter().filter_map(|(name, total)| {
+            total.thousandths.checked_div(self.resources.get(name)?.thousandths)
+        });
+        match limits.min() {
+            Some(limit) => limit,
+            None if self.resources.values().any(|share| share.thousandths > 0) => u64::MAX,
+            None => 0,
+        }
     }
+}
+
+/// The amount of the resource `name` in `totals`, or 0 if it is not listed.
+fn amount_of(name: &str, totals: &[Quantity]) -> u64 {
+    totals.iter().find(|total| total.name == name).map_or(0, |total| total.amount)
 }

@@ -18,6 +18,7 @@ impl Policy for ReservedFirst {
 
 impl Partition for ReservedFirst {
     fn carve(&self, _job: &Job<NoOptions>, request: &Request<'_>) -> Result<Vec<Slice>, String> {
+        // `take` uses the lowest rank first, so `Reverse` puts the deepest reservation first.
         let slices = request.take(|kind| Some(Reverse(kind.reservations.len())));
         slices.map_err(|want| format!("not enough {}", request.name(want)))
     }

@@ -1,4 +1,5 @@
-//! Takes only reserved resources, in the order of the offer. A job waits rather than use others.
+//! Takes only reserved resources, in the order of the offer. A job waits rather than use
+//! unreserved ones.
 
 use haggle_sdk::{Interest, Job, NoOptions, Partition, Policy, Request, Slice};
 
@@ -15,6 +16,7 @@ impl Policy for ReservedOnly {
 
 impl Partition for ReservedOnly {
     fn carve(&self, _job: &Job<NoOptions>, request: &Request<'_>) -> Result<Vec<Slice>, String> {
+        // `take` skips the sources that have no rank.
         let slices = request.take(|kind| kind.is_reserved().then_some(()));
         slices.map_err(|want| format!("not enough reserved {}", request.name(want)))
     }

@@ -1,14 +1,19 @@
+//! Parsing durations as Spark's configuration writes them.
+
 use std::fmt;
 use std::time::Duration;
 
-use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, Expected, Visitor};
 
-/// A duration in Spark's spelling, or a number of seconds. A negative one means no filter, which is
-/// what a master makes of it.
+/// A refusal period, written as in Spark's configuration (`30s`, `2min`) or as a number of seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Period(pub(crate) Option<Duration>);
+pub(crate) struct Period {
+    /// `None` for a negative period, which a master treats like no filter.
+    pub(crate) refusal: Option<Duration>,
+}
 
 impl Period {
+    /// Parses a whole number and an optional unit, and rounds to the nearest millisecond.
     fn parse(text: &str) -> Option<Self> {
         let text = text.trim().to_ascii_lowercase();
         let number = text.trim_end_matches(char::is_alphabetic);
@@ -21,22 +26,22 @@ impl Period {
             "d" => 86_400_000_000,
             _ => return None,
         };
-        let count = u64::try_from(number.parse::<i64>().ok()?).ok();
-        let millis =
-            count.map(|count| count.saturating_mul(micros_each).saturating_add(500) / 1000);
-        Some(Self(millis.map(Duration::from_millis)))
+        let signed: i64 = number.parse().ok()?;
+        let Ok(count) = u64::try_from(signed) else { return Some(Self { refusal: None }) };
+        let millis = count.saturating_mul(micros_each).saturating_add(500) / 1000;
+        Some(Self { refusal: Some(Duration::from_millis(millis)) })
     }
 }
 
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Spelling)
+        deserializer.deserialize_any(PeriodVisitor)
     }
 }
 
-struct Spelling;
+struct PeriodVisitor;
 
-impl Visitor<'_> for Spelling {
+impl Visitor<'_> for PeriodVisitor {
     type Value = Period;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -44,19 +49,17 @@ impl Visitor<'_> for Spelling {
     }
 
     fn visit_u64<E: Error>(self, seconds: u64) -> Result<Period, E> {
-        Ok(Period(Some(Duration::from_secs(seconds))))
+        Ok(Period { refusal: Some(Duration::from_secs(seconds)) })
     }
 
     fn visit_i64<E: Error>(self, seconds: i64) -> Result<Period, E> {
-        Ok(Period(u64::try_from(seconds).ok().map(Duration::from_secs)))
+        Ok(Period { refusal: u64::try_from(seconds).ok().map(Duration::from_secs) })
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Period, E> {
         Period::parse(text).ok_or_else(|| {
-            E::custom(format!(
-                "`{text}` is not a duration; write {}",
-                &self as &dyn serde::de::Expected
-            ))
+            let expected: &dyn Expected = &self;
+            E::custom(format!("`{text}` is not a duration; write {expected}"))
         })
     }
 }
@@ -68,9 +71,10 @@ mod tests {
     #[test]
     fn reads_sparks_spellings() {
         for text in ["90", " 90S ", "90000ms", "90000000us"] {
-            assert_eq!(Period::parse(text), Some(Period(Some(Duration::from_secs(90)))), "{text}");
+            let refusal = Some(Duration::from_secs(90));
+            assert_eq!(Period::parse(text), Some(Period { refusal }), "{text}");
         }
-        assert_eq!(Period::parse("-1s"), Some(Period(None)));
+        assert_eq!(Period::parse("-1s"), Some(Period { refusal: None }));
         for text in ["", "1.5s", "s", "3 min", "2w"] {
             assert_eq!(Period::parse(text), None, "{text}");
         }

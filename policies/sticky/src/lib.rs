@@ -3,7 +3,8 @@
 
 use haggle_policy_common::Amount;
 use haggle_sdk::{
-    Findings, Holding, Interest, Job, Opening, Policy, Reservation, Slice, Tenant, Trim, Volume,
+    Findings, Holding, Interest, Job, Opening, Policy, Request, Reservation, Slice, Tenant, Trim,
+    Volume,
 };
 use serde::Deserialize;
 
@@ -28,50 +29,50 @@ impl Policy for Sticky {
     type Options = Options;
 
     fn admit(&self, job: &Job<Options>) -> Result<(), String> {
-        match job.options {
-            Options { reserve: false, volume: Some(_) } => {
-                Err("`volume` needs `reserve = true`".to_owned())
-            }
-            _ => Ok(()),
+        if job.options.volume.is_some() && !job.options.reserve {
+            return Err("`volume` needs `reserve = true`".to_owned());
         }
+        Ok(())
     }
 
     fn interest(&self, job: Option<&Job<Options>>) -> Interest {
         let Some(Options { reserve: true, volume }) = job.map(|job| &job.options) else {
             return Interest::NOTHING;
         };
-        Interest::NOTHING.tenancy(
-            volume.as_ref().map(|it| Volume { size: it.size.0, container_path: it.path.clone() }),
-        )
+        let volume = volume.as_ref().map(|volume| Volume {
+            size: volume.size.thousandths,
+            container_path: volume.path.clone(),
+        });
+        Interest::NOTHING.tenancy(volume)
     }
 }
 
 impl Reservation for Sticky {
     fn review(&self, _now: u64, holdings: &[Holding<'_>]) -> Findings {
-        let vacated =
-            (0..).zip(holdings).filter(|(_, holding)| holding.tenant == Some(Tenant::ScaledDown));
-        let trims = vacated.map(|(holding, _)| Trim { holding, keep: Vec::new() }).collect();
+        // An instance that has only ended keeps its holding. Scaling down releases it.
+        let trims = (0..)
+            .zip(holdings)
+            .filter(|(_, holding)| holding.tenant == Some(Tenant::ScaledDown))
+            .map(|(index, _)| Trim { holding: index, keep: Vec::new() })
+            .collect();
         Findings { trims, appetites: Vec::new(), valid_until: None }
     }
 
-    fn reserve(
-        &self,
-        Opening { request, .. }: &Opening<'_, Options>,
-    ) -> Result<Vec<Slice>, String> {
-        request.take(|_| Some(())).map_err(|want| {
-            match request
-                .sources
-                .iter()
-                .find(|source| source.want == want && source.kind.indivisible)
-            {
-                Some(mount) => format!(
-                    "a MOUNT disk goes whole, and this one has {} MiB",
-                    mount.free.scalar() / 1000
-                ),
-                None => format!("not enough unreserved {}", request.name(want)),
-            }
-        })
+    fn reserve(&self, opening: &Opening<'_, Options>) -> Result<Vec<Slice>, String> {
+        let request = &opening.request;
+        request.take(|_| Some(())).map_err(|want| why_unmet(request, want))
     }
 }
 
 haggle_sdk::export!(Sticky: reservation);
+
+/// Explains to an operator why the want at the index `want` cannot be met.
+fn why_unmet(request: &Request<'_>, want: usize) -> String {
+    for source in &request.sources {
+        if source.want == want && source.kind.indivisible {
+            let mebibytes = source.free.scalar() / 1000;
+            return format!("a MOUNT disk goes whole, and this one has {mebibytes} MiB");
+        }
+    }
+    format!("not enough unreserved {}", request.name(want))
+}

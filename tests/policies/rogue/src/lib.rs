@@ -1,47 +1,34 @@
-//! Misbehaves on request, to test the host. Without an act it passes, carves and refuses normally.
+//! A policy that misbehaves on request, to test how the host contains it.
+//!
+//! An *act* names one misbehaviour. It is taken from the policy's settings, or else from the job's
+//! options, or else from the agent's `act` attribute. Without an act, the policy passes every
+//! agent, takes resources in the offer's order, and refuses offers for 77 seconds.
 
-#![expect(clippy::panic, reason = "it is what the host is tested against")]
+#![expect(clippy::panic, reason = "the host is tested against a policy that panics")]
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use haggle_sdk::*;
+use haggle_sdk::{
+    Agent, Amount, Appetite, Candidate, Constraint, Decline, Findings, Holding, Interest, Job,
+    Opening, Partition, Policy, Question, Request, Reservation, Slice, Source, Trim, Verdict, log,
+};
 
+/// The number of checks under the act `count`. Keeping state between calls makes a policy impure.
 static CALLS: AtomicU32 = AtomicU32::new(0);
 
+/// The policy's settings, and also a job's options.
 #[derive(serde::Deserialize)]
 struct Rogue {
     act: Option<String>,
-}
-
-impl Rogue {
-    /// Does those acts that suit any stage, and returns the others.
-    fn perform(&self, job: Option<&Job<Self>>, agent: &Agent) -> String {
-        let act = self.act.clone().or(job.and_then(|job| job.options.act.clone()));
-        let act = act.or(agent.text("act").map(Into::into)).unwrap_or_default();
-        match act.as_str() {
-            "panic" => panic!("the rogue was told to"),
-            "loop" => while black_box(true) {},
-            "recurse" => _ = recurse(0),
-            "allocate" => _ = black_box(vec![1u8; 1 << 30]),
-            "flood" => (0..10_000).for_each(|_| log::write(log::Level::Warn, "flood\nof lines")),
-            "dawdle" => (0..100_000).for_each(|it| _ = black_box(it)),
-            _ => {}
-        }
-        act
-    }
-}
-
-fn recurse(depth: u64) -> u64 {
-    if black_box(depth) == u64::MAX { 0 } else { black_box(recurse(depth + 1)) + 1 }
 }
 
 impl Policy for Rogue {
     type Options = Self;
 
     fn interest(&self, job: Option<&Job<Self>>) -> Interest {
-        match self.act.as_deref().or(job.and_then(|job| job.options.act.as_deref())) {
+        match self.configured_act(job) {
             Some("peek") => Interest::NOTHING,
             Some("emptiest") => Interest::NOTHING.resources(["cpus"]).scores(),
             Some("alone") => Interest::WHOLE_AGENT.placements(),
@@ -52,14 +39,18 @@ impl Policy for Rogue {
 
 impl Constraint for Rogue {
     fn check(&self, job: &Job<Self>, candidate: &Candidate<'_>) -> Verdict {
+        let has_task_here =
+            || candidate.placements.iter().any(|placement| placement.agent == candidate.agent);
         match self.perform(Some(job), candidate.agent).as_str() {
+            // Answers that the host must reject.
             "bad-score" => Verdict::score(f64::NAN),
             "huge" => Verdict::reject("x".repeat(2 << 20)),
+            // Valid answers that depend on free amounts, on placements and on the time.
             "emptiest" => Verdict::score(candidate.free("cpus").unwrap_or(0) as f64),
-            "alone" if candidate.placements.iter().any(|p| p.agent == candidate.agent) => {
-                Verdict::reject("it is not alone")
-            }
+            "alone" if has_task_here() => Verdict::reject("it is not alone"),
             "later" if candidate.now < 60_000 => Verdict::reject("not yet").until(60_000),
+            // Answers that the host cannot safely cache. They depend on earlier calls, on an
+            // attribute that the interest does not ask for, and on the time without `until`.
             "count" if CALLS.fetch_add(1, Ordering::Relaxed) % 7 == 6 => Verdict::reject("seventh"),
             "peek" if candidate.agent.text("rack").is_some() => Verdict::reject("it has a rack"),
             "clock" if candidate.now / 3_600_000 % 2 == 1 => Verdict::reject("an odd hour"),
@@ -70,10 +61,11 @@ impl Constraint for Rogue {
 
 impl Partition for Rogue {
     fn carve(&self, job: &Job<Self>, request: &Request<'_>) -> Result<Vec<Slice>, String> {
-        let everything =
-            |source: &Source<'_>| Slice { source: source.id, amount: source.free.clone() };
+        let whole = |source: &Source<'_>| Slice { source: source.id, amount: source.free.clone() };
         match self.perform(Some(job), request.agent).as_str() {
-            "greedy" => Ok(request.sources.iter().map(everything).collect()),
+            // Takes everything, whatever the task wants.
+            "greedy" => Ok(request.sources.iter().map(whole).collect()),
+            // Names a source that does not exist.
             "stray" => Ok(vec![Slice { source: u32::MAX, amount: Amount::Scalar(1) }]),
             _ => request.take(|_| Some(())).map_err(|want| request.name(want).to_owned()),
         }
@@ -89,13 +81,17 @@ impl Decline for Rogue {
 
 impl Reservation for Rogue {
     fn review(&self, _now: u64, holdings: &[Holding<'_>]) -> Findings {
-        let beyond = Trim { holding: holdings.len() as u32, keep: Vec::new() };
-        let trims =
-            Vec::from_iter((self.perform(None, &Agent::new("")) == "steal").then_some(beyond));
-        let appetites =
-            vec![Appetite { role: "web".to_owned(), resources: vec!["cpus".to_owned()] }];
-        let appetites = if self.act.as_deref() == Some("modest") { Vec::new() } else { appetites };
-        Findings { trims, appetites, valid_until: None }
+        let act = self.perform(None, &Agent::new(""));
+        let mut findings = Findings { trims: Vec::new(), appetites: Vec::new(), valid_until: None };
+        if act == "steal" {
+            // Releases a holding past the end of the policy's own.
+            findings.trims.push(Trim { holding: holdings.len() as u32, keep: Vec::new() });
+        }
+        if act != "modest" {
+            let resources = vec!["cpus".to_owned()];
+            findings.appetites.push(Appetite { role: "web".to_owned(), resources });
+        }
+        findings
     }
 
     fn reserve(&self, opening: &Opening<'_, Self>) -> Result<Vec<Slice>, String> {
@@ -103,4 +99,44 @@ impl Reservation for Rogue {
     }
 }
 
-export!(Rogue: constraint, partition, decline, reservation);
+haggle_sdk::export!(Rogue: constraint, partition, decline, reservation);
+
+impl Rogue {
+    /// The act in the policy's settings, or else the one in the job's options.
+    fn configured_act<'a>(&'a self, job: Option<&'a Job<Self>>) -> Option<&'a str> {
+        self.act.as_deref().or_else(|| job?.options.act.as_deref())
+    }
+
+    /// Finds the act for this call, and performs it if it is one that any stage can perform.
+    /// Returns the act's name, or `""` if there is none, so that a stage can perform its own acts.
+    fn perform(&self, job: Option<&Job<Self>>, agent: &Agent) -> String {
+        let act = match self.configured_act(job) {
+            Some(act) => act.to_owned(),
+            None => agent.text("act").unwrap_or_default().into_owned(),
+        };
+        match act.as_str() {
+            "panic" => panic!("the rogue was told to"),
+            "loop" => while black_box(true) {},
+            "recurse" => _ = recurse(0),
+            "allocate" => _ = black_box(vec![1u8; 1 << 30]),
+            "flood" => {
+                for _ in 0..10_000 {
+                    log::write(log::Level::Warn, "flood\nof lines");
+                }
+            }
+            // Burns fuel, but finishes.
+            "dawdle" => {
+                for turn in 0..100_000 {
+                    black_box(turn);
+                }
+            }
+            _ => {}
+        }
+        act
+    }
+}
+
+/// Recurses until the stack overflows. `black_box` keeps the compiler from making this a loop.
+fn recurse(depth: u64) -> u64 {
+    if black_box(depth) == u64::MAX { 0 } else { black_box(recurse(depth + 1)) + 1 }
+}
