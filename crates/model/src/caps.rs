@@ -7,19 +7,26 @@ use haggle_mesos::proto::Resource;
 use haggle_resources::Scalar;
 use serde::{Deserialize, Serialize};
 
-/// The most that a job may hold, or what it may still take.
+/// The most that a job may use, or what it may still take. `None` is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Caps {
     /// Cores.
     pub cpus: Option<Scalar>,
     /// MiB of memory.
     pub mem: Option<Scalar>,
-    /// Gpus.
+    /// GPUs.
     pub gpus: Option<Scalar>,
 }
 
 impl Caps {
+    /// Whether no resource is capped.
+    #[inline]
+    pub fn is_unlimited(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// The cap on the resource with this name.
+    #[inline]
     pub fn on(&self, name: &str) -> Option<Scalar> {
         match name {
             "cpus" => self.cpus,
@@ -29,13 +36,15 @@ impl Caps {
         }
     }
 
-    /// Whether `usage` is within them.
+    /// Whether `usage` is within every cap.
+    #[inline]
     pub fn admit(&self, usage: Usage) -> bool {
         let pairs = [(self.cpus, usage.cpus), (self.mem, usage.mem), (self.gpus, usage.gpus)];
         pairs.into_iter().all(|(cap, used)| cap.is_none_or(|cap| used <= cap))
     }
 
-    /// What is left after `used`, which is never less than nothing.
+    /// What is left of each cap after `used`, or zero for a cap that `used` has passed.
+    #[inline]
     pub fn less(self, used: Usage) -> Self {
         Self {
             cpus: self.cpus.map(|cap| cap.saturating_sub(used.cpus)),
@@ -45,36 +54,53 @@ impl Caps {
     }
 }
 
-/// How much is held of the resources that can be capped.
+/// How much is used of the resources that can be capped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// Cores.
     pub cpus: Scalar,
     /// MiB of memory.
     pub mem: Scalar,
-    /// Gpus.
+    /// GPUs.
     pub gpus: Scalar,
 }
 
 impl Usage {
-    /// What `resources` hold.
+    /// What `resources` count against caps.
     pub fn of(resources: &[Resource]) -> Self {
-        resources
-            .iter()
-            .map(|it| (&*it.name, it.amount().map_or(Scalar::ZERO, |it| it.scalar())))
-            .collect()
+        let mut usage = Self::default();
+        for resource in resources {
+            if let Ok(amount) = resource.amount() {
+                usage.count(&resource.name, amount.scalar());
+            }
+        }
+        usage
+    }
+
+    /// Adds `amount` of the resource with this name, unless that resource cannot be capped.
+    #[inline]
+    pub fn count(&mut self, name: &str, amount: Scalar) {
+        match name {
+            "cpus" => self.cpus += amount,
+            "mem" => self.mem += amount,
+            "gpus" => self.gpus += amount,
+            _ => {}
+        }
     }
 }
 
 impl Sum for Usage {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+    fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
         let mut sum = Self::default();
-        all.for_each(|usage| sum += usage);
+        for usage in usages {
+            sum += usage;
+        }
         sum
     }
 }
 
 impl AddAssign for Usage {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.cpus += other.cpus;
         self.mem += other.mem;
@@ -86,12 +112,7 @@ impl<'a> FromIterator<(&'a str, Scalar)> for Usage {
     fn from_iter<I: IntoIterator<Item = (&'a str, Scalar)>>(amounts: I) -> Self {
         let mut usage = Self::default();
         for (name, amount) in amounts {
-            match name {
-                "cpus" => usage.cpus += amount,
-                "mem" => usage.mem += amount,
-                "gpus" => usage.gpus += amount,
-                _ => {}
-            }
+            usage.count(name, amount);
         }
         usage
     }

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 
 /// The label whose value is a holding's key. It proves which haggle made the reservation.
 pub const KEY_LABEL: &str = "haggle.holding";
+
 /// The label that names the policy which made a holding.
 pub const POLICY_LABEL: &str = "haggle.policy";
+
 /// The label that names the instance which a holding is for. No other task is shown resources that
 /// have this label.
 pub const TENANT_LABEL: &str = "haggle.tenant";
@@ -16,7 +18,7 @@ pub const TENANT_LABEL: &str = "haggle.tenant";
 /// Amounts of scalar resources, by name.
 pub type Quantities = BTreeMap<String, Scalar>;
 
-/// A holding's number. They are numbered in the order in which they were made.
+/// A holding's number. Holdings are numbered in the order in which they were made.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]

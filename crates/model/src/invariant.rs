@@ -2,8 +2,10 @@
 
 /// Reports a state that only a bug in haggle can lead to.
 ///
-/// It fails a test, and logs an error in a release, where the caller must then carry on as safely as
-/// it can. Use it only where a type cannot rule the state out, and never for bad input.
+/// A debug build panics, which fails a test. A release build only logs an error, so the caller must
+/// carry on as safely as it can.
+///
+/// Use this only where a type cannot rule the state out, and never for bad input.
 #[macro_export]
 macro_rules! impossible {
     ($($message:tt)+) => {{

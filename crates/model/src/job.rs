@@ -1,3 +1,5 @@
+//! A job as it was submitted: what it runs, what decides where its tasks go, and what identifies it.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,32 +17,32 @@ use crate::text;
 /// Something to run, as it was submitted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobSpec {
-    /// Its name, unique among the jobs on record.
+    /// The job's name, unique among the jobs on record.
     pub name: JobName,
-    /// Everything that decides where its tasks can go.
+    /// Everything that decides where the job's tasks can go.
     pub placement: PlacementSpec,
-    /// Higher goes first; among equals, the earlier submission.
+    /// The job's place in the queue. Higher goes first, and among equals the earlier submission.
     pub priority: f64,
-    /// How many tasks it starts with.
+    /// How many instances the job starts with.
     pub instances: u32,
-    /// The most that its tasks and executors may hold together.
+    /// The most that the job's tasks and executors may use together.
     pub caps: Caps,
     /// When a task that has ended is run again.
     pub restart: Restart,
-    /// The longest wait before that. Waits double from one second.
+    /// The longest wait before a restart. The waits double, starting from one second.
     pub max_backoff: Duration,
-    /// What its tasks run.
+    /// What the job's tasks run.
     pub template: TaskTemplate,
-    /// Who it is, if it stands for a framework behind the gateway.
+    /// Set if this spec stands for a framework behind the gateway.
     pub identity: Option<Box<Identity>>,
 }
 
 /// What policies can know of a framework besides its name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
-    /// Its roles.
+    /// The framework's roles.
     pub roles: Vec<String>,
-    /// Its principal.
+    /// The framework's principal.
     pub principal: Option<String>,
 }
 
@@ -48,7 +50,7 @@ impl JobSpec {
     /// The most instances that a job can have.
     pub const MAX_INSTANCES: u32 = 1_000_000;
 
-    /// One instance, uncapped and never restarted.
+    /// A job of one instance, with no caps, that is never restarted.
     pub fn new(name: JobName, placement: PlacementSpec, template: TaskTemplate) -> Self {
         Self {
             name,
@@ -63,7 +65,7 @@ impl JobSpec {
         }
     }
 
-    /// Roughly how many bytes its command, environment, labels and policy keys take.
+    /// Roughly how many bytes the job's command, environment, labels and policy keys take.
     pub fn approximate_bytes(&self) -> usize {
         let template = &self.template;
         let options = self.placement.options.iter();
@@ -76,27 +78,29 @@ impl JobSpec {
     }
 }
 
-/// The part of a job that placement looks at. Jobs of one shape share their answers.
+/// The part of a job that placement looks at. Jobs that are equal in this part can share the
+/// policies' answers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PlacementSpec {
-    /// Where it came from.
+    /// Where the job came from.
     pub kind: JobKind,
-    /// The role whose offers it must use, if it cares.
+    /// The role whose offers the job must use. With `None`, any role will do.
     pub role: Option<Arc<str>>,
-    /// Whether it may use revocable resources.
+    /// Whether the job may use revocable resources.
     pub revocable: bool,
-    /// Whether it may run outside the master's region.
+    /// Whether the job may run outside the master's region.
     pub any_region: bool,
-    /// What each task needs. No two have one name, except volumes.
+    /// What each task needs. No two needs are for the same resource name, except those for volumes.
     pub needs: Vec<Need>,
-    /// If its tasks run in a custom executor: the scalars that this needs, once on each agent.
+    /// The scalars that the job's custom executor needs, if it has one. An agent runs one executor for
+    /// all of the job's tasks there.
     pub executor: Option<Vec<Need>>,
-    /// Its `[policy]` table, which only policies understand.
+    /// The job's `[policy]` table, which only policies understand.
     pub options: Options,
 }
 
 impl PlacementSpec {
-    /// The ports that each task asks for, in its order. 0 is any port.
+    /// The ports that each task asks for, in the order in which the job lists them. 0 is any port.
     pub fn ports(&self) -> &[u64] {
         match self.needs.iter().find(|need| &*need.name == "ports").map(|need| &need.want) {
             Some(Want::Numbers(ports)) => ports,
@@ -106,8 +110,11 @@ impl PlacementSpec {
 }
 
 /// Where a job came from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum JobKind {
     /// A job file.
     #[default]
@@ -123,19 +130,14 @@ pub enum JobKind {
 }
 
 impl JobKind {
-    /// Its name in the WIT.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Job => "job",
-            Self::SparkCoarse => "spark-coarse",
-            Self::SparkFine => "spark-fine",
-            Self::SparkDriver => "spark-driver",
-            Self::Framework => "framework",
-        }
+    /// The kind's name in the WIT, such as `spark-coarse`.
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
-    /// An application may want more at any moment, so it has a say in every refusal, even with
-    /// nothing waiting.
+    /// Whether a job of this kind may want more tasks at any moment. The decline policy is told about
+    /// such a job even when it has nothing waiting.
+    #[inline]
     pub const fn is_application(self) -> bool {
         matches!(self, Self::SparkCoarse | Self::SparkFine)
     }
@@ -145,12 +147,12 @@ impl JobKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Restart {
-    /// Never, once it has started.
+    /// Never, once the task has started.
     #[default]
     Never,
-    /// Unless it finished.
+    /// Unless the task finished successfully.
     OnFailure,
-    /// Whatever became of it.
+    /// However the task ended.
     Always,
 }
 
@@ -165,11 +167,11 @@ pub struct TaskTemplate {
     pub container: Option<Box<ContainerInfo>>,
     /// Each task's labels.
     pub labels: Option<Labels>,
-    /// What each task tells the custom executor.
+    /// The `data` of each task, which the custom executor receives.
     pub data: Option<String>,
 }
 
-/// A job's place in the order of arrival. Unlike a name, it is never used again.
+/// A job's place in the order of arrival. Unlike a name, an id is never used again.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -188,14 +190,18 @@ pub struct JobName(Text);
 pub struct NameError(String);
 
 impl JobName {
-    /// As much of `text` as can be a name.
+    /// The longest name, in bytes.
+    const MAX_LENGTH: usize = 128;
+
+    /// As much of `text` as can be a name, or `unnamed` if none of it can.
     pub fn nearest(text: &str) -> Self {
-        let line = text::one_line(text, 128);
-        let start = line.get(..line.floor_char_boundary(128)).unwrap_or_default();
+        let line = text::one_line(text, Self::MAX_LENGTH);
+        let start = line.get(..line.floor_char_boundary(Self::MAX_LENGTH)).unwrap_or_default();
         start.trim().to_owned().try_into().unwrap_or_else(|_| Self("unnamed".into()))
     }
 
-    /// The name.
+    /// The name as text.
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -206,8 +212,13 @@ impl TryFrom<String> for JobName {
 
     fn try_from(name: String) -> Result<Self, NameError> {
         // `.` and `..` would not survive as part of a URL.
-        let usable = !matches!(name.as_str(), "" | "." | "..") && name.len() <= 128;
-        if !usable || name.trim() != name || name.contains(char::is_control) {
+        let is_only_dots = matches!(name.as_str(), "." | "..");
+        let has_valid_length = (1..=Self::MAX_LENGTH).contains(&name.len());
+        if is_only_dots
+            || !has_valid_length
+            || name.trim() != name
+            || name.contains(char::is_control)
+        {
             return Err(NameError(text::one_line(&name, 40)));
         }
         Ok(Self(name.into()))
@@ -215,6 +226,7 @@ impl TryFrom<String> for JobName {
 }
 
 impl std::borrow::Borrow<str> for JobName {
+    #[inline]
     fn borrow(&self) -> &str {
         &self.0
     }

@@ -13,10 +13,10 @@ pub trait JobHandler: Debug + Send + Sync {
     fn kind(&self) -> JobKind;
 
     /// Checks that one more job may be submitted while `unfinished` jobs of this kind have not
-    /// ended. The error is for the submitter.
+    /// ended. The error is a message for the submitter.
     fn check_submission(&self, unfinished: usize) -> Result<(), String>;
 
-    /// Checks that a job's number of instances may be changed. The error is for whoever asked.
+    /// Checks that a job's number of instances may be changed. The error is a message for the user.
     fn check_scaling(&self, name: &JobName) -> Result<(), String>;
 
     /// How many finished jobs of this kind stay on record. The oldest beyond that are deleted.
@@ -37,6 +37,6 @@ pub struct LaunchContext<'a> {
     pub framework_id: Option<&'a FrameworkId>,
     /// The task's id.
     pub task_id: &'a str,
-    /// The master for a task that starts a framework of its own, such as `mesos://leader:5050`.
+    /// The master's URL, for a task that starts a framework of its own, such as `mesos://leader:5050`.
     pub master_url: &'a str,
 }

@@ -11,13 +11,13 @@ pub enum JobState {
     Queued,
     /// At least one task has been launched and has not ended.
     Running,
-    /// Waiting out a back-off, with nothing running.
+    /// Waiting for a back-off to end, with nothing running.
     Retrying,
-    /// Scaled to nothing.
+    /// Scaled to zero instances.
     Idle,
-    /// Stopped, with tasks that have yet to end.
+    /// Killed by a user, with tasks that have yet to end.
     Killing,
-    /// Stopped.
+    /// Killed by a user, and all of its tasks have ended.
     Killed,
     /// Every instance finished.
     Finished,
@@ -30,27 +30,28 @@ pub enum JobState {
 /// How many of a job's instances are in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
-    /// Waiting for an offer.
+    /// Instances that wait for an offer.
     pub waiting: u32,
-    /// Waiting out a back-off.
+    /// Instances that wait for a back-off to end.
     pub retrying: u32,
-    /// Launched, and not ended.
+    /// Instances whose task has been launched and has not ended.
     pub running: u32,
-    /// Ended well.
+    /// Instances that have finished successfully.
     pub finished: u32,
-    /// Ended badly, or killed by someone else.
+    /// Instances that have failed, or that something other than haggle has killed.
     pub failed: u32,
-    /// Lost with their agents.
+    /// Instances that were lost with their agents.
     pub lost: u32,
 }
 
 impl JobState {
     /// Whether nothing more will run unless the job is scaled up.
+    #[inline]
     pub const fn has_ended(self) -> bool {
         matches!(self, Self::Killed | Self::Finished | Self::Failed | Self::Lost)
     }
 
-    /// Its name in listings.
+    /// The state's name in listings.
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -61,33 +62,34 @@ impl JobState {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum AttemptState {
-    /// Launched, and not yet running.
+    /// The task has been launched, and is not yet running.
     Starting,
-    /// Running.
+    /// The task is running.
     Running,
-    /// Its executor is stopping it.
+    /// The task's executor is stopping it.
     Killing,
-    /// The master has lost touch with its agent.
+    /// The master has lost touch with the task's agent.
     Unreachable,
-    /// It ended well.
+    /// The task finished successfully.
     Finished,
-    /// It ended badly, or Mesos found it invalid.
+    /// The task failed, or Mesos found it invalid.
     Failed,
-    /// It was killed.
+    /// The task was killed.
     Killed,
-    /// Its agent is gone, or has been unreachable for too long.
+    /// The task's agent is gone, or has been unreachable for too long.
     Lost,
-    /// It never started, so it does not count as a try.
+    /// The task never started, so the attempt does not count as a try.
     Dropped,
 }
 
 impl AttemptState {
-    /// Whether nothing more can become of it.
+    /// Whether this state is final.
+    #[inline]
     pub const fn has_ended(self) -> bool {
         !matches!(self, Self::Starting | Self::Running | Self::Killing | Self::Unreachable)
     }
 
-    /// Its name in listings.
+    /// The state's name in listings.
     pub fn name(self) -> &'static str {
         self.into()
     }

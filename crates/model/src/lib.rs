@@ -1,5 +1,10 @@
-//! The words that all of haggle shares: jobs, their needs and caps, time, stages, and the contract
-//! with a policy. It is plain data, with no I/O and no decisions.
+//! The types that all of haggle shares. They are plain data, with no I/O and no decisions.
+//!
+//! - [`JobSpec`] is something to run. Its tasks have [`Need`]s, and [`Caps`] bound their sum.
+//! - [`policy`] has the stages, the policies that serve them, and the contract with a running policy.
+//! - [`Rule`] says what a framework behind the gateway is held to, and [`PolicySet`] is every policy
+//!   and rule that is in force.
+//! - [`JobState`] and [`ReasonCount`] are what users are told about a job.
 
 mod caps;
 mod holding;

@@ -1,3 +1,5 @@
+//! What a task needs of each resource, and whether some amount meets that need.
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
@@ -11,16 +13,16 @@ use crate::caps::{Caps, Usage};
 pub struct Need {
     /// The resource's name.
     pub name: Arc<str>,
-    /// How much.
+    /// How much of the resource is wanted.
     pub want: Want,
 }
 
 /// How much is wanted, in each of the forms that a resource can have.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Want {
-    /// A quantity.
+    /// An amount of a scalar resource.
     Scalar(Span),
-    /// These numbers, such as ports, in the order that the task is told them. 0 is any number.
+    /// These numbers, such as ports, in the order in which the task is told them. 0 is any number.
     Numbers(Vec<u64>),
     /// These items of a set.
     Items(BTreeSet<String>),
@@ -30,39 +32,41 @@ pub enum Want {
     Any,
 }
 
-/// Any multiple of `step` from `least` to `most`.
+/// Any multiple of `step` from `least` to `most`. A need is elastic if those two differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
-    /// The least that will do.
+    /// The smallest amount that will do.
     pub least: Scalar,
-    /// The most that is of use.
+    /// The largest amount that is of use.
     pub most: Scalar,
     /// What the amount must be a multiple of.
     pub step: Scalar,
 }
 
 impl Need {
-    /// Exactly this much of a scalar.
+    /// A need for exactly `amount` of a scalar resource.
     pub fn exactly(name: &str, amount: Scalar) -> Self {
         Self::new(name, Want::Scalar(Span { least: amount, most: amount, step: Scalar::LEAST }))
     }
 
-    /// As many whole units of a scalar as there are, and at least `least`.
+    /// A need for as many whole units of a scalar resource as there are, and at least `least`.
     pub fn whole_units(name: &str, least: Scalar) -> Self {
         Self::new(name, Want::Scalar(Span { least, most: Scalar::MAX, step: Scalar::ONE }))
     }
 
-    /// So much of the resource with this name.
+    /// A need for the resource with this name.
     pub fn new(name: &str, want: Want) -> Self {
         Self { name: name.into(), want }
     }
 
-    /// The least of a scalar that will do, or zero for the other forms.
+    /// The smallest amount that will do, or zero if the resource is not a scalar.
+    #[inline]
     pub fn least(&self) -> Scalar {
         if let Want::Scalar(span) = self.want { span.least } else { Scalar::ZERO }
     }
 
-    /// Whether it is for ports, and leaves the choice of at least one to haggle.
+    /// Whether the need is for ports, and leaves the choice of at least one to haggle.
+    #[inline]
     pub fn wants_any_port(&self) -> bool {
         match &self.want {
             Want::Numbers(numbers) => &*self.name == "ports" && numbers.contains(&0),
@@ -70,12 +74,15 @@ impl Need {
         }
     }
 
-    /// The least that `needs` take of what can be capped.
+    /// The least that `needs` take of the resources that can be capped.
+    #[inline]
     pub fn floor(needs: &[Self]) -> Usage {
         needs.iter().map(|need| (&*need.name, need.least())).collect()
     }
 
-    /// The same, but an elastic need asks for no more than `remaining_caps`.
+    /// A copy of the need. If it is elastic, its `most` is lowered to fit `remaining_caps`, but never
+    /// below its `least`.
+    #[inline]
     pub fn within(&self, remaining_caps: &Caps) -> Self {
         let mut need = self.clone();
         if let (Want::Scalar(span), Some(left)) = (&mut need.want, remaining_caps.on(&self.name)) {
@@ -86,7 +93,8 @@ impl Need {
 }
 
 impl Want {
-    /// Whether some part of `free` would meet this.
+    /// Whether some part of `free` would meet this want. `None` is nothing at all.
+    #[inline]
     pub fn fits_in(&self, free: Option<&Amount>) -> bool {
         match (self, free) {
             (Self::Scalar(span), _) => free.map_or(Scalar::ZERO, Amount::scalar) >= span.least,
@@ -101,7 +109,8 @@ impl Want {
         }
     }
 
-    /// Whether `taken` holds nothing more than this asks for.
+    /// Whether `taken` is no more than this want allows. A scalar must also be a multiple of the step.
+    #[inline]
     pub fn covers(&self, taken: &Amount) -> bool {
         match (self, taken) {
             (Self::Scalar(span), Amount::Scalar(taken)) => {
@@ -117,7 +126,7 @@ impl Want {
     }
 }
 
-/// `1.5 cpus`, `256 MiB of disk`, `ports 8080, any`.
+/// Writes, for example, `1.5 cpus`, `256 MiB of disk` or `ports [8080,any]`.
 impl fmt::Display for Need {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = &*self.name;
@@ -128,9 +137,11 @@ impl fmt::Display for Need {
                 write!(f, "{elastic}{} {unit}{name}", span.least)
             }
             Want::Numbers(numbers) => {
-                let spell =
-                    |&number: &u64| if number == 0 { "any".into() } else { number.to_string() };
-                write!(f, "{name} [{}]", numbers.iter().map(spell).collect::<Vec<_>>().join(","))
+                let numbers: Vec<String> = numbers
+                    .iter()
+                    .map(|&number| if number == 0 { "any".to_owned() } else { number.to_string() })
+                    .collect();
+                write!(f, "{name} [{}]", numbers.join(","))
             }
             Want::Items(items) => write!(f, "{name} {}", Amount::Set(items.clone())),
             Want::Volume(id) => write!(f, "the volume `{id}`"),

@@ -16,22 +16,22 @@ pub struct ReasonCount {
     pub resource: Option<Arc<str>>,
     /// The cause in words.
     pub message: String,
-    /// How many agents it accounts for. Each stands for one offer, whatever roles it has offers in.
+    /// How many agents have this cause. An agent counts once, even if it has offers in several roles.
     pub offers: u32,
-    /// A few of those agents: for a shortage, the nearest misses.
+    /// A few of the agents that have this cause. For a shortage, they are the nearest to fitting.
     pub agents: Vec<Example>,
 }
 
 /// One of a [`ReasonCount`]'s agents.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Example {
-    /// Its id.
+    /// The agent's id.
     pub id: String,
-    /// Its name.
+    /// The agent's hostname.
     pub hostname: String,
-    /// For a shortage: the amount that it offered of that resource, if any.
+    /// For a shortage: the amount of the resource that the agent offered, if any.
     pub offered: Option<Value>,
-    /// For a shortage: what else it offered of that resource, if the cause names that as unusable.
+    /// For a shortage: what else the agent offered of the resource, if the cause calls that unusable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unusable: Option<Value>,
 }

@@ -1,4 +1,4 @@
-//! Which frameworks are held to what.
+//! The rules for frameworks behind the gateway, and the set of all policies and rules in force.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::caps::Caps;
+use crate::impossible;
 use crate::job::{Identity, JobKind, JobName, JobSpec, PlacementSpec, TaskTemplate};
 use crate::options::Options;
 use crate::policy::{Chain, Policies, PolicyError, Stage};
@@ -18,7 +19,7 @@ use crate::policy::{Chain, Policies, PolicyError, Stage};
 pub struct PolicySet {
     /// Counts the changes since the daemon began to lead.
     pub version: u64,
-    /// The live policies: the scheduler's, and those of the stages that a rule does not choose.
+    /// The live policies: they serve the scheduler, and each stage for which a rule names no policies.
     pub policies: Arc<Policies>,
     /// The rules for frameworks behind the gateway. The first that matches a framework applies.
     pub rules: Vec<Rule>,
@@ -26,12 +27,12 @@ pub struct PolicySet {
     pub shadows: BTreeMap<Stage, Chain>,
 }
 
-/// A `[[framework]]` table.
+/// A rule for some frameworks behind the gateway: a `[[framework]]` table of the config file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
-    /// All of it but its policies.
+    /// Everything about the rule except its policies.
     pub spec: RuleSpec,
-    /// The policies that it chooses for itself.
+    /// The policies that replace the live ones, for each stage that the rule names.
     pub stages: BTreeMap<Stage, Chain>,
 }
 
@@ -40,17 +41,17 @@ pub struct Rule {
 pub struct RuleSpec {
     /// A pattern for the framework's name, with `*` and `?`.
     pub name: Option<String>,
-    /// The same for any one of its roles.
+    /// A pattern that any one of the framework's roles must match.
     pub role: Option<String>,
-    /// The same for its principal.
+    /// A pattern for the framework's principal.
     pub principal: Option<String>,
-    /// The most that its tasks, executors and outstanding offers may hold together.
+    /// The most that the framework's tasks, executors and outstanding offers may hold together.
     pub caps: Caps,
-    /// For how long it may hold an offer.
+    /// For how long the framework may hold an offer.
     pub max_hold: Option<Duration>,
     /// What a policy's fault does to an offer.
     pub on_fault: OnFault,
-    /// Its `[framework.policy]` table.
+    /// The rule's `[framework.policy]` table, which policies see as a job's keys.
     pub options: Options,
 }
 
@@ -58,23 +59,23 @@ pub struct RuleSpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnFault {
-    /// It is hidden, or its ACCEPT refused.
+    /// The offer is hidden, or the ACCEPT of it is refused.
     #[default]
     Closed,
-    /// That policy counts as having no objection. The others, and the caps, still hold.
+    /// The policy that faulted counts as having no objection. Other policies and the caps still apply.
     Open,
 }
 
-/// What one framework is held to.
+/// A [`Rule`] as it applies to one framework.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EffectiveRule {
-    /// Its rule's place in the config file, from 1.
+    /// The rule's place in the config file, counting from 1.
     pub number: usize,
     /// The framework as the policies see it, with its caps.
     pub job: Arc<JobSpec>,
-    /// Its policies.
+    /// The policies of every stage, for this framework.
     pub policies: Arc<Policies>,
-    /// For how long it may hold an offer.
+    /// For how long the framework may hold an offer.
     pub max_hold: Option<Duration>,
     /// What a policy's fault does to an offer.
     pub on_fault: OnFault,
@@ -86,14 +87,21 @@ impl PolicySet {
         Self { version: 0, policies, rules, shadows: BTreeMap::new() }
     }
 
-    /// The terms of the first rule that matches `framework`.
+    /// The first rule that matches `framework`, applied to it.
     pub fn effective_rule(&self, framework: &FrameworkInfo) -> Option<EffectiveRule> {
-        let (number, rule) = (1..).zip(&self.rules).find(|(_, it)| it.spec.matches(framework))?;
+        let (number, rule) =
+            (1..).zip(&self.rules).find(|(_, rule)| rule.spec.matches(framework))?;
+        let policies = match rule.policies(&self.policies) {
+            Ok(policies) => Arc::new(policies),
+            Err(error) => {
+                impossible!("rule {number} was put in force without being checked: {error}");
+                self.policies.clone()
+            }
+        };
         Some(EffectiveRule {
             number,
             job: Arc::new(rule.spec.job(framework)),
-            // INVARIANT: a rule is checked against the daemon's policies before it is in force.
-            policies: rule.policies(&self.policies).map_or(self.policies.clone(), Arc::new),
+            policies,
             max_hold: rule.spec.max_hold,
             on_fault: rule.spec.on_fault,
         })
@@ -101,11 +109,13 @@ impl PolicySet {
 }
 
 impl Rule {
-    /// `general`, with the stages that the rule chooses for itself.
+    /// The `general` policies, with the rule's own in each stage that it names.
     pub fn policies(&self, general: &Policies) -> Result<Policies, PolicyError> {
-        self.stages
-            .iter()
-            .try_fold(general.clone(), |all, (&stage, own)| all.with(stage, own.clone()))
+        let mut policies = general.clone();
+        for (&stage, chain) in &self.stages {
+            policies = policies.with(stage, chain.clone())?;
+        }
+        Ok(policies)
     }
 }
 
@@ -128,15 +138,19 @@ impl RuleSpec {
         }
     }
 
+    /// Whether `framework` matches every pattern that the rule has.
     fn matches(&self, framework: &FrameworkInfo) -> bool {
-        let fits = |pattern: &Option<String>, text: Option<&str>| {
-            pattern
-                .as_deref()
-                .is_none_or(|it| text.is_some_and(|text| WildMatch::new(it).matches(text)))
+        let name_matches = |pattern: &str| WildMatch::new(pattern).matches(&framework.name);
+        let role_matches = |pattern: &str| {
+            let pattern = WildMatch::new(pattern);
+            framework.all_roles().iter().any(|role| pattern.matches(role))
         };
-        fits(&self.name, Some(&framework.name))
-            && (self.role.is_none()
-                || framework.all_roles().iter().any(|role| fits(&self.role, Some(role))))
-            && fits(&self.principal, framework.principal.as_deref())
+        let principal_matches = |pattern: &str| {
+            let principal = framework.principal.as_deref();
+            principal.is_some_and(|principal| WildMatch::new(pattern).matches(principal))
+        };
+        self.name.as_deref().is_none_or(name_matches)
+            && self.role.as_deref().is_none_or(role_matches)
+            && self.principal.as_deref().is_none_or(principal_matches)
     }
 }

@@ -1,16 +1,20 @@
-//! Other people's words in haggle's messages.
+//! Helpers for messages: quoting untrusted text, suggesting a spelling, and counting.
 
-/// `text` as one line of at most `limit` characters, with nothing that a terminal would obey.
+/// `text` as one line that is safe to print. Control characters become spaces, and anything after
+/// `limit` characters becomes `…`.
 pub fn one_line(text: &str, limit: usize) -> String {
     let printable = |c: char| if c.is_control() { ' ' } else { c };
     let text = haggle_mesos::utf8::readable(text);
     let mut characters = text.trim().chars().map(printable);
     let mut line: String = characters.by_ref().take(limit).collect();
-    line.extend(characters.next().map(|_| '…'));
+    if characters.next().is_some() {
+        line.push('…');
+    }
     line
 }
 
-/// What to tell someone who wrote `unknown` where one of `known` belongs.
+/// A hint for someone who wrote `unknown` in place of one of `known`: the nearest spelling if there
+/// is a near one, or else the whole list.
 pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     let unknown = one_line(unknown, 100).to_lowercase();
@@ -37,7 +41,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_line_is_cut_and_disarmed() {
+    fn a_line_is_cut_and_loses_its_control_characters() {
         assert_eq!(one_line("a\nb\x1b[0m", 4), "a b …");
         assert_eq!(one_line("abcd\n", 4), "abcd");
     }

@@ -1,3 +1,5 @@
+//! Points in time, and arithmetic for deadlines and back-offs.
+
 use std::ops::Add;
 use std::time::Duration;
 
@@ -11,13 +13,14 @@ impl Timestamp {
     /// The earliest time. Whatever is due then is due at once.
     pub const EPOCH: Self = Self(0);
 
-    /// The same in a form that can be printed, which ends with the year 9999.
+    /// This time in a form that can be printed. A time after the year 9999 is clamped to its end.
     pub fn civil(self) -> jiff::Timestamp {
         let millis = i64::try_from(self.0).unwrap_or(i64::MAX);
         jiff::Timestamp::from_millisecond(millis).unwrap_or(jiff::Timestamp::MAX)
     }
 
-    /// How long after `earlier` this is, or no time at all if it is before.
+    /// How long after `earlier` this time is, or zero if it is before `earlier`.
+    #[inline]
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
@@ -26,17 +29,19 @@ impl Timestamp {
 impl Add<Duration> for Timestamp {
     type Output = Self;
 
+    #[inline]
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX)))
     }
 }
 
-/// The sooner of two times that may never come.
+/// The sooner of two times, where `None` means never.
+#[inline]
 pub fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
     a.into_iter().chain(b).min()
 }
 
-/// `first`, doubled `times` times, up to `most`.
+/// An exponential back-off: `first`, doubled `times` times, and at most `most`.
 pub fn doubled(first: Duration, times: u32, most: Duration) -> Duration {
     first.saturating_mul(2u32.saturating_pow(times)).min(most)
 }

@@ -1,7 +1,8 @@
-//! Memory, the host's and the guests' together, while agents come and go in virtual time.
+//! Measures resident memory, the host's and the guests' together, over six virtual hours of agent churn.
 //!
-//! Of 200 agents, 20 are replaced every second by ones with names, attributes and sizes of their own.
-//! Each is offered once a second to waiting jobs, under policies that take an interest in all of that.
+//! Every second, 20 of the 200 agents are replaced by new ones, each with a name, attributes and size of
+//! its own. Every agent is offered once a second to jobs that can never run, under policies that look at
+//! all of those things. Memory stays level only if the planner forgets the agents that have gone.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -19,9 +20,16 @@ use haggle_sim::{Machine, Master};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const AGENTS: u64 = 200;
+const REPLACED_PER_SECOND: u64 = 20;
+const SECONDS_PER_HOUR: u64 = 3600;
+const HOURS: u64 = 6;
+
 const CONFIG: &str =
     "stages.constraint = ['spark-constraints', 'marathon-constraints', 'cel', 'binpack']";
-const WAITING: [&str; 3] = [
+
+/// For each job, a policy key that no agent satisfies.
+const UNSATISFIABLE_KEYS: [&str; 3] = [
     "policy.constraints = 'serial:none'",
     "policy.placement = [['hostname', 'LIKE', 'none']]",
     "policy.where = 'agent.id == \"none\" && agent.free.mem > 0.0'",
@@ -32,39 +40,13 @@ fn main() -> Result<ExitCode> {
         // The sandbox runs this program as its compiler.
         return Ok(haggle::main());
     }
-    let catalog = Catalog {
-        sandbox: sandbox(None)?,
-        config: Config::parse(CONFIG)?,
-        properties: Default::default(),
-    };
-    let config = haggle_engine::Config { roles: vec!["*".to_owned()], ..Default::default() };
-    let mut scheduler =
-        Scheduler::new(config, Arc::new(catalog.policies(&[])?), SchedulerState::default());
-    for (number, keys) in WAITING.iter().enumerate() {
-        scheduler.submit(
-            Timestamp(0),
-            job::parse(&format!("name = 'j{number}'\ncommand = 'c'\n{keys}"))?,
-        )?;
-    }
-    let (mut planner, mut decisions, mut samples) = (Planner::default(), 0, Vec::new());
-    for second in 0..=6 * 3600 {
-        // A master of its own for each second, so that the simulator remembers nothing.
-        let machine = |n| {
-            Machine::new(
-                &format!("host{n}"),
-                &format!("cpus:8;mem:{}", 1000 + n),
-                &format!("serial:s{n}"),
-            )
-        };
-        let machines: Option<Vec<_>> = (second * 20..second * 20 + 200).map(machine).collect();
-        let (mut master, now) =
-            (Master::new(machines.context("a bad machine")?), Timestamp(second * 1000));
-        let framework = FrameworkInfo { id: None, ..scheduler.framework_info() };
-        master.handle_call(now.0, call::subscribe(framework));
-        for event in master.poll(now.0).into_iter().filter(|it| second == 0 || it.offers.is_some())
-        {
-            scheduler.handle_event(now, event);
-        }
+    let mut scheduler = scheduler_with_waiting_jobs()?;
+    let mut planner = Planner::default();
+    let mut decisions = 0;
+    let mut samples_mb = Vec::new();
+    for second in 0..=HOURS * SECONDS_PER_HOUR {
+        let now = Timestamp(second * 1000);
+        offer_agents(&mut scheduler, second, now)?;
         if let Some(snapshot) = scheduler.poll_round(now) {
             let plan = planner.plan(snapshot);
             ensure!(
@@ -74,19 +56,56 @@ fn main() -> Result<ExitCode> {
             scheduler.handle_plan(now, plan);
         }
         decisions += scheduler.poll_output(now).decisions.len();
-        samples.push(resident_kib()? / 1000);
-        if second > 0 && second % 3600 == 0 {
-            let (mean, most) =
-                (samples.iter().sum::<u64>() / samples.len() as u64, samples.drain(..).max());
-            println!(
-                "hour {}, {decisions} decisions: {mean} MB on average, {} at most",
-                second / 3600,
-                most.unwrap_or(0)
-            );
+
+        samples_mb.push(resident_kib()? / 1000);
+        if second > 0 && second % SECONDS_PER_HOUR == 0 {
+            let hour = second / SECONDS_PER_HOUR;
+            let mean = samples_mb.iter().sum::<u64>() / samples_mb.len() as u64;
+            let most = samples_mb.drain(..).max().unwrap_or(0);
+            println!("hour {hour}, {decisions} decisions: {mean} MB on average, {most} at most");
         }
     }
     ensure!(decisions > 0, "nothing was offered");
     Ok(ExitCode::SUCCESS)
+}
+
+fn scheduler_with_waiting_jobs() -> Result<Scheduler> {
+    let catalog = Catalog {
+        sandbox: sandbox(None)?,
+        config: Config::parse(CONFIG)?,
+        properties: Default::default(),
+    };
+    let config = haggle_engine::Config { roles: vec!["*".to_owned()], ..Default::default() };
+    let mut scheduler =
+        Scheduler::new(config, Arc::new(catalog.policies(&[])?), SchedulerState::default());
+    for (number, keys) in UNSATISFIABLE_KEYS.iter().enumerate() {
+        let job = job::parse(&format!("name = 'j{number}'\ncommand = 'c'\n{keys}"))?;
+        scheduler.submit(Timestamp(0), job)?;
+    }
+    Ok(scheduler)
+}
+
+/// Gives `scheduler` an offer from each agent that exists in this `second`. Each second has a new
+/// simulated master, so that the simulator's own memory does not grow.
+fn offer_agents(scheduler: &mut Scheduler, second: u64, now: Timestamp) -> Result<()> {
+    let first = second * REPLACED_PER_SECOND;
+    let machines: Option<Vec<Machine>> = (first..first + AGENTS).map(machine).collect();
+    let mut master = Master::new(machines.context("a bad machine")?);
+    let framework = FrameworkInfo { id: None, ..scheduler.framework_info() };
+    let Timestamp(millis) = now;
+    master.handle_call(millis, call::subscribe(framework));
+    for event in master.poll(millis) {
+        // The scheduler must see only the first SUBSCRIBED, as if there were one master throughout.
+        if second == 0 || event.offers.is_some() {
+            scheduler.handle_event(now, event);
+        }
+    }
+    Ok(())
+}
+
+fn machine(number: u64) -> Option<Machine> {
+    let resources = format!("cpus:8;mem:{}", 1000 + number);
+    Machine::new(&format!("host{number}"), &resources, &format!("serial:s{number}"))
 }
 
 fn resident_kib() -> Result<u64> {

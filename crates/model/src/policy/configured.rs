@@ -1,3 +1,5 @@
+//! Policies as an operator has configured them: one at a time, and by stage.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -6,22 +8,24 @@ use crate::job::JobSpec;
 use crate::options::Options;
 use crate::text;
 
-/// A component under a name, with its settings. One component can be mounted many times.
+/// A component under a name, with its settings. One component can be configured under many names.
 #[derive(Clone, Debug)]
 pub struct ConfiguredPolicy {
-    /// What operators call it.
+    /// The name that operators know the policy by.
     pub name: Arc<str>,
-    /// Its code.
+    /// The policy's code.
     pub component: Arc<dyn Component>,
-    /// Its settings.
+    /// The policy's settings.
     pub settings: Options,
-    /// What its scores are multiplied by.
+    /// What the policy's scores are multiplied by.
     pub weight: f64,
-    /// Whether, as a constraint, it only prefers: a pass scores 1, and a rejection 0.
+    /// Whether, as a constraint, the policy only states a preference. It then rejects no agent: a pass
+    /// adds 1 to the agent's score, and a rejection adds nothing.
     pub soft: bool,
-    /// What it may use.
+    /// The fuel and memory that the policy may use.
     pub limits: Limits,
-    /// Whether it has faulted so much that every question to it counts as a fault, unasked.
+    /// Whether the policy has faulted so often that it is no longer asked. Every question to it then
+    /// counts as a fault.
     pub quarantined: bool,
 }
 
@@ -30,12 +34,14 @@ pub type Chain = Vec<Arc<ConfiguredPolicy>>;
 
 /// The policies of every stage.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Policies(BTreeMap<Stage, Vec<Arc<ConfiguredPolicy>>>);
+pub struct Policies {
+    chains: BTreeMap<Stage, Chain>,
+}
 
-/// Why a policy cannot be used, or a job cannot be taken.
+/// Why a policy cannot be used, or a job cannot be admitted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PolicyError {
-    /// The policy is for other stages.
+    /// The policy's manifest does not list the stage.
     #[error("policy `{0}` does not serve the {1} stage")]
     WrongStage(Arc<str>, Stage),
     /// The stage does not take that many policies.
@@ -73,37 +79,39 @@ impl ConfiguredPolicy {
         }
     }
 
-    /// Whether it has nothing to say about a job without any of its keys.
+    /// Whether the policy is asked only about jobs that set one of its keys.
+    #[inline]
     pub fn is_opt_in(&self) -> bool {
         self.component.manifest().silent_by_default && self.settings.is_empty()
     }
 
-    /// Whether, in a chain, it must be asked about `job`.
+    /// Whether the policy, as part of a chain, must be asked about `job`.
+    #[inline]
     pub fn applies_to(&self, job: &JobSpec) -> bool {
         !self.is_opt_in() || job.placement.options.keys().any(|key| self.reads(key))
     }
 
     /// Whether the manifest asks to see this field of a job.
+    #[inline]
     pub fn sees(&self, field: JobField) -> bool {
         self.component.manifest().job_fields.contains(&field)
     }
 
-    /// The job as this policy is shown it. `full_input` adds the fields that it did not ask for.
+    /// The job as this policy is shown it. `full_input` adds the fields that the manifest does not ask for.
     pub fn view(&self, job: &JobSpec, full_input: bool) -> JobView {
-        let options = job.placement.options.iter().filter(|(key, _)| self.reads(key));
-        let options: serde_json::Value = options.map(|(k, v)| (k.clone(), v.clone())).collect();
+        let options: serde_json::Value = job
+            .placement
+            .options
+            .iter()
+            .filter(|(key, _)| self.reads(key))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+        let shows = |field| full_input || self.sees(field);
         JobView {
             kind: job.placement.kind,
             options: options.to_string(),
-            name: (full_input || self.sees(JobField::Name)).then(|| job.name.to_string()),
-            demand: (full_input || self.sees(JobField::Demand)).then(|| match &job.identity {
-                Some(identity) => DemandView::Framework(*identity.clone(), job.caps),
-                None => DemandView::Tasks {
-                    role: job.placement.role.clone(),
-                    priority_bits: job.priority.to_bits(),
-                    needs: job.placement.needs.clone(),
-                },
-            }),
+            name: shows(JobField::Name).then(|| job.name.to_string()),
+            demand: shows(JobField::Demand).then(|| demand(job)),
         }
     }
 
@@ -131,44 +139,49 @@ impl ConfiguredPolicy {
         }
     }
 
+    /// Whether the manifest lists this key of a job's `[policy]` table.
     fn reads(&self, key: &str) -> bool {
         self.component.manifest().job_keys.contains_key(key)
     }
 }
 
+/// Components are compared by digest.
 impl PartialEq for ConfiguredPolicy {
     fn eq(&self, other: &Self) -> bool {
-        let numbers = |it: &Self| (it.weight, it.soft, it.limits, it.quarantined);
-        (&self.name, self.component.digest(), &self.settings, numbers(self))
-            == (&other.name, other.component.digest(), &other.settings, numbers(other))
+        let Self { name, component, settings, weight, soft, limits, quarantined } = self;
+        *name == other.name
+            && component.digest() == other.component.digest()
+            && *settings == other.settings
+            && *weight == other.weight
+            && *soft == other.soft
+            && *limits == other.limits
+            && *quarantined == other.quarantined
     }
 }
 
 impl Policies {
-    /// The longest chain.
+    /// The most policies in one stage.
     pub const MAX_CHAIN: usize = 32;
 
-    /// Policies for every stage. A stage that is left out has none.
-    pub fn new(stages: BTreeMap<Stage, Vec<Arc<ConfiguredPolicy>>>) -> Result<Self, PolicyError> {
-        let policies = Self(stages);
-        Stage::all().try_for_each(|stage| policies.check(stage))?;
+    /// Checks each stage's chain. A stage that is left out of `chains` has no policies.
+    pub fn new(chains: BTreeMap<Stage, Chain>) -> Result<Self, PolicyError> {
+        let policies = Self { chains };
+        for stage in Stage::all() {
+            policies.check_chain(stage)?;
+        }
         Ok(policies)
     }
 
-    /// The same, with other policies for one stage.
-    pub fn with(
-        &self,
-        stage: Stage,
-        chain: Vec<Arc<ConfiguredPolicy>>,
-    ) -> Result<Self, PolicyError> {
-        let mut stages = self.0.clone();
-        stages.insert(stage, chain);
-        Self::new(stages)
+    /// A copy in which `chain` serves `stage`.
+    pub fn with(&self, stage: Stage, chain: Chain) -> Result<Self, PolicyError> {
+        let mut chains = self.chains.clone();
+        chains.insert(stage, chain);
+        Self::new(chains)
     }
 
     /// One stage's policies, in order.
     pub fn stage(&self, stage: Stage) -> &[Arc<ConfiguredPolicy>] {
-        self.0.get(&stage).map_or(&[], Vec::as_slice)
+        self.chains.get(&stage).map_or(&[], Vec::as_slice)
     }
 
     /// Whether the policy with this name serves `stage`.
@@ -196,12 +209,12 @@ impl Policies {
         Err(PolicyError::UnreadKey(key.clone(), text::suggestion(key, known.map(String::as_str))))
     }
 
-    /// Every stage's policies.
+    /// The policies of all the stages. A policy that serves several appears once for each.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<ConfiguredPolicy>> {
-        self.0.values().flatten()
+        self.chains.values().flatten()
     }
 
-    fn check(&self, stage: Stage) -> Result<(), PolicyError> {
+    fn check_chain(&self, stage: Stage) -> Result<(), PolicyError> {
         let chain = self.stage(stage);
         if !stage.info().cardinality.allows(chain.len()) {
             return Err(PolicyError::WrongCount(stage));
@@ -218,5 +231,16 @@ impl Policies {
             }
         }
         Ok(())
+    }
+}
+
+fn demand(job: &JobSpec) -> DemandView {
+    match &job.identity {
+        Some(identity) => DemandView::Framework(*identity.clone(), job.caps),
+        None => DemandView::Tasks {
+            role: job.placement.role.clone(),
+            priority_bits: job.priority.to_bits(),
+            needs: job.placement.needs.clone(),
+        },
     }
 }

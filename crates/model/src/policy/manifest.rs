@@ -1,3 +1,5 @@
+//! A policy's description of itself, which is embedded in its component as TOML.
+
 use std::collections::BTreeMap;
 
 use regex_lite::{Regex, RegexBuilder};
@@ -9,9 +11,13 @@ use super::Stage;
 use crate::options::Options;
 use crate::text;
 
-/// No fuel pays for a [`Refusal`], so their number, their size and what they search are bounded.
+/// The most `[[refuse]]` tables in a manifest. The host runs their patterns, and no fuel pays for that.
 const MAX_REFUSALS: usize = 8;
+
+/// The most memory that a compiled pattern may take.
 const MAX_PATTERN_BYTES: usize = 32 << 10;
+
+/// A value that is longer than this is not searched, and so never refused.
 const MAX_SEARCHED_BYTES: usize = 4 << 10;
 
 /// What a policy says about itself, readable without compiling it. Unknown keys are ignored.
@@ -20,42 +26,43 @@ pub struct Manifest {
     /// The version of this format.
     #[serde(deserialize_with = "format_version")]
     pub manifest: u32,
-    /// Its name.
+    /// The policy's name.
     pub name: String,
-    /// Its version.
+    /// The policy's version.
     pub version: String,
-    /// One line on what it does.
+    /// One line on what the policy does.
     #[serde(default)]
     pub description: String,
-    /// The stages that it serves.
+    /// The stages that the policy serves.
     pub stages: Vec<Stage>,
-    /// The settings that it takes, each with a line of help.
+    /// The settings that the policy takes, each with a line of help.
     #[serde(default)]
     pub settings: BTreeMap<String, String>,
-    /// The keys that it reads from a job's `[policy]` table, each with a line of help.
+    /// The keys that the policy reads from a job's `[policy]` table, each with a line of help.
     #[serde(default)]
     pub job_keys: BTreeMap<String, String>,
-    /// What else it must see of a job. Jobs that agree on what it sees share its answers.
+    /// What the policy must see of a job besides its keys. Jobs that agree on all that the policy sees
+    /// share its answers.
     #[serde(default)]
     pub job_fields: Vec<JobField>,
-    /// Whether, in a chain, it has nothing to say until a setting or one of its job keys is given.
-    /// It is not even compiled before then.
+    /// Whether the policy, as part of a chain, is skipped unless it has a setting or the job has one of
+    /// its keys. It is not even compiled before then.
     #[serde(default)]
     pub silent_by_default: bool,
-    /// Values that are refused in new jobs, rules and settings. Stored ones are not held to these, so
-    /// a later version of a policy can refuse a mistake without stopping work that has it.
+    /// Values that are refused in new jobs, rules and settings. Stored ones are not checked, so a
+    /// later version of a policy can refuse a mistake without stopping the work that already has it.
     #[serde(default, deserialize_with = "refusals")]
     pub refuse: Vec<Refusal>,
 }
 
-/// A `[[refuse]]` table of a manifest.
+/// A `[[refuse]]` table of a manifest: a pattern that some keys' values must not contain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
-    /// The settings and job keys that it is about.
+    /// The settings and job keys whose values are searched.
     keys: Vec<String>,
     /// A regular expression that is searched for in a value, or in its JSON if it is not text.
     pattern: String,
-    /// What is wrong, in words that follow the text that was found.
+    /// What is wrong, worded to follow the text that the pattern matched.
     message: String,
 }
 
@@ -63,14 +70,15 @@ pub struct Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum JobField {
-    /// Its name.
+    /// The job's name.
     Name,
-    /// Its role, priority and needs.
+    /// The job's role, priority and needs.
     Demand,
 }
 
 impl Manifest {
-    /// Why one of the [`Self::refuse`] tables refuses a key of `options` that is among `known`.
+    /// The message of the first of [`Self::refuse`] that matches a value in `options`. Only keys that are
+    /// in `known` are searched.
     pub fn refusal(&self, options: &Options, known: &BTreeMap<String, String>) -> Option<String> {
         for refusal in &self.refuse {
             for (key, value) in options {
@@ -87,6 +95,7 @@ impl Manifest {
 }
 
 impl Refusal {
+    /// The text in `value` that the pattern matches.
     fn find(&self, value: &Value) -> Option<String> {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if text.len() > MAX_SEARCHED_BYTES {
@@ -101,7 +110,7 @@ impl Refusal {
     }
 }
 
-/// Reads `1` or `1.0`.
+/// Reads a whole number, which may be written as `1` or as `1.0`.
 fn format_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     let number = f64::deserialize(deserializer)?;
     let whole = number as u32;
@@ -111,6 +120,7 @@ fn format_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::
     Ok(whole)
 }
 
+/// Reads the `[[refuse]]` tables, and checks their number and their patterns.
 fn refusals<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Refusal>, D::Error> {
     let refusals = Vec::<Refusal>::deserialize(deserializer)?;
     if refusals.len() > MAX_REFUSALS {

@@ -8,7 +8,8 @@ use crate::text;
 /// The most characters of a message that are kept.
 const MAX_LENGTH: usize = 400;
 
-/// A policy, and what it said or did. One is shared by all the offers that it is about.
+/// A policy's name, with its own words or a description of its fault. Cloning is cheap, so one message
+/// can be shared by all the offers that it is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PolicyMessage(Arc<MessageParts>);
 
@@ -17,13 +18,14 @@ pub struct PolicyMessage(Arc<MessageParts>);
 pub struct MessageParts {
     /// The policy's name.
     pub policy: Arc<str>,
-    /// One printable line.
+    /// The message, as one printable line.
     pub text: Arc<str>,
 }
 
 impl Deref for PolicyMessage {
     type Target = MessageParts;
 
+    #[inline]
     fn deref(&self) -> &MessageParts {
         &self.0
     }
@@ -35,7 +37,7 @@ impl PolicyMessage {
         Self(Arc::new(MessageParts { policy, text: text::one_line(text, MAX_LENGTH).into() }))
     }
 
-    /// Whether `other` is a copy of this very message. That is cheaper to tell than equality.
+    /// Whether `other` is a clone of this message. That is cheaper to check than equality.
     #[inline]
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)

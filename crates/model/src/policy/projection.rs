@@ -1,27 +1,29 @@
+//! Showing a policy only part of an agent.
+
 use haggle_mesos::{Agent, Attribute};
 
 /// The parts of an agent that a policy asked to see.
 ///
-/// It is shown nothing else, so two agents with the same projection cannot be told
-/// apart, and sharing an answer between them takes no trust in the policy.
+/// The policy is shown nothing else, so it cannot tell apart two agents that agree on these parts. One
+/// answer can therefore be used for both, without trusting the policy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AgentProjection {
-    /// Its id.
+    /// Whether the agent's id is shown.
     pub id: bool,
-    /// Its hostname.
+    /// Whether the agent's hostname is shown.
     pub hostname: bool,
-    /// Its region.
+    /// Whether the agent's region is shown.
     pub region: bool,
-    /// Its zone.
+    /// Whether the agent's zone is shown.
     pub zone: bool,
-    /// Its maintenance.
+    /// Whether the agent's maintenance window is shown.
     pub unavailability: bool,
-    /// The attributes with these names, or all of them.
+    /// The names of the attributes that are shown. `None` shows all of them.
     pub attributes: Option<Vec<String>>,
 }
 
 impl AgentProjection {
-    /// Every field of an agent.
+    /// The projection that shows every part of an agent.
     pub const EVERYTHING: Self = Self {
         id: true,
         hostname: true,
@@ -36,23 +38,27 @@ impl AgentProjection {
         *self == Self { attributes: Some(Vec::new()), ..Self::default() }
     }
 
-    /// `agent` with everything else left empty.
+    /// A copy of `agent` in which the parts that are not shown are empty.
     pub fn project(&self, agent: &Agent) -> Agent {
         Agent {
             id: if self.id { agent.id.clone() } else { Default::default() },
             hostname: if self.hostname { agent.hostname.clone() } else { Default::default() },
             url: None,
-            region: agent.region.clone().filter(|_| self.region),
-            zone: agent.zone.clone().filter(|_| self.zone),
+            region: if self.region { agent.region.clone() } else { None },
+            zone: if self.zone { agent.zone.clone() } else { None },
             attributes: self.attributes_of(agent).cloned().collect(),
-            unavailability: agent.unavailability.filter(|_| self.unavailability),
+            unavailability: if self.unavailability { agent.unavailability } else { None },
         }
     }
 
-    /// Those of the attributes of `agent` that are shown.
+    /// The attributes of `agent` that are shown.
+    #[inline]
     pub fn attributes_of<'a>(&self, agent: &'a Agent) -> impl Iterator<Item = &'a Attribute> {
-        let wanted =
-            |name: &str| self.attributes.as_ref().is_none_or(|all| all.iter().any(|it| it == name));
-        agent.attributes.iter().filter(move |attribute| wanted(&attribute.name))
+        agent.attributes.iter().filter(move |attribute| self.shows_attribute(&attribute.name))
+    }
+
+    #[inline]
+    fn shows_attribute(&self, name: &str) -> bool {
+        self.attributes.as_ref().is_none_or(|names| names.iter().any(|shown| shown == name))
     }
 }

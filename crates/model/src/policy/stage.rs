@@ -41,21 +41,22 @@ pub enum Stage {
 pub struct StageInfo {
     /// How many policies the stage takes.
     pub cardinality: Cardinality,
-    /// The stock policies that serve it when the config file names none.
+    /// The stock policies that serve the stage when the config file names none.
     pub defaults: &'static [&'static str],
-    /// Whether losing one of its policies lifts a restriction or releases something. An edit of the
-    /// config file that removes one waits, in case the file is only half written.
+    /// Whether losing one of the stage's policies lifts a restriction or releases something. An edit of the
+    /// config file that removes such a policy is delayed, in case the file is only half written.
     pub is_guarded: bool,
 }
 
 /// How many policies a stage takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cardinality {
-    /// One. A new stage must not be like this, since no earlier state or recording has a policy for it.
+    /// Exactly one policy. A new stage cannot require one, since no earlier state or recording has a
+    /// policy for it.
     ExactlyOne,
-    /// One or none.
+    /// One policy or none.
     AtMostOne,
-    /// Any number, which are asked in order.
+    /// Any number of policies, which are asked in order.
     Chain,
 }
 
@@ -112,7 +113,7 @@ impl Cardinality {
         }
     }
 
-    /// How many that is, as in "the stage takes exactly one policy".
+    /// The cardinality in words, as in "the stage takes exactly one policy".
     pub fn describe(self) -> &'static str {
         match self {
             Self::ExactlyOne => "exactly one policy",
