@@ -1,3 +1,5 @@
+//! The record of how an offer was answered, and its form in the decision log.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +8,7 @@ use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::{FrameworkId, Resource, TaskId};
 use haggle_mesos::{Attribute, Offer, OperationKind};
 use haggle_model::policy::{Policies, Stage};
-use haggle_model::{JobName, Timestamp, masked};
+use haggle_model::{JobName, Timestamp, impossible, masked};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -16,48 +18,49 @@ use crate::verify::Verified;
 /// How one offer was answered. It serializes as a line of the decision log.
 #[derive(Clone, Debug)]
 pub struct Decision {
-    /// When.
+    /// The time of the answer.
     pub time: Timestamp,
     /// The offer.
     pub offer: Offer,
-    /// The tasks launched on it if it was accepted, or else why it was declined.
+    /// The tasks that were launched if the offer was accepted, or else why it was declined.
     pub outcome: Result<Vec<Placed>, Reason>,
-    /// What was reserved or released on it.
+    /// The operations that reserved or released resources of the offer.
     pub operations: Vec<Operation>,
-    /// For how long it, or what is left of it, is refused. `None` is the master's default.
+    /// For how long the offer, or what is left of it, is refused. `None` is the master's default.
     pub refusal: Option<Duration>,
     /// The policies that decided.
     pub policies: Arc<Policies>,
-    /// If the offer was for a framework behind the gateway.
+    /// Set if the offer was for a framework behind the gateway.
     pub gateway: Option<Box<GatewayDecision>>,
 }
 
-/// An offer's passage through the gateway.
+/// The part of a [`Decision`] that only an offer to a framework behind the gateway has.
 #[derive(Clone, Debug)]
 pub struct GatewayDecision {
-    /// The framework that it was for.
+    /// The id of the framework.
     pub framework: FrameworkId,
-    /// That one's name.
+    /// The name of the framework.
     pub name: JobName,
-    /// What it saw of the offer.
+    /// What the framework was shown of the offer.
     pub shown: Vec<Resource>,
 }
 
 /// One task of a [`Decision`].
 #[derive(Clone, Debug)]
 pub struct Placed {
-    /// Its job.
+    /// The name of the task's job.
     pub job: JobName,
-    /// Its id.
+    /// The task's id.
     pub task_id: TaskId,
-    /// What it takes.
+    /// What the task takes.
     pub slices: Verified,
-    /// What its executor takes, if the task is the one that starts it.
+    /// What the task's executor takes, if this task starts it.
     pub executor: Option<Verified>,
 }
 
 impl Decision {
-    /// What has been reserved or released is wanted back at once.
+    /// The decision to only reserve or release on `offer`. Its refusal is zero, so that the master
+    /// offers the converted resources again at once.
     pub(crate) fn converted(
         time: Timestamp,
         offer: Offer,
@@ -73,17 +76,21 @@ impl Decision {
         self.outcome.as_ref().err().map(|reason| reason.cause.code())
     }
 
-    /// What its tasks leave of the offer.
+    /// What the decision's tasks leave of the offer.
     pub fn into_leftover(self) -> Offer {
         let Ok(tasks) = &self.outcome else { return self.offer };
         let mut left = self.offer.amounts().clone();
         let taken = tasks.iter().flat_map(|task| task.executor.iter().chain([&task.slices]));
-        taken.flat_map(Verified::slices).for_each(|slice| _ = left.take(slice));
+        for slice in taken.flat_map(Verified::slices) {
+            if let Err(error) = left.take(slice) {
+                impossible!("a launched slice is not in its offer: {error}");
+            }
+        }
         self.offer.reduced(&left)
     }
 
-    /// `launched`, `declined`, `shown` to a framework, or `converted` if resources were only
-    /// reserved or released.
+    /// The outcome in one word: `launched`, `declined`, `shown` (to a framework), or `converted` (if
+    /// resources were only reserved or released).
     pub fn outcome_name(&self) -> &'static str {
         match &self.outcome {
             Ok(_) if self.gateway.is_some() => "shown",
@@ -96,23 +103,11 @@ impl Decision {
 
 impl Serialize for Decision {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (offer, agent) = (&self.offer, self.offer.agent());
-        let task = |placed: &Placed| {
-            json!({
-                "job": placed.job,
-                "task_id": placed.task_id.value,
-                "resources": resources(&placed.slices.resources(offer)),
-                "executor": placed.executor.as_ref().map(|slices| resources(&slices.resources(offer))),
-            })
-        };
-        let reason = |reason: &Reason| json!({"job": reason.job, "cause": reason.cause.code(), "message": reason.cause.to_string()});
-        let operations = self.operations.iter().filter_map(OperationKind::of);
-        let policies = Stage::all().flat_map(|stage| {
-            self.policies.stage(stage).iter().map(move |policy| {
-                let digest = policy.component.digest();
-                json!({"stage": stage, "name": policy.name, "digest": digest, "settings": masked(&policy.settings)})
-            })
-        });
+        let offer = &self.offer;
+        let agent = offer.agent();
+        let tasks: Value =
+            self.outcome.iter().flatten().map(|task| task_json(task, offer)).collect();
+        let gateway = self.gateway.as_deref();
         json!({
             "version": 1,
             "time": format!("{:.3}", self.time.civil()),
@@ -121,34 +116,77 @@ impl Serialize for Decision {
             "hostname": agent.hostname,
             "role": offer.role(),
             "attributes": Attribute::by_name(&agent.attributes),
-            "resources": resources(offer.resources()),
+            "resources": resources_json(offer.resources()),
             "outcome": self.outcome_name(),
-            "operations": operations.map(|(kind, all)| json!({"type": kind, "resources": resources(all)})).collect::<Value>(),
-            "tasks": self.outcome.iter().flatten().map(task).collect::<Value>(),
-            "framework_id": self.gateway.as_ref().map(|it| &it.framework.value),
-            "shown": self.gateway.as_ref().map(|it| resources(&it.shown)),
-            "reason": self.outcome.as_ref().err().map(reason),
+            "operations": operations_json(&self.operations),
+            "tasks": tasks,
+            "framework_id": gateway.map(|gateway| &gateway.framework.value),
+            "shown": gateway.map(|gateway| resources_json(&gateway.shown)),
+            "reason": self.outcome.as_ref().err().map(reason_json),
             "refuse_seconds": self.refusal.map(|refusal| refusal.as_millis() as f64 / 1000.0),
-            "policies": policies.collect::<Value>(),
+            "policies": policies_json(&self.policies),
         })
         .serialize(serializer)
     }
 }
 
-/// One spelling for both of Mesos' reservation formats.
-fn resources(resources: &[Resource]) -> Value {
-    let resource = |resource: &Resource| {
-        let reservations = resource.reservation_stack().map(|level| {
-            let labels: BTreeMap<_, _> = level.labels.iter().map(|l| (&l.key, &l.value)).collect();
-            json!({"role": level.role, "dynamic": level.dynamic, "principal": level.principal, "labels": labels})
-        });
+fn task_json(task: &Placed, offer: &Offer) -> Value {
+    json!({
+        "job": task.job,
+        "task_id": task.task_id.value,
+        "resources": resources_json(&task.slices.resources(offer)),
+        "executor": task.executor.as_ref().map(|slices| resources_json(&slices.resources(offer))),
+    })
+}
+
+fn operations_json(operations: &[Operation]) -> Value {
+    operations
+        .iter()
+        .filter_map(OperationKind::of)
+        .map(|(kind, resources)| json!({"type": kind, "resources": resources_json(resources)}))
+        .collect()
+}
+
+fn reason_json(reason: &Reason) -> Value {
+    json!({"job": reason.job, "cause": reason.cause.code(), "message": reason.cause.to_string()})
+}
+
+fn policies_json(policies: &Policies) -> Value {
+    let mut entries = Vec::new();
+    for stage in Stage::all() {
+        for policy in policies.stage(stage) {
+            entries.push(json!({
+                "stage": stage,
+                "name": policy.name,
+                "digest": policy.component.digest(),
+                "settings": masked(&policy.settings),
+            }));
+        }
+    }
+    Value::Array(entries)
+}
+
+fn resources_json(resources: &[Resource]) -> Value {
+    resources.iter().map(resource_json).collect()
+}
+
+/// Writes a resource the same way, whichever of Mesos' two reservation formats it is in.
+fn resource_json(resource: &Resource) -> Value {
+    let reservations = resource.reservation_stack().map(|level| {
+        let labels: BTreeMap<_, _> =
+            level.labels.iter().map(|label| (&label.key, &label.value)).collect();
         json!({
-            "name": resource.name,
-            "amount": resource.amount().ok(),
-            "reservations": reservations.collect::<Value>(),
-            "revocable": resource.revocable.is_some(),
-            "volume": resource.volume_id(),
+            "role": level.role,
+            "dynamic": level.dynamic,
+            "principal": level.principal,
+            "labels": labels,
         })
-    };
-    resources.iter().map(resource).collect()
+    });
+    json!({
+        "name": resource.name,
+        "amount": resource.amount().ok(),
+        "reservations": reservations.collect::<Value>(),
+        "revocable": resource.revocable.is_some(),
+        "volume": resource.volume_id(),
+    })
 }

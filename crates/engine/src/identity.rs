@@ -4,7 +4,7 @@ use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::{Text, format_text};
 use haggle_model::HoldingId;
 
-/// What makes this haggle's task ids and holding keys unlike any others in the cluster.
+/// What makes this haggle's task ids and holding keys unique in the cluster.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FrameworkIdentity {
     /// The framework's id, once it has one.
@@ -14,8 +14,8 @@ pub(crate) struct FrameworkIdentity {
 }
 
 impl FrameworkIdentity {
-    /// `name`, made unlike any name from before the last restore. A backup has old counters, and
-    /// the tasks and reservations that were made after it may still exist.
+    /// `name`, with a suffix if the state has been restored from a backup. A backup has old counters,
+    /// so without the suffix a name could repeat that of a task or reservation made after the backup.
     pub(crate) fn unique(&self, name: Text) -> Text {
         match self.restored {
             Some(time) => format_text!("{name}-r{time:x}"),
@@ -24,8 +24,8 @@ impl FrameworkIdentity {
     }
 
     /// The key of a new holding. There is none until the framework has an id.
-    pub(crate) fn holding_key(&self, holding: HoldingId) -> Option<Text> {
+    pub(crate) fn holding_key(&self, HoldingId(number): HoldingId) -> Option<Text> {
         let framework = self.id.as_ref()?;
-        Some(self.unique(format_text!("{framework}-{}", holding.0)))
+        Some(self.unique(format_text!("{framework}-{number}")))
     }
 }

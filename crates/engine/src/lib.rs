@@ -4,12 +4,25 @@
 //!
 //! 1. [`Scheduler::handle_event`] takes it from the master.
 //! 2. [`Scheduler::poll_round`] puts it in a [`Snapshot`], with the jobs that wait.
-//! 3. [`Planner::plan`] makes a [`Plan`] of that. It asks the [policies](policy), and every slice
-//!    that they propose goes through the [verifier](verify). This step can run on another thread.
+//! 3. [`Planner::plan`] makes a [`Plan`] of that. It asks the
+//!    [policies](haggle_model::policy), and every slice that they propose goes through the
+//!    [verifier](verify). This step can run on another thread.
 //! 4. [`Scheduler::handle_plan`] checks the plan against what has happened since, and builds tasks.
 //! 5. [`Scheduler::poll_output`] gives the changes to store, and the calls to send after that.
 //!
-//! The [proxy] is a second state machine, around the same judge.
+//! The [proxy] is a second state machine, for a framework behind the gateway. Its rounds are decided
+//! by [`Planner::filter`].
+//!
+//! Start reading at `round.rs` for how an offer is decided, or at `scheduler.rs` for what happens
+//! before and after. The modules depend on one another in this order:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `scheduler`, `proxy` | The two state machines. |
+//! | `reservations` | The holdings, and the operations that bring them about. |
+//! | `round` | Deciding a set of offers. |
+//! | `runner` | Calling one policy, and caching its answers. |
+//! | `verify` | Checking the slices that a policy proposes. |
 
 mod check;
 mod decision;

@@ -1,4 +1,4 @@
-//! Why a job waits.
+//! Why a job waits: the agents, counted by the cause that keeps the job off each.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -11,117 +11,192 @@ use serde_json::json;
 use crate::reason::Cause;
 use crate::shortage::{Exclusion, Shortage};
 
-/// A policy can give every agent a reason of its own. Beyond this many, they are counted under the
-/// first cause of their kind.
-const MAX_CAUSES: usize = 16;
+/// The number of groups after which a new cause is counted under the first group of its kind, if there
+/// is one. Without this limit, a policy that gives each agent its own reason would make a group of each.
+const MAX_GROUPS: usize = 16;
+
+/// The most agents that are named as examples of one cause.
 const MAX_EXAMPLES: usize = 3;
 
-/// Agents, each charged to the first thing that stood in the way.
+/// Why one job waits. Each agent is counted under the first thing that keeps the job off it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct PendingReasons(Vec<ReasonGroup>);
+pub struct PendingReasons {
+    groups: Vec<ReasonGroup>,
+}
 
+/// The agents that have one cause in common.
 #[derive(Clone, Debug, PartialEq)]
 struct ReasonGroup {
-    /// A shortage stands for all of that resource.
+    /// The first agent's cause. A shortage stands for every shortage of that need, whatever its size.
     cause: Cause,
-    agents: u32,
-    /// The nearest misses first.
-    examples: Vec<(Arc<Agent>, Cause)>,
+    agent_count: u32,
+    /// The agents that came nearest to fitting, the nearest first.
+    examples: Vec<Miss>,
+}
+
+/// An agent, and its own cause.
+#[derive(Clone, Debug, PartialEq)]
+struct Miss {
+    agent: Arc<Agent>,
+    cause: Cause,
+}
+
+/// How far a task got before something stopped it. A later variant is nearer to a launch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Progress {
+    /// The offer was never considered, for example because it is for another role.
+    NotConsidered,
+    /// The host keeps the job off the agent.
+    Barred,
+    Reservation,
+    Constraint,
+    Cap,
+    Resources,
+    Partition,
+    Fault,
+    Unconfirmed,
+    Fits,
+}
+
+/// How near an offer came to meeting a need. Higher is nearer, and the fields are compared in this
+/// order.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Nearness {
+    /// Whether the offer had enough until other tasks took from it.
+    was_enough: bool,
+    /// How many of the ports or items that the need names are not in the offer.
+    missing: Reverse<u64>,
+    /// How much the offer has.
+    offered: u64,
 }
 
 impl PendingReasons {
-    /// The causes, the commonest first, and among equals the nearest to fitting. Agents that are out
-    /// of service or offered to other roles come last, since they say least about the job.
+    /// The reasons as users see them: the commonest first, and among equals the nearest to fitting.
+    /// Agents that are out of service or offered to other roles come last, since they say least about
+    /// the job.
     pub fn steps(&self) -> Vec<ReasonCount> {
-        let example = |(agent, cause): &(Arc<Agent>, Cause)| Example {
-            id: agent.id.to_string(),
-            hostname: agent.hostname.to_string(),
-            offered: match cause {
-                Cause::Resources(it) => it.offered.as_ref().map(|amount| json!(amount)),
-                _ => None,
-            },
-            unusable: match cause {
-                Cause::Resources(it) => it.unusable.as_ref().map(|it| json!(it.amount)),
-                _ => None,
-            },
-        };
-        let step = |group: &ReasonGroup| ReasonCount {
-            cause: group.cause.code().to_owned(),
-            policy: group.cause.policy_message().map(|message| message.policy.clone()),
-            resource: match &group.cause {
-                Cause::Resources(shortage) => Some(shortage.need.name.clone()),
-                &Cause::Cap(name, _) => Some(name.into()),
-                _ => None,
-            },
-            message: match group.examples.first().map_or(&group.cause, |nearest| &nearest.1) {
-                Cause::Resources(shortage) => describe_nearest(shortage),
-                other => other.to_string(),
-            },
-            offers: group.agents,
-            agents: group.examples.iter().map(example).collect(),
-        };
-        let mut steps: Vec<(&ReasonGroup, ReasonCount)> =
-            self.0.iter().map(|group| (group, step(group))).collect();
-        // The order of the offers must not matter, or `eval` and the daemon could differ.
-        steps.sort_by_cached_key(|(group, step)| {
+        let mut counts: Vec<_> =
+            self.groups.iter().map(|group| (group, group.to_count())).collect();
+        // The message breaks ties. If the order of the offers did, `eval` and the daemon could differ.
+        counts.sort_by_cached_key(|(group, count)| {
             let says_little = matches!(group.cause, Cause::Role(_) | Cause::Inactive);
-            (says_little, Reverse((group.agents, progress(&group.cause))), step.message.clone())
+            let weight = (group.agent_count, Progress::of(&group.cause));
+            (says_little, Reverse(weight), count.message.clone())
         });
-        steps.into_iter().map(|(_, step)| step).collect()
+        counts.into_iter().map(|(_, count)| count).collect()
     }
 
-    /// Charges `agent` to `cause`.
+    /// Counts `agent` under `cause`.
     #[inline]
     pub fn record(&mut self, cause: &Cause, agent: &Arc<Agent>) {
-        let same = |group: &ReasonGroup| match (&group.cause, cause) {
-            (Cause::Resources(a), Cause::Resources(b)) => {
-                a.need == b.need && exclusion(a) == exclusion(b)
-            }
-            (known, _) => known == cause,
-        };
-        let exact = self.0.iter().position(same);
-        let alike = || {
-            self.0
-                .iter()
-                .position(|it| it.cause.code() == cause.code())
-                .filter(|_| self.0.len() >= MAX_CAUSES)
-        };
-        let Some(group) = exact.or_else(alike).and_then(|at| self.0.get_mut(at)) else {
-            return self.0.push(ReasonGroup {
-                cause: cause.clone(),
-                agents: 1,
-                examples: vec![(agent.clone(), cause.clone())],
-            });
-        };
-        group.agents += 1;
-        let own = nearness(cause);
-        let is_nearer = |known: &(_, Cause)| nearness(&known.1) >= own;
-        if exact.is_some() && !group.examples.get(MAX_EXAMPLES - 1).is_some_and(is_nearer) {
-            let place = group.examples.partition_point(is_nearer);
-            group.examples.insert(place, (agent.clone(), cause.clone()));
-            group.examples.truncate(MAX_EXAMPLES);
+        if let Some(group) = self.groups.iter_mut().find(|group| group.covers(cause)) {
+            group.agent_count += 1;
+            group.consider_example(agent, cause);
+        } else if self.groups.len() >= MAX_GROUPS
+            && let Some(group) =
+                self.groups.iter_mut().find(|group| group.cause.code() == cause.code())
+        {
+            group.agent_count += 1;
+        } else {
+            let examples = vec![Miss { agent: agent.clone(), cause: cause.clone() }];
+            self.groups.push(ReasonGroup { cause: cause.clone(), agent_count: 1, examples });
         }
     }
 
-    /// A cause that no agent has been charged to.
+    /// A single reason that is not about any agent.
     pub(crate) fn of(cause: Cause) -> Self {
-        Self(vec![ReasonGroup { cause, agents: 0, examples: Vec::new() }])
+        Self { groups: vec![ReasonGroup { cause, agent_count: 0, examples: Vec::new() }] }
     }
 }
 
-/// How far a task got before `cause` stopped it. Higher is nearer to a launch.
-pub(crate) fn progress(cause: &Cause) -> u8 {
-    match cause {
-        Cause::Fits | Cause::Shown => 9,
-        Cause::Unconfirmed => 8,
-        Cause::Fault(_) => 7,
-        Cause::Partition(_) => 6,
-        Cause::Resources(_) => 5,
-        Cause::Cap(..) => 4,
-        Cause::Constraint(_) => 3,
-        Cause::Reservation(_) => 2,
-        Cause::Avoided | Cause::Region(..) => 1,
-        _ => 0,
+impl ReasonGroup {
+    /// Whether an agent with `cause` belongs in this group.
+    #[inline]
+    fn covers(&self, cause: &Cause) -> bool {
+        match (&self.cause, cause) {
+            (Cause::Resources(known), Cause::Resources(new)) => {
+                known.need == new.need && exclusion(known) == exclusion(new)
+            }
+            (known, new) => known == new,
+        }
+    }
+
+    /// Makes `agent` an example, unless there are enough that came at least as near.
+    #[inline]
+    fn consider_example(&mut self, agent: &Arc<Agent>, cause: &Cause) {
+        let nearness = Nearness::of(cause);
+        let is_as_near = |example: &Miss| Nearness::of(&example.cause) >= nearness;
+        if self.examples.get(MAX_EXAMPLES - 1).is_some_and(is_as_near) {
+            return;
+        }
+        let index = self.examples.partition_point(is_as_near);
+        self.examples.insert(index, Miss { agent: agent.clone(), cause: cause.clone() });
+        self.examples.truncate(MAX_EXAMPLES);
+    }
+
+    fn to_count(&self) -> ReasonCount {
+        let resource = match &self.cause {
+            Cause::Resources(shortage) => Some(shortage.need.name.clone()),
+            &Cause::Cap(name, _) => Some(name.into()),
+            _ => None,
+        };
+        let message = match self.examples.first().map_or(&self.cause, |nearest| &nearest.cause) {
+            Cause::Resources(shortage) => describe_nearest(shortage),
+            other => other.to_string(),
+        };
+        ReasonCount {
+            cause: self.cause.code().to_owned(),
+            policy: self.cause.policy_message().map(|message| message.policy.clone()),
+            resource,
+            message,
+            offers: self.agent_count,
+            agents: self.examples.iter().map(Miss::to_example).collect(),
+        }
+    }
+}
+
+impl Miss {
+    fn to_example(&self) -> Example {
+        let mut example = Example {
+            id: self.agent.id.to_string(),
+            hostname: self.agent.hostname.to_string(),
+            offered: None,
+            unusable: None,
+        };
+        if let Cause::Resources(shortage) = &self.cause {
+            example.offered = shortage.offered.as_ref().map(|amount| json!(amount));
+            example.unusable = shortage.unusable.as_ref().map(|unusable| json!(unusable.amount));
+        }
+        example
+    }
+}
+
+impl Progress {
+    pub(crate) fn of(cause: &Cause) -> Self {
+        match cause {
+            Cause::Fits | Cause::Shown => Self::Fits,
+            Cause::Unconfirmed => Self::Unconfirmed,
+            Cause::Fault(_) => Self::Fault,
+            Cause::Partition(_) => Self::Partition,
+            Cause::Resources(_) => Self::Resources,
+            Cause::Cap(..) => Self::Cap,
+            Cause::Constraint(_) => Self::Constraint,
+            Cause::Reservation(_) => Self::Reservation,
+            Cause::Avoided | Cause::Region(..) => Self::Barred,
+            _ => Self::NotConsidered,
+        }
+    }
+}
+
+impl Nearness {
+    /// All causes but a shortage are equally near.
+    pub(crate) fn of(cause: &Cause) -> Self {
+        let Cause::Resources(shortage) = cause else { return Self::default() };
+        Self {
+            was_enough: shortage.taken,
+            missing: Reverse(shortage.missing().as_ref().map_or(0, size)),
+            offered: shortage.offered.as_ref().map_or(0, size),
+        }
     }
 }
 
@@ -140,26 +215,7 @@ fn describe_nearest(shortage: &Shortage) -> String {
     }
 }
 
-/// How near an offer came to meeting a need. Higher is nearer, and the fields count in this order.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Nearness {
-    /// It had enough until other tasks took of it.
-    was_enough: bool,
-    /// How many of the ports or items that the need names it lacks.
-    missing: Reverse<u64>,
-    offered: u64,
-}
-
-pub(crate) fn nearness(cause: &Cause) -> Nearness {
-    let Cause::Resources(shortage) = cause else { return Nearness::default() };
-    Nearness {
-        was_enough: shortage.taken,
-        missing: Reverse(shortage.missing().as_ref().map_or(0, size)),
-        offered: shortage.offered.as_ref().map_or(0, size),
-    }
-}
-
-/// A number that orders amounts of one form.
+/// A number by which two amounts of the same resource can be compared.
 fn size(amount: &Amount) -> u64 {
     match amount {
         Amount::Scalar(scalar) => scalar.get(),

@@ -12,26 +12,29 @@ use crate::shortage::Shortage;
 /// Why an offer was declined.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
-    /// The job that it was no use to: of several, the first in the queue.
+    /// The job that could not use the offer. Of several, this is the first in the queue.
     pub job: Option<JobName>,
-    /// What stood in the way.
+    /// What kept the job off the offer.
     pub cause: Cause,
 }
 
 /// The first thing that kept a task off an offer.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Cause {
     /// Nothing is waiting to run.
     NoWork,
     /// An operator has paused launching.
     Paused,
     /// What was planned for the offer was no longer wanted by the round's end.
+    #[strum(serialize = "overtaken")]
     StalePlan,
     /// A policy trapped, ran into a limit, or gave an answer that was rejected.
     Fault(PolicyMessage),
     /// The job must run in this role, and the offer is for another.
     Role(Arc<str>),
     /// The job must run in this role, which haggle no longer subscribes with.
+    #[strum(serialize = "role")]
     Unsubscribed(Arc<str>),
     /// The job must stay in this region, which is the master's, and the agent is in another.
     Region(Arc<str>, JobKind),
@@ -41,7 +44,7 @@ pub enum Cause {
     Constraint(PolicyMessage),
     /// The job waits for a reservation of its own.
     Reservation(Arc<str>),
-    /// The job is at this cap on this resource.
+    /// One more task would pass the job's cap: the resource's name, and the cap.
     Cap(&'static str, Scalar),
     /// The offer is too small.
     Resources(Box<Shortage>),
@@ -50,43 +53,30 @@ pub enum Cause {
     /// A framework's ACCEPT names an offer that it does not hold, or offers of several agents.
     InvalidOffers,
     /// A framework's ACCEPT uses what it was not shown.
+    #[strum(serialize = "overreach")]
     InvalidAccept(Arc<str>),
-    /// Nothing: the framework was shown the offer.
+    /// Nothing is in the way: the framework was shown the offer.
     Shown,
-    /// Nothing: a task would fit, if the offer were made again now.
+    /// Nothing is in the way: a task would fit, if the offer were made again now.
     Fits,
     /// A task would fit the agent's last offer, but the agent may have left service since.
     Unconfirmed,
-    /// The master makes no offers of the agent.
+    /// The master does not offer the agent's resources.
     Inactive,
 }
 
 impl Cause {
-    /// A fixed word for this kind of cause, for logs and metrics.
-    pub const fn code(&self) -> &'static str {
-        match self {
-            Self::NoWork => "no-work",
-            Self::Paused => "paused",
-            Self::StalePlan => "overtaken",
-            Self::Fault(_) => "fault",
-            Self::Role(_) | Self::Unsubscribed(_) => "role",
-            Self::Region(..) => "region",
-            Self::Avoided => "avoided",
-            Self::Constraint(_) => "constraint",
-            Self::Reservation(_) => "reservation",
-            Self::Cap(..) => "cap",
-            Self::Resources(_) => "resources",
-            Self::Partition(_) => "partition",
-            Self::InvalidOffers => "invalid-offers",
-            Self::InvalidAccept(_) => "overreach",
-            Self::Shown => "shown",
-            Self::Fits => "fits",
-            Self::Unconfirmed => "unconfirmed",
-            Self::Inactive => "inactive",
-        }
+    /// The [code](Self::code) of [`Self::Fault`].
+    pub(crate) const FAULT_CODE: &'static str = "fault";
+
+    /// A fixed word for this kind of cause, such as `no-work`. Logs, metrics and recordings hold these
+    /// words, so a variant that is renamed must keep its code.
+    #[inline]
+    pub fn code(&self) -> &'static str {
+        self.into()
     }
 
-    /// The policy behind it, if there is one.
+    /// The policy's name and message, if a policy is the cause.
     pub(crate) const fn policy_message(&self) -> Option<&PolicyMessage> {
         match self {
             Self::Fault(message) | Self::Constraint(message) | Self::Partition(message) => {
@@ -96,7 +86,7 @@ impl Cause {
         }
     }
 
-    /// This as the reason that an offer was no use to `job`.
+    /// This cause as the reason that `job` could not use an offer.
     pub(crate) fn about(self, job: &JobName) -> Reason {
         Reason { job: Some(job.clone()), cause: self }
     }
@@ -154,5 +144,21 @@ impl fmt::Display for Cause {
             Self::Cap(name, cap) => write!(f, "one more task would pass its cap of {cap} {name}"),
             Self::Resources(shortage) => f.write_str(&shortage.describe("the offer")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn codes_are_those_of_the_first_release() {
+        let message = PolicyMessage::new("policy".into(), "text");
+        assert_eq!(Cause::Fault(message).code(), Cause::FAULT_CODE);
+        assert_eq!(Cause::NoWork.code(), "no-work");
+        assert_eq!(Cause::StalePlan.code(), "overtaken");
+        assert_eq!(Cause::Unsubscribed("role".into()).code(), "role");
+        assert_eq!(Cause::InvalidOffers.code(), "invalid-offers");
+        assert_eq!(Cause::InvalidAccept("why".into()).code(), "overreach");
     }
 }

@@ -1,158 +1,118 @@
 //! A round: some offers and the jobs that wait go in, and a plan comes out.
 //!
-//! The plan depends on nothing but the snapshot. What a [`Planner`] keeps between rounds is a cache.
+//! [`Planner::plan`] is where an offer is decided. It turns a [`Snapshot`] into a [`Plan`] in four
+//! steps, and each step sees only what the earlier ones have left of the offers.
+//!
+//! 1. **Review** (`pools`). If a review is due, each reservation policy says which of its holdings to
+//!    trim, and what it wants more of.
+//! 2. **Fill pools** (`pools`). Those policies reserve from the offers, before any job sees them.
+//! 3. **Place** (`place`). Each job in turn, in the order of the queue, places one task at a time:
+//!    - the host skips the offers that are too small or in the wrong role;
+//!    - the constraint policies filter and score the rest (`constraints`);
+//!    - the partition policy picks slices of the first or the best offer, and the
+//!      [verifier](crate::verify) checks them (`partition`). That makes a [`Launch`].
+//!
+//!    A job whose instances need holdings of their own first reserves for each. It launches on those
+//!    holdings in a later round (`tenants`).
+//! 4. **Explain** (`explain`). The round works out why each offer takes no more tasks, and why each
+//!    job still waits. The decline policy then says for how long each offer is refused (`refusals`).
+//!
+//! Throughout, an offer is known by its *position* in the snapshot's list. Policies are called through
+//! a [`PolicyRunner`](crate::runner::PolicyRunner), which caches their answers. Jobs that look alike
+//! share what is learnt about the offers (`equivalence_class`).
+//!
+//! A plan depends on nothing but its snapshot: what a [`Planner`] keeps between rounds is only a cache.
+//!
+//! Three other entry points are built from the same steps:
+//!
+//! - [`Planner::filter`] decides what a framework behind the gateway sees of its offers (`filter`).
+//! - [`Planner::explain`] says why jobs wait, and places nothing (`dry_run`).
+//! - [`Planner::evaluate`] runs a recorded round again, under any policies (`input`).
 
+mod bindings;
+mod constraints;
 mod dry_run;
 mod equivalence_class;
 mod explain;
 mod filter;
 mod input;
 mod offer_state;
+mod outcome;
+mod partition;
 mod pending_job;
 mod place;
+mod plan;
 mod pools;
 mod ports;
 mod ranking;
+mod refusals;
 mod rejections;
+mod runners;
 mod tally;
 mod tenants;
+mod visible_offer;
 
 use std::cell::OnceCell;
-use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashMap;
-use haggle_mesos::Offer;
 use haggle_mesos::proto::AgentId;
-use haggle_model::policy::{ConfiguredPolicy, Policies, PolicyError, Stage};
-use haggle_model::{JobId, JobName, JobSpec, Timestamp};
+use haggle_model::policy::{Policies, PolicyError, Stage};
+use haggle_model::{JobSpec, OnFault, Timestamp};
 
+use self::bindings::JobBindings;
 pub use self::dry_run::{ClusterView, DryRun};
-use self::equivalence_class::EquivalenceClass;
-pub(crate) use self::filter::{BRIEF_REFUSAL, OfferAction, VisibleOffer};
+use self::equivalence_class::EquivalenceClasses;
+pub(crate) use self::filter::{BRIEF_REFUSAL, OfferAction};
 pub use self::filter::{FilterKind, FilterRequest, FilterResult};
-pub use self::input::{Outcome, RoundInput, RoundKind, RoundResult};
-use self::offer_state::OfferState;
-use self::pending_job::JobProgress;
+pub use self::input::{RoundInput, RoundKind, RoundResult};
+use self::offer_state::OfferStates;
+pub use self::outcome::Outcome;
 pub use self::pending_job::{Executor, PendingJob};
+pub(crate) use self::plan::{Answer, Launch, Proposal, Review};
+pub use self::plan::{Plan, Snapshot};
 pub use self::pools::HoldingsSnapshot;
-pub(crate) use self::pools::{Proposal, Review};
 pub use self::ports::{PortHistories, PortHistory};
-use self::tally::Repeats;
+use self::runners::Runners;
+use self::tally::RepeatedAgents;
 pub use self::tenants::ReservedInstance;
-use crate::pending_reasons::PendingReasons;
-use crate::reason::Reason;
-use crate::runner::{CheckMode, PolicyRunner, PolicyUsage, RoundContext};
-use crate::verify::Verified;
+pub(crate) use self::visible_offer::VisibleOffer;
+use crate::runner::{CheckMode, RoundContext};
 
-/// Everything that a round depends on.
-#[derive(Clone, Debug)]
-pub struct Snapshot {
-    pub(crate) now: Timestamp,
-    pub(crate) policies: Arc<Policies>,
-    pub(crate) offers: Vec<Offer>,
-    /// For each offer, how many of its agent's in a row have gone unused.
-    pub(crate) streaks: Vec<u32>,
-    /// In the order of the queue.
-    pub(crate) pending_jobs: Vec<PendingJob>,
-    pub(crate) holdings: HoldingsSnapshot,
-    /// The ports that tasks have had lately. With `None`, policies choose among all that are offered.
-    pub(crate) ports: Option<PortHistories>,
-}
-
-/// What a round decided. Every slice in it is verified.
-#[derive(Debug)]
-pub struct Plan {
-    pub(crate) policies: Arc<Policies>,
-    pub(crate) offers: Vec<Offer>,
-    /// One for each offer.
-    pub(crate) answers: Vec<Answer>,
-    /// In the order in which they were placed.
-    pub(crate) launches: Vec<Launch>,
-    pub(crate) proposals: Vec<Proposal>,
-    /// If the reservation policies looked at their holdings.
-    pub(crate) review: Option<Review>,
-    /// Why jobs still wait.
-    pub(crate) reasons_by_job: Vec<(JobId, Arc<PendingReasons>)>,
-    /// When a verdict that it rests on may change.
-    pub(crate) valid_until: Option<Timestamp>,
-    policy_usage: Vec<PolicyUsage>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Answer {
-    /// Why the offer takes no more tasks.
-    pub(crate) reason: Reason,
-    pub(crate) refusal: Option<Duration>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Launch {
-    pub(crate) job: JobId,
-    pub(crate) name: JobName,
-    /// The instance, if it must be that one.
-    pub(crate) instance: Option<u32>,
-    /// The offer's position.
-    pub(crate) offer: usize,
-    pub(crate) task: Verified,
-    /// The executor, if this task starts it.
-    pub(crate) executor: Option<Verified>,
-}
-
-impl Plan {
-    /// The policies that ran or faulted in the round.
-    pub fn policy_usage(&self) -> &[PolicyUsage] {
-        &self.policy_usage
-    }
-
-    /// The policies that made it.
-    pub fn policies(&self) -> &Arc<Policies> {
-        &self.policies
-    }
-
-    /// The offers that it is about.
-    pub fn offers(&self) -> &[Offer] {
-        &self.offers
-    }
-}
-
-/// Runs rounds, and keeps the policies' instances between them. Guests recurse on the calling
-/// thread's stack, which must have 2 MiB.
+/// Runs rounds, and keeps the policies' instances and cached answers between them.
+///
+/// Guests run on the calling thread's stack, which must have at least 2 MiB.
 #[derive(Default)]
 pub struct Planner {
-    runners: Vec<(Stage, PolicyRunner)>,
-    check_mode: CheckMode,
+    runners: Runners,
 }
 
 impl Planner {
-    /// A judge for checking policies, or another judge.
+    /// A planner that runs in `check_mode`, to test policies or to compare with a normal planner.
     pub fn with(check_mode: CheckMode) -> Self {
-        Self { runners: Vec::new(), check_mode }
-    }
-
-    /// Drops the cached answers and keeps the instances, which are then asked everything again.
-    pub fn forget_answers(&mut self) {
-        self.runners.iter_mut().for_each(|(_, runner)| runner.forget_answers());
+        Self { runners: Runners::new(check_mode) }
     }
 
     /// Decides what happens to every offer of `snapshot`.
     pub fn plan(&mut self, snapshot: Snapshot) -> Plan {
         let Snapshot { now, policies, offers, streaks, pending_jobs, mut holdings, ports } =
             snapshot;
-        self.begin(&policies, offers.len() + pending_jobs.len() + holdings.held.len());
-        let (mut classes, mut all_progress) = EquivalenceClass::gather(&policies, pending_jobs);
-        let mut round = Round::new(self, RoundContext { now, offers: &offers });
+        let size = offers.len() + pending_jobs.len() + holdings.held.len();
+        self.runners.begin_round(&policies, size);
+        let (mut classes, mut queue) = EquivalenceClasses::group(&policies, pending_jobs);
+        let mut round = Round::new(&mut self.runners, RoundContext { now, offers: &offers });
         round.ports = ports;
-        let review = holdings.review_due.then(|| round.review(&mut holdings));
+
+        let review = if holdings.review_due { Some(round.review(&mut holdings)) } else { None };
         round.fill_pools(&holdings);
-        for progress in &mut all_progress {
-            if let Some(class) = classes.get_mut(progress.class) {
+        for progress in &mut queue {
+            if let Some(class) = classes.of(progress) {
                 round.place(class, progress);
             }
         }
-        let (answers, reasons_by_job) = round.explain(&mut classes, &all_progress, &streaks);
+        let explanation = round.explain(&mut classes, &queue);
+        let answers = round.answer_offers(explanation.offers, &streaks);
+
         let Round { launches, proposals, valid_until, .. } = round;
-        let policy_usage = self.policy_usage();
         Plan {
             policies,
             offers,
@@ -160,89 +120,67 @@ impl Planner {
             launches,
             proposals,
             review,
-            reasons_by_job,
+            reasons_by_job: explanation.reasons_by_job,
             valid_until,
-            policy_usage,
+            policy_usage: self.runners.usage(),
         }
     }
 
-    /// Has every policy that will be asked about `job` check it.
+    /// Has `job` checked by every policy that a round would ask about it.
     pub fn admit(&mut self, policies: &Policies, job: &JobSpec) -> Result<(), PolicyError> {
         policies.check_keys(&job.placement.options)?;
-        self.begin(policies, 1);
-        self.only(Stage::Decline).put_job(job).map_err(PolicyError::Refused)?;
-        equivalence_class::JobBindings::new(self, job).map(drop).map_err(PolicyError::Refused)
+        self.runners.begin_round(policies, 1);
+        self.runners.only(Stage::Decline).put_job(job).map_err(PolicyError::Refused)?;
+        JobBindings::new(&mut self.runners, job).map_err(PolicyError::Refused)?;
+        Ok(())
     }
 
-    /// Keeps the sessions of the policies that are still mounted, and opens the others.
-    fn begin(&mut self, policies: &Policies, size: usize) {
-        let mut old = std::mem::take(&mut self.runners);
-        for stage in Stage::all() {
-            for policy in policies.stage(stage) {
-                let same = |(was, runner): &(Stage, PolicyRunner)| {
-                    *was == stage && Arc::ptr_eq(&runner.policy, policy)
-                };
-                let kept = old.iter().position(same).map(|position| old.swap_remove(position).1);
-                let mut runner = kept
-                    .unwrap_or_else(|| PolicyRunner::new(Arc::<ConfiguredPolicy>::clone(policy)));
-                runner.begin_round(size, self.check_mode);
-                self.runners.push((stage, runner));
-            }
-        }
-    }
-
-    fn policy_usage(&self) -> Vec<PolicyUsage> {
-        self.runners.iter().filter_map(|(stage, runner)| runner.usage(*stage)).collect()
-    }
-
-    /// The sessions of one stage, in the order of its chain.
-    fn stage(&mut self, stage: Stage) -> impl Iterator<Item = &mut PolicyRunner> {
-        self.runners.iter_mut().filter(move |entry| entry.0 == stage).map(|entry| &mut entry.1)
-    }
-
-    /// The session of a stage that is not a chain.
-    #[expect(clippy::expect_used, reason = "`Policies` has exactly one for each such stage")]
-    fn only(&mut self, stage: Stage) -> &mut PolicyRunner {
-        self.stage(stage).next().expect("the stage has a policy")
+    /// Drops the cached answers, so that the policies are asked everything again. Their instances
+    /// are kept.
+    pub fn forget_answers(&mut self) {
+        self.runners.forget_answers();
     }
 }
 
-/// A round under way.
+/// A round under way. Its methods are in the modules of the steps.
 struct Round<'a> {
     context: RoundContext<'a>,
-    planner: &'a mut Planner,
-    /// One for each offer.
-    offer_states: Vec<OfferState<'a>>,
-    /// The positions of each agent's offers, once they are needed.
-    by_agent: OnceCell<HashMap<&'a AgentId, Vec<usize>>>,
-    /// Which offers share an agent, once that is needed.
-    repeats: OnceCell<Repeats>,
+    runners: &'a mut Runners,
+    /// What is left of each offer.
+    offer_states: OfferStates<'a>,
     /// See [`Snapshot::ports`].
     ports: Option<PortHistories>,
+    /// What a policy's fault does to an offer. Only a gateway's rule can make this `Open`.
+    on_fault: OnFault,
+    /// Whether what is known about an offer is reused, and its totals stand in for its resources.
+    /// False only under [`CheckMode::NoCache`].
+    use_shortcuts: bool,
+
+    /// The positions of each agent's offers, computed when first needed.
+    positions_by_agent: OnceCell<HashMap<&'a AgentId, Vec<usize>>>,
+    /// Which offers share an agent, computed when first needed.
+    repeated_agents: OnceCell<RepeatedAgents>,
+
+    // What has been decided so far. See the fields of `Plan`.
     launches: Vec<Launch>,
     proposals: Vec<Proposal>,
     valid_until: Option<Timestamp>,
-    /// Whether a constraint's fault counts as a pass.
-    lenient: bool,
-    /// Whether what is known of an offer is used again, and totals stand in for resources.
-    shortcuts: bool,
 }
 
 impl<'a> Round<'a> {
-    fn new(planner: &'a mut Planner, context: RoundContext<'a>) -> Self {
-        let shortcuts = planner.check_mode != CheckMode::NoCache;
+    fn new(runners: &'a mut Runners, context: RoundContext<'a>) -> Self {
         Self {
             context,
-            planner,
-            offer_states: context.offers.iter().map(OfferState::new).collect(),
-            shortcuts,
-            by_agent: OnceCell::new(),
-            repeats: OnceCell::new(),
+            use_shortcuts: runners.check_mode() != CheckMode::NoCache,
+            runners,
+            offer_states: OfferStates::new(context.offers),
             ports: None,
+            on_fault: OnFault::Closed,
+            positions_by_agent: OnceCell::new(),
+            repeated_agents: OnceCell::new(),
             launches: Vec::new(),
             proposals: Vec::new(),
             valid_until: None,
-            lenient: false,
         }
     }
 }

@@ -8,39 +8,39 @@ use haggle_resources::Amount;
 /// A need that an offer cannot meet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shortage {
-    /// The need.
+    /// The need that is not met.
     pub need: Need,
-    /// What the offer has that could serve it.
+    /// What the offer has that could serve the need.
     pub offered: Option<Amount>,
-    /// What else it has of that resource, if leaving that unsaid would mislead.
+    /// What else the offer has of that resource, if a message without it would mislead.
     pub unusable: Option<Unusable>,
     /// Whether there was enough until other tasks of the same round took it.
     pub taken: bool,
 }
 
-/// Part of an offer that has a need's name and cannot serve it.
+/// Part of an offer that has the resource name of a need, but cannot serve that need.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unusable {
-    /// How much.
+    /// The amount that cannot be used.
     pub amount: Amount,
-    /// Why it cannot.
+    /// Why the amount cannot be used.
     pub why: Exclusion,
 }
 
 /// Why a resource cannot serve a need of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exclusion {
-    /// The job must reserve what it uses, and this is reserved already.
+    /// The job must reserve what it uses, and the resource is reserved already.
     AlreadyReserved,
-    /// It is reserved for a role that is not the job's.
+    /// The resource is reserved for a role that is not the job's.
     OtherRole,
-    /// It is reserved for one instance of some job.
+    /// The resource is reserved for one instance of some job.
     OtherInstance,
-    /// It is revocable, and the task cannot take revocable resources.
+    /// The resource is revocable, and the task cannot take revocable resources.
     Revocable,
-    /// It is a persistent volume, which is never plain disk.
+    /// The resource is a persistent volume, which is never plain disk.
     Volume,
-    /// It is port 0, which no task can listen on.
+    /// The resource is port 0, which no task can listen on.
     PortZero,
 }
 
@@ -61,7 +61,7 @@ impl Shortage {
         (!missing.is_empty()).then_some(missing)
     }
 
-    /// The shortage in words, with `offer` as the subject: "the offer", say.
+    /// The shortage in words. `offer` is how the text refers to the offer, such as "the largest offer".
     pub fn describe(&self, offer: &str) -> String {
         let need = &self.need;
         let left = if self.taken { " left" } else { "" };
@@ -77,7 +77,7 @@ impl Shortage {
     }
 }
 
-/// `6 already reserved; only unreserved resources can be reserved`.
+/// Writes, for example, `6 already reserved; only unreserved resources can be reserved`.
 impl fmt::Display for Unusable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let amount = &self.amount;

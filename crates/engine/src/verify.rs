@@ -1,4 +1,8 @@
 //! The verifier. Nothing that a policy proposes reaches the master except through here.
+//!
+//! A [`ResourceRequest`] says what a task is entitled to. [`ResourceRequest::verify`] checks a policy's
+//! slices against it and against the offer. That is the only way to make a [`Verified`], which in turn
+//! is what tasks and reservations are built from.
 
 use std::sync::Arc;
 
@@ -6,36 +10,38 @@ use haggle_mesos::Offer;
 use haggle_mesos::proto::Resource;
 use haggle_mesos::proto::resource::disk_info::source::Type as DiskType;
 use haggle_mesos::proto::value::Type;
-use haggle_model::{Caps, KEY_LABEL, Need, TENANT_LABEL, Usage, Want};
+use haggle_model::{Caps, KEY_LABEL, Need, TENANT_LABEL, Usage, Want, impossible};
 use haggle_resources::{Amount, Remainder, Scalar, Slice, TakeError};
 
 use crate::shortage::{Exclusion, Shortage, Unusable};
 
-/// What one task or executor is entitled to.
+/// What one task, executor or new holding is entitled to.
 #[derive(Clone, Copy, Debug)]
 pub struct ResourceRequest<'a> {
-    /// What it needs.
+    /// What is needed of each resource.
     pub needs: &'a [Need],
-    /// Whether it may use revocable resources.
+    /// Whether revocable resources may be used.
     pub revocable: bool,
-    /// What its job may still take.
+    /// What the job may still take under its caps.
     pub remaining_caps: Caps,
-    /// Its executor's resources. Mesos wants the two to agree on which names are revocable.
+    /// The resources of the task's executor. Mesos requires a task and its executor to agree, for each
+    /// resource name, on whether it is revocable.
     pub executor: &'a [Resource],
-    /// Whose resources it may take.
+    /// Which reservations may be used.
     pub access: Access<'a>,
 }
 
-/// Whose resources a claim may take.
+/// Which resources a [`ResourceRequest`] may take, by how they are reserved.
 #[derive(Clone, Copy, Debug)]
 pub enum Access<'a> {
-    /// Any but those that some haggle has reserved for one instance.
+    /// Any resource, unless this or another haggle has reserved it for one instance.
     Open,
-    /// The same, of what this role may use. Only an offer that is made up has anything else.
+    /// Like `Open`, but only resources that this role may use. A master offers a role nothing else, so
+    /// this matters only for an offer that haggle or a user has made up.
     Role(&'a str),
-    /// Unreserved ones, in order to reserve them.
+    /// Only unreserved resources, in order to reserve them.
     Unreserved,
-    /// Those of the holdings with these keys.
+    /// Only the resources of the holdings with these keys.
     Holdings(&'a [Arc<str>]),
 }
 
@@ -49,35 +55,57 @@ pub struct Verified {
 /// Why proposed slices are rejected.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Violation {
-    /// They are not in the offer.
+    /// The slices are not all in the offer.
     #[error(transparent)]
     OverOffer(#[from] TakeError),
-    /// One is of a resource that the task has no claim to.
+    /// A slice is of a resource that the task has no claim to.
     #[error("it takes {0}, which the task has no claim to")]
     Unclaimed(String),
-    /// One is part of a volume or a MOUNT disk.
+    /// A slice is only part of a volume or a MOUNT disk.
     #[error("it splits {0}, which is all or nothing")]
     Split(String),
     /// Revocable and ordinary resources of one name are mixed.
     #[error("it mixes revocable and ordinary {0}")]
     Mixed(String),
-    /// They are more than a need, or not a multiple of its step.
+    /// The slices add up to more than a need, or to no multiple of its step.
     #[error("it takes {1} where the task needs {0}")]
     OverNeed(Need, Amount),
-    /// They are less than a need.
+    /// The slices add up to less than a need.
     #[error("it does not give the task {0}")]
     UnderNeed(Need),
-    /// They would take the job over a cap.
+    /// The slices would take the job over a cap.
     #[error("it takes {1} {0} where the job's cap leaves {2}")]
     OverCap(String, Scalar, Scalar),
-    /// A trim names something that is not the policy's.
+    /// A trim names a holding that is not the policy's own.
     #[error("it releases holding {0}, and has only {1} of its own")]
     NotItsOwn(usize, usize),
 }
 
-impl ResourceRequest<'_> {
-    /// Checks `slices` against `left`, which is what earlier tasks have left of `offer`, and gives
-    /// what they leave in turn.
+impl<'a> Access<'a> {
+    /// The access of an ordinary task whose job names `role`, or names none.
+    pub(crate) fn for_role(role: Option<&'a str>) -> Self {
+        role.map_or(Self::Open, Self::Role)
+    }
+
+    fn allows(self, resource: &Resource) -> bool {
+        let has_tenant = || resource.label(TENANT_LABEL).is_some();
+        match self {
+            Self::Open => !has_tenant(),
+            Self::Role(role) => !has_tenant() && resource.is_open_to(role),
+            Self::Unreserved => !resource.is_reserved(),
+            Self::Holdings(keys) => keys.iter().any(|key| resource.label(KEY_LABEL) == Some(key)),
+        }
+    }
+}
+
+impl<'a> ResourceRequest<'a> {
+    /// A request for the resources of a new holding. Mesos reserves nothing revocable.
+    pub(crate) fn to_reserve(needs: &'a [Need], remaining_caps: Caps) -> Self {
+        Self { needs, revocable: false, remaining_caps, executor: &[], access: Access::Unreserved }
+    }
+
+    /// Checks `slices` against this request and against `left`, which is what earlier tasks have left
+    /// of `offer`. Returns the verified slices, and what they leave in turn.
     pub fn verify(
         &self,
         offer: &Offer,
@@ -89,53 +117,49 @@ impl ResourceRequest<'_> {
         let mut totals = vec![Total::default(); self.needs.len()];
         for slice in &slices {
             left.take(slice)?;
-            let offered =
-                offer.resources().get(slice.index).zip(offer.amounts().amounts().get(slice.index));
-            let (resource, whole) = offered.ok_or(TakeError::NoSuchResource(slice.index))?;
-            let total = self.need_served_by(resource).and_then(|need| totals.get_mut(need));
-            let total = total.ok_or_else(|| Violation::Unclaimed(resource.to_string()))?;
+            let resource = offer.resources().get(slice.index);
+            let whole = offer.amounts().amounts().get(slice.index);
+            let (Some(resource), Some(whole)) = (resource, whole) else {
+                return Err(TakeError::NoSuchResource(slice.index).into());
+            };
+            let Some(total) = self.need_served_by(resource).and_then(|need| totals.get_mut(need))
+            else {
+                return Err(Violation::Unclaimed(resource.to_string()));
+            };
             if resource.is_indivisible() && slice.amount != *whole {
                 return Err(Violation::Split(resource.to_string()));
             }
             total.add(resource, &slice.amount);
         }
+        let mut usage = Usage::default();
         for (need, total) in self.needs.iter().zip(&totals) {
-            self.check(need, total)?;
+            self.check_total(need, total)?;
+            usage.count(&need.name, total.either().map_or(Scalar::ZERO, Amount::scalar));
         }
-        let taken = |total: &Total| total.either().map_or(Scalar::ZERO, Amount::scalar);
-        let usage = self.needs.iter().zip(&totals).map(|(need, total)| (&*need.name, taken(total)));
-        Ok((Verified { slices, usage: usage.collect() }, left))
+        Ok((Verified { slices, usage }, left))
     }
 
-    /// The position of the need that `resource` can serve. This one rule decides what is worth
-    /// trying, what a policy is shown, and what it may take.
+    /// The position of the need that `resource` can serve. This one rule decides which offers are
+    /// worth trying, what a policy is shown, and what it may take.
     pub(crate) fn need_served_by(&self, resource: &Resource) -> Option<usize> {
         let revocable = resource.revocable.is_some();
-        let disagrees =
+        let conflicts_with =
             |held: &Resource| held.name == resource.name && held.revocable.is_some() != revocable;
-        if (revocable && !self.revocable) || self.executor.iter().any(disagrees) {
+        if (revocable && !self.revocable) || self.executor.iter().any(conflicts_with) {
             return None;
         }
-        let need = self
+        let position = self
             .needs
             .iter()
-            .position(|need| *need.name == resource.name && serves(resource, &need.want))?;
-        let accessible = match self.access {
-            Access::Open => resource.label(TENANT_LABEL).is_none(),
-            Access::Role(role) => {
-                resource.label(TENANT_LABEL).is_none() && resource.is_open_to(role)
-            }
-            Access::Unreserved => !resource.is_reserved(),
-            Access::Holdings(keys) => keys.iter().any(|key| resource.label(KEY_LABEL) == Some(key)),
-        };
-        accessible.then_some(need)
+            .position(|need| *need.name == resource.name && has_form_for(resource, &need.want))?;
+        self.access.allows(resource).then_some(position)
     }
 
     /// The first need that `left` is certainly too small for.
     pub(crate) fn shortage(&self, offer: &Offer, left: &Remainder) -> Option<Shortage> {
-        self.needs.iter().enumerate().find_map(|(position, need)| {
+        for (position, need) in self.needs.iter().enumerate() {
             let mut free = Total::default();
-            let mut has_others = false;
+            let mut has_unusable = false;
             for (resource, amount) in offer.resources().iter().zip(left.amounts()) {
                 if *need.name != resource.name {
                     continue;
@@ -143,24 +167,29 @@ impl ResourceRequest<'_> {
                 match self.need_served_by(resource) {
                     Some(served) if served == position => free.add(resource, amount),
                     Some(_) => {}
-                    None => has_others = true,
+                    None => has_unusable = true,
                 }
             }
+            // A need is met from ordinary resources or from revocable ones, never from both.
             if need.want.fits_in(free.ordinary.as_ref())
                 || need.want.fits_in(free.revocable.as_ref())
             {
-                return None;
+                continue;
             }
             let offered =
                 free.revocable.into_iter().chain(free.ordinary).max_by_key(Amount::scalar);
-            let unusable =
-                if has_others { self.unusable(need, offered.as_ref(), offer, left) } else { None };
-            Some(Shortage { need: need.clone(), offered, unusable, taken: false })
-        })
+            let unusable = if has_unusable {
+                self.unusable(need, offered.as_ref(), offer, left)
+            } else {
+                None
+            };
+            return Some(Shortage { need: need.clone(), offered, unusable, taken: false });
+        }
+        None
     }
 
-    /// What `left` has of the resource of `need` that this claim may not take. It is worth telling
-    /// if it would make up for the shortage, or if nothing else is `offered`.
+    /// The part of `left` that has the name of `need` and that this request may not take, if it is
+    /// worth telling a user about. It is if it would make up the shortage, or if nothing is `offered`.
     fn unusable(
         &self,
         need: &Need,
@@ -168,6 +197,7 @@ impl ResourceRequest<'_> {
         offer: &Offer,
         left: &Remainder,
     ) -> Option<Unusable> {
+        // One sum for each reason for exclusion.
         let mut sums: Vec<Unusable> = Vec::new();
         for (resource, amount) in offer.resources().iter().zip(left.amounts()) {
             if *need.name != resource.name || amount.is_empty() {
@@ -179,10 +209,12 @@ impl ResourceRequest<'_> {
                 None => sums.push(Unusable { amount: amount.clone(), why }),
             }
         }
-        let Some(offered) = offered.filter(|offered| !offered.is_empty()) else {
-            return sums.into_iter().max_by_key(|sum| sum.amount.scalar());
-        };
-        sums.into_iter().find(|sum| need.want.fits_in(offered.checked_add(&sum.amount).as_ref()))
+        match offered {
+            Some(offered) if !offered.is_empty() => sums
+                .into_iter()
+                .find(|sum| need.want.fits_in(offered.checked_add(&sum.amount).as_ref())),
+            _ => sums.into_iter().max_by_key(|sum| sum.amount.scalar()),
+        }
     }
 
     /// Why `resource` cannot serve `need`, if the reason is one that a user can act on.
@@ -190,7 +222,7 @@ impl ResourceRequest<'_> {
         if self.need_served_by(resource).is_some() {
             return None;
         }
-        if !serves(resource, &need.want) {
+        if !has_form_for(resource, &need.want) {
             let is_volume = resource.volume_id().is_some() && matches!(need.want, Want::Scalar(_));
             return is_volume.then_some(Exclusion::Volume);
         }
@@ -206,12 +238,15 @@ impl ResourceRequest<'_> {
         }
     }
 
-    fn check(&self, need: &Need, total: &Total) -> Result<(), Violation> {
+    /// Checks that `total`, the sum of the slices for `need`, meets that need exactly and within the caps.
+    fn check_total(&self, need: &Need, total: &Total) -> Result<(), Violation> {
         if total.ordinary.is_some() && total.revocable.is_some() && need.want != Want::Any {
             return Err(Violation::Mixed(need.name.to_string()));
         }
         let taken = total.either();
-        if let Some(taken) = taken.filter(|taken| !need.want.covers(taken)) {
+        if let Some(taken) = taken
+            && !need.want.covers(taken)
+        {
             return Err(Violation::OverNeed(need.clone(), taken.clone()));
         }
         if !need.want.fits_in(taken) {
@@ -226,34 +261,36 @@ impl ResourceRequest<'_> {
     }
 }
 
-/// Checks that a policy trims only the `own` holdings that it was shown. It can name nothing else,
-/// and a trim never reaches a volume.
+/// Checks that a policy's trims name only positions among the `own_count` holdings that it was shown.
+/// Nothing more needs checking: a policy is shown only its own, and a trim never affects a volume.
 pub(crate) fn trims(
     positions: impl IntoIterator<Item = usize>,
-    own: usize,
+    own_count: usize,
 ) -> Result<(), Violation> {
-    positions
-        .into_iter()
-        .find(|&position| position >= own)
-        .map_or(Ok(()), |it| Err(Violation::NotItsOwn(it, own)))
+    match positions.into_iter().find(|&position| position >= own_count) {
+        Some(position) => Err(Violation::NotItsOwn(position, own_count)),
+        None => Ok(()),
+    }
 }
 
 impl Verified {
-    /// The slices.
+    /// The slices. None is empty, and each index is a position among the offer's resources.
     pub fn slices(&self) -> &[Slice] {
         &self.slices
     }
 
-    /// What they count against caps.
+    /// What the slices count against caps.
     pub fn usage(&self) -> Usage {
         self.usage
     }
 
-    /// What the slices leave of `whole`, which holds all that they were verified against.
-    pub(crate) fn leave(&self, whole: &Remainder) -> Remainder {
+    /// What the slices leave of `whole`, which must contain all that they were verified against.
+    pub(crate) fn subtract_from(&self, whole: &Remainder) -> Remainder {
         let mut left = whole.clone();
         for slice in &self.slices {
-            _ = left.take(slice);
+            if let Err(error) = left.take(slice) {
+                impossible!("a verified slice is not in its offer: {error}");
+            }
         }
         left
     }
@@ -266,23 +303,24 @@ impl Verified {
     }
 }
 
-fn serves(resource: &Resource, want: &Want) -> bool {
-    let is = |form: Type| resource.r#type == i32::from(form);
+/// Whether `resource` is of the type that `want` asks for. Its name and reservation are not checked.
+fn has_form_for(resource: &Resource, want: &Want) -> bool {
+    let has_type = |form: Type| resource.r#type == i32::from(form);
     match want {
         Want::Volume(id) => resource.volume_id() == Some(id),
         // Plain disk never comes out of a volume, nor of a device with no file system.
         Want::Scalar(_) => {
-            is(Type::Scalar)
+            has_type(Type::Scalar)
                 && resource.volume_id().is_none()
                 && matches!(resource.disk_source(), None | Some(DiskType::Path | DiskType::Mount))
         }
-        Want::Numbers(_) => is(Type::Ranges),
-        Want::Items(_) => is(Type::Set),
+        Want::Numbers(_) => has_type(Type::Ranges),
+        Want::Items(_) => has_type(Type::Set),
         Want::Any => true,
     }
 }
 
-/// The sum of some resources that serve one need.
+/// The sum of some resources that serve one need, with the revocable ones kept apart.
 #[derive(Clone, Default)]
 struct Total {
     ordinary: Option<Amount>,
@@ -293,10 +331,15 @@ impl Total {
     fn add(&mut self, resource: &Resource, amount: &Amount) {
         let sum =
             if resource.revocable.is_some() { &mut self.revocable } else { &mut self.ordinary };
-        // Resources that serve one need have one form, unless any will do and the sum is not used.
-        *sum = sum.as_ref().map_or_else(|| Some(amount.clone()), |sum| sum.checked_add(amount));
+        // Adding fails only for amounts of different forms. Only `Want::Any` takes those, and it is met
+        // whatever the sum is.
+        *sum = match sum {
+            Some(sum) => sum.checked_add(amount),
+            None => Some(amount.clone()),
+        };
     }
 
+    /// The ordinary sum, or else the revocable one.
     fn either(&self) -> Option<&Amount> {
         self.ordinary.as_ref().or(self.revocable.as_ref())
     }

@@ -1,260 +1,228 @@
+//! Grouping a round's jobs, so that jobs which look alike share what is learnt about the offers.
+
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use haggle_mesos::Totals;
-use haggle_model::policy::{JobField, JobHandle, Policies, PolicyMessage, Stage};
-use haggle_model::{Caps, JobSpec, Need, Want};
+use haggle_model::policy::{JobField, Policies, PolicyMessage};
+use haggle_model::{Caps, JobId, JobSpec, Need, PlacementSpec, Want, impossible};
 
+use super::bindings::{HoldingRequirement, JobBindings, add_needs};
+use super::offer_state::OfferState;
+use super::pending_job::JobProgress;
 use super::ranking::Ranking;
-use super::tenants::HoldingRequirement;
-use super::{JobProgress, Launch, OfferState, PendingJob, Planner, Proposal};
+use super::{Executor, Launch, PendingJob, Proposal, Runners};
 use crate::reason::Cause;
-use crate::runner::AcceptedJob;
 use crate::verify::{Access, ResourceRequest};
 
-/// Jobs that neither the host nor any policy can tell apart. What one learns about an offer holds
-/// for the next, so a long queue of equal jobs costs one pass over the offers.
+/// The classes of a round's jobs. [`JobProgress::class`] is an index into them.
+pub(super) struct EquivalenceClasses(Vec<EquivalenceClass>);
+
+/// Jobs that neither the host nor any policy can tell apart. What one of them learns about an offer
+/// holds for the next, so a long queue of equal jobs costs one pass over the offers.
 pub(super) struct EquivalenceClass {
-    /// The first of them.
-    pub(super) job: Arc<JobSpec>,
-    /// The least that a task takes.
-    pub(super) floor: Totals,
-    /// Whether that is all that it takes, so that of a plain offer the totals tell whether it fits.
-    is_simple: bool,
-    /// A task's needs and a new executor's, added up.
-    with_executor: Vec<Need>,
+    /// The first of the jobs, which stands for all of them.
+    job: Arc<JobSpec>,
+    /// The least that a task takes of the resources that [`Totals`] counts.
+    least: Totals,
+    /// Whether a task needs nothing besides `least`.
+    needs_only_totals: bool,
+    /// The needs of a task and of a new executor, added up.
+    needs_with_executor: Vec<Need>,
+    /// `None` until the job has been put to the policies.
     bindings: Option<Result<Arc<JobBindings>, PolicyMessage>>,
-    /// Offers that are no use as they stand.
+    /// How many of the jobs have yet to have their turn.
+    jobs_left: usize,
+
+    /// The positions of the offers that cannot take a task, unless they change.
     pub(super) infeasible: FixedBitSet,
-    /// How many of the round's launches and proposals `infeasible` takes into account.
-    seen: (usize, usize),
-    /// Why `partition` gave nothing of an offer.
+    /// For each position at which a policy was asked for slices and gave none, the cause.
     pub(super) failures: HashMap<usize, Cause>,
-    /// If constraints score, and no placement can change the score of any offer but its own.
+    /// The feasible offers by score. It is kept between tasks only if the constraints score, and
+    /// placing a task cannot change the score of any offer but its own.
     pub(super) ranking: Option<Ranking>,
-    /// Its jobs that have yet to be placed.
-    unplaced: usize,
+    /// How many of the round's launches `infeasible` and `ranking` take into account.
+    seen_launches: usize,
+    /// How many of the round's proposals `infeasible` and `ranking` take into account.
+    seen_proposals: usize,
 }
 
-/// The ids under which the policies know a group's jobs.
-pub(super) struct JobBindings {
-    /// For each constraint of the chain, unless it has nothing to say: the id, and whether it scores.
-    pub(super) constraints: Vec<Option<(JobHandle, bool)>>,
-    /// The same without those that look at placements or free resources. They chose where an
-    /// instance has its holding, and could now only keep it from ever using that.
-    pub(super) on_return: Vec<Option<(JobHandle, bool)>>,
-    /// If its instances run only on holdings of their own.
-    pub(super) requirement: Option<HoldingRequirement>,
-    pub(super) partition: JobHandle,
-    /// Whether some constraint scores.
-    pub(super) scores: bool,
-    /// Whether some constraint looks at placements.
-    pub(super) placements: bool,
-    /// Whether some constraint looks at free resources.
-    pub(super) resources: bool,
+/// What the jobs of one class have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct ClassKey<'a> {
+    placement: &'a PlacementSpec,
+    priority_bits: u64,
+    /// The id of a job that must have a class to itself.
+    sole_job: Option<JobId>,
+}
+
+impl EquivalenceClasses {
+    /// Sorts `pending_jobs` into classes. Returns the classes, and the jobs in their original order.
+    pub(super) fn group(
+        policies: &Policies,
+        pending_jobs: Vec<PendingJob>,
+    ) -> (Self, Vec<JobProgress>) {
+        let policies_seeing_names: Vec<_> =
+            policies.iter().filter(|policy| policy.sees(JobField::Name)).collect();
+        let mut classes = Vec::new();
+        let mut index_by_key = HashMap::default();
+        let mut class_indices = Vec::with_capacity(pending_jobs.len());
+        for pending in &pending_jobs {
+            let job = &pending.job;
+            let is_unique = pending.has_own_state()
+                || policies_seeing_names.iter().any(|policy| policy.applies_to(job));
+            let key = ClassKey {
+                placement: &job.placement,
+                priority_bits: job.priority.to_bits(),
+                sole_job: is_unique.then_some(pending.id),
+            };
+            let index = *index_by_key.entry(key).or_insert(classes.len());
+            match classes.get_mut(index) {
+                Some(EquivalenceClass { jobs_left, .. }) => *jobs_left += 1,
+                None => classes.push(EquivalenceClass::new(job.clone())),
+            }
+            class_indices.push(index);
+        }
+        let queue = pending_jobs
+            .into_iter()
+            .zip(class_indices)
+            .map(|(pending, class)| JobProgress::new(pending, class));
+        (Self(classes), queue.collect())
+    }
+
+    /// The class of a job that [`Self::group`] returned. `None` is a bug, and has been reported.
+    pub(super) fn of(&mut self, progress: &JobProgress) -> Option<&mut EquivalenceClass> {
+        let class = self.0.get_mut(progress.class);
+        if class.is_none() {
+            impossible!("the job `{}` has no class", progress.pending.job.name);
+        }
+        class
+    }
 }
 
 impl EquivalenceClass {
-    pub(super) fn gather(
-        policies: &Policies,
-        pending_jobs: Vec<PendingJob>,
-    ) -> (Vec<Self>, Vec<JobProgress>) {
-        let curious: Vec<_> =
-            policies.iter().filter(|policy| policy.sees(JobField::Name)).collect();
-        let mut classes = Vec::<Self>::new();
-        let mut positions = HashMap::default();
-        let group_of = |pending| {
-            let PendingJob { job, id, .. }: &PendingJob = pending;
-            let singular =
-                pending.is_singular() || curious.iter().any(|policy| policy.applies_to(job));
-            let key = (&job.placement, job.priority.to_bits(), singular.then_some(id));
-            let position = *positions.entry(key).or_insert_with(|| {
-                classes.push(Self::new(job.clone()));
-                classes.len() - 1
-            });
-            classes.get_mut(position).into_iter().for_each(|class| class.unplaced += 1);
-            position
-        };
-        let memberships: Vec<usize> = pending_jobs.iter().map(group_of).collect();
-        let progress = |(pending, class): (PendingJob, usize)| JobProgress::new(pending, class);
-        (classes, pending_jobs.into_iter().zip(memberships).map(progress).collect())
-    }
-
-    /// Puts the job to the policies, the first time that it is needed.
+    /// The jobs' bindings. The first call puts the job to the policies.
     pub(super) fn bindings(
         &mut self,
-        planner: &mut Planner,
+        runners: &mut Runners,
     ) -> Result<Arc<JobBindings>, PolicyMessage> {
         self.bindings
-            .get_or_insert_with(|| JobBindings::new(planner, &self.job).map(Arc::new))
+            .get_or_insert_with(|| JobBindings::new(runners, &self.job).map(Arc::new))
             .clone()
     }
 
-    /// All that a job would take from an offer for one more task, to see if it is worth asking.
+    /// Everything that one more instance needs of an offer, for the host's own check of whether it
+    /// could fit. That is a holding if there is a `requirement`. Otherwise it is a task, with a new
+    /// executor if the job has one and none is `running` on the agent.
     pub(super) fn request<'a>(
         &'a self,
         requirement: Option<&'a HoldingRequirement>,
-        executor: Option<&'a super::Executor>,
+        running: Option<&'a Executor>,
     ) -> ResourceRequest<'a> {
         if let Some(requirement) = requirement {
-            return ResourceRequest {
-                needs: &requirement.needs,
-                revocable: false,
-                remaining_caps: Caps::default(),
-                executor: &[],
-                access: Access::Unreserved,
-            };
+            return ResourceRequest::to_reserve(&requirement.needs, Caps::default());
         }
-        let new_executor = self.job.placement.executor.is_some() && executor.is_none();
+        let placement = &self.job.placement;
+        let starts_executor = placement.executor.is_some() && running.is_none();
         ResourceRequest {
-            needs: if new_executor { &self.with_executor } else { &self.job.placement.needs },
-            revocable: self.job.placement.revocable,
+            needs: if starts_executor { &self.needs_with_executor } else { &placement.needs },
+            revocable: placement.revocable,
             remaining_caps: Caps::default(),
-            executor: executor.map_or(&[], |executor| &executor.resources),
-            access: self.job.placement.role.as_deref().map_or(Access::Open, Access::Role),
+            executor: running.map_or(&[], |executor| &executor.resources),
+            access: Access::for_role(placement.role.as_deref()),
         }
     }
 
-    /// Whether a task fits in `state`, if the totals can tell.
+    /// Whether a task fits in what is left of an offer, judging by its totals alone. `None` means that
+    /// the totals cannot tell, and the offer's resources must be looked at.
     pub(super) fn fits_by_totals(
         &self,
         bindings: &JobBindings,
         state: &OfferState<'_>,
     ) -> Option<bool> {
-        let may_fit = state.may_hold(&self.floor);
-        (!may_fit || (self.is_simple && bindings.requirement.is_none() && state.is_plain))
-            .then_some(may_fit)
+        if !state.has_totals(&self.least) {
+            return Some(false);
+        }
+        let totals_suffice =
+            self.needs_only_totals && bindings.requirement.is_none() && state.is_plain;
+        totals_suffice.then_some(true)
     }
 
-    /// Gives the offers that have changed since it last looked another chance. Less of an offer is no
-    /// more use to the host, but a policy that looks at amounts may think so.
+    /// Takes into account the launches and proposals since the last call.
+    ///
+    /// An offer that they have shrunk must be scored again. It may also have become feasible: less of
+    /// an offer is no more use to the host, but a policy that looks at amounts may think otherwise.
     pub(super) fn catch_up(
         &mut self,
         bindings: &JobBindings,
-        offers: usize,
+        offer_count: usize,
         launches: &[Launch],
         proposals: &[Proposal],
     ) {
-        let seen = std::mem::replace(&mut self.seen, (launches.len(), proposals.len()));
+        let seen_launches = std::mem::replace(&mut self.seen_launches, launches.len());
+        let seen_proposals = std::mem::replace(&mut self.seen_proposals, proposals.len());
+        // A bit set is "empty" while its length is zero, so this is the first call.
         if self.infeasible.is_empty() {
-            self.infeasible.grow(offers);
-        } else if bindings.resources || bindings.scores || !self.failures.is_empty() {
-            let reserved = proposals.iter().skip(seen.1).map(|it| it.offer);
-            for offer in launches.iter().skip(seen.0).map(|it| it.offer).chain(reserved) {
-                if bindings.resources || self.failures.contains_key(&offer) {
-                    self.infeasible.remove(offer);
-                }
-                self.ranking.iter_mut().for_each(|ranking| ranking.unsettle(offer));
+            self.infeasible.grow(offer_count);
+            return;
+        }
+        if !bindings.uses_free_resources && !bindings.uses_scores && self.failures.is_empty() {
+            return;
+        }
+
+        let launched_on = launches.iter().skip(seen_launches).map(|launch| launch.offer);
+        let reserved_on = proposals.iter().skip(seen_proposals).map(|proposal| proposal.offer);
+        for position in launched_on.chain(reserved_on) {
+            if bindings.uses_free_resources || self.failures.contains_key(&position) {
+                self.infeasible.remove(position);
+            }
+            if let Some(ranking) = &mut self.ranking {
+                ranking.mark_changed(position);
             }
         }
     }
 
-    /// Forgets all that it has learnt of the offers.
-    pub(super) fn start_afresh(&mut self) {
+    /// Forgets which offers are infeasible, and how the others rank.
+    pub(super) fn forget_offers(&mut self) {
         self.infeasible.clear();
         self.ranking = None;
     }
 
-    /// One of its jobs has had its turn.
-    pub(super) fn next_turn(&mut self) {
-        self.unplaced = self.unplaced.saturating_sub(1);
-        if self.unplaced == 0 {
-            (self.infeasible, self.ranking) = (FixedBitSet::new(), None);
+    /// Records that one job has had its turn. After the last, frees what only a search needs.
+    pub(super) fn finish_job(&mut self) {
+        self.jobs_left = self.jobs_left.saturating_sub(1);
+        if self.jobs_left == 0 {
+            self.infeasible = FixedBitSet::new();
+            self.ranking = None;
         }
     }
 
+    /// A class with `job` as its only member.
     fn new(job: Arc<JobSpec>) -> Self {
-        let (mut floor, mut is_simple) = (Totals::default(), job.placement.executor.is_none());
-        for need in &job.placement.needs {
-            is_simple &=
-                floor.add(&need.name, need.least()) && matches!(need.want, Want::Scalar(_));
+        let placement = &job.placement;
+        let mut least = Totals::default();
+        let mut needs_only_totals = placement.executor.is_none();
+        for need in &placement.needs {
+            let is_counted = least.add(&need.name, need.least());
+            needs_only_totals &= is_counted && matches!(need.want, Want::Scalar(_));
         }
-        Self {
-            floor,
-            is_simple,
-            ranking: None,
-            with_executor: job
-                .placement
-                .executor
-                .as_ref()
-                .map_or_else(Vec::new, |e| sum(&job.placement.needs, e)),
-            job,
-            bindings: None,
-            infeasible: FixedBitSet::new(),
-            seen: (0, 0),
-            failures: HashMap::default(),
-            unplaced: 0,
-        }
-    }
-}
-
-impl JobBindings {
-    pub(super) fn new(planner: &mut Planner, job: &JobSpec) -> Result<Self, PolicyMessage> {
-        let partition = planner.only(Stage::Partition).put_job(job)?.handle;
-        let mut bindings = Self {
-            constraints: Vec::new(),
-            on_return: Vec::new(),
-            requirement: None,
-            partition,
-            scores: false,
-            placements: false,
-            resources: false,
+        let needs_with_executor = match &placement.executor {
+            Some(executor) => add_needs(&placement.needs, executor),
+            None => Vec::new(),
         };
-        for runner in planner.stage(Stage::Constraint) {
-            if !runner.policy.applies_to(job) {
-                bindings.constraints.push(None);
-                bindings.on_return.push(None);
-                continue;
-            }
-            let AcceptedJob { handle: id, interest } = runner.put_job(job)?;
-            bindings.constraints.push(Some((id, interest.scores)));
-            bindings.scores |= interest.scores || runner.policy.soft;
-            bindings.on_return.push(
-                (!interest.placements && interest.resources.is_empty()).then_some((id, false)),
-            );
-            bindings.placements |= interest.placements;
-            bindings.resources |= !interest.resources.is_empty();
-        }
-        for runner in
-            planner.stage(Stage::Reservation).filter(|runner| runner.policy.applies_to(job))
-        {
-            let AcceptedJob { handle: id, interest } = runner.put_job(job)?;
-            if interest.tenancy && job.placement.executor.is_some() {
-                return Err(runner.policy.message(
-                    "tasks that share an `executor` cannot have reservations of their own",
-                ));
-            }
-            if interest.tenancy && job.identity.is_some() {
-                return Err(runner.policy.message(
-                    "a framework has no instances to reserve for; keep a pool for its role instead",
-                ));
-            }
-            let requirement = || {
-                HoldingRequirement::new(
-                    runner.policy.name.clone(),
-                    id,
-                    interest.volume.clone(),
-                    &job.placement.needs,
-                )
-            };
-            bindings.requirement =
-                bindings.requirement.or_else(|| interest.tenancy.then(requirement));
-        }
-        Ok(bindings)
-    }
-}
-
-/// `task`, with the scalars of `more` added.
-pub(super) fn sum(task: &[Need], more: &[Need]) -> Vec<Need> {
-    let mut needs = task.to_vec();
-    for extra in more {
-        let same =
-            |need: &&mut Need| need.name == extra.name && matches!(need.want, Want::Scalar(_));
-        match needs.iter_mut().find(same) {
-            Some(need) => *need = Need::exactly(&need.name, need.least() + extra.least()),
-            None => needs.push(extra.clone()),
+        Self {
+            job,
+            least,
+            needs_only_totals,
+            needs_with_executor,
+            bindings: None,
+            jobs_left: 1,
+            infeasible: FixedBitSet::new(),
+            failures: HashMap::default(),
+            ranking: None,
+            seen_launches: 0,
+            seen_proposals: 0,
         }
     }
-    needs
 }

@@ -1,255 +1,237 @@
-//! After placing: why each offer takes no more, why each job still waits, and for how long each
-//! offer is refused.
+//! The first half of step 4 of a round: why each offer takes no more tasks, and why each job still
+//! waits.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use haggle_model::JobId;
-use haggle_model::policy::{
-    AgentHandle, DeclineRequest, JobHandle, Obstacles, PolicyMessage, Stage, Waiter,
-};
+use haggle_model::policy::{Obstacles, Stage};
 
-use super::equivalence_class::JobBindings;
+use super::bindings::JobBindings;
+use super::equivalence_class::{EquivalenceClass, EquivalenceClasses};
+use super::pending_job::JobProgress;
+use super::refusals::{ObstaclesByJob, OfferExplanations};
 use super::rejections::Rejections;
-use super::tally::{Repeats, Tally};
-use super::{Answer, EquivalenceClass, JobProgress, PendingJob, Round};
+use super::tally::{RepeatedAgents, Tally};
+use super::{PendingJob, Round};
 use crate::pending_reasons::PendingReasons;
 use crate::reason::{Cause, Reason};
 
-/// For how long an offer is refused after a fault.
-pub(super) const FAULT_REFUSAL: Duration = Duration::from_secs(5);
-
-/// The obstacles that waiting jobs have met, by the id under which the decline policy knows each job.
-/// However long the queue, that is all that the policy needs to hear of it.
-type ObstaclesByJob = BTreeMap<JobHandle, OffersByObstacles>;
-
-/// For each combination of obstacles, the positions of the offers on which a job has met it.
-#[derive(Default)]
-struct OffersByObstacles {
-    /// Indexed by the combination's bits. The set is empty for a combination that has not been met.
-    offers: Vec<FixedBitSet>,
+/// Why a round placed no more than it did.
+pub(super) struct Explanation {
+    pub(super) offers: OfferExplanations,
+    /// Why each job that still waits does so.
+    pub(super) reasons_by_job: Vec<(JobId, Arc<PendingReasons>)>,
 }
 
-impl OffersByObstacles {
-    fn insert(&mut self, obstacles: Obstacles, position: usize, offer_count: usize) {
-        let index = usize::from(obstacles.bits());
-        if self.offers.len() <= index {
-            self.offers.resize_with(index + 1, FixedBitSet::new);
-        }
-        if let Some(offers) = self.offers.get_mut(index) {
-            offers.grow(offer_count);
-            offers.insert(position);
-        }
-    }
+/// Jobs that agree on all of this wait for the same reasons, so only one of them is explained.
+#[derive(PartialEq, Eq, Hash)]
+struct SameReasons {
+    class: usize,
+    was_idle: bool,
+    is_waiting: bool,
+    /// See [`Round::id_if_placements_matter`].
+    sole_job: Option<JobId>,
+}
 
-    /// The combinations that have been met, each with its offers.
-    fn iter(&self) -> impl Iterator<Item = (Obstacles, &FixedBitSet)> {
-        let met = (0..).zip(&self.offers).filter(|(_, offers)| !offers.is_empty());
-        met.map(|(bits, offers)| (Obstacles::from_bits_retain(bits), offers))
-    }
+/// Which job's cause becomes an offer's reason. The highest wins, and among equals the job that is
+/// first in the queue.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Precedence {
+    WrongRole,
+    Ordinary,
+    Fault,
 }
 
 impl Round<'_> {
+    /// Compares the jobs of `queue` with what is left of each offer.
     pub(super) fn explain(
         &mut self,
-        classes: &mut [EquivalenceClass],
-        all_progress: &[JobProgress],
-        streaks: &[u32],
-    ) -> (Vec<Answer>, Vec<(JobId, Arc<PendingReasons>)>) {
-        let mut reasons = Vec::from_iter(
-            self.offer_states.iter_mut().map(|state| state.fault.take().map(|it| *it)),
-        );
-        let mut met = ObstaclesByJob::new();
-        let mut shared = HashMap::<_, Arc<PendingReasons>>::default();
+        classes: &mut EquivalenceClasses,
+        queue: &[JobProgress],
+    ) -> Explanation {
+        let faults = self.offer_states.iter_mut().map(|state| state.fault.take());
+        let mut offers = OfferExplanations {
+            reasons: faults.map(|fault| fault.map(|reason| *reason)).collect(),
+            obstacles: ObstaclesByJob::new(),
+        };
         let mut reasons_by_job = Vec::new();
-        for progress in jobs_that_affect_refusals(all_progress) {
-            let Some(class) = classes.get_mut(progress.class) else { continue };
-            let pending = &progress.pending;
-            let placed = self.own_placements(class, pending);
-            let likeness = (progress.class, progress.was_idle, progress.is_waiting(), placed);
-            let pending_reasons = shared.entry(likeness).or_insert_with(|| {
-                Arc::new(self.record_reasons(class, progress, &mut reasons, &mut met))
-            });
+        let mut explained = HashMap::<SameReasons, Arc<PendingReasons>>::default();
+        for progress in jobs_that_affect_refusals(queue) {
+            let Some(class) = classes.of(progress) else { continue };
+            let key = SameReasons {
+                class: progress.class,
+                was_idle: progress.was_idle,
+                is_waiting: progress.is_waiting(),
+                sole_job: self.id_if_placements_matter(class, &progress.pending),
+            };
+            let reasons = explained
+                .entry(key)
+                .or_insert_with(|| Arc::new(self.explain_job(class, progress, &mut offers)));
             if progress.is_waiting() {
-                reasons_by_job.push((pending.id, pending_reasons.clone()));
+                reasons_by_job.push((progress.pending.id, reasons.clone()));
             }
         }
-        (self.answers(reasons, &met, streaks), reasons_by_job)
+        Explanation { offers, reasons_by_job }
     }
 
-    /// The job's id, if where its tasks are sets it apart from the others of its group.
-    pub(super) fn own_placements(
+    /// The job's id, if where its tasks are can give it other reasons than the rest of its class.
+    pub(super) fn id_if_placements_matter(
         &mut self,
         class: &mut EquivalenceClass,
         pending: &PendingJob,
     ) -> Option<JobId> {
-        let matter =
-            class.bindings(self.planner).is_ok_and(|it| it.placements || it.requirement.is_some());
-        (matter && !pending.placements.is_empty()).then_some(pending.id)
+        let bindings = class.bindings(self.runners).ok()?;
+        let placements_matter = bindings.uses_placements || bindings.requirement.is_some();
+        (placements_matter && !pending.placements.is_empty()).then_some(pending.id)
     }
 
-    /// Charges every offer to the first thing that keeps this job off it: constraints, then caps,
-    /// then amounts, as Spark does.
-    fn record_reasons(
-        &mut self,
-        class: &mut EquivalenceClass,
-        progress: &JobProgress,
-        reasons: &mut [Option<Reason>],
-        met: &mut ObstaclesByJob,
-    ) -> PendingReasons {
-        let pending = &progress.pending;
-        let waiter = self.planner.only(Stage::Decline).put_job(&pending.job).map(|job| job.handle);
-        let bindings = waiter.clone().and_then(|_| class.bindings(self.planner));
-        let (rejections, requirement) = match &bindings {
-            Ok(bindings) => (self.rejections(bindings, progress), bindings.requirement.as_ref()),
-            Err(message) => {
-                let fault = Cause::Fault(message.clone());
-                (Rejections::of_all(self.offer_states.len(), |_| &fault), None)
-            }
-        };
-
-        let mut tally = progress.is_waiting().then(|| {
-            let repeats = self.repeats.get_or_init(|| Repeats::of(self.context.offers));
-            Tally::new(repeats, &pending.job.placement.needs)
-        });
-        let mut met = waiter.ok().map(|id| met.entry(id).or_default());
-        let caps = [false, true].map(|new_executor| pending.cap_reached(new_executor));
-        let offers = self.offer_states.iter().zip(rejections.iter()).zip(reasons).enumerate();
-        for (position, ((state, rejection), reason)) in offers {
-            let executor = pending.executor_on(state.offer);
-            let cap = if executor.is_some() { &caps[0] } else { &caps[1] };
-            let shortage = || {
-                let shortage = state.shortage(&class.request(requirement, executor));
-                shortage.or_else(|| class.failures.get(&position).cloned())
-            };
-            let by_totals = bindings
-                .as_ref()
-                .ok()
-                .filter(|_| self.shortcuts && !matches!(rejection, Some(Cause::Role(_))));
-            let is_short =
-                match by_totals.and_then(|bindings| class.fits_by_totals(bindings, state)) {
-                    Some(fits) => !fits || class.failures.contains_key(&position),
-                    None => shortage().is_some(),
-                };
-            if let Some(met) = &mut met {
-                let obstacles = obstacles(progress, rejection, cap.is_some(), is_short);
-                met.insert(obstacles, position, self.offer_states.len());
-            }
-            // An offer is not too small for a job that wants no more.
-            let shortage = || (is_short && progress.is_waiting()).then(shortage).flatten();
-            let cause = rejection.or(cap.as_ref()).map(Cow::Borrowed);
-            let Some(cause) = cause.or_else(|| shortage().map(Cow::Owned)) else { continue };
-            if let Some(tally) = &mut tally {
-                tally.add(position, state.offer.agent(), &cause);
-            }
-            if reason.as_ref().is_none_or(|known| rank(&cause) > rank(&known.cause)) {
-                *reason = Some(cause.into_owned().about(&pending.job.name));
-            }
-        }
-        tally.map(Tally::finish).unwrap_or_default()
-    }
-
-    /// For each offer, what keeps the job off it however much it holds.
+    /// For each offer, what keeps the job off it however large it is.
     pub(super) fn rejections(
         &mut self,
         bindings: &JobBindings,
         progress: &JobProgress,
     ) -> Rejections {
         let pending = &progress.pending;
+        let offer_count = self.offer_states.len();
         if bindings.requirement.is_some() && pending.waiting == 0 {
             // Every instance has a holding, or has just asked for one, and can use nothing else.
             let just_asked = Cause::Reservation("waits for its new reservation".into());
             let elsewhere = progress.reservation_cause.as_ref().unwrap_or(&just_asked);
-            let cause = |position| progress.failures.get(&position).unwrap_or(elsewhere);
-            return Rejections::of_all(self.offer_states.len(), cause);
+            let cause_at = |position| progress.failures.get(&position).unwrap_or(elsewhere);
+            return Rejections::of_all(offer_count, cause_at);
         }
-        let mut rejections = Rejections::new(self.offer_states.len());
-        let mut open = Vec::with_capacity(self.offer_states.len());
+
+        let mut rejections = Rejections::new(offer_count);
+        let mut unbarred = Vec::with_capacity(offer_count);
         for (position, state) in self.offer_states.iter().enumerate() {
             match pending.barred_from(state.offer) {
                 Some(cause) => rejections.set(position, &cause),
-                None => open.push(position),
+                None => unbarred.push(position),
             }
         }
-        self.filter_and_score(&bindings.constraints, pending, open, |at, cause| {
-            rejections.set(at, cause)
+        self.filter_and_score(&bindings.constraints, pending, unbarred, |position, cause| {
+            rejections.set(position, cause);
         });
         rejections
     }
 
-    /// Asks the decline policy, once for each distinct question.
-    fn answers(
+    /// Finds what keeps one job off each offer, adds that to `offers`, and returns why the job waits.
+    ///
+    /// The decline policy is told every obstacle. Users are told only the first, in the order that
+    /// Spark checks them: constraints, then caps, then amounts.
+    fn explain_job(
         &mut self,
-        reasons: Vec<Option<Reason>>,
-        met: &ObstaclesByJob,
-        streaks: &[u32],
-    ) -> Vec<Answer> {
-        let runner = self.planner.only(Stage::Decline);
-        let projection = runner.default_projection();
-        let mut waiters = Vec::new();
-        for (&job, met) in met {
-            waiters.extend(met.iter().map(|(obstacles, offers)| (job, obstacles, offers)));
-        }
-        let mut asked =
-            HashMap::<DeclineRequest, Result<Option<Duration>, PolicyMessage>>::default();
-        let mut question = DeclineRequest {
-            agent: AgentHandle(0),
-            leftover: false,
-            streak: 0,
-            waiters: Vec::new(),
-            requested: None,
+        class: &mut EquivalenceClass,
+        progress: &JobProgress,
+        offers: &mut OfferExplanations,
+    ) -> PendingReasons {
+        let pending = &progress.pending;
+        let offer_count = self.offer_states.len();
+        let decline_handle =
+            self.runners.only(Stage::Decline).put_job(&pending.job).map(|job| job.handle);
+        let bindings = decline_handle.clone().and_then(|_| class.bindings(self.runners));
+        let rejections = match &bindings {
+            Ok(bindings) => self.rejections(bindings, progress),
+            Err(message) => {
+                let fault = Cause::Fault(message.clone());
+                Rejections::of_all(offer_count, |_| &fault)
+            }
         };
-        let offers = self.offer_states.iter().zip(reasons).zip(streaks).enumerate();
-        let answers = offers.map(|(position, ((state, reason), &streak))| {
-            let reason = reason.unwrap_or(Cause::NoWork.into());
-            if matches!(reason.cause, Cause::Fault(_)) {
-                return Answer { reason, refusal: Some(FAULT_REFUSAL) };
-            }
-            let refusal = projection.clone().and_then(|projection| {
-                question.agent = runner.agent_handle_at(projection, self.context, position);
-                (question.leftover, question.streak) = (state.is_used(), streak);
-                question.waiters.clear();
-                for &(job, obstacles, offers) in &waiters {
-                    if offers.contains(position) {
-                        question.waiters.push(Waiter { job, obstacles });
-                    }
-                }
-                if let Some(answer) = asked.get(&question) {
-                    return answer.clone();
-                }
-                asked.entry(question.clone()).or_insert(runner.refuse(&question)).clone()
-            });
-            match refusal {
-                Ok(refusal) => Answer { reason, refusal },
-                Err(message) => {
-                    Answer { reason: Cause::Fault(message).into(), refusal: Some(FAULT_REFUSAL) }
-                }
-            }
+        let bindings = bindings.as_deref().ok();
+        let requirement = bindings.and_then(|bindings| bindings.requirement.as_ref());
+
+        let is_waiting = progress.is_waiting();
+        let mut tally = is_waiting.then(|| {
+            let repeated =
+                self.repeated_agents.get_or_init(|| RepeatedAgents::of(self.context.offers));
+            Tally::new(repeated, &pending.job.placement.needs)
         });
-        answers.collect()
+        let mut job_obstacles =
+            decline_handle.ok().map(|job| offers.obstacles.entry(job).or_default());
+        let cap_beside_executor = pending.cap_reached(false);
+        let cap_with_new_executor = pending.cap_reached(true);
+
+        let rows = self.offer_states.iter().zip(rejections.iter()).zip(&mut offers.reasons);
+        for (position, ((state, rejection), reason)) in rows.enumerate() {
+            let executor = pending.executor_on(state.offer);
+            let cap =
+                if executor.is_some() { &cap_beside_executor } else { &cap_with_new_executor };
+
+            // Describing a shortage is slow, so the totals say whether there is one, where they can.
+            // They cannot for an offer in the wrong role, since they count what the job may not take.
+            let shortage = || {
+                let shortage = state.shortage(&class.request(requirement, executor));
+                shortage.or_else(|| class.failures.get(&position).cloned())
+            };
+            let fits_by_totals = match bindings {
+                Some(bindings)
+                    if self.use_shortcuts && !matches!(rejection, Some(Cause::Role(_))) =>
+                {
+                    class.fits_by_totals(bindings, state)
+                }
+                _ => None,
+            };
+            let is_short = match fits_by_totals {
+                Some(fits) => !fits || class.failures.contains_key(&position),
+                None => shortage().is_some(),
+            };
+
+            if let Some(job_obstacles) = &mut job_obstacles {
+                let mut obstacles = obstacles(progress, rejection);
+                obstacles.set(Obstacles::CAP, cap.is_some());
+                obstacles.set(Obstacles::RESOURCES, is_short);
+                job_obstacles.insert(obstacles, position, offer_count);
+            }
+
+            // A shortage is no cause for a job that wants no more tasks.
+            let cause = if let Some(cause) = rejection.or(cap.as_ref()) {
+                Cow::Borrowed(cause)
+            } else if is_short
+                && is_waiting
+                && let Some(shortage) = shortage()
+            {
+                Cow::Owned(shortage)
+            } else {
+                continue;
+            };
+            if let Some(tally) = &mut tally {
+                tally.add(position, state.offer.agent(), &cause);
+            }
+            let outranks = |known: &Reason| Precedence::of(&cause) > Precedence::of(&known.cause);
+            if reason.as_ref().is_none_or(outranks) {
+                *reason = Some(cause.into_owned().about(&pending.job.name));
+            }
+        }
+        tally.map(Tally::finish).unwrap_or_default()
     }
 }
 
-/// The jobs that have a say in refusals: those that still wait, and applications. If there are
-/// none, the first job stands in, so that an offer which it passed over is still explained.
-fn jobs_that_affect_refusals(all_progress: &[JobProgress]) -> Vec<&JobProgress> {
-    let speaks = |progress: &&JobProgress| {
-        progress.is_waiting() || progress.pending.job.placement.kind.is_application()
-    };
-    let speaking: Vec<&JobProgress> = all_progress.iter().filter(speaks).collect();
-    if speaking.is_empty() { all_progress.iter().take(1).collect() } else { speaking }
+impl Precedence {
+    fn of(cause: &Cause) -> Self {
+        match cause {
+            Cause::Fault(_) => Self::Fault,
+            Cause::Role(_) => Self::WrongRole,
+            _ => Self::Ordinary,
+        }
+    }
 }
 
-fn obstacles(
-    progress: &JobProgress,
-    rejection: Option<&Cause>,
-    capped: bool,
-    short: bool,
-) -> Obstacles {
+/// The jobs that the decline policy is told about: those that still wait, and applications. If there
+/// are none, the first job stands in, so that an offer which it passed over is still explained.
+fn jobs_that_affect_refusals(queue: &[JobProgress]) -> Vec<&JobProgress> {
+    let jobs: Vec<&JobProgress> = queue
+        .iter()
+        .filter(|progress| {
+            progress.is_waiting() || progress.pending.job.placement.kind.is_application()
+        })
+        .collect();
+    if jobs.is_empty() { queue.iter().take(1).collect() } else { jobs }
+}
+
+/// The obstacles that follow from a job's state, and from its `rejection` by one offer.
+fn obstacles(progress: &JobProgress, rejection: Option<&Cause>) -> Obstacles {
     let mut obstacles = match rejection {
         Some(Cause::Role(_)) => Obstacles::ROLE,
         Some(_) => Obstacles::CONSTRAINT,
@@ -257,16 +239,5 @@ fn obstacles(
     };
     obstacles.set(Obstacles::IDLE, progress.was_idle);
     obstacles.set(Obstacles::SATISFIED, !progress.is_waiting());
-    obstacles.set(Obstacles::CAP, capped);
-    obstacles.set(Obstacles::RESOURCES, short);
     obstacles
-}
-
-/// Which job's cause is given for an offer: a fault above all, and a wrong role least.
-fn rank(cause: &Cause) -> u8 {
-    match cause {
-        Cause::Fault(_) => 2,
-        Cause::Role(_) => 0,
-        _ => 1,
-    }
 }

@@ -1,18 +1,21 @@
 //! A round for a framework behind the gateway: what it may see of its offers, and whether its answer
 //! to them may stand.
+//!
+//! The policies see the framework as a job. Constraints hide whole offers, the partition policy and the
+//! caps cut down the rest, and the decline policy says for how long an offer is refused.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_mesos::proto::Resource;
 use haggle_mesos::{Agent, Offer};
-use haggle_model::policy::{
-    DeclineRequest, JobHandle, Obstacles, Policies, PolicyMessage, Stage, Waiter,
-};
-use haggle_model::{Caps, EffectiveRule, Need, OnFault, Timestamp, Usage, Want};
-use haggle_resources::{Amount, Remainder, Scalar, Slice};
+use haggle_model::policy::{DeclineRequest, Obstacles, Policies, PolicyMessage, Stage, Waiter};
+use haggle_model::{Caps, EffectiveRule, Need, OnFault, Timestamp, Usage, Want, impossible};
+use haggle_resources::{Scalar, Slice};
 
-use super::explain::FAULT_REFUSAL;
+use super::bindings::ConstraintBinding;
+use super::constraints::ScoredOffer;
+use super::refusals::FAULT_REFUSAL;
+use super::visible_offer::{VisibleOffer, whole_slices};
 use super::{PendingJob, Planner, Round};
 use crate::reason::Cause;
 use crate::runner::{AcceptedJob, Carving, PolicyUsage, RoundContext, SliceQuestion};
@@ -26,35 +29,35 @@ pub(crate) const BRIEF_REFUSAL: Duration = Duration::from_secs(1);
 pub struct FilterRequest {
     pub(crate) now: Timestamp,
     pub(crate) effective_rule: Arc<EffectiveRule>,
-    /// What its tasks and executors hold.
+    /// What the framework's tasks and executors use.
     pub(crate) used: Usage,
-    /// The agent of each of its tasks, the oldest first.
+    /// The agent of each of the framework's tasks, the oldest first.
     pub(crate) placements: Vec<Arc<Agent>>,
     pub(crate) offers: Vec<Offer>,
-    /// For each offer, how many of its agent's in a row have gone unused.
+    /// For each offer, how many of its agent's offers in a row have gone unused.
     pub(crate) streaks: Vec<u32>,
     pub(crate) filter_kind: FilterKind,
 }
 
-/// What is to be decided about a round's offers.
+/// What is to be decided about the offers of a framework's round.
 #[derive(Clone, Debug)]
 pub enum FilterKind {
     /// What to show of offers that the framework has not seen.
     Show {
-        /// What it was shown of the offers that it has yet to answer.
+        /// What the framework was shown of the offers that it has yet to answer.
         outstanding: Usage,
-        /// For each offer, whether it has waited long enough for room under the caps.
+        /// For each offer, whether it has waited for room under the caps for as long as it may.
         overdue: Vec<bool>,
     },
     /// What the policies would now show of offers that the framework holds.
     Recheck,
     /// Whether the framework's ACCEPT or DECLINE may go on, and for how long the offers are refused.
     Answer {
-        /// How many tasks it launches.
+        /// How many tasks the answer launches.
         tasks: usize,
-        /// Whether it uses part of the offers, so that only the rest is refused.
+        /// Whether the answer uses part of the offers, so that only the rest is refused.
         leftover: bool,
-        /// The refusal that it asks for.
+        /// The refusal that the framework asks for.
         requested: Duration,
     },
 }
@@ -63,244 +66,211 @@ pub enum FilterKind {
 #[derive(Debug)]
 pub struct FilterResult {
     pub(crate) effective_rule: Arc<EffectiveRule>,
+    /// A copy of [`FilterRequest::used`].
     pub(crate) used: Usage,
     pub(crate) filter_kind: FilterKind,
-    /// The best offer first. For an answer, each is hidden for as long as it is to be refused.
+    /// What to do with each offer, the best offer first. For [`FilterKind::Answer`], every action is
+    /// `Hide`, and only its refusal has a meaning.
     pub(crate) actions: Vec<(Offer, OfferAction)>,
-    /// What an answer's tasks break.
+    /// For [`FilterKind::Answer`], the constraint that the answer's tasks break.
     pub(crate) violation: Option<Cause>,
+    /// Whether some constraint looks at where the framework's tasks are.
     pub(crate) placements_matter: bool,
-    /// When a verdict that it rests on may change.
+    /// The earliest time at which a constraint's verdict may change.
     pub(crate) valid_until: Option<Timestamp>,
     pub(super) policy_usage: Vec<PolicyUsage>,
 }
 
+/// What the gateway does with one offer.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum OfferAction {
+    /// Show this much of the offer to the framework.
     Show(VisibleOffer),
-    /// Offers that the framework has yet to answer leave no room for it.
+    /// Hold the offer back: those that the framework has yet to answer leave no room under its caps.
     Wait,
+    /// Decline the offer for this cause, with this refusal.
     Hide(Cause, Option<Duration>),
 }
 
-/// What a framework sees of an offer.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct VisibleOffer {
-    /// At most one of each resource, in the offer's order.
-    pub(crate) slices: Vec<Slice>,
-    pub(crate) usage: Usage,
-    /// What it would see without its caps.
-    pub(crate) granted: Vec<Slice>,
-    /// Whether the caps cut anything off, and whether they would now cut less.
-    pub(crate) capped: bool,
-    pub(crate) cap_has_grown: bool,
-}
-
 impl FilterResult {
-    /// The policies that ran or faulted in the round.
+    /// The cost of each policy that ran or faulted in the round.
     pub fn policy_usage(&self) -> &[PolicyUsage] {
         &self.policy_usage
     }
 
-    /// The policies that made it.
+    /// The policies that decided the round.
     pub fn policies(&self) -> &Arc<Policies> {
         &self.effective_rule.policies
     }
 
-    /// The offers that it is about.
+    /// The offers that the round decided.
     pub fn offers(&self) -> impl Iterator<Item = &Offer> {
-        self.actions.iter().map(|action| &action.0)
-    }
-}
-
-impl VisibleOffer {
-    pub(crate) fn whole(offer: &Offer) -> Self {
-        Self::of(offer, &everything(offer), Caps::default())
-    }
-
-    pub(crate) fn resources(&self, offer: &Offer) -> Vec<Resource> {
-        self.slices.iter().filter_map(|slice| offer.resource(slice)).collect()
-    }
-
-    /// As much of `granted` as fits in `room`, taken in the policy's order.
-    fn of(offer: &Offer, granted: &[Slice], room: Caps) -> Self {
-        let (mut usage, mut cut) = (Usage::default(), Vec::new());
-        for (slice, resource) in
-            granted.iter().filter_map(|it| Some((it, offer.resources().get(it.index)?)))
-        {
-            let amount = match (&slice.amount, room.less(usage).on(&resource.name)) {
-                (&Amount::Scalar(amount), Some(left)) => Amount::Scalar(amount.min(left)),
-                (amount, _) => amount.clone(),
-            };
-            usage += Usage::from_iter([(&*resource.name, amount.scalar())]);
-            cut.push(Slice { index: slice.index, amount });
-        }
-        let (slices, granted) = (merged(cut), merged(granted.to_vec()));
-        Self { capped: slices != granted, cap_has_grown: false, slices, usage, granted }
+        self.actions.iter().map(|(offer, _)| offer)
     }
 }
 
 impl Planner {
     /// Decides a round of a framework behind the gateway.
-    pub fn filter(&mut self, filter_request: FilterRequest) -> FilterResult {
+    pub fn filter(&mut self, request: FilterRequest) -> FilterResult {
         let FilterRequest { now, effective_rule, used, placements, offers, streaks, filter_kind } =
-            filter_request;
-        self.begin(&effective_rule.policies, offers.len());
-        let mut round = Round::new(self, RoundContext { now, offers: &offers });
-        round.lenient = effective_rule.on_fault == OnFault::Open;
+            request;
+        self.runners.begin_round(&effective_rule.policies, offers.len());
+        let mut round = Round::new(&mut self.runners, RoundContext { now, offers: &offers });
+        round.on_fault = effective_rule.on_fault;
         let mut filter = FilterRound {
             round,
-            pending: PendingJob::open(effective_rule.job.clone(), used, placements),
+            framework: PendingJob::idle(effective_rule.job.clone(), used, placements),
             streaks,
             placements_matter: false,
         };
-        let (actions, violation) = match &filter_kind {
+
+        let mut violation = None;
+        let actions = match &filter_kind {
             FilterKind::Show { outstanding, overdue } => {
-                (filter.show(filter.pending.remaining_caps(), *outstanding, overdue), None)
+                filter.show(filter.framework.remaining_caps(), *outstanding, overdue)
             }
-            FilterKind::Recheck => (filter.show(Caps::default(), Usage::default(), &[]), None),
+            FilterKind::Recheck => filter.show(Caps::default(), Usage::default(), &[]),
             &FilterKind::Answer { tasks, leftover, requested } => {
-                let violation = filter.violation(tasks);
-                let refusal = |position| {
-                    let refusal =
-                        filter.refusal(position, Obstacles::empty(), leftover, Some(requested));
-                    (position, OfferAction::Hide(Cause::NoWork, refusal.unwrap_or(Some(requested))))
-                };
-                ((0..offers.len()).map(refusal).collect(), violation)
+                violation = filter.find_violation(tasks);
+                filter.refuse_answered(leftover, requested)
             }
         };
-        let (placements_matter, valid_until) = (filter.placements_matter, filter.round.valid_until);
-        let mut offers: Vec<Option<Offer>> = offers.into_iter().map(Some).collect();
-        let actions = actions
-            .into_iter()
-            .filter_map(|(at, action)| Some((offers.get_mut(at)?.take()?, action)))
-            .collect();
+
+        let FilterRound { round: Round { valid_until, .. }, placements_matter, .. } = filter;
         FilterResult {
             effective_rule,
             used,
             filter_kind,
-            actions,
+            actions: pair_with_offers(actions, offers),
             violation,
             placements_matter,
             valid_until,
-            policy_usage: self.policy_usage(),
+            policy_usage: self.runners.usage(),
         }
     }
 }
 
+/// Actions by the position of their offer, in the order in which they were decided.
+type Actions = Vec<(usize, OfferAction)>;
+
+/// A framework's round under way.
 struct FilterRound<'a> {
     round: Round<'a>,
-    pending: PendingJob,
+    framework: PendingJob,
     streaks: Vec<u32>,
     placements_matter: bool,
 }
 
+/// The room under a framework's caps, as a round shares it out among the offers.
+struct Room {
+    /// What the framework's tasks and executors leave of its caps.
+    remaining_caps: Caps,
+    /// What the framework has been shown and has not answered, this round's offers included.
+    outstanding: Usage,
+    /// Whether a better offer of this round waits for room. If so, the later ones wait behind it.
+    has_queue: bool,
+}
+
+/// Which policies of the constraint chain are asked.
+#[derive(Clone, Copy, PartialEq)]
+enum Constraints {
+    All,
+    /// Only those that look at where the framework's tasks are.
+    OnPlacements,
+}
+
 impl FilterRound<'_> {
-    /// The offers with the best scores are shown first, and so get what room there is.
-    fn show(
-        &mut self,
-        remaining_caps: Caps,
-        mut outstanding: Usage,
-        overdue: &[bool],
-    ) -> Vec<(usize, OfferAction)> {
-        let (all, mut hidden) = (Vec::from_iter(0..self.round.offer_states.len()), Vec::new());
-        let mut passed = match self.constraints(false) {
-            Ok(constraints) => {
-                self.round.filter_and_score(&constraints, &self.pending, all, |at, cause| {
-                    hidden.push((at, cause.clone()))
-                })
-            }
-            Err(message) => {
-                hidden.extend(all.into_iter().map(|at| (at, Cause::Fault(message.clone()))));
-                Vec::new()
-            }
-        };
-        passed.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let (mut actions, mut queueing) = (Vec::new(), false);
-        for (position, offer) in
-            passed.into_iter().filter_map(|(at, _)| Some((at, self.round.context.offers.get(at)?)))
-        {
-            let (room, can_wait) =
-                (remaining_caps.less(outstanding), overdue.get(position) == Some(&false));
-            if let Some(cause) = self.cap_reached(remaining_caps) {
-                hidden.push((position, cause));
-            } else if can_wait && (queueing || self.cap_reached(room).is_some()) {
-                actions.push((position, OfferAction::Wait));
-            } else if let Some(cause) = self.cap_reached(room) {
-                actions.push((position, OfferAction::Hide(cause, Some(BRIEF_REFUSAL))));
-            } else {
-                match self
-                    .grant(position, offer)
-                    .map(|it| (VisibleOffer::of(offer, &it, remaining_caps), it))
-                {
-                    Err(cause) => hidden.push((position, cause)),
-                    Ok((visible, _)) if can_wait && !room.admit(visible.usage) => {
-                        queueing = true;
-                        actions.push((position, OfferAction::Wait));
-                    }
-                    Ok((visible, granted)) => {
-                        let visible = VisibleOffer {
-                            cap_has_grown: !room.admit(visible.usage),
-                            ..VisibleOffer::of(offer, &granted, room)
-                        };
-                        outstanding += visible.usage;
-                        actions.push((position, OfferAction::Show(visible)));
-                    }
-                }
+    /// Decides what the framework sees of each offer. The offers with the best scores are decided
+    /// first, so they get what room there is under the caps.
+    fn show(&mut self, remaining_caps: Caps, outstanding: Usage, overdue: &[bool]) -> Actions {
+        let mut hidden = Vec::new();
+        let mut passed = self.apply_constraints(&mut hidden);
+        passed.sort_by(|one, other| other.score.total_cmp(&one.score));
+
+        let mut room = Room { remaining_caps, outstanding, has_queue: false };
+        let mut actions = Vec::new();
+        for ScoredOffer { position, .. } in passed {
+            let may_wait = overdue.get(position) == Some(&false);
+            match self.show_offer(position, may_wait, &mut room) {
+                Ok(action) => actions.push((position, action)),
+                Err(cause) => hidden.push((position, cause)),
             }
         }
-        actions.extend(
-            hidden.into_iter().map(|(position, cause)| (position, self.hide(position, cause))),
-        );
+        for (position, cause) in hidden {
+            actions.push((position, self.hide(position, cause)));
+        }
         actions
     }
 
-    /// What the first of so many tasks on the first offer's agent breaks, given those before it.
-    fn violation(&mut self, tasks: usize) -> Option<Cause> {
-        let agent = self.round.context.offers.first().filter(|_| tasks > 0)?.agent();
-        let constraints = match self.constraints(true) {
-            Ok(constraints) => constraints,
-            Err(message) => return Some(Cause::Fault(message)),
-        };
-        (0..tasks).take_while(|_| self.placements_matter).find_map(|_| {
-            let mut violation = None;
-            self.round.filter_and_score(&constraints, &self.pending, vec![0], |_, cause| {
-                violation = Some(cause.clone())
-            });
-            self.pending.placements.push(agent.clone());
-            violation
-        })
-    }
-
-    /// The framework's id with each constraint that has a say.
-    fn constraints(
-        &mut self,
-        only_of_placements: bool,
-    ) -> Result<Vec<Option<(JobHandle, bool)>>, PolicyMessage> {
-        let (job, lenient) = (&self.pending.job, self.round.lenient);
-        let runners = self.round.planner.stage(Stage::Constraint).map(|runner| {
-            match runner.policy.applies_to(job).then(|| runner.put_job(job)) {
-                Some(Ok(AcceptedJob { handle: id, interest })) => {
-                    self.placements_matter |= interest.placements;
-                    Ok((interest.placements || !only_of_placements)
-                        .then_some((id, interest.scores)))
-                }
-                Some(Err(message)) if !lenient => Err(message),
-                _ => Ok(None),
+    /// Returns the offers that pass the constraints, and adds each other's position and cause to
+    /// `rejected`.
+    fn apply_constraints(&mut self, rejected: &mut Vec<(usize, Cause)>) -> Vec<ScoredOffer> {
+        let positions = 0..self.round.offer_states.len();
+        match self.bind_constraints(Constraints::All) {
+            Ok(bindings) => {
+                let on_reject = |position, cause: &Cause| rejected.push((position, cause.clone()));
+                self.round.filter_and_score(
+                    &bindings,
+                    &self.framework,
+                    positions.collect(),
+                    on_reject,
+                )
             }
-        });
-        runners.collect()
+            Err(message) => {
+                rejected
+                    .extend(positions.map(|position| (position, Cause::Fault(message.clone()))));
+                Vec::new()
+            }
+        }
     }
 
-    /// No task runs without cpus and memory, so once either is used up there is nothing to show.
-    fn cap_reached(&self, left: Caps) -> Option<Cause> {
-        let name = ["cpus", "mem"].into_iter().find(|name| left.on(name) == Some(Scalar::ZERO))?;
-        Some(Cause::Cap(name, self.pending.job.caps.on(name)?))
+    /// Decides about one offer that has passed the constraints. An error means that the offer is to be
+    /// hidden, for as long as the decline policy says.
+    fn show_offer(
+        &mut self,
+        position: usize,
+        may_wait: bool,
+        room: &mut Room,
+    ) -> Result<OfferAction, Cause> {
+        if let Some(cause) = self.exhausted_cap(room.remaining_caps) {
+            return Err(cause);
+        }
+        // Outstanding offers take up room only until they are answered, so that room is worth a wait.
+        let room_now = room.remaining_caps.less(room.outstanding);
+        let exhausted_for_now = self.exhausted_cap(room_now);
+        if may_wait && (room.has_queue || exhausted_for_now.is_some()) {
+            return Ok(OfferAction::Wait);
+        }
+        if let Some(cause) = exhausted_for_now {
+            return Ok(OfferAction::Hide(cause, Some(BRIEF_REFUSAL)));
+        }
+
+        let offer = self.round.offer_states.get(position)?.offer;
+        let granted = self.grant(position, offer)?;
+        let without_outstanding = VisibleOffer::within(offer, &granted, room.remaining_caps);
+        let would_gain_by_waiting = !room_now.admit(without_outstanding.usage);
+        if may_wait && would_gain_by_waiting {
+            room.has_queue = true;
+            return Ok(OfferAction::Wait);
+        }
+        let mut visible = VisibleOffer::within(offer, &granted, room_now);
+        visible.cap_has_grown = would_gain_by_waiting;
+        room.outstanding += visible.usage;
+        Ok(OfferAction::Show(visible))
     }
 
-    /// The slices that the partition policy lets the framework see.
+    /// The cap on cpus or memory that `remaining` has nothing left of. No task runs without both, so
+    /// then there is nothing worth showing.
+    fn exhausted_cap(&self, remaining: Caps) -> Option<Cause> {
+        let name =
+            ["cpus", "mem"].into_iter().find(|name| remaining.on(name) == Some(Scalar::ZERO))?;
+        Some(Cause::Cap(name, self.framework.job.caps.on(name)?))
+    }
+
+    /// The slices of `offer` that the partition policy lets the framework see.
     fn grant(&mut self, position: usize, offer: &Offer) -> Result<Vec<Slice>, Cause> {
-        let mut names = Vec::from_iter(offer.resources().iter().map(|resource| &*resource.name));
+        let mut names: Vec<&str> =
+            offer.resources().iter().map(|resource| &*resource.name).collect();
         names.sort_unstable();
         names.dedup();
         let needs: Vec<Need> = names.into_iter().map(|name| Need::new(name, Want::Any)).collect();
@@ -311,34 +281,33 @@ impl FilterRound<'_> {
             executor: &[],
             access: Access::Open,
         };
-        let (runner, left): (_, &Remainder) =
-            (self.round.planner.only(Stage::Partition), offer.amounts());
-        let carved = (runner.put_job(&self.pending.job).map_err(Cause::Fault)).and_then(|job| {
-            runner.carve(
-                job.handle,
-                self.round.context,
-                SliceQuestion { request: &request, offer, position, available: left },
-            )
-        });
-        match carved {
+        let question =
+            SliceQuestion { request: &request, offer, position, available: offer.amounts() };
+
+        let runner = self.round.runners.only(Stage::Partition);
+        let carving = match runner.put_job(&self.framework.job) {
+            Ok(job) => runner.carve(job.handle, self.round.context, question),
+            Err(message) => Err(Cause::Fault(message)),
+        };
+        match carving {
             Ok(Carving { slices, .. }) if slices.slices().is_empty() => {
                 Err(Cause::Partition(runner.policy.message("none of the offer may be seen")))
             }
             Ok(Carving { slices, .. }) => Ok(slices.slices().to_vec()),
-            Err(Cause::Fault(_)) if self.round.lenient => {
-                let open = |it: &Slice| {
-                    offer
-                        .resources()
-                        .get(it.index)
-                        .and_then(|it| request.need_served_by(it))
-                        .is_some()
-                };
-                Ok(everything(offer).into_iter().filter(open).collect())
+            Err(Cause::Fault(_)) if self.round.on_fault == OnFault::Open => {
+                // Grant all that the policy could have, which leaves out instances' holdings.
+                let mut slices = whole_slices(offer);
+                slices.retain(|slice| {
+                    let resource = offer.resources().get(slice.index);
+                    resource.is_some_and(|resource| request.need_served_by(resource).is_some())
+                });
+                Ok(slices)
             }
             Err(cause) => Err(cause),
         }
     }
 
+    /// Hides the offer at `position` for `cause`, for as long as the decline policy says.
     fn hide(&mut self, position: usize, cause: Cause) -> OfferAction {
         let obstacles = match cause {
             Cause::Fault(_) => return OfferAction::Hide(cause, Some(FAULT_REFUSAL)),
@@ -346,49 +315,115 @@ impl FilterRound<'_> {
             Cause::Cap(..) => Obstacles::CAP,
             _ => Obstacles::RESOURCES,
         };
-        OfferAction::Hide(
-            cause,
-            self.refusal(position, obstacles, false, None).unwrap_or(Some(FAULT_REFUSAL)),
-        )
+        let refusal = self
+            .decline_request(position, obstacles)
+            .and_then(|request| self.round.runners.only(Stage::Decline).refuse(&request));
+        OfferAction::Hide(cause, refusal.unwrap_or(Some(FAULT_REFUSAL)))
     }
 
-    fn refusal(
+    /// Checks an ACCEPT that launches `tasks` tasks on the agent of the round's offers, and returns
+    /// the first constraint that it breaks. Each task is checked with those before it in place.
+    ///
+    /// Only constraints on placements are asked, since the others passed the offer when it was shown.
+    fn find_violation(&mut self, tasks: usize) -> Option<Cause> {
+        if tasks == 0 {
+            return None;
+        }
+        let agent = self.round.context.offers.first()?.agent();
+        let bindings = match self.bind_constraints(Constraints::OnPlacements) {
+            Ok(bindings) => bindings,
+            Err(message) => return Some(Cause::Fault(message)),
+        };
+        if !self.placements_matter {
+            return None;
+        }
+        for _ in 0..tasks {
+            let mut violation = None;
+            self.round.filter_and_score(&bindings, &self.framework, vec![0], |_, cause| {
+                violation = Some(cause.clone());
+            });
+            if violation.is_some() {
+                return violation;
+            }
+            self.framework.placements.push(agent.clone());
+        }
+        None
+    }
+
+    /// Asks the decline policy for how long each offer that the framework has answered is refused. If
+    /// the policy faults, the refusal that the framework `requested` stands.
+    fn refuse_answered(&mut self, leftover: bool, requested: Duration) -> Actions {
+        let requested = Some(requested);
+        let mut actions = Vec::with_capacity(self.round.offer_states.len());
+        for position in 0..self.round.offer_states.len() {
+            let refusal = self.decline_request(position, Obstacles::empty()).and_then(|request| {
+                let request = DeclineRequest { leftover, requested, ..request };
+                self.round.runners.only(Stage::Decline).refuse(&request)
+            });
+            actions
+                .push((position, OfferAction::Hide(Cause::NoWork, refusal.unwrap_or(requested))));
+        }
+        actions
+    }
+
+    /// The question to the decline policy about all of the offer at `position`, with the framework as
+    /// its only waiter.
+    fn decline_request(
         &mut self,
         position: usize,
         obstacles: Obstacles,
-        leftover: bool,
-        requested: Option<Duration>,
-    ) -> Result<Option<Duration>, PolicyMessage> {
-        let runner = self.round.planner.only(Stage::Decline);
-        let (job, projection) =
-            (runner.put_job(&self.pending.job)?.handle, runner.default_projection()?);
-        let (agent, streak) = (
-            runner.agent_handle_at(projection, self.round.context, position),
-            self.streaks.get(position),
-        );
-        let waiters = vec![Waiter { job, obstacles }];
-        runner.refuse(&DeclineRequest {
-            agent,
-            leftover,
-            streak: streak.copied().unwrap_or_default(),
-            waiters,
-            requested,
+    ) -> Result<DeclineRequest, PolicyMessage> {
+        let runner = self.round.runners.only(Stage::Decline);
+        let job = runner.put_job(&self.framework.job)?.handle;
+        let projection = runner.default_projection()?;
+        Ok(DeclineRequest {
+            agent: runner.agent_handle_at(projection, self.round.context, position),
+            leftover: false,
+            streak: self.streaks.get(position).copied().unwrap_or_default(),
+            waiters: vec![Waiter { job, obstacles }],
+            requested: None,
         })
+    }
+
+    /// Puts the framework to each constraint that applies to it, and returns how to ask those that are
+    /// `wanted`. Under [`OnFault::Open`], a policy that refuses the framework is skipped.
+    fn bind_constraints(
+        &mut self,
+        wanted: Constraints,
+    ) -> Result<Vec<Option<ConstraintBinding>>, PolicyMessage> {
+        let job = &self.framework.job;
+        let mut bindings = Vec::new();
+        for runner in self.round.runners.chain(Stage::Constraint) {
+            if !runner.policy.applies_to(job) {
+                bindings.push(None);
+                continue;
+            }
+            match runner.put_job(job) {
+                Ok(AcceptedJob { handle, interest }) => {
+                    self.placements_matter |= interest.placements;
+                    let is_wanted = wanted == Constraints::All || interest.placements;
+                    let binding = ConstraintBinding { job: handle, scores: interest.scores };
+                    bindings.push(is_wanted.then_some(binding));
+                }
+                Err(_) if self.round.on_fault == OnFault::Open => bindings.push(None),
+                Err(message) => return Err(message),
+            }
+        }
+        Ok(bindings)
     }
 }
 
-fn everything(offer: &Offer) -> Vec<Slice> {
-    let amounts = offer.amounts().amounts().iter().cloned().enumerate();
-    amounts.map(|(index, amount)| Slice { index, amount }).collect()
-}
-
-/// One slice of each resource of which there is anything, in the offer's order.
-fn merged(mut slices: Vec<Slice>) -> Vec<Slice> {
-    slices.retain(|slice| !slice.amount.is_empty());
-    slices.sort_by_key(|slice| slice.index);
-    slices.dedup_by(|next, kept| {
-        let sum = (next.index == kept.index).then(|| kept.amount.checked_add(&next.amount));
-        sum.flatten().map(|sum| kept.amount = sum).is_some()
-    });
-    slices
+/// Replaces the position in each of `actions` with the offer itself.
+fn pair_with_offers(actions: Actions, offers: Vec<Offer>) -> Vec<(Offer, OfferAction)> {
+    let mut offers: Vec<Option<Offer>> = offers.into_iter().map(Some).collect();
+    let mut pairs = Vec::with_capacity(actions.len());
+    for (position, action) in actions {
+        match offers.get_mut(position).and_then(Option::take) {
+            Some(offer) => pairs.push((offer, action)),
+            None => {
+                impossible!("the offer at position {position} is missing, or was decided twice")
+            }
+        }
+    }
+    pairs
 }

@@ -1,73 +1,125 @@
+//! What a round has left of each of its offers.
+
 use haggle_mesos::{Offer, Totals};
-use haggle_model::{JobName, TENANT_LABEL};
+use haggle_model::{JobName, TENANT_LABEL, impossible};
 use haggle_resources::{Remainder, Scalar};
 
 use crate::reason::{Cause, Reason};
 use crate::shortage::Shortage;
 use crate::verify::ResourceRequest;
 
+/// The state of each of a round's offers, by position.
+pub(super) struct OfferStates<'a>(Vec<OfferState<'a>>);
+
 /// An offer, and what the round has left of it.
 pub(super) struct OfferState<'a> {
     pub(super) offer: &'a Offer,
-    /// Once something has been taken.
+    /// `None` until something is taken from the offer.
     left: Option<Remainder>,
-    /// All that is left, of whatever kind: a quick way to see that a task cannot fit.
-    ceiling: Totals,
-    /// Kept here so that a search need not look at the offer.
+    /// The sums of what is left, whatever its role or kind. They show quickly that a task cannot fit.
+    totals: Totals,
+    /// A copy of [`Offer::is_plain`], so that a search need not follow the pointer to the offer.
     pub(super) is_plain: bool,
-    /// The first fault over it. That stands, even if the job then found a place elsewhere.
+    /// The first fault of a policy about this offer. It is the offer's reason even if the job then
+    /// finds a place elsewhere.
     pub(super) fault: Option<Box<Reason>>,
+}
+
+impl<'a> OfferStates<'a> {
+    pub(super) fn new(offers: &'a [Offer]) -> Self {
+        Self(offers.iter().map(OfferState::new).collect())
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The state at `position`. Only a bug leads to an error, which has then been reported.
+    #[inline]
+    pub(super) fn get(&self, position: usize) -> Result<&OfferState<'a>, Cause> {
+        self.0.get(position).ok_or_else(|| no_such_offer(position))
+    }
+
+    /// The state at `position`. Only a bug leads to an error, which has then been reported.
+    #[inline]
+    pub(super) fn get_mut(&mut self, position: usize) -> Result<&mut OfferState<'a>, Cause> {
+        self.0.get_mut(position).ok_or_else(|| no_such_offer(position))
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &OfferState<'a>> {
+        self.0.iter()
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut OfferState<'a>> {
+        self.0.iter_mut()
+    }
 }
 
 impl<'a> OfferState<'a> {
     pub(super) fn new(offer: &'a Offer) -> Self {
-        Self { offer, ceiling: offer.totals(), is_plain: offer.is_plain(), left: None, fault: None }
+        Self { offer, left: None, totals: offer.totals(), is_plain: offer.is_plain(), fault: None }
     }
 
+    /// What is left of each of the offer's resources.
     pub(super) fn left(&self) -> &Remainder {
         self.left.as_ref().unwrap_or_else(|| self.offer.amounts())
     }
 
-    pub(super) fn leave(&mut self, left: Remainder) {
-        self.ceiling = Totals::of(self.offer.resources(), &left);
+    /// Records that a task or a holding has taken all of the offer but `left`.
+    pub(super) fn set_left(&mut self, left: Remainder) {
+        self.totals = Totals::of(self.offer.resources(), &left);
         self.left = Some(left);
     }
 
-    /// Remembers `cause` if it is a fault.
-    pub(super) fn note(&mut self, job: Option<&JobName>, cause: &Cause) {
+    /// Whether the round has taken anything from the offer.
+    pub(super) fn is_used(&self) -> bool {
+        self.left.is_some()
+    }
+
+    /// Whether the sums of what is left are at least `least`.
+    pub(super) fn has_totals(&self, least: &Totals) -> bool {
+        self.totals.covers(least)
+    }
+
+    /// Keeps `cause` as the offer's reason, if it is the first fault about the offer.
+    pub(super) fn record_if_fault(&mut self, job: Option<&JobName>, cause: &Cause) {
         if matches!(cause, Cause::Fault(_)) && self.fault.is_none() {
             self.fault = Some(Box::new(Reason { job: job.cloned(), cause: cause.clone() }));
         }
     }
 
-    pub(super) fn is_used(&self) -> bool {
-        self.left.is_some()
-    }
-
-    pub(super) fn may_hold(&self, floor: &Totals) -> bool {
-        self.ceiling.covers(floor)
-    }
-
-    /// What `request` is short of, told against the whole offer if even that is too small.
+    /// Why what is left is too small for `request`, if it is. If the offer was too small even before
+    /// anything was taken, the cause describes the whole offer.
     pub(super) fn shortage(&self, request: &ResourceRequest<'_>) -> Option<Cause> {
-        let now = request.shortage(self.offer, self.left())?;
-        let whole =
-            self.is_used().then(|| request.shortage(self.offer, self.offer.amounts())).flatten();
-        Some(Cause::Resources(Box::new(whole.unwrap_or(Shortage { taken: self.is_used(), ..now }))))
+        let mut shortage = request.shortage(self.offer, self.left())?;
+        if self.is_used() {
+            let of_whole_offer = request.shortage(self.offer, self.offer.amounts());
+            shortage = of_whole_offer.unwrap_or(Shortage { taken: true, ..shortage });
+        }
+        Some(Cause::Resources(Box::new(shortage)))
     }
 
-    /// What is left of a scalar, not counting volumes and instances' holdings, nor revocable resources unless asked.
+    /// What is left of the scalar resource `name`, as a constraint is shown it. Volumes and instances'
+    /// holdings never count, and revocable resources only if `revocable` is set.
     pub(super) fn free(&self, name: &str, revocable: bool) -> Scalar {
-        if let Some(total) = self.ceiling.get(name).filter(|_| self.is_plain) {
+        if self.is_plain
+            && let Some(total) = self.totals.get(name)
+        {
             return total;
         }
         let resources = self.offer.resources().iter().zip(self.left().amounts());
-        let plain = resources.filter(|(resource, _)| {
+        let usable = resources.filter(|(resource, _)| {
             resource.name == name
                 && resource.volume_id().is_none()
                 && resource.label(TENANT_LABEL).is_none()
                 && (revocable || resource.revocable.is_none())
         });
-        plain.map(|(_, amount)| amount.scalar()).sum()
+        usable.map(|(_, amount)| amount.scalar()).sum()
     }
+}
+
+#[cold]
+fn no_such_offer(position: usize) -> Cause {
+    impossible!("the round has no offer at position {position}");
+    Cause::NoWork
 }

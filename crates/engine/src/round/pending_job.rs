@@ -1,3 +1,5 @@
+//! A job as a round sees it, and the host's own checks of where it may run.
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,7 +12,7 @@ use haggle_model::{Caps, JobId, JobSpec, Need, Usage};
 use super::ReservedInstance;
 use crate::reason::Cause;
 
-/// A job as a round finds it.
+/// A job and its state at the start of a round. The round updates its own copy as it places tasks.
 #[derive(Clone, Debug)]
 pub struct PendingJob {
     /// The job's id.
@@ -19,66 +21,54 @@ pub struct PendingJob {
     pub job: Arc<JobSpec>,
     /// How many instances can be launched now.
     pub waiting: u32,
-    /// What its tasks and executors hold.
+    /// What the job's tasks and executors use.
     pub used: Usage,
     /// The agent of each task that has not ended, the oldest first.
     pub placements: Vec<Arc<Agent>>,
-    /// Its custom executor on each agent that has one.
+    /// The job's custom executor on each agent that has one.
     pub executors: HashMap<AgentId, Executor>,
-    /// Agents on which it keeps failing.
+    /// The agents on which the job keeps failing.
     pub avoided: Vec<AgentId>,
     /// The master's region, if there is one and the job must stay in it.
     pub region: Option<Arc<str>>,
-    /// The numbers of the waiting instances: those that have been tried, and those that have not.
+    /// The numbers of the waiting instances that have been tried before, in ascending order.
     pub retries: Vec<u32>,
     /// The numbers of the waiting instances that have never been tried.
     pub untried: Range<u32>,
-    /// What its instances that have no task hold.
+    /// The instances that have holdings and no task.
     pub reserved_instances: Vec<ReservedInstance>,
-    /// Those instances, and those that the round has reserved for.
+    /// The numbers of `reserved_instances`, and of the instances that this round has reserved for.
+    /// The round fills this in.
     pub reserved_numbers: BTreeSet<u32>,
 }
 
 /// A custom executor that is running, or that this round starts.
 #[derive(Clone, Debug)]
 pub struct Executor {
-    /// Mesos wants all of an executor's tasks in its own role.
+    /// The executor's role. Mesos requires all of its tasks to be in the same one.
     pub role: Option<Arc<str>>,
-    /// The resources that it was started with.
+    /// The resources that the executor was started with.
     pub resources: Vec<Resource>,
-    /// The position of the offer that pays for it, if that is this round's.
+    /// The position of the offer that the executor's resources come from, if this round starts it.
     pub paid_by: Option<usize>,
 }
 
-/// A job in a round: its demand, which shrinks as it is met, and the group that it belongs to.
+/// A job in the course of a round.
 pub(super) struct JobProgress {
     pub(super) pending: PendingJob,
+    /// The index of the job's equivalence class.
     pub(super) class: usize,
+    /// Whether no instance was waiting when the round began.
     pub(super) was_idle: bool,
-    /// Why an instance that has a holding waits, and why for each of its own agent's offers.
+    /// Why the first instance that has a holding and was not launched still waits.
     pub(super) reservation_cause: Option<Cause>,
+    /// For each position of an offer with an instance's holding, why the instance could not use it.
     pub(super) failures: HashMap<usize, Cause>,
 }
 
-impl JobProgress {
-    pub(super) fn new(pending: PendingJob, class: usize) -> Self {
-        Self {
-            was_idle: pending.waiting == 0,
-            pending,
-            class,
-            reservation_cause: None,
-            failures: HashMap::default(),
-        }
-    }
-
-    pub(super) fn is_waiting(&self) -> bool {
-        self.pending.waiting > 0 || self.reservation_cause.is_some()
-    }
-}
-
 impl PendingJob {
-    /// A framework behind the gateway, which has no instances.
-    pub(super) fn open(job: Arc<JobSpec>, used: Usage, placements: Vec<Arc<Agent>>) -> Self {
+    /// A job with no instance waiting. That is how a round sees a framework behind the gateway.
+    pub(super) fn idle(job: Arc<JobSpec>, used: Usage, placements: Vec<Arc<Agent>>) -> Self {
         Self {
             id: JobId::default(),
             job,
@@ -95,39 +85,46 @@ impl PendingJob {
         }
     }
 
-    /// The instances that were waiting when the round began.
-    pub(super) fn ready(&self) -> impl Iterator<Item = u32> {
-        self.retries.iter().copied().chain(self.untried.clone())
-    }
-
-    pub(super) fn is_ready(&self, instance: u32) -> bool {
-        self.untried.contains(&instance) || self.retries.binary_search(&instance).is_ok()
-    }
-
-    /// What the job may still take.
-    pub(super) fn remaining_caps(&self) -> Caps {
-        self.job.caps.less(self.used)
-    }
-
-    /// The cap that one more task would pass, with a new executor or without.
+    /// The cap that one more task would pass, if any. `new_executor` says whether the task would also
+    /// start the job's custom executor.
     pub(crate) fn cap_reached(&self, new_executor: bool) -> Option<Cause> {
         let JobSpec { caps, placement, .. } = &*self.job;
-        if *caps == Caps::default() {
+        if caps.is_unlimited() {
             return None;
         }
         let mut after = Need::floor(&placement.needs);
         after += self.used;
-        if let Some(executor) = placement.executor.as_ref().filter(|_| new_executor) {
+        if new_executor && let Some(executor) = &placement.executor {
             after += Need::floor(executor);
         }
-        let over = |(name, amount)| {
-            caps.on(name).filter(|&cap| amount > cap).map(|cap| Cause::Cap(name, cap))
-        };
-        [("cpus", after.cpus), ("mem", after.mem), ("gpus", after.gpus)].into_iter().find_map(over)
+        for (name, amount) in [("cpus", after.cpus), ("mem", after.mem), ("gpus", after.gpus)] {
+            if let Some(cap) = caps.on(name)
+                && amount > cap
+            {
+                return Some(Cause::Cap(name, cap));
+            }
+        }
+        None
+    }
+
+    /// What the job may still take under its caps.
+    pub(super) fn remaining_caps(&self) -> Caps {
+        self.job.caps.less(self.used)
+    }
+
+    /// The numbers of the instances that were waiting when the round began.
+    pub(super) fn ready_instances(&self) -> impl Iterator<Item = u32> {
+        self.retries.iter().copied().chain(self.untried.clone())
+    }
+
+    /// Whether `instance` was waiting when the round began.
+    pub(super) fn is_ready(&self, instance: u32) -> bool {
+        self.untried.contains(&instance) || self.retries.binary_search(&instance).is_ok()
     }
 
     /// The job's executor on the agent of `offer`.
     pub(super) fn executor_on(&self, offer: &Offer) -> Option<&Executor> {
+        // Most jobs have none, and then the offer's agent need not be looked at.
         if self.executors.is_empty() { None } else { self.executors.get(&offer.agent().id) }
     }
 
@@ -139,27 +136,45 @@ impl PendingJob {
         {
             return Some(Cause::Region(region.clone(), self.job.placement.kind));
         }
-        let is_free = self.job.placement.role.is_none()
+        // The usual case is decided here, where it is inlined into the loop over the offers.
+        let is_unrestricted = self.job.placement.role.is_none()
             && self.executors.is_empty()
             && self.avoided.is_empty();
-        if is_free { None } else { self.bar(offer) }
+        if is_unrestricted { None } else { self.barred_by_role_or_failures(offer) }
     }
 
-    fn bar(&self, offer: &Offer) -> Option<Cause> {
-        let running = self.executor_on(offer).and_then(|executor| executor.role.as_ref());
-        match running.or(self.job.placement.role.as_ref()) {
-            Some(wanted) if offer.role().is_some_and(|offered| **wanted != *offered) => {
-                Some(Cause::Role(wanted.clone()))
-            }
-            _ => self.avoided.iter().any(|id| *id == offer.agent().id).then_some(Cause::Avoided),
-        }
-    }
-
-    /// Whether it has state that sets it apart from other jobs of its shape.
-    pub(super) fn is_singular(&self) -> bool {
-        self.job.caps != Caps::default()
+    /// Whether the job has state that sets it apart from other jobs with the same placement spec.
+    pub(super) fn has_own_state(&self) -> bool {
+        !self.job.caps.is_unlimited()
             || self.job.placement.executor.is_some()
             || !self.avoided.is_empty()
             || !self.reserved_instances.is_empty()
+    }
+
+    fn barred_by_role_or_failures(&self, offer: &Offer) -> Option<Cause> {
+        let executor_role = self.executor_on(offer).and_then(|executor| executor.role.as_ref());
+        if let Some(wanted) = executor_role.or(self.job.placement.role.as_ref())
+            && offer.role().is_some_and(|offered| *offered != **wanted)
+        {
+            return Some(Cause::Role(wanted.clone()));
+        }
+        self.avoided.iter().any(|id| *id == offer.agent().id).then_some(Cause::Avoided)
+    }
+}
+
+impl JobProgress {
+    pub(super) fn new(pending: PendingJob, class: usize) -> Self {
+        Self {
+            was_idle: pending.waiting == 0,
+            pending,
+            class,
+            reservation_cause: None,
+            failures: HashMap::default(),
+        }
+    }
+
+    /// Whether an instance still waits, either for any offer or for its own holding.
+    pub(super) fn is_waiting(&self) -> bool {
+        self.pending.waiting > 0 || self.reservation_cause.is_some()
     }
 }

@@ -1,259 +1,223 @@
-//! Finding offers for a job's instances.
+//! Step 3 of a round: finding an offer for each of a job's waiting instances.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
-use haggle_model::policy::{JobHandle, Stage};
-use haggle_model::{Caps, Need, earliest};
-use haggle_resources::Remainder;
 
-use super::equivalence_class::{EquivalenceClass, JobBindings};
-use super::ports::ask_with_best_ports;
+use super::bindings::JobBindings;
+use super::constraints::ScoredOffer;
+use super::equivalence_class::EquivalenceClass;
+use super::pending_job::JobProgress;
 use super::ranking::Ranking;
-use super::{Executor, JobProgress, Launch, PendingJob, Round};
+use super::{PendingJob, Round};
 use crate::reason::Cause;
-use crate::runner::{Carving, SliceQuestion, Verdict};
-use crate::verify::{Access, ResourceRequest, Verified};
 
-/// What one task would take of an offer.
-pub(super) struct Carved {
-    task: Verified,
-    /// The executor that it would start, and what that takes.
-    executor: Option<(Verified, Executor)>,
-    /// What they would leave.
-    left: Remainder,
-}
+/// How many times larger each batch of offers is than the last, in a search for the first fit.
+const BATCH_GROWTH: usize = 4;
 
 impl Round<'_> {
-    /// Deals the job's instances round-robin over the offers, until none waits or none fits.
+    /// Places as many of a job's instances as fit. If a policy refuses the job, this places nothing,
+    /// and the step that explains reports the refusal.
     pub(super) fn place(&mut self, class: &mut EquivalenceClass, progress: &mut JobProgress) {
-        let bindings = class.bindings(self.planner);
-        if let Ok(bindings @ JobBindings { requirement: Some(requirement), .. }) =
-            bindings.as_deref()
-        {
-            self.place_reserved_instances(bindings, requirement, progress);
-        }
-        let (pending, mut next) = (&mut progress.pending, 0);
-        while pending.waiting > 0 && pending.cap_reached(pending.executors.is_empty()).is_none() {
-            let Ok(bindings) = &bindings else { break };
-            class.catch_up(bindings, self.offer_states.len(), &self.launches, &self.proposals);
-            if !self.shortcuts {
-                class.start_afresh();
+        if let Ok(bindings) = class.bindings(self.runners) {
+            if let Some(requirement) = &bindings.requirement {
+                self.place_reserved_instances(&bindings, requirement, progress);
             }
-            let placed = match bindings.scores {
-                true => self.best_fit(class, bindings, pending, next),
-                false => self.first_fit(
-                    class,
-                    bindings,
-                    pending,
-                    [next..self.offer_states.len(), 0..next],
-                ),
-            };
-            let Some(position) = placed else { break };
-            next = position + 1;
+            self.place_waiting_instances(class, &bindings, &mut progress.pending);
         }
-        // An offer that was of no use may be now, under the new placements or beside a new executor.
-        let unsettles =
-            bindings.is_ok_and(|bindings| bindings.placements) || !pending.executors.is_empty();
-        if next > 0 && pending.waiting > 0 && unsettles {
-            self.valid_until = Some(self.context.now);
-        }
-        class.next_turn();
+        class.finish_job();
     }
 
-    /// Asks the constraints about the offers at `positions`. It gives those that pass, with their
-    /// scores, and tells `reject` about the others.
-    pub(super) fn filter_and_score(
-        &mut self,
-        constraints: &[Option<(JobHandle, bool)>],
-        pending: &PendingJob,
-        mut positions: Vec<usize>,
-        mut reject: impl FnMut(usize, &Cause),
-    ) -> Vec<(usize, f64)> {
-        let mut passed: Vec<(usize, f64)> =
-            positions.iter().map(|&position| (position, 0.0)).collect();
-        let free = |position: usize, name: &str| {
-            self.offer_states
-                .get(position)
-                .map(|state| state.free(name, pending.job.placement.revocable))
-                .unwrap_or_default()
-        };
-        for (runner, asked) in self.planner.stage(Stage::Constraint).zip(constraints) {
-            let Some((job, scores)) = *asked else { continue };
-            let (soft, weight) = (runner.policy.soft, runner.policy.weight);
-            let mut candidates =
-                std::mem::replace(&mut passed, Vec::with_capacity(positions.len())).into_iter();
-            let placements = &pending.placements;
-            let valid_until =
-                runner.verdicts(job, self.context, placements, &positions, free, |verdict| {
-                    let Some((position, score)) = candidates.next() else { return };
-                    match verdict {
-                        Verdict::Fit(own) => {
-                            let own = f64::from(soft) + if scores { *own } else { 0.0 };
-                            passed.push((position, score + weight * own));
-                        }
-                        Verdict::Unfit(Cause::Constraint(_)) if soft => {
-                            passed.push((position, score))
-                        }
-                        Verdict::Unfit(Cause::Fault(_)) if self.lenient => {
-                            passed.push((position, score))
-                        }
-                        Verdict::Unfit(cause) => reject(position, cause),
-                    }
-                });
-            self.valid_until = earliest(self.valid_until, valid_until);
-            positions.clear();
-            positions.extend(passed.iter().map(|candidate| candidate.0));
-        }
-        passed
-    }
-
-    /// Tries ever more offers at a time: the first usually fits, and if not, batches are cheaper.
-    fn first_fit(
+    /// Deals the instances round-robin over the offers, until none waits, the job reaches a cap, or
+    /// no offer fits.
+    fn place_waiting_instances(
         &mut self,
         class: &mut EquivalenceClass,
         bindings: &JobBindings,
         pending: &mut PendingJob,
-        mut order: [Range<usize>; 2],
+    ) {
+        // Each search starts just after the offer that took the previous instance.
+        let mut start = 0;
+        while pending.waiting > 0 && pending.cap_reached(pending.executors.is_empty()).is_none() {
+            class.catch_up(bindings, self.offer_states.len(), &self.launches, &self.proposals);
+            if !self.use_shortcuts {
+                class.forget_offers();
+            }
+            let placed = if bindings.uses_scores {
+                self.place_on_best_fit(class, bindings, pending, start)
+            } else {
+                self.place_on_first_fit(class, bindings, pending, start)
+            };
+            let Some(position) = placed else { break };
+            start = position + 1;
+        }
+
+        // An offer that was of no use before may be of use under the new placements, or beside a new
+        // executor. Expiring the plan at once has the scheduler ask for such offers again.
+        let has_placed = start > 0;
+        let depends_on_own_tasks = bindings.uses_placements || !pending.executors.is_empty();
+        if has_placed && pending.waiting > 0 && depends_on_own_tasks {
+            self.valid_until = Some(self.context.now);
+        }
+    }
+
+    /// Places one instance on the first offer from `start` on that takes it, and returns its position.
+    ///
+    /// The constraints are asked about ever larger batches. The first offer usually fits, and when it
+    /// does not, a few large calls are cheaper than many small ones.
+    fn place_on_first_fit(
+        &mut self,
+        class: &mut EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &mut PendingJob,
+        start: usize,
     ) -> Option<usize> {
-        let mut count = 1;
+        let mut unvisited = [start..self.offer_states.len(), 0..start];
+        let mut batch_size = 1;
         loop {
-            let positions = self.prefilter(class, bindings, pending, &mut order, count);
+            let positions = self.prefilter(class, bindings, pending, &mut unvisited, batch_size);
             if positions.is_empty() {
                 return None;
             }
-            let candidates = self.candidates(class, bindings, pending, positions);
-            let mut positions = candidates.into_iter().map(|candidate| candidate.0);
-            if let Some(position) = positions.find(|&at| self.launch(class, bindings, pending, at))
+            for ScoredOffer { position, .. } in self.candidates(class, bindings, pending, positions)
             {
-                return Some(position);
+                if self.try_offer(class, bindings, pending, position) {
+                    return Some(position);
+                }
             }
-            count *= 4;
+            batch_size *= BATCH_GROWTH;
         }
     }
 
-    /// Equal scores keep the round-robin order, which goes on at `next`.
-    fn best_fit(
+    /// Places one instance on the offer with the best score that takes it, and returns its position.
+    /// Among equal scores, the first offer from `start` on wins.
+    fn place_on_best_fit(
         &mut self,
         class: &mut EquivalenceClass,
         bindings: &JobBindings,
         pending: &mut PendingJob,
-        next: usize,
+        start: usize,
     ) -> Option<usize> {
-        let (mut ranking, positions) = match class.ranking.take() {
+        // If the last search left its ranking, only the offers that have changed are scored again.
+        let (mut ranking, to_score) = match class.ranking.take() {
             Some(mut ranking) => {
-                let mut positions = ranking.take_unsettled();
-                positions.retain(|&at| {
-                    !class.infeasible.contains(at) && self.could_take(class, bindings, pending, at)
+                let mut changed = ranking.take_changed();
+                changed.retain(|&position| {
+                    !class.infeasible.contains(position)
+                        && self.passes_host_checks(class, bindings, pending, position)
                 });
-                (ranking, positions)
+                (ranking, changed)
             }
-            None => (
-                Ranking::default(),
-                self.prefilter(
-                    class,
-                    bindings,
-                    pending,
-                    &mut [0..self.offer_states.len(), 0..0],
-                    usize::MAX,
-                ),
-            ),
+            None => {
+                let mut all = 0..self.offer_states.len();
+                let unvisited = std::slice::from_mut(&mut all);
+                (
+                    Ranking::default(),
+                    self.prefilter(class, bindings, pending, unvisited, usize::MAX),
+                )
+            }
         };
-        ranking.add(self.candidates(class, bindings, pending, positions));
+        ranking.add(&self.candidates(class, bindings, pending, to_score));
+
         let placed = loop {
-            let Some(position) = ranking.best(next) else { break None };
-            if self.launch(class, bindings, pending, position) {
+            let Some(position) = ranking.best(start) else { break None };
+            if self.try_offer(class, bindings, pending, position) {
                 break Some(position);
             }
             ranking.remove(position);
         };
-        let lasts = !bindings.placements
-            && bindings.requirement.is_none()
-            && pending.job.placement.executor.is_none();
-        class.ranking = lasts.then_some(ranking);
+
+        let affects_other_offers = bindings.uses_placements
+            || bindings.requirement.is_some()
+            || pending.job.placement.executor.is_some();
+        if !affects_other_offers {
+            class.ranking = Some(ranking);
+        }
         placed
     }
 
-    /// Takes from `order` the next `count` offers against which the host has nothing.
+    /// Takes positions from the front of `unvisited` until `count` of them pass the host's checks, and
+    /// returns those. The others are marked infeasible.
     fn prefilter(
         &self,
         class: &mut EquivalenceClass,
         bindings: &JobBindings,
         pending: &PendingJob,
-        order: &mut [Range<usize>; 2],
+        unvisited: &mut [Range<usize>],
         count: usize,
     ) -> Vec<usize> {
         let mut positions = Vec::with_capacity(count.min(self.offer_states.len()));
-        for range in order {
-            while let Some(position) =
-                (positions.len() < count).then(|| next_unset(&class.infeasible, range)).flatten()
+        for range in unvisited {
+            while positions.len() < count
+                && let Some(position) = next_unset(&class.infeasible, range)
             {
-                match self.could_take(class, bindings, pending, position) {
-                    true => positions.push(position),
-                    false => class.infeasible.insert(position),
+                if self.passes_host_checks(class, bindings, pending, position) {
+                    positions.push(position);
+                } else {
+                    class.infeasible.insert(position);
                 }
             }
         }
         positions
     }
 
-    /// Whether the host sees no reason against one more task on the offer at `position`.
+    /// Whether one more task could go on the offer at `position`, as far as the host can tell without
+    /// asking a policy.
     #[inline(always)]
-    fn could_take(
+    fn passes_host_checks(
         &self,
         class: &EquivalenceClass,
         bindings: &JobBindings,
         pending: &PendingJob,
         position: usize,
     ) -> bool {
-        let Some(state) = self.offer_states.get(position) else { return false };
-        let fits = class.fits_by_totals(bindings, state).filter(|_| self.shortcuts);
+        let Ok(state) = self.offer_states.get(position) else { return false };
+        let fits = if self.use_shortcuts { class.fits_by_totals(bindings, state) } else { None };
         if fits == Some(false) || pending.barred_from(state.offer).is_some() {
             return false;
         }
-        // Offers are accepted in their order, and an executor must be paid for before it is used.
+        if fits == Some(true) {
+            return true;
+        }
+
+        // Offers are accepted in their order, so a task cannot use an executor that a later one starts.
         let executor = pending.executor_on(state.offer);
-        fits.unwrap_or_else(|| {
-            executor.is_none_or(|executor| executor.paid_by <= Some(position))
-                && pending.cap_reached(executor.is_none()).is_none()
-                && class
-                    .request(bindings.requirement.as_ref(), executor)
-                    .shortage(state.offer, state.left())
-                    .is_none()
-        })
+        if executor.is_some_and(|executor| executor.paid_by > Some(position)) {
+            return false;
+        }
+        let request = class.request(bindings.requirement.as_ref(), executor);
+        pending.cap_reached(executor.is_none()).is_none()
+            && request.shortage(state.offer, state.left()).is_none()
     }
 
-    /// Those of the offers at `positions` that pass the constraints, with their scores.
+    /// Those of the offers at `positions` that pass the constraints.
     fn candidates(
         &mut self,
         class: &mut EquivalenceClass,
         bindings: &JobBindings,
         pending: &PendingJob,
         positions: Vec<usize>,
-    ) -> Vec<(usize, f64)> {
-        // A verdict that rests on placements may change with the next one, wherever that is.
-        let lasting = !bindings.placements;
+    ) -> Vec<ScoredOffer> {
         let mut faults = Vec::new();
-        let passed =
-            self.filter_and_score(&bindings.constraints, pending, positions, |position, cause| {
-                class.infeasible.set(position, lasting);
-                if matches!(cause, Cause::Fault(_)) {
-                    faults.push((position, cause.clone()));
-                }
-            });
-        faults.iter().for_each(|(position, cause)| self.note(*position, pending, cause));
+        let on_reject = |position, cause: &Cause| {
+            // A rejection that depends on placements may be lifted by the next task, wherever it goes.
+            if !bindings.uses_placements {
+                class.infeasible.insert(position);
+            }
+            if matches!(cause, Cause::Fault(_)) {
+                faults.push((position, cause.clone()));
+            }
+        };
+        let passed = self.filter_and_score(&bindings.constraints, pending, positions, on_reject);
+        for (position, cause) in &faults {
+            self.record_if_fault(*position, pending, cause);
+        }
         passed
     }
 
-    fn note(&mut self, position: usize, pending: &PendingJob, cause: &Cause) {
-        if let Some(state) = self.offer_states.get_mut(position) {
-            state.note(Some(&pending.job.name), cause);
-        }
-    }
-
-    /// Puts one task, or its reservation, on the offer at `position`, if the policy finds a way.
-    fn launch(
+    /// Tries to put one task on the offer at `position`, and returns whether that worked. For a job
+    /// that needs holdings, it is the holding of one instance that goes there.
+    fn try_offer(
         &mut self,
         class: &mut EquivalenceClass,
         bindings: &JobBindings,
@@ -262,9 +226,9 @@ impl Round<'_> {
     ) -> bool {
         let result = match &bindings.requirement {
             Some(requirement) => self.reserve_for_next_instance(requirement, pending, position),
-            None => self.carve(bindings, pending, position).map(|launch| {
+            None => self.take_task(bindings, pending, position).map(|launch| {
                 if launch.executor.is_some() {
-                    // Its agent's other offers no longer have to hold an executor.
+                    // The agent's other offers may now fit, since they need no room for an executor.
                     class.infeasible.clear();
                 }
                 self.launches.push(launch);
@@ -276,7 +240,7 @@ impl Round<'_> {
                 true
             }
             Err(cause) => {
-                self.note(position, pending, &cause);
+                self.record_if_fault(position, pending, &cause);
                 class.infeasible.insert(position);
                 class.failures.insert(position, cause);
                 false
@@ -284,101 +248,20 @@ impl Round<'_> {
         }
     }
 
-    /// Changes nothing unless both the task and its executor are verified.
-    fn carve(
-        &mut self,
-        bindings: &JobBindings,
-        pending: &mut PendingJob,
-        position: usize,
-    ) -> Result<Launch, Cause> {
-        let Carved { task, executor, left } = self.ask_partition(bindings, pending, position)?;
-        let state = self.offer_states.get_mut(position).ok_or(Cause::NoWork)?;
-        let agent = state.offer.agent();
-        state.leave(left);
-        pending.waiting -= 1;
-        pending.used += task.usage();
-        pending.placements.push(agent.clone());
-        let executor = executor.map(|(slices, executor)| {
-            pending.used += slices.usage();
-            pending.executors.insert(agent.id.clone(), executor);
-            slices
-        });
-        Ok(Launch {
-            job: pending.id,
-            name: pending.job.name.clone(),
-            instance: None,
-            offer: position,
-            task,
-            executor,
-        })
-    }
-
-    /// Asks the partition policy what one more task would take of the offer at `position`.
-    /// Nothing is taken yet.
-    pub(super) fn ask_partition(
-        &mut self,
-        bindings: &JobBindings,
-        pending: &PendingJob,
-        position: usize,
-    ) -> Result<Carved, Cause> {
-        let state = self.offer_states.get(position).ok_or(Cause::NoWork)?;
-        let (offer, placement, runner) =
-            (state.offer, &pending.job.placement, self.planner.only(Stage::Partition));
-        let mut carve = |left: &_, request: ResourceRequest<'_>| {
-            ask_with_best_ports(self.ports.as_ref(), offer, left, &request, |shown| {
-                runner
-                    .carve(
-                        bindings.partition,
-                        self.context,
-                        SliceQuestion { request: &request, offer, position, available: shown },
-                    )
-                    .map(|Carving { slices, left }| (slices, left))
-            })
-        };
-        let mut request = ResourceRequest {
-            needs: &[],
-            revocable: placement.revocable,
-            remaining_caps: pending.remaining_caps(),
-            executor: &[],
-            access: placement.role.as_deref().map_or(Access::Open, Access::Role),
-        };
-
-        let running = pending.executor_on(offer);
-        let mut started = None;
-        if let Some(needs) = placement.executor.as_ref().filter(|_| running.is_none()) {
-            let (slices, left) = carve(state.left(), ResourceRequest { needs, ..request })?;
-            request.remaining_caps = request.remaining_caps.less(slices.usage());
-            let executor = Executor {
-                role: offer.role().map(Into::into),
-                resources: slices.resources(offer),
-                paid_by: Some(position),
-            };
-            started = Some((slices, left, executor));
+    fn record_if_fault(&mut self, position: usize, pending: &PendingJob, cause: &Cause) {
+        if let Ok(state) = self.offer_states.get_mut(position) {
+            state.record_if_fault(Some(&pending.job.name), cause);
         }
-        let executor = started.as_ref().map(|started| &started.2).or(running);
-        let needs: Cow<'_, [Need]> = match request.remaining_caps == Caps::default() {
-            true => placement.needs.as_slice().into(),
-            false => {
-                placement.needs.iter().map(|need| need.within(&request.remaining_caps)).collect()
-            }
-        };
-        let request = ResourceRequest {
-            needs: &needs,
-            executor: executor.map_or(&[], |e| &e.resources),
-            ..request
-        };
-        let (task, left) =
-            carve(started.as_ref().map_or(state.left(), |started| &started.1), request)?;
-        let executor = started.map(|(slices, _, executor)| (slices, executor));
-        Ok(Carved { task, executor, left })
     }
 }
 
-/// Takes from `range` the first position that is not in `set`, passing over whole words of it.
+/// Advances `range` past the first position that is not in `set`, and returns that position. It skips
+/// a whole word of `set` at a time.
 fn next_unset(set: &FixedBitSet, range: &mut Range<usize>) -> Option<usize> {
     const BITS: usize = usize::BITS as usize;
     while range.start < range.end {
-        let (word, offset) = (set.as_slice().get(range.start / BITS)?, range.start % BITS);
+        let word = set.as_slice().get(range.start / BITS)?;
+        let offset = range.start % BITS;
         let skipped = (word >> offset).trailing_ones() as usize;
         range.start += skipped;
         if offset + skipped < BITS {

@@ -1,23 +1,26 @@
-//! The reservation policies' own part of a round, which comes before any job's: reviewing what they
-//! hold, and reserving what they want more of.
+//! Steps 1 and 2 of a round, which belong to the reservation policies: they review their holdings, and
+//! then reserve what they want more of. A pool is a policy's holdings in one role that have no tenant.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use haggle_mesos::proto::AgentId;
-use haggle_model::policy::{Appetite, Opening, Stage, Trim, Volume};
-use haggle_model::{Caps, HoldingId, JobId, Need, Quantities, Span, Timestamp, Want, earliest};
+use haggle_model::policy::{Appetite, Opening, Stage, Trim};
+use haggle_model::{Caps, Need, Quantities, Span, Want, earliest, impossible};
 use haggle_resources::Scalar;
 
-use super::Round;
+use super::{Proposal, Review, Round};
 use crate::runner::{Carving, HoldingInfo, SliceQuestion};
-use crate::verify::{Access, ResourceRequest, Verified};
+use crate::verify::ResourceRequest;
 
 /// How long after a fault a policy's holdings are reviewed again. Until then they stay as they are.
 const REVIEW_RETRY: Duration = Duration::from_secs(5);
 
-/// The reservations as a round finds them.
+/// The shortest time after which a policy can ask for another review.
+const MIN_REVIEW_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The state of the reservations at the start of a round.
 #[derive(Clone, Debug, Default)]
 pub struct HoldingsSnapshot {
     /// The holdings. Empty if no policy will be shown them in this round.
@@ -28,160 +31,177 @@ pub struct HoldingsSnapshot {
     pub review_due: bool,
     /// Whether launching is paused, which stops reserving too.
     pub paused: bool,
-    /// The roles that haggle has subscribed with, or none for any.
+    /// The roles that haggle has subscribed with. If this is empty, a policy may want any role.
     pub roles: Vec<String>,
-    /// The master's region, if there is one and what is reserved for no job must stay in it.
+    /// The master's region, if there is one and pools must stay in it.
     pub region: Option<Arc<str>>,
 }
 
-/// What the policies made of their holdings.
-#[derive(Debug, Default)]
-pub(crate) struct Review {
-    pub(crate) trims: Vec<(HoldingId, Quantities)>,
-    pub(crate) appetites: Vec<(Arc<str>, Appetite)>,
-    pub(crate) valid_until: Option<Timestamp>,
-}
-
-/// A new holding.
-#[derive(Debug)]
-pub(crate) struct Proposal {
-    /// The offer's position.
-    pub(crate) offer: usize,
-    pub(crate) policy: Arc<str>,
-    pub(crate) tenant: Option<(JobId, u32)>,
-    pub(crate) slices: Verified,
-    /// Its volume, and the position of the slice that this is made of.
-    pub(crate) volume: Option<(usize, Volume)>,
-}
-
 impl Round<'_> {
+    /// Has each reservation policy review its holdings. The trims and the new appetites are also
+    /// applied to `holdings`, so that the rest of the round sees them.
     pub(super) fn review(&mut self, holdings: &mut HoldingsSnapshot) -> Review {
+        let now = self.context.now;
         let mut review = Review::default();
-        for runner in self.planner.stage(Stage::Reservation) {
+        for runner in self.runners.chain(Stage::Reservation) {
             let policy = runner.policy.name.clone();
             let mut own: Vec<&mut HoldingInfo> = holdings
                 .held
                 .iter_mut()
-                .filter(|it| it.policy == policy && !it.has_failed)
+                .filter(|holding| holding.policy == policy && !holding.has_failed)
                 .collect();
             if own.is_empty() && runner.policy.is_opt_in() {
                 continue;
             }
-            let Ok(result) = runner.review(self.context.now, &own, &holdings.roles) else {
-                review
-                    .appetites
-                    .extend(holdings.appetites.iter().filter(|it| it.0 == policy).cloned());
-                review.valid_until =
-                    earliest(review.valid_until, Some(self.context.now + REVIEW_RETRY));
+
+            let Ok(result) = runner.review(now, &own, &holdings.roles) else {
+                // A policy that faults keeps the appetites that it had.
+                let previous = holdings.appetites.iter().filter(|(name, _)| *name == policy);
+                review.appetites.extend(previous.cloned());
+                review.valid_until = earliest(review.valid_until, Some(now + REVIEW_RETRY));
                 continue;
             };
-            for Trim { holding: position, keep } in result.trims {
-                let Some(held) = own.get_mut(position) else { continue };
-                let before = held.keeps.clone();
-                held.keeps.iter_mut().for_each(|(name, it)| {
-                    *it = (*it).min(keep.get(name).copied().unwrap_or_default())
-                });
-                review.trims.extend((held.keeps != before).then_some((held.id, keep)));
+            for Trim { holding, keep } in result.trims {
+                let Some(holding) = own.get_mut(holding) else {
+                    impossible!("the verifier passed a trim of a holding that does not exist");
+                    continue;
+                };
+                if shrink(&mut holding.keeps, &keep) {
+                    review.trims.push((holding.id, keep));
+                }
             }
-            review.appetites.extend(result.appetites.into_iter().map(|it| (policy.clone(), it)));
-            let soonest = self.context.now + Duration::from_secs(1);
-            review.valid_until =
-                earliest(review.valid_until, result.valid_until.map(|end| end.max(soonest)));
+            for appetite in result.appetites {
+                review.appetites.push((policy.clone(), appetite));
+            }
+            let next_review = result.valid_until.map(|time| time.max(now + MIN_REVIEW_INTERVAL));
+            review.valid_until = earliest(review.valid_until, next_review);
         }
         holdings.appetites.clone_from(&review.appetites);
         review
     }
 
-    /// Shows each offer to the policies that have an appetite in its role.
+    /// Lets each policy that has an appetite reserve from the offers in that role.
     pub(super) fn fill_pools(&mut self, holdings: &HoldingsSnapshot) {
-        for (policy, Appetite { role, resources }) in
-            holdings.appetites.iter().filter(|it| !holdings.paused && &*it.1.role != "*")
-        {
-            let Some(runner) =
-                self.planner.stage(Stage::Reservation).find(|it| it.policy.name == *policy)
-            else {
-                continue;
-            };
-            let any_amount =
-                Want::Scalar(Span { least: Scalar::ZERO, most: Scalar::MAX, step: Scalar::LEAST });
-            let needs: Vec<Need> =
-                resources.iter().map(|name| Need::new(name, any_amount.clone())).collect();
-            let request = ResourceRequest {
-                needs: &needs,
-                revocable: false,
-                remaining_caps: Caps::default(),
-                executor: &[],
-                access: Access::Unreserved,
-            };
-            let mut sums = Sums::default();
-            let mut retry_at = Vec::new();
-            for held in holdings
-                .held
-                .iter()
-                .filter(|it| it.policy == *policy && it.role == *role && it.tenant.is_none())
+        if holdings.paused {
+            return;
+        }
+        for (policy, appetite) in &holdings.appetites {
+            // Mesos cannot reserve for the default role.
+            if &*appetite.role != "*" {
+                self.fill_pool(policy, appetite, holdings);
+            }
+        }
+    }
+
+    /// Shows `policy` each offer in the role of `appetite`, and proposes the holdings that it picks.
+    fn fill_pool(&mut self, policy: &Arc<str>, appetite: &Appetite, holdings: &HoldingsSnapshot) {
+        // An appetite from an earlier round may be that of a policy which has since been removed.
+        let Some(runner) = self.runners.named(Stage::Reservation, policy) else { return };
+        let any_amount = Span { least: Scalar::ZERO, most: Scalar::MAX, step: Scalar::LEAST };
+        let needs: Vec<Need> = appetite
+            .resources
+            .iter()
+            .map(|name| Need::new(name, Want::Scalar(any_amount)))
+            .collect();
+        let request = ResourceRequest::to_reserve(&needs, Caps::default());
+        let mut pool = Pool::of(&holdings.held, policy, &appetite.role);
+
+        for (position, state) in self.offer_states.iter_mut().enumerate() {
+            let offer = state.offer;
+            let agent = offer.agent();
+            let is_remote = holdings.region.as_ref().is_some_and(|region| agent.is_outside(region));
+            if offer.role() != Some(&appetite.role)
+                || is_remote
+                || pool.failed_on.contains(&&agent.id)
             {
-                sums.add(
-                    &held.agent.id,
-                    held.reachable,
-                    held.keeps.iter().map(|(name, &amount)| (&**name, amount)),
-                );
-                retry_at.extend(held.has_failed.then_some(&held.agent.id));
+                continue;
             }
 
-            for (position, state) in self.offer_states.iter_mut().enumerate() {
-                let (offer, agent) = (state.offer, &state.offer.agent().id);
-                let is_remote =
-                    holdings.region.as_ref().is_some_and(|region| offer.agent().is_outside(region));
-                if offer.role() != Some(role) || is_remote || retry_at.contains(&agent) {
+            let nothing = Quantities::new();
+            let opening = Opening {
+                applicant: None,
+                held_here: pool.by_agent.get(&agent.id).unwrap_or(&nothing),
+                held_in_all: &pool.reachable_total,
+            };
+            let question =
+                SliceQuestion { request: &request, offer, position, available: state.left() };
+            let Carving { slices, left } = match runner.reserve(opening, self.context, question) {
+                Ok(carving) if carving.slices.slices().is_empty() => continue,
+                Ok(carving) => carving,
+                Err(cause) => {
+                    state.record_if_fault(None, &cause);
                     continue;
                 }
-                let held_here = sums.by_agent.get(agent).cloned().unwrap_or_default();
-                let opening =
-                    Opening { applicant: None, held_here: &held_here, held_in_all: &sums.in_all };
-                match runner.reserve(
-                    opening,
-                    self.context,
-                    SliceQuestion { request: &request, offer, position, available: state.left() },
-                ) {
-                    Ok(Carving { slices, left }) if !slices.slices().is_empty() => {
-                        state.leave(left);
-                        let taken = slices.slices().iter().filter_map(|it| {
-                            Some((&*offer.resources().get(it.index)?.name, it.amount.scalar()))
-                        });
-                        sums.add(agent, true, taken);
-                        self.proposals.push(Proposal {
-                            offer: position,
-                            policy: policy.clone(),
-                            tenant: None,
-                            slices,
-                            volume: None,
-                        });
-                    }
-                    Ok(_) => {}
-                    Err(cause) => state.note(None, &cause),
+            };
+
+            state.set_left(left);
+            for slice in slices.slices() {
+                if let Some(resource) = offer.resources().get(slice.index) {
+                    pool.add(&agent.id, &resource.name, slice.amount.scalar());
                 }
             }
+            self.proposals.push(Proposal {
+                offer: position,
+                policy: policy.clone(),
+                tenant: None,
+                slices,
+                volume: None,
+            });
         }
     }
 }
 
+/// The sums of one policy's holdings without a tenant, in one role.
 #[derive(Default)]
-struct Sums<'a> {
+struct Pool<'a> {
     by_agent: HashMap<&'a AgentId, Quantities>,
-    in_all: Quantities,
+    /// The sum over all the agents that are reachable.
+    reachable_total: Quantities,
+    /// The agents on which a reservation has just failed. Nothing more is reserved there for now.
+    failed_on: Vec<&'a AgentId>,
 }
 
-impl<'a> Sums<'a> {
-    fn add<'n>(
-        &mut self,
-        agent: &'a AgentId,
-        reachable: bool,
-        amounts: impl Iterator<Item = (&'n str, Scalar)>,
-    ) {
-        for (name, amount) in amounts {
-            *self.by_agent.entry(agent).or_default().entry(name.to_owned()).or_default() += amount;
-            *self.in_all.entry(name.to_owned()).or_default() +=
-                if reachable { amount } else { Scalar::ZERO };
+impl<'a> Pool<'a> {
+    fn of(holdings: &'a [HoldingInfo], policy: &str, role: &str) -> Self {
+        let mut pool = Self::default();
+        for holding in holdings {
+            if *holding.policy != *policy || *holding.role != *role || holding.tenant.is_some() {
+                continue;
+            }
+            let agent = &holding.agent.id;
+            for (name, &amount) in &holding.keeps {
+                add(pool.by_agent.entry(agent).or_default(), name, amount);
+                let reachable = if holding.reachable { amount } else { Scalar::ZERO };
+                add(&mut pool.reachable_total, name, reachable);
+            }
+            if holding.has_failed {
+                pool.failed_on.push(agent);
+            }
+        }
+        pool
+    }
+
+    /// Adds an amount that this round reserves on `agent`.
+    fn add(&mut self, agent: &'a AgentId, name: &str, amount: Scalar) {
+        add(self.by_agent.entry(agent).or_default(), name, amount);
+        add(&mut self.reachable_total, name, amount);
+    }
+}
+
+fn add(quantities: &mut Quantities, name: &str, amount: Scalar) {
+    *quantities.entry(name.to_owned()).or_default() += amount;
+}
+
+/// Lowers each of `quantities` to its amount in `limits`, or to zero if it has none there. Returns
+/// whether any was lowered.
+fn shrink(quantities: &mut Quantities, limits: &Quantities) -> bool {
+    let mut has_shrunk = false;
+    for (name, amount) in quantities {
+        let limit = limits.get(name).copied().unwrap_or_default();
+        if *amount > limit {
+            *amount = limit;
+            has_shrunk = true;
         }
     }
+    has_shrunk
 }

@@ -3,20 +3,25 @@
 //! The policy chooses, and most policies take the lowest port that they see. So the host shows a
 //! policy the best ports first, and shows it more only if it turns those down. That works for every
 //! policy, and leaves it the choice between roles and reservations.
+//!
+//! The best ports are unprivileged and have not been used lately. Tasks therefore cycle through an
+//! agent's ports, and a port that a task has just left is the last to be given out again.
 
 use std::collections::BTreeMap;
 
+use haggle_mesos::Text;
 use haggle_mesos::proto::AgentId;
-use haggle_mesos::{Offer, Text};
 use haggle_model::{Need, Want};
 use haggle_resources::{Amount, Ranges, Remainder};
 
 use crate::reason::Cause;
+use crate::runner::{Carving, SliceQuestion};
 use crate::shortage::{Exclusion, Shortage, Unusable};
-use crate::verify::{ResourceRequest, Verified};
 
-/// The ports that a task can bind without privileges.
+/// The first port that a task can bind without privileges.
 const FIRST_UNPRIVILEGED: u64 = 1024;
+
+/// The last TCP or UDP port. An agent can be told to offer higher numbers.
 const LAST_PORT: u64 = 65_535;
 
 /// A history with more ranges than this starts a new cycle, which bounds its size.
@@ -29,28 +34,33 @@ pub struct PortHistories(pub BTreeMap<Text, PortHistory>);
 /// The ports that haggle's tasks have had on one agent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PortHistory {
-    /// Those used in this cycle through the agent's ports.
+    /// The ports that have been used in the current cycle through the agent's ports.
     pub used: Ranges,
-    /// Those of the last launch, and of the tasks that have ended since.
+    /// The ports of the last launch, and of the tasks that have ended since.
     pub latest: Ranges,
 }
 
 impl PortHistories {
-    /// The history of `agent` alone, as if `ports` had never been used there.
+    /// A copy with only the history of `agent`, as if `ports` had never been used there.
     pub(super) fn ignoring(&self, agent: &AgentId, ports: &[u64]) -> Self {
-        let mut histories = Self::default();
-        if let Some(history) = self.0.get(&agent.value) {
+        let mut histories = BTreeMap::new();
+        if let Some(history) = self.of(agent) {
             let ports = ports.iter().copied().collect();
-            histories.0.insert(agent.value.clone(), history.without(&ports));
+            histories.insert(agent.value.clone(), history.without(&ports));
         }
-        histories
+        Self(histories)
+    }
+
+    fn of(&self, agent: &AgentId) -> Option<&PortHistory> {
+        self.0.get(&agent.value)
     }
 }
 
 impl PortHistory {
-    /// Records a task that starts on `ports`, of which those in `chosen` were picked for it just now.
+    /// Records a task that starts on `ports`. `chosen` are those of them that haggle picked just now.
     pub(crate) fn record_launch(&mut self, ports: Ranges, chosen: &Ranges) {
-        // A port from earlier in the cycle is chosen only when the unused ones have run out.
+        // A port from earlier in the cycle is chosen only when the unused ones have run out, so that
+        // starts a new cycle.
         let earlier = self.used.difference(&self.latest);
         if !chosen.intersection(&earlier).is_empty() || self.used.spans().len() > MAX_SPANS {
             self.used = self.latest.clone();
@@ -70,66 +80,70 @@ impl PortHistory {
     }
 }
 
-/// Meets `request` from what is `left` of `offer`, with the best ports that the policy accepts.
+/// Answers `question` with the best ports that the policy accepts.
 ///
-/// `ask` puts some part of `left` to the policy. Without `histories` it is shown all of `left`, which
-/// is how the rounds in a recording that has none were decided.
+/// `ask` puts a question to the policy. It is called with ever more of the available ports, until the
+/// policy finds slices. Without `histories` the policy is shown all the ports at once, which is how the
+/// rounds were decided in recordings that have no histories.
 pub(super) fn ask_with_best_ports(
     histories: Option<&PortHistories>,
-    offer: &Offer,
-    left: &Remainder,
-    request: &ResourceRequest<'_>,
-    mut ask: impl FnMut(&Remainder) -> Result<(Verified, Remainder), Cause>,
-) -> Result<(Verified, Remainder), Cause> {
-    let Some(histories) = histories else { return ask(left) };
-    let Some(port_request) = PortRequest::new(offer, left, request) else { return ask(left) };
+    question: SliceQuestion<'_>,
+    mut ask: impl FnMut(SliceQuestion<'_>) -> Result<Carving, Cause>,
+) -> Result<Carving, Cause> {
+    let Some(histories) = histories else { return ask(question) };
+    let Some(port_request) = PortRequest::new(question) else { return ask(question) };
     let no_history = PortHistory::default();
-    let history = histories.0.get(&offer.agent().id.value).unwrap_or(&no_history);
+    let history = histories.of(&question.offer.agent().id).unwrap_or(&no_history);
 
-    let mut refusal = None;
+    let mut last_refusal = None;
     let mut last_shown = None;
     for choice in port_request.choices(history) {
-        for skipped in [&history.used, &no_history.used] {
-            let shown = port_request.narrow(left, &choice, skipped);
+        // Each choice is shown first without the ports of the current cycle, and then with them.
+        for skipped in [&history.used, &Ranges::default()] {
+            let shown = port_request.narrow(question.available, &choice, skipped);
             if last_shown.as_ref() == Some(&shown) {
                 continue;
             }
-            match ask(&shown) {
-                Ok((slices, _)) => {
-                    let left = slices.leave(left);
-                    return Ok((slices, left));
+            match ask(SliceQuestion { available: &shown, ..question }) {
+                Ok(Carving { slices, .. }) => {
+                    // What is left must include the ports that the policy was not shown.
+                    let left = slices.subtract_from(question.available);
+                    return Ok(Carving { slices, left });
                 }
-                Err(cause @ Cause::Partition(_)) => refusal = Some(cause),
+                Err(cause @ Cause::Partition(_)) => last_refusal = Some(cause),
                 Err(cause) => return Err(cause),
             }
             last_shown = Some(shown);
         }
     }
-    Err(refusal.unwrap_or_else(|| port_request.shortage()))
+    Err(last_refusal.unwrap_or_else(|| port_request.shortage()))
 }
 
 /// A need for ports of which at least one is "any", and what an offer has for it.
 struct PortRequest<'a> {
     need: &'a Need,
-    /// The ports that it names.
+    /// The ports that the need names.
     fixed: Ranges,
-    /// How many more it wants.
+    /// How many more ports the need asks for, of haggle's choice.
     any: u64,
-    /// Each resource that can serve it: its position in the offer, and its free ports.
+    /// For each resource that can serve the need: its index in the offer, and its free ports.
     sources: Vec<(usize, &'a Ranges)>,
     /// The free ports of all those resources.
     free: Ranges,
 }
 
 impl<'a> PortRequest<'a> {
-    fn new(offer: &Offer, left: &'a Remainder, request: &ResourceRequest<'a>) -> Option<Self> {
+    /// `None` if the question has no need for "any" port.
+    fn new(question: SliceQuestion<'a>) -> Option<Self> {
+        let SliceQuestion { request, offer, available, .. } = question;
         let position = request.needs.iter().position(Need::wants_any_port)?;
         let need = request.needs.get(position)?;
         let Want::Numbers(numbers) = &need.want else { return None };
 
         let mut sources = Vec::new();
         let mut free = Ranges::default();
-        for (index, (resource, amount)) in offer.resources().iter().zip(left.amounts()).enumerate()
+        for (index, (resource, amount)) in
+            offer.resources().iter().zip(available.amounts()).enumerate()
         {
             if let Amount::Ranges(ports) = amount
                 && request.need_served_by(resource) == Some(position)
@@ -147,13 +161,15 @@ impl<'a> PortRequest<'a> {
         })
     }
 
-    /// Ever larger sets of ports to choose from, each large enough. Ports that were just used come
-    /// after the others, and privileged ports after those. Port 0 is in none.
+    /// Ever larger sets of ports to choose from, each with enough ports for the need.
+    ///
+    /// Unprivileged ports are added before the others. Within each of those two groups, the ports in
+    /// `history.latest` are added last. Port 0 is in no set.
     fn choices(&self, history: &PortHistory) -> Vec<Ranges> {
         let candidates = self.free.difference(&self.fixed).within(1, u64::MAX);
         let unprivileged = candidates.within(FIRST_UNPRIVILEGED, LAST_PORT);
         let others = candidates.difference(&unprivileged);
-        let classes = [
+        let tiers = [
             unprivileged.difference(&history.latest),
             unprivileged.intersection(&history.latest),
             others.difference(&history.latest),
@@ -162,13 +178,13 @@ impl<'a> PortRequest<'a> {
 
         let mut choices = Vec::new();
         let mut better = Ranges::default();
-        for class in classes.iter().filter(|class| !class.is_empty()) {
+        for tier in tiers.iter().filter(|tier| !tier.is_empty()) {
             // If there are too few better ports, the task should still get all of them.
             let missing = self.any.saturating_sub(better.count());
-            if !better.is_empty() && missing > 0 && class.count() > missing {
-                choices.push(better.union(&class.lowest(missing)));
+            if !better.is_empty() && missing > 0 && tier.count() > missing {
+                choices.push(better.union(&tier.lowest(missing)));
             }
-            better = better.union(class);
+            better = better.union(tier);
             if better.count() >= self.any {
                 choices.push(better.clone());
             }
@@ -176,10 +192,12 @@ impl<'a> PortRequest<'a> {
         choices
     }
 
-    /// `left`, with only the named ports and those in `choice`. A resource also loses its `skipped`
-    /// ports if it has enough without them, so that skipping never moves a task to another role's.
-    fn narrow(&self, left: &Remainder, choice: &Ranges, skipped: &Ranges) -> Remainder {
-        let mut amounts = left.amounts().to_vec();
+    /// `available`, with no ports but the named ones and those in `choice`.
+    ///
+    /// A resource also loses its `skipped` ports, but only if it has enough without them. Skipping
+    /// therefore never moves a task to the ports of another role.
+    fn narrow(&self, available: &Remainder, choice: &Ranges, skipped: &Ranges) -> Remainder {
+        let mut amounts = available.amounts().to_vec();
         for &(index, free) in &self.sources {
             let allowed = free.intersection(choice);
             let unused = allowed.difference(skipped);
@@ -191,7 +209,7 @@ impl<'a> PortRequest<'a> {
         amounts.into_iter().collect()
     }
 
-    /// Why there is no choice: the offer has enough ports only if port 0 counts.
+    /// The cause when [`Self::choices`] is empty: the offer has enough ports only if port 0 counts.
     fn shortage(&self) -> Cause {
         let zero = Amount::Ranges(self.free.within(0, 0));
         Cause::Resources(Box::new(Shortage {

@@ -1,57 +1,66 @@
-//! The offers that a group could use, by score, kept from one task to the next.
+//! The offers that a class of jobs could use, ordered by score and kept from one task to the next.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use super::constraints::ScoredOffer;
+
+/// Offers by score. An offer is known by its position.
 #[derive(Default)]
 pub(super) struct Ranking {
-    /// The best first, and among equals the first offer first.
+    /// Each offer's score and position: the best score first, and among equals the first offer.
     order: BTreeSet<(Score, usize)>,
+    /// Each offer's score, by which it is found in `order`.
     scores: HashMap<usize, Score>,
-    /// Offers that have changed, and must be judged again.
-    unsettled: Vec<usize>,
+    /// The offers that have changed since they were scored, and are out of the ranking until then.
+    changed: Vec<usize>,
 }
 
-/// Higher sorts first.
+/// A score that sorts before any lower one.
 #[derive(Clone, Copy)]
 struct Score(f64);
 
 impl Ranking {
-    pub(super) fn unsettle(&mut self, position: usize) {
-        self.remove(position);
-        self.unsettled.push(position);
+    pub(super) fn add(&mut self, offers: &[ScoredOffer]) {
+        let entries = offers.iter().map(|offer| (Score(offer.score), offer.position));
+        if self.order.is_empty() {
+            // Building a tree in bulk is faster than inserting into one.
+            self.order = entries.collect();
+        } else {
+            self.order.extend(entries);
+        }
+        self.scores.extend(offers.iter().map(|offer| (offer.position, Score(offer.score))));
     }
 
-    pub(super) fn take_unsettled(&mut self) -> Vec<usize> {
-        let mut positions = std::mem::take(&mut self.unsettled);
+    pub(super) fn remove(&mut self, position: usize) {
+        if let Some(score) = self.scores.remove(&position) {
+            self.order.remove(&(score, position));
+        }
+    }
+
+    /// Takes an offer out of the ranking, and notes that it must be scored again.
+    pub(super) fn mark_changed(&mut self, position: usize) {
+        self.remove(position);
+        self.changed.push(position);
+    }
+
+    /// The positions that have been marked as changed since the last call, in order.
+    pub(super) fn take_changed(&mut self) -> Vec<usize> {
+        let mut positions = std::mem::take(&mut self.changed);
         positions.sort_unstable();
         positions.dedup();
         positions
     }
 
-    pub(super) fn add(&mut self, candidates: Vec<(usize, f64)>) {
-        let ranked = candidates.iter().map(|&(position, score)| (Score(score), position));
-        match self.order.is_empty() {
-            true => self.order = ranked.collect(),
-            false => self.order.extend(ranked),
-        }
-        self.scores
-            .extend(candidates.into_iter().map(|(position, score)| (position, Score(score))));
-    }
-
-    pub(super) fn remove(&mut self, position: usize) {
-        self.scores
-            .remove(&position)
-            .into_iter()
-            .for_each(|score| _ = self.order.remove(&(score, position)));
-    }
-
-    /// Of the offers with the best score, the first from `next` on, or else the first.
-    pub(super) fn best(&self, next: usize) -> Option<usize> {
+    /// The position of an offer with the best score: the first from `start` on, or else the first.
+    pub(super) fn best(&self, start: usize) -> Option<usize> {
         let &(score, first) = self.order.first()?;
-        Some(self.order.range((score, next)..=(score, usize::MAX)).next().map_or(first, |it| it.1))
+        match self.order.range((score, start)..=(score, usize::MAX)).next() {
+            Some(&(_, position)) => Some(position),
+            None => Some(first),
+        }
     }
 }
 

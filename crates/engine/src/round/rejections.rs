@@ -1,44 +1,60 @@
+//! A compact list of the causes that keep one job off a round's offers.
+
+use haggle_model::impossible;
+
 use crate::reason::Cause;
 
-/// What keeps one job off each offer. Thousands of offers share a few causes, which are kept once.
+/// How many of the most recent causes are searched for an equal one.
+const SEARCH_DEPTH: usize = 8;
+
+/// What keeps one job off each offer. Thousands of offers often share a few causes, so a cause is not
+/// copied for each.
 pub(super) struct Rejections {
     causes: Vec<Cause>,
-    /// For each offer, the position of its cause.
+    /// For each offer, the index of its cause in `causes`.
     by_offer: Vec<Option<u32>>,
 }
 
 impl Rejections {
-    /// How many of the latest causes are searched for an equal one.
-    const RECALL: usize = 8;
-
-    pub(super) fn new(offers: usize) -> Self {
-        Self { causes: Vec::new(), by_offer: vec![None; offers] }
+    /// No offer is rejected yet.
+    pub(super) fn new(offer_count: usize) -> Self {
+        Self { causes: Vec::new(), by_offer: vec![None; offer_count] }
     }
 
-    pub(super) fn of_all<'a>(offers: usize, cause: impl Fn(usize) -> &'a Cause) -> Self {
-        let mut rejections = Self::new(offers);
-        (0..offers).for_each(|position| rejections.set(position, cause(position)));
+    /// Every offer is rejected, with the cause that `cause_at` gives for its position.
+    pub(super) fn of_all<'a>(offer_count: usize, cause_at: impl Fn(usize) -> &'a Cause) -> Self {
+        let mut rejections = Self::new(offer_count);
+        for position in 0..offer_count {
+            rejections.set(position, cause_at(position));
+        }
         rejections
     }
 
     #[inline]
     pub(super) fn set(&mut self, position: usize, cause: &Cause) {
-        let mut latest = self.causes.iter().enumerate().rev().take(Self::RECALL);
-        let known = latest.find(|(_, known)| is_shared(known, cause)).map(|it| it.0);
-        let index = known.unwrap_or_else(|| {
-            self.causes.push(cause.clone());
-            self.causes.len() - 1
-        });
-        self.by_offer.get_mut(position).into_iter().for_each(|slot| *slot = Some(index as u32));
+        let mut recent = self.causes.iter().enumerate().rev().take(SEARCH_DEPTH);
+        let index = match recent.find(|(_, known)| is_same_cause(known, cause)) {
+            Some((index, _)) => index,
+            None => {
+                self.causes.push(cause.clone());
+                self.causes.len() - 1
+            }
+        };
+        match self.by_offer.get_mut(position) {
+            Some(slot) => *slot = Some(index as u32),
+            None => impossible!("the round has no offer at position {position}"),
+        }
     }
 
+    /// The cause for each offer, in order.
     pub(super) fn iter(&self) -> impl Iterator<Item = Option<&Cause>> {
         self.by_offer.iter().map(|&index| self.causes.get(index? as usize))
     }
 }
 
-/// Whether they are equal, as far as that shows without comparing a policy's words.
-fn is_shared(one: &Cause, other: &Cause) -> bool {
+/// Whether two causes are equal. For speed, constraints' messages are compared by address, so equal
+/// texts may count as different.
+fn is_same_cause(one: &Cause, other: &Cause) -> bool {
     match (one, other) {
         (Cause::Constraint(one), Cause::Constraint(other)) => one.is_same(other),
         _ => one == other,

@@ -1,4 +1,5 @@
-//! Counting agents rather than offers. An agent can have an offer in each of several roles.
+//! Counting a job's reasons by agent rather than by offer. An agent can have one offer in each of
+//! several roles.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,51 +8,67 @@ use foldhash::{HashMap, HashMapExt};
 use haggle_mesos::{Agent, Offer};
 use haggle_model::Need;
 
-use crate::pending_reasons::{Nearness, PendingReasons, nearness, progress};
+use crate::pending_reasons::{Nearness, PendingReasons, Progress};
 use crate::reason::Cause;
 
-/// For each offer whose agent has several in the round: the position of the first of them.
-pub(super) struct Repeats(Vec<Option<usize>>);
+/// The agents that have several offers in a round.
+pub(super) struct RepeatedAgents {
+    /// For each offer, the position of its agent's first offer. `None` if the agent has only one.
+    first_offers: Vec<Option<usize>>,
+}
 
-impl Repeats {
+impl RepeatedAgents {
     pub(super) fn of(offers: &[Offer]) -> Self {
-        let mut firsts = HashMap::with_capacity(offers.len());
-        let mut repeats = vec![None; offers.len()];
+        let mut first_by_agent = HashMap::with_capacity(offers.len());
+        let mut first_offers = vec![None; offers.len()];
         for (position, offer) in offers.iter().enumerate() {
-            let first = *firsts.entry(&offer.agent().id).or_insert(position);
-            if let Ok([earlier, this]) = repeats.get_disjoint_mut([first, position]) {
+            let first = *first_by_agent.entry(&offer.agent().id).or_insert(position);
+            // The two positions are disjoint only if this is not the agent's first offer.
+            if let Ok([earlier, this]) = first_offers.get_disjoint_mut([first, position]) {
                 *earlier = Some(first);
                 *this = Some(first);
             }
         }
-        Self(repeats)
+        Self { first_offers }
     }
 }
 
-/// Builds one job's [`PendingReasons`], in which an agent is charged to its offer that came nearest to fitting.
+/// Builds one job's [`PendingReasons`]. An agent counts once, under the cause of whichever of its
+/// offers came nearest to fitting.
 pub(super) struct Tally<'a> {
-    repeats: &'a Repeats,
+    repeated_agents: &'a RepeatedAgents,
     needs: &'a [Need],
-    pending_reasons: PendingReasons,
+    reasons: PendingReasons,
     /// The nearest miss so far of each agent that has several offers, by the position of its first.
     nearest: BTreeMap<usize, (&'a Arc<Agent>, Cause)>,
 }
 
+/// How near an offer came to fitting. Higher is nearer, and the fields are compared in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    progress: Progress,
+    /// For a shortage, how many needs were met. Needs are checked in order, so this is the position
+    /// of the one that was not.
+    needs_met: Option<usize>,
+    nearness: Nearness,
+}
+
 impl<'a> Tally<'a> {
-    pub(super) fn new(repeats: &'a Repeats, needs: &'a [Need]) -> Self {
+    /// An empty tally for a job whose tasks have these `needs`.
+    pub(super) fn new(repeated_agents: &'a RepeatedAgents, needs: &'a [Need]) -> Self {
         Self {
-            repeats,
+            repeated_agents,
             needs,
-            pending_reasons: PendingReasons::default(),
+            reasons: PendingReasons::default(),
             nearest: BTreeMap::new(),
         }
     }
 
-    /// Notes that `cause` keeps the job off the offer at `position`, which is from `agent`.
+    /// Records that `cause` keeps the job off the offer at `position`, which is from `agent`.
     #[inline]
     pub(super) fn add(&mut self, position: usize, agent: &'a Arc<Agent>, cause: &Cause) {
-        let Some(&Some(first)) = self.repeats.0.get(position) else {
-            self.pending_reasons.record(cause, agent);
+        let Some(&Some(first)) = self.repeated_agents.first_offers.get(position) else {
+            self.reasons.record(cause, agent);
             return;
         };
         let known = self.nearest.get(&first);
@@ -62,20 +79,18 @@ impl<'a> Tally<'a> {
 
     pub(super) fn finish(mut self) -> PendingReasons {
         for (agent, cause) in self.nearest.values() {
-            self.pending_reasons.record(cause, agent);
+            self.reasons.record(cause, agent);
         }
-        self.pending_reasons
+        self.reasons
     }
 
-    /// Higher is nearer to fitting. Needs are checked in order, so an offer that is short of a later
-    /// need has met the earlier ones.
-    fn rank(&self, cause: &Cause) -> (u8, Option<usize>, Nearness) {
+    fn rank(&self, cause: &Cause) -> Rank {
         let needs_met = match cause {
             Cause::Resources(shortage) => {
                 self.needs.iter().position(|need| need.name == shortage.need.name)
             }
             _ => None,
         };
-        (progress(cause), needs_met, nearness(cause))
+        Rank { progress: Progress::of(cause), needs_met, nearness: Nearness::of(cause) }
     }
 }

@@ -1,62 +1,69 @@
-//! Jobs whose instances each wait for a holding of their own, and then run only there.
+//! Placing a job whose instances each run only on a holding of their own.
+//!
+//! Such an instance, the holding's tenant, takes at least two rounds. The first searches the offers as
+//! for any task, but reserves instead of launching. Once the master offers the reservation, a later
+//! round launches the task on it.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use haggle_mesos::Agent;
-use haggle_model::policy::{JobHandle, Opening, Stage, Volume};
-use haggle_model::{Need, Quantities, Usage, Want};
-use haggle_resources::{Remainder, Scalar};
+use haggle_mesos::proto::Resource;
+use haggle_mesos::{Agent, Offer};
+use haggle_model::policy::{Opening, Stage, Volume};
+use haggle_model::{Need, Quantities, Usage, Want, impossible};
+use haggle_resources::Scalar;
 
-use super::equivalence_class::{JobBindings, sum};
+use super::bindings::{HoldingRequirement, JobBindings};
+use super::constraints::ScoredOffer;
+use super::partition::needs_within;
+use super::pending_job::JobProgress;
 use super::ports::ask_with_best_ports;
-use super::{JobProgress, Launch, PendingJob, Proposal, Round};
+use super::{Launch, PendingJob, Proposal, Round};
 use crate::reason::Cause;
 use crate::runner::{Carving, SliceQuestion};
 use crate::verify::{Access, ResourceRequest, Verified};
 
-/// What an instance that has no task holds.
+/// An instance that has holdings and no task.
 #[derive(Clone, Debug)]
 pub struct ReservedInstance {
     /// The instance's number.
     pub instance: u32,
-    /// The agent that its holdings are on.
+    /// The agent that the holdings are on.
     pub agent: Arc<Agent>,
-    /// The role that they are reserved for.
+    /// The role that the holdings are reserved for.
     pub role: Arc<str>,
-    /// Its holdings. After a scale-down and up, its volume is an older one's.
+    /// The keys of the holdings. There can be several: after a job is scaled down and up again, the
+    /// instance's volume belongs to an older holding than its other resources.
     pub keys: Vec<Arc<str>>,
-    /// The id of its persistent volume, once that has been made.
+    /// The id of the instance's persistent volume, once that has been created.
     pub volume: Option<String>,
-    /// What it has reserved for its task, unless it has only a volume.
+    /// What is reserved for the instance's task. `None` if it has only a volume.
     pub reserved: Option<Usage>,
-    /// Whether the master has confirmed all that.
+    /// Whether the master has confirmed the reservation and the volume.
     pub confirmed: bool,
-    /// Why the last operation on its holding failed.
+    /// Why the last operation on the instance's holding failed.
     pub error: Option<String>,
-    /// The ports of its last attempt.
+    /// The ports of the instance's last attempt.
     pub ports: Vec<u64>,
 }
 
-/// A reservation policy's claim on a job.
-pub(super) struct HoldingRequirement {
-    pub(super) policy: Arc<str>,
-    pub(super) job: JobHandle,
-    pub(super) volume: Option<Volume>,
-    /// A task's needs, with the volume's size added to its disk.
-    pub(super) needs: Vec<Need>,
+/// What one instance would reserve of an offer.
+pub(super) struct CarvedHolding {
+    carving: Carving,
+    /// The holding's new volume, after the position of the slice that it is made of.
+    volume: Option<(usize, Volume)>,
 }
 
-/// What one instance would reserve of an offer.
-pub(super) struct Reserved {
-    slices: Verified,
-    /// Its new volume, and the position of the slice that this is made of.
-    volume: Option<(usize, Volume)>,
-    /// What it would leave.
-    left: Remainder,
+/// What a round did for a [`ReservedInstance`].
+struct ReturnOutcome {
+    /// Whether the round launched the task, or reserved room for the task beside its volume.
+    is_placed: bool,
+    /// Why a constraint rejected an offer of the instance's agent, if one did.
+    rejection: Option<Cause>,
 }
 
 impl ReservedInstance {
+    /// An instance of which nothing is known yet but where its holdings are.
     pub(crate) fn new(instance: u32, agent: Arc<Agent>, role: Arc<str>) -> Self {
         Self {
             instance,
@@ -71,17 +78,21 @@ impl ReservedInstance {
         }
     }
 
-    fn cause(&self) -> Cause {
+    /// Why the instance waits, when no offer has what it needs.
+    fn waiting_cause(&self) -> Cause {
         let agent = &self.agent.hostname;
-        Cause::Reservation(match (&self.error, self.reserved.is_some(), self.confirmed) {
-            (Some(error), ..) => format!("on {agent} it {error}").into(),
-            (None, false, _) => format!("waits for room beside its volume on {agent}").into(),
-            (None, true, _) => format!("waits for its reservation on {agent}").into(),
-        })
+        let message = if let Some(error) = &self.error {
+            format!("on {agent} it {error}")
+        } else if self.reserved.is_none() {
+            format!("waits for room beside its volume on {agent}")
+        } else {
+            format!("waits for its reservation on {agent}")
+        };
+        Cause::Reservation(message.into())
     }
 
-    /// Why the instance can use no other agent, when a constraint rejects its own.
-    fn ruled_out(&self, rejection: &Cause) -> Cause {
+    /// Why the instance waits, when a constraint has rejected its agent with `rejection`.
+    fn rejected_cause(&self, rejection: &Cause) -> Cause {
         let agent = &self.agent.hostname;
         Cause::Reservation(
             format!("must return to {agent}, where it cannot run: {rejection}").into(),
@@ -89,273 +100,273 @@ impl ReservedInstance {
     }
 }
 
-impl HoldingRequirement {
-    pub(super) fn new(
-        policy: Arc<str>,
-        job: JobHandle,
-        volume: Option<Volume>,
-        task: &[Need],
-    ) -> Self {
-        let disk = Vec::from_iter(volume.iter().map(|volume| Need::exactly("disk", volume.size)));
-        Self { policy, job, volume, needs: sum(task, &disk) }
-    }
-}
-
 impl Round<'_> {
-    /// Launches the instances whose holdings are on offer. Afterwards `pending.waiting` counts only
-    /// those that have no holding, and the others count as placements.
+    /// Launches the instances whose holdings are on offer.
+    ///
+    /// Afterwards `pending.waiting` counts only the instances that have no holding. Every instance
+    /// that has one counts as a placement and against the caps, whether or not it was launched.
     pub(super) fn place_reserved_instances(
         &mut self,
         bindings: &JobBindings,
         requirement: &HoldingRequirement,
         progress: &mut JobProgress,
     ) {
-        let JobProgress { pending, reservation_cause, failures, .. } = progress;
-        let (reserved_instances, mut unused) =
-            (std::mem::take(&mut pending.reserved_instances), Usage::default());
-        for reserved_instance in &reserved_instances {
-            let is_ready = pending.is_ready(reserved_instance.instance);
-            pending.waiting = pending.waiting.saturating_sub(is_ready.into());
-            let positions = if is_ready { self.offers_for(reserved_instance) } else { Vec::new() };
-            let mut rejection = None;
-            let passed = self.filter_and_score(
-                &bindings.on_return,
-                pending,
-                positions,
-                |position, cause| {
-                    failures.insert(position, cause.clone());
-                    rejection = Some(cause.clone());
-                },
-            );
-            let cause = || match &rejection {
-                Some(rejection) => reserved_instance.ruled_out(rejection),
-                None => reserved_instance.cause(),
-            };
-            let mut tried = passed.into_iter().map(|(position, _)| {
-                let result = match (reserved_instance.reserved, reserved_instance.confirmed) {
-                    (Some(_), true) => {
-                        self.launch_on(bindings, requirement, reserved_instance, pending, position)
-                    }
-                    (Some(_), false) => Err(reserved_instance.cause()),
-                    (None, _) => self.reserve_for_instance(
-                        requirement,
-                        Some(reserved_instance),
-                        reserved_instance.instance,
-                        pending,
-                        position,
-                    ),
-                };
-                result.map_err(|cause| failures.insert(position, cause)).is_ok()
-            });
-            if !(tried.any(|done| done) && reserved_instance.confirmed) {
-                unused += reserved_instance.reserved.unwrap_or_default();
-                *reservation_cause = reservation_cause.take().or_else(|| is_ready.then(cause));
+        let instances = std::mem::take(&mut progress.pending.reserved_instances);
+        let mut idle_usage = Usage::default();
+        for instance in &instances {
+            if !progress.pending.is_ready(instance.instance) {
+                idle_usage += instance.reserved.unwrap_or_default();
+                continue;
             }
-        }
-        pending.used += unused;
-        pending.placements.extend(
-            reserved_instances.iter().map(|reserved_instance| reserved_instance.agent.clone()),
-        );
-        pending.reserved_numbers =
-            reserved_instances.iter().map(|reserved_instance| reserved_instance.instance).collect();
-    }
-
-    /// The positions of the offers in which `reserved_instance` can be.
-    fn offers_for(&self, reserved_instance: &ReservedInstance) -> Vec<usize> {
-        let by_agent = self.by_agent.get_or_init(|| {
-            let mut by_agent = HashMap::<_, Vec<usize>>::default();
-            self.offer_states.iter().enumerate().for_each(|(at, state)| {
-                by_agent.entry(&state.offer.agent().id).or_default().push(at)
+            progress.pending.waiting = progress.pending.waiting.saturating_sub(1);
+            let outcome = self.return_to_holding(bindings, requirement, instance, progress);
+            if outcome.is_placed && instance.confirmed {
+                continue;
+            }
+            idle_usage += instance.reserved.unwrap_or_default();
+            progress.reservation_cause.get_or_insert_with(|| match &outcome.rejection {
+                Some(rejection) => instance.rejected_cause(rejection),
+                None => instance.waiting_cause(),
             });
-            by_agent
-        });
-        let in_role = |&at: &usize| {
-            self.offer_states
-                .get(at)
-                .is_some_and(|state| state.offer.role() == Some(&reserved_instance.role))
-        };
-        by_agent
-            .get(&reserved_instance.agent.id)
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(in_role)
-            .collect()
+        }
+
+        let pending = &mut progress.pending;
+        pending.used += idle_usage;
+        pending.placements.extend(instances.iter().map(|instance| instance.agent.clone()));
+        pending.reserved_numbers = instances.iter().map(|instance| instance.instance).collect();
     }
 
-    /// Reserves on the offer at `position` for the first instance that has no holding.
+    /// Reserves on the offer at `position` for the first waiting instance that has no holding.
     pub(super) fn reserve_for_next_instance(
         &mut self,
         requirement: &HoldingRequirement,
         pending: &mut PendingJob,
         position: usize,
     ) -> Result<(), Cause> {
-        let instance = pending
-            .ready()
+        let number = pending
+            .ready_instances()
             .find(|number| !pending.reserved_numbers.contains(number))
             .ok_or(Cause::NoWork)?;
-        pending.untried.start = pending.untried.start.max(instance);
-        self.reserve_for_instance(requirement, None, instance, pending, position)?;
-        pending.reserved_numbers.insert(instance);
+        // The next search need not pass over the lower numbers again.
+        pending.untried.start = pending.untried.start.max(number);
+
+        let holding = self.ask_reservation(requirement, None, pending, position)?;
+        self.propose(requirement, number, holding, pending, position)?;
+        pending.reserved_numbers.insert(number);
         pending.waiting -= 1;
-        pending
-            .placements
-            .extend(self.offer_states.get(position).map(|state| state.offer.agent().clone()));
+        pending.placements.push(self.offer_states.get(position)?.offer.agent().clone());
         Ok(())
     }
 
-    fn reserve_for_instance(
+    /// Asks the policy behind `requirement` what one instance would reserve of the offer at
+    /// `position`. Nothing is taken yet.
+    ///
+    /// `returning` is an instance that has its volume already, and needs only room for its task.
+    pub(super) fn ask_reservation(
         &mut self,
         requirement: &HoldingRequirement,
-        reserved_instance: Option<&ReservedInstance>,
-        instance: u32,
+        returning: Option<&ReservedInstance>,
+        pending: &PendingJob,
+        position: usize,
+    ) -> Result<CarvedHolding, Cause> {
+        let state = self.offer_states.get(position)?;
+        let offer = state.offer;
+        if offer.role().is_none_or(|role| role == "*") {
+            return Err(Cause::Reservation(
+                "nothing can be reserved for the role `*`; start haggle with a --role".into(),
+            ));
+        }
+        let Some(runner) = self.runners.named(Stage::Reservation, &requirement.policy) else {
+            impossible!("the policy `{}` has left in the middle of a round", requirement.policy);
+            return Err(Cause::NoWork);
+        };
+
+        let (needs, new_volume) = match returning {
+            Some(_) => (&pending.job.placement.needs, None),
+            None => (&requirement.needs, requirement.volume.as_ref()),
+        };
+        let remaining_caps = pending.remaining_caps();
+        let needs = needs_within(needs, &remaining_caps);
+        let request = ResourceRequest::to_reserve(&needs, remaining_caps);
+        if let Some(cause) = pending.cap_reached(false).or_else(|| state.shortage(&request)) {
+            return Err(cause);
+        }
+
+        // An instance that returns to its volume may have its own ports back.
+        let without_own_ports = match (&self.ports, returning) {
+            (Some(histories), Some(instance)) => {
+                Some(histories.ignoring(&instance.agent.id, &instance.ports))
+            }
+            _ => None,
+        };
+        let histories = without_own_ports.as_ref().or(self.ports.as_ref());
+        let nothing = Quantities::new();
+        let opening = Opening {
+            applicant: Some(requirement.job),
+            held_here: &nothing,
+            held_in_all: &nothing,
+        };
+        let question =
+            SliceQuestion { request: &request, offer, position, available: state.left() };
+        let carving = ask_with_best_ports(histories, question, |question| {
+            runner.reserve(opening, self.context, question)
+        })?;
+
+        let volume = match new_volume {
+            Some(volume) => {
+                Some((slice_for_volume(volume, &carving.slices, offer)?, volume.clone()))
+            }
+            None => None,
+        };
+        Ok(CarvedHolding { carving, volume })
+    }
+
+    /// Tries the offers that can have the holdings of `instance`, until one of them takes its task or
+    /// the room for its task. Records why each of the others does not in `progress.failures`.
+    fn return_to_holding(
+        &mut self,
+        bindings: &JobBindings,
+        requirement: &HoldingRequirement,
+        instance: &ReservedInstance,
+        progress: &mut JobProgress,
+    ) -> ReturnOutcome {
+        let JobProgress { pending, failures, .. } = progress;
+        let positions = self.offers_for(instance);
+        let mut rejection = None;
+        let on_reject = |position, cause: &Cause| {
+            failures.insert(position, cause.clone());
+            rejection = Some(cause.clone());
+        };
+        let passed =
+            self.filter_and_score(&bindings.constraints_on_return, pending, positions, on_reject);
+
+        for ScoredOffer { position, .. } in passed {
+            let result = if instance.reserved.is_none() {
+                self.ask_reservation(requirement, Some(instance), pending, position).and_then(
+                    |holding| {
+                        self.propose(requirement, instance.instance, holding, pending, position)
+                    },
+                )
+            } else if instance.confirmed {
+                self.launch_on_holding(bindings, requirement, instance, pending, position)
+            } else {
+                Err(instance.waiting_cause())
+            };
+            match result {
+                Ok(()) => return ReturnOutcome { is_placed: true, rejection },
+                Err(cause) => _ = failures.insert(position, cause),
+            }
+        }
+        ReturnOutcome { is_placed: false, rejection }
+    }
+
+    /// The positions of the offers that are from the agent of `instance`, and in its role.
+    fn offers_for(&self, instance: &ReservedInstance) -> Vec<usize> {
+        let positions_by_agent = self.positions_by_agent.get_or_init(|| {
+            let mut positions = HashMap::<_, Vec<usize>>::default();
+            for (position, offer) in self.context.offers.iter().enumerate() {
+                positions.entry(&offer.agent().id).or_default().push(position);
+            }
+            positions
+        });
+        let Some(positions) = positions_by_agent.get(&instance.agent.id) else { return Vec::new() };
+        let is_in_role = |&position: &usize| {
+            let state = self.offer_states.get(position);
+            state.is_ok_and(|state| state.offer.role() == Some(&instance.role))
+        };
+        positions.iter().copied().filter(is_in_role).collect()
+    }
+
+    /// Takes `holding` out of the offer at `position`, and adds it to the plan for instance `number`.
+    fn propose(
+        &mut self,
+        requirement: &HoldingRequirement,
+        number: u32,
+        holding: CarvedHolding,
         pending: &mut PendingJob,
         position: usize,
     ) -> Result<(), Cause> {
-        let Reserved { slices, volume, left } =
-            self.ask_reservation(requirement, reserved_instance, pending, position)?;
-        self.offer_states.get_mut(position).ok_or(Cause::NoWork)?.leave(left);
+        let CarvedHolding { carving: Carving { slices, left }, volume } = holding;
+        self.offer_states.get_mut(position)?.set_left(left);
         pending.used += slices.usage();
         self.proposals.push(Proposal {
             offer: position,
             policy: requirement.policy.clone(),
-            tenant: Some((pending.id, instance)),
+            tenant: Some((pending.id, number)),
             slices,
             volume,
         });
         Ok(())
     }
 
-    /// Asks the lease's policy what one instance would reserve of the offer at `position`. An
-    /// instance that has a `reserved_instance` has its volume already. Nothing is taken yet.
-    pub(super) fn ask_reservation(
-        &mut self,
-        requirement: &HoldingRequirement,
-        reserved_instance: Option<&ReservedInstance>,
-        pending: &PendingJob,
-        position: usize,
-    ) -> Result<Reserved, Cause> {
-        let state = self.offer_states.get(position).ok_or(Cause::NoWork)?;
-        if state.offer.role().is_none_or(|role| role == "*") {
-            return Err(Cause::Reservation(
-                "nothing can be reserved for the role `*`; start haggle with a --role".into(),
-            ));
-        }
-        let runner = self
-            .planner
-            .stage(Stage::Reservation)
-            .find(|it| it.policy.name == requirement.policy)
-            .ok_or(Cause::NoWork)?;
-        let remaining_caps = pending.remaining_caps();
-        let is_new = reserved_instance.is_none();
-        let needs = if is_new { &requirement.needs } else { &pending.job.placement.needs };
-        let needs: Vec<Need> = needs.iter().map(|need| need.within(&remaining_caps)).collect();
-        let request = ResourceRequest {
-            needs: &needs,
-            revocable: false,
-            remaining_caps,
-            executor: &[],
-            access: Access::Unreserved,
-        };
-        if let Some(cause) = pending.cap_reached(false).or(state.shortage(&request)) {
-            return Err(cause);
-        }
-        let none = Quantities::new();
-        let opening =
-            Opening { applicant: Some(requirement.job), held_here: &none, held_in_all: &none };
-        // An instance that returns to its volume may have its own ports back.
-        let on_return = match (&self.ports, reserved_instance) {
-            (Some(histories), Some(reserved_instance)) => {
-                Some(histories.ignoring(&reserved_instance.agent.id, &reserved_instance.ports))
-            }
-            _ => None,
-        };
-        let histories = on_return.as_ref().or(self.ports.as_ref());
-        let (slices, left) =
-            ask_with_best_ports(histories, state.offer, state.left(), &request, |shown| {
-                runner
-                    .reserve(
-                        opening,
-                        self.context,
-                        SliceQuestion {
-                            request: &request,
-                            offer: state.offer,
-                            position,
-                            available: shown,
-                        },
-                    )
-                    .map(|Carving { slices, left }| (slices, left))
-            })?;
-
-        let can_hold = |size: Scalar| {
-            slices.resources(state.offer).iter().position(|disk| {
-                let amount = disk.amount().map_or(Scalar::ZERO, |amount| amount.scalar());
-                disk.name == "disk" && (amount == size || (amount > size && !disk.is_indivisible()))
-            })
-        };
-        let too_small = || Cause::Reservation("no one disk of the offer holds its volume".into());
-        let volume = requirement
-            .volume
-            .clone()
-            .filter(|_| is_new)
-            .map(|it| Ok((can_hold(it.size).ok_or_else(too_small)?, it)))
-            .transpose()?;
-        Ok(Reserved { slices, volume, left })
-    }
-
-    fn launch_on(
+    /// Launches the task of `instance` on its holdings, which should be in the offer at `position`.
+    fn launch_on_holding(
         &mut self,
         bindings: &JobBindings,
         requirement: &HoldingRequirement,
-        reserved_instance: &ReservedInstance,
+        instance: &ReservedInstance,
         pending: &mut PendingJob,
         position: usize,
     ) -> Result<(), Cause> {
-        if requirement.volume.is_some() && reserved_instance.volume.is_none() {
+        if requirement.volume.is_some() && instance.volume.is_none() {
             return Err(Cause::Reservation(
                 "has lost its volume; scale the job down and up to start afresh".into(),
             ));
         }
-        let state = self.offer_states.get_mut(position).ok_or(Cause::NoWork)?;
+        if let Some(cap) = pending.cap_reached(false) {
+            return Err(cap);
+        }
+
         let remaining_caps = pending.remaining_caps();
-        let mut needs: Vec<Need> =
-            pending.job.placement.needs.iter().map(|need| need.within(&remaining_caps)).collect();
-        needs
-            .extend(reserved_instance.volume.clone().map(|id| Need::new("disk", Want::Volume(id))));
+        let mut needs = needs_within(&pending.job.placement.needs, &remaining_caps).into_owned();
+        if let Some(volume) = &instance.volume {
+            needs.push(Need::new("disk", Want::Volume(volume.clone())));
+        }
         let request = ResourceRequest {
             needs: &needs,
             revocable: false,
             remaining_caps,
             executor: &[],
-            access: Access::Holdings(&reserved_instance.keys),
+            access: Access::Holdings(&instance.keys),
         };
-        if let Some(cause) = pending
-            .cap_reached(false)
-            .or(state.shortage(&request).map(|_| reserved_instance.cause()))
-        {
-            return Err(cause);
+        let state = self.offer_states.get_mut(position)?;
+        if state.shortage(&request).is_some() {
+            return Err(instance.waiting_cause());
         }
-        let runner = self.planner.only(Stage::Partition);
-        let Carving { slices: task, left } = runner.carve(
+
+        let question = SliceQuestion {
+            request: &request,
+            offer: state.offer,
+            position,
+            available: state.left(),
+        };
+        let Carving { slices: task, left } = self.runners.only(Stage::Partition).carve(
             bindings.partition,
             self.context,
-            SliceQuestion {
-                request: &request,
-                offer: state.offer,
-                position,
-                available: state.left(),
-            },
+            question,
         )?;
-        state.leave(left);
+        state.set_left(left);
         pending.used += task.usage();
         self.launches.push(Launch {
             job: pending.id,
             name: pending.job.name.clone(),
-            instance: Some(reserved_instance.instance),
+            instance: Some(instance.instance),
             offer: position,
             task,
             executor: None,
         });
         Ok(())
     }
+}
+
+/// The position of the first of `slices` that `volume` can be made of. A volume lies on one disk, and
+/// an indivisible disk must be of exactly its size.
+fn slice_for_volume(volume: &Volume, slices: &Verified, offer: &Offer) -> Result<usize, Cause> {
+    let can_hold = |resource: &Resource| {
+        let size = resource.amount().map_or(Scalar::ZERO, |amount| amount.scalar());
+        resource.name == "disk"
+            && (size == volume.size || (size > volume.size && !resource.is_indivisible()))
+    };
+    let position = slices.resources(offer).iter().position(can_hold);
+    position.ok_or_else(|| Cause::Reservation("no one disk of the offer holds its volume".into()))
 }

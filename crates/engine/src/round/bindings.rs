@@ -1,0 +1,145 @@
+//! Putting a job to the policies that place it, and what they say in return.
+
+use std::sync::Arc;
+
+use haggle_model::policy::{JobHandle, PolicyMessage, Stage, Volume};
+use haggle_model::{JobSpec, Need, Want};
+
+use super::Runners;
+use crate::runner::AcceptedJob;
+
+/// The handle under which each policy knows a job, and what the policies' answers depend on.
+pub(super) struct JobBindings {
+    /// One entry for each policy of the constraint chain.
+    pub(super) constraints: Vec<Option<ConstraintBinding>>,
+    /// The constraints for an instance that returns to its holding. This leaves out the policies that
+    /// look at placements or free resources: they chose where the holding is, and could now only keep
+    /// the instance from ever using it.
+    pub(super) constraints_on_return: Vec<Option<ConstraintBinding>>,
+    /// The job's handle with the partition policy.
+    pub(super) partition: JobHandle,
+    /// Set if the job's instances run only on holdings of their own.
+    pub(super) requirement: Option<HoldingRequirement>,
+    /// Whether some constraint scores offers, so that the best offer must be found.
+    pub(super) uses_scores: bool,
+    /// Whether some constraint looks at where the job's tasks are.
+    pub(super) uses_placements: bool,
+    /// Whether some constraint looks at an offer's free resources.
+    pub(super) uses_free_resources: bool,
+}
+
+/// How one constraint policy is asked about a job. In a list of these, `None` skips the policy.
+#[derive(Clone, Copy)]
+pub(super) struct ConstraintBinding {
+    pub(super) job: JobHandle,
+    /// Whether the policy's scores count.
+    pub(super) scores: bool,
+}
+
+/// A reservation policy's demand that each instance of a job have a holding of its own.
+pub(super) struct HoldingRequirement {
+    /// The policy's name.
+    pub(super) policy: Arc<str>,
+    /// The job's handle with that policy.
+    pub(super) job: JobHandle,
+    /// The volume that each holding has.
+    pub(super) volume: Option<Volume>,
+    /// What a new holding needs: a task's needs, with the volume's size added to its disk.
+    pub(super) needs: Vec<Need>,
+}
+
+impl JobBindings {
+    /// Puts `job` to the partition, constraint and reservation policies. Fails if one refuses it.
+    pub(super) fn new(runners: &mut Runners, job: &JobSpec) -> Result<Self, PolicyMessage> {
+        let mut bindings = Self {
+            constraints: Vec::new(),
+            constraints_on_return: Vec::new(),
+            partition: runners.only(Stage::Partition).put_job(job)?.handle,
+            requirement: None,
+            uses_scores: false,
+            uses_placements: false,
+            uses_free_resources: false,
+        };
+        bindings.bind_constraints(runners, job)?;
+        bindings.requirement = HoldingRequirement::find(runners, job)?;
+        Ok(bindings)
+    }
+
+    fn bind_constraints(
+        &mut self,
+        runners: &mut Runners,
+        job: &JobSpec,
+    ) -> Result<(), PolicyMessage> {
+        for runner in runners.chain(Stage::Constraint) {
+            if !runner.policy.applies_to(job) {
+                self.constraints.push(None);
+                self.constraints_on_return.push(None);
+                continue;
+            }
+            let AcceptedJob { handle, interest } = runner.put_job(job)?;
+            let uses_free_resources = !interest.resources.is_empty();
+            let applies_on_return = !interest.placements && !uses_free_resources;
+            self.constraints.push(Some(ConstraintBinding { job: handle, scores: interest.scores }));
+            self.constraints_on_return.push(
+                applies_on_return.then_some(ConstraintBinding { job: handle, scores: false }),
+            );
+            self.uses_scores |= interest.scores || runner.policy.soft;
+            self.uses_placements |= interest.placements;
+            self.uses_free_resources |= uses_free_resources;
+        }
+        Ok(())
+    }
+}
+
+impl HoldingRequirement {
+    /// Puts `job` to every reservation policy, and returns the demand of the first that makes one.
+    fn find(runners: &mut Runners, job: &JobSpec) -> Result<Option<Self>, PolicyMessage> {
+        let mut requirement = None;
+        for runner in runners.chain(Stage::Reservation) {
+            if !runner.policy.applies_to(job) {
+                continue;
+            }
+            let AcceptedJob { handle, interest } = runner.put_job(job)?;
+            if !interest.tenancy {
+                continue;
+            }
+            if job.placement.executor.is_some() {
+                return Err(runner.policy.message(
+                    "tasks that share an `executor` cannot have reservations of their own",
+                ));
+            }
+            if job.identity.is_some() {
+                return Err(runner.policy.message(
+                    "a framework has no instances to reserve for; keep a pool for its role instead",
+                ));
+            }
+            if requirement.is_none() {
+                let disk =
+                    interest.volume.as_ref().map(|volume| Need::exactly("disk", volume.size));
+                requirement = Some(Self {
+                    policy: runner.policy.name.clone(),
+                    job: handle,
+                    volume: interest.volume.clone(),
+                    needs: add_needs(&job.placement.needs, disk.as_slice()),
+                });
+            }
+        }
+        Ok(requirement)
+    }
+}
+
+/// The needs of `task` and of `extra` together. Two scalar needs for one resource become one need for
+/// exactly the sum of their least amounts.
+pub(super) fn add_needs(task: &[Need], extra: &[Need]) -> Vec<Need> {
+    let mut needs = task.to_vec();
+    for extra in extra {
+        let same_scalar = needs
+            .iter_mut()
+            .find(|need| need.name == extra.name && matches!(need.want, Want::Scalar(_)));
+        match same_scalar {
+            Some(need) => *need = Need::exactly(&need.name, need.least() + extra.least()),
+            None => needs.push(extra.clone()),
+        }
+    }
+    needs
+}

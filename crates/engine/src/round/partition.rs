@@ -1,0 +1,128 @@
+//! Having the partition policy slice one task, and its new executor, out of an offer.
+
+use std::borrow::Cow;
+
+use haggle_model::policy::Stage;
+use haggle_model::{Caps, Need};
+use haggle_resources::Remainder;
+
+use super::bindings::JobBindings;
+use super::ports::ask_with_best_ports;
+use super::{Executor, Launch, PendingJob, Round};
+use crate::reason::Cause;
+use crate::runner::{Carving, SliceQuestion};
+use crate::verify::{Access, ResourceRequest, Verified};
+
+/// What one task would take of an offer.
+pub(super) struct CarvedTask {
+    task: Verified,
+    new_executor: Option<NewExecutor>,
+    /// What the task and its executor would leave of the offer.
+    left: Remainder,
+}
+
+/// A custom executor that a task would start.
+struct NewExecutor {
+    slices: Verified,
+    executor: Executor,
+}
+
+impl Round<'_> {
+    /// Takes one task's resources out of the offer at `position`, and counts the task in `pending`.
+    /// Changes nothing unless both the task and its executor are verified.
+    pub(super) fn take_task(
+        &mut self,
+        bindings: &JobBindings,
+        pending: &mut PendingJob,
+        position: usize,
+    ) -> Result<Launch, Cause> {
+        let CarvedTask { task, new_executor, left } =
+            self.ask_partition(bindings, pending, position)?;
+        let state = self.offer_states.get_mut(position)?;
+        state.set_left(left);
+
+        let agent = state.offer.agent();
+        pending.waiting -= 1;
+        pending.used += task.usage();
+        pending.placements.push(agent.clone());
+        let mut executor_slices = None;
+        if let Some(NewExecutor { slices, executor }) = new_executor {
+            pending.used += slices.usage();
+            pending.executors.insert(agent.id.clone(), executor);
+            executor_slices = Some(slices);
+        }
+        Ok(Launch {
+            job: pending.id,
+            name: pending.job.name.clone(),
+            instance: None,
+            offer: position,
+            task,
+            executor: executor_slices,
+        })
+    }
+
+    /// Asks the partition policy what one more task would take of the offer at `position`. Nothing is
+    /// taken yet.
+    pub(super) fn ask_partition(
+        &mut self,
+        bindings: &JobBindings,
+        pending: &PendingJob,
+        position: usize,
+    ) -> Result<CarvedTask, Cause> {
+        let state = self.offer_states.get(position)?;
+        let offer = state.offer;
+        let placement = &pending.job.placement;
+        let runner = self.runners.only(Stage::Partition);
+        let mut carve = |available: &Remainder, request: &ResourceRequest<'_>| {
+            let question = SliceQuestion { request, offer, position, available };
+            ask_with_best_ports(self.ports.as_ref(), question, |question| {
+                runner.carve(bindings.partition, self.context, question)
+            })
+        };
+        let mut request = ResourceRequest {
+            needs: &[],
+            revocable: placement.revocable,
+            remaining_caps: pending.remaining_caps(),
+            executor: &[],
+            access: Access::for_role(placement.role.as_deref()),
+        };
+
+        // A new executor is carved first, by a call of its own.
+        let running_executor = pending.executor_on(offer);
+        let mut new_executor = None;
+        let mut left_by_executor = None;
+        if let Some(needs) = &placement.executor
+            && running_executor.is_none()
+        {
+            let Carving { slices, left } =
+                carve(state.left(), &ResourceRequest { needs, ..request })?;
+            request.remaining_caps = request.remaining_caps.less(slices.usage());
+            let executor = Executor {
+                role: offer.role().map(Into::into),
+                resources: slices.resources(offer),
+                paid_by: Some(position),
+            };
+            new_executor = Some(NewExecutor { slices, executor });
+            left_by_executor = Some(left);
+        }
+
+        let executor = new_executor.as_ref().map(|new| &new.executor).or(running_executor);
+        let needs = needs_within(&placement.needs, &request.remaining_caps);
+        let request = ResourceRequest {
+            needs: &needs,
+            executor: executor.map_or(&[], |executor| &executor.resources),
+            ..request
+        };
+        let available = left_by_executor.as_ref().unwrap_or(state.left());
+        let Carving { slices: task, left } = carve(available, &request)?;
+        Ok(CarvedTask { task, new_executor, left })
+    }
+}
+
+/// `needs`, with each elastic need asking for no more than `remaining_caps`.
+pub(super) fn needs_within<'a>(needs: &'a [Need], remaining_caps: &Caps) -> Cow<'a, [Need]> {
+    if remaining_caps.is_unlimited() {
+        return Cow::Borrowed(needs);
+    }
+    needs.iter().map(|need| need.within(remaining_caps)).collect()
+}

@@ -1,0 +1,115 @@
+//! What goes into one of the scheduler's rounds, and what comes out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use haggle_mesos::Offer;
+use haggle_model::policy::{Appetite, Policies, Volume};
+use haggle_model::{HoldingId, JobId, JobName, Quantities, Timestamp};
+
+use super::{HoldingsSnapshot, PendingJob, PortHistories};
+use crate::pending_reasons::PendingReasons;
+use crate::reason::Reason;
+use crate::runner::PolicyUsage;
+use crate::verify::Verified;
+
+/// Everything that a round depends on.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub(crate) now: Timestamp,
+    pub(crate) policies: Arc<Policies>,
+    pub(crate) offers: Vec<Offer>,
+    /// For each offer, how many of its agent's offers in a row have gone unused.
+    pub(crate) streaks: Vec<u32>,
+    /// The jobs to place, in the order of the queue.
+    pub(crate) pending_jobs: Vec<PendingJob>,
+    pub(crate) holdings: HoldingsSnapshot,
+    /// The ports that tasks have had lately. With `None`, policies choose among all offered ports.
+    pub(crate) ports: Option<PortHistories>,
+}
+
+/// What a round decided. Every slice in a plan has been verified.
+#[derive(Debug)]
+pub struct Plan {
+    pub(crate) policies: Arc<Policies>,
+    pub(crate) offers: Vec<Offer>,
+    /// One answer for each offer.
+    pub(crate) answers: Vec<Answer>,
+    /// The tasks to launch, in the order in which they were placed.
+    pub(crate) launches: Vec<Launch>,
+    /// The holdings to reserve.
+    pub(crate) proposals: Vec<Proposal>,
+    /// The review of the holdings, if one was due.
+    pub(crate) review: Option<Review>,
+    /// Why each job that still waits does so.
+    pub(crate) reasons_by_job: Vec<(JobId, Arc<PendingReasons>)>,
+    /// The earliest time at which the same offers may be decided differently.
+    pub(crate) valid_until: Option<Timestamp>,
+    pub(super) policy_usage: Vec<PolicyUsage>,
+}
+
+/// What becomes of an offer, or of the part of it that no task or holding takes.
+#[derive(Debug)]
+pub(crate) struct Answer {
+    /// Why the offer takes no more tasks.
+    pub(crate) reason: Reason,
+    /// For how long the offer is refused. `None` is the master's default.
+    pub(crate) refusal: Option<Duration>,
+}
+
+/// A task to launch.
+#[derive(Debug)]
+pub(crate) struct Launch {
+    pub(crate) job: JobId,
+    pub(crate) name: JobName,
+    /// The instance whose holding the task runs on. With `None`, any waiting instance will do.
+    pub(crate) instance: Option<u32>,
+    /// The offer's position.
+    pub(crate) offer: usize,
+    /// What the task takes.
+    pub(crate) task: Verified,
+    /// What the task's executor takes, if this task starts it.
+    pub(crate) executor: Option<Verified>,
+}
+
+/// A holding to reserve.
+#[derive(Debug)]
+pub(crate) struct Proposal {
+    /// The offer's position.
+    pub(crate) offer: usize,
+    /// The name of the policy that proposes the holding.
+    pub(crate) policy: Arc<str>,
+    /// The job and the instance that the holding is for, unless it is part of a pool.
+    pub(crate) tenant: Option<(JobId, u32)>,
+    pub(crate) slices: Verified,
+    /// The holding's volume, after the position of the slice that it is made of.
+    pub(crate) volume: Option<(usize, Volume)>,
+}
+
+/// The reservation policies' review of their holdings.
+#[derive(Debug, Default)]
+pub(crate) struct Review {
+    /// The holdings to shrink, and the most to keep of each.
+    pub(crate) trims: Vec<(HoldingId, Quantities)>,
+    /// What each policy, by name, wants more of.
+    pub(crate) appetites: Vec<(Arc<str>, Appetite)>,
+    /// When to review again.
+    pub(crate) valid_until: Option<Timestamp>,
+}
+
+impl Plan {
+    /// The cost of each policy that ran or faulted in the round.
+    pub fn policy_usage(&self) -> &[PolicyUsage] {
+        &self.policy_usage
+    }
+
+    /// The policies that made the plan.
+    pub fn policies(&self) -> &Arc<Policies> {
+        &self.policies
+    }
+
+    /// The offers that the plan decides.
+    pub fn offers(&self) -> &[Offer] {
+        &self.offers
+    }
+}
