@@ -367,6 +367,34 @@ fn a_pool_is_reserved_before_the_framework_sees_it_and_garbage_disturbs_nobody()
 
 #[test]
 #[ignore = "needs real Mesos"]
+fn a_slow_reservation_on_a_frameworks_offer_is_reconciled_and_not_given_up() {
+    let cluster = Cluster::start(&["cpus:4"], &[]);
+    let config = "[[framework]]\nstages = { reservation = 'pool' }\n\
+        [policies.pool]\nsettings = { role = 'etl', resources = { cpus = 2 } }";
+    let (daemon, address) = gateway(&cluster.leader, config, &[]);
+    daemon.wait_until_ready();
+    let holdings = || daemon.run(&["reservation", "list", "--json"]).json();
+
+    // The master takes the RESERVE, but the agent cannot confirm it.
+    cluster.signal("agent0", Signal::STOP);
+    let info = json!({"name": "f", "role": "etl", "principal": "me"});
+    let _framework = Framework::subscribe(&address, info);
+    until("the reservation is under way", || holdings()[0]["state"] == "reserving");
+    let pending = holdings();
+    until("the operation has been reconciled twice", || {
+        cluster.metric("messages_reconcile_operations") >= 2.0
+    });
+    let after_reconciliation = holdings();
+    cluster.signal("agent0", Signal::CONT);
+    assert_eq!(after_reconciliation, pending);
+
+    until("the agent has confirmed it", || holdings()[0]["state"] == "held");
+    assert_eq!(holdings()[0]["key"], pending[0]["key"]);
+    assert_eq!(cluster.agents()[0]["reserved_resources"]["etl"]["cpus"], 2.0);
+}
+
+#[test]
+#[ignore = "needs real Mesos"]
 fn a_zookeeper_driver_follows_the_leader_and_a_paused_one_cannot_end_it() {
     let cluster = Cluster::start(&RACKS, &["--masters=3"]);
     let state = cluster.zk.replace("/mesos", "/haggle");
