@@ -24,9 +24,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         .config
         .message_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")
         .prost_path("crate::prost_shim")
-        .extern_path(".mesos.v1.Attribute", "crate::Attribute")
         .btree_map(["."])
         // Fields that are seldom set are boxed, since a round is slower the larger its messages are.
+        .boxed(".mesos.v1.Attribute.ranges")
+        .boxed(".mesos.v1.Attribute.set")
         .boxed(".mesos.v1.ContainerInfo.docker")
         .boxed(".mesos.v1.ContainerInfo.mesos")
         .boxed(".mesos.v1.Environment.Variable.secret")

@@ -54,8 +54,8 @@ fn of_offer(offer: &Offer) -> usize {
 fn of_attribute(attribute: &Attribute) -> usize {
     let value = match attribute.value() {
         Some(AttributeValue::Text(text)) => text.len(),
-        Some(AttributeValue::Ranges(ranges)) => size_of_val(&**ranges),
-        Some(AttributeValue::Set(items)) => size_of_val(&**items),
+        Some(AttributeValue::Ranges(ranges)) => size_of_val(ranges),
+        Some(AttributeValue::Set(items)) => size_of_val(items),
         Some(AttributeValue::Scalar(_)) | None => 0,
     };
     size_of::<Attribute>() + attribute.name.len() + value

@@ -119,11 +119,19 @@ pub fn teardown() -> Call {
     of(Type::Teardown)
 }
 
-/// `call` as protobuf.
+/// Encodes `call` as protobuf, to the same bytes as prost would.
 ///
 /// prost measures a message once for each message around it, and an ACCEPT's tasks lie four deep.
-/// Here they are written first and wrapped afterwards, so each is measured once.
+/// Here they are written first and wrapped afterwards, so each is measured once. With prost's own
+/// encoder, `fill-1k` in `bench/spark` takes a fifth longer.
 pub fn encode(call: &Call) -> Vec<u8> {
+    // The numbers of the fields, each named for its message.
+    const CALL_ACCEPT: u32 = 4;
+    const ACCEPT_OFFER_IDS: u32 = 1;
+    const ACCEPT_OPERATIONS: u32 = 2;
+    const ACCEPT_FILTERS: u32 = 3;
+    const OPERATION_LAUNCH: u32 = 2;
+
     fn wrap(tag: u32, body: &[u8], out: &mut Vec<u8>) {
         encode_key(tag, WireType::LengthDelimited, out);
         encode_varint(body.len() as u64, out);
@@ -134,23 +142,25 @@ pub fn encode(call: &Call) -> Vec<u8> {
         return call.encode_to_vec();
     };
     let mut accept = Vec::new();
-    message::encode_repeated(1, offer_ids, &mut accept);
+    message::encode_repeated(ACCEPT_OFFER_IDS, offer_ids, &mut accept);
     for operation in operations {
         let (Some(launch), None) = (&operation.launch, &operation.id) else {
-            message::encode(2, operation, &mut accept);
+            message::encode(ACCEPT_OPERATIONS, operation, &mut accept);
             continue;
         };
         let mut tasks = Vec::with_capacity(launch.task_infos.len() * 1024);
         launch.encode_raw(&mut tasks);
         let mut body =
             Operation { r#type: operation.r#type, ..Operation::default() }.encode_to_vec();
-        wrap(2, &tasks, &mut body);
-        wrap(2, &body, &mut accept);
+        wrap(OPERATION_LAUNCH, &tasks, &mut body);
+        wrap(ACCEPT_OPERATIONS, &body, &mut accept);
     }
-    filters.iter().for_each(|filters| message::encode(3, filters, &mut accept));
+    if let Some(filters) = filters {
+        message::encode(ACCEPT_FILTERS, filters, &mut accept);
+    }
     let mut out =
         Call { framework_id: call.framework_id.clone(), ..of(Type::Accept) }.encode_to_vec();
-    wrap(4, &accept, &mut out);
+    wrap(CALL_ACCEPT, &accept, &mut out);
     out
 }
 

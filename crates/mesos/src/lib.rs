@@ -29,7 +29,7 @@ pub mod v0;
 mod virtual_master;
 
 pub use agent::Agent;
-pub use attribute::{Attribute, AttributeValue};
+pub use attribute::AttributeValue;
 /// A string that is inline up to 15 bytes and shared beyond, so that copying one never allocates.
 pub use ecow::EcoString as Text;
 /// `format!` for a [`Text`].
@@ -37,6 +37,7 @@ pub use ecow::eco_format as format_text;
 pub use encoding::{DecodeError, Encoding};
 pub use offer::{Offer, UnusableOffer};
 pub use operation::OperationKind;
+pub use proto::Attribute;
 pub use raw::Raw;
 pub use resource::{Reservation, ResourceError};
 pub use resources::{Resources, spell};

@@ -1,9 +1,12 @@
-//! prost as the generated messages see it: the same, but for [`Text`] in place of `String`.
+//! The generated messages use this module in place of prost. It is prost, with [`Text`] for `String`.
 //!
-//! An offer or a task holds dozens of short strings, and a round copies most of them. With an
-//! allocation for each, that would be the larger part of its time.
+//! There are two reasons. Strings from Mesos may hold bytes that are not UTF-8, which prost refuses;
+//! see [`crate::utf8`]. And a round copies dozens of short strings for each offer and task: with
+//! `String` in place of [`Text`], `decline-10k` and `fill-1k` in `bench/spark` take a fifth longer.
 //!
-//! Strings may also hold bytes that are not UTF-8; see [`crate::utf8`].
+//! This relies on `prost::encoding`, which is not a stable interface, so prost's version is pinned.
+//!
+//! [`Text`]: crate::Text
 
 pub(crate) use prost::*;
 
@@ -35,12 +38,14 @@ pub(crate) mod encoding {
         }
 
         pub(crate) fn encode_repeated(tag: u32, texts: &[Text], out: &mut impl BufMut) {
-            texts.iter().for_each(|text| encode(tag, text, out));
+            for text in texts {
+                encode(tag, text, out);
+            }
         }
 
         #[inline]
         pub(crate) fn encoded_len(tag: u32, text: &Text) -> usize {
-            let length = utf8::unescape(text).len();
+            let length = utf8::unescaped_len(text);
             key_len(tag) + encoded_len_varint(length as u64) + length
         }
 
@@ -54,7 +59,7 @@ pub(crate) mod encoding {
             input: &mut impl Buf,
             context: DecodeContext,
         ) -> Result<(), DecodeError> {
-            // Nearly every text is short, and needs no copy on the way.
+            // A string of under 128 bytes has a length of one byte, and is read without a temporary copy.
             if let (WireType::LengthDelimited, [length @ ..0x80, rest @ ..]) =
                 (wire_type, input.chunk())
                 && let Some(short) = rest.get(..usize::from(*length))

@@ -49,9 +49,40 @@ pub fn readable(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// The length of [`unescape`]'s result.
+#[inline]
+pub(crate) fn unescaped_len(text: &str) -> usize {
+    if has_escapes(text) { restore_bytes(text).len() } else { text.len() }
+}
+
 #[inline]
 fn has_escapes(text: &str) -> bool {
-    !text.is_ascii() && text.contains(|character| HIGH.contains(&character))
+    may_have_escapes(text.as_bytes()) && has_high_character(text)
+}
+
+/// Rules out text that is ASCII, or too short for the six bytes of an escape.
+///
+/// Every string of every task passes through here several times as a call is encoded. `is_ascii`
+/// reads a short string byte by byte, which made a round of launches a sixth slower.
+#[inline]
+fn may_have_escapes(bytes: &[u8]) -> bool {
+    const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
+    let Some(last_word) = bytes.last_chunk() else {
+        // In six or seven bytes, an escape would cover the sixth.
+        return bytes.get(5).is_some_and(|byte| !byte.is_ascii());
+    };
+    let mut bits = u64::from_ne_bytes(*last_word);
+    // Any bytes after the whole words are in `last_word`.
+    let (words, _) = bytes.as_chunks();
+    for word in words {
+        bits |= u64::from_ne_bytes(*word);
+    }
+    bits & HIGH_BITS != 0
+}
+
+#[cold]
+fn has_high_character(text: &str) -> bool {
+    text.contains(|character| HIGH.contains(&character))
 }
 
 fn push_escaped(bytes: &[u8], text: &mut String) {
@@ -93,6 +124,18 @@ mod tests {
                     let bytes = [first, second, third].concat();
                     assert_eq!(unescape(&escape(&bytes)), bytes);
                 }
+            }
+        }
+    }
+
+    #[test]
+    fn a_bad_byte_comes_back_from_any_position_in_text_of_any_length() {
+        for before in 0..20 {
+            for after in 0..20 {
+                let bytes = [vec![b'a'; before], vec![0xff], vec![b'z'; after]].concat();
+                let text = escape(&bytes);
+                assert_eq!(unescape(&text), bytes);
+                assert_eq!(unescaped_len(&text), bytes.len());
             }
         }
     }

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use haggle_engine::{Config, Output, Planner, Scheduler, SchedulerState};
+use haggle_engine::{Config, Planner, Scheduler, SchedulerState};
 use haggle_input::offers::Offers;
 use haggle_input::{MAX_COLLECTION, MAX_DOCUMENT};
 use haggle_mesos::proto::scheduler::{Event, event};
 use haggle_mesos::proto::{DomainInfo, FrameworkId, MasterInfo, Offer};
-use haggle_model::policy::{Policies, PolicyMessage};
+use haggle_model::policy::Policies;
 use haggle_model::{JobHandler, JobSpec, Timestamp};
 use haggle_spark::{Dispatcher, DriverHandler, Properties, Submission};
 
@@ -143,23 +143,4 @@ impl Scenario {
         dispatcher.handler.check_submission(self.jobs.len()).map_err(anyhow::Error::msg)?;
         Ok(job)
     }
-}
-
-/// Runs one round on `offers`, through the same calls as the daemon makes. Returns the scheduler's
-/// output, and the faults of the policies.
-pub fn round(
-    scheduler: &mut Scheduler,
-    planner: &mut Planner,
-    now: Timestamp,
-    offers: Vec<Offer>,
-) -> (Output, Vec<PolicyMessage>) {
-    scheduler
-        .handle_event(now, Event { offers: Some(event::Offers { offers }), ..Event::default() });
-    let mut faults = Vec::new();
-    if let Some(snapshot) = scheduler.poll_round(now) {
-        let plan = planner.plan(snapshot);
-        faults.extend(plan.policy_usage().iter().flat_map(|usage| usage.faults.clone()));
-        scheduler.handle_plan(now, plan);
-    }
-    (scheduler.poll_output(now), faults)
 }

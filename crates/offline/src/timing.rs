@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use haggle_engine::Planner;
+use haggle_engine::virtual_time::step;
 use haggle_mesos::proto::Offer;
-use haggle_mesos::{Encoding, call};
+use haggle_mesos::{Encoding, call, event};
 use haggle_model::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::scenario::{Scenario, round};
+use crate::scenario::Scenario;
 
 /// A median is taken over at least this many rounds, however long they take.
 const MIN_SAMPLES: usize = 3;
@@ -75,7 +76,7 @@ fn time_round(
     }
 
     let start = cpu_time();
-    let (output, _) = round(&mut scheduler, planner, scenario.now, offers);
+    let output = step(&mut scheduler, planner, scenario.now, [event::offers(offers)]).output;
     for call in output.calls_after_store.iter().chain(&output.declines) {
         black_box(call::encode(call));
     }

@@ -209,10 +209,10 @@ fn agent(agent: Agent) -> wit::Agent {
     }
 }
 
-fn attribute_value(value: &AttributeValue) -> wit::Value {
+fn attribute_value(value: AttributeValue<'_>) -> wit::Value {
     match value {
         AttributeValue::Text(text) => wit::Value::Text(text.into()),
-        AttributeValue::Scalar(number) => wit::Value::Scalar(*number),
+        AttributeValue::Scalar(number) => wit::Value::Scalar(number),
         AttributeValue::Ranges(ranges) => wit::Value::Ranges(
             ranges.iter().map(|range| wit::Range { begin: range.begin, end: range.end }).collect(),
         ),

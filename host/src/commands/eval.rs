@@ -5,11 +5,11 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Result, bail};
 use haggle_engine::verify::Verified;
+use haggle_engine::virtual_time::{Step, step};
 use haggle_engine::{Decision, JobRecord, Output, Placed, Planner};
 use haggle_mesos::{Offer, OperationKind, spell, utf8};
 use haggle_model::text::count;
 use haggle_model::{Counts, JobKind, JobSpec, ReasonCount, Timestamp};
-use haggle_offline::round;
 use haggle_util::RequestError;
 use serde_json::{Value, json};
 
@@ -48,7 +48,8 @@ pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     let mut scenario = super::scenario::read(inputs, &mut planner)?;
     let mut scheduler = scenario.scheduler()?;
     let offers = std::mem::take(&mut scenario.offers);
-    let (result, faults) = round(&mut scheduler, &mut planner, scenario.now, offers);
+    let Step { output: result, faults } =
+        step(&mut scheduler, &mut planner, scenario.now, [haggle_mesos::event::offers(offers)]);
     let jobs: Vec<JobResult> =
         scheduler.jobs().map(|record| JobResult::of(record, scenario.now)).collect();
     match format {

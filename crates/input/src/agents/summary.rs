@@ -56,7 +56,7 @@ impl<'de> Visitor<'de> for Attributes {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((name, value)) = map.next_entry::<String, Value>()? {
-            self.0.push(Attribute::with(&name, attribute_value(&value)));
+            self.0.push(attribute(&name, &value));
         }
         Ok(self)
     }
@@ -74,21 +74,26 @@ fn amount(value: &Value) -> Option<Amount> {
     Scalar::try_from(number).ok().map(Amount::Scalar)
 }
 
-/// Infers an attribute's type from how its value is written, since the state does not name it.
-fn attribute_value(value: &Value) -> AttributeValue {
+/// Builds an attribute. Its type is inferred from how its value is written, since the state does not
+/// name it.
+fn attribute(name: &str, value: &Value) -> Attribute {
     if let Some(number) = value.as_f64() {
-        return AttributeValue::Scalar(number);
+        return Attribute::with(name, AttributeValue::Scalar(number));
     }
     let Some(text) = value.as_str() else {
-        return AttributeValue::Text(value.to_string().into());
+        return Attribute::with(name, AttributeValue::Text(&value.to_string().into()));
     };
     match ranges_or_set(text) {
         Some(Amount::Ranges(ranges)) => {
             let spans = ranges.spans().iter();
-            AttributeValue::Ranges(spans.map(|&(begin, end)| value::Range { begin, end }).collect())
+            let ranges: Vec<_> = spans.map(|&(begin, end)| value::Range { begin, end }).collect();
+            Attribute::with(name, AttributeValue::Ranges(&ranges))
         }
-        Some(Amount::Set(items)) => AttributeValue::Set(items.iter().map(Into::into).collect()),
-        _ => AttributeValue::Text(text.into()),
+        Some(Amount::Set(items)) => {
+            let items: Vec<_> = items.iter().map(Into::into).collect();
+            Attribute::with(name, AttributeValue::Set(&items))
+        }
+        _ => Attribute::with(name, AttributeValue::Text(&text.into())),
     }
 }
 
