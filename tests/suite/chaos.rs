@@ -48,11 +48,6 @@ const POOL_TOTAL: Scalar = Scalar::ONE;
 const FRAMEWORK_CAP: Scalar = Scalar::new(1500);
 const HIDDEN_AGENT: &str = "b";
 
-/// The seed of a known bug, which has a test of its own. An instance is scaled away and back, the
-/// UNRESERVE of its old holding is lost, and its next task takes that holding's cpus and not the new
-/// one's. Both then stay reserved until the task ends.
-const LATE_RELEASE_SEED: u64 = 726;
-
 /// The cpus of every task, and so of every reservation.
 const TASK_CPUS: Scalar = Scalar::new(500);
 
@@ -171,7 +166,7 @@ struct Report {
 fn nothing_is_lost_or_doubled_over_a_thousand_seeds() {
     let policy_sets = PolicySets::load();
     let mut run_counts = BTreeMap::<Happening, u32>::new();
-    for seed in (0..1000).filter(|&seed| seed != LATE_RELEASE_SEED) {
+    for seed in 0..1000 {
         for happening in run(&policy_sets, seed, None).happenings {
             *run_counts.entry(happening).or_default() += 1;
         }
@@ -189,12 +184,6 @@ fn nothing_is_lost_or_doubled_by_a_crash_before_or_after_any_write() {
 #[ignore = "over 50,000 runs; use --release"]
 fn nothing_is_lost_or_doubled_by_any_crash_under_any_of_a_thousand_seeds() {
     crash_at_every_write(0..1000);
-}
-
-#[test]
-#[ignore = "a known bug; see LATE_RELEASE_SEED"]
-fn a_task_does_not_take_what_is_being_released() {
-    run(&PolicySets::load(), LATE_RELEASE_SEED, None);
 }
 
 fn crash_at_every_write(seeds: Range<u64>) {

@@ -41,7 +41,8 @@ pub enum Access<'a> {
     Role(&'a str),
     /// Only unreserved resources, in order to reserve them.
     Unreserved,
-    /// Only the resources of the holdings with these keys.
+    /// Only what is reserved for one instance: all of the holding with the last of these keys, and the
+    /// volumes of the others, whose other resources are being released.
     Holdings(&'a [Arc<str>]),
 }
 
@@ -93,7 +94,11 @@ impl<'a> Access<'a> {
             Self::Open => !has_tenant(),
             Self::Role(role) => !has_tenant() && resource.is_open_to(role),
             Self::Unreserved => !resource.is_reserved(),
-            Self::Holdings(keys) => keys.iter().any(|key| resource.label(KEY_LABEL) == Some(key)),
+            Self::Holdings(keys) => {
+                let Some((current, released)) = keys.split_last() else { return false };
+                let has_key = |key: &Arc<str>| resource.label(KEY_LABEL) == Some(key);
+                has_key(current) || (resource.volume_id().is_some() && released.iter().any(has_key))
+            }
         }
     }
 }

@@ -116,7 +116,11 @@ impl ReservationManager {
 
 /// Adds `holding` to what is reserved for `instance`.
 fn add_holding(instance: &mut ReservedInstance, holding: &Holding) {
-    instance.keys.push(holding.key.clone());
+    if holding.is_released() {
+        instance.keys.insert(0, holding.key.clone());
+    } else {
+        instance.keys.push(holding.key.clone());
+    }
     if let Some(volume_id) = holding.volume().and_then(Resource::volume_id) {
         instance.volume = Some(volume_id.to_owned());
     }

@@ -33,7 +33,7 @@ pub struct ReservedInstance {
     /// The role that the holdings are reserved for.
     pub role: Arc<str>,
     /// The keys of the holdings. There can be several: after a job is scaled down and up again, the
-    /// instance's volume belongs to an older holding than its other resources.
+    /// instance's volume belongs to a released holding. The keys of released holdings come first.
     pub keys: Vec<Arc<str>>,
     /// The id of the instance's persistent volume, once that has been created.
     pub volume: Option<String>,
