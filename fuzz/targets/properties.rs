@@ -5,7 +5,7 @@ use haggle_spark::{Dispatcher, Properties};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(properties) = Properties::parse(text) else { return };
-    properties.doubts().for_each(drop);
+    properties.warnings().for_each(drop);
     for job in [haggle_spark::coarse(&properties), haggle_spark::fine(&properties, 2)]
         .into_iter()
         .flatten()

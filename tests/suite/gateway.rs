@@ -137,7 +137,7 @@ impl Gateway {
 
     /// The cpus that the proxy counts against the framework's cap.
     fn used_cpus(&self) -> Scalar {
-        let (_, usage) = self.proxy().running();
+        let usage = self.proxy().running().usage;
         usage.cpus
     }
 
@@ -236,7 +236,7 @@ fn an_accepted_update_counts_even_if_a_refused_one_follows_it() {
     gateway.framework_mut().proxy.handle_answer(1, true);
     gateway.framework_mut().proxy.handle_answer(2, false);
     gateway.run(3.0);
-    let (_, offered) = gateway.proxy().outstanding();
+    let offered = gateway.proxy().outstanding().usage;
     assert_eq!(offered.cpus, Scalar::whole(1));
 }
 

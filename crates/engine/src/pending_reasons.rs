@@ -74,7 +74,7 @@ impl PendingReasons {
     /// The reasons as users see them: the commonest first, and among equals the nearest to fitting.
     /// Agents that are out of service or offered to other roles come last, since they say least about
     /// the job.
-    pub fn steps(&self) -> Vec<ReasonCount> {
+    pub fn counts(&self) -> Vec<ReasonCount> {
         let mut counts: Vec<_> =
             self.groups.iter().map(|group| (group, group.to_count())).collect();
         // The message breaks ties. If the order of the offers did, `eval` and the daemon could differ.

@@ -120,6 +120,24 @@ pub struct FrameworkProxy {
     output: Output,
 }
 
+/// Some of a framework's tasks or offers.
+#[derive(Clone, Copy, Debug)]
+pub struct Held {
+    /// How many there are.
+    pub count: usize,
+    /// The sum of their resources.
+    pub usage: Usage,
+}
+
+/// The size of a queue of calls.
+#[derive(Clone, Copy, Debug)]
+pub struct Backlog {
+    /// How many calls there are.
+    pub calls: usize,
+    /// Their size, as they were received.
+    pub bytes: usize,
+}
+
 impl FrameworkProxy {
     /// A proxy for the framework that the master knows as `id`, and that is running `allocations`.
     /// A task that has been unreachable for `unreachable_grace` stops counting against the caps.
@@ -227,15 +245,14 @@ impl FrameworkProxy {
         self.effective_rule.as_deref()
     }
 
-    /// How many tasks the framework runs, and the resources that they and their executors hold.
-    pub fn running(&self) -> (usize, Usage) {
-        (self.tracker.counted_tasks().count(), self.tracker.used())
+    /// The tasks that the framework runs, with the resources that they and their executors hold.
+    pub fn running(&self) -> Held {
+        Held { count: self.tracker.counted_tasks().count(), usage: self.tracker.used() }
     }
 
-    /// How many offers the framework has yet to answer, and the resources that it was shown in
-    /// them.
-    pub fn outstanding(&self) -> (usize, Usage) {
-        (self.offers.all_shown().len(), self.offers.outstanding())
+    /// The offers that the framework has yet to answer, with the resources that it was shown in them.
+    pub fn outstanding(&self) -> Held {
+        Held { count: self.offers.all_shown().len(), usage: self.offers.outstanding() }
     }
 
     /// The ids of the framework's calls that have not been forwarded yet. Those calls stay queued
@@ -244,10 +261,10 @@ impl FrameworkProxy {
         self.queued_calls.iter().filter_map(|queued| queued.call_id)
     }
 
-    /// How many of the framework's calls have not been forwarded yet, and their size in bytes.
-    pub fn backlog(&self) -> (usize, usize) {
+    /// The framework's calls that have not been forwarded yet.
+    pub fn backlog(&self) -> Backlog {
         let bytes = self.queued_calls.iter().map(|queued| queued.raw.bytes.len()).sum();
-        (self.queued_calls.len(), bytes)
+        Backlog { calls: self.queued_calls.len(), bytes }
     }
 
     /// Asks the master again about the operations and tasks for which its answer is overdue.

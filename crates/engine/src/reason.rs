@@ -66,9 +66,6 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// The [code](Self::code) of [`Self::Fault`].
-    pub(crate) const FAULT_CODE: &'static str = "fault";
-
     /// A fixed word for this kind of cause, such as `no-work`. Logs, metrics and recordings hold these
     /// words, so a variant that is renamed must keep its code.
     #[inline]
@@ -154,7 +151,8 @@ mod tests {
     #[test]
     fn codes_are_those_of_the_first_release() {
         let message = PolicyMessage::new("policy".into(), "text");
-        assert_eq!(Cause::Fault(message).code(), Cause::FAULT_CODE);
+        assert_eq!(Cause::Fault(message).code(), haggle_model::ReasonCount::FAULT);
+        assert_eq!(Cause::Fits.code(), haggle_model::ReasonCount::FITS);
         assert_eq!(Cause::NoWork.code(), "no-work");
         assert_eq!(Cause::StalePlan.code(), "overtaken");
         assert_eq!(Cause::Unsubscribed("role".into()).code(), "role");

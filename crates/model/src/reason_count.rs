@@ -8,7 +8,8 @@ use serde_json::Value;
 /// One reason that a job waits, and the agents that it accounts for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReasonCount {
-    /// A fixed word for the kind of cause, such as `resources`.
+    /// A fixed word for the kind of cause, such as `resources`. It is text, so that the command line
+    /// can show a cause that only a newer daemon knows.
     pub cause: String,
     /// The policy that is the cause, if one is.
     pub policy: Option<Arc<str>>,
@@ -20,6 +21,30 @@ pub struct ReasonCount {
     pub offers: u32,
     /// A few of the agents that have this cause. For a shortage, they are the nearest to fitting.
     pub agents: Vec<Example>,
+}
+
+impl ReasonCount {
+    /// The [`Self::cause`] of a policy's fault.
+    pub const FAULT: &'static str = "fault";
+    /// The [`Self::cause`] of an offer that is too small.
+    pub const RESOURCES: &'static str = "resources";
+    /// The [`Self::cause`] when nothing is in the way.
+    pub const FITS: &'static str = "fits";
+
+    /// Whether a policy has faulted on these agents.
+    pub fn is_fault(&self) -> bool {
+        self.cause == Self::FAULT
+    }
+
+    /// Whether these agents have too little of a resource.
+    pub fn is_shortage(&self) -> bool {
+        self.cause == Self::RESOURCES
+    }
+
+    /// Whether a task would fit on these agents.
+    pub fn would_fit(&self) -> bool {
+        self.cause == Self::FITS
+    }
 }
 
 /// One of a [`ReasonCount`]'s agents.

@@ -71,7 +71,7 @@ impl Properties {
 
     /// Warnings about keys that look like mistakes. They are not errors, because Spark has too many
     /// properties for haggle to know them all.
-    pub fn doubts(&self) -> impl Iterator<Item = String> {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.0.keys().filter_map(|key| warning_about(key)).take(MAX_WARNINGS)
     }
 

@@ -13,7 +13,7 @@ impl Settings {
     /// Reads Spark's properties, and prints the warnings about them.
     pub(crate) fn properties(&self) -> Result<Properties> {
         let properties = haggle_input::properties(self.properties_file.as_deref(), &self.conf)?;
-        for warning in properties.doubts() {
+        for warning in properties.warnings() {
             output::warn(&warning);
         }
         Ok(properties)

@@ -190,7 +190,7 @@ async fn wait_for_jobs(
 
 /// Whether `job` does not wait, or has a reason for each agent why it cannot run there.
 fn is_fully_explained(job: &JobSummary) -> bool {
-    let fits_nowhere = job.why.iter().all(|reason| reason.cause != "fits");
+    let fits_nowhere = job.why.iter().all(|reason| !reason.would_fit());
     let agents: u32 = job.why.iter().map(|reason| reason.offers).sum();
     job.counts.waiting == 0 || (fits_nowhere && agents as usize == AGENTS.len())
 }

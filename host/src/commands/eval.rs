@@ -38,7 +38,11 @@ impl JobResult {
             kind: job.placement.kind,
             instances: record.desired.wanted,
             counts: record.counts(now),
-            why: record.pending_reasons.as_ref().map(|reasons| reasons.steps()).unwrap_or_default(),
+            why: record
+                .pending_reasons
+                .as_ref()
+                .map(|reasons| reasons.counts())
+                .unwrap_or_default(),
         }
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn print_reasons(reasons: &[ReasonCount]) -> Result<()> {
             if reason.offers == 0 { "always".to_owned() } else { count(reason.offers, "agent") };
         output::line(&format!("  {agents}: {}", text::one_line(&reason.message, 600)))?;
 
-        let (label, examples): (_, Vec<String>) = if reason.cause == "resources" {
+        let (label, examples): (_, Vec<String>) = if reason.is_shortage() {
             ("nearest:", reason.agents.iter().map(describe_shortfall).collect())
         } else {
             ("on", reason.agents.iter().map(|agent| agent.hostname.clone()).collect())

@@ -190,7 +190,7 @@ impl<F: Faults<Master>> World<F> {
 
     /// Why `job` waits: each cause, after the number of offers that it ruled out.
     pub(crate) fn why(&self, job: &str) -> Vec<String> {
-        let reasons = self.scheduler.job(job).unwrap().pending_reasons.as_ref().unwrap().steps();
+        let reasons = self.scheduler.job(job).unwrap().pending_reasons.as_ref().unwrap().counts();
         reasons.iter().map(|reason| format!("{}: {}", reason.offers, reason.message)).collect()
     }
 

@@ -67,7 +67,7 @@ impl Planner {
         let DryRun { now, policies, pending_jobs, missing_role, newcomers } = dry_run;
         let mut reasons_by_job = BTreeMap::new();
         for (name, cause) in missing_role {
-            reasons_by_job.insert(name, PendingReasons::of(cause).steps());
+            reasons_by_job.insert(name, PendingReasons::of(cause).counts());
         }
 
         let mut jobs_by_role = BTreeMap::<_, Vec<PendingJob>>::new();
@@ -81,7 +81,7 @@ impl Planner {
 
         for name in newcomers {
             if let Some(reasons) = reasons_by_job.get_mut(&name) {
-                reasons.retain(|reason| reason.cause != Cause::FAULT_CODE);
+                reasons.retain(|reason| !reason.is_fault());
             }
         }
         reasons_by_job
@@ -148,7 +148,7 @@ impl Round<'_> {
         for agent in &cluster.inactive {
             reasons.record(&Cause::Inactive, agent);
         }
-        reasons.steps()
+        reasons.counts()
     }
 
     /// For each offer, the first thing that keeps one more task off it, in the order in which a round

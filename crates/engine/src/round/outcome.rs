@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use haggle_mesos::Offer;
 use haggle_mesos::proto::Resource;
+use haggle_model::ReasonCount;
 use haggle_model::{HoldingId, impossible};
 use indexmap::IndexMap;
 
@@ -133,7 +134,7 @@ impl Outcome {
 
     /// Whether the cause is a policy's fault.
     pub fn is_fault(&self) -> bool {
-        self.cause.as_deref() == Some(Cause::FAULT_CODE)
+        self.cause.as_deref() == Some(ReasonCount::FAULT)
     }
 
     /// An outcome for `offer`, with nothing decided yet.

@@ -120,10 +120,10 @@ impl Session {
 
     /// Whether the backlog is small enough for the session to take another call.
     pub(super) fn has_room_for_calls(&self) -> bool {
-        let (queued_calls, queued_bytes) = self.proxy.backlog();
+        let queued = self.proxy.backlog();
         let sent = self.upstream.as_ref().map(Upstream::backlog).unwrap_or_default();
-        queued_calls + sent.calls < MAX_BACKLOG_CALLS
-            && queued_bytes + sent.bytes < MAX_BACKLOG_BYTES
+        queued.calls + sent.calls < MAX_BACKLOG_CALLS
+            && queued.bytes + sent.bytes < MAX_BACKLOG_BYTES
     }
 
     /// Whether `driver` has the pid and the source address of the framework's current driver.

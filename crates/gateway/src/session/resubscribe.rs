@@ -117,7 +117,7 @@ impl Session {
     /// again with the framework's tasks.
     fn handle_framework_not_found(&mut self) {
         let since = *self.teardown.not_found_since.get_or_insert_with(Instant::now);
-        let (task_count, _) = self.proxy.running();
+        let task_count = self.proxy.running().count;
         let may_reappear = !self.teardown.has_been_sent
             && task_count > 0
             && since.elapsed() < AGENT_REREGISTRATION_TIMEOUT;

@@ -10,8 +10,8 @@ impl Session {
     pub(super) fn view(&self) -> FrameworkView {
         let info = self.proxy.info();
         let registration = self.proxy.registration();
-        let (tasks, used) = self.proxy.running();
-        let (offers, offered) = self.proxy.outstanding();
+        let tasks = self.proxy.running();
+        let offers = self.proxy.outstanding();
         let rule = self.proxy.effective_rule();
         let mut view = FrameworkView {
             id: self.proxy.id().to_string(),
@@ -24,10 +24,10 @@ impl Session {
             trouble: self.upstream_error.clone(),
             rule: rule.map(|rule| rule.number),
             caps: rule.map(|rule| rule.job.caps).unwrap_or_default(),
-            tasks,
-            used,
-            offers,
-            offered,
+            tasks: tasks.count,
+            used: tasks.usage,
+            offers: offers.count,
+            offered: offers.usage,
             suppressed: registration.suppressed.iter().cloned().collect(),
         };
         if self.state == SessionState::Superseded {

@@ -74,7 +74,7 @@ impl Outcomes {
             }
         }
         let next_expiry = expiries.into_iter().filter(|&expiry| expiry > now).min();
-        Self { reasons: reasons.steps(), next_expiry }
+        Self { reasons: reasons.counts(), next_expiry }
     }
 }
 
