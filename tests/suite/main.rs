@@ -9,30 +9,10 @@
     reason = "helpers fail their test"
 )]
 
-mod api;
-mod caches;
-mod chaos;
-mod client;
-mod containment;
-mod decisions;
-mod drivers;
-mod eval;
-mod faults;
-mod gateway;
-mod inputs;
-mod limits;
-mod manual;
-mod offers;
-mod operating;
-mod placement;
+mod daemon;
+mod offline;
+mod protocol;
 mod real_mesos;
-mod recovery;
-mod rehearsal;
 mod released;
-mod reservations;
-mod resources;
-mod spark_rest;
 mod support;
-mod swaps;
-mod verifier;
-mod wire;
+mod virtual_time;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::Cluster;
-use crate::manual::{blocks, read};
+use crate::offline::manual::{blocks, read};
 use crate::support::process::{Daemon, Ran, Scratch};
 use crate::support::{CACHE, assert_has, tests_folder, until};
 

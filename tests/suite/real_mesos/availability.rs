@@ -7,7 +7,7 @@ use serde_json::Value;
 use zookeeper_client::{Acls, CreateMode};
 
 use super::Cluster;
-use crate::drivers::submission;
+use crate::daemon::drivers::submission;
 use crate::released;
 use crate::support::process::{Daemon, RUNTIME, Ran, Scratch, command, haggle, request, signal};
 use crate::support::{assert_has, rogue, until};

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::Cluster;
 use super::insight::drive;
-use crate::decisions::causes::all_say;
-use crate::decisions::spell_steps;
+use crate::daemon::decisions::causes::all_say;
+use crate::daemon::decisions::spell_steps;
 use crate::support::framework::Framework;
 use crate::support::process::{Daemon, Scratch, haggle, request, signal};
 use crate::support::{assert_has, eventually, until};

@@ -3,8 +3,8 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{Cluster, spark};
-use crate::drivers::submission;
-use crate::spark_rest::{create, wait_for};
+use crate::daemon::drivers::submission;
+use crate::daemon::spark_rest::{create, wait_for};
 use crate::support::process::{Daemon, Ran, Scratch};
 use crate::support::{assert_has, until};
 

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Background, Cluster, rig, rig_home, spark, spell};
-use crate::spark_rest::wait_for;
+use crate::daemon::spark_rest::wait_for;
 use crate::support::framework::{Framework, cpus, task};
 use crate::support::process::{Daemon, Ran, Scratch, request, signal};
 use crate::support::{assert_has, eventually, fixture, until};

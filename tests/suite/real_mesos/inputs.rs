@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Cluster;
-use crate::inputs::{eval, hosts, job};
+use crate::offline::inputs::{eval, hosts, job};
 use crate::support::process::{Daemon, request};
 use crate::support::until;
 

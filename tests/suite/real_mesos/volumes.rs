@@ -5,8 +5,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::Cluster;
-use crate::drivers::submission;
-use crate::spark_rest::{create, rest, wait_for};
+use crate::daemon::drivers::submission;
+use crate::daemon::spark_rest::{create, rest, wait_for};
 use crate::support::process::{Daemon, Ran, Scratch, request};
 use crate::support::{assert_has, until};
 

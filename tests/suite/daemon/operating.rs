@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::manual::read;
+use crate::offline::manual::read;
 use crate::support::process::{Daemon, Scratch, Simulated, command, haggle, request};
 use crate::support::{assert_has, until};
 

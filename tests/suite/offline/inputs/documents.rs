@@ -4,7 +4,7 @@ use haggle_mesos::recordio;
 use serde_json::{Value, json};
 
 use super::{eval, eval_contents, example_offers, job, read_fixture};
-use crate::drivers::submission;
+use crate::daemon::drivers::submission;
 use crate::support::process::{Daemon, Ran, Scratch, Simulated, haggle, request};
 use crate::support::{assert_has, fixture};
 

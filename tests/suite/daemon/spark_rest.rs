@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use haggle_mesos::proto::TaskState;
 use serde_json::{Value, json};
 
-use crate::drivers::submission;
+use crate::daemon::drivers::submission;
 use crate::support::process::{Daemon, Simulated, request};
 use crate::support::{assert_has, eventually, fixture, until};
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{eval, offer, scalar, spell_steps};
-use crate::drivers::submission;
+use crate::daemon::drivers::submission;
 use crate::support::assert_has;
 use crate::support::process::{Scratch, haggle};
 

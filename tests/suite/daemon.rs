@@ -1,0 +1,11 @@
+//! A running `haggle serve`, against a simulated master.
+
+mod api;
+mod containment;
+pub(crate) mod decisions;
+pub(crate) mod drivers;
+mod limits;
+mod operating;
+mod recordings;
+pub(crate) mod spark_rest;
+mod swaps;

@@ -1,0 +1,4 @@
+//! Mesos' protocol: recordings of a real master, and masters that misbehave.
+
+mod client;
+mod wire;

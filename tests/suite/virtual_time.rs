@@ -1,0 +1,12 @@
+//! The engine with the real components, against a simulated master, in virtual time.
+
+mod caches;
+mod chaos;
+mod faults;
+mod gateway;
+mod offers;
+mod placement;
+mod recovery;
+mod reservations;
+mod resources;
+mod verifier;
