@@ -2,9 +2,9 @@
 #![no_main]
 
 use haggle_engine::verify::{Access, ResourceRequest};
-use haggle_model::{Caps, Need, Usage, Want};
 use haggle_mesos::proto::{self, Resource};
-use haggle_mesos::{Resources, Offer};
+use haggle_mesos::{Offer, Resources};
+use haggle_model::{Caps, Need, Usage, Want};
 use haggle_resources::{Amount, Scalar, Slice};
 
 fn amount(ports: bool, number: u8) -> Amount {
@@ -43,12 +43,20 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         Need::new("ports", Want::Numbers(vec![0; usize::from(ports & 3)])),
     ];
     let remaining_caps = Caps { cpus: Some(cap), ..Caps::default() };
-    let request = ResourceRequest { needs: &needs, revocable, remaining_caps, executor: &[], access: Access::Open };
+    let request = ResourceRequest {
+        needs: &needs,
+        revocable,
+        remaining_caps,
+        executor: &[],
+        access: Access::Open,
+    };
     let slices = slices.iter().map(|&(index, ports, number)| Slice {
         index: index.into(),
         amount: amount(ports, number),
     });
-    let Ok((verified, _)) = request.verify(&offer, offer.amounts(), slices.collect()) else { return };
+    let Ok((verified, _)) = request.verify(&offer, offer.amounts(), slices.collect()) else {
+        return;
+    };
 
     let taken = verified.resources(&offer);
     let scalars = || taken.iter().filter(|it| it.name != "ports");

@@ -12,7 +12,7 @@ const DEFAULT_MILLIS: std::ffi::c_long = 1000;
 ///
 /// mimalloc's default is one second, which is also a master's allocation interval. Each round would
 /// then fetch its pages from the kernel again: with 1.1 s between rounds, `fill-1k` in `bench/spark`
-/// takes a third longer.
+/// takes a third longer, and `decline-10k` two thirds longer.
 pub(crate) fn keep_freed_memory() {
     #[expect(unsafe_code, reason = "mimalloc's options have no safe interface")]
     // SAFETY: these only read and write a number, and `main` has started no other thread yet.

@@ -1,4 +1,5 @@
 //! Mesos' protocol: recordings of a real master, and masters that misbehave.
 
 mod client;
+mod v0;
 mod wire;

@@ -44,7 +44,7 @@ struct Request<'a> {
 }
 
 /// A successful response.
-struct Answer {
+struct Success {
     /// The URL that answered, after any redirects.
     url: Url,
     body: Bytes,
@@ -130,7 +130,7 @@ impl ApiClient {
         &self,
         servers: &[Url],
         request: &Request<'_>,
-    ) -> Result<Answer, RequestError> {
+    ) -> Result<Success, RequestError> {
         let mut headers = self.headers.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(request.content_type));
         let mut connection_failures = Vec::new();
@@ -164,7 +164,7 @@ impl ApiClient {
             if !status.is_success() {
                 return Err(refusal(&url, status, &body));
             }
-            return Ok(Answer { url, body });
+            return Ok(Success { url, body });
         }
         let hint = "is `haggle serve` running there? Name another with --server or HAGGLE_SERVER";
         Err(RequestError::Unavailable(format!(

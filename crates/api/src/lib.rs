@@ -33,6 +33,6 @@ pub use self::policies::{
     Force, PolicyChoice, PolicyList, PolicyStats, PolicyView, ShadowView, Swap,
 };
 pub use self::reservations::{Release, Released, ReservationView, TenantView};
-pub use self::resources::{ResourceView, amount};
+pub use self::resources::{ResourceView, format_amount};
 pub use self::status::Status;
 pub use self::volumes::VolumeView;

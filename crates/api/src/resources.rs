@@ -15,7 +15,7 @@ use crate::schema;
 pub struct ResourceView {
     /// The resource's name, such as `cpus`.
     name: String,
-    /// The amount. A need's amount is written as in a job file.
+    /// A number, `{min, max, step}` or a list. It is null for a need of a whole volume, or of any amount.
     #[schema(schema_with = schema::resource_amount)]
     amount: Value,
     /// The id of the persistent volume, if the resource is one.
@@ -53,22 +53,22 @@ impl ResourceView {
     }
 
     /// Writes `resources` on one line, such as `cpus:0.5 ports:[0,8080] volume:100`.
-    pub fn spell(resources: &[Self]) -> String {
-        let words: Vec<String> = resources.iter().map(Self::word).collect();
+    pub fn format_list(resources: &[Self]) -> String {
+        let words: Vec<String> = resources.iter().map(Self::format).collect();
         words.join(" ")
     }
 
-    fn word(&self) -> String {
+    fn format(&self) -> String {
         match &self.volume {
             Some(id) if self.amount.is_null() => format!("volume[{id}]"),
             Some(_) => format!("volume:{}", self.amount),
-            None => format!("{}:{}", self.name, amount(&self.amount)),
+            None => format!("{}:{}", self.name, format_amount(&self.amount)),
         }
     }
 }
 
 /// Writes an amount from the API's JSON as people write it: `0.5`, `[31000-31009]`, `1-4` or `1+`.
-pub fn amount(value: &Value) -> String {
+pub fn format_amount(value: &Value) -> String {
     match value {
         Value::Array(items) => {
             let items: Vec<String> = items.iter().map(list_item).collect();
@@ -88,6 +88,6 @@ fn list_item(item: &Value) -> String {
     match item.as_array().map(Vec::as_slice) {
         Some([begin, end]) if begin == end => begin.to_string(),
         Some([begin, end]) => format!("{begin}-{end}"),
-        _ => amount(item),
+        _ => format_amount(item),
     }
 }

@@ -122,7 +122,7 @@ pub struct FrameworkProxy {
 
 /// Some of a framework's tasks or offers.
 #[derive(Clone, Copy, Debug)]
-pub struct Held {
+pub struct CountAndUsage {
     /// How many there are.
     pub count: usize,
     /// The sum of their resources.
@@ -246,13 +246,13 @@ impl FrameworkProxy {
     }
 
     /// The tasks that the framework runs, with the resources that they and their executors hold.
-    pub fn running(&self) -> Held {
-        Held { count: self.tracker.counted_tasks().count(), usage: self.tracker.used() }
+    pub fn running(&self) -> CountAndUsage {
+        CountAndUsage { count: self.tracker.counted_tasks().count(), usage: self.tracker.used() }
     }
 
     /// The offers that the framework has yet to answer, with the resources that it was shown in them.
-    pub fn outstanding(&self) -> Held {
-        Held { count: self.offers.all_shown().len(), usage: self.offers.outstanding() }
+    pub fn outstanding(&self) -> CountAndUsage {
+        CountAndUsage { count: self.offers.all_shown().len(), usage: self.offers.outstanding() }
     }
 
     /// The ids of the framework's calls that have not been forwarded yet. Those calls stay queued

@@ -68,7 +68,7 @@ pub use self::input::{RoundInput, RoundKind, RoundResult};
 use self::offer_state::OfferStates;
 pub use self::outcome::Outcome;
 pub use self::pending_job::{Executor, PendingJob};
-pub(crate) use self::plan::{Answer, Launch, Proposal, Review};
+pub(crate) use self::plan::{Decline, Launch, Proposal, Review};
 pub use self::plan::{Plan, Snapshot};
 pub use self::pools::HoldingsSnapshot;
 pub use self::ports::{PortHistories, PortHistory};
@@ -110,13 +110,13 @@ impl Planner {
             }
         }
         let explanation = round.explain(&mut classes, &queue);
-        let answers = round.answer_offers(explanation.offers, &streaks);
+        let declines = round.answer_offers(explanation.offers, &streaks);
 
         let Round { launches, proposals, valid_until, .. } = round;
         Plan {
             policies,
             offers,
-            answers,
+            declines,
             launches,
             proposals,
             review,

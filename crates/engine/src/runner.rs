@@ -31,7 +31,7 @@ use haggle_model::{JobSpec, Timestamp, impossible};
 
 use self::instance::{GuestInstance, References};
 pub use self::review::HoldingInfo;
-pub(crate) use self::slices::{Carving, SliceQuestion};
+pub(crate) use self::slices::{Selection, SliceQuestion};
 pub(crate) use self::tables::ProjectionId;
 use self::tables::{HandleTables, OfferHandles};
 pub(crate) use self::verdicts::Verdict;

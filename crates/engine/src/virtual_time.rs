@@ -21,7 +21,7 @@ use crate::scheduler::{Output, Scheduler};
 
 /// The result of a [`step`].
 #[derive(Debug)]
-pub struct Step {
+pub struct StepResult {
     /// What the scheduler wants stored, sent and logged.
     pub output: Output,
     /// The faults of the policies in the round.
@@ -34,12 +34,12 @@ pub fn step(
     planner: &mut Planner,
     now: Timestamp,
     events: impl IntoIterator<Item = Event>,
-) -> Step {
+) -> StepResult {
     for event in events {
         scheduler.handle_event(now, event);
     }
     let faults = run_round(scheduler, planner, now, Vec::new).unwrap_or_default();
-    Step { output: scheduler.poll_output(now), faults }
+    StepResult { output: scheduler.poll_output(now), faults }
 }
 
 /// Runs a round and returns the policies' faults, or returns `None` if no round is due.

@@ -1,4 +1,4 @@
-//! One framework's task, which does the I/O for its [`FrameworkProxy`].
+//! The tokio task that serves one framework, and does the I/O for its [`FrameworkProxy`].
 //!
 //! A session has two sides: the *upstream*, a subscription at the master, and the *downstream*, the
 //! connection to the framework's scheduler. They come and go independently.
@@ -46,7 +46,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 /// The wait before a session that has failed starts again.
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
-/// The state of one framework's task.
+/// The state of the tokio task that serves one framework.
 pub(crate) struct Session {
     context: Arc<Context>,
     proxy: FrameworkProxy,
@@ -69,11 +69,11 @@ pub(crate) struct Session {
     resubscription: JoinSet<ResubscribeOutcome>,
     backoff: Backoff,
     /// When the latest subscription, or attempt at one, began.
-    last_subscribed_at: Instant,
+    last_attempt_at: Instant,
 
     /// The framework's policy instances. It is `None` while a round is using them.
     planner: Option<Box<Planner>>,
-    /// The rounds and reservation requests that are running outside the session's task.
+    /// The rounds and reservation requests that are running outside the session's tokio task.
     background: JoinSet<BackgroundResult>,
 }
 
@@ -85,7 +85,7 @@ pub(crate) enum SessionEnd {
     CannotStore,
 }
 
-/// The result of work that ran outside the session's task.
+/// The result of work that ran outside the session's tokio task.
 enum BackgroundResult {
     /// A round has filtered offers, and gives the planner back.
     Round { planner: Box<Planner>, result: Box<FilterResult> },
@@ -108,7 +108,7 @@ impl Session {
             upstream_error: None,
             resubscription: JoinSet::new(),
             backoff: Backoff::default(),
-            last_subscribed_at: Instant::now(),
+            last_attempt_at: Instant::now(),
             planner: Some(Box::default()),
             background: JoinSet::new(),
         }
@@ -116,8 +116,8 @@ impl Session {
 
     /// Runs the session to its end.
     ///
-    /// After an error or a panic, the session is restarted. Its mailbox stays in the registry, so without
-    /// a task behind that mailbox the framework would be locked out.
+    /// After an error or a panic, the session is restarted. Otherwise its mailbox would stay registered with
+    /// no reader, and the framework could not subscribe again.
     pub(crate) async fn run(mut self, inbox: &mut Inbox) -> SessionEnd {
         loop {
             let why = match AssertUnwindSafe(self.event_loop(inbox)).catch_unwind().await {
@@ -153,16 +153,17 @@ impl Session {
     /// Handles one input at a time, until the framework is to be forgotten.
     async fn event_loop(&mut self, inbox: &mut Inbox) -> Result<(), RequestError> {
         let mut policy_set = self.context.daemon.policy_set.clone();
-        let mut interest = self.context.daemon.reservations.interest();
+        let mut reservation_interest = self.context.daemon.reservations.interest();
         self.start(inbox).await?;
         self.proxy.set_policies(policy_set.borrow_and_update().clone());
-        self.proxy.set_reservation_interest(clock::now(), &interest.borrow_and_update());
+        self.proxy
+            .set_reservation_interest(clock::now(), &reservation_interest.borrow_and_update());
         let mut heartbeat = tokio::time::interval(HEARTBEAT_INTERVAL);
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
         loop {
             self.flush(clock::now()).await?;
-            self.reconcile_subscription(clock::now());
+            self.advance_lifecycle(clock::now());
             if self.state == SessionState::Finished {
                 return Ok(());
             }
@@ -189,8 +190,8 @@ impl Session {
                 Ok(()) = policy_set.changed() => {
                     self.proxy.set_policies(policy_set.borrow_and_update().clone());
                 }
-                Ok(()) = interest.changed() => {
-                    self.proxy.set_reservation_interest(clock::now(), &interest.borrow_and_update());
+                Ok(()) = reservation_interest.changed() => {
+                    self.proxy.set_reservation_interest(clock::now(), &reservation_interest.borrow_and_update());
                 }
                 _ = heartbeat.tick(), if !has_master => self.send_heartbeat(),
                 () = tokio::time::sleep(wait) => {}
@@ -198,10 +199,11 @@ impl Session {
         }
     }
 
-    /// Takes the scheduler for which the session was started. If there is none, the framework comes from
-    /// the stored state, and is resumed.
+    /// Handles the SUBSCRIBE that started this session. After a restart there is none, so the framework is
+    /// resumed from the stored state.
     async fn start(&mut self, inbox: &mut Inbox) -> Result<(), RequestError> {
-        // `Gateway::register` holds the registry's lock until the new scheduler is in the inbox.
+        // Take and release the registry's lock, to wait for the new scheduler: `Gateway::register` holds
+        // that lock until the scheduler is in the inbox.
         drop(self.context.registry());
         match inbox.control.try_recv() {
             Ok(Control::Subscribed(scheduler)) => self.handle_new_scheduler(*scheduler).await?,
@@ -282,7 +284,7 @@ impl Session {
         }
 
         for id in output.answered_locally {
-            self.pending_calls.accept(id);
+            self.pending_calls.reply_accepted(id);
         }
         if let Some(upstream) = &mut self.upstream {
             for (call, id) in output.calls {

@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Result, bail};
 use haggle_engine::verify::Verified;
-use haggle_engine::virtual_time::{Step, step};
+use haggle_engine::virtual_time::{StepResult, step};
 use haggle_engine::{Decision, JobRecord, Output, Placed, Planner};
 use haggle_mesos::{Offer, OperationKind, spell, utf8};
 use haggle_model::text::count;
@@ -52,7 +52,7 @@ pub(super) fn run(inputs: &Inputs, format: Format) -> Result<()> {
     let mut scenario = super::scenario::read(inputs, &mut planner)?;
     let mut scheduler = scenario.scheduler()?;
     let offers = std::mem::take(&mut scenario.offers);
-    let Step { output: result, faults } =
+    let StepResult { output: result, faults } =
         step(&mut scheduler, &mut planner, scenario.now, [haggle_mesos::event::offers(offers)]);
     let jobs: Vec<JobResult> =
         scheduler.jobs().map(|record| JobResult::of(record, scenario.now)).collect();

@@ -51,7 +51,7 @@ fn row(reservation: ReservationView) -> [String; 7] {
         role,
         policy,
         tenant.unwrap_or_default(),
-        ResourceView::spell(&resources),
+        ResourceView::format_list(&resources),
         state,
     ]
 }

@@ -44,8 +44,8 @@ pub(super) fn print_reasons(reasons: &[ReasonCount]) -> Result<()> {
 /// Says how much an agent has of the resource that a job lacks, as in `alpha has 2`.
 fn describe_shortfall(agent: &Example) -> String {
     let hostname = &agent.hostname;
-    let offered = agent.offered.as_ref().map(haggle_api::amount);
-    let unusable = agent.unusable.as_ref().map(haggle_api::amount);
+    let offered = agent.offered.as_ref().map(haggle_api::format_amount);
+    let unusable = agent.unusable.as_ref().map(haggle_api::format_amount);
     match (offered, unusable) {
         (None, None) => format!("{hostname} has none"),
         (Some(offered), None) => format!("{hostname} has {offered}"),

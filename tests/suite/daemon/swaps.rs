@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::process::{Daemon, Scratch, Simulated, command};
+use crate::support::process::{Daemon, Scratch, Simulated, command, haggle};
 use crate::support::{assert_has, rogue, until};
 
 const AGENT: [&str; 1] = ["a cpus:4;mem:4096 rack:a"];
@@ -149,4 +149,40 @@ fn a_job_is_never_stored_before_the_swap_that_admitted_it() {
     daemon.restart();
     swap.wait().unwrap();
     assert_eq!(daemon.policy("constraint")["name"], "spark-constraints");
+}
+
+#[test]
+fn a_bad_rule_is_refused_and_the_last_good_ones_outlast_a_restart() {
+    let master = Simulated::start(&[]);
+    let scratch = Scratch::new();
+    for (rule, words) in [
+        ("max_cpu = 1", "line 2: unknown key `max_cpu`; did you mean `max_cpus`?"),
+        (
+            "policy.constraint = 'a:b'",
+            "[[framework]] 1: no active policy reads the key `constraint`",
+        ),
+        ("policy.reserve = true", "a framework has no instances"),
+        ("stages.decline = 'cel'", "does not serve the decline stage"),
+    ] {
+        let config = scratch.write("haggle.toml", format!("[[framework]]\n{rule}"));
+        haggle(&[
+            "serve",
+            "--master",
+            &master.address,
+            "--listen=127.0.0.1:0",
+            "--state-dir",
+            &scratch.path("other"),
+            "--config",
+            &config,
+        ])
+        .fails(2, words);
+    }
+    let config = scratch.write("haggle.toml", "[[framework]]\npolicy.constraints = 'rack:a'");
+    let mut daemon =
+        Daemon::spawn(scratch, &master.address, &["--config", &config, "--gateway=127.0.0.1:0"]);
+    daemon.wait_until_ready();
+    daemon.scratch.write("haggle.toml", "[[framework]]\npolicy.constraints = 'a:b:c'");
+    daemon.restart();
+    until("the error shows", || daemon.run(&["status"]).out.contains("[[framework]] 1"));
+    daemon.run(&["policy", "set", "constraint", "none"]).fails(1, "[[framework]] 1 fails");
 }

@@ -1,5 +1,4 @@
-//! A framework behind the gateway, in virtual time and with the real components; and the gateway's
-//! rules.
+//! A framework behind the gateway, in virtual time and with the real components.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,18 +6,15 @@ use std::time::Duration;
 use haggle_engine::Config;
 use haggle_engine::proxy::{FrameworkProxy, Registration};
 use haggle_engine::virtual_time::{Framework, NoFaults};
-use haggle_mesos::http::Decoder;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::proto::scheduler::{Call, Event};
 use haggle_mesos::proto::{ExecutorInfo, FrameworkInfo, Offer, Resource, TaskInfo, TaskState};
-use haggle_mesos::raw::field;
-use haggle_mesos::{Encoding, OperationKind, Raw, VirtualMaster, call, spell, v0};
+use haggle_mesos::{Encoding, OperationKind, Raw, VirtualMaster, call, spell};
 use haggle_resources::{Amount, Scalar};
 use serde_json::json;
 
-use crate::support::process::{Daemon, Scratch, Simulated, haggle};
 use crate::support::world::World;
-use crate::support::{assert_has, catalog, fixture, until};
+use crate::support::{assert_has, catalog};
 
 /// A world with one framework behind the gateway, `etl-1` in the role `web`. haggle's own framework
 /// has no roles, so it gets no offers.
@@ -415,66 +411,4 @@ fn an_executor_stops_counting_if_its_agent_is_lost_while_haggle_is_away() {
         }
         assert_eq!(gateway.used_cpus(), Scalar::ZERO);
     }
-}
-
-#[test]
-fn a_real_drivers_recorded_messages_are_understood() {
-    let mut decoder = Decoder::default();
-    decoder
-        .buffer()
-        .extend_from_slice(&std::fs::read(fixture("mesos-wire/v0-driver-auth.bin")).unwrap());
-    let messages = std::iter::from_fn(|| decoder.next_message().unwrap());
-    let names = messages.map(|message| match v0::Incoming::decode(&message).unwrap() {
-        v0::Incoming::Subscribe(raw, _) => {
-            raw.get(field::CALL_SUBSCRIBE)
-                .unwrap()
-                .get(field::SUBSCRIBE_FRAMEWORK_INFO)
-                .unwrap()
-                .decode::<FrameworkInfo>()
-                .unwrap()
-                .name
-        }
-        v0::Incoming::Call(raw) => raw.decode::<Call>().unwrap().r#type().as_str_name().into(),
-        other => format!("{other:?}").split('(').next().unwrap().into(),
-    });
-    assert_eq!(
-        names.collect::<Vec<_>>().join(" "),
-        "Authenticate AuthenticationStart AuthenticationStep v0-framework ACCEPT DECLINE ACKNOWLEDGE ACKNOWLEDGE ACKNOWLEDGE TEARDOWN"
-    );
-}
-
-#[test]
-fn a_bad_rule_is_refused_and_the_last_good_ones_outlast_a_restart() {
-    let master = Simulated::start(&[]);
-    let scratch = Scratch::new();
-    for (rule, words) in [
-        ("max_cpu = 1", "line 2: unknown key `max_cpu`; did you mean `max_cpus`?"),
-        (
-            "policy.constraint = 'a:b'",
-            "[[framework]] 1: no active policy reads the key `constraint`",
-        ),
-        ("policy.reserve = true", "a framework has no instances"),
-        ("stages.decline = 'cel'", "does not serve the decline stage"),
-    ] {
-        let config = scratch.write("haggle.toml", format!("[[framework]]\n{rule}"));
-        haggle(&[
-            "serve",
-            "--master",
-            &master.address,
-            "--listen=127.0.0.1:0",
-            "--state-dir",
-            &scratch.path("other"),
-            "--config",
-            &config,
-        ])
-        .fails(2, words);
-    }
-    let config = scratch.write("haggle.toml", "[[framework]]\npolicy.constraints = 'rack:a'");
-    let mut daemon =
-        Daemon::spawn(scratch, &master.address, &["--config", &config, "--gateway=127.0.0.1:0"]);
-    daemon.wait_until_ready();
-    daemon.scratch.write("haggle.toml", "[[framework]]\npolicy.constraints = 'a:b:c'");
-    daemon.restart();
-    until("the error shows", || daemon.run(&["status"]).out.contains("[[framework]] 1"));
-    daemon.run(&["policy", "set", "constraint", "none"]).fails(1, "[[framework]] 1 fails");
 }

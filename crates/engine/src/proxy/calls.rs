@@ -80,7 +80,7 @@ impl FrameworkProxy {
                 self.queued_calls.push_front(queued);
                 return;
             } else if let Some(cause) = self.violation(&response) {
-                self.refuse(now, &response, &cause);
+                self.reject_accept(now, &response, &cause);
                 self.answer_locally(&queued);
             } else if self.shown_offers(&response).next().is_none() {
                 // The call only declines offers that the framework no longer holds.

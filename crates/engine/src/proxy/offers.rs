@@ -195,7 +195,7 @@ impl FrameworkProxy {
 
     /// Notes that the framework has launched a task. A constraint that looks at placements may now
     /// allow some agents that it ruled out, and rule out some that it allowed.
-    pub(super) fn note_launch(&mut self) {
+    pub(super) fn recheck_after_launch(&mut self) {
         if self.placements_matter {
             self.offers.request_recheck();
             self.note_freed();

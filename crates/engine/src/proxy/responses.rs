@@ -1,5 +1,5 @@
 //! A framework's ACCEPT and DECLINE calls: checking them, recording the tasks that they launch, and
-//! refusing those that break the rules.
+//! rejecting those that break the rules.
 
 use std::time::Duration;
 
@@ -61,14 +61,14 @@ impl<'a> OfferResponse<'a> {
 }
 
 impl FrameworkProxy {
-    /// The kind and the offers of a round that checks the first queued call, if that call is an
-    /// ACCEPT or a DECLINE whose turn has come.
+    /// The input for a round that checks the first queued call. `None` unless that call is an ACCEPT or
+    /// a DECLINE, and no UPDATE_FRAMEWORK is in flight.
     pub(super) fn response_to_check(&self) -> Option<(FilterKind, Vec<Offer>)> {
         if self.update_in_flight.is_some() {
             return None;
         }
         let response = OfferResponse::of(&self.queued_calls.front()?.call)?;
-        let filter_kind = FilterKind::Answer {
+        let filter_kind = FilterKind::Response {
             tasks: response.tasks().count(),
             leftover: !response.operations.is_empty(),
             requested: response.requested_refusal,
@@ -77,8 +77,8 @@ impl FrameworkProxy {
         Some((filter_kind, offers))
     }
 
-    /// Acts on the round that has checked the first queued call. The call is refused, or goes to
-    /// the master with the refusals that the decline policy has chosen.
+    /// Acts on the round that has checked the first queued call. The call is rejected, or is forwarded
+    /// with the decline policy's refusal, or is replaced by haggle's own DECLINEs.
     pub(super) fn apply_response_result(
         &mut self,
         now: Timestamp,
@@ -92,9 +92,9 @@ impl FrameworkProxy {
             impossible!("a round has checked a call that is neither an ACCEPT nor a DECLINE");
             return Ok(());
         };
-        // The host checks again, because an offer may have been rescinded during the round.
+        // `drain_calls` has made this check, but an offer may have been rescinded since.
         if let Some(cause) = self.violation(&response).or(filter_result.violation) {
-            self.refuse(now, &response, &cause);
+            self.reject_accept(now, &response, &cause);
             self.answer_locally(&queued);
             return Ok(());
         }
@@ -131,7 +131,7 @@ impl FrameworkProxy {
         distinct_ids.filter_map(|id| self.offers.shown(id))
     }
 
-    /// Why an ACCEPT must be refused, whatever the policies say. These are the checks that a master
+    /// Why an ACCEPT must be rejected, whatever the policies say. These are the checks that a master
     /// would make if it had offered only what the framework was shown.
     pub(super) fn violation(&self, response: &OfferResponse<'_>) -> Option<Cause> {
         if response.operations.is_empty() {
@@ -153,7 +153,7 @@ impl FrameworkProxy {
         let offered = offers.iter().flat_map(|shown| shown.offer().resources());
         let visible: Vec<Resource> =
             offers.iter().flat_map(|shown| shown.visible.resources(shown.offer())).collect();
-        let running_size = |executor: &ExecutorInfo| {
+        let running_executor_usage = |executor: &ExecutorInfo| {
             if let Some(usage) = self.tracker.executor_usage(agent, &executor.executor_id) {
                 return Some(usage);
             }
@@ -162,7 +162,8 @@ impl FrameworkProxy {
             let is_listed = first.received.executors.contains(&executor.executor_id);
             is_listed.then(|| Usage::of(&executor.resources))
         };
-        match validate_accept::check(offered, &visible, response.operations, running_size) {
+        match validate_accept::check(offered, &visible, response.operations, running_executor_usage)
+        {
             Ok(()) => None,
             Err(message) => Some(Cause::InvalidAccept(text::one_line(&message, 1000).into())),
         }
@@ -175,8 +176,8 @@ impl FrameworkProxy {
         for id in response.offer_ids {
             self.offers.remove(id);
         }
-        // Without a rule, a response can name offers that the framework does not hold. The master
-        // then launches nothing.
+        // If no `[[framework]]` rule matches, a response is forwarded unchecked, so it can name offers
+        // that the framework does not hold. The master then launches nothing.
         let Some(offer) = first_offer else { return };
         let mut has_launched = false;
         for LaunchedTask { task, executor } in response.tasks() {
@@ -185,13 +186,18 @@ impl FrameworkProxy {
         }
         if has_launched {
             self.revive.count_launch(&offer);
-            self.note_launch();
+            self.recheck_after_launch();
         }
     }
 
     /// Answers an ACCEPT as a master answers an invalid one: each task and operation fails, and the
     /// offers are used up all the same.
-    pub(super) fn refuse(&mut self, now: Timestamp, response: &OfferResponse<'_>, cause: &Cause) {
+    pub(super) fn reject_accept(
+        &mut self,
+        now: Timestamp,
+        response: &OfferResponse<'_>,
+        cause: &Cause,
+    ) {
         for operation in response.operations {
             self.report_failure(now, operation, cause);
         }
@@ -245,7 +251,7 @@ impl FrameworkProxy {
         }
     }
 
-    /// The first task id that `response` uses twice, or that a running task has.
+    /// The first task id that `response` uses twice, or that belongs to a known task that is not lost.
     fn duplicate_task_id<'a>(&self, response: &OfferResponse<'a>) -> Option<&'a TaskId> {
         let mut used = HashSet::default();
         let mut ids = response.tasks().map(|launched| &launched.task.task_id);
@@ -261,7 +267,7 @@ impl FrameworkProxy {
         for (offer, action) in actions {
             let &OfferAction::Hide(_, mut refusal) = action else { continue };
             let Some(shown) = self.offers.shown(offer.id()) else { continue };
-            // The framework has refused a trimmed offer, and would now be shown more of the agent.
+            // The caps cut this offer down and now leave more room, so it is refused only briefly.
             if shown.visible.cap_has_grown {
                 refusal = Some(refusal.unwrap_or(DEFAULT_REFUSAL).min(BRIEF_REFUSAL));
             }

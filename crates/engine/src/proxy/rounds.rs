@@ -27,7 +27,7 @@ impl FrameworkProxy {
 
         // No constraint is asked about a response that launches nothing.
         let placements = match filter_kind {
-            FilterKind::Answer { tasks: 0, .. } => Vec::new(),
+            FilterKind::Response { tasks: 0, .. } => Vec::new(),
             _ => self.tracker.placements(),
         };
         Some(FilterRequest {
@@ -60,7 +60,7 @@ impl FrameworkProxy {
         match filter_result.filter_kind {
             FilterKind::Show { .. } => self.apply_show_result(now, filter_result)?,
             FilterKind::Recheck => self.apply_recheck_result(now, filter_result),
-            FilterKind::Answer { .. } => self.apply_response_result(now, filter_result)?,
+            FilterKind::Response { .. } => self.apply_response_result(now, filter_result)?,
         }
         Ok(())
     }

@@ -37,13 +37,13 @@ pub(super) fn launched_tasks(operation: &Operation) -> Vec<LaunchedTask<'_>> {
 /// Checks that `operations`, applied in order, use only what was `shown` of the `offered`
 /// resources. The error is for the framework, and says what is wrong with its ACCEPT.
 ///
-/// `running_size` gives the resources of an executor that is running already. Such an executor
+/// `running_executor_usage` gives the resources of an executor that is running already. Such an executor
 /// takes nothing from the offers, but the ACCEPT must not give it other resources.
 pub(super) fn check<'a>(
     offered: impl IntoIterator<Item = &'a Resource>,
     shown: &[Resource],
     operations: &[Operation],
-    running_size: impl Fn(&ExecutorInfo) -> Option<Usage>,
+    running_executor_usage: impl Fn(&ExecutorInfo) -> Option<Usage>,
 ) -> Result<(), String> {
     let mut available = Available::new(offered, shown);
     // The sizes of the executors that this ACCEPT starts.
@@ -57,7 +57,7 @@ pub(super) fn check<'a>(
             if let Some(executor) = executor {
                 let id = &executor.executor_id;
                 let size = Usage::of(&executor.resources);
-                match running_size(executor).or_else(|| started.get(id).copied()) {
+                match running_executor_usage(executor).or_else(|| started.get(id).copied()) {
                     None => {
                         started.insert(id, size);
                         executor_resources = &executor.resources;

@@ -18,7 +18,7 @@ use super::refusals::FAULT_REFUSAL;
 use super::visible_offer::{VisibleOffer, whole_slices};
 use super::{PendingJob, Planner, Round};
 use crate::reason::Cause;
-use crate::runner::{AcceptedJob, Carving, PolicyUsage, RoundContext, SliceQuestion};
+use crate::runner::{AcceptedJob, PolicyUsage, RoundContext, Selection, SliceQuestion};
 use crate::verify::{Access, ResourceRequest};
 
 /// For how long an offer is refused if the framework is likely to have room for it soon.
@@ -52,10 +52,10 @@ pub enum FilterKind {
     /// What the policies would now show of offers that the framework holds.
     Recheck,
     /// Whether the framework's ACCEPT or DECLINE may go on, and for how long the offers are refused.
-    Answer {
-        /// How many tasks the answer launches.
+    Response {
+        /// How many tasks the response launches.
         tasks: usize,
-        /// Whether the answer uses part of the offers, so that only the rest is refused.
+        /// Whether the response uses part of the offers, so that only the rest is refused.
         leftover: bool,
         /// The refusal that the framework asks for.
         requested: Duration,
@@ -69,10 +69,10 @@ pub struct FilterResult {
     /// A copy of [`FilterRequest::used`].
     pub(crate) used: Usage,
     pub(crate) filter_kind: FilterKind,
-    /// What to do with each offer, the best offer first. For [`FilterKind::Answer`], every action is
+    /// What to do with each offer, the best offer first. For [`FilterKind::Response`], every action is
     /// `Hide`, and only its refusal has a meaning.
     pub(crate) actions: Vec<(Offer, OfferAction)>,
-    /// For [`FilterKind::Answer`], the constraint that the answer's tasks break.
+    /// For [`FilterKind::Response`], the constraint that the response's tasks break.
     pub(crate) violation: Option<Cause>,
     /// Whether some constraint looks at where the framework's tasks are.
     pub(crate) placements_matter: bool,
@@ -130,7 +130,7 @@ impl Planner {
                 filter.show(filter.framework.remaining_caps(), *outstanding, overdue)
             }
             FilterKind::Recheck => filter.show(Caps::default(), Usage::default(), &[]),
-            &FilterKind::Answer { tasks, leftover, requested } => {
+            &FilterKind::Response { tasks, leftover, requested } => {
                 violation = filter.find_violation(tasks);
                 filter.refuse_answered(leftover, requested)
             }
@@ -285,15 +285,15 @@ impl FilterRound<'_> {
             SliceQuestion { request: &request, offer, position, available: offer.amounts() };
 
         let runner = self.round.runners.only(Stage::Partition);
-        let carving = match runner.put_job(&self.framework.job) {
+        let selection = match runner.put_job(&self.framework.job) {
             Ok(job) => runner.carve(job.handle, self.round.context, question),
             Err(message) => Err(Cause::Fault(message)),
         };
-        match carving {
-            Ok(Carving { slices, .. }) if slices.slices().is_empty() => {
+        match selection {
+            Ok(Selection { slices, .. }) if slices.slices().is_empty() => {
                 Err(Cause::Partition(runner.policy.message("none of the offer may be seen")))
             }
-            Ok(Carving { slices, .. }) => Ok(slices.slices().to_vec()),
+            Ok(Selection { slices, .. }) => Ok(slices.slices().to_vec()),
             Err(Cause::Fault(_)) if self.round.on_fault == OnFault::Open => {
                 // Grant all that the policy could have, which leaves out instances' holdings.
                 let mut slices = whole_slices(offer);

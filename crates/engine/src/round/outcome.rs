@@ -51,10 +51,10 @@ impl Plan {
                 outcome.add_change("reserve", describe(proposal.slices.resources(offer)));
             }
         }
-        for (outcome, answer) in outcomes.iter_mut().zip(&self.answers) {
-            outcome.set_refusal(answer.refusal);
+        for (outcome, decline) in outcomes.iter_mut().zip(&self.declines) {
+            outcome.set_refusal(decline.refusal);
             if outcome.tasks.is_empty() && outcome.changes.is_empty() {
-                outcome.set_cause(&answer.reason.cause, answer.reason.to_string());
+                outcome.set_cause(&decline.reason.cause, decline.reason.to_string());
             }
         }
         if let Some(review) = &self.review

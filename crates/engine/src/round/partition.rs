@@ -10,7 +10,7 @@ use super::bindings::JobBindings;
 use super::ports::ask_with_best_ports;
 use super::{Executor, Launch, PendingJob, Round};
 use crate::reason::Cause;
-use crate::runner::{Carving, SliceQuestion};
+use crate::runner::{Selection, SliceQuestion};
 use crate::verify::{Access, ResourceRequest, Verified};
 
 /// What one task would take of an offer.
@@ -94,7 +94,7 @@ impl Round<'_> {
         if let Some(needs) = &placement.executor
             && running_executor.is_none()
         {
-            let Carving { slices, left } =
+            let Selection { slices, left } =
                 carve(state.left(), &ResourceRequest { needs, ..request })?;
             request.remaining_caps = request.remaining_caps.less(slices.usage());
             let executor = Executor {
@@ -114,7 +114,7 @@ impl Round<'_> {
             ..request
         };
         let available = left_by_executor.as_ref().unwrap_or(state.left());
-        let Carving { slices: task, left } = carve(available, &request)?;
+        let Selection { slices: task, left } = carve(available, &request)?;
         Ok(CarvedTask { task, new_executor, left })
     }
 }

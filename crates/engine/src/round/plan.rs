@@ -34,7 +34,7 @@ pub struct Plan {
     pub(crate) policies: Arc<Policies>,
     pub(crate) offers: Vec<Offer>,
     /// One answer for each offer.
-    pub(crate) answers: Vec<Answer>,
+    pub(crate) declines: Vec<Decline>,
     /// The tasks to launch, in the order in which they were placed.
     pub(crate) launches: Vec<Launch>,
     /// The holdings to reserve.
@@ -50,7 +50,7 @@ pub struct Plan {
 
 /// What becomes of an offer, or of the part of it that no task or holding takes.
 #[derive(Debug)]
-pub(crate) struct Answer {
+pub(crate) struct Decline {
     /// Why the offer takes no more tasks.
     pub(crate) reason: Reason,
     /// For how long the offer is refused. `None` is the master's default.

@@ -11,7 +11,7 @@ use haggle_model::{Caps, Need, Quantities, Span, Want, earliest, impossible};
 use haggle_resources::Scalar;
 
 use super::{Proposal, Review, Round};
-use crate::runner::{Carving, HoldingInfo, SliceQuestion};
+use crate::runner::{HoldingInfo, Selection, SliceQuestion};
 use crate::verify::ResourceRequest;
 
 /// How long after a fault a policy's holdings are reviewed again. Until then they stay as they are.
@@ -125,9 +125,9 @@ impl Round<'_> {
             };
             let question =
                 SliceQuestion { request: &request, offer, position, available: state.left() };
-            let Carving { slices, left } = match runner.reserve(opening, self.context, question) {
-                Ok(carving) if carving.slices.slices().is_empty() => continue,
-                Ok(carving) => carving,
+            let Selection { slices, left } = match runner.reserve(opening, self.context, question) {
+                Ok(selection) if selection.slices.slices().is_empty() => continue,
+                Ok(selection) => selection,
                 Err(cause) => {
                     state.record_if_fault(None, &cause);
                     continue;

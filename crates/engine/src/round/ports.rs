@@ -15,7 +15,7 @@ use haggle_model::{Need, Want};
 use haggle_resources::{Amount, Ranges, Remainder};
 
 use crate::reason::Cause;
-use crate::runner::{Carving, SliceQuestion};
+use crate::runner::{Selection, SliceQuestion};
 use crate::shortage::{Exclusion, Shortage, Unusable};
 
 /// The first port that a task can bind without privileges.
@@ -88,8 +88,8 @@ impl PortHistory {
 pub(super) fn ask_with_best_ports(
     histories: Option<&PortHistories>,
     question: SliceQuestion<'_>,
-    mut ask: impl FnMut(SliceQuestion<'_>) -> Result<Carving, Cause>,
-) -> Result<Carving, Cause> {
+    mut ask: impl FnMut(SliceQuestion<'_>) -> Result<Selection, Cause>,
+) -> Result<Selection, Cause> {
     let Some(histories) = histories else { return ask(question) };
     let Some(port_request) = PortRequest::new(question) else { return ask(question) };
     let no_history = PortHistory::default();
@@ -105,10 +105,10 @@ pub(super) fn ask_with_best_ports(
                 continue;
             }
             match ask(SliceQuestion { available: &shown, ..question }) {
-                Ok(Carving { slices, .. }) => {
+                Ok(Selection { slices, .. }) => {
                     // What is left must include the ports that the policy was not shown.
                     let left = slices.subtract_from(question.available);
-                    return Ok(Carving { slices, left });
+                    return Ok(Selection { slices, left });
                 }
                 Err(cause @ Cause::Partition(_)) => last_refusal = Some(cause),
                 Err(cause) => return Err(cause),

@@ -9,7 +9,7 @@ use haggle_model::policy::{
     AgentHandle, DeclineRequest, JobHandle, Obstacles, PolicyMessage, Stage, Waiter,
 };
 
-use super::{Answer, Round};
+use super::{Decline, Round};
 use crate::reason::{Cause, Reason};
 
 /// For how long an offer is refused after a policy's fault.
@@ -40,7 +40,7 @@ impl Round<'_> {
         &mut self,
         explanations: OfferExplanations,
         streaks: &[u32],
-    ) -> Vec<Answer> {
+    ) -> Vec<Decline> {
         let OfferExplanations { reasons, obstacles } = explanations;
         let runner = self.runners.only(Stage::Decline);
         let projection = runner.default_projection();
@@ -82,19 +82,19 @@ impl Round<'_> {
         };
 
         let rows = self.offer_states.iter().zip(reasons).zip(streaks);
-        let answers = rows.enumerate().map(|(position, ((state, reason), &streak))| {
+        let declines = rows.enumerate().map(|(position, ((state, reason), &streak))| {
             let reason = reason.unwrap_or_else(|| Cause::NoWork.into());
             if matches!(reason.cause, Cause::Fault(_)) {
-                return Answer { reason, refusal: Some(FAULT_REFUSAL) };
+                return Decline { reason, refusal: Some(FAULT_REFUSAL) };
             }
             match ask(position, state.is_used(), streak) {
-                Ok(refusal) => Answer { reason, refusal },
+                Ok(refusal) => Decline { reason, refusal },
                 Err(message) => {
-                    Answer { reason: Cause::Fault(message).into(), refusal: Some(FAULT_REFUSAL) }
+                    Decline { reason: Cause::Fault(message).into(), refusal: Some(FAULT_REFUSAL) }
                 }
             }
         });
-        answers.collect()
+        declines.collect()
     }
 }
 

@@ -20,7 +20,7 @@ use super::pending_job::JobProgress;
 use super::ports::ask_with_best_ports;
 use super::{Launch, PendingJob, Proposal, Round};
 use crate::reason::Cause;
-use crate::runner::{Carving, SliceQuestion};
+use crate::runner::{Selection, SliceQuestion};
 use crate::verify::{Access, ResourceRequest, Verified};
 
 /// An instance that has holdings and no task.
@@ -49,7 +49,7 @@ pub struct ReservedInstance {
 
 /// What one instance would reserve of an offer.
 pub(super) struct CarvedHolding {
-    carving: Carving,
+    selection: Selection,
     /// The holding's new volume, after the position of the slice that it is made of.
     volume: Option<(usize, Volume)>,
 }
@@ -208,17 +208,17 @@ impl Round<'_> {
         };
         let question =
             SliceQuestion { request: &request, offer, position, available: state.left() };
-        let carving = ask_with_best_ports(histories, question, |question| {
+        let selection = ask_with_best_ports(histories, question, |question| {
             runner.reserve(opening, self.context, question)
         })?;
 
         let volume = match new_volume {
             Some(volume) => {
-                Some((slice_for_volume(volume, &carving.slices, offer)?, volume.clone()))
+                Some((slice_for_volume(volume, &selection.slices, offer)?, volume.clone()))
             }
             None => None,
         };
-        Ok(CarvedHolding { carving, volume })
+        Ok(CarvedHolding { selection, volume })
     }
 
     /// Tries the offers that can have the holdings of `instance`, until one of them takes its task or
@@ -286,7 +286,7 @@ impl Round<'_> {
         pending: &mut PendingJob,
         position: usize,
     ) -> Result<(), Cause> {
-        let CarvedHolding { carving: Carving { slices, left }, volume } = holding;
+        let CarvedHolding { selection: Selection { slices, left }, volume } = holding;
         self.offer_states.get_mut(position)?.set_left(left);
         pending.used += slices.usage();
         self.proposals.push(Proposal {
@@ -340,7 +340,7 @@ impl Round<'_> {
             position,
             available: state.left(),
         };
-        let Carving { slices: task, left } = self.runners.only(Stage::Partition).carve(
+        let Selection { slices: task, left } = self.runners.only(Stage::Partition).carve(
             bindings.partition,
             self.context,
             question,

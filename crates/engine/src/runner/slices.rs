@@ -32,7 +32,7 @@ pub(crate) struct SliceQuestion<'a> {
 }
 
 /// Verified slices of an offer, and what would be left after taking them.
-pub(crate) struct Carving {
+pub(crate) struct Selection {
     pub(crate) slices: Verified,
     pub(crate) left: Remainder,
 }
@@ -52,7 +52,7 @@ impl PolicyRunner {
         job: JobHandle,
         context: RoundContext<'_>,
         question: SliceQuestion<'_>,
-    ) -> Result<Carving, Cause> {
+    ) -> Result<Selection, Cause> {
         let needs = question.request.needs;
         let projection = self.tables.job_projection(job);
         let agent = self.agent_handle_at(projection, context, question.position);
@@ -93,7 +93,7 @@ impl PolicyRunner {
         opening: Opening<'_>,
         context: RoundContext<'_>,
         question: SliceQuestion<'_>,
-    ) -> Result<Carving, Cause> {
+    ) -> Result<Selection, Cause> {
         let projection = match opening.applicant {
             Some(job) => self.tables.job_projection(job),
             None => self.default_projection().map_err(Cause::Fault)?,
@@ -146,14 +146,14 @@ impl PolicyRunner {
         answer: SliceAnswer,
         sources: &Sources<'_>,
         question: SliceQuestion<'_>,
-    ) -> Result<Carving, Cause> {
+    ) -> Result<Selection, Cause> {
         let slices = answer.map_err(|reason| Cause::Partition(self.policy.message(&reason)))?;
         let verified = sources.reindex(slices).and_then(|slices| {
             let SliceQuestion { request, offer, available, .. } = question;
             request.verify(offer, available, slices).map_err(|error| error.to_string())
         });
         match verified {
-            Ok((slices, left)) => Ok(Carving { slices, left }),
+            Ok((slices, left)) => Ok(Selection { slices, left }),
             Err(error) => Err(Cause::Fault(self.report(&Fault::PlanRejected(error)))),
         }
     }

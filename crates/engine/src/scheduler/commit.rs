@@ -16,7 +16,7 @@ use super::accept::{AcceptBuilder, Accepts, at_position};
 use crate::decision::Decision;
 use crate::reason::Cause;
 use crate::reservations::{OfferOwner, Tenant};
-use crate::round::{Answer, Plan, Proposal};
+use crate::round::{Decline, Plan, Proposal};
 
 impl Scheduler {
     /// Takes the plan that was made of the last snapshot, and answers each of its offers once.
@@ -51,7 +51,7 @@ impl Scheduler {
             }
         }
         self.launch_all(now, &plan.offers, plan.launches, &mut accepts);
-        self.answer_offers(now, plan.offers, plan.answers, accepts, &plan.policies);
+        self.answer_offers(now, plan.offers, plan.declines, accepts, &plan.policies);
 
         for (id, reasons) in plan.reasons_by_job {
             // A job whose role is missing keeps that as its reason.
@@ -81,13 +81,13 @@ impl Scheduler {
         &mut self,
         now: Timestamp,
         offers: Vec<Offer>,
-        answers: Vec<Answer>,
+        planned_declines: Vec<Decline>,
         accepts: Accepts,
         policies: &Arc<Policies>,
     ) {
         let mut declines = BTreeMap::<Option<Duration>, Vec<OfferId>>::new();
         self.output.decisions.reserve(offers.len());
-        for ((offer, answer), accept) in offers.into_iter().zip(answers).zip(accepts) {
+        for ((offer, decline), accept) in offers.into_iter().zip(planned_declines).zip(accepts) {
             let accept = accept.map_or_else(AcceptBuilder::default, |accept| *accept);
             // The work that was left out must get another offer.
             if accept.is_stale {
@@ -96,7 +96,7 @@ impl Scheduler {
             if self.offers.is_rescinded(offer.id()) {
                 continue;
             }
-            let refusal = accept.refusal(answer.refusal);
+            let refusal = accept.refusal(decline.refusal);
             let outcome = if !accept.is_empty() {
                 self.revive.count_launch(&offer);
                 let mut operations = accept.operations.clone();
@@ -112,7 +112,7 @@ impl Scheduler {
                 } else if accept.is_stale {
                     Err(Cause::StalePlan.into())
                 } else {
-                    Err(answer.reason)
+                    Err(decline.reason)
                 }
             };
             self.output.decisions.push(Decision {

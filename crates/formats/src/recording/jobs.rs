@@ -1,4 +1,7 @@
 //! The jobs that waited in a recorded round.
+//!
+//! Each type is the recorded form of the engine's type of the same name. A `serde(rename)` keeps the key
+//! that existing recordings use.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -16,22 +19,31 @@ use crate::convert::{convert_all, convert_values};
 use crate::job::JobSpec;
 use crate::resources::Usage;
 
-/// A job, with what it runs and what it waits to run.
+/// A job at the start of a round, with its live tasks and its waiting instances.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PendingJob {
     id: JobId,
     job: JobSpec,
+    /// How many instances could be launched.
     waiting: u32,
+    /// What the job's tasks and executors used.
     used: Usage,
+    /// The agent of each task that had not ended.
     placements: Vec<Agent>,
     executors: Vec<(AgentId, Executor)>,
+    /// The agents on which the job kept failing.
     avoided: Vec<AgentId>,
+    /// The master's region, if the job had to stay in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     region: Option<Arc<str>>,
+    /// The numbers of the waiting instances that had been tried before.
     retries: Vec<u32>,
+    /// The numbers of the waiting instances that had never been tried.
     untried: Range<u32>,
+    /// The instances that had holdings and no task.
     #[serde(rename = "seats")]
     reserved_instances: Vec<ReservedInstance>,
+    /// The numbers of the instances that had holdings and no task.
     #[serde(rename = "seated")]
     reserved_numbers: BTreeSet<u32>,
 }
@@ -79,6 +91,7 @@ impl From<PendingJob> for engine::PendingJob {
 pub(crate) struct Executor {
     role: Option<Arc<str>>,
     resources: Vec<Resource>,
+    /// For an executor that the round starts, the position of the offer whose resources it takes.
     paid_by: Option<usize>,
 }
 
@@ -97,7 +110,9 @@ impl From<Executor> for engine::Executor {
 /// The ports that haggle's tasks have had on one agent.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PortHistory {
+    /// The ports that tasks have had in the current cycle through the agent's ports.
     used: Ranges,
+    /// The ports of the last launch, and of the tasks that had ended since.
     latest: Ranges,
 }
 

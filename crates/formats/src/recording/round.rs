@@ -1,4 +1,7 @@
 //! What a recorded round was given.
+//!
+//! Each type is the recorded form of the engine's type of the same name. A `serde(rename)` keeps the key
+//! that existing recordings use.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,12 +25,14 @@ pub struct RoundInput {
     time: Timestamp,
     /// The round's offers, in Mesos' own JSON.
     offers: Vec<Offer>,
+    /// For each offer, how many of its agent's offers in a row had gone unused.
     streaks: Vec<u32>,
     #[serde(rename = "business")]
     kind: RoundKind,
 }
 
-/// Whether a round was the scheduler's or a framework's, with the input that only that kind has.
+/// Whether a round was for haggle's own jobs or for a framework behind the gateway, with the input that
+/// only that kind of round has.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum RoundKind {
@@ -36,11 +41,12 @@ enum RoundKind {
         pending_jobs: Vec<PendingJob>,
         #[serde(rename = "estate")]
         holdings: HoldingsSnapshot,
-        /// The port histories, by agent id. The first release wrote none.
+        /// The port histories, by agent id. `None` in recordings that were made before this field existed.
         #[serde(default)]
         ports: Option<BTreeMap<Text, PortHistory>>,
     },
     Framework {
+        /// The framework, as the policies see it.
         job: Box<JobSpec>,
         on_fault: OnFault,
         used: Usage,
@@ -54,14 +60,23 @@ enum RoundKind {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum FilterKind {
+    /// What to show of offers that the framework had not seen.
     Show {
+        /// What the framework had been shown of the offers that it had yet to answer.
         outstanding: Usage,
+        /// For each offer, whether it had waited for room under the caps for as long as it may.
         overdue: Vec<bool>,
     },
+    /// What the policies would now show of offers that the framework held.
     Recheck,
-    Answer {
+    /// Whether the framework's ACCEPT or DECLINE may be forwarded, and with which refusal.
+    #[serde(rename = "answer")]
+    Response {
+        /// How many tasks the call launches.
         tasks: usize,
+        /// Whether the call uses part of the offers, so that only the rest is refused.
         leftover: bool,
+        /// The refusal that the framework asked for.
         #[serde(with = "humantime_serde")]
         requested: Duration,
     },
@@ -138,8 +153,8 @@ impl From<engine::FilterKind> for FilterKind {
                 Self::Show { outstanding: outstanding.into(), overdue }
             }
             engine::FilterKind::Recheck => Self::Recheck,
-            engine::FilterKind::Answer { tasks, leftover, requested } => {
-                Self::Answer { tasks, leftover, requested }
+            engine::FilterKind::Response { tasks, leftover, requested } => {
+                Self::Response { tasks, leftover, requested }
             }
         }
     }
@@ -152,8 +167,8 @@ impl From<FilterKind> for engine::FilterKind {
                 Self::Show { outstanding: outstanding.into(), overdue }
             }
             FilterKind::Recheck => Self::Recheck,
-            FilterKind::Answer { tasks, leftover, requested } => {
-                Self::Answer { tasks, leftover, requested }
+            FilterKind::Response { tasks, leftover, requested } => {
+                Self::Response { tasks, leftover, requested }
             }
         }
     }

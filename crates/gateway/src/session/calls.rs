@@ -46,7 +46,7 @@ impl PendingCalls {
     }
 
     /// Removes a call that need not go to the master, and tells its sender that it was accepted.
-    pub(super) fn accept(&mut self, id: CallId) {
+    pub(super) fn reply_accepted(&mut self, id: CallId) {
         if let Some(call) = self.by_id.remove(&id) {
             respond(call.reply, ACCEPTED);
         }
@@ -63,7 +63,7 @@ impl Session {
         let IncomingCall { call, raw, reply, .. } = incoming;
         if call.r#type() == Type::Teardown {
             // The deadline is stored before the scheduler is answered, so the teardown survives a crash.
-            // `reconcile_subscription` then sends TEARDOWN to the master.
+            // `advance_lifecycle` then sends TEARDOWN to the master.
             self.teardown.is_requested = true;
             self.proxy.handle_departure(clock::now());
             self.flush(clock::now()).await?;

@@ -210,7 +210,7 @@ impl Session {
         self.context.notices.withdraw(self.proxy.id());
         self.proxy.set_stream_id(accepted.stream_id());
         self.upstream = Some(Upstream::new(self.context.client.clone(), accepted));
-        self.last_subscribed_at = Instant::now();
+        self.last_attempt_at = Instant::now();
         self.proxy.handle_subscribed(clock::now(), cause == SubscriptionCause::Resubscription);
     }
 
@@ -228,7 +228,7 @@ impl Session {
 
     /// Subscribes, unsubscribes or sends TEARDOWN, as the framework's state requires. haggle is subscribed
     /// exactly while the scheduler is connected or the framework is being torn down.
-    pub(super) fn reconcile_subscription(&mut self, now: Timestamp) {
+    pub(super) fn advance_lifecycle(&mut self, now: Timestamp) {
         let is_overdue = self.is_overdue(now);
         if self.has_departed() && !is_overdue {
             self.close_upstream();

@@ -57,8 +57,8 @@ impl Session {
         } else {
             Purpose::OverdueTeardown
         };
-        let backoff = self.backoff.after(self.last_subscribed_at.elapsed());
-        self.last_subscribed_at = Instant::now();
+        let backoff = self.backoff.after(self.last_attempt_at.elapsed());
+        self.last_attempt_at = Instant::now();
         let wait = if self.teardown.is_postponed { RECHECK_INTERVAL } else { backoff };
 
         let context = self.context.clone();

@@ -26,7 +26,7 @@ pub(super) fn details(job: &JobDetails) -> Result<()> {
     }
     fact("state", summary.state.name())?;
     fact("instances", &describe_instances(summary))?;
-    fact("needs", &ResourceView::spell(&job.needs))?;
+    fact("needs", &ResourceView::format_list(&job.needs))?;
     optional_fact("role", job.role.as_deref())?;
     if job.any_region {
         fact("region", "any")?;
