@@ -10,7 +10,7 @@ use haggle_model::{
 use haggle_resources::Scalar;
 use serde::Deserialize;
 
-use super::values::{Fetch, Text};
+use super::values::{Env, Fetch, Text};
 use crate::location::KeyPath;
 use crate::nulls;
 use crate::quantity::{
@@ -57,7 +57,7 @@ pub(super) struct JobFile {
     #[serde(default, deserialize_with = "nulls::as_default")]
     priority: f64,
     #[serde(default, deserialize_with = "nulls::as_default")]
-    env: BTreeMap<String, Text>,
+    env: Env,
     #[serde(default, deserialize_with = "nulls::as_default")]
     labels: BTreeMap<String, Text>,
     #[serde(default, deserialize_with = "nulls::as_default")]
@@ -215,7 +215,7 @@ impl JobFile {
 
     /// Builds the part of a `TaskInfo` that is the same for every task of the job.
     fn into_template(self) -> Result<TaskTemplate, InvalidKey> {
-        for name in self.env.keys() {
+        for name in self.env.0.keys() {
             if name.is_empty() || name.contains(['=', '\0']) {
                 let shown = name.escape_debug();
                 let message = format!("`env` has `{shown}`, which cannot name a variable");
@@ -243,7 +243,7 @@ impl JobFile {
         }
 
         let variables =
-            self.env.into_iter().map(|(name, Text(value))| Variable::new(name, value)).collect();
+            self.env.0.into_iter().map(|(name, Text(value))| Variable::new(name, value)).collect();
         let container = self.image.map(|Text(image)| match self.containerizer {
             Containerizer::Docker => ContainerInfo::docker(image.into(), self.force_pull_image),
             Containerizer::Mesos => ContainerInfo::mesos(Some(image.into()), self.force_pull_image),

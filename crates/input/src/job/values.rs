@@ -1,7 +1,12 @@
 //! The values of a job file that can be written in more than one way, other than amounts.
 
+use std::collections::BTreeMap;
+use std::fmt;
+
 use haggle_mesos::proto::command_info::Uri;
-use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, Unexpected, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 /// The longest argument or environment variable that a job may pass, in bytes. Linux's own limit
@@ -12,6 +17,10 @@ const MAX_TEXT: usize = 127 << 10;
 #[derive(Deserialize)]
 #[serde(try_from = "Value")]
 pub(super) struct Text(pub(super) String);
+
+/// A job's `env`. It is a plain map, except that an error never quotes a string given in its place.
+#[derive(Default)]
+pub(super) struct Env(pub(super) BTreeMap<String, Text>);
 
 /// An entry of `uris`: a URI, or a table that also says how to fetch it.
 #[derive(Deserialize)]
@@ -36,6 +45,28 @@ impl TryFrom<Value> for Text {
             Value::Number(_) | Value::Bool(_) => Ok(Self(value.to_string())),
             _ => Err("expected text"),
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Env {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Env {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        BTreeMap::deserialize(MapAccessDeserializer::new(map)).map(Self)
+    }
+
+    fn visit_str<E: de::Error>(self, _: &str) -> Result<Self, E> {
+        Err(E::invalid_type(Unexpected::Other("string"), &self))
     }
 }
 

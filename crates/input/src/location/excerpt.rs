@@ -129,9 +129,11 @@ impl LineContents {
 }
 
 /// Whether everything under this key may be secret. Matching `env` anywhere in the key also covers
-/// a misspelt `envs`, and Spark's `spark.executorEnv.NAME`.
+/// a misspelt `envs`, and Spark's `spark.executorEnv.NAME`. A command may have a password among its
+/// arguments.
 fn is_secret_key(key: &str) -> bool {
-    key.to_lowercase().contains("env") || may_hold_secret(key)
+    let lower = key.to_lowercase();
+    lower.contains("env") || lower.contains("command") || may_hold_secret(key)
 }
 
 /// Whether a string may have the login or the query of an address, however malformed, or mentions

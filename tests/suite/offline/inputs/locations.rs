@@ -92,6 +92,8 @@ fn a_snippet_never_shows_a_secret() {
         "[\"\\u0065nv\"]\nDB = ['hunter2']",
         "envs = { A = 'hunter2' }",
         "DB = 'hunter2'",
+        "env = 'DB=hunter2'",
+        "[executor]\ncommand = ['mysql', '-phunter2']",
         "cpus = -1 # hunter2",
         "[policy]\napi_key = 'hunter2'",
         "policy = { constraints = 'a:b:c', where = '--password=hunter2' }",
@@ -107,6 +109,8 @@ fn a_snippet_never_shows_a_secret() {
         r#"{"name": "j", "cpus": -1, "labels": {"a": {"secret": "hunter2"}, "a": "b"}}"#,
         r#"{"name": "j", "cpus": -1, "a": [[[[[[[[[[{"secret": "hunter2"}]]]]]]]]]]}"#,
         r#"{"credentials": [{"principal": "alice", "secret": "hunter2"}]}"#,
+        r#"{"name": "j", "command": "c", "env": "DB=hunter2"}"#,
+        "{\"name\": \"j\",\n\"command\": \"DB=hunter2 ./run\", \"cpus\": -1}",
         "alice hunter2",
         "alice = 'hunter2'",
     ];
