@@ -132,6 +132,9 @@ pub fn encode(call: &Call) -> Vec<u8> {
     const ACCEPT_FILTERS: u32 = 3;
     const OPERATION_LAUNCH: u32 = 2;
 
+    /// The room that is set aside for each task, so that buffers seldom grow.
+    const TYPICAL_TASK_BYTES: usize = 1024;
+
     fn wrap(tag: u32, body: &[u8], out: &mut Vec<u8>) {
         encode_key(tag, WireType::LengthDelimited, out);
         encode_varint(body.len() as u64, out);
@@ -141,14 +144,19 @@ pub fn encode(call: &Call) -> Vec<u8> {
     let Some(call::Accept { offer_ids, operations, filters }) = &call.accept else {
         return call.encode_to_vec();
     };
-    let mut accept = Vec::new();
+    let task_count: usize = operations
+        .iter()
+        .flat_map(|operation| &operation.launch)
+        .map(|launch| launch.task_infos.len())
+        .sum();
+    let mut accept = Vec::with_capacity(task_count * TYPICAL_TASK_BYTES);
     message::encode_repeated(ACCEPT_OFFER_IDS, offer_ids, &mut accept);
     for operation in operations {
         let (Some(launch), None) = (&operation.launch, &operation.id) else {
             message::encode(ACCEPT_OPERATIONS, operation, &mut accept);
             continue;
         };
-        let mut tasks = Vec::with_capacity(launch.task_infos.len() * 1024);
+        let mut tasks = Vec::with_capacity(launch.task_infos.len() * TYPICAL_TASK_BYTES);
         launch.encode_raw(&mut tasks);
         let mut body =
             Operation { r#type: operation.r#type, ..Operation::default() }.encode_to_vec();
