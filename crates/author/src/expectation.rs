@@ -1,10 +1,8 @@
 //! What a case expects to become of one offer.
 
 use haggle_engine::Outcome;
+use haggle_mesos::call::DEFAULT_REFUSAL;
 use serde::Deserialize;
-
-/// For how long Mesos refuses an offer that is declined with no filter.
-const DEFAULT_REFUSE_SECONDS: f64 = 5.0;
 
 /// The `expect` table of an offer in `cases.toml`. A key that is left out is not checked.
 #[derive(Clone, Default, Deserialize)]
@@ -44,8 +42,9 @@ impl Expectation {
         {
             return Some(format!("a reason with `{words}`"));
         }
-        let actual_seconds =
-            outcome.refuse_ms.map_or(DEFAULT_REFUSE_SECONDS, |millis| millis as f64 / 1000.0);
+        let actual_seconds = outcome
+            .refuse_ms
+            .map_or(DEFAULT_REFUSAL.as_secs_f64(), |millis| millis as f64 / 1000.0);
         if let Some(seconds) = self.refuse_seconds
             && seconds != actual_seconds
         {

@@ -14,6 +14,9 @@ use crate::proto::{
     TaskInfo, TaskStatus,
 };
 
+/// The refusal that a master applies if a call has no filter, or an invalid one.
+pub const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
+
 /// Opens a subscription, as the same framework as before if `framework` has an id.
 pub fn subscribe(framework: FrameworkInfo) -> Call {
     let framework_id = framework.id.clone();

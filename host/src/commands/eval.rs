@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use haggle_engine::verify::Verified;
 use haggle_engine::virtual_time::{StepResult, step};
 use haggle_engine::{Decision, JobRecord, Output, Placed, Planner};
+use haggle_mesos::call::DEFAULT_REFUSAL;
 use haggle_mesos::{Offer, OperationKind, spell, utf8};
 use haggle_model::text::count;
 use haggle_model::{Counts, JobKind, JobSpec, ReasonCount, Timestamp};
@@ -16,9 +17,6 @@ use serde_json::{Value, json};
 use super::why;
 use crate::cli::{Format, Inputs};
 use crate::output;
-
-/// For how long Mesos refuses an offer that is declined with no filter.
-const DEFAULT_REFUSE_SECONDS: f64 = 5.0;
 
 /// What became of one job in the round.
 struct JobResult {
@@ -121,7 +119,7 @@ fn rows(decision: &Decision) -> Vec<[String; 5]> {
         Err(reason) => {
             let seconds = match decision.refusal {
                 Some(refusal) => refusal.as_millis() as f64 / 1000.0,
-                None => DEFAULT_REFUSE_SECONDS,
+                None => DEFAULT_REFUSAL.as_secs_f64(),
             };
             return vec![row(&format!("decline {seconds}s"), reason.to_string())];
         }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use haggle_catalog::{Catalog, sandbox};
+use haggle_engine::virtual_time::step;
 use haggle_engine::{Planner, Scheduler, SchedulerState};
 use haggle_input::config::Config;
 use haggle_input::job;
@@ -47,15 +48,9 @@ fn main() -> Result<ExitCode> {
     for second in 0..=HOURS * SECONDS_PER_HOUR {
         let now = Timestamp(second * 1000);
         offer_agents(&mut scheduler, second, now)?;
-        if let Some(snapshot) = scheduler.poll_round(now) {
-            let plan = planner.plan(snapshot);
-            ensure!(
-                plan.policy_usage().iter().all(|usage| usage.faults.is_empty()),
-                "a policy faulted at {second} s"
-            );
-            scheduler.handle_plan(now, plan);
-        }
-        decisions += scheduler.poll_output(now).decisions.len();
+        let result = step(&mut scheduler, &mut planner, now, []);
+        ensure!(result.faults.is_empty(), "a policy faulted at {second} s");
+        decisions += result.output.decisions.len();
 
         samples_mb.push(resident_kib()? / 1000);
         if second > 0 && second % SECONDS_PER_HOUR == 0 {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use haggle_api::{Timeline, TimelineBucket};
 use haggle_engine::{Cause, Decision};
+use haggle_mesos::call::DEFAULT_REFUSAL;
 use haggle_mesos::proto::{AgentId, FrameworkId};
 use haggle_mesos::{Agent, Offer};
 use haggle_model::Timestamp;
@@ -29,8 +30,6 @@ const OFFER_RETENTION: Duration = Duration::from_secs(30 * 60);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(3 * 60);
 /// A longer refusal counts as this long, so that the offer of an agent that has gone is not kept for ever.
 const MAX_REFUSAL: Duration = Duration::from_secs(24 * 60 * 60);
-/// The refusal that a master applies when a call has no filter.
-const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
 
 /// The recent decisions of the scheduler and of the gateway.
 #[derive(Default)]

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use foldhash::HashSet;
+use haggle_mesos::call::DEFAULT_REFUSAL;
 use haggle_mesos::proto::framework_info::capability;
 use haggle_mesos::proto::offer::{Operation, operation};
 use haggle_mesos::proto::scheduler::Call;
@@ -23,8 +24,6 @@ use super::{FrameworkProxy, validate_accept};
 use crate::reason::Cause;
 use crate::round::{BRIEF_REFUSAL, FilterKind, FilterResult, OfferAction};
 
-/// The refusal that a master applies if a call gives none, or an invalid one.
-const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
 /// The longest refusal that a master applies: 365 days.
 const MAX_REFUSAL_SECONDS: f64 = 31_536_000.0;
 

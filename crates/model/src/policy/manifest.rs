@@ -17,7 +17,8 @@ const MAX_REFUSALS: usize = 8;
 /// The most memory that a compiled pattern may take.
 const MAX_PATTERN_BYTES: usize = 32 << 10;
 
-/// A value that is longer than this is not searched, and so never refused.
+/// The longest setting or job key, in bytes, that is searched for what a manifest refuses. A longer
+/// value passes that check.
 const MAX_SEARCHED_BYTES: usize = 4 << 10;
 
 /// What a policy says about itself, readable without compiling it. Unknown keys are ignored.
