@@ -131,7 +131,7 @@ fn expires_before_it_changes(case: &PreparedCase, mut round: RoundInput) -> Resu
 
 fn handles_many_placements(case: &PreparedCase, _: &[Sample]) -> Result<(), String> {
     check_no_faults(&run_fresh(case, &rounds::crowded(case))).map_err(|fault| {
-        format!("{fault}; the candidate's `tally` counts the placements once for all candidates")
+        format!("{fault}; a `count` in the interest saves a pass over the placements")
     })
 }
 

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::{Agent, Field, Job, Policy};
+use crate::{Agent, Count, Field, Job, Policy};
 
 /// The stage that decides whether a job may run on an agent, and how well it fits there.
 pub trait Constraint: Policy {
@@ -30,6 +30,10 @@ pub struct Candidate<'a> {
     pub(crate) resources: &'a [String],
     /// The offer's free amount of each of `resources`, in thousandths.
     pub(crate) free: &'a [u64],
+    /// The counts that the interest asks for.
+    pub(crate) counts: &'a [Count],
+    /// The candidate's number for each of `counts`.
+    pub(crate) numbers: &'a [u64],
     /// The cache behind [`Self::tally`], which all the candidates of a batch share.
     pub(crate) tallies: Option<&'a RefCell<BTreeMap<Field, Rc<Tally>>>>,
 }
@@ -37,7 +41,16 @@ pub struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     /// Creates a candidate with no free resources and no placements, for tests.
     pub fn new(agent: &'a Agent) -> Self {
-        Self { agent, now: 0, placements: &[], resources: &[], free: &[], tallies: None }
+        Self {
+            agent,
+            now: 0,
+            placements: &[],
+            resources: &[],
+            free: &[],
+            counts: &[],
+            numbers: &[],
+            tallies: None,
+        }
     }
 
     /// Sets the candidate's free resources, for tests. `free` has an amount, in thousandths, for
@@ -46,7 +59,24 @@ impl<'a> Candidate<'a> {
         Self { resources, free, ..self }
     }
 
-    /// Counts the job's tasks by their agents' value of `field`. The result is computed once for a
+    /// Sets what [`Self::count`] returns, for tests. `numbers` has one for each of `counts`.
+    pub fn with_counts(self, counts: &'a [Count], numbers: &'a [u64]) -> Self {
+        Self { counts, numbers, ..self }
+    }
+
+    /// The candidate's number for `count`.
+    ///
+    /// # Panics
+    ///
+    /// If the policy's interest does not ask for [that count](crate::Interest::count). A 0 would hide
+    /// the mistake.
+    pub fn count(&self, count: &Count) -> u64 {
+        let found = self.counts.iter().zip(self.numbers).find(|&(known, _)| known == count);
+        assert!(found.is_some(), "the interest does not ask for {}", serde_json::json!(count));
+        found.map_or(0, |(_, &number)| number)
+    }
+
+    /// Counts [`Self::placements`] by their agents' value of `field`. The result is computed once for a
     /// whole batch of candidates.
     pub fn tally(&self, field: &Field) -> Rc<Tally> {
         let count = || Rc::new(Tally::new(field, self.placements));

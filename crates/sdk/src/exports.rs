@@ -23,8 +23,8 @@ use crate::bindings::setup::exports::haggle::policy::setup;
 use crate::bindings::setup::haggle::policy::types;
 use crate::json::parse_keys;
 use crate::{
-    Admission, Agent, Candidate, Constraint, Decline, Findings, Holding, Interest, Job, Kind,
-    Opening, Partition, Placement, Policy, Question, Request, Reservation, Slice, Source,
+    Admission, Agent, Candidate, Constraint, Count, Decline, Findings, Holding, Interest, Job,
+    Kind, Opening, Partition, Placement, Policy, Question, Request, Reservation, Slice, Source,
     Submission, Timed, Waiter, Want, log,
 };
 
@@ -71,7 +71,8 @@ impl<P: Policy> setup::Guest for Exports<P> {
         State::<P>::with(|state| {
             state.policy.admit(&job)?;
             let interest = state.policy.interest(Some(&job));
-            state.jobs.put(id, StoredJob { job, resources: interest.resources.clone() });
+            let resources = interest.resources.clone();
+            state.jobs.put(id, StoredJob { job, resources, counts: Count::all_in(&interest) });
             Ok(interest)
         })
     }
@@ -113,22 +114,25 @@ impl<P: Admission> admission::Guest for Exports<P> {
 impl<P: Constraint> constraint::Guest for Exports<P> {
     fn evaluate(batch: constraint::Batch) -> constraint::Judgement {
         State::<P>::with(|state| {
-            let StoredJob { job, resources } = state.jobs.get(batch.job);
+            let StoredJob { job, resources, counts } = state.jobs.get(batch.job);
             let placements: Vec<_> =
                 batch.placements.iter().map(|placement| state.placement(placement)).collect();
             let tallies = RefCell::default();
-            // If the interest names no resources, `batch.free` is empty and there are no rows.
-            let mut free_rows = batch.free.chunks(resources.len().max(1));
+            // If the interest has no resources and no counts, `batch.free` is empty and has no rows.
+            let mut rows = batch.free.chunks((resources.len() + counts.len()).max(1));
 
             let mut reasons = Reasons::default();
             let mut valid_until = None;
             let check = |&agent: &u32| {
+                let (free, numbers) = rows.next().unwrap_or_default().split_at(resources.len());
                 let candidate = Candidate {
                     agent: state.agents.get(agent),
                     now: batch.now,
                     placements: &placements,
                     resources,
-                    free: free_rows.next().unwrap_or_default(),
+                    free,
+                    counts,
+                    numbers,
                     tallies: Some(&tallies),
                 };
                 let verdict = state.policy.check(job, &candidate);
@@ -215,8 +219,10 @@ struct State<P: Policy> {
 
 struct StoredJob<Options> {
     job: Job<Options>,
-    /// The resources that the policy's interest in the job names: the columns of a batch's `free`.
+    /// The resources that the policy's interest in the job names: the first columns of a batch's `free`.
     resources: Vec<String>,
+    /// The counts that the interest asks for: the other columns.
+    counts: Vec<Count>,
 }
 
 impl<P: Policy> State<P> {

@@ -48,6 +48,7 @@ mod agent;
 pub mod bindings;
 mod cluster;
 mod constraint;
+mod count;
 mod decline;
 #[doc(hidden)]
 pub mod exports;
@@ -72,6 +73,7 @@ pub use bindings::setup::haggle::policy::types::{
 };
 pub use cluster::{JobQuery, RunningJob, Totals};
 pub use constraint::{Candidate, Constraint, Placement, Tally, Verdict};
+pub use count::Count;
 pub use decline::{Decline, Question, Waiter};
 pub use field::Field;
 pub use job::Job;

@@ -93,7 +93,7 @@ impl Interest {
         self
     }
 
-    /// Also asks for the job's placements.
+    /// Also asks for the list of the job's placements. A [count](Self::count) is much faster.
     pub fn placements(self) -> Self {
         Self { placements: true, ..self }
     }
@@ -122,6 +122,12 @@ impl Interest {
     /// Also asks [since when](Job::waiting_since) the job has waited.
     pub fn waiting(self) -> Self {
         self.extension("waiting", "")
+    }
+
+    /// Also asks for one of the manifest's `job_fields`, such as `labels`. Only a policy whose manifest
+    /// sets `job_fields_on_request` needs to.
+    pub fn job_field(self, name: &str) -> Self {
+        self.extension(&format!("job.{name}"), "")
     }
 
     /// Also asks for the time in the decline and reservation stages. The host then calls

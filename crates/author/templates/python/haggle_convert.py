@@ -101,8 +101,15 @@ def wit_interest(own: sdk.Interest) -> Any:
     extensions = [types.Pair(key, "") for key in ("totals", "jobs", "waiting", "time", "data") if getattr(own, key)]
     extensions += [wit_query(name, query, only_any=False) for name, query in own.queries.items()]
     extensions += [wit_query(name, query, only_any=True) for name, query in own.any_job.items()]
+    extensions += [wit_count(count) for count in own.counts]
+    extensions += [types.Pair(f"job.{name}", "") for name in names("job_fields", own.job_fields)]
     resources = names("resources", own.resources)
     return types.Interest(parts, attributes, resources, bool(own.placements), bool(own.scores), tenancy, extensions)
+
+
+def wit_count(own: sdk.Count) -> Any:
+    written = {"of": own.of, "groups": own.groups} | ({} if own.by is None else {"by": own.by})
+    return types.Pair("count", json.dumps(written))
 
 
 def wit_query(name: str, own: sdk.JobQuery, only_any: bool) -> Any:

@@ -31,12 +31,13 @@ haggle_log.finish_lines()
 
 WHOLE_AGENT = sdk.Interest(None, convert.PARTS)
 PASS = sdk.Verdict()
+NO_COUNTS: dict[sdk.Count, int] = {}
 CANNOT_REFUSE = "; this method must return its answer, as `check` does with `Verdict(reject=...)`"
 
 instance: Any = None
 jobs: dict[int, sdk.Job] = {}
-# For each job, the resources that the policy's interest names: the columns of a batch's `free`.
-columns: dict[int, list[str]] = {}
+# For each job, the resources and the counts of the policy's interest: the columns of a batch's `free`.
+columns: dict[int, tuple[list[str], list[sdk.Count]]] = {}
 agents: dict[int, sdk.Agent] = {}
 kinds: dict[int, sdk.Kind] = {}
 
@@ -73,16 +74,17 @@ class Setup:
         global instance
         haggle_log.start()
         instance = policy.Policy(json.loads(settings))
-        return interest(None)
+        return convert.wit_interest(interest(None))
 
     @exported(refusable=True)
     def put_job(self, number: int, given: Any) -> Any:
         job = convert.job(given)
         if hasattr(instance, "admit"):
             instance.admit(job)
-        declared = interest(job)
+        own = interest(job)
+        declared = convert.wit_interest(own)
         jobs[number] = job
-        columns[number] = declared.resources
+        columns[number] = (declared.resources, list(own.counts))
         return declared
 
     @exported()
@@ -123,7 +125,7 @@ class Constraint:
     def evaluate(self, batch: Any) -> Any:
         wit = exports.constraint
         job = jobs[batch.job]
-        names = columns[batch.job]
+        names, counts = columns[batch.job]
         amounts = iter(batch.free)
         placements = [(agents[placement.agent], placement.tasks) for placement in batch.placements]
         tallies: dict[str, dict[str, int]] = {}
@@ -132,7 +134,8 @@ class Constraint:
         expiries = []
         for agent in batch.candidates:
             free = {name: next(amounts) for name in names}
-            verdict = instance.check(job, sdk.Candidate(agents[agent], batch.now, free, placements, tallies))
+            numbers = {count: next(amounts) for count in counts} if counts else NO_COUNTS
+            verdict = instance.check(job, sdk.Candidate(agents[agent], batch.now, free, placements, tallies, numbers))
             if not isinstance(verdict, sdk.Verdict):
                 verdict = as_verdict(verdict)
             if verdict.until is not None:
@@ -197,11 +200,11 @@ class TimedReservation:
         return exports.timed_reservation.TimedSlices(slices, convert.wit_expiry(timed.valid_until))
 
 
-def interest(job: sdk.Job | None) -> Any:
-    own = instance.interest(job) if hasattr(instance, "interest") else WHOLE_AGENT
+def interest(job: sdk.Job | None) -> sdk.Interest:
+    own: sdk.Interest = instance.interest(job) if hasattr(instance, "interest") else WHOLE_AGENT
     if own.data and not hasattr(instance, "set_data"):
         raise TypeError("the interest asks for `data`, so the policy needs a method `set_data`")
-    return convert.wit_interest(own)
+    return own
 
 
 def untimed(name: str) -> Any:

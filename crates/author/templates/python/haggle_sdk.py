@@ -49,6 +49,19 @@ class JobQuery:
     """Looks at all the agents with the same attribute, `hostname`, `@region` or `@zone`, or the `@cluster`."""
 
 
+@dataclass(frozen=True)
+class Count:
+    """A number about where the job's unfinished tasks are, as seen from a candidate's group of agents. The
+    host keeps it up to date, and after each task asks again only about the groups whose numbers changed."""
+
+    of: str = "tasks"
+    """One of "tasks", "agents", "skew", "elsewhere" or "ungrouped". `wit/types.wit` defines each."""
+    by: str | None = None
+    """An attribute, `hostname`, `@region`, `@zone` or `@cluster`. With None, each agent is a group."""
+    groups: int = 0
+    """For "skew", how many groups the job is expected to use."""
+
+
 @dataclass
 class Volume:
     """A persistent volume, which a task finds at a path relative to its sandbox."""
@@ -69,7 +82,7 @@ class Interest:
     resources: Sequence[str] = ()
     """The scalar resources in `Candidate.free`."""
     placements: bool = False
-    """Asks for `Candidate.placements`."""
+    """Asks for `Candidate.placements`. `counts` are much faster."""
     scores: bool = False
     """Makes the policy's scores count when agents are ranked."""
     tenancy: bool = False
@@ -90,6 +103,10 @@ class Interest:
     """Has the host call `refuse_at` and `reserve_at` in place of `refuse` and `reserve`."""
     data: bool = False
     """Has the host call `set_data`, if the policy has a data file."""
+    counts: Sequence[Count] = ()
+    """The counts that `Candidate.count` gives."""
+    job_fields: Sequence[str] = ()
+    """Those of the manifest's `job_fields` that this job needs, if the manifest sets `job_fields_on_request`."""
 
 
 @dataclass
@@ -209,9 +226,17 @@ class Candidate:
     placements: Sequence[tuple[Agent, int]] = ()
     """The agents that have the job's unfinished tasks, each with how many."""
     _tallies: dict[str, dict[str, int]] = field(default_factory=dict, repr=False, compare=False)
+    counts: Mapping[Count, int] = field(default_factory=dict)
+    """The number for each of the interest's `counts`."""
+
+    def count(self, count: Count) -> int:
+        """The candidate's number for `count`, which the interest must ask for."""
+        if count not in self.counts:
+            raise LookupError(f"the interest does not ask for {count}")
+        return self.counts[count]
 
     def tally(self, name: str) -> Mapping[str, int]:
-        """The job's tasks, counted by `agent.text(name)`. It is computed once for a batch of candidates."""
+        """`placements`, counted by `agent.text(name)`. It is computed once for a batch of candidates."""
         if name not in self._tallies:
             counts = self._tallies[name] = {}
             for agent, tasks in self.placements:

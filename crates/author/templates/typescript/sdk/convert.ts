@@ -112,6 +112,8 @@ export function witInterest(own: sdk.Interest): wit.Interest {
   for (const [id, query] of Object.entries(own.anyJob ?? {})) {
     extensions.push({ key: `jobs.${id}`, value: JSON.stringify({ ...query, any: true }) });
   }
+  for (const count of own.counts ?? []) extensions.push({ key: "count", value: JSON.stringify(count) });
+  for (const name of own.jobFields ?? []) extensions.push({ key: `job.${name}`, value: "" });
   const volume = own.volume && {
     size: unsigned("a volume's size", own.volume.size),
     containerPath: String(own.volume.containerPath),

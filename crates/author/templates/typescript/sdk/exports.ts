@@ -14,11 +14,12 @@ const WHOLE_AGENT: sdk.Interest = {
 };
 
 const NOTHING_FREE: sdk.Table<number> = Object.freeze(convert.table<number>());
+const NO_COUNTS: readonly [sdk.Count, number][] = [];
 
 let policy: AnyStage;
 const jobs: sdk.Job[] = [];
-/** For each job, the resources that the policy's interest names: the columns of a batch's `free`. */
-const columns: string[][] = [];
+/** For each job, the resources and the counts of the policy's interest: the columns of a batch's `free`. */
+const columns: { names: string[]; counts: sdk.Count[] }[] = [];
 const agents: sdk.Agent[] = [];
 const kinds: sdk.Kind[] = [];
 
@@ -26,7 +27,7 @@ const kinds: sdk.Kind[] = [];
 export function implement(Policy: new (settings: never) => object): Record<string, object> {
   function configure(settings: string): wit.Interest {
     policy = new Policy(JSON.parse(settings) as never) as AnyStage;
-    return interest(undefined);
+    return convert.witInterest(interest(undefined));
   }
   return {
     setup: { configure, putJob, putAgents, putKinds },
@@ -44,9 +45,10 @@ export function implement(Policy: new (settings: never) => object): Record<strin
 function putJob(id: number, given: wit.Job): wit.Interest {
   const job = convert.job(given);
   policy.admit?.(job);
-  const declared = interest(job);
+  const own = interest(job);
+  const declared = convert.witInterest(own);
   jobs[id] = job;
-  columns[id] = declared.resources;
+  columns[id] = { names: declared.resources, counts: [...(own.counts ?? [])] };
   return declared;
 }
 
@@ -74,7 +76,8 @@ function approve(given: wit.Submission): void {
 
 function evaluate(batch: wit.Batch): wit.Judgement {
   const job = jobs[batch.job];
-  const names = columns[batch.job];
+  const { names, counts } = columns[batch.job];
+  const width = names.length + counts.length;
   const now = Number(batch.now);
   const placements = batch.placements.map(({ agent, tasks }) => ({ agent: agents[agent], tasks }));
   const tallies = new Map<string, Map<string, number>>();
@@ -85,9 +88,11 @@ function evaluate(batch: wit.Batch): wit.Judgement {
   for (let row = 0; row < count; row++) {
     const free = names.length > 0 ? convert.table<number>() : NOTHING_FREE;
     for (let column = 0; column < names.length; column++) {
-      free[names[column]] = Number(batch.free[row * names.length + column]);
+      free[names[column]] = Number(batch.free[row * width + column]);
     }
-    const verdict = policy.check(job, new sdk.Candidate(agents[batch.candidates[row]], now, free, placements, tallies));
+    const numbers = counts.length > 0 ? readCounts(counts, batch, row * width + names.length) : NO_COUNTS;
+    const agent = agents[batch.candidates[row]];
+    const verdict = policy.check(job, new sdk.Candidate(agent, now, free, placements, tallies, numbers));
     if (verdict.until !== undefined) expiry = Math.min(expiry, verdict.until);
     if (verdict.reject === undefined) {
       verdicts.push({ tag: "fit", val: verdict.score ?? 0 });
@@ -99,6 +104,11 @@ function evaluate(batch: wit.Batch): wit.Judgement {
     }
   }
   return { verdicts, reasons: [...reasons.keys()], validUntil: convert.witExpiry(expiry) };
+}
+
+/** Pairs each of `counts` with its number in `batch.free`, where the first of those is at `start`. */
+function readCounts(counts: sdk.Count[], batch: wit.Batch, start: number): [sdk.Count, number][] {
+  return counts.map((count, index) => [count, Number(batch.free[start + index])]);
 }
 
 function carve(job: number, agent: number, wants: wit.Want[], sources: wit.Source[]): wit.Slice[] {
@@ -143,10 +153,10 @@ function reserveAt(now: bigint, given: wit.Opening): wit.TimedSlices {
   }
 }
 
-function interest(job: sdk.Job | undefined): wit.Interest {
+function interest(job: sdk.Job | undefined): sdk.Interest {
   const own = policy.interest ? policy.interest(job) : WHOLE_AGENT;
   if (own.data && !policy.setData) throw new TypeError("the interest asks for `data`, so the policy needs `setData`");
-  return convert.witInterest(own);
+  return own;
 }
 
 function missing(method: string): TypeError {

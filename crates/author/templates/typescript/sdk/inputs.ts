@@ -112,6 +112,19 @@ export interface Placement {
   tasks: number;
 }
 
+/**
+ * A number about where the job's unfinished tasks are, as seen from a candidate's group of agents. The host
+ * keeps it up to date, and after each task asks again only about the groups whose numbers changed.
+ */
+export interface Count {
+  /** What is counted. `wit/types.wit` defines each. */
+  of: "tasks" | "agents" | "skew" | "elsewhere" | "ungrouped";
+  /** An attribute, `hostname`, `@region`, `@zone` or `@cluster`. Without this, each agent is a group. */
+  by?: string;
+  /** For `skew`, how many groups the job is expected to use. */
+  groups?: number;
+}
+
 /** An agent that a job's next task could run on. */
 export class Candidate {
   declare readonly agent: Agent;
@@ -123,6 +136,8 @@ export class Candidate {
   declare readonly placements: Placement[];
   /** The results of {@link tally}, which all the candidates of a batch share. */
   declare private readonly tallies: Map<string, Map<string, number>>;
+  /** Each of the interest's counts, with the candidate's number for it. */
+  declare private readonly counts: readonly [Count, number][];
 
   constructor(
     agent: Agent,
@@ -130,15 +145,25 @@ export class Candidate {
     free: Table<number> = {},
     placements: Placement[] = [],
     tallies = new Map<string, Map<string, number>>(),
+    counts: readonly [Count, number][] = [],
   ) {
     this.agent = agent;
     this.now = now;
     this.free = free;
     this.placements = placements;
     this.tallies = tallies;
+    this.counts = counts;
   }
 
-  /** The job's tasks, counted by `agent.text(name)`. It is computed once for a batch of candidates. */
+  /** The candidate's number for `count`, which the interest must ask for. */
+  count(count: Count): number {
+    for (const [known, number] of this.counts) {
+      if (known.of === count.of && known.by === count.by && (known.groups ?? 0) === (count.groups ?? 0)) return number;
+    }
+    throw new TypeError(`the interest does not ask for ${JSON.stringify(count)}`);
+  }
+
+  /** {@link placements}, counted by `agent.text(name)`. It is computed once for a batch of candidates. */
   tally(name: string): ReadonlyMap<string, number> {
     let counts = this.tallies.get(name);
     if (counts === undefined) {

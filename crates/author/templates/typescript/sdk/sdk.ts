@@ -12,7 +12,7 @@
  * @module
  */
 
-import type { Agent, Candidate, Job, Table } from "./inputs.js";
+import type { Agent, Candidate, Count, Job, Table } from "./inputs.js";
 import type { Request, Slice } from "./request.js";
 
 export * from "./inputs.js";
@@ -81,7 +81,9 @@ export interface Interest {
   parts?: ("id" | "hostname" | "region" | "zone" | "unavailability")[];
   /** The scalar resources in {@link Candidate.free}. */
   resources?: string[];
-  /** Asks for {@link Candidate.placements}. */
+  /** The counts that {@link Candidate.count} gives. */
+  counts?: Count[];
+  /** Asks for {@link Candidate.placements}. `counts` are much faster. */
   placements?: boolean;
   /** Makes the policy's scores count when agents are ranked. */
   scores?: boolean;
@@ -103,6 +105,8 @@ export interface Interest {
   time?: boolean;
   /** Has the host call `setData`, if the policy has a data file. */
   data?: boolean;
+  /** Those of the manifest's `job_fields` that this job needs, if the manifest sets `job_fields_on_request`. */
+  jobFields?: string[];
 }
 
 /** Which running jobs a policy is shown for an agent. `{}` is every job on the agent itself. */
