@@ -31,6 +31,7 @@ struct OfferInner {
 }
 
 impl OfferInner {
+    #[inline]
     fn new(role: Option<Text>, resources: Vec<Resource>) -> Arc<Self> {
         Arc::new(Self { role, resources, amounts: OnceLock::new() })
     }
@@ -134,7 +135,7 @@ impl PartialEq for Offer {
 impl TryFrom<proto::Offer> for Offer {
     type Error = UnusableOffer;
 
-    #[inline]
+    #[inline(always)]
     fn try_from(offer: proto::Offer) -> Result<Self, UnusableOffer> {
         let (role, totals) = match check(&offer) {
             Ok((role, totals)) => (role.cloned(), totals),
@@ -183,6 +184,7 @@ impl From<Offer> for proto::Offer {
 }
 
 /// Checks `offer`, and returns the role that it is allocated to and its totals.
+#[inline]
 fn check(offer: &proto::Offer) -> Result<(Option<&Text>, Totals), String> {
     if offer.id.value.is_empty() || offer.agent_id.value.is_empty() {
         return Err("its `id` or `agent_id` is empty".to_owned());

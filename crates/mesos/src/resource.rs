@@ -60,6 +60,7 @@ impl Resource {
 
     /// The amount if it is a scalar, and otherwise zero. This checks all that [`Self::amount`] does,
     /// but allocates nothing for valid ranges.
+    #[inline]
     pub(crate) fn scalar_amount(&self) -> Result<Scalar, ResourceError> {
         let is = |form: value::Type| self.r#type == i32::from(form);
         match (&self.scalar, &self.ranges, &self.set) {
@@ -117,6 +118,7 @@ impl Resource {
     }
 
     /// Whether the resource has any reservation.
+    #[inline]
     pub fn is_reserved(&self) -> bool {
         !self.reservations.is_empty() || self.role.as_ref().is_some_and(|role| role != "*")
     }

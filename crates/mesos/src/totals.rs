@@ -1,5 +1,7 @@
 //! The sums of the commonest scalars, with which a round rules out most offers cheaply.
 
+use std::ops::AddAssign;
+
 use haggle_resources::{Remainder, Scalar};
 
 use crate::proto::Resource;
@@ -28,6 +30,14 @@ impl Totals {
         self.0.iter().zip(&other.0).fold(true, |all, (own, other)| all & (own >= other))
     }
 
+    /// What is left after taking `other` away so many `times`. No sum goes below zero.
+    pub fn less(mut self, other: Self, times: u64) -> Self {
+        for (own, other) in self.0.iter_mut().zip(other.0) {
+            *own = own.saturating_sub(Scalar::new(other.get().saturating_mul(times)));
+        }
+        self
+    }
+
     /// The sums of `resources`, with the amount of each taken from the same position in `amounts`.
     pub fn of(resources: &[Resource], amounts: &Remainder) -> Self {
         let mut totals = Self::default();
@@ -45,6 +55,14 @@ impl Totals {
             "disk" => Some(disk),
             "gpus" => Some(gpus),
             _ => None,
+        }
+    }
+}
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        for (own, other) in self.0.iter_mut().zip(other.0) {
+            *own += other;
         }
     }
 }

@@ -74,11 +74,15 @@ impl TryFrom<f64> for Scalar {
     type Error = ScalarError;
 
     /// Rounds to the nearest thousandth, as a master does.
+    #[inline]
     fn try_from(value: f64) -> Result<Self, ScalarError> {
         if !(0.0..=Self::MAX.to_f64()).contains(&value) {
             return Err(ScalarError(value));
         }
-        Ok(Self((value * 1000.0).round() as u64))
+        // This is `f64::round`, which would be a library call for every resource of every offer.
+        let thousandths = value * 1000.0;
+        let whole = thousandths as i64;
+        Ok(Self(whole as u64 + u64::from(thousandths - whole as f64 >= 0.5)))
     }
 }
 
