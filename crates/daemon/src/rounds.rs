@@ -83,7 +83,8 @@ impl RoundRunner {
 
         self.note_offers(|| plan.offers().iter(), plan.cluster_inputs());
         self.note_usage(plan.policy_usage(), plan.policies());
-        if let Some((input, policies)) = input {
+        if let Some((mut input, policies)) = input {
+            input.defer_like(&plan);
             self.send_to_shadows_and_recorder(
                 input,
                 policies,

@@ -75,7 +75,8 @@ pub fn check_rule(rule: &Rule, general: &Policies) -> Result<(), PolicyError> {
 
 /// Whether `policy` refuses `job` with a message, as opposed to accepting it or faulting.
 pub fn refuses_job(policy: &ConfiguredPolicy, job: &JobSpec) -> bool {
-    let put_job = || start(policy)?.put_job(JobHandle(0), &policy.view(job, false));
+    let put_job =
+        || start(policy)?.put_job(JobHandle(0), &policy.view(job, policy.first_job_fields()));
     matches!(put_job(), Ok(Err(_)))
 }
 

@@ -37,6 +37,8 @@ pub(crate) struct RoundCluster {
     /// For each query that asks only whether any job matches: in each place, the index in `placed` of the
     /// earliest task that is known to match. Later tasks there do not change the answer.
     first_matches: RefCell<HashMap<JobQuery, HashMap<String, usize>>>,
+    /// Whether a query finds any of the first so many tasks of `placed`.
+    has_match: RefCell<HashMap<(JobQuery, usize), bool>>,
     inputs: Cell<ClusterInputs>,
 }
 
@@ -80,6 +82,7 @@ impl RoundCluster {
             jobs: RefCell::new(JobIndex { running, places: HashMap::default(), placed_count: 0 }),
             positions: RefCell::default(),
             first_matches: RefCell::default(),
+            has_match: RefCell::default(),
             inputs: Cell::default(),
         }
     }
@@ -130,7 +133,14 @@ impl RoundCluster {
 
     /// Whether one of `queries` finds a task that the round has placed.
     pub(crate) fn has_placed_any(&self, queries: &[JobQuery]) -> bool {
-        queries.iter().any(|query| self.placed.borrow().iter().any(|task| query.matches(&task.job)))
+        let placed = self.placed.borrow();
+        // A job's tasks are next to each other, so only the first of each run is looked at.
+        let runs = || placed.chunk_by(|one, other| Arc::ptr_eq(&one.job, &other.job));
+        let mut known = self.has_match.borrow_mut();
+        queries.iter().any(|query| {
+            let has_match = || runs().filter_map(<[_]>::first).any(|task| query.matches(&task.job));
+            *known.entry((query.clone(), placed.len())).or_insert_with(has_match)
+        })
     }
 
     /// The positions of those `offers` for which one of `queries` now has another answer than it had when

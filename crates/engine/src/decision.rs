@@ -23,7 +23,7 @@ pub struct Decision {
     /// The offer.
     pub offer: Offer,
     /// The tasks that were launched if the offer was accepted, or else why it was declined.
-    pub outcome: Result<Vec<Placed>, Reason>,
+    pub outcome: Result<Vec<Placed>, Arc<Reason>>,
     /// The operations that reserved or released resources of the offer.
     pub operations: Vec<Operation>,
     /// For how long the offer, or what is left of it, is refused. `None` is the master's default.
@@ -124,7 +124,7 @@ impl Serialize for Decision {
             "tasks": tasks,
             "framework_id": gateway.map(|gateway| &gateway.framework.value),
             "shown": gateway.map(|gateway| resources_json(&gateway.shown)),
-            "reason": self.outcome.as_ref().err().map(reason_json),
+            "reason": self.outcome.as_ref().err().map(|reason| reason_json(reason)),
             "refuse_seconds": self.refusal.map(|refusal| refusal.as_millis() as f64 / 1000.0),
             "policies": *self.policies,
         })

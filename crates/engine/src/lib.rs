@@ -53,9 +53,10 @@ pub use reservations::{
     ReservationInterest, ReservationManager, ReservationRound, ReserveOnOffers, Tenant,
 };
 pub use round::{
-    AdmissionResult, Choice, ClusterView, DryRun, Executor, FilterKind, HoldingsSnapshot, JobTrace,
-    OfferTrace, Outcome, PendingJob, Plan, Planner, PolicyTrace, PortHistories, PortHistory,
-    ReservedInstance, RoundInput, RoundKind, RoundResult, Snapshot, Submission, TracedVerdict,
+    AdmissionResult, Choice, ClusterView, Deferral, DryRun, Executor, FilterKind, HoldingsSnapshot,
+    JobTrace, OfferTrace, Outcome, PendingJob, Plan, Planner, PolicyTrace, PortHistories,
+    PortHistory, ReservedInstance, RoundInput, RoundKind, RoundResult, Snapshot, Submission,
+    TracedVerdict,
 };
 pub use runner::{CheckMode, HoldingInfo, PolicyUsage};
 pub use scheduler::{

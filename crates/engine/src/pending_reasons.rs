@@ -190,6 +190,7 @@ impl Progress {
 
 impl Nearness {
     /// All causes but a shortage are equally near.
+    #[inline]
     pub(crate) fn of(cause: &Cause) -> Self {
         let Cause::Resources(shortage) = cause else { return Self::default() };
         Self {

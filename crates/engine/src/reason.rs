@@ -9,7 +9,7 @@ use haggle_resources::Scalar;
 
 use crate::shortage::Shortage;
 
-/// Why an offer was declined.
+/// Why an offer was declined. Thousands of offers often have the same reason, so it is kept in an `Arc`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
     /// The job that could not use the offer. Of several, this is the first in the queue.
@@ -29,6 +29,8 @@ pub enum Cause {
     /// What was planned for the offer was no longer wanted by the round's end.
     #[strum(serialize = "overtaken")]
     StalePlan,
+    /// The round reached one of its bounds before it had finished with the job.
+    Deferred,
     /// A policy trapped, ran into a limit, or gave an answer that was rejected.
     Fault(PolicyMessage),
     /// The job must run in this role, and the offer is for another.
@@ -89,14 +91,14 @@ impl Cause {
     }
 
     /// This cause as the reason that `job` could not use an offer.
-    pub(crate) fn about(self, job: &JobName) -> Reason {
-        Reason { job: Some(job.clone()), cause: self }
+    pub(crate) fn about(self, job: &JobName) -> Arc<Reason> {
+        Arc::new(Reason { job: Some(job.clone()), cause: self })
     }
 }
 
-impl From<Cause> for Reason {
+impl From<Cause> for Arc<Reason> {
     fn from(cause: Cause) -> Self {
-        Self { job: None, cause }
+        Self::new(Reason { job: None, cause })
     }
 }
 
@@ -123,6 +125,7 @@ impl fmt::Display for Cause {
             Self::Inactive => f.write_str("the agent is drained, deactivated or disconnected"),
             Self::Paused => f.write_str("launching is paused"),
             Self::StalePlan => f.write_str("its tasks were no longer wanted"),
+            Self::Deferred => f.write_str("goes on in the next round, since this one was full"),
             Self::Fault(message) => {
                 write!(f, "policy `{}` failed: {}", message.policy, message.text)
             }

@@ -6,11 +6,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
 use haggle_mesos::proto::AgentId;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::{Offer, call};
 use haggle_model::{Timestamp, earliest};
+use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 /// The least time between two revives. Each makes the master offer every agent again.
 const REVIVE_INTERVAL: Duration = Duration::from_secs(1);
@@ -43,11 +46,20 @@ pub(crate) struct ReviveManager {
     scheduled_request: Option<Timestamp>,
 
     /// The agents that have been offered lately.
-    agents: HashMap<AgentId, AgentHistory>,
+    agents: IndexMap<AgentId, AgentHistory, RandomState>,
     /// The agents, among `agents`, that are outside the master's region.
     remote_agents: HashSet<AgentId>,
     /// When the agents that have not been offered lately are next forgotten.
     next_prune: Timestamp,
+    /// Whether an agent has been counted twice at one time, since [`Self::count_offers`] last began.
+    has_counted_agent_twice: bool,
+}
+
+/// What [`ReviveManager::count_offers`] has found.
+pub(crate) struct CountedOffers {
+    pub(crate) streaks: Vec<u32>,
+    /// False if each of the offers is from another agent.
+    pub(crate) may_repeat_agents: bool,
 }
 
 struct AgentHistory {
@@ -122,10 +134,11 @@ impl ReviveManager {
         now: Timestamp,
         offers: &[Offer],
         master_region: Option<&str>,
-    ) -> Vec<u32> {
+    ) -> CountedOffers {
         // The ids are read in a loop of their own, so that the processor's cache misses overlap.
         let agents: Vec<AgentId> = offers.iter().map(|offer| offer.agent().id.clone()).collect();
         self.agents.reserve(agents.len().saturating_sub(self.agents.len()));
+        self.has_counted_agent_twice = false;
         let streaks = agents.into_iter().map(|agent| self.count_offer(now, agent)).collect();
         if let Some(region) = master_region {
             for agent in offers.iter().map(Offer::agent) {
@@ -136,20 +149,30 @@ impl ReviveManager {
                 }
             }
         }
-        streaks
+        CountedOffers { streaks, may_repeat_agents: self.has_counted_agent_twice }
     }
 
     /// Adds an offer to its agent's streak, and gives the streak as it was before. The offer counts
     /// as unused unless [`Self::count_launch`] follows.
+    #[inline(always)]
     pub(crate) fn count_offer(&mut self, now: Timestamp, agent: AgentId) -> u32 {
         if self.next_prune <= now {
             self.forget_old_agents(now);
         }
-        let history =
-            self.agents.entry(agent).or_insert(AgentHistory { last_offered: now, streak: 0 });
-        let streak = history.streak;
-        *history = AgentHistory { last_offered: now, streak: (streak + 1).min(MAX_STREAK) };
-        streak
+        match self.agents.entry(agent) {
+            Entry::Vacant(entry) => {
+                entry.insert(AgentHistory { last_offered: now, streak: 1 });
+                0
+            }
+            Entry::Occupied(entry) => {
+                let history = entry.into_mut();
+                self.has_counted_agent_twice |= history.last_offered == now;
+                history.last_offered = now;
+                let streak = history.streak;
+                history.streak = (streak + 1).min(MAX_STREAK);
+                streak
+            }
+        }
     }
 
     /// Ends the streak of an offer's agent, because the offer has been used.

@@ -21,7 +21,8 @@
 //! a [`PolicyRunner`](crate::runner::PolicyRunner), which caches their answers. Jobs that look alike
 //! share what is learnt about the offers (`equivalence_class`).
 //!
-//! A plan depends on nothing but its snapshot: what a [`Planner`] keeps between rounds is only a cache.
+//! What a [`Planner`] keeps between rounds is only a cache, so a plan depends on nothing but its snapshot.
+//! The one exception is how far a bounded round gets before its fuel is spent (`budget`).
 //!
 //! Four other entry points use the same runners:
 //!
@@ -32,7 +33,11 @@
 
 mod admission;
 mod bindings;
+mod buckets;
+mod budget;
 mod constraints;
+mod counted_search;
+mod counts;
 mod dry_run;
 mod equivalence_class;
 mod explain;
@@ -64,6 +69,10 @@ use haggle_model::{ClusterState, JobSpec, OnFault, Timestamp, earliest};
 
 pub use self::admission::{AdmissionResult, Submission};
 use self::bindings::JobBindings;
+use self::budget::Budget;
+pub(crate) use self::budget::Cutoff;
+pub use self::budget::Deferral;
+use self::counts::TaskCounts;
 pub use self::dry_run::{ClusterView, DryRun};
 use self::equivalence_class::EquivalenceClasses;
 pub(crate) use self::filter::{BRIEF_REFUSAL, OfferAction};
@@ -83,7 +92,7 @@ use self::trace::Tracer;
 pub use self::trace::{Choice, JobTrace, OfferTrace, PolicyTrace, TracedVerdict};
 pub(crate) use self::visible_offer::VisibleOffer;
 use crate::cluster::RoundCluster;
-use crate::runner::{CheckMode, RoundContext};
+use crate::runner::{CheckMode, RoundContext, RoundShape};
 
 /// Runs rounds, and keeps the policies' instances and cached answers between them.
 ///
@@ -103,18 +112,34 @@ impl Planner {
 
     /// Decides what happens to every offer of `snapshot`.
     pub fn plan(&mut self, snapshot: Snapshot) -> Plan {
-        let Snapshot { now, policies, offers, streaks, cluster, pending_jobs, mut holdings, ports } =
-            snapshot;
-        let size = offers.len() + pending_jobs.len() + holdings.held.len();
-        self.runners.begin_round(&policies, size);
+        let Snapshot {
+            now,
+            policies,
+            offers,
+            streaks,
+            may_repeat_agents,
+            cluster,
+            pending_jobs,
+            mut holdings,
+            ports,
+            is_bounded,
+        } = snapshot;
+        let others = pending_jobs.len() + holdings.held.len();
+        let shape = RoundShape { offers: offers.len(), others, is_bounded };
+        self.runners.begin_round(&policies, shape);
         let cluster = cluster_with_holdings(cluster, &pending_jobs);
+        let budget = Budget::new(is_bounded, &pending_jobs);
         let (mut classes, mut queue) =
-            EquivalenceClasses::group(&policies, &mut self.runners, pending_jobs);
+            EquivalenceClasses::group(&mut self.runners, pending_jobs, is_bounded);
         let mut round =
             Round::new(&mut self.runners, RoundContext { now, offers: &offers, cluster: &cluster });
         round.ports = ports;
+        round.budget = budget;
+        if !may_repeat_agents {
+            round.repeated_agents = RepeatedAgents::default().into();
+        }
         if let Some(tracer) = &mut self.tracer {
-            tracer.begin_round(&policies, size);
+            tracer.begin_round(&policies, shape);
             round.tracer = Some(tracer);
         }
 
@@ -125,10 +150,12 @@ impl Planner {
                 round.place(class, progress);
             }
         }
-        let explanation = round.explain(&mut classes, &queue);
+        let explanation = round.explain(&mut classes, &mut queue);
         let declines = round.answer_offers(explanation.offers, &streaks);
 
-        let Round { launches, proposals, valid_until, .. } = round;
+        let Round { launches, proposals, valid_until, budget, .. } = round;
+        let cutoffs =
+            queue.into_iter().filter_map(|progress| Some((progress.pending.id, progress.cutoff?)));
         Plan {
             policies,
             offers,
@@ -137,6 +164,8 @@ impl Planner {
             proposals,
             review,
             reasons_by_job: explanation.reasons_by_job,
+            cutoffs: cutoffs.collect(),
+            has_run_out_of_fuel: budget.has_run_out_of_fuel,
             valid_until: earliest(valid_until, self.runners.valid_until()),
             cluster_inputs: cluster.inputs(),
             policy_usage: self.runners.usage(),
@@ -146,7 +175,7 @@ impl Planner {
     /// Has `job` checked by every policy that a round would ask about it.
     pub fn check_job(&mut self, policies: &Policies, job: &JobSpec) -> Result<(), PolicyError> {
         policies.check_keys(&job.placement.options)?;
-        self.runners.begin_round(policies, 1);
+        self.runners.begin_round(policies, RoundShape::ONE_JOB);
         self.runners.only(Stage::Decline).put_job(job, None).map_err(PolicyError::Refused)?;
         JobBindings::new(&mut self.runners, job, None).map_err(PolicyError::Refused)?;
         Ok(())
@@ -173,6 +202,8 @@ struct Round<'a> {
     /// False only under [`CheckMode::NoCache`].
     use_shortcuts: bool,
     tracer: Option<&'a mut Tracer>,
+    budget: Budget,
+    counts: TaskCounts,
 
     /// The positions of each agent's offers, computed when first needed.
     positions_by_agent: OnceCell<HashMap<&'a AgentId, Vec<usize>>>,
@@ -195,12 +226,26 @@ impl<'a> Round<'a> {
             ports: None,
             on_fault: OnFault::Closed,
             tracer: None,
+            budget: Budget::default(),
+            counts: TaskCounts::default(),
             positions_by_agent: OnceCell::new(),
             repeated_agents: OnceCell::new(),
             launches: Vec::new(),
             proposals: Vec::new(),
             valid_until: None,
         }
+    }
+
+    /// The positions of the offers from the agent with this id.
+    fn offers_of(&self, agent: &AgentId) -> &[usize] {
+        let positions_by_agent = self.positions_by_agent.get_or_init(|| {
+            let mut positions = HashMap::<_, Vec<usize>>::default();
+            for (position, offer) in self.context.offers.iter().enumerate() {
+                positions.entry(&offer.agent().id).or_default().push(position);
+            }
+            positions
+        });
+        positions_by_agent.get(agent).map_or(&[], Vec::as_slice)
     }
 }
 

@@ -6,7 +6,7 @@
 //!    look alike to the policy make the same question;
 //! 2. returns a cached answer, if there is one;
 //! 3. otherwise starts an instance if need be, and gives it any handle that it lacks (`instance`);
-//! 4. makes the call, charges its fuel to the round, and checks the answer.
+//! 4. makes the call, charges its fuel to the job whose turn it is (`fuel`), and checks the answer.
 //!
 //! A call that faults loses its instance, but not the handles or the cached answers.
 //!
@@ -15,9 +15,11 @@
 
 mod admission;
 mod decline;
+mod fuel;
 mod instance;
 mod intern;
 mod offer_handles;
+mod placements;
 mod review;
 mod slices;
 mod tables;
@@ -28,13 +30,16 @@ use std::time::Duration;
 
 use haggle_mesos::Offer;
 use haggle_model::policy::{
-    AgentHandle, ConfiguredPolicy, Fault, Guest, Interest, JobHandle, JobView, PolicyData,
-    PolicyMessage, Stage,
+    AgentHandle, ConfiguredPolicy, Fault, Guest, Interest, JobField, JobHandle, JobView,
+    PolicyData, PolicyMessage, Stage,
 };
-use haggle_model::{JobSpec, Timestamp, earliest, impossible};
+use haggle_model::{JobName, JobSpec, Timestamp, earliest, impossible};
 
+use self::fuel::{FuelMeter, SpentTurn};
 use self::instance::{GuestInstance, References};
 use self::offer_handles::OfferHandles;
+pub(crate) use self::placements::JobTasks;
+use self::placements::PlacementList;
 pub use self::review::HoldingInfo;
 pub(crate) use self::slices::{Selection, SliceQuestion};
 pub(crate) use self::tables::ProjectionId;
@@ -42,22 +47,6 @@ use self::tables::{HandleTables, Inputs};
 pub(crate) use self::verdicts::Verdict;
 use crate::cluster::RoundCluster;
 use crate::reason::Cause;
-
-/// How far a policy may overrun in one round, as a multiple of `limits.fuel`. An overrun is fuel used
-/// beyond what `limits.fuel_per_item` gives. A policy that passes this is not asked again until the
-/// next round, so a round ends promptly whatever a policy does.
-const MAX_ROUND_OVERRUN: u64 = 64;
-
-/// How far a policy may overrun on one job in one round, as a multiple of `limits.fuel`. It is less
-/// than [`MAX_ROUND_OVERRUN`], so that one job cannot use up the fuel of all the others.
-const MAX_JOB_OVERRUN: u64 = 16;
-
-/// The overrun that a fault is charged, to pay for starting a new instance.
-const RESTART_FUEL: u64 = 100_000;
-
-/// About how much fuel a new instance takes to read one byte of its data. A fault is charged that too, up to
-/// what one job may overrun.
-const RESTART_FUEL_PER_DATA_BYTE: u64 = 50;
 
 /// After how long an offer is asked for again, if its agent's totals were not known yet.
 const TOTALS_RETRY: Duration = Duration::from_secs(1);
@@ -90,6 +79,8 @@ pub struct PolicyUsage {
     pub policy: Arc<ConfiguredPolicy>,
     /// The fuel that the policy used.
     pub fuel: u64,
+    /// For a constraint, how many verdicts the round has needed, cached ones included.
+    pub verdicts: u64,
     /// The policy's distinct faults, up to eight.
     pub faults: Vec<PolicyMessage>,
 }
@@ -100,6 +91,22 @@ pub(crate) struct RoundContext<'a> {
     pub(crate) now: Timestamp,
     pub(crate) offers: &'a [Offer],
     pub(crate) cluster: &'a RoundCluster,
+}
+
+/// How large a round is, and whether it is bounded.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RoundShape {
+    pub(crate) offers: usize,
+    /// The number of the round's jobs and holdings.
+    pub(crate) others: usize,
+    pub(crate) is_bounded: bool,
+}
+
+/// That a job has used up its fuel in its turn.
+pub(crate) struct FuelSpent {
+    pub(crate) message: PolicyMessage,
+    /// Whether any of that fuel went on calls that faulted.
+    pub(crate) has_faulted: bool,
 }
 
 /// A job that a policy has accepted.
@@ -119,42 +126,57 @@ pub(crate) struct PolicyRunner {
     tables: HandleTables,
     /// The most offers, jobs and holdings that any round has had, which bounds `tables`.
     largest_round: usize,
-    /// The number of the current round.
-    round: u64,
 
     // The other fields are reset for each round.
     check_mode: CheckMode,
     offer_handles: OfferHandles,
-    fuel_used: u64,
-    overrun: u64,
+    placements: PlacementList,
+    fuel: FuelMeter,
+    verdict_count: u64,
+    /// Why no instance could be started. That is not tried again in the same round.
+    start_failure: Option<PolicyMessage>,
     faults: Vec<PolicyMessage>,
     /// The earliest time at which a refusal or a reservation of this round may change.
     valid_until: Option<Timestamp>,
 }
 
+impl RoundShape {
+    /// A round that checks one job, and has no offers.
+    pub(crate) const ONE_JOB: Self = Self { offers: 0, others: 1, is_bounded: false };
+}
+
+impl RoundContext<'_> {
+    /// Whether the master is about to be asked for the totals of the agent at `position`.
+    pub(crate) fn awaits_totals(&self, position: usize) -> bool {
+        self.offers.get(position).is_some_and(|offer| self.cluster.awaits_totals(offer.agent()))
+    }
+}
+
 impl PolicyRunner {
     pub(crate) fn new(policy: Arc<ConfiguredPolicy>, data: Option<PolicyData>) -> Self {
         Self {
+            fuel: FuelMeter::new(policy.limits, 0, false),
             policy,
             data,
             instance: None,
             tables: HandleTables::default(),
             largest_round: 0,
-            round: 0,
             check_mode: CheckMode::Normal,
             offer_handles: OfferHandles::default(),
-            fuel_used: 0,
-            overrun: 0,
+            placements: PlacementList::default(),
+            verdict_count: 0,
+            start_failure: None,
             faults: Vec::new(),
             valid_until: None,
         }
     }
 
-    /// Starts a round that has `size` offers, jobs and holdings in all.
+    /// Starts a round.
     ///
     /// Handles are never dropped one at a time. Once there are many more than any round has needed,
     /// the runner starts again with a new instance and empty tables, which keeps memory level.
-    pub(crate) fn begin_round(&mut self, size: usize, check_mode: CheckMode) {
+    pub(crate) fn begin_round(&mut self, shape: RoundShape, check_mode: CheckMode) {
+        let size = shape.offers + shape.others;
         self.largest_round = self.largest_round.max(size);
         if self.tables.is_oversized(self.largest_round) {
             *self =
@@ -165,14 +187,46 @@ impl PolicyRunner {
         self.offer_handles.clear();
         self.faults.clear();
         self.valid_until = None;
-        self.reset_fuel();
+        self.placements = PlacementList::default();
+        self.fuel = FuelMeter::new(self.policy.limits, shape.offers, shape.is_bounded);
+        self.verdict_count = 0;
+        self.start_failure = None;
     }
 
-    /// Starts counting fuel afresh, and returns how much has been used since the last time.
-    pub(crate) fn reset_fuel(&mut self) -> u64 {
-        self.round += 1;
-        self.overrun = 0;
-        std::mem::take(&mut self.fuel_used)
+    /// Charges the calls that follow to `job`, until [`Self::end_turn`].
+    pub(crate) fn begin_turn(&mut self, job: &JobName) {
+        self.fuel.begin_turn(job);
+    }
+
+    /// Gives the current turn little fuel, so that it hardly delays the round.
+    pub(crate) fn shorten_turn(&mut self) {
+        self.fuel.shorten_turn();
+    }
+
+    /// Notes how many tasks the job has placed in its turn so far. Each earns it more fuel.
+    pub(crate) fn set_tasks(&mut self, tasks: u32) {
+        self.fuel.set_tasks(tasks);
+    }
+
+    /// Ends a job's turn, and says whether a question about it went unasked for lack of fuel.
+    pub(crate) fn end_turn(&mut self) -> Option<FuelSpent> {
+        let SpentTurn { job, has_faulted } = self.fuel.end_turn()?;
+        Some(FuelSpent { message: self.report(&Fault::JobFuelSpent(job)), has_faulted })
+    }
+
+    /// Whether the job whose turn it is has used its share of the round's fuel.
+    pub(crate) fn has_turn_used_share(&self) -> bool {
+        self.fuel.has_turn_used_share()
+    }
+
+    /// Whether the round's jobs together have used more than so many `shares` of fuel.
+    pub(crate) fn has_used_shares(&self, shares: u64) -> bool {
+        self.fuel.has_used_shares(shares)
+    }
+
+    /// The fuel that the policy has used in this round so far.
+    pub(crate) fn fuel_used(&self) -> u64 {
+        self.fuel.used()
     }
 
     /// The earliest time at which a refusal or a reservation of this round may change.
@@ -182,13 +236,14 @@ impl PolicyRunner {
 
     /// What the policy has cost in this round, or `None` if it has neither run nor faulted.
     pub(crate) fn usage(&self, stage: Stage) -> Option<PolicyUsage> {
-        if self.fuel_used == 0 && self.faults.is_empty() {
+        if self.fuel_used() == 0 && self.faults.is_empty() {
             return None;
         }
         Some(PolicyUsage {
             stage,
             policy: self.policy.clone(),
-            fuel: self.fuel_used,
+            fuel: self.fuel_used(),
+            verdicts: self.verdict_count,
             faults: self.faults.clone(),
         })
     }
@@ -198,19 +253,33 @@ impl PolicyRunner {
         self.tables.forget_answers();
     }
 
-    /// Has the policy check `job`, unless it has accepted one that looks the same. Only a policy that
-    /// then asks for `waiting_since` is shown it, under a second handle.
+    /// Has the policy check `job`, unless it has accepted one that looks the same. A policy that then
+    /// asks for more of the job, such as `waiting_since`, is shown that under another handle.
     pub(crate) fn put_job(
         &mut self,
         job: &JobSpec,
         waiting_since: Option<Timestamp>,
     ) -> Result<AcceptedJob, PolicyMessage> {
-        let full_input = self.check_mode == CheckMode::FullInput;
-        let accepted = self.put_view(self.policy.view(job, full_input))?;
+        let fields = self.job_fields(job)?;
+        let accepted = self.put_view(self.policy.view(job, &fields))?;
         if accepted.interest.waiting && waiting_since.is_some() {
-            return self.put_view(JobView { waiting_since, ..self.policy.view(job, full_input) });
+            return self.put_view(JobView { waiting_since, ..self.policy.view(job, &fields) });
         }
         Ok(accepted)
+    }
+
+    /// The fields of `job` that the policy is shown. They are the same for all jobs with the same keys.
+    pub(crate) fn job_fields(&mut self, job: &JobSpec) -> Result<Vec<JobField>, PolicyMessage> {
+        if self.check_mode == CheckMode::FullInput {
+            return Ok(JobField::ALL.to_vec());
+        }
+        let manifest = self.policy.component.manifest();
+        let mut fields = manifest.job_fields.clone();
+        if manifest.job_fields_on_request {
+            let interest = self.put_view(self.policy.view(job, &[]))?.interest;
+            fields.retain(|field| interest.job_fields.contains(field));
+        }
+        Ok(fields)
     }
 
     /// The projection for questions that are not about one job. The policy states it when it is
@@ -227,8 +296,7 @@ impl PolicyRunner {
         context: RoundContext<'_>,
         position: usize,
     ) -> Result<(), Cause> {
-        let is_awaited = |offer: &Offer| context.cluster.awaits_totals(offer.agent());
-        if wants_totals && context.offers.get(position).is_some_and(is_awaited) {
+        if wants_totals && context.awaits_totals(position) {
             self.expire_at(Some(context.now + TOTALS_RETRY));
             return Err(Cause::AwaitingTotals);
         }
@@ -244,6 +312,16 @@ impl PolicyRunner {
         position: usize,
     ) -> AgentHandle {
         self.offer_handles.agent(&mut self.tables, projection, context, position)
+    }
+
+    /// The handle of the agent of the offer at `position`, as it is shown in questions about `job`.
+    pub(crate) fn agent_handle_for(
+        &mut self,
+        job: JobHandle,
+        context: RoundContext<'_>,
+        position: usize,
+    ) -> AgentHandle {
+        self.agent_handle_at(self.tables.job_inputs(job).projection, context, position)
     }
 
     fn put_view(&mut self, view: JobView) -> Result<AcceptedJob, PolicyMessage> {
@@ -271,61 +349,80 @@ impl PolicyRunner {
         self.valid_until = earliest(self.valid_until, time);
     }
 
-    /// Asks the policy a stage's question. A policy in quarantine still checks jobs, but is asked no
-    /// questions.
-    fn ask<T>(
-        &mut self,
-        references: References<'_>,
-        question: impl FnOnce(&mut dyn Guest) -> Result<T, Fault>,
-    ) -> Result<T, PolicyMessage> {
+    /// Fails if the policy cannot be asked a stage's question now. A policy in quarantine still checks
+    /// jobs, but is asked no questions.
+    fn check_can_ask(&mut self) -> Result<(), PolicyMessage> {
         if self.policy.quarantined {
             return Err(self.report(&Fault::Quarantined));
         }
+        self.check_can_call()
+    }
+
+    fn check_can_call(&mut self) -> Result<(), PolicyMessage> {
+        if let Some(message) = &self.start_failure {
+            return Err(message.clone());
+        }
+        self.fuel.allow_call().map_err(|fault| self.report(&fault))
+    }
+
+    /// Asks the policy a stage's question.
+    fn ask<T>(
+        &mut self,
+        references: References<'_>,
+        question: impl FnMut(&mut dyn Guest) -> Result<T, Fault>,
+    ) -> Result<T, PolicyMessage> {
+        self.check_can_ask()?;
         self.call(references, question)
     }
 
     /// Makes one call to the guest. Before that, it starts an instance if there is none, and puts
     /// those of `references` that the instance lacks.
+    ///
+    /// An instance keeps every job that it is given, so it may run out of memory for what earlier jobs
+    /// have used. The call is then made again on a new instance, and only that attempt counts.
     fn call<T>(
         &mut self,
         references: References<'_>,
-        call: impl FnOnce(&mut dyn Guest) -> Result<T, Fault>,
+        mut call: impl FnMut(&mut dyn Guest) -> Result<T, Fault>,
     ) -> Result<T, PolicyMessage> {
-        let job = references.only_job();
-        if self.is_out_of_fuel(job) {
-            return Err(self.report(&Fault::RoundFuelSpent));
-        }
-        let mut instance = match self.instance.take() {
-            Some(instance) => instance,
-            None => self.start_instance()?,
-        };
-        let result =
-            instance.put(references, &mut self.tables).and_then(|()| call(&mut *instance.guest));
-
-        let fuel = instance.guest.take_fuel();
-        self.fuel_used = self.fuel_used.saturating_add(fuel.total);
-        self.add_overrun(job, fuel.overrun);
-        match result {
-            Ok(answer) => {
-                self.instance = Some(instance);
-                Ok(answer)
-            }
-            Err(fault) => {
-                let data_fuel = instance.data_size() as u64 * RESTART_FUEL_PER_DATA_BYTE;
-                let job_allowance = self.policy.limits.fuel.saturating_mul(MAX_JOB_OVERRUN);
-                self.add_overrun(job, RESTART_FUEL + data_fuel.min(job_allowance));
-                Err(self.report(&fault))
+        self.check_can_call()?;
+        loop {
+            let mut instance = match self.instance.take() {
+                Some(instance) => instance,
+                None => self.start_instance()?,
+            };
+            let has_other_jobs = instance.has_jobs_besides(references.jobs);
+            let result = instance
+                .put(references, &mut self.tables, &mut self.fuel)
+                .and_then(|()| call(&mut *instance.guest));
+            self.fuel.charge(instance.guest.take_fuel());
+            match result {
+                Ok(answer) => {
+                    self.instance = Some(instance);
+                    return Ok(answer);
+                }
+                Err(Fault::OutOfMemory(_)) if has_other_jobs => {}
+                Err(fault) => {
+                    self.fuel.charge_fault(instance.data_size());
+                    return Err(self.report(&fault));
+                }
             }
         }
     }
 
     fn start_instance(&mut self) -> Result<GuestInstance, PolicyMessage> {
-        GuestInstance::start(&self.policy, self.data.clone(), &mut self.tables, self.check_mode)
-            .map_err(|fault| {
-                // A policy that cannot start is not tried again in this round.
-                self.overrun = u64::MAX;
-                self.report(&fault)
-            })
+        let data = self.data.clone();
+        match GuestInstance::start(&self.policy, data, &mut self.tables, self.check_mode) {
+            Ok(mut instance) => {
+                self.fuel.count_start(instance.guest.take_fuel());
+                Ok(instance)
+            }
+            Err(fault) => {
+                let message = self.report(&fault);
+                self.start_failure = Some(message.clone());
+                Err(message)
+            }
+        }
     }
 
     /// Adds `fault` to this round's faults, and returns it as a message that names the policy.
@@ -339,21 +436,6 @@ impl PolicyRunner {
     fn record_fault(&mut self, message: &PolicyMessage) {
         if self.faults.len() < MAX_REPORTED_FAULTS && !self.faults.contains(message) {
             self.faults.push(message.clone());
-        }
-    }
-
-    /// Whether the policy has overrun too far to be asked again in this round, at all or about `job`.
-    fn is_out_of_fuel(&self, job: Option<JobHandle>) -> bool {
-        let fuel_per_call = self.policy.limits.fuel.max(RESTART_FUEL);
-        let job_overrun = job.map_or(0, |job| self.tables.job_overrun(job, self.round));
-        self.overrun / MAX_ROUND_OVERRUN > fuel_per_call
-            || job_overrun / MAX_JOB_OVERRUN > fuel_per_call
-    }
-
-    fn add_overrun(&mut self, job: Option<JobHandle>, fuel: u64) {
-        self.overrun = self.overrun.saturating_add(fuel);
-        if let Some(job) = job {
-            self.tables.add_job_overrun(job, self.round, fuel);
         }
     }
 }

@@ -5,7 +5,8 @@
 //! [`Scheduler`] only passes things between them:
 //!
 //! - [`events`] takes the master's events, and [`commands`] takes users' commands.
-//! - [`snapshot`] starts a round, and [`commit`] acts on its plan.
+//! - [`snapshot`] starts a round, and [`commit`] acts on its plan. [`turns`] changes the order of
+//!   the jobs when fuel runs short.
 //! - [`launch`] turns a plan's launches into attempts, and [`task`] describes each to Mesos.
 //! - [`gateway`] runs the rounds that reserve on the offers of frameworks behind the gateway.
 //! - [`cluster`] keeps what policies can see besides the offers.
@@ -26,6 +27,7 @@ mod snapshot;
 mod state;
 mod subscription;
 mod task;
+mod turns;
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -48,6 +50,7 @@ pub use self::output::Output;
 pub use self::state::{SchedulerChange, SchedulerMeta, SchedulerState};
 pub use self::subscription::ConnectionState;
 use self::subscription::Subscription;
+use self::turns::Turns;
 use crate::cluster::ClusterInputs;
 use crate::decision::Decision;
 use crate::identity::FrameworkIdentity;
@@ -87,6 +90,7 @@ pub struct Scheduler {
 
     subscription: Subscription,
     jobs: Jobs,
+    turns: Turns,
     offers: Offers,
     reservations: ReservationManager,
     revive: ReviveManager,
@@ -111,6 +115,7 @@ impl Scheduler {
             master_url: String::new(),
             subscription: Subscription::restore(identity, meta.removed),
             jobs: Jobs::restore(meta.next_job, jobs),
+            turns: Turns::default(),
             offers: Offers::default(),
             reservations,
             revive: ReviveManager::default(),
@@ -160,6 +165,7 @@ impl Scheduler {
     pub fn set_policies(&mut self, policies: Arc<Policies>) {
         self.reservations.handle_policies(&policies);
         self.policies = policies;
+        self.turns = Turns::default();
         self.cluster.inputs = ClusterInputs::default();
         self.revive.request_revive();
     }

@@ -145,12 +145,8 @@ impl JobSpec {
 
     /// Roughly how many bytes the job's command, environment, labels and policy keys take.
     pub fn approximate_bytes(&self) -> usize {
-        let template = &self.template;
         let options = self.placement.options.iter();
-        template.command.encoded_len()
-            + template.container.as_deref().map_or(0, Message::encoded_len)
-            + template.labels.as_ref().map_or(0, Message::encoded_len)
-            + template.data.as_ref().map_or(0, String::len)
+        self.template.approximate_bytes()
             + options.map(|(key, value)| key.len() + value.to_string().len()).sum::<usize>()
             + self.placement.needs.len() * size_of::<Need>()
     }
@@ -250,6 +246,14 @@ pub struct TaskTemplate {
 }
 
 impl TaskTemplate {
+    /// Roughly how many bytes the template adds to each task.
+    pub fn approximate_bytes(&self) -> usize {
+        self.command.encoded_len()
+            + self.container.as_deref().map_or(0, Message::encoded_len)
+            + self.labels.as_ref().map_or(0, Message::encoded_len)
+            + self.data.as_ref().map_or(0, String::len)
+    }
+
     /// A template that runs nothing, and has only the parts that a policy can be shown.
     pub fn without_command(
         user: Option<&str>,

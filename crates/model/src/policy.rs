@@ -7,6 +7,7 @@
 mod calls;
 mod configured;
 mod contract;
+mod count;
 mod data;
 mod error;
 mod fault;
@@ -28,6 +29,7 @@ pub use calls::{
 };
 pub use configured::ConfiguredPolicy;
 pub use contract::{Component, Guest};
+pub use count::{Count, Grouping, Measure};
 pub use data::PolicyData;
 pub use error::PolicyError;
 pub use fault::Fault;
@@ -37,5 +39,5 @@ pub use limits::{FuelUsed, Limits};
 pub use manifest::{JobField, Manifest};
 pub use message::{MessageParts, PolicyMessage};
 pub use policies::{Chain, DataFiles, Policies};
-pub use projection::AgentProjection;
+pub use projection::{AgentProjection, Shown};
 pub use stage::{Cardinality, Stage, StageInfo};

@@ -16,11 +16,11 @@ use haggle_model::{Need, Quantities, Span, Timestamp, Want};
 use haggle_resources::{Amount, Ranges, Scalar, Slice};
 
 use crate::bindings::{admission, constraint, decline, reservation, types as wit};
-use crate::extensions::{agent_extensions, job_extensions, job_queries, pair};
+use crate::extensions::{agent_extensions, counts, job_extensions, job_fields, job_queries, pair};
 
 // The `setup` interface.
 
-/// Faults if a query for running jobs is malformed.
+/// Faults if a query for running jobs or a count is malformed.
 fn interest(interest: wit::Interest) -> Result<Interest, Fault> {
     let wit::Interest { parts, attributes, resources, placements, scores, tenancy, extensions } =
         interest;
@@ -44,12 +44,14 @@ fn interest(interest: wit::Interest) -> Result<Interest, Fault> {
         projection,
         resources,
         placements,
+        counts: counts(&extensions)?,
         scores,
         tenancy: has_tenancy,
         volume,
         waiting: asks_for("waiting"),
         time: asks_for("time"),
         data: asks_for("data"),
+        job_fields: job_fields(&extensions),
     })
 }
 

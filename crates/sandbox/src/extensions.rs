@@ -1,7 +1,7 @@
 //! The keys in the `extensions` lists of the WIT's records. `wit/types.wit` documents each.
 
 use haggle_model::policy::{
-    AgentFacts, DemandView, Fault, FoundJobs, JobQuery, JobView, ShownTotals,
+    AgentFacts, Count, DemandView, Fault, FoundJobs, JobField, JobQuery, JobView, ShownTotals,
 };
 use haggle_model::{RunningJob, Timestamp, text};
 use serde_json::{Map, Value, json};
@@ -21,14 +21,26 @@ pub(crate) fn job_queries(extensions: &[Pair]) -> Result<Vec<JobQuery>, Fault> {
     let mut queries = Vec::new();
     for Pair { key, value } in extensions {
         if key.split('.').next() == Some(JobQuery::PLAIN_KEY) {
-            let query = JobQuery::parse(key, value).map_err(|error| {
-                let key = text::one_line(key, 80);
-                Fault::InvalidAnswer(format!("`{key}` in its interest is malformed: {error}"))
-            })?;
-            queries.push(query);
+            queries.push(JobQuery::parse(key, value).map_err(|error| malformed(key, &error))?);
         }
     }
     Ok(queries)
+}
+
+/// The counts of a job's tasks that an interest's `extensions` ask for.
+pub(crate) fn counts(extensions: &[Pair]) -> Result<Vec<Count>, Fault> {
+    let pairs = extensions.iter().filter(|pair| pair.key == "count");
+    pairs
+        .map(|Pair { key, value }| {
+            serde_json::from_str(value).map_err(|error| malformed(key, &error))
+        })
+        .collect()
+}
+
+/// The fields of a job that an interest's `extensions` ask for.
+pub(crate) fn job_fields(extensions: &[Pair]) -> Vec<JobField> {
+    let names = extensions.iter().filter_map(|pair| pair.key.strip_prefix("job."));
+    names.filter_map(|name| serde_json::from_value(name.into()).ok()).collect()
 }
 
 pub(crate) fn job_extensions(job: &JobView) -> Vec<Pair> {
@@ -83,4 +95,9 @@ fn running_job(RunningJob { job, tasks }: &RunningJob) -> Value {
         }
     }
     json!({"name": job.name, "labels": labels, "tasks": tasks})
+}
+
+fn malformed(key: &str, error: &serde_json::Error) -> Fault {
+    let key = text::one_line(key, 80);
+    Fault::InvalidAnswer(format!("`{key}` in its interest is malformed: {error}"))
 }

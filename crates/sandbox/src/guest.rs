@@ -236,6 +236,10 @@ impl Guest for WasmGuest {
         })
     }
 
+    fn pending_fuel(&self) -> FuelUsed {
+        self.store.pending_fuel()
+    }
+
     fn take_fuel(&mut self) -> FuelUsed {
         self.store.take_fuel()
     }

@@ -1,5 +1,6 @@
 //! Caps on a guest's memories, tables and instances.
 
+use haggle_model::policy::Fault;
 use wasmtime::ResourceLimiter;
 
 /// The bytes that one element of a table is counted as. An element is one pointer, but a table is a
@@ -25,16 +26,13 @@ impl MemoryLimiter {
     }
 
     /// Counts `bytes` against the budget. Passing the budget traps instead of failing the allocation,
-    /// because this message is more useful than that of the guest's allocator.
+    /// because this fault is more useful than the message of the guest's allocator.
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.used_bytes = self.used_bytes.saturating_add(bytes);
         if self.used_bytes.saturating_sub(self.extra_bytes)
             > (self.mebibytes as usize).saturating_mul(1 << 20)
         {
-            wasmtime::bail!(
-                "it needs over {} MiB of memory; see `limits.memory_mib`",
-                self.mebibytes
-            );
+            return Err(wasmtime::Error::new(Fault::OutOfMemory(self.mebibytes)));
         }
         Ok(true)
     }

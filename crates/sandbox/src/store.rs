@@ -68,6 +68,11 @@ impl MeteredStore {
         self.store.data_mut().limiter.allow_more(bytes.saturating_mul(MEMORY_PER_DATA_BYTE));
     }
 
+    /// The fuel used since the last call of [`Self::take_fuel`].
+    pub(crate) fn pending_fuel(&self) -> FuelUsed {
+        self.fuel_used
+    }
+
     /// Returns the fuel used since the last call of this method.
     pub(crate) fn take_fuel(&mut self) -> FuelUsed {
         std::mem::take(&mut self.fuel_used)
@@ -75,6 +80,9 @@ impl MeteredStore {
 
     /// Classifies the error of a failed call.
     fn fault(&self, error: &wasmtime::Error) -> Fault {
+        if let Some(fault) = error.downcast_ref::<Fault>() {
+            return fault.clone();
+        }
         match (error.downcast_ref::<Trap>(), self.store.data().log.last_error()) {
             (Some(Trap::OutOfFuel), _) => Fault::OutOfFuel,
             (Some(Trap::UnreachableCodeReached), Some(panic_message)) => Fault::Trap(

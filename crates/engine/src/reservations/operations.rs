@@ -30,6 +30,7 @@ impl ReservationManager {
     /// Takes note of the holdings in `offer`, and gives the operations that they need. If there are
     /// any, the offer must be accepted with only those operations. `framework` is the framework
     /// behind the gateway that the offer was made to, or `None` for haggle's own.
+    #[inline]
     pub(crate) fn handle_offer(
         &mut self,
         now: Timestamp,
@@ -39,9 +40,16 @@ impl ReservationManager {
         if self.summary.unreachable_agents.remove(&offer.agent().id) {
             self.set_reachable(&offer.agent().id, true);
         }
-        if offer.is_plain() {
-            return Vec::new();
-        }
+        if offer.is_plain() { Vec::new() } else { self.handle_labelled(now, offer, framework) }
+    }
+
+    /// [`Self::handle_offer`], for an offer whose resources may have haggle's labels.
+    fn handle_labelled(
+        &mut self,
+        now: Timestamp,
+        offer: &Offer,
+        framework: Option<&FrameworkId>,
+    ) -> Vec<Operation> {
         let mut by_key = BTreeMap::<&str, Vec<Resource>>::new();
         for resource in offer.resources() {
             if let Some(key) = resource.label(KEY_LABEL) {

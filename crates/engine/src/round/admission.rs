@@ -7,7 +7,7 @@ use haggle_model::{Draft, JobSpec, Timestamp};
 
 use super::{Planner, Runners};
 use crate::reason::Cause;
-use crate::runner::PolicyUsage;
+use crate::runner::{PolicyUsage, RoundShape};
 
 /// What a user asks haggle to take on.
 #[derive(Clone, Debug)]
@@ -98,7 +98,7 @@ impl Planner {
         now: Timestamp,
         submission: &Submission,
     ) -> AdmissionResult {
-        self.runners.begin_round(policies, 1);
+        self.runners.begin_round(policies, RoundShape::ONE_JOB);
         let (job, previous) = match submission {
             Submission::New(draft) => (fill_defaults(&mut self.runners, now, draft.clone()), None),
             Submission::Change { job, previous } => (Ok(job.clone()), Some(&**previous)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use haggle_model::policy::{JobHandle, JobQuery, PolicyMessage, Stage, Volume};
+use haggle_model::policy::{Count, Interest, JobHandle, JobQuery, PolicyMessage, Stage, Volume};
 use haggle_model::{JobSpec, Need, Timestamp, Want};
 
 use super::Runners;
@@ -22,8 +22,12 @@ pub(super) struct JobBindings {
     pub(super) requirement: Option<HoldingRequirement>,
     /// Whether some constraint scores offers, so that the best offer must be found.
     pub(super) uses_scores: bool,
-    /// Whether some constraint looks at where the job's tasks are.
+    /// Whether some constraint looks at where the job's tasks are, in a list or in counts.
     pub(super) uses_placements: bool,
+    /// Whether some constraint reads the list of placements, so that any task can change any verdict.
+    pub(super) uses_placement_list: bool,
+    /// The distinct counts that the constraints ask for.
+    pub(super) counts: Vec<Count>,
     /// Whether some constraint looks at an offer's free resources.
     pub(super) uses_free_resources: bool,
     /// The lists of running jobs that the policies look at.
@@ -31,13 +35,12 @@ pub(super) struct JobBindings {
 }
 
 /// How one constraint policy is asked about a job. In a list of these, `None` skips the policy.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct ConstraintBinding {
     pub(super) job: JobHandle,
     /// Whether the policy's scores count.
     pub(super) scores: bool,
-    /// Whether the policy looks at the agents' totals.
-    pub(super) totals: bool,
+    pub(super) interest: Arc<Interest>,
 }
 
 /// A reservation policy's demand that each instance of a job have a holding of its own.
@@ -70,6 +73,8 @@ impl JobBindings {
             requirement: None,
             uses_scores: false,
             uses_placements: false,
+            uses_placement_list: false,
+            counts: Vec::new(),
             uses_free_resources: false,
         };
         bindings.bind_constraints(runners, job, waiting_since)?;
@@ -93,14 +98,21 @@ impl JobBindings {
             let binding = ConstraintBinding::of(&accepted);
             let interest = accepted.interest;
             let uses_free_resources = !interest.resources.is_empty();
-            let applies_on_return =
-                !interest.placements && interest.projection.jobs.is_empty() && !uses_free_resources;
-            self.constraints.push(Some(binding));
+            let applies_on_return = !interest.uses_placements()
+                && interest.projection.jobs.is_empty()
+                && !uses_free_resources;
+            self.constraints.push(Some(binding.clone()));
             self.constraints_on_return
                 .push(applies_on_return.then_some(ConstraintBinding { scores: false, ..binding }));
             self.job_queries.extend_from_slice(&interest.projection.jobs);
             self.uses_scores |= interest.scores || runner.policy.soft;
-            self.uses_placements |= interest.placements;
+            self.uses_placements |= interest.uses_placements();
+            self.uses_placement_list |= interest.placements;
+            for count in &interest.counts {
+                if !self.counts.contains(count) {
+                    self.counts.push(count.clone());
+                }
+            }
             self.uses_free_resources |= uses_free_resources;
         }
         Ok(())
@@ -144,7 +156,7 @@ impl JobBindings {
 
 impl ConstraintBinding {
     pub(super) fn of(AcceptedJob { handle, interest }: &AcceptedJob) -> Self {
-        Self { job: *handle, scores: interest.scores, totals: interest.projection.totals }
+        Self { job: *handle, scores: interest.scores, interest: interest.clone() }
     }
 }
 

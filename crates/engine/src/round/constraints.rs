@@ -1,9 +1,12 @@
 //! Running the chain of constraint policies over some offers.
 
-use haggle_model::policy::{ConfiguredPolicy, Stage};
+use haggle_mesos::Offer;
+use haggle_model::policy::{ConfiguredPolicy, Interest, Stage};
 use haggle_model::{OnFault, earliest, impossible};
 
 use super::bindings::ConstraintBinding;
+use super::counts::TaskCounts;
+use super::offer_state::OfferStates;
 use super::{PendingJob, Round};
 use crate::reason::Cause;
 use crate::runner::Verdict;
@@ -30,11 +33,13 @@ impl Round<'_> {
     ) -> Vec<ScoredOffer> {
         let mut passed: Vec<ScoredOffer> =
             positions.iter().map(|&position| ScoredOffer { position, score: 0.0 }).collect();
-        let free = |position, name: &str| self.offer_states.free(position, name, &pending.job);
+        if !self.use_shortcuts {
+            self.counts.forget();
+        }
 
         for (runner, binding) in self.runners.chain(Stage::Constraint).zip(constraints) {
-            let Some(ConstraintBinding { job, scores, totals }) = *binding else { continue };
-            if totals {
+            let Some(ConstraintBinding { job, scores, ref interest }) = *binding else { continue };
+            if interest.projection.totals {
                 passed.retain(|candidate| {
                     let result = runner.require_totals(true, self.context, candidate.position);
                     result.inspect_err(|cause| on_reject(candidate.position, cause)).is_ok()
@@ -58,19 +63,35 @@ impl Round<'_> {
                 }
                 passed.push(candidate);
             };
-            let valid_until = runner.verdicts(
-                job,
-                self.context,
-                &pending.placements,
-                &positions,
-                free,
-                on_verdict,
-            );
+            let offers = self.context.offers;
+            let rows = row_writer(interest, pending, offers, &self.offer_states, &mut self.counts);
+            let valid_until =
+                runner.verdicts(job, self.context, pending.tasks(), &positions, rows, on_verdict);
             self.valid_until = earliest(self.valid_until, valid_until);
             positions.clear();
             positions.extend(passed.iter().map(|candidate| candidate.position));
         }
         passed
+    }
+}
+
+/// A function that appends an offer's free amounts and counts to a row, as `interest` asks for them. It
+/// takes the offer's position.
+pub(super) fn row_writer(
+    interest: &Interest,
+    pending: &PendingJob,
+    offers: &[Offer],
+    offer_states: &OfferStates<'_>,
+    counts: &mut TaskCounts,
+) -> impl FnMut(usize, &mut Vec<u64>) {
+    let groupings: Vec<_> =
+        interest.counts.iter().map(|count| counts.update(&count.by, pending)).collect();
+    move |position, row| {
+        offer_states.add_free(position, interest, &pending.job, row);
+        for (count, &grouping) in interest.counts.iter().zip(&groupings) {
+            let group = counts.group_at(grouping, offers, position);
+            row.push(counts.value(count, group));
+        }
     }
 }
 

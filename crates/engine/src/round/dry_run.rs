@@ -8,9 +8,10 @@ use foldhash::HashMap;
 use haggle_mesos::proto::AgentId;
 use haggle_mesos::{Agent, Offer};
 use haggle_model::policy::{Policies, Stage};
-use haggle_model::{ClusterState, JobName, ReasonCount, Timestamp};
+use haggle_model::{ClusterState, JobId, JobName, ReasonCount, Timestamp};
 
 use super::bindings::JobBindings;
+use super::budget::Cutoff;
 use super::equivalence_class::{EquivalenceClass, EquivalenceClasses};
 use super::offer_state::OfferState;
 use super::pending_job::JobProgress;
@@ -18,12 +19,16 @@ use super::tally::{RepeatedAgents, Tally};
 use super::{PendingJob, Planner, PortHistories, Round, cluster_with_holdings};
 use crate::pending_reasons::PendingReasons;
 use crate::reason::Cause;
-use crate::runner::RoundContext;
+use crate::runner::{RoundContext, RoundShape};
 
 /// Once the policies have found slices for a job on this many offers, they are not asked for more,
 /// and any offer that passes the constraints and is large enough counts as fitting. Without this
 /// limit a paused queue would cost a call for every pair of a job and an offer.
 const MAX_TRIAL_FITS: usize = 64;
+
+/// After how many [shares](super::budget) of fuel no more jobs are tried. The others are given the
+/// reasons from their last round.
+const MAX_SHARES: u64 = 8;
 
 /// The waiting jobs to explain, as [`Scheduler::dry_run`](crate::Scheduler::dry_run) found them.
 #[derive(Debug)]
@@ -32,8 +37,11 @@ pub struct DryRun {
     pub(crate) policies: Arc<Policies>,
     pub(crate) cluster: ClusterState,
     pub(crate) pending_jobs: Vec<PendingJob>,
-    /// The jobs whose role haggle is not subscribed with, so that no offer can serve them.
-    pub(crate) missing_role: Vec<(JobName, Cause)>,
+    /// The reasons that each of `pending_jobs` was given in its last round.
+    pub(crate) last_reasons: HashMap<JobId, Arc<PendingReasons>>,
+    /// The jobs that wait whatever is offered, with their reasons: haggle is not subscribed with their
+    /// role, or they use up their fuel.
+    pub(crate) blocked: Vec<(JobName, Arc<PendingReasons>)>,
     /// The jobs that have yet to have their first round. No fault is reported for them, since only a
     /// round logs and counts a fault, and an operator who is shown one will look for it in the log.
     pub(crate) newcomers: Vec<JobName>,
@@ -70,10 +78,11 @@ impl Planner {
         dry_run: DryRun,
         cluster_view: impl Fn(Option<&str>) -> ClusterView,
     ) -> BTreeMap<JobName, Vec<ReasonCount>> {
-        let DryRun { now, policies, cluster, pending_jobs, missing_role, newcomers } = dry_run;
+        let DryRun { now, policies, cluster, pending_jobs, last_reasons, blocked, newcomers } =
+            dry_run;
         let mut reasons_by_job = BTreeMap::new();
-        for (name, cause) in missing_role {
-            reasons_by_job.insert(name, PendingReasons::of(cause).counts());
+        for (name, reasons) in blocked {
+            reasons_by_job.insert(name, reasons.counts());
         }
 
         let cluster = cluster_with_holdings(cluster, &pending_jobs);
@@ -84,7 +93,12 @@ impl Planner {
         for (role, jobs) in jobs_by_role {
             let view = cluster_view(role.as_deref());
             let context = RoundContext { now, offers: &view.offers, cluster: &cluster };
-            reasons_by_job.extend(self.explain_role(context, &policies, jobs, &view));
+            for (pending, reasons) in self.explain_role(context, &policies, jobs, &view) {
+                let last = || last_reasons.get(&pending.id).map(|reasons| reasons.counts());
+                let untried = || PendingReasons::of(Cause::Deferred).counts();
+                let reasons = reasons.or_else(last).unwrap_or_else(untried);
+                reasons_by_job.insert(pending.job.name.clone(), reasons);
+            }
         }
 
         for name in newcomers {
@@ -95,16 +109,19 @@ impl Planner {
         reasons_by_job
     }
 
-    /// Says why each of `jobs`, which all name the same role, waits.
+    /// Says why each of `jobs`, which all name the same role, waits. A job has `None` if there was no
+    /// fuel left to try it.
     fn explain_role(
         &mut self,
         context: RoundContext<'_>,
         policies: &Policies,
         jobs: Vec<PendingJob>,
         cluster: &ClusterView,
-    ) -> Vec<(JobName, Vec<ReasonCount>)> {
-        self.runners.begin_round(policies, cluster.offers.len() + jobs.len());
-        let (mut classes, queue) = EquivalenceClasses::group(policies, &mut self.runners, jobs);
+    ) -> Vec<(PendingJob, Option<Vec<ReasonCount>>)> {
+        let shape =
+            RoundShape { offers: cluster.offers.len(), others: jobs.len(), is_bounded: false };
+        self.runners.begin_round(policies, shape);
+        let (mut classes, queue) = EquivalenceClasses::group(&mut self.runners, jobs, true);
         let mut round = Round::new(&mut self.runners, context);
         round.ports = Some(PortHistories::default());
         let repeated_agents = RepeatedAgents::of(&cluster.offers);
@@ -114,11 +131,21 @@ impl Planner {
         let mut explained = HashMap::default();
         for mut progress in queue {
             let Some(class) = classes.of(&progress) else { continue };
-            let sole_job = round.id_if_placements_matter(class, &progress.pending);
-            let reasons = explained.entry((progress.class, sole_job)).or_insert_with(|| {
-                round.dry_run_job(class, &mut progress, cluster, &repeated_agents)
-            });
-            reasons_by_job.push((progress.pending.job.name.clone(), reasons.clone()));
+            if round.runners.has_used_shares(MAX_SHARES) {
+                reasons_by_job.push((progress.pending, None));
+                continue;
+            }
+            round.runners.begin_turn(&progress.pending.job.name);
+            let key = (progress.class, round.id_if_placements_matter(class, &progress.pending));
+            let reasons = match explained.get(&key) {
+                Some(reasons) => Vec::clone(reasons),
+                None => round.dry_run_job(class, &mut progress, cluster, &repeated_agents),
+            };
+            // A job that has used up its fuel is named in its reasons, so no other job can share them.
+            if progress.cutoff.is_none() {
+                explained.entry(key).or_insert_with(|| reasons.clone());
+            }
+            reasons_by_job.push((progress.pending, Some(reasons)));
         }
         reasons_by_job
     }
@@ -136,10 +163,14 @@ impl Round<'_> {
         let job = progress.pending.job.clone();
         let accepted =
             self.runners.only(Stage::Decline).put_job(&job, progress.pending.waiting_since);
-        let causes = match accepted.and_then(|_| class.bindings(self.runners)) {
+        let mut causes = match accepted.and_then(|_| class.bindings(self.runners)) {
             Ok(bindings) => self.causes(class, &bindings, progress),
             Err(message) => vec![Some(Cause::Fault(message)); self.offer_states.len()],
         };
+        // An offer that has passed is no use to a job that runs out of fuel on its way there.
+        if self.stop_charging(progress) {
+            causes.fill(progress.cutoff.as_ref().map(Cutoff::cause));
+        }
 
         let mut tally = Tally::new(repeated_agents, &job.placement.needs);
         for (position, (offer, cause)) in cluster.offers.iter().zip(causes).enumerate() {
@@ -177,8 +208,8 @@ impl Round<'_> {
                 Some(Cause::Fits)
             } else if !progress.is_waiting() {
                 None
-            } else if let Some(cause) = rejection {
-                Some(cause.clone())
+            } else if let Some(reason) = rejection {
+                Some(reason.cause.clone())
             } else if let Some(cause) = self.cap_or_shortage(class, bindings, pending, position) {
                 Some(cause)
             } else if trial_fits >= MAX_TRIAL_FITS {

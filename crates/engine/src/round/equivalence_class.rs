@@ -5,16 +5,17 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use haggle_mesos::Totals;
-use haggle_model::policy::{Policies, PolicyMessage, Stage};
+use haggle_model::policy::{JobField, JobView, PolicyMessage};
 use haggle_model::{Caps, JobId, JobSpec, Need, PlacementSpec, Timestamp, Want, impossible};
 
 use super::bindings::{HoldingRequirement, JobBindings, add_needs};
+use super::budget::ROUND_SHARES;
+use super::counted_search::CountedSearch;
 use super::offer_state::OfferState;
 use super::pending_job::JobProgress;
 use super::ranking::Ranking;
-use super::{Executor, Launch, PendingJob, Proposal, Runners};
+use super::{Executor, PendingJob, Round, Runners};
 use crate::reason::Cause;
-use crate::runner::RoundContext;
 use crate::verify::{Access, ResourceRequest};
 
 /// The classes of a round's jobs. [`JobProgress::class`] is an index into them.
@@ -28,13 +29,15 @@ pub(super) struct EquivalenceClass {
     /// Since when `job` has waited.
     waiting_since: Option<Timestamp>,
     /// The least that a task takes of the resources that [`Totals`] counts.
-    least: Totals,
+    pub(super) least: Totals,
     /// Whether a task needs nothing besides `least`.
     needs_only_totals: bool,
     /// The needs of a task and of a new executor, added up.
     needs_with_executor: Vec<Need>,
     /// `None` until the job has been put to the policies.
     bindings: Option<Result<Arc<JobBindings>, PolicyMessage>>,
+    /// The fields by which some policy may tell the jobs apart. `None` until that matters.
+    telling_fields: Option<Vec<JobField>>,
     /// Whether some policy looks at how long the jobs have waited. `None` until that matters.
     uses_waiting: Option<bool>,
     /// How many of the jobs have yet to have their turn.
@@ -44,9 +47,11 @@ pub(super) struct EquivalenceClass {
     pub(super) infeasible: FixedBitSet,
     /// For each position at which a policy was asked for slices and gave none, the cause.
     pub(super) failures: HashMap<usize, Cause>,
-    /// The feasible offers by score. It is kept between tasks only if the constraints score, and
-    /// placing a task cannot change the score of any offer but its own.
+    /// The feasible offers by score. It is kept between tasks only if the constraints score. If they
+    /// look at placements, it is the ranking for a job that has no tasks yet.
     pub(super) ranking: Option<Ranking>,
+    /// The search of the job whose turn it is, if its constraints count its tasks.
+    pub(super) counted_search: Option<CountedSearch>,
     /// How many of the round's launches `infeasible` and `ranking` take into account.
     seen_launches: usize,
     /// How many of the round's proposals `infeasible` and `ranking` take into account.
@@ -56,12 +61,15 @@ pub(super) struct EquivalenceClass {
 }
 
 /// What the jobs of one class have in common.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct ClassKey<'a> {
     placement: &'a PlacementSpec,
     priority_bits: u64,
     /// The id of a job that must have a class to itself.
     sole_job: Option<JobId>,
+    /// What policies see of the jobs besides the above, if that sets them apart from the first job that
+    /// has the above.
+    details: Option<Box<JobView>>,
     /// Since when the jobs have waited, if some policy looks at that and it sets them apart from the
     /// first job that has the rest of this key.
     waiting_since: Option<Option<Timestamp>>,
@@ -70,29 +78,32 @@ struct ClassKey<'a> {
 impl EquivalenceClasses {
     /// Sorts `pending_jobs` into classes. Returns the classes, and the jobs in their original order.
     pub(super) fn group(
-        policies: &Policies,
         runners: &mut Runners,
         pending_jobs: Vec<PendingJob>,
+        is_bounded: bool,
     ) -> (Self, Vec<JobProgress>) {
-        let round_stages = Stage::all().filter(|&stage| stage != Stage::Admission);
-        let telling_jobs_apart: Vec<_> = round_stages
-            .flat_map(|stage| policies.stage(stage))
-            .filter(|policy| policy.tells_jobs_apart())
-            .collect();
         let mut classes = Vec::<EquivalenceClass>::new();
         let mut index_by_key = HashMap::default();
         let mut class_indices = Vec::with_capacity(pending_jobs.len());
         for pending in &pending_jobs {
             let job = &pending.job;
+            // Comparing jobs asks the policies, which may use half of a bounded round's fuel.
             let is_unique = pending.has_own_state()
-                || telling_jobs_apart.iter().any(|policy| policy.applies_to(job));
+                || (is_bounded && runners.has_used_shares(ROUND_SHARES / 2));
             let mut key = ClassKey {
                 placement: &job.placement,
                 priority_bits: job.priority.to_bits(),
                 sole_job: is_unique.then_some(pending.id),
+                details: None,
                 waiting_since: None,
             };
-            let mut index = *index_by_key.entry(key).or_insert(classes.len());
+            let mut index = *index_by_key.entry(key.clone()).or_insert(classes.len());
+            if let Some(class) = classes.get_mut(index)
+                && let Some(details) = class.differing_details(job, runners)
+            {
+                key.details = Some(Box::new(details));
+                index = *index_by_key.entry(key.clone()).or_insert(classes.len());
+            }
             if let Some(class) = classes.get_mut(index)
                 && class.waiting_since != pending.waiting_since
                 && class.uses_waiting(runners)
@@ -178,13 +189,8 @@ impl EquivalenceClass {
     /// An offer that they have shrunk must be scored again. It may also have become feasible: less of
     /// an offer is no more use to the host, but a policy that looks at amounts may think otherwise.
     /// The same goes for every offer beside which a policy now sees other jobs.
-    pub(super) fn catch_up(
-        &mut self,
-        bindings: &JobBindings,
-        context: RoundContext<'_>,
-        launches: &[Launch],
-        proposals: &[Proposal],
-    ) {
+    pub(super) fn catch_up(&mut self, bindings: &JobBindings, round: &Round<'_>) {
+        let Round { context, launches, proposals, .. } = round;
         let seen_launches = std::mem::replace(&mut self.seen_launches, launches.len());
         let seen_proposals = std::mem::replace(&mut self.seen_proposals, proposals.len());
         let seen_tasks = std::mem::replace(&mut self.seen_tasks, context.cluster.placed_count());
@@ -197,13 +203,23 @@ impl EquivalenceClass {
             for position in
                 context.cluster.changed_positions(&bindings.job_queries, seen_tasks, context.offers)
             {
-                self.infeasible.remove(position);
-                if let Some(ranking) = &mut self.ranking {
-                    ranking.mark_changed(position);
+                self.reconsider(position);
+            }
+        }
+        if self.job.placement.executor.is_some() {
+            // An agent's other offers may fit once it has an executor, since they need no room for one.
+            for launch in launches.iter().skip(seen_launches) {
+                if launch.executor.is_some()
+                    && let Some(offer) = context.offers.get(launch.offer)
+                {
+                    for &position in round.offers_of(&offer.agent().id) {
+                        self.reconsider(position);
+                    }
                 }
             }
         }
-        if !bindings.uses_free_resources && !bindings.uses_scores && self.failures.is_empty() {
+        let is_ranked = bindings.uses_scores || self.counted_search.is_some();
+        if !bindings.uses_free_resources && !is_ranked && self.failures.is_empty() {
             return;
         }
 
@@ -213,20 +229,26 @@ impl EquivalenceClass {
             if bindings.uses_free_resources || self.failures.contains_key(&position) {
                 self.infeasible.remove(position);
             }
-            if let Some(ranking) = &mut self.ranking {
-                ranking.mark_changed(position);
-            }
+            self.mark_changed(position);
         }
+    }
+
+    /// Notes that the offer at `position` may have become feasible, or have another score.
+    pub(super) fn reconsider(&mut self, position: usize) {
+        self.infeasible.remove(position);
+        self.mark_changed(position);
     }
 
     /// Forgets which offers are infeasible, and how the others rank.
     pub(super) fn forget_offers(&mut self) {
         self.infeasible.clear();
         self.ranking = None;
+        self.counted_search = None;
     }
 
     /// Records that one job has had its turn. After the last, frees what only a search needs.
     pub(super) fn finish_job(&mut self) {
+        self.counted_search = None;
         self.jobs_left = self.jobs_left.saturating_sub(1);
         if self.jobs_left == 0 {
             self.infeasible = FixedBitSet::new();
@@ -234,8 +256,31 @@ impl EquivalenceClass {
         }
     }
 
+    fn mark_changed(&mut self, position: usize) {
+        if let Some(ranking) = &mut self.ranking {
+            ranking.mark_changed(position);
+        }
+        if let Some(search) = &mut self.counted_search {
+            search.changed.push(position);
+        }
+    }
+
+    /// What policies see of `job` besides its placement spec, if they see something else of this class.
+    fn differing_details(&mut self, job: &JobSpec, runners: &mut Runners) -> Option<JobView> {
+        let fields = self.telling_fields.get_or_insert_with(|| {
+            runners.in_turn_of(&self.job.name, |runners| runners.telling_fields(&self.job))
+        });
+        if fields.is_empty() {
+            return None;
+        }
+        let details = JobView::of(job, fields);
+        (details != JobView::of(&self.job, fields)).then_some(details)
+    }
+
     fn uses_waiting(&mut self, runners: &mut Runners) -> bool {
-        *self.uses_waiting.get_or_insert_with(|| runners.any_uses_waiting(&self.job))
+        *self.uses_waiting.get_or_insert_with(|| {
+            runners.in_turn_of(&self.job.name, |runners| runners.any_uses_waiting(&self.job))
+        })
     }
 
     /// A class with the `pending` job as its only member.
@@ -255,6 +300,7 @@ impl EquivalenceClass {
         Self {
             job,
             waiting_since: pending.waiting_since,
+            telling_fields: None,
             uses_waiting: None,
             seen_tasks: 0,
             least,
@@ -265,6 +311,7 @@ impl EquivalenceClass {
             infeasible: FixedBitSet::new(),
             failures: HashMap::default(),
             ranking: None,
+            counted_search: None,
             seen_launches: 0,
             seen_proposals: 0,
         }

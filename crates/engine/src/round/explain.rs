@@ -1,14 +1,14 @@
 //! The first half of step 4 of a round: why each offer takes no more tasks, and why each job still
 //! waits.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use haggle_model::JobId;
-use haggle_model::policy::{Obstacles, Stage};
+use haggle_model::policy::{JobHandle, Obstacles, Stage};
 
 use super::bindings::JobBindings;
+use super::budget::Cutoff;
 use super::equivalence_class::{EquivalenceClass, EquivalenceClasses};
 use super::pending_job::JobProgress;
 use super::refusals::{ObstaclesByJob, OfferExplanations};
@@ -35,12 +35,22 @@ struct SameReasons {
     sole_job: Option<JobId>,
 }
 
+/// What the policies have said about one job.
+struct Answers {
+    /// The job's handle with the decline policy, unless that has refused it.
+    decline_handle: Option<JobHandle>,
+    /// `None` if a policy has refused the job.
+    bindings: Option<Arc<JobBindings>>,
+    rejections: Rejections,
+}
+
 /// Which job's cause becomes an offer's reason. The highest wins, and among equals the job that is
 /// first in the queue.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
     WrongRole,
     Ordinary,
+    Deferred,
     Fault,
 }
 
@@ -49,31 +59,116 @@ impl Round<'_> {
     pub(super) fn explain(
         &mut self,
         classes: &mut EquivalenceClasses,
-        queue: &[JobProgress],
+        queue: &mut [JobProgress],
     ) -> Explanation {
         let faults = self.offer_states.iter_mut().map(|state| state.fault.take());
-        let mut offers = OfferExplanations {
-            reasons: faults.map(|fault| fault.map(|reason| *reason)).collect(),
-            obstacles: ObstaclesByJob::new(),
-        };
+        let mut offers =
+            OfferExplanations { reasons: faults.collect(), obstacles: ObstaclesByJob::new() };
         let mut reasons_by_job = Vec::new();
         let mut explained = HashMap::<SameReasons, Arc<PendingReasons>>::default();
+        let mut deferred = None;
         for progress in jobs_that_affect_refusals(queue) {
             let Some(class) = classes.of(progress) else { continue };
-            let key = SameReasons {
-                class: progress.class,
-                was_idle: progress.was_idle,
-                is_waiting: progress.is_waiting(),
-                sole_job: self.id_if_placements_matter(class, &progress.pending),
+            let reasons = match progress.cutoff {
+                None => self.explain_unless_cut_off(class, progress, &mut explained, &mut offers),
+                Some(_) => None,
             };
-            let reasons = explained
-                .entry(key)
-                .or_insert_with(|| Arc::new(self.explain_job(class, progress, &mut offers)));
-            if progress.is_waiting() {
-                reasons_by_job.push((progress.pending.id, reasons.clone()));
+            if !progress.is_waiting() {
+                continue;
             }
+            let mut explain_cutoff = |cutoff: &Cutoff| {
+                self.explain_cutoff(&cutoff.cause(), &progress.pending, &mut offers)
+            };
+            let reasons = match &progress.cutoff {
+                Some(cutoff @ Cutoff::OutOfFuel(_)) => Some(explain_cutoff(cutoff)),
+                Some(cutoff) => {
+                    Some(deferred.get_or_insert_with(|| explain_cutoff(cutoff)).clone())
+                }
+                None => reasons,
+            };
+            reasons_by_job.extend(reasons.map(|reasons| (progress.pending.id, reasons)));
+        }
+        if deferred.is_some() {
+            // The job may need offers that earlier rounds have refused.
+            self.valid_until = Some(self.context.now);
         }
         Explanation { offers, reasons_by_job }
+    }
+
+    /// Explains a job that has had its whole turn, unless one with the same reasons has been `explained`.
+    /// Returns `None`, and gives the job a cutoff, if there is too little fuel for that.
+    fn explain_unless_cut_off(
+        &mut self,
+        class: &mut EquivalenceClass,
+        progress: &mut JobProgress,
+        explained: &mut HashMap<SameReasons, Arc<PendingReasons>>,
+        offers: &mut OfferExplanations,
+    ) -> Option<Arc<PendingReasons>> {
+        let key = SameReasons {
+            class: progress.class,
+            was_idle: progress.was_idle,
+            is_waiting: progress.is_waiting(),
+            sole_job: self.id_if_placements_matter(class, &progress.pending),
+        };
+        if let Some(reasons) = explained.get(&key)
+            && progress.pending.deferral.is_none()
+        {
+            return Some(reasons.clone());
+        }
+        if !self.begin_explaining(progress) {
+            return None;
+        }
+        let answers = self.ask_about_offers(class, progress);
+        if self.stop_charging(progress) {
+            return None;
+        }
+        let reasons = Arc::new(self.explain_job(class, progress, answers, offers));
+        explained.insert(key, reasons.clone());
+        Some(reasons)
+    }
+
+    /// Gives `cause` as what keeps a job that was cut off from every offer, and returns that as its reasons.
+    fn explain_cutoff(
+        &self,
+        cause: &Cause,
+        pending: &PendingJob,
+        offers: &mut OfferExplanations,
+    ) -> Arc<PendingReasons> {
+        let own_reason = cause.clone().about(&pending.job.name);
+        let mut tally = Tally::new(self.repeated_agents(), &[]);
+        let rows = self.context.offers.iter().zip(&mut offers.reasons);
+        for (position, (offer, reason)) in rows.enumerate() {
+            tally.add(position, offer.agent(), cause);
+            if Precedence::of(cause).outranks(reason) {
+                *reason = Some(own_reason.clone());
+            }
+        }
+        Arc::new(tally.finish())
+    }
+
+    /// Asks the policies all that it takes to explain a job.
+    fn ask_about_offers(
+        &mut self,
+        class: &mut EquivalenceClass,
+        progress: &JobProgress,
+    ) -> Answers {
+        let pending = &progress.pending;
+        let accepted =
+            self.runners.only(Stage::Decline).put_job(&pending.job, pending.waiting_since);
+        let decline_handle = accepted.map(|job| job.handle);
+        let bindings = decline_handle.clone().and_then(|_| class.bindings(self.runners));
+        let rejections = match &bindings {
+            Ok(bindings) => self.rejections(bindings, progress),
+            Err(message) => {
+                let fault = Cause::Fault(message.clone());
+                Rejections::of_all(&pending.job.name, self.offer_states.len(), |_| &fault)
+            }
+        };
+        Answers { decline_handle: decline_handle.ok(), bindings: bindings.ok(), rejections }
+    }
+
+    fn repeated_agents(&self) -> &RepeatedAgents {
+        self.repeated_agents.get_or_init(|| RepeatedAgents::of(self.context.offers))
     }
 
     /// The job's id, if where its tasks are can give it other reasons than the rest of its class.
@@ -100,10 +195,10 @@ impl Round<'_> {
             let just_asked = Cause::Reservation("waits for its new reservation".into());
             let elsewhere = progress.reservation_cause.as_ref().unwrap_or(&just_asked);
             let cause_at = |position| progress.failures.get(&position).unwrap_or(elsewhere);
-            return Rejections::of_all(offer_count, cause_at);
+            return Rejections::of_all(&pending.job.name, offer_count, cause_at);
         }
 
-        let mut rejections = Rejections::new(offer_count);
+        let mut rejections = Rejections::new(&pending.job.name, offer_count);
         let mut unbarred = Vec::with_capacity(offer_count);
         for (position, state) in self.offer_states.iter().enumerate() {
             match pending.barred_from(state.offer) {
@@ -125,24 +220,12 @@ impl Round<'_> {
         &mut self,
         class: &mut EquivalenceClass,
         progress: &JobProgress,
+        Answers { decline_handle, bindings, rejections }: Answers,
         offers: &mut OfferExplanations,
     ) -> PendingReasons {
         let pending = &progress.pending;
         let offer_count = self.offer_states.len();
-        let decline_handle = self
-            .runners
-            .only(Stage::Decline)
-            .put_job(&pending.job, pending.waiting_since)
-            .map(|job| job.handle);
-        let bindings = decline_handle.clone().and_then(|_| class.bindings(self.runners));
-        let rejections = match &bindings {
-            Ok(bindings) => self.rejections(bindings, progress),
-            Err(message) => {
-                let fault = Cause::Fault(message.clone());
-                Rejections::of_all(offer_count, |_| &fault)
-            }
-        };
-        let bindings = bindings.as_deref().ok();
+        let bindings = bindings.as_deref();
         let requirement = bindings.and_then(|bindings| bindings.requirement.as_ref());
 
         let is_waiting = progress.is_waiting();
@@ -154,18 +237,15 @@ impl Round<'_> {
         {
             self.valid_until = Some(self.context.now);
         }
-        let mut tally = is_waiting.then(|| {
-            let repeated =
-                self.repeated_agents.get_or_init(|| RepeatedAgents::of(self.context.offers));
-            Tally::new(repeated, &pending.job.placement.needs)
-        });
-        let mut job_obstacles =
-            decline_handle.ok().map(|job| offers.obstacles.entry(job).or_default());
-        let cap_beside_executor = pending.cap_reached(false);
-        let cap_with_new_executor = pending.cap_reached(true);
+        let mut tally =
+            is_waiting.then(|| Tally::new(self.repeated_agents(), &pending.job.placement.needs));
+        let mut job_obstacles = decline_handle.map(|job| offers.obstacles.entry(job).or_default());
+        let cap = |new_executor| Some(pending.cap_reached(new_executor)?.about(&pending.job.name));
+        let (cap_beside_executor, cap_with_new_executor) = (cap(false), cap(true));
 
         let rows = self.offer_states.iter().zip(rejections.iter()).zip(&mut offers.reasons);
         for (position, ((state, rejection), reason)) in rows.enumerate() {
+            let rejected_for = rejection.map(|rejection| &rejection.cause);
             let executor = pending.executor_on(state.offer);
             let cap =
                 if executor.is_some() { &cap_beside_executor } else { &cap_with_new_executor };
@@ -178,7 +258,7 @@ impl Round<'_> {
             };
             let fits_by_totals = match bindings {
                 Some(bindings)
-                    if self.use_shortcuts && !matches!(rejection, Some(Cause::Role(_))) =>
+                    if self.use_shortcuts && !matches!(rejected_for, Some(Cause::Role(_))) =>
                 {
                     class.fits_by_totals(bindings, state)
                 }
@@ -190,29 +270,28 @@ impl Round<'_> {
             };
 
             if let Some(job_obstacles) = &mut job_obstacles {
-                let mut obstacles = obstacles(progress, rejection);
+                let mut obstacles = obstacles(progress, rejected_for);
                 obstacles.set(Obstacles::CAP, cap.is_some());
                 obstacles.set(Obstacles::RESOURCES, is_short);
                 job_obstacles.insert(obstacles, position, offer_count);
             }
 
             // A shortage is no cause for a job that wants no more tasks.
-            let cause = if let Some(cause) = rejection.or(cap.as_ref()) {
-                Cow::Borrowed(cause)
+            if let Some(own_reason) = rejection.or(cap.as_ref()) {
+                if let Some(tally) = &mut tally {
+                    tally.add(position, state.offer.agent(), &own_reason.cause);
+                }
+                if Precedence::of(&own_reason.cause).outranks(reason) {
+                    *reason = Some(own_reason.clone());
+                }
             } else if is_short
-                && is_waiting
+                && let Some(tally) = &mut tally
                 && let Some(shortage) = shortage()
             {
-                Cow::Owned(shortage)
-            } else {
-                continue;
-            };
-            if let Some(tally) = &mut tally {
-                tally.add(position, state.offer.agent(), &cause);
-            }
-            let outranks = |known: &Reason| Precedence::of(&cause) > Precedence::of(&known.cause);
-            if reason.as_ref().is_none_or(outranks) {
-                *reason = Some(cause.into_owned().about(&pending.job.name));
+                tally.add(position, state.offer.agent(), &shortage);
+                if Precedence::of(&shortage).outranks(reason) {
+                    *reason = Some(shortage.about(&pending.job.name));
+                }
             }
         }
         tally.map(Tally::finish).unwrap_or_default()
@@ -223,22 +302,28 @@ impl Precedence {
     fn of(cause: &Cause) -> Self {
         match cause {
             Cause::Fault(_) => Self::Fault,
+            Cause::Deferred => Self::Deferred,
             Cause::Role(_) => Self::WrongRole,
             _ => Self::Ordinary,
         }
+    }
+
+    fn outranks(self, known: &Option<Arc<Reason>>) -> bool {
+        known.as_ref().is_none_or(|known| self > Self::of(&known.cause))
     }
 }
 
 /// The jobs that the decline policy is told about: those that still wait, and applications. If there
 /// are none, the first job stands in, so that an offer which it passed over is still explained.
-fn jobs_that_affect_refusals(queue: &[JobProgress]) -> Vec<&JobProgress> {
-    let jobs: Vec<&JobProgress> = queue
-        .iter()
-        .filter(|progress| {
-            progress.is_waiting() || progress.pending.job.placement.kind.is_application()
-        })
-        .collect();
-    if jobs.is_empty() { queue.iter().take(1).collect() } else { jobs }
+fn jobs_that_affect_refusals(queue: &mut [JobProgress]) -> Vec<&mut JobProgress> {
+    let affects = |progress: &JobProgress| {
+        progress.is_waiting() || progress.pending.job.placement.kind.is_application()
+    };
+    if queue.iter().any(affects) {
+        queue.iter_mut().filter(|progress| affects(progress)).collect()
+    } else {
+        queue.iter_mut().take(1).collect()
+    }
 }
 
 /// The obstacles that follow from a job's state, and from its `rejection` by one offer.

@@ -23,7 +23,7 @@ use super::visible_offer::{VisibleOffer, whole_slices};
 use super::{PendingJob, Planner, Round};
 use crate::cluster::{ClusterInputs, RoundCluster};
 use crate::reason::Cause;
-use crate::runner::{PolicyUsage, RoundContext, Selection, SliceQuestion};
+use crate::runner::{PolicyUsage, RoundContext, RoundShape, Selection, SliceQuestion};
 use crate::verify::{Access, ResourceRequest};
 
 /// For how long an offer is refused if the framework is likely to have room for it soon.
@@ -145,7 +145,8 @@ impl Planner {
             cluster,
             filter_kind,
         } = request;
-        self.runners.begin_round(&effective_rule.policies, offers.len());
+        let shape = RoundShape { offers: offers.len(), ..RoundShape::default() };
+        self.runners.begin_round(&effective_rule.policies, shape);
         let cluster = RoundCluster::new(cluster);
         let mut round =
             Round::new(&mut self.runners, RoundContext { now, offers: &offers, cluster: &cluster });
@@ -159,13 +160,16 @@ impl Planner {
 
         let mut violation = None;
         let mut refused_launches = Vec::new();
+        if let FilterKind::Response { launches, .. } = &filter_kind {
+            refused_launches = filter.refused_launches(launches);
+        }
+        filter.round.runners.begin_turn(&effective_rule.job.name);
         let actions = match &filter_kind {
             FilterKind::Show { outstanding, overdue } => {
                 filter.show(filter.framework.remaining_caps(), *outstanding, overdue)
             }
             FilterKind::Recheck => filter.show(Caps::default(), Usage::default(), &[]),
-            FilterKind::Response { tasks, launches, leftover, requested } => {
-                refused_launches = filter.refused_launches(launches);
+            FilterKind::Response { tasks, leftover, requested, .. } => {
                 violation = filter.find_violation(tasks.saturating_sub(refused_launches.len()));
                 filter.refuse_answered(*leftover, *requested)
             }
@@ -455,9 +459,9 @@ impl FilterRound<'_> {
             match runner.put_job(job, None) {
                 Ok(accepted) => {
                     let interest = &accepted.interest;
-                    self.placements_matter |= interest.placements;
+                    self.placements_matter |= interest.uses_placements();
                     let is_on_placements =
-                        interest.placements || !interest.projection.jobs.is_empty();
+                        interest.uses_placements() || !interest.projection.jobs.is_empty();
                     let is_wanted = wanted == Constraints::All || is_on_placements;
                     bindings.push(is_wanted.then_some(ConstraintBinding::of(&accepted)));
                 }

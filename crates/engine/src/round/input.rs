@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use haggle_mesos::{Agent, Offer};
 use haggle_model::policy::{Policies, Stage};
 use haggle_model::{
@@ -11,7 +12,7 @@ use haggle_model::{
 };
 
 use super::{
-    AdmissionResult, FilterKind, FilterRequest, FilterResult, HoldingsSnapshot, Outcome,
+    AdmissionResult, Cutoff, FilterKind, FilterRequest, FilterResult, HoldingsSnapshot, Outcome,
     PendingJob, Plan, Planner, PortHistories, Snapshot, Submission,
 };
 use crate::runner::PolicyUsage;
@@ -36,7 +37,7 @@ pub struct RoundInput {
 pub enum RoundKind {
     /// A round of haggle's own scheduler.
     Jobs {
-        /// The jobs that wait, in the order of the queue.
+        /// The jobs that wait, in the order of their turns.
         pending_jobs: Vec<PendingJob>,
         /// The state of the reservations.
         holdings: HoldingsSnapshot,
@@ -74,7 +75,8 @@ pub struct RoundResult {
 }
 
 impl Planner {
-    /// Decides `input` as the daemon would under `policies`.
+    /// Decides `input` as the daemon would under `policies`. The round has no bounds of its own, since how
+    /// far its fuel goes depends on what is cached. It defers the jobs that `input` says to.
     pub fn evaluate(&mut self, input: RoundInput, policies: Arc<Policies>) -> RoundResult {
         let RoundInput { time: now, offers, mut streaks, cluster, kind } = input;
         streaks.resize(offers.len(), 0);
@@ -85,10 +87,12 @@ impl Planner {
                     policies,
                     offers,
                     streaks,
+                    may_repeat_agents: true,
                     cluster,
                     pending_jobs,
                     holdings,
                     ports,
+                    is_bounded: false,
                 };
                 RoundResult::of_plan(self.plan(snapshot))
             }
@@ -212,6 +216,19 @@ impl RoundInput {
         }
     }
 
+    /// Notes which jobs the live round of this input has deferred, and where, so that the round defers
+    /// them again when it is replayed.
+    pub fn defer_like(&mut self, plan: &Plan) {
+        let RoundKind::Jobs { pending_jobs, .. } = &mut self.kind else { return };
+        let cutoffs: HashMap<JobId, &Cutoff> =
+            plan.cutoffs.iter().map(|(job, cutoff)| (*job, cutoff)).collect();
+        for pending in pending_jobs {
+            if let Some(Cutoff::Deferred(deferral)) = cutoffs.get(&pending.id) {
+                pending.deferral = Some(*deferral);
+            }
+        }
+    }
+
     /// Makes the reservation policies review their holdings in this round, as they would after a swap.
     pub fn call_for_review(&mut self) {
         if let RoundKind::Jobs { holdings, .. } = &mut self.kind {
@@ -223,7 +240,7 @@ impl RoundInput {
 impl Snapshot {
     /// A copy of the snapshot, split into its input and its policies.
     pub fn to_input(&self) -> (RoundInput, Arc<Policies>) {
-        let Self { now, policies, offers, streaks, cluster, pending_jobs, holdings, ports } =
+        let Self { now, policies, offers, streaks, cluster, pending_jobs, holdings, ports, .. } =
             self.clone();
         let kind = RoundKind::Jobs { pending_jobs, holdings, ports };
         (RoundInput { time: now, offers, streaks, cluster, kind }, policies)

@@ -1,6 +1,9 @@
 //! What a round has left of each of its offers.
 
+use std::sync::Arc;
+
 use haggle_mesos::{Offer, Totals};
+use haggle_model::policy::Interest;
 use haggle_model::{JobName, JobSpec, TENANT_LABEL, impossible};
 use haggle_resources::{Remainder, Scalar};
 
@@ -22,7 +25,7 @@ pub(super) struct OfferState<'a> {
     pub(super) is_plain: bool,
     /// The first fault of a policy about this offer. It is the offer's reason even if the job then
     /// finds a place elsewhere.
-    pub(super) fault: Option<Box<Reason>>,
+    pub(super) fault: Option<Arc<Reason>>,
 }
 
 impl<'a> OfferStates<'a> {
@@ -46,11 +49,20 @@ impl<'a> OfferStates<'a> {
         self.0.get_mut(position).ok_or_else(|| no_such_offer(position))
     }
 
-    /// What the offer at `position` has left of a scalar resource, as a constraint on `job` is shown it.
-    pub(super) fn free(&self, position: usize, name: &str, job: &JobSpec) -> Scalar {
-        self.get(position)
-            .map(|state| state.free(name, job.placement.revocable))
-            .unwrap_or_default()
+    /// Appends to `row` what the offer at `position` has left of each resource that `interest` names, as
+    /// a constraint on `job` is shown it.
+    #[inline]
+    pub(super) fn add_free(
+        &self,
+        position: usize,
+        interest: &Interest,
+        job: &JobSpec,
+        row: &mut Vec<u64>,
+    ) {
+        for name in &interest.resources {
+            let free = self.get(position).map(|state| state.free(name, job.placement.revocable));
+            row.push(free.unwrap_or_default().get());
+        }
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &OfferState<'a>> {
@@ -83,6 +95,11 @@ impl<'a> OfferState<'a> {
         self.left.is_some()
     }
 
+    /// The sums of what is left.
+    pub(super) fn totals(&self) -> Totals {
+        self.totals
+    }
+
     /// Whether the sums of what is left are at least `least`.
     pub(super) fn has_totals(&self, least: &Totals) -> bool {
         self.totals.covers(least)
@@ -91,7 +108,7 @@ impl<'a> OfferState<'a> {
     /// Keeps `cause` as the offer's reason, if it is the first fault about the offer.
     pub(super) fn record_if_fault(&mut self, job: Option<&JobName>, cause: &Cause) {
         if matches!(cause, Cause::Fault(_)) && self.fault.is_none() {
-            self.fault = Some(Box::new(Reason { job: job.cloned(), cause: cause.clone() }));
+            self.fault = Some(Arc::new(Reason { job: job.cloned(), cause: cause.clone() }));
         }
     }
 

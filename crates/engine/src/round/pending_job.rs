@@ -10,7 +10,9 @@ use haggle_mesos::{Agent, Offer};
 use haggle_model::{Caps, JobId, JobSpec, Need, Timestamp, Usage};
 
 use super::ReservedInstance;
+use super::budget::{Cutoff, Deferral};
 use crate::reason::Cause;
+use crate::runner::JobTasks;
 
 /// A job and its state at the start of a round. The round updates its own copy as it places tasks.
 #[derive(Clone, Debug)]
@@ -42,6 +44,12 @@ pub struct PendingJob {
     /// The numbers of `reserved_instances`, and of the instances that this round has reserved for.
     /// The round fills this in.
     pub reserved_numbers: BTreeSet<u32>,
+    /// Whether this is the job's first round since it began to wait.
+    pub is_new: bool,
+    /// Whether the job has lately used up its own fuel, and so has been put behind the others.
+    pub is_behind: bool,
+    /// For a round that is run again: where the live round deferred the job, so that this one does too.
+    pub deferral: Option<Deferral>,
 }
 
 /// A custom executor that is running, or that this round starts.
@@ -66,6 +74,8 @@ pub(super) struct JobProgress {
     pub(super) reservation_cause: Option<Cause>,
     /// For each position of an offer with an instance's holding, why the instance could not use it.
     pub(super) failures: HashMap<usize, Cause>,
+    /// Why the round has not finished with the job, if it has not.
+    pub(super) cutoff: Option<Cutoff>,
 }
 
 impl PendingJob {
@@ -85,6 +95,9 @@ impl PendingJob {
             untried: 0..0,
             reserved_instances: Vec::new(),
             reserved_numbers: BTreeSet::new(),
+            is_new: false,
+            is_behind: false,
+            deferral: None,
         }
     }
 
@@ -108,6 +121,16 @@ impl PendingJob {
             }
         }
         None
+    }
+
+    /// Whether an instance waits, and one more task would keep the job under its caps.
+    pub(crate) fn wants_task(&self) -> bool {
+        self.waiting > 0 && self.cap_reached(self.executors.is_empty()).is_none()
+    }
+
+    /// Where the job's tasks are.
+    pub(super) fn tasks(&self) -> JobTasks<'_> {
+        JobTasks { job: self.id, agents: &self.placements }
     }
 
     /// What the job may still take under its caps.
@@ -173,6 +196,7 @@ impl JobProgress {
             class,
             reservation_cause: None,
             failures: HashMap::default(),
+            cutoff: None,
         }
     }
 

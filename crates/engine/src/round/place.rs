@@ -5,6 +5,7 @@ use std::ops::Range;
 use fixedbitset::FixedBitSet;
 
 use super::bindings::JobBindings;
+use super::budget::Cutoff;
 use super::constraints::ScoredOffer;
 use super::equivalence_class::EquivalenceClass;
 use super::pending_job::JobProgress;
@@ -15,49 +16,79 @@ use crate::reason::Cause;
 /// How many times larger each batch of offers is than the last, in a search for the first fit.
 const BATCH_GROWTH: usize = 4;
 
+/// A search for the first fit turns to [buckets](super::buckets) once it has passed over this many
+/// offers for each task that it has placed, and over as many offers as there are.
+const MAX_SKIPS_PER_TASK: usize = 8;
+
 impl Round<'_> {
     /// Places as many of a job's instances as fit. If a policy refuses the job, this places nothing,
     /// and the step that explains reports the refusal.
     pub(super) fn place(&mut self, class: &mut EquivalenceClass, progress: &mut JobProgress) {
         self.trace_job(class, &progress.pending);
-        if let Ok(bindings) = class.bindings(self.runners) {
-            if let Some(requirement) = &bindings.requirement {
-                self.place_reserved_instances(&bindings, requirement, progress);
+        if self.begin_turn(progress) {
+            if let Ok(bindings) = class.bindings(self.runners) {
+                if let Some(requirement) = &bindings.requirement {
+                    self.place_reserved_instances(&bindings, requirement, progress);
+                }
+                self.place_waiting_instances(class, &bindings, progress);
             }
-            self.place_waiting_instances(class, &bindings, &mut progress.pending);
+            self.end_turn(class, progress);
+            if let Some(Cutoff::Deferred(_)) = progress.cutoff
+                && let Ok(bindings) = class.bindings(self.runners)
+            {
+                self.keep_room(class, &bindings, &progress.pending);
+            }
         }
         class.finish_job();
     }
 
-    /// Deals the instances round-robin over the offers, until none waits, the job reaches a cap, or
-    /// no offer fits.
+    /// Deals the instances round-robin over the offers, until none waits, the job reaches a cap or the
+    /// end of its turn, or no offer fits.
     fn place_waiting_instances(
         &mut self,
         class: &mut EquivalenceClass,
         bindings: &JobBindings,
-        pending: &mut PendingJob,
+        progress: &mut JobProgress,
     ) {
+        let can_use_buckets = self.use_shortcuts
+            && self.tracer.is_none()
+            && bindings.uses_placements
+            && !bindings.uses_placement_list;
         // Each search starts just after the offer that took the previous instance.
         let mut start = 0;
-        while pending.waiting > 0 && pending.cap_reached(pending.executors.is_empty()).is_none() {
-            class.catch_up(bindings, self.context, &self.launches, &self.proposals);
+        let mut tasks = 0;
+        let mut skips = 0;
+        while progress.pending.wants_task() && self.may_continue(progress) {
+            let pending = &mut progress.pending;
+            class.catch_up(bindings, self);
             if !self.use_shortcuts {
                 class.forget_offers();
             }
-            let placed = if bindings.uses_scores {
-                self.place_on_best_fit(class, bindings, pending, start)
+            let offer_count = self.offer_states.len();
+            let are_buckets_faster = if bindings.uses_scores {
+                !pending.placements.is_empty() && pending.waiting > 1
             } else {
-                self.place_on_first_fit(class, bindings, pending, start)
+                skips > offer_count.max(MAX_SKIPS_PER_TASK * tasks)
             };
+            let placed =
+                if class.counted_search.is_some() || (can_use_buckets && are_buckets_faster) {
+                    self.place_by_counts(class, bindings, pending, start)
+                } else if bindings.uses_scores {
+                    self.place_on_best_fit(class, bindings, pending, start)
+                } else {
+                    self.place_on_first_fit(class, bindings, pending, start)
+                };
             let Some(position) = placed else { break };
+            tasks += 1;
+            skips += (position + offer_count - start) % offer_count;
             start = position + 1;
         }
 
         // An offer that was of no use before may be of use under the new placements, or beside a new
         // executor. Expiring the plan at once has the scheduler ask for such offers again.
-        let has_placed = start > 0;
+        let pending = &progress.pending;
         let depends_on_own_tasks = bindings.uses_placements || !pending.executors.is_empty();
-        if has_placed && pending.waiting > 0 && depends_on_own_tasks {
+        if tasks > 0 && pending.waiting > 0 && depends_on_own_tasks {
             self.valid_until = Some(self.context.now);
         }
     }
@@ -103,13 +134,11 @@ impl Round<'_> {
         start: usize,
     ) -> Option<usize> {
         // If the last search left its ranking, only the offers that have changed are scored again.
-        let (mut ranking, to_score) = match class.ranking.take() {
+        let shares_ranking = !bindings.uses_placements || pending.placements.is_empty();
+        let (mut ranking, to_score) = match class.ranking.take_if(|_| shares_ranking) {
             Some(mut ranking) => {
                 let mut changed = ranking.take_changed();
-                changed.retain(|&position| {
-                    !class.infeasible.contains(position)
-                        && self.passes_host_checks(class, bindings, pending, position)
-                });
+                changed.retain(|&position| self.may_take_task(class, bindings, pending, position));
                 (ranking, changed)
             }
             None => {
@@ -125,7 +154,7 @@ impl Round<'_> {
 
         let placed = loop {
             let Some(position) = ranking.best(start) else { break None };
-            if self.try_offer(class, bindings, pending, position) {
+            if self.try_ranked_offer(class, bindings, pending, position) {
                 if let Some(tracer) = &mut self.tracer {
                     tracer.add_choice(ranking.choice(position));
                 }
@@ -134,10 +163,7 @@ impl Round<'_> {
             ranking.remove(position);
         };
 
-        let affects_other_offers = bindings.uses_placements
-            || bindings.requirement.is_some()
-            || pending.job.placement.executor.is_some();
-        if !affects_other_offers {
+        if shares_ranking {
             class.ranking = Some(ranking);
         }
         placed
@@ -168,10 +194,22 @@ impl Round<'_> {
         positions
     }
 
+    /// Whether the offer at `position` passes the host's checks, and is not known to be infeasible.
+    pub(super) fn may_take_task(
+        &self,
+        class: &EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &PendingJob,
+        position: usize,
+    ) -> bool {
+        !class.infeasible.contains(position)
+            && self.passes_host_checks(class, bindings, pending, position)
+    }
+
     /// Whether one more task could go on the offer at `position`, as far as the host can tell without
     /// asking a policy.
     #[inline(always)]
-    fn passes_host_checks(
+    pub(super) fn passes_host_checks(
         &self,
         class: &EquivalenceClass,
         bindings: &JobBindings,
@@ -198,7 +236,7 @@ impl Round<'_> {
     }
 
     /// Those of the offers at `positions` that pass the constraints.
-    fn candidates(
+    pub(super) fn candidates(
         &mut self,
         class: &mut EquivalenceClass,
         bindings: &JobBindings,
@@ -222,6 +260,20 @@ impl Round<'_> {
         passed
     }
 
+    /// [`Self::try_offer`], for an offer that may have been ranked some tasks ago. Those tasks may have
+    /// left no room under the job's caps for a new executor.
+    pub(super) fn try_ranked_offer(
+        &mut self,
+        class: &mut EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &mut PendingJob,
+        position: usize,
+    ) -> bool {
+        let needs_new_check = pending.job.placement.executor.is_some();
+        (!needs_new_check || self.passes_host_checks(class, bindings, pending, position))
+            && self.try_offer(class, bindings, pending, position)
+    }
+
     /// Tries to put one task on the offer at `position`, and returns whether that worked. For a job
     /// that needs holdings, it is the holding of one instance that goes there.
     fn try_offer(
@@ -232,17 +284,15 @@ impl Round<'_> {
         position: usize,
     ) -> bool {
         let result = match &bindings.requirement {
+            _ if !self.budget.has_room(position, &class.least) => Err(Cause::Deferred),
             Some(requirement) => self.reserve_for_next_instance(requirement, pending, position),
-            None => self.take_task(bindings, pending, position).map(|launch| {
-                if launch.executor.is_some() {
-                    // The agent's other offers may now fit, since they need no room for an executor.
-                    class.infeasible.clear();
-                }
-                self.launches.push(launch);
-            }),
+            None => {
+                self.take_task(bindings, pending, position).map(|launch| self.launches.push(launch))
+            }
         };
         match result {
             Ok(()) => {
+                self.budget.take_room(position, class.least);
                 class.failures.remove(&position);
                 true
             }

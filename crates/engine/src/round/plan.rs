@@ -7,7 +7,7 @@ use haggle_mesos::Offer;
 use haggle_model::policy::{Appetite, Policies, Volume};
 use haggle_model::{ClusterState, HoldingId, JobId, JobName, Quantities, Timestamp};
 
-use super::{HoldingsSnapshot, PendingJob, PortHistories};
+use super::{Cutoff, HoldingsSnapshot, PendingJob, PortHistories};
 use crate::cluster::ClusterInputs;
 use crate::pending_reasons::PendingReasons;
 use crate::reason::Reason;
@@ -22,12 +22,16 @@ pub struct Snapshot {
     pub(crate) offers: Vec<Offer>,
     /// For each offer, how many of its agent's offers in a row have gone unused.
     pub(crate) streaks: Vec<u32>,
+    /// False if each offer is known to be from another agent, which saves looking.
+    pub(crate) may_repeat_agents: bool,
     pub(crate) cluster: ClusterState,
-    /// The jobs to place, in the order of the queue.
+    /// The jobs to place, in the order of their turns.
     pub(crate) pending_jobs: Vec<PendingJob>,
     pub(crate) holdings: HoldingsSnapshot,
     /// The ports that tasks have had lately. With `None`, policies choose among all offered ports.
     pub(crate) ports: Option<PortHistories>,
+    /// Whether the round stops at its [bounds](super::budget), and leaves the rest to the next.
+    pub(crate) is_bounded: bool,
 }
 
 /// What a round decided. Every slice in a plan has been verified.
@@ -45,6 +49,10 @@ pub struct Plan {
     pub(crate) review: Option<Review>,
     /// Why each job that still waits does so.
     pub(crate) reasons_by_job: Vec<(JobId, Arc<PendingReasons>)>,
+    /// The jobs that the round has not finished with.
+    pub(crate) cutoffs: Vec<(JobId, Cutoff)>,
+    /// Whether some job had no turn because the round's fuel was spent.
+    pub(crate) has_run_out_of_fuel: bool,
     /// The earliest time at which the same offers may be decided differently.
     pub(crate) valid_until: Option<Timestamp>,
     pub(crate) cluster_inputs: ClusterInputs,
@@ -55,7 +63,7 @@ pub struct Plan {
 #[derive(Debug)]
 pub(crate) struct Decline {
     /// Why the offer takes no more tasks.
-    pub(crate) reason: Reason,
+    pub(crate) reason: Arc<Reason>,
     /// For how long the offer is refused. `None` is the master's default.
     pub(crate) refusal: Option<Duration>,
 }

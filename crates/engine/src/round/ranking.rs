@@ -21,7 +21,7 @@ pub(super) struct Ranking {
 
 /// A score that sorts before any lower one.
 #[derive(Clone, Copy)]
-struct Score(f64);
+pub(super) struct Score(pub(super) f64);
 
 impl Ranking {
     pub(super) fn add(&mut self, offers: &[ScoredOffer]) {

@@ -1,6 +1,7 @@
 //! The second half of step 4 of a round: asking the decline policy for how long each offer is refused.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
@@ -18,7 +19,7 @@ pub(super) const FAULT_REFUSAL: Duration = Duration::from_secs(5);
 /// What has kept the round's jobs off its offers.
 pub(super) struct OfferExplanations {
     /// For each offer, the reason to report. `None` means that nothing kept any job off it.
-    pub(super) reasons: Vec<Option<Reason>>,
+    pub(super) reasons: Vec<Option<Arc<Reason>>>,
     pub(super) obstacles: ObstaclesByJob,
 }
 
@@ -35,7 +36,7 @@ pub(super) struct OffersByObstacles {
 
 impl Round<'_> {
     /// Gives each offer its reason and its refusal. The decline policy is asked once for each distinct
-    /// question, and not at all about an offer whose reason is a fault.
+    /// question, and not at all about an offer whose reason is a fault or a deferred job.
     pub(super) fn answer_offers(
         &mut self,
         explanations: OfferExplanations,
@@ -81,11 +82,14 @@ impl Round<'_> {
             refusal
         };
 
+        let no_work = Arc::<Reason>::from(Cause::NoWork);
         let rows = self.offer_states.iter().zip(reasons).zip(streaks);
         let declines = rows.enumerate().map(|(position, ((state, reason), &streak))| {
-            let reason = reason.unwrap_or_else(|| Cause::NoWork.into());
-            if matches!(reason.cause, Cause::Fault(_)) {
-                return Decline { reason, refusal: Some(FAULT_REFUSAL) };
+            let reason = reason.unwrap_or_else(|| no_work.clone());
+            match reason.cause {
+                Cause::Fault(_) => return Decline { reason, refusal: Some(FAULT_REFUSAL) },
+                Cause::Deferred => return Decline { reason, refusal: Some(Duration::ZERO) },
+                _ => {}
             }
             match ask(position, state.is_used(), streak) {
                 Ok(refusal) => Decline { reason, refusal },

@@ -1,29 +1,36 @@
 //! A compact list of the causes that keep one job off a round's offers.
 
-use haggle_model::impossible;
+use std::sync::Arc;
 
-use crate::reason::Cause;
+use haggle_model::{JobName, impossible};
+
+use crate::reason::{Cause, Reason};
 
 /// How many of the most recent causes are searched for an equal one.
 const SEARCH_DEPTH: usize = 8;
 
-/// What keeps one job off each offer. Thousands of offers often share a few causes, so a cause is not
-/// copied for each.
+/// What keeps one job off each offer. Thousands of offers often share a few causes, so they share
+/// their reasons too.
 pub(super) struct Rejections {
-    causes: Vec<Cause>,
-    /// For each offer, the index of its cause in `causes`.
+    job: JobName,
+    reasons: Vec<Arc<Reason>>,
+    /// For each offer, the index of its reason in `reasons`.
     by_offer: Vec<Option<u32>>,
 }
 
 impl Rejections {
     /// No offer is rejected yet.
-    pub(super) fn new(offer_count: usize) -> Self {
-        Self { causes: Vec::new(), by_offer: vec![None; offer_count] }
+    pub(super) fn new(job: &JobName, offer_count: usize) -> Self {
+        Self { job: job.clone(), reasons: Vec::new(), by_offer: vec![None; offer_count] }
     }
 
     /// Every offer is rejected, with the cause that `cause_at` gives for its position.
-    pub(super) fn of_all<'a>(offer_count: usize, cause_at: impl Fn(usize) -> &'a Cause) -> Self {
-        let mut rejections = Self::new(offer_count);
+    pub(super) fn of_all<'a>(
+        job: &JobName,
+        offer_count: usize,
+        cause_at: impl Fn(usize) -> &'a Cause,
+    ) -> Self {
+        let mut rejections = Self::new(job, offer_count);
         for position in 0..offer_count {
             rejections.set(position, cause_at(position));
         }
@@ -32,12 +39,12 @@ impl Rejections {
 
     #[inline]
     pub(super) fn set(&mut self, position: usize, cause: &Cause) {
-        let mut recent = self.causes.iter().enumerate().rev().take(SEARCH_DEPTH);
-        let index = match recent.find(|(_, known)| is_same_cause(known, cause)) {
+        let mut recent = self.reasons.iter().enumerate().rev().take(SEARCH_DEPTH);
+        let index = match recent.find(|(_, known)| is_same_cause(&known.cause, cause)) {
             Some((index, _)) => index,
             None => {
-                self.causes.push(cause.clone());
-                self.causes.len() - 1
+                self.reasons.push(cause.clone().about(&self.job));
+                self.reasons.len() - 1
             }
         };
         match self.by_offer.get_mut(position) {
@@ -46,9 +53,9 @@ impl Rejections {
         }
     }
 
-    /// The cause for each offer, in order.
-    pub(super) fn iter(&self) -> impl Iterator<Item = Option<&Cause>> {
-        self.by_offer.iter().map(|&index| self.causes.get(index? as usize))
+    /// The reason for each offer, in order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = Option<&Arc<Reason>>> {
+        self.by_offer.iter().map(|&index| self.reasons.get(index? as usize))
     }
 }
 

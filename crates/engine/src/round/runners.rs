@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use haggle_model::policy::{Policies, Stage};
-use haggle_model::{JobSpec, Timestamp};
+use haggle_model::policy::{JobField, Policies, Stage};
+use haggle_model::{JobName, JobSpec, Timestamp};
 
-use crate::runner::{CheckMode, PolicyRunner, PolicyUsage};
+use crate::runner::{CheckMode, FuelSpent, PolicyRunner, PolicyUsage, RoundShape};
 
 /// The runners of the policies that are in force.
 #[derive(Default)]
@@ -30,9 +30,9 @@ impl Runners {
         self.check_mode
     }
 
-    /// Starts a round under `policies` that has `size` offers, jobs and holdings in all. A policy that
-    /// was in force in the last round keeps its runner, unless its data has changed.
-    pub(super) fn begin_round(&mut self, policies: &Policies, size: usize) {
+    /// Starts a round under `policies`. A policy that was in force in the last round keeps its runner,
+    /// unless its data has changed.
+    pub(super) fn begin_round(&mut self, policies: &Policies, shape: RoundShape) {
         let mut previous = std::mem::take(&mut self.entries);
         for stage in Stage::all() {
             for policy in policies.stage(stage) {
@@ -46,7 +46,7 @@ impl Runners {
                     Some(index) => previous.swap_remove(index).runner,
                     None => PolicyRunner::new(policy.clone(), data.cloned()),
                 };
-                runner.begin_round(size, self.check_mode);
+                runner.begin_round(shape, self.check_mode);
                 self.entries.push(Entry { stage, runner });
             }
         }
@@ -69,14 +69,69 @@ impl Runners {
         self.chain(stage).find(|runner| *runner.policy.name == *name)
     }
 
-    /// Whether some policy of a round looks at how long `job` has waited.
+    /// Whether some policy of a round looks at how long `job` has waited, or might.
     pub(super) fn any_uses_waiting(&mut self, job: &JobSpec) -> bool {
-        self.entries.iter_mut().any(|Entry { stage, runner }| {
-            // A policy that a stage cannot do without is asked about every job.
-            let is_asked = *stage != Stage::Admission
-                && (!stage.may_be_empty() || runner.policy.applies_to(job));
-            is_asked && runner.put_job(job, None).is_ok_and(|accepted| accepted.interest.waiting)
+        self.asked_about(job).any(|runner| {
+            runner.put_job(job, None).map_or(true, |accepted| accepted.interest.waiting)
         })
+    }
+
+    /// The fields by which the policies of a round may tell `job` from another with its placement spec.
+    pub(super) fn telling_fields(&mut self, job: &JobSpec) -> Vec<JobField> {
+        let mut fields = Vec::new();
+        for runner in self.asked_about(job) {
+            fields.extend(runner.job_fields(job).unwrap_or_else(|_| JobField::ALL.to_vec()));
+        }
+        fields.retain(|field| field.tells_jobs_apart());
+        fields
+    }
+
+    /// Charges the calls that follow to `job`, until [`Self::end_turn`].
+    pub(super) fn begin_turn(&mut self, job: &JobName) {
+        for entry in &mut self.entries {
+            entry.runner.begin_turn(job);
+        }
+    }
+
+    /// Gives the current turn little fuel, so that it hardly delays the round.
+    pub(super) fn shorten_turn(&mut self) {
+        for entry in &mut self.entries {
+            entry.runner.shorten_turn();
+        }
+    }
+
+    /// Does `work` in a turn of `job`.
+    pub(super) fn in_turn_of<T>(&mut self, job: &JobName, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.begin_turn(job);
+        let result = work(self);
+        self.end_turn();
+        result
+    }
+
+    /// Notes how many tasks the job has placed in its turn so far.
+    pub(super) fn set_tasks(&mut self, tasks: u32) {
+        for entry in &mut self.entries {
+            entry.runner.set_tasks(tasks);
+        }
+    }
+
+    /// Ends a job's turn, and says whether the job has used up its fuel with some policy.
+    pub(super) fn end_turn(&mut self) -> Option<FuelSpent> {
+        let mut first = None;
+        for entry in &mut self.entries {
+            first = first.or(entry.runner.end_turn());
+        }
+        first
+    }
+
+    /// Whether the job whose turn it is has used its share of some policy's fuel.
+    pub(super) fn has_turn_used_share(&self) -> bool {
+        self.entries.iter().any(|entry| entry.runner.has_turn_used_share())
+    }
+
+    /// Whether the round's jobs together have used more than so many `shares` of some policy's fuel.
+    pub(super) fn has_used_shares(&self, shares: u64) -> bool {
+        self.entries.iter().any(|entry| entry.runner.has_used_shares(shares))
     }
 
     /// The earliest time at which one of this round's refusals or reservations may change.
@@ -93,5 +148,14 @@ impl Runners {
         for entry in &mut self.entries {
             entry.runner.forget_answers();
         }
+    }
+
+    /// The runners that a round asks about `job`.
+    fn asked_about(&mut self, job: &JobSpec) -> impl Iterator<Item = &mut PolicyRunner> {
+        // A policy that a stage cannot do without is asked about every job.
+        let is_asked = |Entry { stage, runner }: &&mut Entry| {
+            *stage != Stage::Admission && (!stage.may_be_empty() || runner.policy.applies_to(job))
+        };
+        self.entries.iter_mut().filter(is_asked).map(|entry| &mut entry.runner)
     }
 }

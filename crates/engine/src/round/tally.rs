@@ -12,8 +12,10 @@ use crate::pending_reasons::{Nearness, PendingReasons, Progress};
 use crate::reason::Cause;
 
 /// The agents that have several offers in a round.
+#[derive(Default)]
 pub(super) struct RepeatedAgents {
     /// For each offer, the position of its agent's first offer. `None` if the agent has only one.
+    /// The list may be empty if that goes for every agent.
     first_offers: Vec<Option<usize>>,
 }
 

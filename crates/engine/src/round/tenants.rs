@@ -6,7 +6,6 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use haggle_mesos::{Agent, Offer};
 use haggle_model::policy::{Opening, Stage, Volume};
 use haggle_model::{Need, Quantities, Usage, Want, impossible};
@@ -118,7 +117,11 @@ impl Round<'_> {
                 continue;
             }
             progress.pending.waiting = progress.pending.waiting.saturating_sub(1);
-            let outcome = self.return_to_holding(bindings, requirement, instance, progress);
+            let outcome = if self.may_continue(progress) {
+                self.return_to_holding(bindings, requirement, instance, progress)
+            } else {
+                ReturnOutcome { is_placed: false, rejection: None }
+            };
             if outcome.is_placed && instance.confirmed {
                 continue;
             }
@@ -261,19 +264,11 @@ impl Round<'_> {
 
     /// The positions of the offers that are from the agent of `instance`, and in its role.
     fn offers_for(&self, instance: &ReservedInstance) -> Vec<usize> {
-        let positions_by_agent = self.positions_by_agent.get_or_init(|| {
-            let mut positions = HashMap::<_, Vec<usize>>::default();
-            for (position, offer) in self.context.offers.iter().enumerate() {
-                positions.entry(&offer.agent().id).or_default().push(position);
-            }
-            positions
-        });
-        let Some(positions) = positions_by_agent.get(&instance.agent.id) else { return Vec::new() };
         let is_in_role = |&position: &usize| {
             let state = self.offer_states.get(position);
             state.is_ok_and(|state| state.offer.role() == Some(&instance.role))
         };
-        positions.iter().copied().filter(is_in_role).collect()
+        self.offers_of(&instance.agent.id).iter().copied().filter(is_in_role).collect()
     }
 
     /// Takes `holding` out of the offer at `position`, and adds it to the plan for instance `number`.

@@ -12,11 +12,11 @@ use haggle_model::policy::{Policies, Stage};
 use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::bindings::{ConstraintBinding, JobBindings};
-use super::constraints::weighted_score;
+use super::constraints::{row_writer, weighted_score};
 use super::equivalence_class::EquivalenceClass;
 use super::{PendingJob, Planner, Round, Runners};
 use crate::reason::Cause;
-use crate::runner::{CheckMode, Verdict};
+use crate::runner::{CheckMode, RoundShape, Verdict};
 
 /// How a round has placed one job.
 #[derive(Clone, Debug)]
@@ -92,8 +92,8 @@ impl Planner {
 }
 
 impl Tracer {
-    pub(super) fn begin_round(&mut self, policies: &Policies, size: usize) {
-        self.runners.begin_round(policies, size);
+    pub(super) fn begin_round(&mut self, policies: &Policies, shape: RoundShape) {
+        self.runners.begin_round(policies, shape);
     }
 
     /// Records where the current job's next task has gone.
@@ -117,11 +117,12 @@ impl Round<'_> {
     }
 
     fn trace_offers(
-        &self,
+        &mut self,
         runners: &mut Runners,
         class: &EquivalenceClass,
         pending: &PendingJob,
     ) -> Vec<OfferTrace> {
+        runners.begin_turn(&pending.job.name);
         let bindings = JobBindings::new(runners, &pending.job, pending.waiting_since);
         let mut offers = Vec::with_capacity(self.offer_states.len());
         for (position, offer) in self.context.offers.iter().enumerate() {
@@ -141,20 +142,23 @@ impl Round<'_> {
     }
 
     fn trace_constraints(
-        &self,
+        &mut self,
         runners: &mut Runners,
         bindings: &JobBindings,
         pending: &PendingJob,
         position: usize,
     ) -> Vec<PolicyTrace> {
-        let free = |position, name: &str| self.offer_states.free(position, name, &pending.job);
         let mut traces = Vec::new();
         for (runner, binding) in runners.chain(Stage::Constraint).zip(&bindings.constraints) {
-            let Some(ConstraintBinding { job, scores, .. }) = *binding else { continue };
+            let Some(ConstraintBinding { job, scores, ref interest }) = *binding else { continue };
             let policy = runner.policy.clone();
-            runner.reset_fuel();
+            // Each answer has a turn of its own, so that a costly job still has all of them.
+            runner.begin_turn(&pending.job.name);
+            let fuel_before = runner.fuel_used();
+            let offers = self.context.offers;
+            let rows = row_writer(interest, pending, offers, &self.offer_states, &mut self.counts);
             let mut verdicts = Vec::new();
-            runner.verdicts(job, self.context, &pending.placements, &[position], free, |verdict| {
+            runner.verdicts(job, self.context, pending.tasks(), &[position], rows, |verdict| {
                 verdicts.push(match verdict.clone() {
                     Verdict::Fit(score) => {
                         let counts = scores || policy.soft;
@@ -170,7 +174,7 @@ impl Round<'_> {
                 traces.push(PolicyTrace {
                     policy: policy.name.clone(),
                     verdict,
-                    fuel: runner.reset_fuel(),
+                    fuel: runner.fuel_used() - fuel_before,
                 });
             }
         }

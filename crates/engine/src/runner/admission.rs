@@ -38,7 +38,7 @@ impl PolicyRunner {
         now: Timestamp,
         job: &JobSpec,
         previous: Option<&JobSpec>,
-        question: impl FnOnce(&mut dyn Guest, AdmissionRequest) -> Result<T, Fault>,
+        mut question: impl FnMut(&mut dyn Guest, AdmissionRequest) -> Result<T, Fault>,
     ) -> Result<T, PolicyMessage> {
         let job = self.put_job(job, None)?.handle;
         let previous = match previous {

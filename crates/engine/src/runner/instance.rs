@@ -3,11 +3,12 @@
 use fixedbitset::FixedBitSet;
 use haggle_model::impossible;
 use haggle_model::policy::{
-    AgentHandle, AgentProjection, ConfiguredPolicy, Fault, Guest, Interest, JobHandle, JobQuery,
-    KindHandle, PolicyData, Scope, Selector, Volume,
+    AgentHandle, AgentProjection, ConfiguredPolicy, Fault, Grouping, Guest, Interest, JobHandle,
+    JobQuery, KindHandle, PolicyData, Scope, Selector, Volume,
 };
 use haggle_resources::Scalar;
 
+use super::fuel::FuelMeter;
 use super::tables::{HandleTables, Inputs};
 use super::{CheckMode, MAX_BATCH};
 
@@ -15,7 +16,7 @@ use super::{CheckMode, MAX_BATCH};
 /// each agent, and no fuel pays for that.
 const MAX_INTEREST_NAMES: usize = 256;
 
-/// The most lists of running jobs in an interest.
+/// The most lists of running jobs in an interest, and the most counts.
 const MAX_JOB_QUERIES: usize = 32;
 
 /// The longest name in an interest, in bytes.
@@ -30,13 +31,6 @@ pub(super) struct References<'a> {
     pub(super) jobs: &'a [JobHandle],
     pub(super) agents: &'a [AgentHandle],
     pub(super) kinds: &'a [KindHandle],
-}
-
-impl References<'_> {
-    /// The job that the call is about, if it is about exactly one.
-    pub(super) fn only_job(&self) -> Option<JobHandle> {
-        if let [job] = self.jobs { Some(*job) } else { None }
-    }
 }
 
 /// A configured guest, and the handles that it has been given.
@@ -86,31 +80,46 @@ impl GuestInstance {
         }
     }
 
-    /// Gives the guest those of `references` that it does not have yet.
+    /// Whether the guest has been given any job that is not among `jobs`.
+    pub(super) fn has_jobs_besides(&self, jobs: &[JobHandle]) -> bool {
+        self.sent_jobs.0.ones().any(|id| !jobs.contains(&JobHandle(id as u32)))
+    }
+
+    /// Gives the guest those of `references` that it does not have yet, and counts the fuel for that.
     pub(super) fn put(
         &mut self,
         references: References<'_>,
         tables: &mut HandleTables,
+        fuel: &mut FuelMeter,
     ) -> Result<(), Fault> {
-        self.put_jobs(references.jobs, tables)?;
+        for &job in references.jobs {
+            self.put_job(job, tables, fuel)?;
+        }
         self.put_agents(references.agents, tables)?;
-        self.put_kinds(references.kinds, tables)
+        self.put_kinds(references.kinds, tables)?;
+        fuel.charge_overrun(self.guest.take_fuel());
+        Ok(())
     }
 
-    fn put_jobs(&mut self, handles: &[JobHandle], tables: &mut HandleTables) -> Result<(), Fault> {
-        for &handle @ JobHandle(id) in handles {
-            if !self.sent_jobs.insert(id) {
-                continue;
-            }
-            let Some(view) = tables.job_view(handle) else {
-                impossible!("there is no job with the handle {id}");
-                continue;
-            };
-            let interest = self.guest.put_job(handle, view)?.map_err(Fault::Refused)?;
-            let interest = effective_interest(interest, self.check_mode)?;
-            self.put_data(&interest)?;
-            tables.accept_job(handle, interest);
+    fn put_job(
+        &mut self,
+        handle @ JobHandle(id): JobHandle,
+        tables: &mut HandleTables,
+        fuel: &mut FuelMeter,
+    ) -> Result<(), Fault> {
+        if !self.sent_jobs.insert(id) {
+            return Ok(());
         }
+        let Some(view) = tables.job_view(handle) else {
+            impossible!("there is no job with the handle {id}");
+            return Ok(());
+        };
+        let interest = self.guest.put_job(handle, view)?.map_err(Fault::Refused)?;
+        fuel.charge(self.guest.take_fuel());
+        let interest = effective_interest(interest, self.check_mode)?;
+        self.put_data(&interest)?;
+        fuel.count_start(self.guest.take_fuel());
+        tables.accept_job(handle, interest);
         Ok(())
     }
 
@@ -165,9 +174,9 @@ impl SentHandles {
 /// Checks an interest that a policy has stated, and widens it under [`CheckMode::FullInput`].
 fn effective_interest(mut interest: Interest, check_mode: CheckMode) -> Result<Interest, Fault> {
     let AgentProjection { attributes, jobs: queries, .. } = &interest.projection;
-    if queries.len() > MAX_JOB_QUERIES {
+    if queries.len().max(interest.counts.len()) > MAX_JOB_QUERIES {
         return Err(Fault::InvalidAnswer(format!(
-            "its interest has more than {MAX_JOB_QUERIES} lists of jobs"
+            "its interest has more than {MAX_JOB_QUERIES} lists of jobs or counts"
         )));
     }
     let mut names: Vec<&str> =
@@ -176,6 +185,11 @@ fn effective_interest(mut interest: Interest, check_mode: CheckMode) -> Result<I
         names.push(&query.key);
         names.extend(query.selectors.iter().map(Selector::as_str));
         if let Scope::Attribute(name) = &query.scope {
+            names.push(name);
+        }
+    }
+    for count in &interest.counts {
+        if let Grouping::Attribute(name) = &count.by {
             names.push(name);
         }
     }

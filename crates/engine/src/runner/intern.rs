@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use haggle_mesos::proto::Resource;
 use haggle_mesos::{Agent, AttributeValue};
-use haggle_model::policy::{AgentFacts, AgentProjection, FoundJobs};
+use haggle_model::policy::{AgentFacts, AgentProjection, FoundJobs, Shown};
 use prost::Message;
 
 /// Numbers values by a [`Key`] that describes them, and keeps the first value with each number.
@@ -65,20 +65,30 @@ pub(super) struct Key {
 }
 
 impl Key {
-    pub(super) fn number(&mut self, number: u64) {
-        self.bytes.extend_from_slice(&number.to_le_bytes());
-    }
-
-    /// Writes what `projection` shows of `agent`. Two agents get the same bytes exactly when they
-    /// look the same through it.
+    /// Writes what `projection` shows of `agent`. Under one projection, two agents get the same bytes
+    /// exactly when they look the same through it.
     pub(super) fn agent(&mut self, projection: &AgentProjection, agent: &Agent) {
-        self.text(projection.id.then_some(agent.id.value.as_str()));
-        self.text(projection.hostname.then_some(agent.hostname.as_str()));
-        self.text(if projection.region { agent.region.as_deref() } else { None });
-        self.text(if projection.zone { agent.zone.as_deref() } else { None });
-        self.message(if projection.unavailability { agent.unavailability.as_ref() } else { None });
-        for attribute in projection.attributes_of(agent) {
-            self.text(Some(&attribute.name));
+        if projection.id {
+            self.text(Some(&agent.id.value));
+        }
+        if projection.hostname {
+            self.text(Some(&agent.hostname));
+        }
+        if projection.region {
+            self.text(agent.region.as_deref());
+        }
+        if projection.zone {
+            self.text(agent.zone.as_deref());
+        }
+        if projection.unavailability {
+            self.message(agent.unavailability.as_ref());
+        }
+        for attribute in &agent.attributes {
+            match projection.find_attribute(&attribute.name) {
+                Some(Shown::WithAll) => self.text(Some(&attribute.name)),
+                Some(Shown::ByName(index)) => self.length(Some(index)),
+                None => continue,
+            }
             // A value starts with a byte that tells its type.
             match attribute.value() {
                 Some(AttributeValue::Text(text)) => {
@@ -126,7 +136,7 @@ impl Key {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, text: Option<&str>) {
         self.length(text.map(str::len));
         if let Some(text) = text {
@@ -144,12 +154,12 @@ impl Key {
     /// Writes 0 for an absent field, and otherwise its length plus 1. A small number takes one byte,
     /// and a large one follows the byte `0xff`.
     #[inline]
-    fn length(&mut self, length: Option<usize>) {
+    pub(super) fn length(&mut self, length: Option<usize>) {
         match length.map_or(0, |length| length as u64 + 1) {
             short @ ..0xff => self.bytes.push(short as u8),
             long => {
                 self.bytes.push(0xff);
-                self.number(long);
+                long.hash(self);
             }
         }
     }

@@ -153,7 +153,7 @@ impl PolicyRunner {
         jobs: &[JobHandle],
         agent: AgentHandle,
         sources: &Sources<'_>,
-        call: impl FnOnce(&mut dyn Guest) -> Result<T, Fault>,
+        call: impl FnMut(&mut dyn Guest) -> Result<T, Fault>,
     ) -> Result<T, Cause> {
         let kinds: Vec<KindHandle> = sources.shown.iter().map(|source| source.kind).collect();
         self.ask(References { jobs, agents: &[agent], kinds: &kinds }, call).map_err(Cause::Fault)

@@ -48,8 +48,8 @@ pub(super) struct HandleTables {
     agents: Interner<KnownAgent>,
     /// The first resource seen of each kind.
     kinds: Interner<Resource>,
-    /// Each distinct row of free amounts that a constraint has been shown.
-    pub(super) free_rows: Interner<Vec<u64>>,
+    /// Each distinct row of free amounts and counts that a constraint has been shown.
+    pub(super) rows: IndexSet<Box<[u64]>, RandomState>,
     /// Each distinct question to the partition policy, with its answer once there is one.
     pub(super) slice_answers: Interner<Option<SliceAnswer>>,
     /// The number of verdicts in all the jobs' caches.
@@ -64,10 +64,6 @@ struct KnownJob {
     /// `None` until the policy has accepted the job.
     acceptance: Option<Acceptance>,
     verdicts: VerdictCache,
-    /// The policy's overrun on this job in the round `overrun_round`. Keeping the round's number
-    /// saves resetting every job for each round.
-    overrun: u64,
-    overrun_round: u64,
 }
 
 /// What the policy said when it accepted a job.
@@ -79,7 +75,7 @@ struct Acceptance {
 /// The first agent that was given some handle, and the projection that it was seen through.
 struct KnownAgent {
     agent: Arc<Agent>,
-    facts: AgentFacts,
+    facts: Option<Box<AgentFacts>>,
     projection: ProjectionId,
 }
 
@@ -90,7 +86,7 @@ impl HandleTables {
             + self.large_job_entries
             + self.agents.len()
             + self.kinds.len()
-            + self.free_rows.len();
+            + self.rows.len();
         entries > MIN_CAPACITY + 4 * round_size || self.verdict_count > MAX_VERDICTS
     }
 
@@ -160,22 +156,6 @@ impl HandleTables {
         }
     }
 
-    /// How far the policy has overrun on `job` in the round with this number.
-    pub(super) fn job_overrun(&self, job: JobHandle, round: u64) -> u64 {
-        match self.job(job) {
-            Some(job) if job.overrun_round == round => job.overrun,
-            _ => 0,
-        }
-    }
-
-    pub(super) fn add_job_overrun(&mut self, job: JobHandle, round: u64, fuel: u64) {
-        let overrun = self.job_overrun(job, round).saturating_add(fuel);
-        if let Some(job) = self.job_mut(job) {
-            job.overrun = overrun;
-            job.overrun_round = round;
-        }
-    }
-
     /// Gives the projection of `interest` an id.
     pub(super) fn inputs(&mut self, interest: &Interest) -> Inputs {
         let (index, _is_new) = self.projections.insert_full(interest.projection.clone());
@@ -202,10 +182,13 @@ impl HandleTables {
             impossible!("there is no projection {index}");
             return AgentHandle(0);
         };
-        let facts = cluster.facts(fields, agent);
+        let facts = fields.shows_facts().then(|| Box::new(cluster.facts(fields, agent)));
         AgentHandle(self.agents.intern(
             |key| {
-                key.facts(&facts);
+                key.length(Some(index));
+                if let Some(facts) = &facts {
+                    key.facts(facts);
+                }
                 key.agent(fields, agent);
             },
             || KnownAgent { agent: agent.clone(), facts: facts.clone(), projection },
@@ -217,7 +200,7 @@ impl HandleTables {
         let KnownAgent { agent, facts, projection } = self.agents.get(id)?;
         Some(AgentView {
             agent: self.projection(*projection)?.project(agent),
-            facts: facts.clone(),
+            facts: facts.as_deref().cloned().unwrap_or_default(),
         })
     }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_mesos::proto::OfferId;
 use haggle_mesos::proto::offer::Operation;
+use haggle_mesos::proto::{OfferId, TaskInfo};
 use haggle_mesos::{Offer, call};
 use haggle_model::policy::Policies;
 use haggle_model::{Timestamp, impossible};
@@ -24,6 +24,7 @@ impl Scheduler {
         let Some(round) = self.offers.end_round() else {
             return impossible!("a plan has come back, and no round was under way");
         };
+        self.turns.handle_plan(now, &plan);
         // A policy that has been swapped out has no more say over reservations.
         let are_policies_current = Arc::ptr_eq(&plan.policies, &self.policies);
         if are_policies_current && let Some(review) = plan.review {
@@ -57,6 +58,7 @@ impl Scheduler {
         for (id, reasons) in plan.reasons_by_job {
             // A job whose role is missing keeps that as its reason.
             if self.jobs.get(id).is_some_and(|job| self.missing_role(&job.desired.job).is_none()) {
+                let reasons = self.turns.reasons(id).cloned().unwrap_or(reasons);
                 self.jobs.set_pending_reasons(id, reasons);
             }
         }
@@ -83,44 +85,46 @@ impl Scheduler {
         now: Timestamp,
         offers: Vec<Offer>,
         planned_declines: Vec<Decline>,
-        accepts: Accepts,
+        mut accepts: Accepts,
         policies: &Policies,
     ) {
         let mut declines = BTreeMap::<Option<Duration>, Vec<OfferId>>::new();
         self.output.decisions.reserve(offers.len());
-        for ((offer, decline), accept) in offers.into_iter().zip(planned_declines).zip(accepts) {
-            let accept = accept.map_or_else(AcceptBuilder::default, |accept| *accept);
+        for (position, (offer, decline)) in offers.into_iter().zip(planned_declines).enumerate() {
+            let accept = accepts.get_mut(position).and_then(Option::take);
+            let is_stale = accept.as_ref().is_some_and(|accept| accept.is_stale);
             // The work that was left out must get another offer.
-            if accept.is_stale {
+            if is_stale {
                 self.revive.request_revive();
             }
             if self.offers.is_rescinded(offer.id()) {
                 continue;
             }
-            let refusal = accept.refusal(decline.refusal);
-            let outcome = if !accept.is_empty() {
-                self.revive.count_launch(&offer);
-                let mut operations = accept.operations.clone();
-                if !accept.tasks.is_empty() {
-                    operations.push(call::launch(accept.tasks));
+            let Decline { reason, mut refusal } = decline;
+            if let Some(accept) = &accept {
+                refusal = accept.refusal(refusal);
+            }
+            let (outcome, operations) = match accept {
+                Some(accept) if !accept.is_empty() => {
+                    let AcceptBuilder { operations, tasks, placed, .. } = *accept;
+                    self.accept(&offer, operations.clone(), tasks, refusal);
+                    (Ok(placed), operations)
                 }
-                self.send(call::accept(offer.id().clone(), operations, refusal));
-                Ok(accept.placed)
-            } else {
-                declines.entry(refusal).or_default().push(offer.id().clone());
-                if self.paused {
-                    Err(Cause::Paused.into())
-                } else if accept.is_stale {
-                    Err(Cause::StalePlan.into())
-                } else {
-                    Err(decline.reason)
+                _ => {
+                    declines.entry(refusal).or_default().push(offer.id().clone());
+                    let reason = match (self.paused, is_stale) {
+                        (true, _) => Cause::Paused.into(),
+                        (false, true) => Cause::StalePlan.into(),
+                        (false, false) => reason,
+                    };
+                    (Err(reason), Vec::new())
                 }
             };
             self.output.decisions.push(Decision {
                 time: now,
                 offer,
                 outcome,
-                operations: accept.operations,
+                operations,
                 refusal,
                 policies: policies.summary().clone(),
                 gateway: None,
@@ -129,5 +133,20 @@ impl Scheduler {
         for (refusal, ids) in declines {
             self.output.declines.push(call::decline(ids, refusal));
         }
+    }
+
+    /// Queues the ACCEPT that applies `operations` to `offer`, and then launches `tasks` on it.
+    fn accept(
+        &mut self,
+        offer: &Offer,
+        mut operations: Vec<Operation>,
+        tasks: Vec<TaskInfo>,
+        refusal: Option<Duration>,
+    ) {
+        self.revive.count_launch(offer);
+        if !tasks.is_empty() {
+            operations.push(call::launch(tasks));
+        }
+        self.send(call::accept(offer.id().clone(), operations, refusal));
     }
 }

@@ -38,6 +38,9 @@ pub struct Config {
     pub handlers: Vec<Arc<dyn JobHandler>>,
     /// Whether there is a gateway, whose frameworks' offers can be used for reservations too.
     pub has_gateway: bool,
+    /// Whether a round stops at its bounds on tasks, bytes and fuel, and leaves the rest to the next.
+    /// `eval` has only one round, and so needs it to place everything.
+    pub bounds_rounds: bool,
 }
 
 impl Config {
@@ -80,6 +83,7 @@ impl Default for Config {
             unreachable_grace: Duration::from_secs(15),
             handlers: Vec::new(),
             has_gateway: false,
+            bounds_rounds: true,
         }
     }
 }

@@ -36,11 +36,13 @@ impl Scheduler {
             now,
             policies: self.policies.clone(),
             streaks: vec![0; offers.len()],
+            may_repeat_agents: true,
             offers,
             cluster: self.cluster.state.clone(),
             pending_jobs: Vec::new(),
             holdings,
             ports: None,
+            is_bounded: false,
         };
         let pools_version = self.reservations.pools_version();
         (ReservationRound { decided, owner: request.owner, pools_version }, snapshot)

@@ -19,7 +19,7 @@ use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{AgentId, TaskId, TaskState, TaskStatus};
 use haggle_mesos::{Agent, Offer, call};
-use haggle_model::{JobId, JobKind, JobName, JobSpec, Timestamp, impossible};
+use haggle_model::{JobId, JobKind, JobName, JobSpec, Timestamp, earliest, impossible};
 
 pub use self::attempt::{Attempt, Check};
 pub use self::instance::Instance;
@@ -413,7 +413,12 @@ impl Jobs {
         if *attempt != (Attempt { check: attempt.check, ..before }) {
             self.unsaved.instances.insert(id);
         }
-        self.dirty.insert(id.job);
+        // Updating the indexes takes a pass over the job's instances. While the attempt goes on, only the
+        // job's timer can be wrong, and one that is too early does no harm.
+        let timer = record.index_keys.timer;
+        if attempt.state.has_ended() || earliest(timer, attempt.next_check()) != timer {
+            self.dirty.insert(id.job);
+        }
 
         if attempt.state.has_ended() {
             self.by_task.remove(&attempt.task_id);

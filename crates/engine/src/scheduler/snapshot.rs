@@ -1,5 +1,6 @@
 //! Starting a round: copying what it depends on, so that it can run on another thread.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -8,7 +9,9 @@ use haggle_model::{JobId, Timestamp};
 
 use super::Scheduler;
 use super::jobs::JobRecord;
+use crate::pending_reasons::PendingReasons;
 use crate::reservations::Tenant;
+use crate::revive::CountedOffers;
 use crate::round::{DryRun, HoldingsSnapshot, PendingJob, Snapshot};
 
 /// How soon after its submission a job can expect its first round, which takes a revive and an
@@ -34,11 +37,13 @@ impl Scheduler {
         }
 
         let region = self.subscription.master_region().cloned();
-        let streaks = self.revive.count_offers(now, &offers, region.as_deref());
+        let CountedOffers { streaks, may_repeat_agents } =
+            self.revive.count_offers(now, &offers, region.as_deref());
         let mut pending_jobs = Vec::new();
         if !self.paused && !offers.is_empty() {
             pending_jobs.extend(self.jobs.queued().map(|record| self.pending_job(record, now)));
         }
+        self.turns.arrange(&mut pending_jobs);
         Some(Snapshot {
             now,
             policies: self.policies.clone(),
@@ -46,8 +51,10 @@ impl Scheduler {
             holdings: HoldingsSnapshot { region, ..self.holdings_snapshot(now, review_due) },
             offers,
             streaks,
+            may_repeat_agents,
             cluster: self.cluster.state.clone(),
             pending_jobs,
+            is_bounded: self.config.bounds_rounds,
         })
     }
 
@@ -63,14 +70,19 @@ impl Scheduler {
             policies: self.policies.clone(),
             cluster: self.cluster.state.clone(),
             pending_jobs: Vec::new(),
-            missing_role: Vec::new(),
+            last_reasons: HashMap::default(),
+            blocked: Vec::new(),
             newcomers: Vec::new(),
         };
         for record in records.into_iter().filter(|record| record.next_ready(0, now).is_some()) {
             let job = &record.desired.job;
-            if let Some(cause) = self.missing_role(job) {
-                dry_run.missing_role.push((job.name.clone(), cause));
+            let for_role = self.missing_role(job).map(|cause| Arc::new(PendingReasons::of(cause)));
+            if let Some(reasons) = for_role.or_else(|| self.turns.reasons(record.id).cloned()) {
+                dry_run.blocked.push((job.name.clone(), reasons));
                 continue;
+            }
+            if let Some(reasons) = &record.pending_reasons {
+                dry_run.last_reasons.insert(record.id, reasons.clone());
             }
             let awaits_first_round = record.pending_reasons.is_none()
                 && now.since(record.desired.submitted) < FIRST_ROUND_DELAY;

@@ -49,6 +49,17 @@ pub(crate) struct PendingJob {
     /// The numbers of the instances that had holdings and no task.
     #[serde(rename = "seated")]
     reserved_numbers: BTreeSet<u32>,
+    /// Where the round deferred the job, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    deferral: Option<Deferral>,
+}
+
+/// Where a round stopped working on a job.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Deferral {
+    AfterTasks(u32),
+    Unexplained,
 }
 
 impl From<engine::PendingJob> for PendingJob {
@@ -67,6 +78,7 @@ impl From<engine::PendingJob> for PendingJob {
             untried: pending.untried,
             reserved_instances: convert_all(pending.reserved_instances),
             reserved_numbers: pending.reserved_numbers,
+            deferral: pending.deferral.map(Into::into),
         }
     }
 }
@@ -87,6 +99,27 @@ impl From<PendingJob> for engine::PendingJob {
             untried: pending.untried,
             reserved_instances: convert_all(pending.reserved_instances),
             reserved_numbers: pending.reserved_numbers,
+            deferral: pending.deferral.map(Into::into),
+            is_new: false,
+            is_behind: false,
+        }
+    }
+}
+
+impl From<engine::Deferral> for Deferral {
+    fn from(deferral: engine::Deferral) -> Self {
+        match deferral {
+            engine::Deferral::AfterTasks(tasks) => Self::AfterTasks(tasks),
+            engine::Deferral::Unexplained => Self::Unexplained,
+        }
+    }
+}
+
+impl From<Deferral> for engine::Deferral {
+    fn from(deferral: Deferral) -> Self {
+        match deferral {
+            Deferral::AfterTasks(tasks) => Self::AfterTasks(tasks),
+            Deferral::Unexplained => Self::Unexplained,
         }
     }
 }

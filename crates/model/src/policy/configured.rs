@@ -58,12 +58,6 @@ impl ConfiguredPolicy {
         !self.is_opt_in() || job.placement.options.keys().any(|key| self.reads(key))
     }
 
-    /// Whether the manifest asks to see this field of a job.
-    #[inline]
-    pub fn sees(&self, field: JobField) -> bool {
-        self.component.manifest().job_fields.contains(&field)
-    }
-
     /// Whether the policy sees more of a job than its [`PlacementSpec`](crate::PlacementSpec) and its
     /// priority.
     pub fn tells_jobs_apart(&self) -> bool {

@@ -127,8 +127,12 @@ pub trait Guest: Send {
         Ok(Timed { answer: self.reserve(request)?, valid_until: None })
     }
 
-    /// Returns the fuel used since the last call of this method. A guest that is not metered uses
-    /// none.
+    /// The fuel used since the last call of [`Self::take_fuel`]. A guest that is not metered uses none.
+    fn pending_fuel(&self) -> FuelUsed {
+        FuelUsed::default()
+    }
+
+    /// Returns [`Self::pending_fuel`], and starts counting from zero.
     fn take_fuel(&mut self) -> FuelUsed {
         FuelUsed::default()
     }

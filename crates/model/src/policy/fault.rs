@@ -1,5 +1,7 @@
 //! The ways in which a policy can fail to give a usable answer.
 
+use crate::job::JobName;
+
 /// Why a policy gave no usable answer. The text is shown after the policy's name, so "it" there is
 /// the policy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -10,13 +12,19 @@ pub enum Fault {
     /// The component imports something that it may not, or lacks an export that its manifest lists.
     #[error("{0}")]
     Link(String),
-    /// The call was aborted: the guest panicked or trapped, or passed its limit on memory or logging.
+    /// The call was aborted: the guest panicked or trapped, or passed its limit on logging.
     #[error("{0}")]
     Trap(String),
+    /// The call was aborted, since the instance would have had more than this many MiB of memory.
+    #[error("it needs over {0} MiB of memory; see `limits.memory_mib`")]
+    OutOfMemory(u32),
     /// The call used all of its fuel.
     #[error("it ran out of fuel; see `limits.fuel`")]
     OutOfFuel,
-    /// The policy's calls have used so much fuel that it is not asked again in this round.
+    /// The calls about this job have used so much fuel that no more are made in this round.
+    #[error("it has used up its fuel for this round on the job `{0}`; see `limits.fuel_per_item`")]
+    JobFuelSpent(JobName),
+    /// The calls that are about no one job have used so much fuel that no more are made in this round.
     #[error("it has used up its fuel for this round; see `limits.fuel_per_item`")]
     RoundFuelSpent,
     /// The answer is larger than [`Limits::result_kib`](super::Limits::result_kib).

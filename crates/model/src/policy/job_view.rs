@@ -1,26 +1,37 @@
 //! Showing a policy only part of a job.
 
+use std::collections::BTreeMap;
+
 use super::{ConfiguredPolicy, DemandView, JobField, JobView};
 use crate::job::JobSpec;
 
 impl ConfiguredPolicy {
-    /// The job as this policy is shown it. `full_input` adds the fields that the manifest does not ask for.
-    pub fn view(&self, job: &JobSpec, full_input: bool) -> JobView {
-        let options: serde_json::Value = job
-            .placement
-            .options
-            .iter()
-            .filter(|(key, _)| self.reads(key))
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect();
-        let shows = |field| full_input || self.sees(field);
-        let mut view = JobView {
+    /// The job as this policy is shown it: the keys that the policy reads, and `fields`.
+    pub fn view(&self, job: &JobSpec, fields: &[JobField]) -> JobView {
+        let options: BTreeMap<_, _> =
+            job.placement.options.iter().filter(|(key, _)| self.reads(key)).collect();
+        // A map with text keys always serializes.
+        let options = serde_json::to_string(&options).unwrap_or_default();
+        JobView { options, ..JobView::of(job, fields) }
+    }
+
+    /// The fields with which the policy is first shown a job.
+    pub fn first_job_fields(&self) -> &[JobField] {
+        let manifest = self.component.manifest();
+        if manifest.job_fields_on_request { &[] } else { &manifest.job_fields }
+    }
+}
+
+impl JobView {
+    /// The job's kind and `fields`, with none of its keys.
+    pub fn of(job: &JobSpec, fields: &[JobField]) -> Self {
+        let shows = |field| fields.contains(&field);
+        let mut view = Self {
             kind: job.placement.kind,
-            options: options.to_string(),
             name: shows(JobField::Name).then(|| job.name.to_string()),
             demand: shows(JobField::Demand).then(|| demand(job)),
             instances: shows(JobField::Instances).then_some(job.instances),
-            ..JobView::default()
+            ..Self::default()
         };
         if shows(JobField::User) {
             view.user = job.user().map(str::to_owned);

@@ -46,6 +46,10 @@ pub struct Manifest {
     /// share its answers.
     #[serde(default)]
     pub job_fields: Vec<JobField>,
+    /// Whether a job is first shown with none of `job_fields`, and then with those that the policy's
+    /// interest in it asks for. That suits a policy for which the job's keys say what else matters.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub job_fields_on_request: bool,
     /// Whether the policy, as part of a chain, is skipped unless it has a setting or the job has one of
     /// its keys. It is not even compiled before then.
     #[serde(default)]
@@ -85,6 +89,24 @@ pub enum JobField {
     Instances,
     /// The most that one task can take.
     Max,
+}
+
+impl JobField {
+    /// Every field.
+    pub const ALL: [Self; 7] = [
+        Self::Name,
+        Self::Demand,
+        Self::User,
+        Self::Image,
+        Self::Labels,
+        Self::Instances,
+        Self::Max,
+    ];
+
+    /// Whether the field can differ between jobs that have the same placement spec, priority and caps.
+    pub fn tells_jobs_apart(self) -> bool {
+        !matches!(self, Self::Demand | Self::Max)
+    }
 }
 
 impl Manifest {

@@ -41,6 +41,12 @@ impl AgentProjection {
         jobs: Vec::new(),
     };
 
+    /// Whether anything is shown that an agent's offers do not say.
+    #[inline]
+    pub fn shows_facts(&self) -> bool {
+        self.totals || !self.jobs.is_empty()
+    }
+
     /// Whether no field of an agent is shown.
     pub fn is_blind(&self) -> bool {
         *self == Self { attributes: Some(Vec::new()), ..Self::default() }
@@ -48,25 +54,33 @@ impl AgentProjection {
 
     /// A copy of `agent` in which the parts that are not shown are empty.
     pub fn project(&self, agent: &Agent) -> Agent {
+        let is_shown = |attribute: &&Attribute| self.find_attribute(&attribute.name).is_some();
         Agent {
             id: if self.id { agent.id.clone() } else { Default::default() },
             hostname: if self.hostname { agent.hostname.clone() } else { Default::default() },
             url: None,
             region: if self.region { agent.region.clone() } else { None },
             zone: if self.zone { agent.zone.clone() } else { None },
-            attributes: self.attributes_of(agent).cloned().collect(),
+            attributes: agent.attributes.iter().filter(is_shown).cloned().collect(),
             unavailability: if self.unavailability { agent.unavailability } else { None },
         }
     }
 
-    /// The attributes of `agent` that are shown.
+    /// Whether the attributes with this name are shown, and if so how they were asked for.
     #[inline]
-    pub fn attributes_of<'a>(&self, agent: &'a Agent) -> impl Iterator<Item = &'a Attribute> {
-        agent.attributes.iter().filter(move |attribute| self.shows_attribute(&attribute.name))
+    pub fn find_attribute(&self, name: &str) -> Option<Shown> {
+        let Some(names) = &self.attributes else { return Some(Shown::WithAll) };
+        // Names are short and mostly differ at once, so this is faster than the `memcmp` of `==`.
+        let is_name = |shown: &String| shown.bytes().eq(name.bytes());
+        names.iter().position(is_name).map(Shown::ByName)
     }
+}
 
-    #[inline]
-    fn shows_attribute(&self, name: &str) -> bool {
-        self.attributes.as_ref().is_none_or(|names| names.iter().any(|shown| shown == name))
-    }
+/// Why a projection shows an attribute.
+#[derive(Clone, Copy, Debug)]
+pub enum Shown {
+    /// It shows all attributes.
+    WithAll,
+    /// The attribute's name is at this index in [`AgentProjection::attributes`].
+    ByName(usize),
 }

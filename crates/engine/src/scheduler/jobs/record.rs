@@ -32,8 +32,8 @@ pub struct JobRecord {
     pub id: JobId,
     /// The job's specification, and how many instances it is to have.
     pub desired: DesiredState,
-    /// The instances that have been launched at least once, by number. Those whose numbers are
-    /// [`DesiredState::wanted`] or more were scaled away.
+    /// The instances that have been launched at least once, by number. Those beyond the job's
+    /// number of instances were scaled away.
     pub instances: Vec<Instance>,
     /// Why the job was still waiting after its last round.
     pub pending_reasons: Option<Arc<PendingReasons>>,
@@ -191,6 +191,9 @@ impl JobRecord {
             executors,
             avoided: self.avoided_agents(now).into_keys().cloned().collect(),
             region: None,
+            is_new: self.pending_reasons.is_none(),
+            is_behind: false,
+            deferral: None,
         }
     }
 
@@ -198,7 +201,6 @@ impl JobRecord {
     pub(super) fn current_index_keys(&self, now: Timestamp) -> IndexKeys {
         let pending = self.pending_job(now);
         let is_waiting = pending.waiting > 0;
-        let is_under_caps = pending.cap_reached(pending.executors.is_empty()).is_none();
         let is_running_application =
             pending.job.placement.kind.is_application() && self.desired.stop.is_none();
         let next_change = self.next_change(now);
@@ -206,7 +208,7 @@ impl JobRecord {
         let unfinished = !self.state(now).has_ended();
         IndexKeys {
             queued: is_waiting || is_running_application,
-            wants_offers: is_waiting && is_under_caps,
+            wants_offers: pending.wants_task(),
             next_change,
             timer: earliest(next_check, next_change),
             unfinished,

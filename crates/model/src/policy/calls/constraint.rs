@@ -13,7 +13,8 @@ pub struct Batch<'a> {
     /// The agent of each candidate.
     pub candidates: Vec<AgentHandle>,
     /// One row for each candidate: the thousandths that its offer has free of each of
-    /// [`Interest::resources`](crate::policy::Interest::resources).
+    /// [`Interest::resources`](crate::policy::Interest::resources), and then each of
+    /// [`Interest::counts`](crate::policy::Interest::counts).
     pub free: Vec<u64>,
     /// Where the job's tasks are, if the policy's interest asks.
     pub placements: &'a [Placement],

@@ -10,7 +10,7 @@ use crate::cluster::RunningJob;
 use crate::holding::Quantities;
 use crate::job::{Identity, JobKind};
 use crate::need::Need;
-use crate::policy::AgentProjection;
+use crate::policy::{AgentProjection, Count, JobField};
 use crate::time::Timestamp;
 
 /// What a policy's answers depend on. The policy is shown nothing else, and one answer is reused for
@@ -21,8 +21,10 @@ pub struct Interest {
     pub projection: AgentProjection,
     /// The scalar resources whose free amounts a constraint needs.
     pub resources: Vec<String>,
-    /// Whether a constraint needs to know where the job's tasks are.
+    /// Whether a constraint needs the list of where the job's tasks are.
     pub placements: bool,
+    /// The counts of the job's tasks that a constraint needs.
+    pub counts: Vec<Count>,
     /// Whether a constraint's scores count.
     pub scores: bool,
     /// Whether each instance of the job runs only on a holding of its own.
@@ -35,6 +37,9 @@ pub struct Interest {
     pub time: bool,
     /// Whether the policy needs its data file.
     pub data: bool,
+    /// The fields of the job that the policy needs, if its manifest has them
+    /// [on request](crate::policy::Manifest::job_fields_on_request).
+    pub job_fields: Vec<JobField>,
 }
 
 /// A persistent volume.
@@ -117,6 +122,13 @@ pub enum FoundJobs {
     List(Arc<[RunningJob]>),
     /// Whether there are any, if that is all that the query asks.
     Any(bool),
+}
+
+impl Interest {
+    /// Whether a constraint's verdicts depend on where the job's own tasks are.
+    pub fn uses_placements(&self) -> bool {
+        self.placements || !self.counts.is_empty()
+    }
 }
 
 impl JobView {
