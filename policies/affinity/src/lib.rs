@@ -3,7 +3,7 @@
 mod entry;
 
 use entry::Entry;
-use haggle_policy_common::SoftScore;
+use haggle_policy_common::{SoftScore, presence_of};
 use haggle_sdk::{Agent, Candidate, Constraint, Field, Interest, Job, JobQuery, Policy, Verdict};
 use serde::Deserialize;
 
@@ -43,10 +43,7 @@ impl Policy for Affinity {
             if index < job.options.near.len() && entry.matches(job) {
                 interest = interest.any_job(&format!("anywhere{index}"), &query.anywhere());
             }
-            // Every agent has a hostname. Any other field is read to find the agents that lack it.
-            if *place != Field::Hostname {
-                interest = interest.field(place);
-            }
+            interest = presence_of(place, interest);
             interest.scores |= entry.soft;
         }
         interest

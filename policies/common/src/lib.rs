@@ -2,11 +2,13 @@
 //! constraints.
 
 mod amount;
+mod field;
 mod packing;
 mod rules;
 mod soft;
 
 pub use amount::Amount;
+pub use field::presence_of;
 pub use packing::Packing;
 pub use rules::{Rule, Rules};
 pub use soft::SoftScore;

@@ -1,8 +1,10 @@
 //! Measuring how crowded an agent is, for `binpack` and `spread`.
 
 use haggle_resources::Scalar;
-use haggle_sdk::{Candidate, Field, Interest, Job, NoOptions};
+use haggle_sdk::{Candidate, Count, Field, Interest, Job, NoOptions};
 use serde::Deserialize;
+
+use crate::presence_of;
 
 /// The settings of `binpack` and `spread`, which choose how an agent's crowding is measured.
 #[derive(Deserialize)]
@@ -11,7 +13,7 @@ pub enum Packing {
     /// By the fraction of these resources' free amounts that the task would take.
     Resources(Vec<String>),
     /// By how many of the job's tasks are on agents with the same value of this field.
-    Field(Field),
+    Field(Field, Count),
 }
 
 /// The settings as the operator wrote them. At most one of the two may be set.
@@ -27,7 +29,10 @@ impl TryFrom<Settings> for Packing {
     fn try_from(settings: Settings) -> Result<Self, Self::Error> {
         match (settings.resources, settings.attribute) {
             (None, None) => Ok(Self::Resources(vec!["cpus".to_owned(), "mem".to_owned()])),
-            (None, Some(field)) => Ok(Self::Field(field)),
+            (None, Some(field)) => {
+                let tasks = Count::TASKS.by(&field);
+                Ok(Self::Field(field, tasks))
+            }
             (Some(names), None) if names.is_empty() => Err("`resources` must name at least one"),
             (Some(names), None) => Ok(Self::Resources(names)),
             (Some(_), Some(_)) => {
@@ -42,7 +47,9 @@ impl Packing {
     pub fn interest(&self) -> Interest {
         match self {
             Self::Resources(names) => Interest::NOTHING.resources(names).scores(),
-            Self::Field(field) => Interest::NOTHING.field(field).placements().scores(),
+            Self::Field(field, tasks) => {
+                presence_of(field, Interest::NOTHING.count(tasks).scores())
+            }
         }
     }
 
@@ -60,8 +67,9 @@ impl Packing {
             Self::Resources(names) => {
                 names.iter().map(|name| fraction_needed(name, job, candidate)).reduce(combine)
             }
-            Self::Field(field) => {
-                let tasks = f64::from(candidate.tally(field).count(&field.of(candidate.agent)?));
+            Self::Field(field, tasks) => {
+                field.of(candidate.agent)?;
+                let tasks = candidate.count(tasks) as f64;
                 Some(tasks / (tasks + 1.0))
             }
         }

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use cel::common::types::{CelBool, CelDouble, CelList, CelMap, CelMapKey, CelNull, CelString};
-use cel::common::value::{CowVal, Val};
-use cel::context::VariableResolver;
+use cel::common::value::Val;
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -14,9 +13,9 @@ use serde::{Deserialize, Deserializer};
 /// The file can be large, so it is converted once while it is parsed, and each run borrows it.
 pub struct Data(Box<dyn Val>);
 
-impl VariableResolver for Data {
-    fn resolve<'b>(&'b self, variable: &str) -> Option<CowVal<'b, 'b>> {
-        (variable == "data").then(|| CowVal::Borrowed(self.0.as_ref()))
+impl Data {
+    pub(crate) fn value(&self) -> &dyn Val {
+        self.0.as_ref()
     }
 }
 

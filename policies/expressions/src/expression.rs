@@ -5,8 +5,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use cel::{ExecutionError, Value};
-use haggle_sdk::{Agent, Candidate, Interest, Job, Timed, log};
+use haggle_sdk::{Agent, Candidate, Count, Interest, Job, Timed, log};
 
+use crate::placements::PlacementQuery;
 use crate::program::Program;
 use crate::variables::Inputs;
 
@@ -37,13 +38,15 @@ impl Condition {
 
     /// Adds to `interest` the inputs that the condition reads.
     pub fn add_inputs(&self, interest: Interest) -> Interest {
-        self.program.references.add_to(interest)
+        self.program.add_inputs(interest)
     }
 
     /// Whether the condition reads `agent`, `placements` or `job.waited`, which a submission lacks.
     pub fn needs_candidate(&self) -> bool {
         let references = &self.program.references;
-        references.agent || references.placements || references.job_fields.contains("waited")
+        let reads_placements =
+            references.placements || self.program.slots.placement_queries().next().is_some();
+        references.agent || reads_placements || references.job_fields.contains("waited")
     }
 }
 
@@ -94,7 +97,7 @@ impl Score {
 
     /// Adds to `interest` the inputs that the score reads.
     pub fn add_inputs(&self, interest: Interest) -> Interest {
-        self.program.references.add_to(interest)
+        self.program.add_inputs(interest)
     }
 }
 
@@ -117,7 +120,10 @@ impl TryFrom<String> for Score {
 /// reading a missing attribute.
 fn trial_run(program: &Program) -> Result<Option<Value>, String> {
     let agent = Agent::new("").with_totals([]);
-    let candidate = Candidate::new(&agent);
+    let counts: Vec<Count> =
+        program.slots.placement_queries().flat_map(PlacementQuery::counts).cloned().collect();
+    let zeros = vec![0; counts.len()];
+    let candidate = Candidate::new(&agent).with_counts(&counts, &zeros);
     let inputs = Inputs { job: &Job::new(()), candidate: Some(&candidate), now: 0, data: None };
     match program.run(&inputs).answer {
         Ok(value) => Ok(Some(value)),

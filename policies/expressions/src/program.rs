@@ -6,13 +6,15 @@ use std::rc::Rc;
 
 use cel::parser::PrattParser;
 use cel::{ExecutionError, IdedExpr, Value};
-use haggle_sdk::Timed;
+use haggle_sdk::{Interest, Timed};
 
 use crate::expiry::Expiry;
 use crate::functions::ROOT_CONTEXT;
-use crate::presence;
 use crate::references::{Mistake, References};
-use crate::variables::{self, Inputs, Unset};
+use crate::slots::{Slot, Slots};
+use crate::tree::mentions;
+use crate::variables::{self, Inputs, VARIABLES};
+use crate::{placements, presence};
 
 /// The longest expression, in bytes.
 const MAX_LENGTH: usize = 4096;
@@ -26,10 +28,11 @@ thread_local! {
 pub(crate) struct Program {
     pub(crate) source: String,
     pub(crate) references: References,
+    pub(crate) slots: Slots,
     tree: IdedExpr,
     expiry: Expiry,
-    /// Whether the expression tests if a field is set, and so needs the [`presence`] variables.
-    tests_presence: bool,
+    /// Those of [`VARIABLES`] that `tree` still mentions, once it has its slots.
+    variables: Vec<&'static str>,
 }
 
 impl Program {
@@ -48,13 +51,15 @@ impl Program {
     /// Evaluates the expression, and says when its value may change.
     pub(crate) fn run<O>(&self, inputs: &Inputs<'_, O>) -> Timed<Result<Value, ExecutionError>> {
         ROOT_CONTEXT.with(|root| {
+            let slot_values = self.slots.values(&self.references, inputs);
             let mut context = root.new_inner_scope();
-            variables::bind(&mut context, &self.references, inputs);
-            if self.tests_presence {
-                let references = &self.references;
-                variables::bind_agent_and_job(&mut context, references, inputs, Unset::Dropped);
+            context.set_variable_resolver(&slot_values);
+            for &variable in &self.variables {
+                if let Some(value) = variables::value(variable, &self.references, inputs) {
+                    context.add_variable_from_value(variable, value);
+                }
             }
-            let value = context.resolve(&self.tree);
+            let value = context.resolve(&self.tree).map_err(|error| self.slots.restore(error));
             match self.expiry.next(&context, inputs) {
                 Some(time) => Timed::until(value, time),
                 None => Timed::always(value),
@@ -62,15 +67,27 @@ impl Program {
         })
     }
 
+    /// Adds to `interest` the inputs that the expression reads.
+    pub(crate) fn add_inputs(&self, interest: Interest) -> Interest {
+        let interest = self.references.add_to(interest);
+        self.slots.placement_queries().fold(interest, |interest, query| query.add_inputs(interest))
+    }
+
     fn compile(source: &str) -> Result<Self, String> {
         if source.len() > MAX_LENGTH {
             return Err("it is over the limit of 4 KiB".to_owned());
         }
         let mut tree = parse(source)?;
+        let mut slots = Slots::default();
+        placements::find_queries(&mut tree, &[], &mut |node, query| {
+            slots.replace(node, Slot::Placements(query));
+        });
         let references = References::of(&tree).map_err(|mistake| describe(&mistake, source))?;
-        let tests_presence = presence::redirect(&mut tree, &[]);
+        presence::redirect(&mut tree, &[]);
+        slots.replace_reads(&mut tree, &[]);
+        let variables = VARIABLES.into_iter().filter(|name| mentions(&tree, name)).collect();
         let expiry = Expiry::of(&tree);
-        Ok(Self { source: source.to_owned(), references, tree, expiry, tests_presence })
+        Ok(Self { source: source.to_owned(), references, slots, tree, expiry, variables })
     }
 }
 

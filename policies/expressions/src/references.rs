@@ -9,6 +9,7 @@ use haggle_sdk::{AgentParts, Interest};
 use regex_lite::Regex;
 
 use crate::functions::is_declared;
+use crate::slots;
 use crate::tree::{children, path, string_literal};
 
 /// The fields of `agent`, as an error message lists them.
@@ -100,8 +101,15 @@ impl References {
         if self.running_jobs {
             interest = interest.jobs();
         }
-        if self.job_fields.contains("waited") {
-            interest = interest.waiting();
+        for field in &self.job_fields {
+            interest = match field.as_str() {
+                "kind" => interest,
+                "waited" => interest.waiting(),
+                "name" | "user" | "image" | "labels" | "instances" | "max" => {
+                    interest.job_field(field)
+                }
+                _ => interest.job_field("demand"),
+            };
         }
         if self.data {
             interest = interest.data();
@@ -180,6 +188,7 @@ impl References {
             ["now", ..] => self.now = true,
             ["data", ..] => self.data = true,
             [name] if TYPE_NAMES.contains(&name) => {}
+            [name, ..] if slots::number(name).is_some() => {}
             [name, ..] => {
                 let message = format!(
                     "there is no `{name}`, but `agent`, `job`, `placements`, `now` and `data`"

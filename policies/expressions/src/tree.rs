@@ -52,3 +52,38 @@ pub(crate) fn children(node: &IdedExpr) -> Vec<&IdedExpr> {
         Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => Vec::new(),
     }
 }
+
+/// The expressions directly inside `node`, each with the variables that `node` declares for it.
+pub(crate) fn children_mut(node: &mut IdedExpr) -> Vec<(&mut IdedExpr, Vec<String>)> {
+    let children: Vec<&mut IdedExpr> = match &mut node.expr {
+        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        // A macro's other parts are the parser's own, and read only its accumulator.
+        Expr::Comprehension(comprehension) => {
+            let mut declared = vec![comprehension.iter_var.clone()];
+            declared.extend(comprehension.iter_var2.clone());
+            let range = (&mut comprehension.iter_range, Vec::new());
+            return vec![range, (&mut comprehension.loop_step, declared)];
+        }
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Map(map) => {
+            let mut children = Vec::new();
+            for entry in &mut map.entries {
+                if let EntryExpr::MapEntry(entry) = &mut entry.expr {
+                    children.extend([&mut entry.key, &mut entry.value]);
+                }
+            }
+            children
+        }
+        Expr::Select(select) => vec![&mut select.operand],
+        Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => Vec::new(),
+    };
+    children.into_iter().map(|child| (child, Vec::new())).collect()
+}
+
+/// Whether `node` has a variable with this name anywhere in it.
+pub(crate) fn mentions(node: &IdedExpr, variable: &str) -> bool {
+    match &node.expr {
+        Expr::Ident(name) => name == variable,
+        _ => children(node).into_iter().any(|child| mentions(child, variable)),
+    }
+}

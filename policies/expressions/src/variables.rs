@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use cel::{Context, Value};
+use cel::Value;
 use chrono::{DateTime, TimeDelta};
 use haggle_sdk::{Agent, Candidate, Demand, Job, Placement, Range, RunningJob};
 
@@ -34,50 +34,33 @@ pub(crate) enum Unset {
     Dropped,
 }
 
-/// Binds the variables that the expression reads.
-pub(crate) fn bind<'a, O>(
-    context: &mut Context<'_, 'a>,
-    references: &References,
-    inputs: &Inputs<'a, O>,
-) {
-    bind_agent_and_job(context, references, inputs, Unset::Kept);
-    if let Some(candidate) = inputs.candidate
-        && references.placements
-    {
-        let placements: Vec<_> = candidate.placements.iter().map(placement_value).collect();
-        context.add_variable_from_value("placements", placements);
-    }
-    if references.now {
-        let now = DateTime::from_timestamp_millis(int(inputs.now)).unwrap_or_default();
-        context.add_variable_from_value("now", Value::Timestamp(now.fixed_offset()));
-    }
-    if let Some(data) = inputs.data {
-        context.set_variable_resolver(data);
-    }
-}
+/// The variables that are built for each run, if the expression mentions them.
+pub(crate) const VARIABLES: [&str; 6] = ["agent", SET_AGENT, "job", SET_JOB, "placements", "now"];
 
-/// Binds `agent` and `job`, or with [`Unset::Dropped`] their copies for tests of presence.
-pub(crate) fn bind_agent_and_job<O>(
-    context: &mut Context<'_, '_>,
+/// The value of one of [`VARIABLES`], or `None` if `inputs` do not have it.
+pub(crate) fn value<O>(
+    variable: &str,
     references: &References,
     inputs: &Inputs<'_, O>,
-    unset: Unset,
-) {
-    let (agent_name, job_name) = match unset {
-        Unset::Kept => ("agent", "job"),
-        Unset::Dropped => (SET_AGENT, SET_JOB),
-    };
-    if let Some(candidate) = inputs.candidate
-        && references.agent
-    {
-        let agent = candidate_fields(references, candidate, unset);
-        context.add_variable_from_value(agent_name, unset.apply(agent));
-    }
-    if !references.job_fields.is_empty() {
-        let field = |name: &String| (name.clone(), job_field(name, references, inputs, unset));
-        let job = references.job_fields.iter().map(field).collect();
-        context.add_variable_from_value(job_name, unset.apply(job));
-    }
+) -> Option<Value> {
+    let unset = if [SET_AGENT, SET_JOB].contains(&variable) { Unset::Dropped } else { Unset::Kept };
+    Some(match variable {
+        "agent" | SET_AGENT => {
+            unset.apply(candidate_fields(references, inputs.candidate?, unset)).into()
+        }
+        "job" | SET_JOB => {
+            let field = |name: &String| (name.clone(), job_field(name, references, inputs, unset));
+            unset.apply(references.job_fields.iter().map(field).collect()).into()
+        }
+        "placements" => {
+            inputs.candidate?.placements.iter().map(placement_value).collect::<Vec<_>>().into()
+        }
+        "now" => {
+            let now = DateTime::from_timestamp_millis(int(inputs.now)).unwrap_or_default();
+            Value::Timestamp(now.fixed_offset())
+        }
+        _ => return None,
+    })
 }
 
 impl Unset {
@@ -143,21 +126,26 @@ fn agent_fields(agent: &Agent, extra: (&str, Value)) -> Fields {
         .rev()
         .map(|attribute| (attribute.name.clone(), attribute_value(&attribute.value)))
         .collect();
-    fields([
-        ("id", agent.id.as_str().into()),
-        ("hostname", agent.hostname.as_str().into()),
-        ("region", agent.region.as_deref().unwrap_or_default().into()),
-        ("zone", agent.zone.as_deref().unwrap_or_default().into()),
-        ("attributes", attributes.into()),
-        extra,
-    ])
+    let text = |name| (name, agent_text(agent, name).into());
+    let attributes = ("attributes", attributes.into());
+    fields([text("id"), text("hostname"), text("region"), text("zone"), attributes, extra])
 }
 
-fn placement_value(placement: &Placement<'_>) -> Value {
+/// The agent's `id`, `hostname`, `region` or `zone`. One that is not set is "".
+pub(crate) fn agent_text<'a>(agent: &'a Agent, name: &str) -> &'a str {
+    match name {
+        "id" => &agent.id,
+        "hostname" => &agent.hostname,
+        "region" => agent.region.as_deref().unwrap_or_default(),
+        _ => agent.zone.as_deref().unwrap_or_default(),
+    }
+}
+
+pub(crate) fn placement_value(placement: &Placement<'_>) -> Value {
     agent_fields(placement.agent, ("tasks", Value::Int(placement.tasks.into()))).into()
 }
 
-fn attribute_value(value: &haggle_sdk::Value) -> Value {
+pub(crate) fn attribute_value(value: &haggle_sdk::Value) -> Value {
     match value {
         haggle_sdk::Value::Text(text) => text.as_str().into(),
         haggle_sdk::Value::Scalar(number) => Value::Float(*number),
@@ -174,7 +162,7 @@ fn range_value(range: &Range) -> Value {
 
 /// The field `name` of `job`. A framework behind the gateway has its first role, and needs no
 /// resources.
-fn job_field<O>(
+pub(crate) fn job_field<O>(
     name: &str,
     references: &References,
     inputs: &Inputs<'_, O>,
@@ -220,6 +208,6 @@ fn fields<const N: usize>(entries: [(&str, Value); N]) -> Fields {
     Fields::from(entries.map(|(name, value)| (name.to_owned(), value)))
 }
 
-fn units(thousandths: u64) -> Value {
+pub(crate) fn units(thousandths: u64) -> Value {
     Value::Float(thousandths as f64 / 1000.0)
 }

@@ -57,8 +57,7 @@ impl Marathon {
     /// Adds to `interest` the inputs that these constraints read.
     fn add_inputs(&self, mut interest: Interest) -> Interest {
         for rule in self.placement.iter().chain(self.soft_placement.iter()) {
-            interest = interest.field(&rule.field);
-            interest.placements |= rule.reads_placements();
+            interest = rule.add_inputs(interest);
         }
         interest.scores |= !self.soft_placement.is_empty();
         interest

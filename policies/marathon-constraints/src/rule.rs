@@ -1,13 +1,14 @@
 //! One of Marathon's constraints: parsing its operator, and evaluating it for a candidate.
 
-use haggle_sdk::{Candidate, Field, Value};
+use haggle_policy_common::presence_of;
+use haggle_sdk::{Candidate, Count, Field, Interest, Value};
 
 use crate::pattern::Pattern;
 
 /// One of Marathon's constraints, such as `["rack", "GROUP_BY", 3]`.
 pub(crate) struct Rule {
     /// The property of the agent that is constrained.
-    pub(crate) field: Field,
+    field: Field,
     /// The reason that an operator is shown when an agent fails this constraint.
     pub(crate) reason: String,
     operator: Operator,
@@ -15,20 +16,17 @@ pub(crate) struct Rule {
 
 /// What a constraint requires of the agent's value for its field.
 enum Operator {
-    /// The value equals the given one. If none is given, it equals the value where the job's oldest
-    /// task is.
-    Cluster(Option<String>),
+    /// The value equals the given one.
+    Cluster(String),
     /// The pattern matches all of the value.
     Like(Pattern),
     /// The pattern does not match the value, or the agent has no value.
     Unlike(Pattern),
-    /// Fewer than this many of the job's tasks have the value. `UNIQUE` is `MaxPer(1)`.
-    MaxPer(u32),
     /// The value equals the given one, once both are in [`canonical`] form.
     Is(String),
-    /// The job's tasks stay evenly spread over the values. No value gets a second task until this
-    /// many values have one.
-    GroupBy(u32),
+    /// This count of the job's tasks is below this number. That covers each operator that depends on
+    /// where the tasks are.
+    Below(Count, u64),
 }
 
 impl Rule {
@@ -43,8 +41,11 @@ impl Rule {
                 ));
             }
         };
-        let operator = Operator::parse(operator, value)?;
+        let mut operator = Operator::parse(operator, value)?;
         let field = Field::try_from(field.clone())?;
+        if let Operator::Below(count, _) = &mut operator {
+            *count = count.clone().by(&field);
+        }
         Ok(Self { field, reason: format!("needs `{}`", words.join(" ")), operator })
     }
 
@@ -54,29 +55,20 @@ impl Rule {
             return matches!(self.operator, Operator::Unlike(_));
         };
         match &self.operator {
-            Operator::Cluster(Some(wanted)) => *wanted == value,
-            Operator::Cluster(None) => {
-                candidate.tally(&self.field).first.as_ref().is_none_or(|first| *first == value)
-            }
+            Operator::Cluster(wanted) => *wanted == value,
             Operator::Like(pattern) => pattern.matches(&value),
             Operator::Unlike(pattern) => !pattern.matches(&value),
-            Operator::MaxPer(most) => candidate.tally(&self.field).count(&value) < *most,
             Operator::Is(wanted) => *wanted == canonical(&value),
-            Operator::GroupBy(groups) => {
-                let tally = candidate.tally(&self.field);
-                let tasks_here = tally.count(&value);
-                let uses_all_groups = tally.counts.len() >= *groups as usize;
-                tasks_here == 0 || (uses_all_groups && tasks_here == tally.least)
-            }
+            Operator::Below(count, limit) => candidate.count(count) < *limit,
         }
     }
 
-    /// Whether the constraint depends on where the job's other tasks are.
-    pub(crate) fn reads_placements(&self) -> bool {
-        matches!(
-            self.operator,
-            Operator::Cluster(None) | Operator::MaxPer(_) | Operator::GroupBy(_)
-        )
+    /// Adds to `interest` the inputs that the constraint reads.
+    pub(crate) fn add_inputs(&self, interest: Interest) -> Interest {
+        match &self.operator {
+            Operator::Below(count, _) => presence_of(&self.field, interest.count(count)),
+            _ => interest.field(&self.field),
+        }
     }
 }
 
@@ -85,19 +77,19 @@ impl Operator {
     fn parse(name: &str, value: Option<&str>) -> Result<Self, String> {
         let whole_number = |text: &str| {
             let digits = text.trim().strip_suffix(".0").unwrap_or(text.trim());
-            digits.parse().map_err(|_| format!("{name} takes a whole number, not `{text}`"))
+            digits.parse::<u32>().map_err(|_| format!("{name} takes a whole number, not `{text}`"))
         };
         match (name.to_ascii_uppercase().as_str(), value) {
-            ("UNIQUE", None | Some("")) => Ok(Self::MaxPer(1)),
-            ("CLUSTER", None | Some("")) => Ok(Self::Cluster(None)),
-            ("CLUSTER", Some(value)) => Ok(Self::Cluster(Some(value.to_owned()))),
+            ("UNIQUE", None | Some("")) => Ok(Self::Below(Count::TASKS, 1)),
+            ("CLUSTER", None | Some("")) => Ok(Self::Below(Count::ELSEWHERE, 1)),
+            ("CLUSTER", Some(value)) => Ok(Self::Cluster(value.to_owned())),
             ("LIKE", Some(pattern)) => Ok(Self::Like(compile(pattern)?)),
             ("UNLIKE", Some(pattern)) => Ok(Self::Unlike(compile(pattern)?)),
-            ("MAX_PER", Some(most)) => Ok(Self::MaxPer(whole_number(most)?)),
+            ("MAX_PER", Some(most)) => Ok(Self::Below(Count::TASKS, whole_number(most)?.into())),
             ("IS", Some(value)) => Ok(Self::Is(canonical(value))),
-            ("GROUP_BY", None | Some("")) => Ok(Self::GroupBy(0)),
-            ("GROUP_BY", Some("inf")) => Ok(Self::GroupBy(u32::MAX)),
-            ("GROUP_BY", Some(groups)) => Ok(Self::GroupBy(whole_number(groups)?)),
+            ("GROUP_BY", None | Some("")) => Ok(Self::Below(Count::skew(0), 1)),
+            ("GROUP_BY", Some("inf")) => Ok(Self::Below(Count::skew(u32::MAX), 1)),
+            ("GROUP_BY", Some(groups)) => Ok(Self::Below(Count::skew(whole_number(groups)?), 1)),
             ("UNIQUE", _) => Err("UNIQUE takes no value".to_owned()),
             ("LIKE" | "UNLIKE" | "MAX_PER" | "IS", None) => Err(format!("{name} needs a value")),
             ("EQUALS", _) => Err("Chronos' EQUALS is written IS".to_owned()),
@@ -126,7 +118,7 @@ fn canonical(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use haggle_sdk::{Agent, Placement, Range};
+    use haggle_sdk::{Agent, Range};
     use serde_json::json;
 
     use super::*;
@@ -136,47 +128,26 @@ mod tests {
         rules.remove(0)
     }
 
-    /// The racks among `abc-` that pass `rule` when the job has a task on each rack in `placed`. A
-    /// `-` stands for an agent with no rack.
-    fn passing(rule: serde_json::Value, placed: &str) -> String {
-        let rack = |name: char| {
-            if name == '-' {
-                Agent::new("h")
-            } else {
-                Agent::new("h").with("rack", &*name.to_string())
-            }
-        };
-        let agents: Vec<Agent> = placed.chars().map(rack).collect();
-        let placements: Vec<_> = agents.iter().map(|agent| Placement { agent, tasks: 1 }).collect();
-        let rule = parse(rule);
-        let passes = |name: &char| {
-            let agent = rack(*name);
-            let mut candidate = Candidate::new(&agent);
-            candidate.placements = &placements;
-            rule.holds(&candidate)
-        };
-        "abc-".chars().filter(passes).collect()
-    }
-
     #[test]
-    fn every_operator_passes_what_marathons_does() {
+    fn operators_on_values_pass_what_marathons_do() {
         let cases = [
-            (json!(["rack", "unique"]), "a-", "bc"),
-            (json!(["rack", "CLUSTER", "b"]), "a", "b"),
-            (json!(["rack", "CLUSTER"]), "", "abc"),
-            (json!(["rack", "CLUSTER"]), "cb", "c"),
-            (json!(["rack", "LIKE", "a|b+c"]), "", "a"),
-            (json!(["rack", "UNLIKE", "[ab]"]), "", "c-"),
-            (json!(["rack", "MAX_PER", 2]), "aab", "bc"),
-            (json!(["rack", "IS", "c"]), "", "c"),
-            (json!(["rack", "GROUP_BY"]), "aab", "bc"),
-            (json!(["rack", "GROUP_BY", "3"]), "ab", "c"),
-            (json!(["rack", "GROUP_BY", 3]), "abca", "bc"),
-            (json!(["@zone", "UNIQUE"]), "", ""),
-            (json!(["@hostname", "UNIQUE"]), "a", ""),
+            (json!(["rack", "CLUSTER", "b"]), "b"),
+            (json!(["rack", "LIKE", "a|b+c"]), "a"),
+            (json!(["rack", "UNLIKE", "[ab]"]), "c-"),
+            (json!(["rack", "IS", "c"]), "c"),
+            (json!(["@zone", "UNIQUE"]), ""),
         ];
-        for (rule, placed, expected) in cases {
-            assert_eq!(passing(rule.clone(), placed), expected, "{rule} after {placed}");
+        for (written, expected) in cases {
+            let rule = parse(written.clone());
+            // A `-` stands for an agent with no rack.
+            let passes = |rack: &char| {
+                let mut agent = Agent::new("h");
+                if *rack != '-' {
+                    agent = agent.with("rack", &*rack.to_string());
+                }
+                rule.holds(&Candidate::new(&agent))
+            };
+            assert_eq!("abc-".chars().filter(passes).collect::<String>(), expected, "{written}");
         }
     }
 
