@@ -65,6 +65,9 @@ pub(crate) enum Command {
     Bench {
         #[command(flatten)]
         inputs: Inputs,
+        /// Also time rounds in which the offers' order and free amounts keep changing, decoding included
+        #[arg(long)]
+        steady: bool,
         /// Print JSON
         #[arg(long)]
         json: bool,

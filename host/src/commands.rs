@@ -37,7 +37,9 @@ pub(crate) fn run(command: Command, component_override: ComponentOverride) -> Re
         Command::Eval { inputs, format, json, explain } => {
             eval::run(&inputs, if json { Format::Json } else { format }, explain)
         }
-        Command::Bench { inputs, json } => bench::run(&inputs, json, component_override),
+        Command::Bench { inputs, steady, json } => {
+            bench::run(&inputs, steady, json, component_override)
+        }
         Command::Replay { file, policy, settings, json } => {
             replay::run(&file, &policy, &settings, json)
         }

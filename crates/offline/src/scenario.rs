@@ -11,7 +11,7 @@ use haggle_input::{MAX_COLLECTION, MAX_DOCUMENT};
 use haggle_mesos::proto::scheduler::{Event, event};
 use haggle_mesos::proto::{DomainInfo, FrameworkId, MasterInfo, Offer};
 use haggle_model::policy::Policies;
-use haggle_model::{AgentTotals, JobHandler, JobSpec, Timestamp};
+use haggle_model::{AgentTotals, JobHandler, JobKind, JobSpec, TaskTemplate, Timestamp};
 use haggle_spark::{Dispatcher, DriverHandler, Properties, Submission};
 
 /// A function that shows the user the warnings about the file at a path.
@@ -60,11 +60,21 @@ impl Scenario {
         }
     }
 
+    /// Takes the commands and environments out of the jobs that came from job files. No decision depends
+    /// on them, and each task would have a copy.
+    pub fn drop_commands(&mut self) {
+        for job in self.jobs.iter_mut().filter(|job| job.placement.kind == JobKind::Job) {
+            let labels = job.template.labels.take();
+            job.template = TaskTemplate::without_command(job.user(), job.image(), labels);
+        }
+    }
+
     /// Builds a scheduler that has subscribed to an imaginary master, and has queued the jobs.
     pub fn scheduler(&self) -> Result<Scheduler> {
         // The limit on drivers has been applied to the submissions already.
         let drivers = DriverHandler { max_unfinished: usize::MAX, max_finished: usize::MAX };
-        let config = Config { handlers: vec![Arc::new(drivers)], ..Config::default() };
+        let config =
+            Config { handlers: vec![Arc::new(drivers)], bounds_rounds: false, ..Config::default() };
         let mut scheduler =
             Scheduler::new(config, self.policies.clone(), SchedulerState::default());
         scheduler.set_master_url("mesos://master.invalid:5050".to_owned());

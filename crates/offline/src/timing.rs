@@ -1,12 +1,14 @@
-//! Measures the CPU time of one round, from decoded offers to encoded calls.
+//! Measures the CPU time of one round, from offers to encoded calls.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use haggle_engine::Planner;
+use fastrand::Rng;
 use haggle_engine::virtual_time::step;
+use haggle_engine::{Planner, Scheduler};
 use haggle_mesos::proto::Offer;
+use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::{Encoding, call, event};
 use haggle_model::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
@@ -19,6 +21,9 @@ const MIN_SAMPLES: usize = 3;
 const MAX_SAMPLES: usize = 51;
 const SAMPLING_TIME: Duration = Duration::from_secs(5);
 
+/// In a steady state, the largest part of an offer's cpus and memory that others have taken.
+const MOST_TAKEN: f64 = 0.25;
+
 /// What one round of a scenario costs.
 pub struct Timing {
     /// How many offers the round has.
@@ -29,6 +34,9 @@ pub struct Timing {
     pub cold_cpu_ms: f64,
     /// The median CPU time with a planner that has seen the same round before.
     pub warm_cpu_ms: f64,
+    /// If asked for, the median CPU time of a round in a steady state, decoding included. Each such
+    /// round has the same agents as the last, in another order and with other free amounts.
+    pub steady_cpu_ms: Option<f64>,
 }
 
 /// The measurement of one round.
@@ -37,8 +45,9 @@ struct Sample {
     tasks: usize,
 }
 
-/// Times the round of `scenario`. `warm_planner` is the planner that admitted its jobs.
-pub fn time(mut scenario: Scenario, mut warm_planner: Planner) -> Result<Timing> {
+/// Times the round of `scenario`. `warm_planner` is the planner that admitted its jobs. `steady` asks
+/// for [`Timing::steady_cpu_ms`].
+pub fn time(mut scenario: Scenario, mut warm_planner: Planner, steady: bool) -> Result<Timing> {
     // The offers are kept encoded, so that each round gets freshly decoded ones as the daemon does.
     let offers: Vec<Vec<u8>> = std::mem::take(&mut scenario.offers)
         .into_iter()
@@ -49,7 +58,10 @@ pub fn time(mut scenario: Scenario, mut warm_planner: Planner) -> Result<Timing>
     let cold_cpu_ms =
         median_cpu_ms(|| time_round(&mut scenario, &offers, &mut Planner::default()))?;
     let warm_cpu_ms = median_cpu_ms(|| time_round(&mut scenario, &offers, &mut warm_planner))?;
-    Ok(Timing { offers: offers.len(), tasks, cold_cpu_ms, warm_cpu_ms })
+    let mut dice = Rng::with_seed(1);
+    let time_steady = || time_steady_round(&mut scenario, &offers, &mut warm_planner, &mut dice);
+    let steady_cpu_ms = if steady { Some(median_cpu_ms(time_steady)?) } else { None };
+    Ok(Timing { offers: offers.len(), tasks, cold_cpu_ms, warm_cpu_ms, steady_cpu_ms })
 }
 
 /// The peak resident memory of this process, in megabytes, if Linux reports it.
@@ -60,13 +72,40 @@ pub fn peak_megabytes() -> Option<u64> {
     Some(kibibytes * 1024 / 1_000_000)
 }
 
-/// Times one round on a new scheduler. The offers get new ids, as a master's would.
+/// Times one round of decoded offers, on a new scheduler.
 fn time_round(
     scenario: &mut Scenario,
     encoded_offers: &[Vec<u8>],
     planner: &mut Planner,
 ) -> Result<Sample> {
-    let mut scheduler = scenario.scheduler()?;
+    let (mut scheduler, offers) = prepare_round(scenario, encoded_offers)?;
+    time_step(&mut scheduler, planner, scenario.now, || Ok(event::offers(offers)))
+}
+
+/// Times one round on a new scheduler, from an encoded event whose offers have been shuffled and reduced.
+fn time_steady_round(
+    scenario: &mut Scenario,
+    encoded_offers: &[Vec<u8>],
+    planner: &mut Planner,
+    dice: &mut Rng,
+) -> Result<Sample> {
+    let (mut scheduler, mut offers) = prepare_round(scenario, encoded_offers)?;
+    dice.shuffle(&mut offers);
+    for resource in offers.iter_mut().flat_map(|offer| &mut offer.resources) {
+        if let ("cpus" | "mem", Some(scalar)) = (resource.name.as_str(), &mut resource.scalar) {
+            scalar.value *= 1.0 - MOST_TAKEN * dice.f64();
+        }
+    }
+    let bytes = Encoding::Protobuf.encode(&event::offers(offers));
+    time_step(&mut scheduler, planner, scenario.now, || Ok(Encoding::Protobuf.decode(&bytes)?))
+}
+
+/// A new scheduler, and the offers for its round. The offers get new ids, as a master's would.
+fn prepare_round(
+    scenario: &mut Scenario,
+    encoded_offers: &[Vec<u8>],
+) -> Result<(Scheduler, Vec<Offer>)> {
+    let scheduler = scenario.scheduler()?;
     scenario.now = scenario.now + Duration::from_millis(1);
     let Timestamp(millis) = scenario.now;
     let mut offers = Vec::new();
@@ -74,9 +113,18 @@ fn time_round(
         let offer: Offer = Encoding::Protobuf.decode(bytes)?;
         offers.push(Offer { id: format!("{}-{millis}", offer.id).into(), ..offer });
     }
+    Ok((scheduler, offers))
+}
 
+/// Times `receive`, the round of the event that it gives, and the encoding of that round's calls.
+fn time_step(
+    scheduler: &mut Scheduler,
+    planner: &mut Planner,
+    now: Timestamp,
+    receive: impl FnOnce() -> Result<Event>,
+) -> Result<Sample> {
     let start = cpu_time();
-    let output = step(&mut scheduler, planner, scenario.now, [event::offers(offers)]).output;
+    let output = step(scheduler, planner, now, [receive()?]).output;
     for call in output.calls_after_store.iter().chain(&output.declines) {
         black_box(call::encode(call));
     }

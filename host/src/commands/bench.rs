@@ -1,10 +1,11 @@
-//! `haggle bench`: the CPU time of one round, from decoded offers to encoded calls.
+//! `haggle bench`: the CPU time of one round, from offers to encoded calls.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use haggle_engine::Planner;
+use haggle_model::Options;
 use haggle_model::policy::{Component, ConfiguredPolicy, Policies, Stage};
 use haggle_model::text::count;
 use haggle_offline::{Timing, peak_megabytes, time};
@@ -18,26 +19,32 @@ pub type ComponentOverride = fn(Arc<dyn Component>) -> Arc<dyn Component>;
 
 pub(super) fn run(
     inputs: &Inputs,
+    steady: bool,
     json: bool,
     component_override: ComponentOverride,
 ) -> Result<()> {
     let mut warm_planner = Planner::default();
     let mut scenario = super::scenario::read(inputs, &mut warm_planner)?;
     scenario.policies = Arc::new(override_components(&scenario.policies, component_override)?);
-    let Timing { offers, tasks, cold_cpu_ms, warm_cpu_ms } = time(scenario, warm_planner)?;
+    let Timing { offers, tasks, cold_cpu_ms, warm_cpu_ms, steady_cpu_ms } =
+        time(scenario, warm_planner, steady)?;
     if json {
-        return output::json(&json!({
-            "offers": offers,
-            "tasks": tasks,
-            "cold_cpu_ms": cold_cpu_ms,
-            "warm_cpu_ms": warm_cpu_ms,
-            "peak_mb": peak_megabytes(),
-        }));
+        let mut report = Options::from([
+            ("offers".to_owned(), json!(offers)),
+            ("tasks".to_owned(), json!(tasks)),
+            ("cold_cpu_ms".to_owned(), json!(cold_cpu_ms)),
+            ("warm_cpu_ms".to_owned(), json!(warm_cpu_ms)),
+            ("peak_mb".to_owned(), json!(peak_megabytes())),
+        ]);
+        report.extend(steady_cpu_ms.map(|time| ("steady_cpu_ms".to_owned(), json!(time))));
+        return output::json(&report);
     }
+    let steady = steady_cpu_ms.map(|time| format!(", {time} ms in a steady state"));
     output::line(&format!(
-        "{}, {}: {cold_cpu_ms} ms of CPU cold, {warm_cpu_ms} ms warm",
+        "{}, {}: {cold_cpu_ms} ms of CPU cold, {warm_cpu_ms} ms warm{}",
         count(offers, "offer"),
-        count(tasks, "task")
+        count(tasks, "task"),
+        steady.unwrap_or_default()
     ))
 }
 
@@ -51,5 +58,5 @@ fn override_components(policies: &Policies, replace: ComponentOverride) -> Resul
         }
         stages.insert(stage, chain);
     }
-    Ok(Policies::new(stages)?)
+    Ok(Policies::new(stages)?.with_data(policies.data().clone()))
 }

@@ -45,6 +45,22 @@ impl JobResult {
     }
 }
 
+/// Passes text on with each [escaped byte](utf8) restored. JSON is written to it in whole strings, or in
+/// pieces that end before an ASCII character, so no escape is split.
+struct Unescaping<W>(W);
+
+impl<W: Write> Write for Unescaping<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let text = str::from_utf8(bytes).map_err(io::Error::other)?;
+        self.0.write_all(&utf8::unescape(text))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 pub(super) fn run(inputs: &Inputs, format: Format, explain: bool) -> Result<()> {
     ensure!(
         !explain || !matches!(format, Format::Mesos),
@@ -52,6 +68,9 @@ pub(super) fn run(inputs: &Inputs, format: Format, explain: bool) -> Result<()> 
     );
     let mut planner = Planner::default();
     let mut scenario = super::scenario::read(inputs, &mut planner)?;
+    if !matches!(format, Format::Mesos) {
+        scenario.drop_commands();
+    }
     let mut scheduler = scenario.scheduler()?;
     let offers = std::mem::take(&mut scenario.offers);
     if explain {
@@ -99,7 +118,7 @@ pub(super) fn run(inputs: &Inputs, format: Format, explain: bool) -> Result<()> 
 fn print_calls(result: &Output) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     for call in result.calls_after_store.iter().chain(&result.declines) {
-        out.write_all(&utf8::unescape(&serde_json::to_string(call)?))?;
+        serde_json::to_writer(Unescaping(&mut out), call).map_err(io::Error::from)?;
         writeln!(out)?;
     }
     Ok(out.flush()?)
