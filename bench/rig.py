@@ -33,3 +33,7 @@ def cluster(agents: int, interval: str) -> Iterator[int]:
     command = [str(RIG), "run", "--port=0", f"--allocation_interval={interval}", f"--agent={agents}*cpus:4|rack:a"]
     with running(command, r"leader=127.0.0.1:(\d+)") as (_, port):
         yield port
+
+
+def peak_megabytes(pid: int) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
