@@ -3,6 +3,7 @@
 mod admission;
 mod authoring;
 mod availability;
+mod bounds;
 mod cluster;
 mod config;
 mod decisions;

@@ -1,9 +1,11 @@
 //! The engine with the real components, against a simulated master, in virtual time.
 
 mod admission;
+mod bounds;
 mod caches;
 mod chaos;
 mod cluster;
+mod counts;
 mod faults;
 mod gateway;
 mod offers;
@@ -11,4 +13,5 @@ mod placement;
 mod recovery;
 mod reservations;
 mod resources;
+mod scaling;
 mod verifier;

@@ -12,6 +12,9 @@ use haggle_model::{AgentTotals, PolicySet};
 use crate::support::policies;
 use crate::support::world::{World, machine};
 
+/// The worlds of the seeds from this one on are large, and so is one in ten of the others.
+const LARGE_SEEDS: u64 = 100;
+
 /// Config files that between them use each kind of answer that is cached.
 const CHAINS: [&str; 5] = [
     "",
@@ -47,6 +50,34 @@ const WATCHFUL_KEYS: [&str; 15] = [
     "near = ['tier=y']",
     "near = [{ job = 'j*-1', soft = true }]",
     "",
+];
+
+/// Config files for the jobs of [`counting_job`].
+const COUNTING_CHAINS: [&str; 4] = [
+    "stages.constraint = ['marathon-constraints', 'cel', 'affinity']",
+    "stages.constraint = ['marathon-constraints', 'cel', 'affinity', 'binpack']",
+    "stages.constraint = ['spread', 'affinity', 'cel', 'marathon-constraints', 'racks']\npolicies.racks = { component = 'spread', settings.attribute = 'rack', weight = 0.3 }",
+    "stages.constraint = ['hosts', 'cel', 'affinity', 'marathon-constraints']\npolicies.hosts = { component = 'binpack', settings.attribute = 'hostname' }",
+];
+
+/// Job keys that between them use each kind of count, alone and beside each other kind of input.
+const COUNTING_KEYS: [&str; 16] = [
+    "placement = 'hostname:UNIQUE'",
+    "placement = 'hostname:GROUP_BY'",
+    "placement = 'rack:GROUP_BY:3'",
+    "placement = 'rack:MAX_PER:9,hostname:MAX_PER:2'",
+    "placement = 'rack:GROUP_BY,hostname:LIKE:h.*[1-3]'",
+    "placement = 'rack:CLUSTER,hostname:LIKE:h.?1'",
+    "placement = 'hostname:CLUSTER'",
+    "soft_placement = 'rack:CLUSTER,hostname:GROUP_BY:4'",
+    "placement = 'rack:GROUP_BY';;reserve = true",
+    "placement = 'rack:GROUP_BY:2';;near = [{ job = 'j*', soft = true }]",
+    "placement = 'hostname:MAX_PER:3';;where = 'agent.free.cpus < 3.0 || agent.free.mem > 2000.0'",
+    "score = '-size(placements.filter(p, p.attributes.rack == agent.attributes.rack))'",
+    "score = 'agent.free.cpus - double(size(placements.filter(p, p.id == agent.id)) * size(agent.jobs))'",
+    "where = 'size(placements) < 6 || placements.exists(p, p.hostname == agent.hostname)'",
+    "score = '-size(placements.filter(p, p.hostname == agent.hostname && p.tasks > 1))'",
+    "where = 'job.name.endsWith(\"0\") == agent.hostname.endsWith(\"0\")'",
 ];
 
 fn pick<'a>(dice: &mut Rng, choices: &[&'a str]) -> &'a str {
@@ -129,6 +160,18 @@ fn watchful_job(dice: &mut Rng) -> String {
     )
 }
 
+/// A random job file, without its name, for [`COUNTING_CHAINS`]. It has enough instances for a search to
+/// turn to buckets.
+fn counting_job(dice: &mut Rng) -> String {
+    format!(
+        "command = 'sleep {}';;instances = {};;cpus = 0.25;;mem = 32;;{};;[policy];;{}",
+        dice.u8(1..6),
+        pick(dice, &["1", "1", "2", "12", "30"]),
+        pick(dice, &["", "", "", "max_cpus = 4", "executor = { command = 'run' };;max_cpus = 4"]),
+        pick(dice, &COUNTING_KEYS),
+    )
+}
+
 /// Tells the scheduler new totals, as if agents had been restarted with other sizes. Those of one
 /// agent in four are unknown.
 fn change_totals(world: &mut World, dice: &mut Rng) {
@@ -163,8 +206,8 @@ fn compare_with_no_caches(
     let mut world = World::with(&[], roles, policies);
     let mut uncached = Planner::with(CheckMode::NoCache);
     let mut outcomes = Vec::new();
-    // One seed in ten has more offers than a word of a bit set has bits.
-    add_agents(&mut world, &mut dice, if seed % 10 == 2 { 70 } else { 6 });
+    // A large world has more offers than a word of a bit set has bits.
+    add_agents(&mut world, &mut dice, if seed % 10 == 2 || seed >= LARGE_SEEDS { 70 } else { 6 });
     for step in 0..12 {
         for number in 0..dice.u8(..4) {
             _ = world.try_submit(&format!("j{step}-{number}"), &job(&mut dice));
@@ -235,6 +278,24 @@ fn so_it_does_while_totals_running_jobs_the_time_and_data_change() {
         assert!(outcomes.iter().any(|outcome| outcome.refuse_ms == Some(refusal)));
     }
     assert!(outcomes.iter().flat_map(|it| &it.changes).any(|(change, _)| change == "reserve"));
+}
+
+#[test]
+fn so_it_does_while_jobs_count_their_own_tasks() {
+    let chains = COUNTING_CHAINS.map(policies);
+    let add_agent_without_rack = |world: &mut World, dice: &mut Rng| {
+        if dice.u8(..12) == 0 {
+            let bare = machine(&format!("bare{} cpus:2;mem:512", world.now.0));
+            world.master.add_machine(bare);
+        }
+    };
+    let mut launches = 0;
+    for seed in (0..12).chain(LARGE_SEEDS..LARGE_SEEDS + 8) {
+        let chain = chains[seed as usize % chains.len()].clone();
+        let outcomes = compare_with_no_caches(seed, chain, counting_job, add_agent_without_rack);
+        launches += outcomes.iter().map(|outcome| outcome.tasks.len()).sum::<usize>();
+    }
+    assert!(launches > 1500, "only {launches} tasks were placed");
 }
 
 #[test]
