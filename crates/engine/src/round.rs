@@ -12,6 +12,7 @@
 //!    - the partition policy picks slices of the first or the best offer, and the
 //!      [verifier](crate::verify) checks them (`partition`). That makes a [`Launch`].
 //!
+//!    A job's turn is bounded (`budget`), and room is kept for what it leaves unplaced (`kept_room`).
 //!    A job whose instances need holdings of their own first reserves for each. It launches on those
 //!    holdings in a later round (`tenants`).
 //! 4. **Explain** (`explain`). The round works out why each offer takes no more tasks, and why each
@@ -43,6 +44,7 @@ mod equivalence_class;
 mod explain;
 mod filter;
 mod input;
+mod kept_room;
 mod offer_state;
 mod outcome;
 mod partition;
@@ -78,6 +80,7 @@ use self::equivalence_class::EquivalenceClasses;
 pub(crate) use self::filter::{BRIEF_REFUSAL, OfferAction};
 pub use self::filter::{FilterKind, FilterRequest, FilterResult};
 pub use self::input::{RoundInput, RoundKind, RoundResult};
+use self::kept_room::KeptRoom;
 use self::offer_state::OfferStates;
 pub use self::outcome::Outcome;
 pub use self::pending_job::{Executor, PendingJob};
@@ -165,7 +168,7 @@ impl Planner {
             review,
             reasons_by_job: explanation.reasons_by_job,
             cutoffs: cutoffs.collect(),
-            has_run_out_of_fuel: budget.has_run_out_of_fuel,
+            has_skipped_for_fuel: budget.has_skipped_for_fuel,
             valid_until: earliest(valid_until, self.runners.valid_until()),
             cluster_inputs: cluster.inputs(),
             policy_usage: self.runners.usage(),
@@ -203,6 +206,7 @@ struct Round<'a> {
     use_shortcuts: bool,
     tracer: Option<&'a mut Tracer>,
     budget: Budget,
+    kept_room: KeptRoom,
     counts: TaskCounts,
 
     /// The positions of each agent's offers, computed when first needed.
@@ -227,6 +231,7 @@ impl<'a> Round<'a> {
             on_fault: OnFault::Closed,
             tracer: None,
             budget: Budget::default(),
+            kept_room: KeptRoom::default(),
             counts: TaskCounts::default(),
             positions_by_agent: OnceCell::new(),
             repeated_agents: OnceCell::new(),

@@ -33,9 +33,9 @@ use haggle_model::policy::{
     AgentHandle, ConfiguredPolicy, Fault, Guest, Interest, JobField, JobHandle, JobView,
     PolicyData, PolicyMessage, Stage,
 };
-use haggle_model::{JobName, JobSpec, Timestamp, earliest, impossible};
+use haggle_model::{JobSpec, Timestamp, earliest, impossible};
 
-use self::fuel::{FuelMeter, SpentTurn};
+pub(crate) use self::fuel::{FuelMeter, SpentTurn};
 use self::instance::{GuestInstance, References};
 use self::offer_handles::OfferHandles;
 pub(crate) use self::placements::JobTasks;
@@ -102,13 +102,6 @@ pub(crate) struct RoundShape {
     pub(crate) is_bounded: bool,
 }
 
-/// That a job has used up its fuel in its turn.
-pub(crate) struct FuelSpent {
-    pub(crate) message: PolicyMessage,
-    /// Whether any of that fuel went on calls that faulted.
-    pub(crate) has_faulted: bool,
-}
-
 /// A job that a policy has accepted.
 pub(crate) struct AcceptedJob {
     pub(crate) handle: JobHandle,
@@ -131,7 +124,7 @@ pub(crate) struct PolicyRunner {
     check_mode: CheckMode,
     offer_handles: OfferHandles,
     placements: PlacementList,
-    fuel: FuelMeter,
+    pub(crate) fuel: FuelMeter,
     verdict_count: u64,
     /// Why no instance could be started. That is not tried again in the same round.
     start_failure: Option<PolicyMessage>,
@@ -193,42 +186,6 @@ impl PolicyRunner {
         self.start_failure = None;
     }
 
-    /// Charges the calls that follow to `job`, until [`Self::end_turn`].
-    pub(crate) fn begin_turn(&mut self, job: &JobName) {
-        self.fuel.begin_turn(job);
-    }
-
-    /// Gives the current turn little fuel, so that it hardly delays the round.
-    pub(crate) fn shorten_turn(&mut self) {
-        self.fuel.shorten_turn();
-    }
-
-    /// Notes how many tasks the job has placed in its turn so far. Each earns it more fuel.
-    pub(crate) fn set_tasks(&mut self, tasks: u32) {
-        self.fuel.set_tasks(tasks);
-    }
-
-    /// Ends a job's turn, and says whether a question about it went unasked for lack of fuel.
-    pub(crate) fn end_turn(&mut self) -> Option<FuelSpent> {
-        let SpentTurn { job, has_faulted } = self.fuel.end_turn()?;
-        Some(FuelSpent { message: self.report(&Fault::JobFuelSpent(job)), has_faulted })
-    }
-
-    /// Whether the job whose turn it is has used its share of the round's fuel.
-    pub(crate) fn has_turn_used_share(&self) -> bool {
-        self.fuel.has_turn_used_share()
-    }
-
-    /// Whether the round's jobs together have used more than so many `shares` of fuel.
-    pub(crate) fn has_used_shares(&self, shares: u64) -> bool {
-        self.fuel.has_used_shares(shares)
-    }
-
-    /// The fuel that the policy has used in this round so far.
-    pub(crate) fn fuel_used(&self) -> u64 {
-        self.fuel.used()
-    }
-
     /// The earliest time at which a refusal or a reservation of this round may change.
     pub(crate) fn valid_until(&self) -> Option<Timestamp> {
         self.valid_until
@@ -236,13 +193,13 @@ impl PolicyRunner {
 
     /// What the policy has cost in this round, or `None` if it has neither run nor faulted.
     pub(crate) fn usage(&self, stage: Stage) -> Option<PolicyUsage> {
-        if self.fuel_used() == 0 && self.faults.is_empty() {
+        if self.fuel.used() == 0 && self.faults.is_empty() {
             return None;
         }
         Some(PolicyUsage {
             stage,
             policy: self.policy.clone(),
-            fuel: self.fuel_used(),
+            fuel: self.fuel.used(),
             verdicts: self.verdict_count,
             faults: self.faults.clone(),
         })

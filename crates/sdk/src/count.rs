@@ -20,6 +20,8 @@ pub struct Count {
     by: Option<String>,
     #[serde(default)]
     groups: u32,
+    #[serde(default)]
+    exact: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,13 +50,19 @@ impl Count {
     /// How many more of the job's tasks the candidate's group has than the least used group, or 0 if it
     /// has none. Until the job uses `groups` groups, the least used one counts as having no tasks.
     pub const fn skew(groups: u32) -> Self {
-        Self { of: Measure::Skew, by: None, groups }
+        Self { of: Measure::Skew, by: None, groups, exact: false }
     }
 
     /// Makes a group of the agents that have the same value of `field`, such as a rack. The agents with
     /// no value are one more group, which [`Self::skew`] leaves out.
     pub fn by(self, field: &Field) -> Self {
         Self { by: Some(field.to_string()), ..self }
+    }
+
+    /// Compares an attribute's values as they are, and not as [text](crate::Value::text). The scalars
+    /// 1.0001 and 1.0002 then differ.
+    pub fn exact(self) -> Self {
+        Self { exact: true, ..self }
     }
 
     /// Makes one group of all the agents.
@@ -69,7 +77,7 @@ impl Count {
     }
 
     const fn of(measure: Measure) -> Self {
-        Self { of: measure, by: None, groups: 0 }
+        Self { of: measure, by: None, groups: 0, exact: false }
     }
 }
 

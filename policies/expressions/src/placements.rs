@@ -32,7 +32,8 @@ pub(crate) enum Form {
     Exists,
     /// Whether there is none.
     NoneExists,
-    /// How many there are.
+    /// How many there are. In a [`Comparison`], any macro that skips the other placements: `filter`, `map`
+    /// or `exists_one`.
     Size,
 }
 
@@ -51,7 +52,6 @@ enum Compared {
 
 /// A macro over `placements` whose test compares a field of the placement with the candidate's.
 struct Comparison {
-    /// [`Form::Size`] stands for any macro that skips the placements which fail its test.
     form: Form,
     compared: Compared,
     /// Whether the comparison is all of the test.
@@ -116,11 +116,11 @@ impl PlacementQuery {
         if let Field::Attribute(name) = &field {
             attribute = Some(AttributeCounts {
                 name: name.clone(),
-                ungrouped: Count::UNGROUPED.by(&field),
-                elsewhere: Count::ELSEWHERE.by(&field),
+                ungrouped: Count::UNGROUPED.by(&field).exact(),
+                elsewhere: Count::ELSEWHERE.by(&field).exact(),
             });
         }
-        Self::Counted { form, count: Count::AGENTS.by(&field), attribute }
+        Self::Counted { form, count: Count::AGENTS.by(&field).exact(), attribute }
     }
 }
 

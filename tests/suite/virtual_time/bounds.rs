@@ -11,7 +11,7 @@ use crate::support::world::{World, job, machine};
 use crate::support::{assert_has, policies};
 
 /// The most fuel that a round of 50 offers may use under the default limits: two shares, the turn that
-/// passes those, and the turn of one job that is behind the others.
+/// passes those, and the turn of one demoted job.
 const ROUND_FUEL: u64 = 500_000_000;
 
 /// What one round has done.
@@ -116,6 +116,33 @@ fn bounding_a_round_gives_away_no_room_that_an_earlier_job_needs() {
 }
 
 #[test]
+fn no_room_is_kept_that_a_deferred_job_cannot_use() {
+    for limit in ["max_cpus = 1500", "policy.constraints = 'rack:r1,r2,r3,r4,r5,r6,r7,r8,r9'"] {
+        let mut world = world(10, 250, policies(""));
+        world.submit("endless", &format!("instances = 100000;;{limit}"));
+        world.submit("small", "");
+        let round = next_round(&mut world);
+        assert_eq!(round.tasks, [("endless".into(), 200), ("small".into(), 1)].into(), "{limit}");
+    }
+}
+
+#[test]
+fn neither_large_jobs_nor_a_stream_of_new_ones_starve_the_others() {
+    let mut world = world(10, 10_000, policies(""));
+    for name in ["a", "b", "c"] {
+        world.submit(name, "instances = 5000");
+    }
+    let mut turns_of_a = Vec::new();
+    for number in 0..4 {
+        world.submit(&format!("new{number}"), "");
+        let tasks = next_round(&mut world).tasks;
+        assert_eq!((tasks["b"], tasks["c"], tasks[&format!("new{number}")]), (200, 200, 1));
+        turns_of_a.push(tasks["a"]);
+    }
+    assert_eq!(turns_of_a, [200, 200, 200, 1010]);
+}
+
+#[test]
 fn many_small_jobs_fill_a_round_and_the_rest_follow_in_order() {
     let mut world = world(10, 1000, policies(""));
     for number in 0..2100 {
@@ -187,6 +214,31 @@ fn a_costly_job_gets_further_in_each_round_and_is_not_said_to_fit_meanwhile() {
     }
     world.run(10.0);
     assert_eq!([world.hosts("costly"), world.hosts("twin")], [["h9"], ["h9"]]);
+}
+
+#[test]
+fn a_job_with_a_costly_score_waits_for_the_whole_ranking_but_not_for_ever() {
+    let items: Vec<u32> = (0..30).collect();
+    let keys = format!(
+        "policy.score = \"{items:?}.all(a, {items:?}.all(b, a + b >= 0)) && agent.hostname == 'h9'\""
+    );
+    // The master offers `h9` last. A turn scores about ten agents.
+    for (agents, expected) in [(40, "h9"), (90, "h0")] {
+        let mut world = world(agents, 4, policies(""));
+        world.submit("costly", &keys);
+        world.run(20.0);
+        assert_eq!(world.hosts("costly"), [expected], "{agents} agents");
+    }
+}
+
+#[test]
+fn a_job_that_has_become_cheap_has_its_place_back_beside_one_that_has_not() {
+    let mut world = world(30, 4, policies(""));
+    world.submit("cached", &costly(0, "nowhere"));
+    world.submit("endless", &costly(1, "nowhere").replace("'nowhere'", "string(now)"));
+    world.run(30.0);
+    assert_has(&world.why("cached")[0], "30: needs `");
+    assert_has(&world.why("endless")[0], "on the job `endless`");
 }
 
 #[test]

@@ -53,7 +53,9 @@ const WATCHFUL_KEYS: [&str; 15] = [
 ];
 
 /// Config files for the jobs of [`counting_job`].
-const COUNTING_CHAINS: [&str; 4] = [
+const COUNTING_CHAINS: [&str; 5] = [
+    // The weight makes rounding merge the scores of `binpack`.
+    "stages.constraint = ['binpack', 'racks', 'marathon-constraints', 'cel', 'affinity']\npolicies.binpack.weight = 1e-15\npolicies.racks = { component = 'spread', settings.attribute = 'rack', weight = 100 }",
     "stages.constraint = ['marathon-constraints', 'cel', 'affinity']",
     "stages.constraint = ['marathon-constraints', 'cel', 'affinity', 'binpack']",
     "stages.constraint = ['spread', 'affinity', 'cel', 'marathon-constraints', 'racks']\npolicies.racks = { component = 'spread', settings.attribute = 'rack', weight = 0.3 }",
@@ -168,7 +170,8 @@ fn counting_job(dice: &mut Rng) -> String {
         dice.u8(1..6),
         pick(dice, &["1", "1", "2", "12", "30"]),
         pick(dice, &["", "", "", "max_cpus = 4", "executor = { command = 'run' };;max_cpus = 4"]),
-        pick(dice, &COUNTING_KEYS),
+        // Most jobs have one of a few keys, so that they often share a class.
+        if dice.bool() { pick(dice, &COUNTING_KEYS) } else { pick(dice, &COUNTING_KEYS[2..4]) },
     )
 }
 
@@ -290,7 +293,7 @@ fn so_it_does_while_jobs_count_their_own_tasks() {
         }
     };
     let mut launches = 0;
-    for seed in (0..12).chain(LARGE_SEEDS..LARGE_SEEDS + 8) {
+    for seed in (0..15).chain(LARGE_SEEDS..LARGE_SEEDS + 10) {
         let chain = chains[seed as usize % chains.len()].clone();
         let outcomes = compare_with_no_caches(seed, chain, counting_job, add_agent_without_rack);
         launches += outcomes.iter().map(|outcome| outcome.tasks.len()).sum::<usize>();

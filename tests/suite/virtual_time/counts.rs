@@ -21,9 +21,9 @@ struct Host {
 }
 
 fn random_hosts(dice: &mut Rng) -> Vec<Host> {
-    let racks = [Some("a"), Some("a"), Some("b"), Some("7"), None];
+    let racks = [Some("a"), Some("a"), Some("b"), Some("7"), Some("7.0001"), None];
     // In half of the clusters every agent has a rack.
-    let racks = &racks[..dice.usize(4..=5)];
+    let racks = &racks[..dice.usize(5..=6)];
     let host = |number| Host { name: format!("h{number}"), rack: racks[dice.usize(..racks.len())] };
     (0..6).map(host).collect()
 }
@@ -81,7 +81,8 @@ fn marathons_operators_agree_with_a_model() {
         let placed: Vec<usize> = (0..dice.usize(..8)).map(|_| dice.usize(..6)).collect();
         for field in ["rack", "hostname"] {
             let value = |index: usize| match field {
-                "rack" => hosts[index].rack,
+                // Marathon rounds a scalar to three decimals.
+                "rack" => hosts[index].rack.map(|rack| rack.trim_end_matches(".0001")),
                 _ => Some(hosts[index].name.as_str()),
             };
             let values: Vec<&str> = placed.iter().filter_map(|&index| value(index)).collect();

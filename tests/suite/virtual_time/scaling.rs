@@ -40,9 +40,10 @@ fn run(offers: Vec<Offer>, jobs: &[Arc<JobSpec>], policies: &Arc<Policies>) -> C
 }
 
 /// `count` agents on ten racks. Each rack's agents are next to each other, which is the worst order for
-/// a search.
+/// a search. No two have the same memory free.
 fn racks(count: usize) -> Vec<Offer> {
-    let agent = |number| format!("h{number} cpus:4;mem:4096 rack:r{}", number * 10 / count);
+    let agent =
+        |number| format!("h{number} cpus:4;mem:{} rack:r{}", 4096 + number, number * 10 / count);
     (0..count).map(|number| offer(&agent(number))).collect()
 }
 
@@ -57,6 +58,8 @@ fn ten_times_the_instances_cost_at_most_fifteen_times_as_much() {
         ("marathon-constraints", "policy.soft_placement = 'rack:CLUSTER,hostname:GROUP_BY:inf'"),
         ("racks", ""),
         ("racks', 'binpack", ""),
+        ("racks', 'spread", ""),
+        ("marathon-constraints', 'spread", "policy.placement = 'rack:GROUP_BY:10'"),
         ("spread", ""),
         ("binpack", "policy.reserve = true"),
         ("binpack", "executor = { command = 'run' }"),
@@ -78,6 +81,18 @@ fn ten_times_the_instances_cost_at_most_fifteen_times_as_much() {
         assert_eq!((small.placed, large.placed), (200, 2000), "{costs}");
         assert!(large.fuel <= 15 * small.fuel && large.verdicts <= 15 * small.verdicts, "{costs}");
     }
+}
+
+#[test]
+fn so_do_ten_times_the_jobs_that_each_spread_a_few_tasks() {
+    let policies = policies("stages.constraint = ['marathon-constraints', 'binpack']");
+    let [small, large] = [200, 2000].map(|count| {
+        let keys = "instances = 4;;policy.placement = 'hostname:UNIQUE,rack:MAX_PER:2'";
+        let jobs = (0..count / 4).map(|number| Arc::new(job(&format!("j{number}"), keys)));
+        run(racks(count), &jobs.collect::<Vec<_>>(), &policies)
+    });
+    assert_eq!((small.placed, large.placed), (200, 2000));
+    assert!(large.verdicts <= 15 * small.verdicts, "{small:?}, {large:?}");
 }
 
 #[test]

@@ -108,7 +108,7 @@ def wit_interest(own: sdk.Interest) -> Any:
 
 
 def wit_count(own: sdk.Count) -> Any:
-    written = {"of": own.of, "groups": own.groups} | ({} if own.by is None else {"by": own.by})
+    written = {"of": own.of, "by": own.by, "groups": own.groups, "exact": own.exact}
     return types.Pair("count", json.dumps(written))
 
 

@@ -60,6 +60,8 @@ class Count:
     """An attribute, `hostname`, `@region`, `@zone` or `@cluster`. With None, each agent is a group."""
     groups: int = 0
     """For "skew", how many groups the job is expected to use."""
+    exact: bool = False
+    """Compares an attribute's values as they are, and not as `Agent.text` gives them."""
 
 
 @dataclass

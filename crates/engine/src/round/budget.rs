@@ -1,18 +1,16 @@
-//! What bounds a round: each job's turn may use one *share* of tasks, bytes and fuel, and no turn starts
-//! once the round has used two.
+//! What bounds a round. Each job's turn may use one *share* of tasks, bytes and fuel.
 //!
-//! A job that still waits when it has used its share is *deferred*. The round's offers are then returned
-//! with no refusal, and the job goes on in the next round. Meanwhile the room that it needs is kept from
-//! the jobs behind it, so that bounding a round does not upset the order of the queue.
+//! A job that still waits when it has used its share is *deferred*, and so is every job that comes after
+//! the round has used two shares. The round's offers are then returned with no refusal, and those jobs go
+//! on in the next round.
 //!
-//! A job that uses up its own fuel, which is less than a share, ends its turn with a fault. The
-//! scheduler then puts it [behind the others](PendingJob::is_behind).
+//! A job whose questions are costly uses up its own fuel before its share (see `runner/fuel.rs`). That
+//! ends its turn with a fault, and the scheduler [demotes](PendingJob::demotions) it.
 //!
-//! No ACCEPT is sent until the whole round is stored. So while a job has just begun to wait, the turns of
-//! the others are *short*: a large job places fewer tasks, and one that is behind gets less fuel.
+//! Some turns are *short*: they place few tasks, and a demoted job gets little fuel. No ACCEPT is sent
+//! until the whole round is stored, so the other jobs' turns are short while a job is new. So is each turn
+//! after that of a deferred job, so that a few large jobs cannot fill the round.
 
-use fixedbitset::FixedBitSet;
-use haggle_mesos::Totals;
 use haggle_model::policy::PolicyMessage;
 
 use super::bindings::JobBindings;
@@ -24,14 +22,24 @@ use crate::reason::Cause;
 /// The tasks and holdings in a share, besides one for each of the round's offers.
 const SHARE_TASKS: usize = 1000;
 
-/// The tasks and holdings in a short turn.
-const SHORT_TURN_TASKS: usize = 200;
-
 /// The bytes of tasks' commands, environments and labels in a share.
 const SHARE_BYTES: usize = 16 << 20;
 
+/// The tasks and holdings in a short turn.
+const SHORT_TURN_TASKS: usize = 200;
+
+/// The bytes in a short turn.
+const SHORT_TURN_BYTES: usize = 4 << 20;
+
 /// After how many shares a round starts no more turns.
 pub(super) const ROUND_SHARES: u64 = 2;
+
+/// After how many shares of fuel no demoted job has a turn. The other jobs cannot use this much, so they
+/// cannot starve a demoted one.
+const ROUND_SHARES_WITH_DEMOTED: u64 = 4;
+
+/// After how many turns without fuel for all its scores a job takes the best offer of those scored.
+const TURNS_TO_FINISH_SCORING: u32 = 6;
 
 /// Where a round stopped working on a job, because it had reached one of its bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,18 +68,17 @@ pub(super) struct Budget {
     new_jobs: usize,
     /// The bytes of the tasks of the turns that have ended.
     bytes: usize,
-    /// Whether a job that is behind the others has had its turn, and has used up its fuel again.
-    has_spent_on_job_behind: bool,
-    /// Whether a job has had no turn because the round's fuel was spent.
-    pub(super) has_run_out_of_fuel: bool,
+    /// Whether one of the turns that have ended has deferred its job.
+    has_deferred: bool,
+    /// Whether a demoted job has used up its fuel again in the current step of the round. The demoted
+    /// jobs after it then wait for the next round.
+    pub(super) has_cut_off_demoted_job: bool,
+    /// Whether a job that is not demoted has had no turn, because the round's fuel was spent.
+    pub(super) has_skipped_for_fuel: bool,
     /// How many tasks and holdings the round had placed when the current turn began.
     turn_start: usize,
     /// The bytes of one of the current job's tasks, computed when first needed.
     task_bytes: Option<usize>,
-    /// The offers that deferred jobs could use.
-    kept_offers: FixedBitSet,
-    /// How much more those offers have than the deferred jobs need.
-    spare: Totals,
 }
 
 impl Cutoff {
@@ -90,22 +97,13 @@ impl Budget {
         Self { is_bounded, new_jobs, ..Self::default() }
     }
 
-    /// Whether the turns of `pending` are short, since some other job is new.
-    fn is_short(&self, pending: &PendingJob) -> bool {
-        self.is_bounded && self.new_jobs > usize::from(pending.is_new)
+    fn has_short_turn(&self, pending: &PendingJob) -> bool {
+        let is_other_job_new = self.new_jobs > usize::from(pending.is_new);
+        self.is_bounded && (is_other_job_new || self.has_deferred)
     }
 
-    /// Whether a task that needs `least` may go on the offer at `position`, and leave room for the
-    /// deferred jobs.
-    pub(super) fn has_room(&self, position: usize, least: &Totals) -> bool {
-        !self.kept_offers.contains(position) || self.spare.covers(least)
-    }
-
-    /// Notes that a task that needs `least` has gone on the offer at `position`.
-    pub(super) fn take_room(&mut self, position: usize, least: Totals) {
-        if self.kept_offers.contains(position) {
-            self.spare = self.spare.less(least, 1);
-        }
+    fn task_bytes(&mut self, pending: &PendingJob) -> usize {
+        *self.task_bytes.get_or_insert_with(|| pending.job.template.approximate_bytes())
     }
 }
 
@@ -132,30 +130,44 @@ impl Round<'_> {
             return true;
         }
         self.runners.set_tasks(tasks as u32);
-        let deferral = Deferral::AfterTasks(tasks as u32);
-        let is_short = self.budget.is_short(&progress.pending);
-        let most_tasks = if is_short { SHORT_TURN_TASKS } else { self.share_of_tasks() };
+        let pending = &progress.pending;
+        let (most_tasks, most_bytes) = if self.budget.has_short_turn(pending) {
+            (SHORT_TURN_TASKS, SHORT_TURN_BYTES)
+        } else {
+            (self.share_of_tasks(), SHARE_BYTES)
+        };
         let has_used_share = self.budget.is_bounded
             && (tasks >= most_tasks
-                || (tasks + 1) * self.task_bytes(&progress.pending) > SHARE_BYTES
+                || (tasks + 1) * self.budget.task_bytes(pending) > most_bytes
                 || self.runners.has_turn_used_share());
-        if has_used_share || progress.pending.deferral == Some(deferral) {
+        let deferral = Deferral::AfterTasks(tasks as u32);
+        if has_used_share || pending.deferral == Some(deferral) {
             progress.cutoff = Some(Cutoff::Deferred(deferral));
         }
         progress.cutoff.is_none()
+    }
+
+    /// Whether the job has had too little fuel to score every offer, and is to place nothing on that
+    /// ranking. The scores so far are cached, so a later round can finish it.
+    pub(super) fn must_wait_for_scores(
+        &self,
+        bindings: &JobBindings,
+        pending: &PendingJob,
+    ) -> bool {
+        self.budget.is_bounded
+            && bindings.uses_scores
+            && pending.demotions < TURNS_TO_FINISH_SCORING
+            && self.runners.has_turn_lacked_fuel()
     }
 
     /// Ends the turn that [`Self::begin_turn`] started.
     pub(super) fn end_turn(&mut self, class: &mut EquivalenceClass, progress: &mut JobProgress) {
         let tasks = self.placed_count() - self.budget.turn_start;
         if self.budget.is_bounded && tasks > 0 {
-            self.budget.bytes += tasks * self.task_bytes(&progress.pending);
+            self.budget.bytes += tasks * self.budget.task_bytes(&progress.pending);
         }
-        if self.stop_charging(progress) {
-            // The offers that the job had no fuel to ask about may suit the next job of its class.
-            class.forget_offers();
-            class.failures.clear();
-        }
+        self.budget.has_deferred |= progress.cutoff.is_some();
+        self.stop_charging(class, progress);
     }
 
     /// Starts charging a job for the questions that explain why it waits. Returns false, and defers the
@@ -173,39 +185,25 @@ impl Round<'_> {
     }
 
     /// Stops charging calls to the job. Returns whether it has used up its fuel, and is now cut off.
-    pub(super) fn stop_charging(&mut self, progress: &mut JobProgress) -> bool {
+    pub(super) fn stop_charging(
+        &mut self,
+        class: &mut EquivalenceClass,
+        progress: &mut JobProgress,
+    ) -> bool {
         let Some(spent) = self.runners.end_turn() else { return false };
+        class.forget_failures();
         // The answers so far are cached, so the job gets further in each round, unless its calls fault.
         if self.budget.is_bounded && progress.is_waiting() && !spent.has_faulted {
             self.valid_until = Some(self.context.now);
         }
-        self.budget.has_spent_on_job_behind |= progress.pending.is_behind;
+        self.budget.has_cut_off_demoted_job |= progress.pending.is_demoted();
         progress.cutoff = Some(Cutoff::OutOfFuel(spent.message));
         true
     }
 
-    /// Keeps room for the instances of a deferred job that still wait, among the offers that it could use.
-    pub(super) fn keep_room(
-        &mut self,
-        class: &EquivalenceClass,
-        bindings: &JobBindings,
-        pending: &PendingJob,
-    ) {
-        self.budget.kept_offers.grow(self.offer_states.len());
-        for position in 0..self.offer_states.len() {
-            if self.passes_host_checks(class, bindings, pending, position)
-                && !self.budget.kept_offers.put(position)
-                && let Ok(state) = self.offer_states.get(position)
-            {
-                self.budget.spare += state.totals();
-            }
-        }
-        self.budget.spare = self.budget.spare.less(class.least, pending.waiting.into());
-    }
-
     fn start_charging(&mut self, pending: &PendingJob) {
         self.runners.begin_turn(&pending.job.name);
-        if pending.is_behind && self.budget.is_short(pending) {
+        if pending.is_demoted() && self.budget.has_short_turn(pending) {
             self.runners.shorten_turn();
         }
     }
@@ -219,15 +217,15 @@ impl Round<'_> {
             return true;
         }
         let lacks_fuel = self.lacks_fuel_for(pending);
-        self.budget.has_run_out_of_fuel |= lacks_fuel && !pending.is_behind;
+        self.budget.has_skipped_for_fuel |= lacks_fuel && !pending.is_demoted();
         lacks_fuel
     }
 
-    /// Whether no policy may be asked about `pending`. The jobs that are behind the others do not depend
-    /// on what those have left. They go on until one of them uses up its fuel again.
+    /// Whether no policy may be asked about `pending`.
     fn lacks_fuel_for(&self, pending: &PendingJob) -> bool {
-        if pending.is_behind {
-            self.budget.has_spent_on_job_behind || self.runners.has_used_shares(ROUND_SHARES + 2)
+        if pending.is_demoted() {
+            self.budget.has_cut_off_demoted_job
+                || self.runners.has_used_shares(ROUND_SHARES_WITH_DEMOTED)
         } else {
             self.runners.has_used_shares(ROUND_SHARES)
         }
@@ -239,9 +237,5 @@ impl Round<'_> {
 
     fn share_of_tasks(&self) -> usize {
         SHARE_TASKS + self.offer_states.len()
-    }
-
-    fn task_bytes(&mut self, pending: &PendingJob) -> usize {
-        *self.budget.task_bytes.get_or_insert_with(|| pending.job.template.approximate_bytes())
     }
 }

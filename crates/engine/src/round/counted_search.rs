@@ -1,22 +1,25 @@
-//! Finding offers for the many tasks of a job whose constraints count where its tasks are.
+//! Finding offers for the many tasks of a class of jobs whose constraints count where their tasks are.
 //!
 //! After each task, only what that task can affect is scored again. A count by host changes for a few
-//! offers, and each is moved to another [bucket](super::buckets). A wider count, such as one by rack,
-//! changes for the buckets of one group, and no offer moves.
+//! offers, and each is moved to another [bucket](super::buckets). A *wide* count, such as one by rack,
+//! changes for the buckets of one group, and no offer moves. The next job of the class is one more such
+//! change, in the groups that either job has used.
 
 use foldhash::HashMap;
+use haggle_model::JobId;
 use haggle_model::policy::{Count, Measure, Stage};
 
 use super::bindings::{ConstraintBinding, JobBindings};
-use super::buckets::Buckets;
-use super::constraints::ScoredOffer;
+use super::buckets::{BucketKey, Buckets};
 use super::counts::{Group, GroupingId};
 use super::equivalence_class::EquivalenceClass;
 use super::{PendingJob, Round};
 
-/// One job's search, which is kept from each of its tasks to the next.
+/// A class's search, which is kept from each of its tasks to the next.
 pub(super) struct CountedSearch {
     buckets: Buckets,
+    /// The job whose counts the buckets are for.
+    job: JobId,
     /// One entry for each of the bindings' counts.
     counts: Vec<TrackedCount>,
     /// The positions of the offers in each group of one host.
@@ -29,13 +32,12 @@ struct TrackedCount {
     grouping: GroupingId,
     /// The count's [version](super::counts::TaskCounts::version) when the buckets were last scored.
     version: u64,
+    /// The groups in which the job has tasks. A group may be repeated.
+    used_groups: Vec<Group>,
 }
 
-/// What decides an offer's bucket.
-struct BucketKey {
-    position: usize,
-    numbers: Vec<u64>,
-}
+/// Offers, by position, each with what is known of its key so far.
+type KeyedOffers = Vec<(usize, BucketKey)>;
 
 impl Round<'_> {
     /// Places one instance on the offer with the best score that takes it, and returns its position.
@@ -47,49 +49,85 @@ impl Round<'_> {
         pending: &mut PendingJob,
         start: usize,
     ) -> Option<usize> {
-        let mut search = match class.counted_search.take() {
+        class.ranking = None;
+        let kept = class.counted_search.take();
+        let mut search = match kept.and_then(|search| self.follow_job(search, bindings, pending)) {
             Some(search) => search,
-            None => self.start_search(bindings, pending, start),
+            None => self.start_search(bindings, pending),
         };
         self.fill_buckets(&mut search, class, bindings, pending);
-        let to_score = search.buckets.take_changed();
-        for offer in self.candidates(class, bindings, pending, to_score) {
-            search.buckets.set_score(offer);
-        }
 
-        let position = loop {
-            let position = search.buckets.best()?;
+        let placed = loop {
+            self.score_buckets(&mut search.buckets, class, bindings, pending);
+            if self.must_wait_for_scores(bindings, pending) {
+                break None;
+            }
+            let Some(position) = search.buckets.best(start) else { break None };
             if self.try_ranked_offer(class, bindings, pending, position) {
-                break position;
+                break Some(position);
             }
             search.buckets.remove(position);
         };
-        search.buckets.advance();
-        class.counted_search = self.follow_task(search, bindings, pending, position);
-        Some(position)
+        class.counted_search = match placed {
+            Some(position) => self.follow_task(search, bindings, pending, position),
+            None => Some(search),
+        };
+        placed
     }
 
-    fn start_search(
-        &mut self,
-        bindings: &JobBindings,
-        pending: &PendingJob,
-        start: usize,
-    ) -> CountedSearch {
+    fn start_search(&mut self, bindings: &JobBindings, pending: &PendingJob) -> CountedSearch {
         let offers = self.context.offers;
         let mut counts = Vec::new();
         let mut host_offers = HashMap::<Group, Vec<usize>>::default();
         for count in &bindings.counts {
-            let grouping = self.counts.update(&count.by, pending);
-            counts.push(TrackedCount { grouping, version: self.counts.version(count, grouping) });
+            let tracked = self.track(count, pending);
             if count.by.is_per_host() {
                 for position in 0..offers.len() {
-                    let group = self.counts.group_at(grouping, offers, position);
+                    let group = self.counts.group_at(tracked.grouping, offers, position);
                     host_offers.entry(group).or_default().push(position);
                 }
             }
+            counts.push(tracked);
         }
-        let buckets = Buckets::new(offers.len(), start);
-        CountedSearch { buckets, counts, host_offers, changed: (0..offers.len()).collect() }
+        CountedSearch {
+            buckets: Buckets::new(offers.len()),
+            job: pending.id,
+            counts,
+            host_offers,
+            changed: (0..offers.len()).collect(),
+        }
+    }
+
+    fn track(&mut self, count: &Count, pending: &PendingJob) -> TrackedCount {
+        let grouping = self.counts.update(&count.by, pending);
+        TrackedCount {
+            grouping,
+            version: self.counts.version(count, grouping),
+            used_groups: self.counts.used_groups(grouping).collect(),
+        }
+    }
+
+    /// Notes what is different for `pending`, if the search was last used for another job. Returns `None`
+    /// if that is everything.
+    fn follow_job(
+        &mut self,
+        mut search: CountedSearch,
+        bindings: &JobBindings,
+        pending: &PendingJob,
+    ) -> Option<CountedSearch> {
+        if std::mem::replace(&mut search.job, pending.id) == pending.id {
+            return Some(search);
+        }
+        let earlier_counts = std::mem::take(&mut search.counts);
+        for (count, earlier) in bindings.counts.iter().zip(earlier_counts) {
+            let tracked = self.track(count, pending);
+            if tracked.version != earlier.version && count.of != Measure::Skew {
+                return None;
+            }
+            search.mark_changed(count, earlier.used_groups.iter().chain(&tracked.used_groups));
+            search.counts.push(tracked);
+        }
+        Some(search)
     }
 
     /// Notes what the task at `position` has changed. Returns `None` if that is everything.
@@ -100,113 +138,133 @@ impl Round<'_> {
         pending: &PendingJob,
         position: usize,
     ) -> Option<CountedSearch> {
-        for (count, tracked) in bindings.counts.iter().zip(&mut search.counts) {
+        let mut counts = std::mem::take(&mut search.counts);
+        for (count, tracked) in bindings.counts.iter().zip(&mut counts) {
             let grouping = self.counts.update(&count.by, pending);
-            let mut groups = vec![self.counts.group_at(grouping, self.context.offers, position)];
-            let version = self.counts.version(count, grouping);
-            if std::mem::replace(&mut tracked.version, version) != version {
+            if self.counts.version(count, grouping) == tracked.version {
+                let group = self.counts.group_at(grouping, self.context.offers, position);
+                tracked.used_groups.push(group);
+                search.mark_changed(count, [&group]);
+            } else if count.of == Measure::Skew {
                 // The skew of a group with no tasks is always 0.
-                if count.of != Measure::Skew {
-                    return None;
-                }
-                groups.extend(self.counts.used_groups(grouping));
-            }
-            for group in groups {
-                if count.by.is_per_host() {
-                    search.changed.extend(search.host_offers.get(&group).into_iter().flatten());
-                } else {
-                    search.buckets.mark_group_changed(group);
-                }
+                *tracked = self.track(count, pending);
+                search.mark_changed(count, &tracked.used_groups);
+            } else {
+                return None;
             }
         }
-        Some(search)
+        Some(CountedSearch { counts, ..search })
+    }
+
+    fn score_buckets(
+        &mut self,
+        buckets: &mut Buckets,
+        class: &mut EquivalenceClass,
+        bindings: &JobBindings,
+        pending: &PendingJob,
+    ) {
+        loop {
+            let unscored = buckets.take_unscored();
+            if unscored.is_empty() {
+                return;
+            }
+            for offer in self.candidates(class, bindings, pending, unscored) {
+                buckets.set_score(offer);
+            }
+        }
     }
 
     /// Puts each offer that has changed in the bucket that it now belongs in, if it can take a task.
     fn fill_buckets(
         &mut self,
         search: &mut CountedSearch,
-        class: &mut EquivalenceClass,
+        class: &EquivalenceClass,
         bindings: &JobBindings,
         pending: &PendingJob,
     ) {
         let mut positions = std::mem::take(&mut search.changed);
         positions.sort_unstable();
         positions.dedup();
-        let mut keys = Vec::new();
+        let mut offers = KeyedOffers::new();
         for position in positions {
             search.buckets.remove(position);
             if self.may_take_task(class, bindings, pending, position) {
-                keys.push(BucketKey { position, numbers: Vec::new() });
+                offers.push((position, BucketKey::default()));
             }
         }
         for (index, binding) in bindings.constraints.iter().enumerate() {
             match binding {
                 Some(binding) if binding.interest.counts.is_empty() => {
-                    self.add_scores(&mut keys, bindings, index, pending);
+                    self.add_scores(&mut offers, binding, index, pending);
                 }
-                Some(binding) => self.add_inputs(&mut keys, binding, index, pending),
+                Some(binding) => self.add_inputs(&mut offers, binding, index, pending),
                 None => {}
             }
         }
 
-        let mut wide_groups = Vec::new();
-        for BucketKey { position, mut numbers } in keys {
-            wide_groups.clear();
+        for (position, mut key) in offers {
             for (count, tracked) in bindings.counts.iter().zip(&search.counts) {
                 let group = self.counts.group_at(tracked.grouping, self.context.offers, position);
-                numbers.push(self.key_part(count, group));
-                if !count.by.is_per_host() {
-                    wide_groups.push(group);
+                if count.by.is_per_host() {
+                    key.inputs.push(self.counts.value(count, group));
+                } else {
+                    key.inputs.push(group.number() as u64);
+                    key.groups.push(group);
                 }
             }
-            search.buckets.insert(position, &numbers, &wide_groups);
+            search.buckets.insert(position, key);
         }
     }
 
-    /// What a count adds to a key: its value if it is by host, and otherwise which group it is of.
-    fn key_part(&self, count: &Count, group: Group) -> u64 {
-        if count.by.is_per_host() { self.counts.value(count, group) } else { group.number() as u64 }
-    }
-
-    /// Adds to each key the score of the constraint at `index`, which has no counts. The keys of the
-    /// offers that it rejects are dropped.
+    /// Adds to each key the score of the constraint at `index`, which has no counts. The offers that it
+    /// rejects are dropped.
     fn add_scores(
         &mut self,
-        keys: &mut Vec<BucketKey>,
-        bindings: &JobBindings,
+        offers: &mut KeyedOffers,
+        binding: &ConstraintBinding,
         index: usize,
         pending: &PendingJob,
     ) {
         let mut alone = vec![None; index];
-        alone.extend(bindings.constraints.get(index).cloned());
-        let positions = keys.iter().map(|key| key.position).collect();
+        alone.push(Some(binding.clone()));
+        let positions = offers.iter().map(|&(position, _)| position).collect();
         let passed = self.filter_and_score(&alone, pending, positions, |_, _| {});
         let mut passed = passed.into_iter().peekable();
-        keys.retain_mut(|key| match passed.next_if(|offer| offer.position == key.position) {
-            Some(ScoredOffer { score, .. }) => {
-                key.numbers.push(score.to_bits());
-                true
-            }
-            None => false,
+        offers.retain_mut(|(position, key)| {
+            let scored = passed.next_if(|offer| offer.position == *position);
+            key.scores.extend(scored.map(|offer| offer.score));
+            scored.is_some()
         });
     }
 
     /// Adds to each key all that the constraint at `index` sees of the offer, besides its counts.
     fn add_inputs(
         &mut self,
-        keys: &mut [BucketKey],
+        offers: &mut KeyedOffers,
         binding: &ConstraintBinding,
         index: usize,
         pending: &PendingJob,
     ) {
         let Some(runner) = self.runners.chain(Stage::Constraint).nth(index) else { return };
-        for BucketKey { position, numbers } in keys {
-            numbers.push(runner.agent_handle_for(binding.job, self.context, *position).0.into());
+        for (position, BucketKey { inputs, .. }) in offers {
+            inputs.push(runner.agent_handle_for(binding.job, self.context, *position).0.into());
             if binding.interest.projection.totals {
-                numbers.push(self.context.awaits_totals(*position).into());
+                inputs.push(self.context.awaits_totals(*position).into());
             }
-            self.offer_states.add_free(*position, &binding.interest, &pending.job, numbers);
+            self.offer_states.add_free(*position, &binding.interest, &pending.job, inputs);
+        }
+    }
+}
+
+impl CountedSearch {
+    /// Notes that `count` has changed in each of `groups`.
+    fn mark_changed<'a>(&mut self, count: &Count, groups: impl IntoIterator<Item = &'a Group>) {
+        for group in groups {
+            if count.by.is_per_host() {
+                self.changed.extend(self.host_offers.get(group).into_iter().flatten());
+            } else {
+                self.buckets.mark_group_changed(*group);
+            }
         }
     }
 }

@@ -114,13 +114,13 @@ impl TaskCounts {
         }
     }
 
-    /// A number that changes whenever a task has changed `count` outside its own group.
+    /// All that `count` depends on besides the tasks in the group itself, as one number.
     pub(super) fn version(&self, count: &Count, id: GroupingId) -> u64 {
         let tasks = &self.0[id.0].tasks;
         match count.of {
             Measure::Tasks | Measure::Agents => 0,
             Measure::Skew => tasks.least(count.groups),
-            Measure::Elsewhere => tasks.first.is_some().into(),
+            Measure::Elsewhere => tasks.first.unwrap_or(NO_VALUE) as u64,
             Measure::Ungrouped => tasks.has_ungrouped().into(),
         }
     }

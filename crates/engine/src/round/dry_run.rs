@@ -168,7 +168,7 @@ impl Round<'_> {
             Err(message) => vec![Some(Cause::Fault(message)); self.offer_states.len()],
         };
         // An offer that has passed is no use to a job that runs out of fuel on its way there.
-        if self.stop_charging(progress) {
+        if self.stop_charging(class, progress) {
             causes.fill(progress.cutoff.as_ref().map(Cutoff::cause));
         }
 

@@ -50,7 +50,7 @@ pub(super) struct EquivalenceClass {
     /// The feasible offers by score. It is kept between tasks only if the constraints score. If they
     /// look at placements, it is the ranking for a job that has no tasks yet.
     pub(super) ranking: Option<Ranking>,
-    /// The search of the job whose turn it is, if its constraints count its tasks.
+    /// The search that takes the place of `ranking`, if the constraints count the jobs' tasks.
     pub(super) counted_search: Option<CountedSearch>,
     /// How many of the round's launches `infeasible` and `ranking` take into account.
     seen_launches: usize,
@@ -246,13 +246,20 @@ impl EquivalenceClass {
         self.counted_search = None;
     }
 
+    /// Forgets all that has failed. It may have been for one job's lack of fuel, which the others have.
+    pub(super) fn forget_failures(&mut self) {
+        self.forget_offers();
+        self.failures.clear();
+        self.bindings.take_if(|bindings| bindings.is_err());
+    }
+
     /// Records that one job has had its turn. After the last, frees what only a search needs.
     pub(super) fn finish_job(&mut self) {
-        self.counted_search = None;
         self.jobs_left = self.jobs_left.saturating_sub(1);
         if self.jobs_left == 0 {
             self.infeasible = FixedBitSet::new();
             self.ranking = None;
+            self.counted_search = None;
         }
     }
 

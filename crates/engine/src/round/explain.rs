@@ -67,6 +67,7 @@ impl Round<'_> {
         let mut reasons_by_job = Vec::new();
         let mut explained = HashMap::<SameReasons, Arc<PendingReasons>>::default();
         let mut deferred = None;
+        self.budget.has_cut_off_demoted_job = false;
         for progress in jobs_that_affect_refusals(queue) {
             let Some(class) = classes.of(progress) else { continue };
             let reasons = match progress.cutoff {
@@ -119,7 +120,7 @@ impl Round<'_> {
             return None;
         }
         let answers = self.ask_about_offers(class, progress);
-        if self.stop_charging(progress) {
+        if self.stop_charging(class, progress) {
             return None;
         }
         let reasons = Arc::new(self.explain_job(class, progress, answers, offers));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use haggle_mesos::proto::{AgentId, Resource};
-use haggle_mesos::{Agent, Offer};
+use haggle_mesos::{Agent, Offer, Totals};
 use haggle_model::{Caps, JobId, JobSpec, Need, Timestamp, Usage};
 
 use super::ReservedInstance;
@@ -46,8 +46,9 @@ pub struct PendingJob {
     pub reserved_numbers: BTreeSet<u32>,
     /// Whether this is the job's first round since it began to wait.
     pub is_new: bool,
-    /// Whether the job has lately used up its own fuel, and so has been put behind the others.
-    pub is_behind: bool,
+    /// How many times in a row the job has used up its own fuel. With any, it is *demoted*: it comes after
+    /// all the other jobs.
+    pub demotions: u32,
     /// For a round that is run again: where the live round deferred the job, so that this one does too.
     pub deferral: Option<Deferral>,
 }
@@ -96,7 +97,7 @@ impl PendingJob {
             reserved_instances: Vec::new(),
             reserved_numbers: BTreeSet::new(),
             is_new: false,
-            is_behind: false,
+            demotions: 0,
             deferral: None,
         }
     }
@@ -126,6 +127,17 @@ impl PendingJob {
     /// Whether an instance waits, and one more task would keep the job under its caps.
     pub(crate) fn wants_task(&self) -> bool {
         self.waiting > 0 && self.cap_reached(self.executors.is_empty()).is_none()
+    }
+
+    pub(super) fn is_demoted(&self) -> bool {
+        self.demotions > 0
+    }
+
+    /// How many of the waiting instances the job's caps leave room for, if each takes `least`.
+    pub(super) fn tasks_within_caps(&self, least: &Totals) -> u64 {
+        let remaining = self.remaining_caps();
+        let within = |name| remaining.on(name)?.get().checked_div(least.get(name)?.get());
+        ["cpus", "mem", "gpus"].into_iter().filter_map(within).fold(self.waiting.into(), u64::min)
     }
 
     /// Where the job's tasks are.

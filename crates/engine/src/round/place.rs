@@ -5,7 +5,6 @@ use std::ops::Range;
 use fixedbitset::FixedBitSet;
 
 use super::bindings::JobBindings;
-use super::budget::Cutoff;
 use super::constraints::ScoredOffer;
 use super::equivalence_class::EquivalenceClass;
 use super::pending_job::JobProgress;
@@ -16,8 +15,9 @@ use crate::reason::Cause;
 /// How many times larger each batch of offers is than the last, in a search for the first fit.
 const BATCH_GROWTH: usize = 4;
 
-/// A search for the first fit turns to [buckets](super::buckets) once it has passed over this many
-/// offers for each task that it has placed, and over as many offers as there are.
+/// The most offers that a search for the first fit may pass over for each task, on average, before it
+/// turns to [buckets](super::buckets). Those take a pass over all the offers to fill, so the search must
+/// also have passed over at least that many.
 const MAX_SKIPS_PER_TASK: usize = 8;
 
 impl Round<'_> {
@@ -31,13 +31,11 @@ impl Round<'_> {
                     self.place_reserved_instances(&bindings, requirement, progress);
                 }
                 self.place_waiting_instances(class, &bindings, progress);
+                if progress.cutoff.is_some() {
+                    self.keep_room(class, &bindings, &progress.pending);
+                }
             }
             self.end_turn(class, progress);
-            if let Some(Cutoff::Deferred(_)) = progress.cutoff
-                && let Ok(bindings) = class.bindings(self.runners)
-            {
-                self.keep_room(class, &bindings, &progress.pending);
-            }
         }
         class.finish_job();
     }
@@ -151,6 +149,9 @@ impl Round<'_> {
             }
         };
         ranking.add(&self.candidates(class, bindings, pending, to_score));
+        if self.must_wait_for_scores(bindings, pending) {
+            return None;
+        }
 
         let placed = loop {
             let Some(position) = ranking.best(start) else { break None };
@@ -284,7 +285,7 @@ impl Round<'_> {
         position: usize,
     ) -> bool {
         let result = match &bindings.requirement {
-            _ if !self.budget.has_room(position, &class.least) => Err(Cause::Deferred),
+            _ if !self.kept_room.allows(position, &class.least) => Err(Cause::Deferred),
             Some(requirement) => self.reserve_for_next_instance(requirement, pending, position),
             None => {
                 self.take_task(bindings, pending, position).map(|launch| self.launches.push(launch))
@@ -292,7 +293,7 @@ impl Round<'_> {
         };
         match result {
             Ok(()) => {
-                self.budget.take_room(position, class.least);
+                self.kept_room.take(position, class.least);
                 class.failures.remove(&position);
                 true
             }

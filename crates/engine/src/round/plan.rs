@@ -52,7 +52,7 @@ pub struct Plan {
     /// The jobs that the round has not finished with.
     pub(crate) cutoffs: Vec<(JobId, Cutoff)>,
     /// Whether some job had no turn because the round's fuel was spent.
-    pub(crate) has_run_out_of_fuel: bool,
+    pub(crate) has_skipped_for_fuel: bool,
     /// The earliest time at which the same offers may be decided differently.
     pub(crate) valid_until: Option<Timestamp>,
     pub(crate) cluster_inputs: ClusterInputs,

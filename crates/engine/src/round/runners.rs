@@ -5,7 +5,7 @@ use std::sync::Arc;
 use haggle_model::policy::{JobField, Policies, Stage};
 use haggle_model::{JobName, JobSpec, Timestamp};
 
-use crate::runner::{CheckMode, FuelSpent, PolicyRunner, PolicyUsage, RoundShape};
+use crate::runner::{CheckMode, PolicyRunner, PolicyUsage, RoundShape, SpentTurn};
 
 /// The runners of the policies that are in force.
 #[derive(Default)]
@@ -89,14 +89,14 @@ impl Runners {
     /// Charges the calls that follow to `job`, until [`Self::end_turn`].
     pub(super) fn begin_turn(&mut self, job: &JobName) {
         for entry in &mut self.entries {
-            entry.runner.begin_turn(job);
+            entry.runner.fuel.begin_turn(job);
         }
     }
 
     /// Gives the current turn little fuel, so that it hardly delays the round.
     pub(super) fn shorten_turn(&mut self) {
         for entry in &mut self.entries {
-            entry.runner.shorten_turn();
+            entry.runner.fuel.shorten_turn();
         }
     }
 
@@ -111,27 +111,32 @@ impl Runners {
     /// Notes how many tasks the job has placed in its turn so far.
     pub(super) fn set_tasks(&mut self, tasks: u32) {
         for entry in &mut self.entries {
-            entry.runner.set_tasks(tasks);
+            entry.runner.fuel.set_tasks(tasks);
         }
     }
 
     /// Ends a job's turn, and says whether the job has used up its fuel with some policy.
-    pub(super) fn end_turn(&mut self) -> Option<FuelSpent> {
+    pub(super) fn end_turn(&mut self) -> Option<SpentTurn> {
         let mut first = None;
         for entry in &mut self.entries {
-            first = first.or(entry.runner.end_turn());
+            first = first.or(entry.runner.fuel.end_turn(&entry.runner.policy));
         }
         first
     }
 
+    /// Whether some policy has had no fuel for a question in the current turn.
+    pub(super) fn has_turn_lacked_fuel(&self) -> bool {
+        self.entries.iter().any(|entry| entry.runner.fuel.has_turn_lacked_fuel())
+    }
+
     /// Whether the job whose turn it is has used its share of some policy's fuel.
     pub(super) fn has_turn_used_share(&self) -> bool {
-        self.entries.iter().any(|entry| entry.runner.has_turn_used_share())
+        self.entries.iter().any(|entry| entry.runner.fuel.has_turn_used_share())
     }
 
     /// Whether the round's jobs together have used more than so many `shares` of some policy's fuel.
     pub(super) fn has_used_shares(&self, shares: u64) -> bool {
-        self.entries.iter().any(|entry| entry.runner.has_used_shares(shares))
+        self.entries.iter().any(|entry| entry.runner.fuel.has_used_shares(shares))
     }
 
     /// The earliest time at which one of this round's refusals or reservations may change.

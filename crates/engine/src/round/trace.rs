@@ -153,8 +153,8 @@ impl Round<'_> {
             let Some(ConstraintBinding { job, scores, ref interest }) = *binding else { continue };
             let policy = runner.policy.clone();
             // Each answer has a turn of its own, so that a costly job still has all of them.
-            runner.begin_turn(&pending.job.name);
-            let fuel_before = runner.fuel_used();
+            runner.fuel.begin_turn(&pending.job.name);
+            let fuel_before = runner.fuel.used();
             let offers = self.context.offers;
             let rows = row_writer(interest, pending, offers, &self.offer_states, &mut self.counts);
             let mut verdicts = Vec::new();
@@ -174,7 +174,7 @@ impl Round<'_> {
                 traces.push(PolicyTrace {
                     policy: policy.name.clone(),
                     verdict,
-                    fuel: runner.fuel_used() - fuel_before,
+                    fuel: runner.fuel.used() - fuel_before,
                 });
             }
         }

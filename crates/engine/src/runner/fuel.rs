@@ -1,29 +1,29 @@
 //! Counting one policy's fuel over a round, and charging each call to the job that it is about.
 //!
 //! A call's *overrun* is the fuel that it uses beyond what `limits.fuel_per_item` gives for its items.
-//! The allowances here are multiples of `limits.fuel`, so raising a policy's limits raises them too.
+//! The allowances here are in *units* of `limits.fuel`, so raising a policy's limits raises them too.
 
 use haggle_model::JobName;
-use haggle_model::policy::{Fault, FuelUsed, Limits};
+use haggle_model::policy::{ConfiguredPolicy, Fault, FuelUsed, Limits, PolicyMessage};
 
 /// How far a job may overrun in one turn of a bounded round. It is enough for two calls that run out of
 /// fuel, so that one odd agent does not end the turn.
-const BOUNDED_TURN: u64 = 3;
+const BOUNDED_TURN_UNITS: u64 = 3;
 
-/// In a short turn, a job may use `limits.fuel` divided by this.
-const SHORT_TURNS_PER_FUEL: u64 = 4;
+/// In a short turn, a job may use one unit divided by this.
+const SHORT_TURNS_PER_UNIT: u64 = 4;
 
-/// In a bounded round, placing so many tasks earns a job one more `limits.fuel`.
-const TASKS_PER_FUEL: u64 = 16;
+/// In a bounded round, placing so many tasks earns a job one more unit.
+const TASKS_PER_UNIT: u64 = 16;
 
 /// How far a job may overrun for each of its tasks in a round that is not bounded.
-const UNBOUNDED_TURN: u64 = 16;
+const UNBOUNDED_TURN_UNITS: u64 = 16;
 
 /// One job's share of a bounded round, besides `limits.fuel_per_item` for each offer.
-const SHARE: u64 = 8;
+const SHARE_UNITS: u64 = 8;
 
 /// How far the calls that are about no one job may overrun in a round.
-const OUTSIDE_TURNS: u64 = 64;
+const OUTSIDE_TURNS_UNITS: u64 = 64;
 
 /// The overrun that a fault is charged, to pay for starting a new instance.
 const RESTART_FUEL: u64 = 100_000;
@@ -32,7 +32,7 @@ const RESTART_FUEL: u64 = 100_000;
 const RESTART_FUEL_PER_DATA_BYTE: u64 = 50;
 
 /// What one policy has used in one round.
-pub(super) struct FuelMeter {
+pub(crate) struct FuelMeter {
     /// `limits.fuel`, but at least what a restart is charged.
     unit: u64,
     /// `limits.fuel_per_item` for each of the round's offers.
@@ -59,10 +59,11 @@ struct Turn {
 }
 
 /// A turn in which a call was not made, since the job had used up its fuel.
-pub(super) struct SpentTurn {
-    pub(super) job: JobName,
+pub(crate) struct SpentTurn {
+    /// The fault, which names the policy and the job.
+    pub(crate) message: PolicyMessage,
     /// Whether one of the calls that were made has faulted.
-    pub(super) has_faulted: bool,
+    pub(crate) has_faulted: bool,
 }
 
 impl FuelMeter {
@@ -79,12 +80,12 @@ impl FuelMeter {
         }
     }
 
-    pub(super) fn used(&self) -> u64 {
+    pub(crate) fn used(&self) -> u64 {
         self.used
     }
 
     /// Charges the calls that follow to `job`.
-    pub(super) fn begin_turn(&mut self, job: &JobName) {
+    pub(crate) fn begin_turn(&mut self, job: &JobName) {
         self.turn = Some(Turn {
             job: job.clone(),
             tasks: 0,
@@ -96,39 +97,41 @@ impl FuelMeter {
     }
 
     /// Gives the current turn little fuel, so that it hardly delays the round.
-    pub(super) fn shorten_turn(&mut self) {
+    pub(crate) fn shorten_turn(&mut self) {
         if let Some(turn) = &mut self.turn {
             turn.is_short = true;
         }
     }
 
     /// Notes how many tasks the job has placed in its turn so far.
-    pub(super) fn set_tasks(&mut self, tasks: u32) {
+    pub(crate) fn set_tasks(&mut self, tasks: u32) {
         if let Some(turn) = &mut self.turn {
             turn.tasks = tasks.into();
         }
     }
 
     /// Ends the turn, and says whether the job has lacked fuel in it.
-    pub(super) fn end_turn(&mut self) -> Option<SpentTurn> {
+    pub(crate) fn end_turn(&mut self, policy: &ConfiguredPolicy) -> Option<SpentTurn> {
         let Turn { job, has_faulted, was_refused, .. } = self.turn.take()?;
-        was_refused.then_some(SpentTurn { job, has_faulted })
+        let message = || policy.message(&Fault::JobFuelSpent(job).to_string());
+        was_refused.then(|| SpentTurn { message: message(), has_faulted })
     }
 
     /// Fails if there is no fuel for one more call.
     pub(super) fn allow_call(&mut self) -> Result<(), Fault> {
         let Some(turn) = &mut self.turn else {
-            let is_spent = self.overrun_outside_turns / OUTSIDE_TURNS > self.unit;
+            let is_spent = self.overrun_outside_turns / OUTSIDE_TURNS_UNITS > self.unit;
             return if is_spent { Err(Fault::RoundFuelSpent) } else { Ok(()) };
         };
         let FuelUsed { total, overrun } = turn.charged;
         let is_spent = if turn.is_short {
-            total > self.unit / SHORT_TURNS_PER_FUEL
+            total > self.unit / SHORT_TURNS_PER_UNIT
         } else if self.is_bounded {
-            let allowance = self.unit.saturating_mul(BOUNDED_TURN + turn.tasks / TASKS_PER_FUEL);
+            let allowance =
+                self.unit.saturating_mul(BOUNDED_TURN_UNITS + turn.tasks / TASKS_PER_UNIT);
             overrun > allowance || total > allowance.saturating_add(self.for_offers)
         } else {
-            overrun > self.unit.saturating_mul(UNBOUNDED_TURN * (1 + turn.tasks))
+            overrun > self.unit.saturating_mul(UNBOUNDED_TURN_UNITS * (1 + turn.tasks))
         };
         if is_spent {
             turn.was_refused = true;
@@ -137,13 +140,18 @@ impl FuelMeter {
         Ok(())
     }
 
+    /// Whether a call has been refused in the current turn.
+    pub(crate) fn has_turn_lacked_fuel(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.was_refused)
+    }
+
     /// Whether the job whose turn it is has used its share of the round.
-    pub(super) fn has_turn_used_share(&self) -> bool {
+    pub(crate) fn has_turn_used_share(&self) -> bool {
         self.turn.as_ref().is_some_and(|turn| turn.charged.total > self.share())
     }
 
     /// Whether all the jobs together have used more than so many `shares`.
-    pub(super) fn has_used_shares(&self, shares: u64) -> bool {
+    pub(crate) fn has_used_shares(&self, shares: u64) -> bool {
         self.charged > self.share().saturating_mul(shares)
     }
 
@@ -168,7 +176,7 @@ impl FuelMeter {
     /// Charges for replacing an instance that has faulted, and that had `data_size` bytes of data.
     pub(super) fn charge_fault(&mut self, data_size: usize) {
         let for_data = data_size as u64 * RESTART_FUEL_PER_DATA_BYTE;
-        let fuel = RESTART_FUEL + for_data.min(self.unit.saturating_mul(UNBOUNDED_TURN));
+        let fuel = RESTART_FUEL + for_data.min(self.unit.saturating_mul(UNBOUNDED_TURN_UNITS));
         self.add(FuelUsed { total: fuel, overrun: fuel });
         if let Some(turn) = &mut self.turn {
             turn.has_faulted = true;
@@ -188,6 +196,6 @@ impl FuelMeter {
     }
 
     fn share(&self) -> u64 {
-        self.unit.saturating_mul(SHARE).saturating_add(self.for_offers)
+        self.unit.saturating_mul(SHARE_UNITS).saturating_add(self.for_offers)
     }
 }

@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 use haggle_model::impossible;
 use haggle_model::policy::{
-    AgentHandle, AgentProjection, ConfiguredPolicy, Fault, Grouping, Guest, Interest, JobHandle,
+    AgentHandle, AgentProjection, ConfiguredPolicy, Count, Fault, Guest, Interest, JobHandle,
     JobQuery, KindHandle, PolicyData, Scope, Selector, Volume,
 };
 use haggle_resources::Scalar;
@@ -16,8 +16,11 @@ use super::{CheckMode, MAX_BATCH};
 /// each agent, and no fuel pays for that.
 const MAX_INTEREST_NAMES: usize = 256;
 
-/// The most lists of running jobs in an interest, and the most counts.
+/// The most lists of running jobs in an interest.
 const MAX_JOB_QUERIES: usize = 32;
+
+/// The most counts in an interest.
+const MAX_COUNTS: usize = 256;
 
 /// The longest name in an interest, in bytes.
 const MAX_NAME_LENGTH: usize = 1024;
@@ -174,9 +177,9 @@ impl SentHandles {
 /// Checks an interest that a policy has stated, and widens it under [`CheckMode::FullInput`].
 fn effective_interest(mut interest: Interest, check_mode: CheckMode) -> Result<Interest, Fault> {
     let AgentProjection { attributes, jobs: queries, .. } = &interest.projection;
-    if queries.len().max(interest.counts.len()) > MAX_JOB_QUERIES {
+    if queries.len() > MAX_JOB_QUERIES {
         return Err(Fault::InvalidAnswer(format!(
-            "its interest has more than {MAX_JOB_QUERIES} lists of jobs or counts"
+            "its interest has more than {MAX_JOB_QUERIES} lists of jobs"
         )));
     }
     let mut names: Vec<&str> =
@@ -188,10 +191,11 @@ fn effective_interest(mut interest: Interest, check_mode: CheckMode) -> Result<I
             names.push(name);
         }
     }
-    for count in &interest.counts {
-        if let Grouping::Attribute(name) = &count.by {
-            names.push(name);
-        }
+    let has_long_name = |count: &Count| count.by.attribute().unwrap_or("").len() > MAX_NAME_LENGTH;
+    if interest.counts.len() > MAX_COUNTS || interest.counts.iter().any(has_long_name) {
+        return Err(Fault::InvalidAnswer(format!(
+            "its interest has more than {MAX_COUNTS} counts, or one with a name over 1 KiB"
+        )));
     }
     if names.len() > MAX_INTEREST_NAMES || names.iter().any(|name| name.len() > MAX_NAME_LENGTH) {
         return Err(Fault::InvalidAnswer(

@@ -231,9 +231,8 @@ impl PolicyRunner {
     }
 }
 
-/// How many candidates a batch with these `placements` can have and hardly overrun, given that one of
-/// `asked` candidates has used `fuel`. A costly job thus makes many short calls, and can be stopped
-/// between them.
+/// The most candidates that the next batch can have with little overrun, if the last had `asked` candidates
+/// and used `fuel`. A costly job thus makes many short calls, and can be stopped between them.
 fn affordable_batch(limits: Limits, fuel: u64, asked: usize, placements: &[Placement]) -> usize {
     let overrun_per_candidate = (fuel / asked as u64).saturating_sub(limits.fuel_per_item);
     let for_placements =

@@ -1,9 +1,9 @@
-//! How a round's cutoffs change the order of the jobs in the rounds after it.
+//! How a round's cutoffs change the order and the length of the jobs' turns in the rounds after it.
 //!
 //! The queue goes by priority and arrival, with two exceptions:
 //!
 //! - When a round runs out of fuel, the jobs that had no turn go before those that did.
-//! - A job that has used up its own fuel goes behind all the others.
+//! - A job that has used up its own fuel is *demoted*, and goes after all the others.
 //!
 //! Neither is stored, since the first rounds after a restart find them again.
 
@@ -16,8 +16,12 @@ use haggle_model::{JobId, Timestamp};
 use crate::pending_reasons::PendingReasons;
 use crate::round::{Cutoff, Deferral, PendingJob, Plan};
 
-/// After how long any round that goes well ends an exception.
-const MEMORY: Duration = Duration::from_secs(60);
+/// For how long a round that lacked fuel counts against later rounds that have far fewer offers.
+const SHORTAGE_LIFETIME: Duration = Duration::from_secs(60);
+
+/// In how many rounds in a row new jobs may cut the others' turns short. Without this limit, a stream of
+/// new jobs would keep a large or costly one from ever having a whole turn.
+const MAX_SHORTENED_ROUNDS: u32 = 3;
 
 /// The exceptions to the order of the queue.
 #[derive(Default)]
@@ -26,25 +30,30 @@ pub(super) struct Turns {
     in_round: Vec<JobId>,
     /// The jobs that have had a turn while others have not.
     served: HashSet<JobId>,
-    /// The last round that ran out of fuel, while `served` has any job.
-    exhausted_round: Option<RoundSize>,
-    behind: HashMap<JobId, JobBehind>,
-    /// How many times a job has been put behind the others.
-    times_behind: u64,
+    /// The last round that skipped a job for lack of fuel, while `served` has any job.
+    last_shortage: Option<RoundInfo>,
+    demoted: HashMap<JobId, Demotion>,
+    /// How many times any job has been demoted.
+    demotion_count: u64,
+    /// How many of the last rounds in a row had a new job, and cut some job off.
+    shortened_rounds: u32,
 }
 
-/// A job that has used up its own fuel.
-struct JobBehind {
-    /// The jobs that are behind go in the order of this number, so that they take turns.
+/// What is known of a job that has used up its own fuel.
+struct Demotion {
+    /// The demoted jobs go in the order of this number, so that they take turns.
     number: u64,
-    round: RoundSize,
+    /// How many times in a row the job has used up its fuel.
+    times: u32,
+    /// The last round in which it did.
+    round: RoundInfo,
     /// What that round gave as the job's reasons.
     reasons: Arc<PendingReasons>,
 }
 
 /// When a round was, and how many offers it had.
 #[derive(Clone, Copy)]
-struct RoundSize {
+struct RoundInfo {
     time: Timestamp,
     offers: usize,
 }
@@ -53,70 +62,111 @@ impl Turns {
     /// Puts the jobs of a new round, which are in the order of the queue, in the order of their turns.
     pub(super) fn arrange(&mut self, pending_jobs: &mut [PendingJob]) {
         self.in_round = pending_jobs.iter().map(|pending| pending.id).collect();
-        if self.served.is_empty() && self.behind.is_empty() {
+        if self.shortened_rounds >= MAX_SHORTENED_ROUNDS {
+            for pending in &mut *pending_jobs {
+                pending.is_new = false;
+            }
+        }
+        if pending_jobs.iter().any(|pending| pending.is_new) {
+            self.shortened_rounds += 1;
+        } else if !pending_jobs.is_empty() {
+            self.shortened_rounds = 0;
+        }
+
+        if self.served.is_empty() && self.demoted.is_empty() {
             return;
         }
         for pending in &mut *pending_jobs {
-            pending.is_behind = self.behind.contains_key(&pending.id);
+            pending.demotions = self.demoted.get(&pending.id).map_or(0, |demotion| demotion.times);
         }
         pending_jobs.sort_by_cached_key(|pending| {
-            let behind = self.behind.get(&pending.id).map(|behind| behind.number);
-            (behind, self.served.contains(&pending.id))
+            let demotion = self.demoted.get(&pending.id).map(|demotion| demotion.number);
+            (demotion, self.served.contains(&pending.id))
         });
     }
 
     /// Takes the plan of the round whose jobs [`Self::arrange`] was last given.
     pub(super) fn handle_plan(&mut self, now: Timestamp, plan: &Plan) {
         let in_round = std::mem::take(&mut self.in_round);
-        let has_nothing_to_track = self.served.is_empty() && self.behind.is_empty();
-        if in_round.is_empty() || (has_nothing_to_track && plan.cutoffs.is_empty()) {
+        if in_round.is_empty() {
             return;
         }
-        let round = RoundSize { time: now, offers: plan.offers.len() };
-        let cutoffs: HashMap<JobId, &Cutoff> =
-            plan.cutoffs.iter().map(|(job, cutoff)| (*job, cutoff)).collect();
-        let in_round: HashSet<JobId> = in_round.into_iter().collect();
-
-        self.behind.retain(|job, behind| {
-            in_round.contains(job) && (cutoffs.contains_key(job) || !round.outweighs(behind.round))
-        });
-        for (job, reasons) in &plan.reasons_by_job {
-            if let Some(Cutoff::OutOfFuel(_)) = cutoffs.get(job) {
-                self.times_behind += 1;
-                let reasons = reasons.clone();
-                self.behind.insert(*job, JobBehind { number: self.times_behind, round, reasons });
+        if plan.cutoffs.is_empty() {
+            self.shortened_rounds = 0;
+            if self.served.is_empty() && self.demoted.is_empty() {
+                return;
             }
         }
+        let round = RoundInfo { time: now, offers: plan.offers.len() };
+        let mut cutoffs: HashMap<JobId, Option<&Cutoff>> =
+            in_round.into_iter().map(|job| (job, None)).collect();
+        cutoffs.extend(plan.cutoffs.iter().map(|(job, cutoff)| (*job, Some(cutoff))));
+        self.update_demotions(round, &cutoffs, plan);
 
-        if plan.has_run_out_of_fuel {
-            let had_no_turn = |job: &JobId| {
-                matches!(cutoffs.get(job), Some(Cutoff::Deferred(Deferral::AfterTasks(0))))
-            };
-            let is_still_owed_turn = |job: &JobId| {
-                had_no_turn(job) && !self.served.contains(job) && !self.behind.contains_key(job)
-            };
-            // Once every job has had a turn, those that this round did not reach are owed the next.
-            if !in_round.iter().any(is_still_owed_turn) {
-                self.served.clear();
-            }
-            self.served.retain(|job| in_round.contains(job));
-            self.served.extend(in_round.iter().filter(|job| !had_no_turn(job)));
-            self.exhausted_round = Some(round);
-        } else if self.exhausted_round.take_if(|exhausted| round.outweighs(*exhausted)).is_some() {
+        if plan.has_skipped_for_fuel {
+            self.update_served(&cutoffs);
+            self.last_shortage = Some(round);
+        } else if self.last_shortage.take_if(|earlier| round.supersedes(*earlier)).is_some() {
             self.served.clear();
         }
     }
 
-    /// The reasons of a job that is behind the others, which say that it has used up its fuel.
+    /// The reasons of a demoted job, which say that it has used up its fuel.
     pub(super) fn reasons(&self, job: JobId) -> Option<&Arc<PendingReasons>> {
-        self.behind.get(&job).map(|behind| &behind.reasons)
+        self.demoted.get(&job).map(|demotion| &demotion.reasons)
+    }
+
+    /// `cutoffs` has each job of the round, with its cutoff if it had one.
+    fn update_demotions(
+        &mut self,
+        round: RoundInfo,
+        cutoffs: &HashMap<JobId, Option<&Cutoff>>,
+        plan: &Plan,
+    ) {
+        self.demoted.retain(|job, demotion| match cutoffs.get(job) {
+            None => false,
+            // The job has had enough fuel for all that the round did for it.
+            Some(None | Some(Cutoff::Deferred(Deferral::AfterTasks(1..)))) => {
+                !round.supersedes(demotion.round)
+            }
+            Some(Some(_)) => true,
+        });
+        for (job, reasons) in &plan.reasons_by_job {
+            if let Some(Some(Cutoff::OutOfFuel(_))) = cutoffs.get(job) {
+                self.demotion_count += 1;
+                let earlier_times = self.demoted.get(job).map_or(0, |demotion| demotion.times);
+                let demotion = Demotion {
+                    number: self.demotion_count,
+                    times: earlier_times.saturating_add(1),
+                    round,
+                    reasons: reasons.clone(),
+                };
+                self.demoted.insert(*job, demotion);
+            }
+        }
+    }
+
+    /// Notes which jobs have had a turn in a round that skipped the others for lack of fuel.
+    fn update_served(&mut self, cutoffs: &HashMap<JobId, Option<&Cutoff>>) {
+        let had_turn = |job: &JobId| {
+            !matches!(cutoffs.get(job), Some(Some(Cutoff::Deferred(Deferral::AfterTasks(0)))))
+        };
+        let is_owed_turn = |job: &JobId| {
+            !had_turn(job) && !self.served.contains(job) && !self.demoted.contains_key(job)
+        };
+        // Once every job has had a turn, those that this round did not reach are owed the next.
+        if !cutoffs.keys().any(is_owed_turn) {
+            self.served.clear();
+        }
+        self.served.retain(|job| cutoffs.contains_key(job));
+        self.served.extend(cutoffs.keys().filter(|job| had_turn(job)));
     }
 }
 
-impl RoundSize {
-    /// Whether this round, having gone well, shows that the trouble of an `earlier` one is over. A round
-    /// with far fewer offers is cheap whatever its jobs are, so it shows nothing.
-    fn outweighs(self, earlier: Self) -> bool {
-        2 * self.offers >= earlier.offers || self.time.since(earlier.time) >= MEMORY
+impl RoundInfo {
+    /// Whether this round, having had enough fuel, shows that an `earlier` one's lack of it is over. A
+    /// round with far fewer offers is cheap whatever its jobs are, so it shows nothing.
+    fn supersedes(self, earlier: Self) -> bool {
+        2 * self.offers >= earlier.offers || self.time.since(earlier.time) >= SHORTAGE_LIFETIME
     }
 }

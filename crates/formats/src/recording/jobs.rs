@@ -101,7 +101,7 @@ impl From<PendingJob> for engine::PendingJob {
             reserved_numbers: pending.reserved_numbers,
             deferral: pending.deferral.map(Into::into),
             is_new: false,
-            is_behind: false,
+            demotions: 0,
         }
     }
 }

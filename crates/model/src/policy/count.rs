@@ -5,15 +5,25 @@ use serde::Deserialize;
 
 /// One number about where a job's tasks are, as seen from a candidate.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "Written")]
 pub struct Count {
     /// What is counted.
     pub of: Measure,
     /// What puts agents in one group.
-    #[serde(default)]
     pub by: Grouping,
     /// For [`Measure::Skew`], how many groups the job is expected to use.
-    #[serde(default)]
     pub groups: u32,
+}
+
+/// A [`Count`] as an interest's `extensions` have it.
+#[derive(Deserialize)]
+struct Written {
+    of: Measure,
+    by: Option<String>,
+    #[serde(default)]
+    groups: u32,
+    #[serde(default)]
+    exact: bool,
 }
 
 /// What a [`Count`] counts. `wit/types.wit` defines each.
@@ -33,11 +43,9 @@ pub enum Measure {
 }
 
 /// What puts agents in one group: an equal value of some field.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Grouping {
     /// The agent's id, so that each agent is a group.
-    #[default]
     Agent,
     /// The agent's hostname.
     Hostname,
@@ -45,8 +53,10 @@ pub enum Grouping {
     Region,
     /// The name of the agent's zone, whatever its region.
     Zone,
-    /// The agent's first attribute with this name.
+    /// The agent's first attribute with this name, as the SDKs write it in text.
     Attribute(String),
+    /// The agent's first attribute with this name, with its type, its order and all of its digits.
+    ExactAttribute(String),
     /// Nothing: all the agents are one group.
     Cluster,
 }
@@ -57,32 +67,52 @@ impl Grouping {
         matches!(self, Self::Agent | Self::Hostname)
     }
 
-    /// The value that `agent` has for the field, in the text that the SDKs give it.
+    /// The name of the attribute that makes the groups, if one does.
+    pub fn attribute(&self) -> Option<&str> {
+        match self {
+            Self::Attribute(name) | Self::ExactAttribute(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// A text that is the same for all the agents in one group, or `None` if `agent` has no value.
     pub fn value_of(&self, agent: &Agent) -> Option<Text> {
         match self {
             Self::Agent => Some(agent.id.value.clone()),
             Self::Hostname => Some(agent.hostname.clone()),
             Self::Region => agent.region.clone(),
             Self::Zone => agent.zone.clone(),
-            Self::Attribute(name) => {
-                let attribute =
-                    agent.attributes.iter().find(|attribute| attribute.name == *name)?;
-                Some(canonical_text(attribute.value()?))
-            }
+            Self::Attribute(name) => attribute_value(agent, name).map(canonical_text),
+            Self::ExactAttribute(name) => attribute_value(agent, name).map(exact_text),
             Self::Cluster => Some(Text::default()),
         }
     }
 }
 
-impl From<String> for Grouping {
-    fn from(field: String) -> Self {
-        match field.as_str() {
-            "hostname" | "@hostname" => Self::Hostname,
-            "@region" => Self::Region,
-            "@zone" => Self::Zone,
-            "@cluster" => Self::Cluster,
-            _ => Self::Attribute(field),
-        }
+impl From<Written> for Count {
+    fn from(Written { of, by, groups, exact }: Written) -> Self {
+        let by = match by.as_deref() {
+            None => Grouping::Agent,
+            Some("hostname" | "@hostname") => Grouping::Hostname,
+            Some("@region") => Grouping::Region,
+            Some("@zone") => Grouping::Zone,
+            Some("@cluster") => Grouping::Cluster,
+            Some(name) if exact => Grouping::ExactAttribute(name.to_owned()),
+            Some(name) => Grouping::Attribute(name.to_owned()),
+        };
+        Self { of, by, groups }
+    }
+}
+
+fn attribute_value<'a>(agent: &'a Agent, name: &str) -> Option<AttributeValue<'a>> {
+    agent.attributes.iter().find(|attribute| attribute.name == name)?.value()
+}
+
+/// `value` as a text that no other value has. -0 is written as 0.
+fn exact_text(value: AttributeValue<'_>) -> Text {
+    match value {
+        AttributeValue::Scalar(number) => format_text!("{}", number + 0.0),
+        other => format_text!("{other:?}"),
     }
 }
 

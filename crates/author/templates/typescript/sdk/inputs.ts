@@ -123,6 +123,8 @@ export interface Count {
   by?: string;
   /** For `skew`, how many groups the job is expected to use. */
   groups?: number;
+  /** Compares an attribute's values as they are, and not as {@link Agent.text} gives them. */
+  exact?: boolean;
 }
 
 /** An agent that a job's next task could run on. */
@@ -158,7 +160,8 @@ export class Candidate {
   /** The candidate's number for `count`, which the interest must ask for. */
   count(count: Count): number {
     for (const [known, number] of this.counts) {
-      if (known.of === count.of && known.by === count.by && (known.groups ?? 0) === (count.groups ?? 0)) return number;
+      const hasSameOptions = (known.groups ?? 0) === (count.groups ?? 0) && !known.exact === !count.exact;
+      if (known.of === count.of && known.by === count.by && hasSameOptions) return number;
     }
     throw new TypeError(`the interest does not ask for ${JSON.stringify(count)}`);
   }

@@ -192,7 +192,7 @@ impl JobRecord {
             avoided: self.avoided_agents(now).into_keys().cloned().collect(),
             region: None,
             is_new: self.pending_reasons.is_none(),
-            is_behind: false,
+            demotions: 0,
             deferral: None,
         }
     }
