@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes};
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, routing};
@@ -23,6 +23,9 @@ use crate::master::Master;
 /// How often each subscription advances the master, and is sent its events and a heartbeat.
 const ALLOCATION_INTERVAL: Duration = Duration::from_millis(50);
 
+/// The largest call. One ACCEPT can have all that a round launches.
+const MAX_CALL_BYTES: usize = 128 << 20;
+
 /// Serves the scheduler API in protobuf, and `/master/slaves`, until the future is dropped.
 ///
 /// A framework that subscribes with an id that the master does not know is given a new id. The
@@ -32,6 +35,7 @@ pub async fn serve(listener: TcpListener, master: Arc<Mutex<Master>>) -> std::io
     let router = Router::new()
         .route("/api/v1/scheduler", routing::post(handle_call))
         .route("/master/slaves", routing::get(list_agents))
+        .layer(DefaultBodyLimit::max(MAX_CALL_BYTES))
         .with_state(Arc::new(server));
     axum::serve(listener, router).await
 }

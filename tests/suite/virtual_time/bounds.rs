@@ -45,7 +45,7 @@ fn next_round(world: &mut World) -> Round {
         world.receive();
         world.poll_round()
     });
-    let (mut input, policies) = snapshot.as_ref().expect("no offers came").to_input();
+    let (mut input, policies) = snapshot.as_ref().unwrap().to_input();
     let plan = world.planner.plan(snapshot.unwrap());
     let outcomes = plan.outcomes();
     let fuel = plan.policy_usage().iter().map(|usage| usage.fuel).sum();
@@ -113,6 +113,24 @@ fn bounding_a_round_gives_away_no_room_that_an_earlier_job_needs() {
     world.submit("second", "instances = 2000");
     world.run(30.0);
     assert_eq!([world.running("first").len(), world.running("second").len()], [2400, 100]);
+}
+
+#[test]
+fn room_is_kept_in_whole_tasks_on_the_agents_that_the_constraints_pass() {
+    for keys in
+        ["policy.constraints = 'rack:r1'", "policy.placement = 'rack:IS:r1,hostname:MAX_PER:99'"]
+    {
+        // Each of the 30 agents in that rack holds 14 tasks of `first`, and has two cpus over.
+        let mut world = world(300, 100, policies(""));
+        world.submit("first", &format!("instances = 420;;cpus = 7;;priority = 1;;{keys}"));
+        world.submit("second", "instances = 100;;policy.constraints = 'rack:r1'");
+        world.run(3.0);
+        assert_eq!(
+            [world.running("first").len(), world.running("second").len()],
+            [420, 60],
+            "{keys}"
+        );
+    }
 }
 
 #[test]

@@ -1,37 +1,53 @@
 //! Keeping room for deferred jobs, so that bounding a round does not upset the order of the queue.
 //!
-//! The room is judged by [`Totals`] alone. That errs both ways: it ignores how tasks pack, and how many
-//! of them the job's constraints on placements allow.
+//! Room is the number of a job's tasks that fit in the [`Totals`] of the offers that its constraints pass.
+//! That ignores ports and other resources, and how many tasks a constraint on placements allows.
 
 use fixedbitset::FixedBitSet;
 use haggle_mesos::Totals;
+use haggle_model::JobId;
 
 use super::bindings::JobBindings;
 use super::equivalence_class::EquivalenceClass;
 use super::{PendingJob, Round};
+
+/// An id that no job has. Counts are kept by id, so a copy of a job with other tasks needs its own.
+const COPY_ID: JobId = JobId(u64::MAX);
 
 /// The room that is kept for each of a round's deferred jobs.
 #[derive(Default)]
 pub(super) struct KeptRoom(Vec<Claim>);
 
 struct Claim {
+    /// The least that one of the job's tasks takes.
+    task: Totals,
     /// The positions of the offers that the job could use.
     offers: FixedBitSet,
-    /// How much more those offers have than deferred jobs need. It only ever shrinks.
-    spare: Totals,
+    /// For how many more of the job's tasks those offers have room than is needed.
+    spare: u64,
 }
 
 impl KeptRoom {
-    /// Whether a task that needs `least` may go on the offer at `position`.
-    pub(super) fn allows(&self, position: usize, least: &Totals) -> bool {
-        self.0.iter().all(|claim| !claim.offers.contains(position) || claim.spare.covers(least))
+    /// Whether `task` may go on the offer at `position`, which has `free` left.
+    pub(super) fn allows(&self, position: usize, free: Totals, task: Totals) -> bool {
+        self.0.iter().all(|claim| claim.loss(position, free, free.less(task)) <= claim.spare)
     }
 
-    /// Notes that a task that needs `least` has gone on the offer at `position`.
-    pub(super) fn take(&mut self, position: usize, least: Totals) {
-        for claim in self.0.iter_mut().filter(|claim| claim.offers.contains(position)) {
-            claim.spare = claim.spare.less(least, 1);
+    /// Notes that a task has taken the offer at `position` from `before` to `after`.
+    pub(super) fn take(&mut self, position: usize, before: Totals, after: Totals) {
+        for claim in &mut self.0 {
+            claim.spare = claim.spare.saturating_sub(claim.loss(position, before, after));
         }
+    }
+}
+
+impl Claim {
+    /// How many fewer of the job's tasks fit once the offer at `position` has gone from `before` to `after`.
+    fn loss(&self, position: usize, before: Totals, after: Totals) -> u64 {
+        if !self.offers.contains(position) {
+            return 0;
+        }
+        before.room_for(self.task).saturating_sub(after.room_for(self.task))
     }
 }
 
@@ -46,27 +62,29 @@ impl Round<'_> {
         let offer_count = self.offer_states.len();
         let mut positions: Vec<usize> = (0..offer_count).collect();
         positions.retain(|&position| self.passes_host_checks(class, bindings, pending, position));
-        // A rejection that depends on placements may be lifted by the job's next task.
-        let mut lasting = bindings.constraints.clone();
-        for binding in &mut lasting {
-            binding.take_if(|binding| binding.interest.uses_placements());
-        }
-        let mut claim =
-            Claim { offers: FixedBitSet::with_capacity(offer_count), spare: Totals::default() };
-        for offer in self.filter_and_score(&lasting, pending, positions, |_, _| {}) {
-            claim.offers.insert(offer.position);
-            if let Ok(state) = self.offer_states.get(offer.position) {
-                claim.spare += state.totals();
-            }
+        // A rejection that depends on placements may be lifted by the job's next task, so the constraints
+        // are asked about the job as if it had none.
+        let unplaced = PendingJob::idle(pending.job.clone(), pending.used, Vec::new());
+        let unplaced = PendingJob { id: COPY_ID, ..unplaced };
+        let mut offers = FixedBitSet::with_capacity(offer_count);
+        let mut room = 0_u64;
+        for offer in self.filter_and_score(&bindings.constraints, &unplaced, positions, |_, _| {}) {
+            offers.insert(offer.position);
+            room =
+                room.saturating_add(self.offer_states.totals(offer.position).room_for(class.least));
         }
 
-        let tasks = pending.tasks_within_caps(&class.least);
-        claim.spare = claim.spare.less(class.least, tasks);
+        let needed = pending.tasks_within_caps(&class.least);
         for earlier in &mut self.kept_room.0 {
-            if !earlier.offers.is_disjoint(&claim.offers) {
-                earlier.spare = earlier.spare.less(class.least, tasks);
+            if !earlier.offers.is_disjoint(&offers) {
+                let displaced = (needed as f64 * class.least.size_in(earlier.task)).ceil();
+                earlier.spare = earlier.spare.saturating_sub(displaced as u64);
             }
         }
-        self.kept_room.0.push(claim);
+        self.kept_room.0.push(Claim {
+            task: class.least,
+            offers,
+            spare: room.saturating_sub(needed),
+        });
     }
 }

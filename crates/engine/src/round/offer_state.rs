@@ -49,6 +49,11 @@ impl<'a> OfferStates<'a> {
         self.0.get_mut(position).ok_or_else(|| no_such_offer(position))
     }
 
+    /// The sums of what the offer at `position` has left.
+    pub(super) fn totals(&self, position: usize) -> Totals {
+        self.get(position).map(|state| state.totals).unwrap_or_default()
+    }
+
     /// Appends to `row` what the offer at `position` has left of each resource that `interest` names, as
     /// a constraint on `job` is shown it.
     #[inline]
@@ -93,11 +98,6 @@ impl<'a> OfferState<'a> {
     /// Whether the round has taken anything from the offer.
     pub(super) fn is_used(&self) -> bool {
         self.left.is_some()
-    }
-
-    /// The sums of what is left.
-    pub(super) fn totals(&self) -> Totals {
-        self.totals
     }
 
     /// Whether the sums of what is left are at least `least`.

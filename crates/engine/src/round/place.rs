@@ -284,8 +284,9 @@ impl Round<'_> {
         pending: &mut PendingJob,
         position: usize,
     ) -> bool {
+        let free = self.offer_states.totals(position);
         let result = match &bindings.requirement {
-            _ if !self.kept_room.allows(position, &class.least) => Err(Cause::Deferred),
+            _ if !self.kept_room.allows(position, free, class.least) => Err(Cause::Deferred),
             Some(requirement) => self.reserve_for_next_instance(requirement, pending, position),
             None => {
                 self.take_task(bindings, pending, position).map(|launch| self.launches.push(launch))
@@ -293,7 +294,7 @@ impl Round<'_> {
         };
         match result {
             Ok(()) => {
-                self.kept_room.take(position, class.least);
+                self.kept_room.take(position, free, self.offer_states.totals(position));
                 class.failures.remove(&position);
                 true
             }
