@@ -234,6 +234,11 @@ impl PolicyRunner {
         let mut fields = manifest.job_fields.clone();
         if manifest.job_fields_on_request {
             let interest = self.put_view(self.policy.view(job, &[]))?.interest;
+            if !interest.job_fields.iter().all(|field| fields.contains(field)) {
+                let error =
+                    "its interest asks for a job field that its manifest's `job_fields` lacks";
+                return Err(self.report(&Fault::InvalidAnswer(error.to_owned())));
+            }
             fields.retain(|field| interest.job_fields.contains(field));
         }
         Ok(fields)

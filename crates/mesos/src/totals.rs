@@ -1,7 +1,5 @@
 //! The sums of the commonest scalars, with which a round rules out most offers cheaply.
 
-use std::ops::AddAssign;
-
 use haggle_resources::{Remainder, Scalar};
 
 use crate::proto::Resource;
@@ -30,12 +28,26 @@ impl Totals {
         self.0.iter().zip(&other.0).fold(true, |all, (own, other)| all & (own >= other))
     }
 
-    /// What is left after taking `other` away so many `times`. No sum goes below zero.
-    pub fn less(mut self, other: Self, times: u64) -> Self {
+    /// What is left after taking `other` away. No sum goes below zero.
+    pub fn less(mut self, other: Self) -> Self {
         for (own, other) in self.0.iter_mut().zip(other.0) {
-            *own = own.saturating_sub(Scalar::new(other.get().saturating_mul(times)));
+            *own = own.saturating_sub(other);
         }
         self
+    }
+
+    /// How many times `task` can be taken away. That is `u64::MAX` if its sums are all zero.
+    pub fn room_for(self, task: Self) -> u64 {
+        let times =
+            self.0.iter().zip(task.0).filter_map(|(own, task)| own.get().checked_div(task.get()));
+        times.min().unwrap_or(u64::MAX)
+    }
+
+    /// How many times larger than `unit` this is, in the sum where that is most. A sum that `unit` lacks
+    /// does not count.
+    pub fn size_in(self, unit: Self) -> f64 {
+        let pairs = self.0.into_iter().zip(unit.0).filter(|(_, unit)| !unit.is_zero());
+        pairs.map(|(own, unit)| own.get() as f64 / unit.get() as f64).fold(0.0, f64::max)
     }
 
     /// The sums of `resources`, with the amount of each taken from the same position in `amounts`.
@@ -55,14 +67,6 @@ impl Totals {
             "disk" => Some(disk),
             "gpus" => Some(gpus),
             _ => None,
-        }
-    }
-}
-
-impl AddAssign for Totals {
-    fn add_assign(&mut self, other: Self) {
-        for (own, other) in self.0.iter_mut().zip(other.0) {
-            *own += other;
         }
     }
 }

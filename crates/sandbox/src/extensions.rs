@@ -29,12 +29,10 @@ pub(crate) fn job_queries(extensions: &[Pair]) -> Result<Vec<JobQuery>, Fault> {
 
 /// The counts of a job's tasks that an interest's `extensions` ask for.
 pub(crate) fn counts(extensions: &[Pair]) -> Result<Vec<Count>, Fault> {
+    // By way of a `Value`, an error has no position in JSON that the policy's author never wrote.
+    let parse = |json: &str| serde_json::from_value(serde_json::from_str::<Value>(json)?);
     let pairs = extensions.iter().filter(|pair| pair.key == "count");
-    pairs
-        .map(|Pair { key, value }| {
-            serde_json::from_str(value).map_err(|error| malformed(key, &error))
-        })
-        .collect()
+    pairs.map(|Pair { key, value }| parse(value).map_err(|error| malformed(key, &error))).collect()
 }
 
 /// The fields of a job that an interest's `extensions` ask for.

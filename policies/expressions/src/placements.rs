@@ -1,14 +1,17 @@
 //! Answering the usual questions about `placements` without a pass over them for each candidate.
 //!
-//! Three forms, in which `F` is `id`, `hostname`, `region`, `zone` or `attributes.NAME`, are answered by
+//! Four forms, in which `F` is `id`, `hostname`, `region`, `zone` or `attributes.NAME`, are answered by
 //! a [`Count`] that the host keeps. So is `size(placements)`.
 //!
 //! - `placements.exists(p, p.F == agent.F)`
 //! - `placements.all(p, p.F != agent.F)`
 //! - `size(placements.filter(p, p.F == agent.F))`
+//! - `agent.F in placements.map(p, p.F)`
 //!
 //! A macro whose test has more in it, as in `p.F == agent.F && p.tasks > 1`, still needs the list. It is
 //! given only the placements that can pass that comparison.
+
+use std::borrow::Cow;
 
 use cel::common::ast::{ComprehensionExpr, Expr, operators};
 use cel::{IdedExpr, Value};
@@ -22,7 +25,7 @@ pub(crate) enum PlacementQuery {
     /// A count, in the form of the expression that it stands for.
     Counted { form: Form, count: Count, attribute: Option<AttributeCounts> },
     /// The placements that have the candidate's value of this field, or that cannot be compared with it.
-    Beside(Field),
+    Beside(Compared),
 }
 
 /// What an expression makes of the placements that have the candidate's value.
@@ -30,6 +33,8 @@ pub(crate) enum PlacementQuery {
 pub(crate) enum Form {
     /// Whether there is one.
     Exists,
+    /// Whether there is one, where every placement and the candidate must have a value.
+    Member,
     /// Whether there is none.
     NoneExists,
     /// How many there are. In a [`Comparison`], any macro that skips the other placements: `filter`, `map`
@@ -45,7 +50,7 @@ pub(crate) struct AttributeCounts {
 }
 
 /// The field by which a macro compares a placement with the candidate.
-enum Compared {
+pub(crate) enum Compared {
     Id,
     Field(Field),
 }
@@ -96,9 +101,9 @@ impl PlacementQuery {
             Self::Counted { form, count, attribute } => {
                 counted_value(*form, count, attribute.as_ref(), candidate)
             }
-            Self::Beside(field) => {
-                let own = field.of(candidate.agent);
-                let may_match = |agent: &Agent| match (&own, field.of(agent)) {
+            Self::Beside(compared) => {
+                let own = compared.of(candidate.agent);
+                let may_match = |agent: &Agent| match (&own, compared.of(agent)) {
                     (Some(own), Some(other)) => *own == other,
                     _ => true,
                 };
@@ -124,6 +129,15 @@ impl PlacementQuery {
     }
 }
 
+impl Compared {
+    fn of<'a>(&self, agent: &'a Agent) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Id => Some(agent.id.as_str().into()),
+            Self::Field(field) => field.of(agent),
+        }
+    }
+}
+
 /// Calls `replace` with each part of `node` that a [`PlacementQuery`] can stand for. `locals` are the
 /// variables that enclosing macros declare.
 pub(crate) fn find_queries(
@@ -138,9 +152,9 @@ pub(crate) fn find_queries(
         return replace(node, query);
     }
     if let Expr::Comprehension(comprehension) = &mut node.expr
-        && let Some(Comparison { compared: Compared::Field(field), .. }) = comparison(comprehension)
+        && let Some(Comparison { compared, .. }) = comparison(comprehension)
     {
-        replace(&mut comprehension.iter_range, PlacementQuery::Beside(field));
+        replace(&mut comprehension.iter_range, PlacementQuery::Beside(compared));
     }
     for (child, declared) in children_mut(node) {
         find_queries(child, &[locals, &declared].concat(), replace);
@@ -156,18 +170,19 @@ fn counted_value(
     let agents = candidate.count(count);
     if let Some(AttributeCounts { name, ungrouped, elsewhere }) = attribute {
         let has_task_without = candidate.count(ungrouped) > 0;
-        let is_error = if candidate.agent.attribute(name).is_some() {
+        let is_error = match (candidate.agent.attribute(name), form) {
             // In `exists` and `all`, one match overrides the errors of the other placements.
-            has_task_without && (form == Form::Size || agents == 0)
-        } else {
-            has_task_without || candidate.count(elsewhere) > 0
+            (Some(_), Form::Exists | Form::NoneExists) => has_task_without && agents == 0,
+            (Some(_), Form::Size | Form::Member) => has_task_without,
+            (None, Form::Member) => true,
+            (None, _) => has_task_without || candidate.count(elsewhere) > 0,
         };
         if is_error {
             return None;
         }
     }
     Some(match form {
-        Form::Exists => Value::Bool(agents > 0),
+        Form::Exists | Form::Member => Value::Bool(agents > 0),
         Form::NoneExists => Value::Bool(agents == 0),
         Form::Size => Value::Int(agents.try_into().unwrap_or(i64::MAX)),
     })
@@ -175,6 +190,13 @@ fn counted_value(
 
 /// The count that answers all of `node`, if there is one.
 fn as_count(node: &IdedExpr) -> Option<PlacementQuery> {
+    if let Some([value, list]) = arguments(node, operators::IN) {
+        let Expr::Comprehension(map) = &list.expr else { return None };
+        let collected = appended(&map.loop_step).filter(|_| is_over_placements(map))?;
+        let compared = same_field(value, collected, &map.iter_var)?;
+        let is_of_agent = path(value)?.first() == Some(&"agent");
+        return is_of_agent.then(|| PlacementQuery::counted(Form::Member, compared));
+    }
     let sized = size_argument(node);
     if sized.is_some_and(is_placements) {
         let count = Count::AGENTS.anywhere();
@@ -192,7 +214,7 @@ fn as_count(node: &IdedExpr) -> Option<PlacementQuery> {
 /// The comparison that decides which placements can matter to a macro, if it has one.
 fn comparison(comprehension: &ComprehensionExpr) -> Option<Comparison> {
     let Expr::Call(step) = &comprehension.loop_step.expr else { return None };
-    if !is_placements(&comprehension.iter_range) || comprehension.iter_var == "agent" {
+    if !is_over_placements(comprehension) {
         return None;
     }
     // The parser has expanded the macro to a fold, whose step says which macro it was.
@@ -216,7 +238,17 @@ fn comparison(comprehension: &ComprehensionExpr) -> Option<Comparison> {
 
 /// The field that `term` compares with `operator`, between the placement `variable` and `agent`.
 fn compared_field(term: &IdedExpr, operator: &str, variable: &str) -> Option<Compared> {
+    if let Some([negated]) = arguments(term, operators::LOGICAL_NOT) {
+        let is_equals = operator == operators::EQUALS;
+        let opposite = if is_equals { operators::NOT_EQUALS } else { operators::EQUALS };
+        return compared_field(negated, opposite, variable);
+    }
     let [left, right] = arguments(term, operator)? else { return None };
+    same_field(left, right, variable)
+}
+
+/// The field that one side reads of the placement `variable`, and the other of `agent`.
+fn same_field(left: &IdedExpr, right: &IdedExpr, variable: &str) -> Option<Compared> {
     let is_test = |side: &IdedExpr| matches!(&side.expr, Expr::Select(select) if select.test);
     if is_test(left) || is_test(right) {
         return None;
@@ -252,12 +284,21 @@ fn terms<'a>(node: &'a IdedExpr, connective: &str) -> Vec<&'a IdedExpr> {
 
 /// Whether a macro that skips some placements collects the others as they are.
 fn is_filter(comprehension: &ComprehensionExpr) -> bool {
-    let collected = || {
-        let step = arguments(&comprehension.loop_step, operators::CONDITIONAL)?.get(1)?;
-        let Expr::List(list) = &arguments(step, operators::ADD)?.get(1)?.expr else { return None };
-        path(list.elements.first()?)
+    let Some([_, step, _]) = arguments(&comprehension.loop_step, operators::CONDITIONAL) else {
+        return false;
     };
-    collected().is_some_and(|path| path == [&comprehension.iter_var])
+    appended(step).and_then(path).is_some_and(|path| path == [&comprehension.iter_var])
+}
+
+/// The item that a macro's `step` appends to its list, if that is what the step does.
+fn appended(step: &IdedExpr) -> Option<&IdedExpr> {
+    let Expr::List(list) = &arguments(step, operators::ADD)?.get(1)?.expr else { return None };
+    list.elements.first()
+}
+
+/// Whether a macro goes over `placements`, and leaves the variable `agent` in view.
+fn is_over_placements(comprehension: &ComprehensionExpr) -> bool {
+    is_placements(&comprehension.iter_range) && comprehension.iter_var != "agent"
 }
 
 /// The `x` of `size(x)` or `x.size()`.

@@ -63,7 +63,7 @@ const COUNTING_CHAINS: [&str; 5] = [
 ];
 
 /// Job keys that between them use each kind of count, alone and beside each other kind of input.
-const COUNTING_KEYS: [&str; 16] = [
+const COUNTING_KEYS: [&str; 18] = [
     "placement = 'hostname:UNIQUE'",
     "placement = 'hostname:GROUP_BY'",
     "placement = 'rack:GROUP_BY:3'",
@@ -79,6 +79,8 @@ const COUNTING_KEYS: [&str; 16] = [
     "score = 'agent.free.cpus - double(size(placements.filter(p, p.id == agent.id)) * size(agent.jobs))'",
     "where = 'size(placements) < 6 || placements.exists(p, p.hostname == agent.hostname)'",
     "score = '-size(placements.filter(p, p.hostname == agent.hostname && p.tasks > 1))'",
+    "score = '-size(placements.filter(p, p.tasks > 1 && p.id == agent.id)) - size(agent.jobs) % 2'",
+    "soft_placement = 'rack:CLUSTER'",
     "where = 'job.name.endsWith(\"0\") == agent.hostname.endsWith(\"0\")'",
 ];
 
@@ -164,14 +166,15 @@ fn watchful_job(dice: &mut Rng) -> String {
 
 /// A random job file, without its name, for [`COUNTING_CHAINS`]. It has enough instances for a search to
 /// turn to buckets.
-fn counting_job(dice: &mut Rng) -> String {
+fn counting_job(dice: &mut Rng, usual_keys: &str) -> String {
+    let executor = "executor = { command = 'run', cpus = 1.9 };;max_cpus = 9";
     format!(
         "command = 'sleep {}';;instances = {};;cpus = 0.25;;mem = 32;;{};;[policy];;{}",
         dice.u8(1..6),
-        pick(dice, &["1", "1", "2", "12", "30"]),
-        pick(dice, &["", "", "", "max_cpus = 4", "executor = { command = 'run' };;max_cpus = 4"]),
-        // Most jobs have one of a few keys, so that they often share a class.
-        if dice.bool() { pick(dice, &COUNTING_KEYS) } else { pick(dice, &COUNTING_KEYS[2..4]) },
+        pick(dice, &["1", "2", "5", "12", "30"]),
+        pick(dice, &["", "", "", "", "max_cpus = 4", executor]),
+        // Most of a world's jobs have the same keys, so that they often share a class.
+        if dice.u8(..4) > 0 { usual_keys } else { pick(dice, &COUNTING_KEYS) },
     )
 }
 
@@ -201,7 +204,7 @@ fn change_data(world: &mut World, dice: &mut Rng) {
 fn compare_with_no_caches(
     seed: u64,
     policies: Arc<Policies>,
-    job: fn(&mut Rng) -> String,
+    job: impl Fn(&mut Rng) -> String,
     disturb: fn(&mut World, &mut Rng),
 ) -> Vec<Outcome> {
     let mut dice = Rng::with_seed(seed);
@@ -285,17 +288,27 @@ fn so_it_does_while_totals_running_jobs_the_time_and_data_change() {
 
 #[test]
 fn so_it_does_while_jobs_count_their_own_tasks() {
-    let chains = COUNTING_CHAINS.map(policies);
-    let add_agent_without_rack = |world: &mut World, dice: &mut Rng| {
-        if dice.u8(..12) == 0 {
+    // The keys that read the whole list of placements need more fuel than the default.
+    let chains = COUNTING_CHAINS
+        .map(|chain| policies(&format!("{chain}\npolicies.cel.limits.fuel = 2_000_000_000")));
+    // Some agents have no rack, and some rounds have two offers of one agent.
+    let disturb = |world: &mut World, dice: &mut Rng| match dice.u8(..12) {
+        0 => {
             let bare = machine(&format!("bare{} cpus:2;mem:512", world.now.0));
             world.master.add_machine(bare);
         }
+        1..4 => {
+            world.now.0 += 1000;
+            world.receive();
+        }
+        _ => {}
     };
     let mut launches = 0;
-    for seed in (0..15).chain(LARGE_SEEDS..LARGE_SEEDS + 10) {
+    for seed in (0..54).chain(LARGE_SEEDS..LARGE_SEEDS + 18) {
         let chain = chains[seed as usize % chains.len()].clone();
-        let outcomes = compare_with_no_caches(seed, chain, counting_job, add_agent_without_rack);
+        let job =
+            |dice: &mut Rng| counting_job(dice, COUNTING_KEYS[seed as usize % COUNTING_KEYS.len()]);
+        let outcomes = compare_with_no_caches(seed, chain, job, disturb);
         launches += outcomes.iter().map(|outcome| outcome.tasks.len()).sum::<usize>();
     }
     assert!(launches > 1500, "only {launches} tasks were placed");

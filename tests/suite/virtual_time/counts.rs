@@ -68,7 +68,7 @@ fn marathon_passes(operator: &str, value: Option<&str>, placed: &[&str]) -> bool
         "CLUSTER" => placed.first().is_none_or(|first| *first == value),
         "GROUP_BY" => is_least,
         "GROUP_BY:3" => here == 0 || (tasks.len() >= 3 && is_least),
-        _ => unreachable!(),
+        _ => panic!("the model has no {operator}"),
     }
 }
 
@@ -106,6 +106,9 @@ fn a_rewritten_cel_expression_answers_as_it_is_written() {
         "placements.filter(p, p.FIELD == agent.FIELD).size() + size(placements) < 4",
         "placements.exists(p, p.tasks > 1 && p.FIELD == agent.FIELD)",
         "placements.all(p, p.FIELD != agent.FIELD || p.tasks < 2)",
+        "placements.all(p, !(p.FIELD == agent.FIELD))",
+        "agent.FIELD in placements.map(p, p.FIELD)",
+        "agent.FIELD in placements.map(p, agent.FIELD)",
         "placements.exists_one(p, p.FIELD == agent.FIELD)",
         "size(placements.map(p, p.FIELD == agent.FIELD, 1 / (p.tasks - 2))) == 1",
         "placements.exists(p, p.FIELD == agent.FIELD || p.tasks > 2)",

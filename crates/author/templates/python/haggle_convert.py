@@ -107,7 +107,9 @@ def wit_interest(own: sdk.Interest) -> Any:
     return types.Interest(parts, attributes, resources, bool(own.placements), bool(own.scores), tenancy, extensions)
 
 
-def wit_count(own: sdk.Count) -> Any:
+def wit_count(own: object) -> Any:
+    if not isinstance(own, sdk.Count):
+        raise TypeError(f'the interest\'s `counts` has {own!r}, and takes only the likes of `Count("tasks", by="rack")`')
     written = {"of": own.of, "by": own.by, "groups": own.groups, "exact": own.exact}
     return types.Pair("count", json.dumps(written))
 

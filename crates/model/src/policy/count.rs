@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 /// One number about where a job's tasks are, as seen from a candidate.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(from = "Written")]
+#[serde(try_from = "Written")]
 pub struct Count {
     /// What is counted.
     pub of: Measure,
@@ -89,18 +89,25 @@ impl Grouping {
     }
 }
 
-impl From<Written> for Count {
-    fn from(Written { of, by, groups, exact }: Written) -> Self {
+impl TryFrom<Written> for Count {
+    type Error = &'static str;
+
+    fn try_from(Written { of, by, groups, exact }: Written) -> Result<Self, Self::Error> {
         let by = match by.as_deref() {
             None => Grouping::Agent,
             Some("hostname" | "@hostname") => Grouping::Hostname,
             Some("@region") => Grouping::Region,
             Some("@zone") => Grouping::Zone,
             Some("@cluster") => Grouping::Cluster,
+            Some(name) if name.starts_with('@') => {
+                return Err(
+                    "`by` is none of `hostname`, `@region`, `@zone`, `@cluster` and an attribute",
+                );
+            }
             Some(name) if exact => Grouping::ExactAttribute(name.to_owned()),
             Some(name) => Grouping::Attribute(name.to_owned()),
         };
-        Self { of, by, groups }
+        Ok(Self { of, by, groups })
     }
 }
 
