@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use haggle_engine::{CheckMode, Outcome, Planner};
-use haggle_mesos::proto::OfferId;
+use haggle_mesos::proto::{OfferId, TaskState};
 use haggle_model::policy::{DataFiles, Policies, PolicyData};
 use haggle_model::{AgentTotals, PolicySet};
 
@@ -327,4 +327,27 @@ fn a_reservation_between_two_equal_jobs_changes_their_scores() {
     world.submit("second", "");
     world.run(3.0);
     assert_eq!([world.hosts("first"), world.hosts("second")], [["a"], ["b"]]);
+}
+
+#[test]
+fn an_offer_too_small_for_an_executor_is_used_once_the_agent_has_one() {
+    let mut world = World::new(&["a cpus:3.5;mem:1024"]);
+    world.submit("tenant", "cpus = 1");
+    world.run(3.0);
+    // The score has the round look at both offers before it places the first task.
+    let pair = "instances = 2;;cpus = 1;;executor = { command = 'run', cpus = 1.5 }";
+    world.submit("pair", &format!("{pair};;policy.score = 'agent.free.cpus'"));
+    // One round has two offers of the agent: what was free, and then the cpu that the tenant had.
+    world.flush();
+    world.now.0 += 1000;
+    world.receive();
+    world.end_task("tenant", TaskState::TaskFinished);
+    world.now.0 += 1000;
+    world.receive();
+    world.flush();
+
+    let snapshot = world.poll_round().unwrap();
+    let plan = world.planner.plan(snapshot);
+    let tasks: Vec<_> = plan.outcomes().iter().map(|outcome| outcome.tasks.len()).collect();
+    assert_eq!(tasks, [1, 1]);
 }

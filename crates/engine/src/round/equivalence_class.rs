@@ -15,6 +15,7 @@ use super::offer_state::OfferState;
 use super::pending_job::JobProgress;
 use super::ranking::Ranking;
 use super::{Executor, PendingJob, Round, Runners};
+use crate::CheckMode;
 use crate::reason::Cause;
 use crate::verify::{Access, ResourceRequest};
 
@@ -89,6 +90,7 @@ impl EquivalenceClasses {
             let job = &pending.job;
             // Comparing jobs asks the policies, which may use half of a bounded round's fuel.
             let is_unique = pending.has_own_state()
+                || runners.check_mode() == CheckMode::NoCache
                 || (is_bounded && runners.has_used_shares(ROUND_SHARES / 2));
             let mut key = ClassKey {
                 placement: &job.placement,
