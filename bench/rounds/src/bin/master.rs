@@ -15,8 +15,8 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
 use futures_util::stream;
-use haggle_mesos::proto::OfferId;
 use haggle_mesos::proto::scheduler::{Call, event};
+use haggle_mesos::proto::{Offer, OfferId};
 use haggle_mesos::{Encoding, recordio};
 use haggle_sim::{Machine, Master};
 use haggle_util::lock;
@@ -25,8 +25,11 @@ use serde_json::json;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// How often the master allocates, and sends its events. A real master's default is one second.
-const ALLOCATION_INTERVAL: Duration = Duration::from_millis(250);
+/// How often the master applies the calls that have come, and sends its status updates.
+const TICK: Duration = Duration::from_millis(250);
+
+/// The master sends offers once a second, as a real one does by default.
+const TICKS_PER_ALLOCATION: u32 = 4;
 
 const RACKS: usize = 20;
 
@@ -35,8 +38,11 @@ struct TimedMaster {
     start: Instant,
     /// When each unanswered offer was sent.
     sent: HashMap<OfferId, Instant>,
-    /// The calls since the last allocation. They wait, so that applying one delays the timing of no other.
+    /// The calls since the last tick. They wait, so that applying one delays the timing of no other.
     calls: Vec<Call>,
+    ticks: u32,
+    /// The offers that wait for the next allocation.
+    offers: Vec<Offer>,
 }
 
 type Shared = Arc<Mutex<TimedMaster>>;
@@ -54,6 +60,8 @@ async fn main() -> Result<()> {
         start: Instant::now(),
         sent: HashMap::new(),
         calls: Vec::new(),
+        ticks: 0,
+        offers: Vec::new(),
     };
 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
@@ -76,8 +84,8 @@ async fn handle_call(State(master): State<Shared>, body: Bytes) -> Response {
     subscribe.framework_info.id = None;
     lock(&master).take_call(call);
     let records = stream::unfold(master, async |master| {
-        tokio::time::sleep(ALLOCATION_INTERVAL).await;
-        let records = lock(&master).allocate();
+        tokio::time::sleep(TICK).await;
+        let records = lock(&master).tick();
         Some((Ok::<_, Infallible>(records), master))
     });
     let headers =
@@ -106,22 +114,32 @@ impl TimedMaster {
     }
 
     /// Applies the calls that have come, and returns the events that are due as RecordIO.
-    fn allocate(&mut self) -> Vec<u8> {
+    fn tick(&mut self) -> Vec<u8> {
         let now = self.start.elapsed().as_millis() as u64;
         for call in std::mem::take(&mut self.calls) {
             self.master.handle_call(now, call);
         }
-        let mut events = self.master.poll(now);
-        // A real master sends status updates as they come, and not in a burst just before its offers.
-        events.sort_by_key(|event| (event.subscribed.is_none(), event.offers.is_none()));
+        let mut events = Vec::new();
+        for event in self.master.poll(now) {
+            match event.offers {
+                Some(offers) => self.offers.extend(offers.offers),
+                None => events.push(event),
+            }
+        }
         events.push(haggle_mesos::event::of(event::Type::Heartbeat));
+
+        self.ticks += 1;
+        let mut offer_ids = Vec::new();
+        if self.ticks.is_multiple_of(TICKS_PER_ALLOCATION) && !self.offers.is_empty() {
+            offer_ids.extend(self.offers.iter().map(|offer| offer.id.clone()));
+            events.push(haggle_mesos::event::offers(std::mem::take(&mut self.offers)));
+        }
         let records =
             events.iter().map(|event| recordio::encode(&Encoding::Protobuf.encode(event)));
         let bytes = records.flatten().collect();
 
-        let offers = events.iter().flat_map(|event| &event.offers).flat_map(|all| &all.offers);
         let sent = Instant::now();
-        self.sent.extend(offers.map(|offer| (offer.id.clone(), sent)));
+        self.sent.extend(offer_ids.into_iter().map(|id| (id, sent)));
         bytes
     }
 }
