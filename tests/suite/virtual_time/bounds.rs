@@ -99,7 +99,7 @@ fn a_large_job_is_launched_in_shares_and_holds_up_no_other() {
     world.submit("urgent", "priority = 1");
     world.submit("later", "");
     let beside = next_round(&mut world).tasks;
-    assert_eq!(beside, [("large".into(), 200), ("later".into(), 1), ("urgent".into(), 1)].into());
+    assert_eq!(beside, [("large".into(), 100), ("later".into(), 1), ("urgent".into(), 1)].into());
 
     world.kill("large");
     world.submit("last", "");
@@ -140,7 +140,7 @@ fn no_room_is_kept_that_a_deferred_job_cannot_use() {
         world.submit("endless", &format!("instances = 100000;;{limit}"));
         world.submit("small", "");
         let round = next_round(&mut world);
-        assert_eq!(round.tasks, [("endless".into(), 200), ("small".into(), 1)].into(), "{limit}");
+        assert_eq!(round.tasks, [("endless".into(), 100), ("small".into(), 1)].into(), "{limit}");
     }
 }
 
@@ -154,10 +154,10 @@ fn neither_large_jobs_nor_a_stream_of_new_ones_starve_the_others() {
     for number in 0..4 {
         world.submit(&format!("new{number}"), "");
         let tasks = next_round(&mut world).tasks;
-        assert_eq!((tasks["b"], tasks["c"], tasks[&format!("new{number}")]), (200, 200, 1));
+        assert_eq!((tasks["b"], tasks["c"], tasks[&format!("new{number}")]), (100, 100, 1));
         turns_of_a.push(tasks["a"]);
     }
-    assert_eq!(turns_of_a, [200, 200, 200, 1010]);
+    assert_eq!(turns_of_a, [100, 100, 100, 1010]);
 }
 
 #[test]

@@ -26,7 +26,7 @@ const SHARE_TASKS: usize = 1000;
 const SHARE_BYTES: usize = 16 << 20;
 
 /// The tasks and holdings in a short turn.
-const SHORT_TURN_TASKS: usize = 200;
+const SHORT_TURN_TASKS: usize = 100;
 
 /// The bytes in a short turn.
 const SHORT_TURN_BYTES: usize = 4 << 20;
