@@ -65,11 +65,12 @@ impl Combined {
     }
 
     /// Checks that `module` passes the conformance kit, which is too slow to run on every module.
-    pub(super) fn check_conformance(&self, module: &str) {
+    pub(super) fn check_conformance(&self, module: &str, fuel_per_item: u64) {
         let cases: Vec<_> =
             self.cases.iter().filter(|case| case["settings"]["module"] == module).collect();
         assert!(!cases.is_empty());
-        let cases = self.folder.write("some.json", json!({"case": cases}).to_string());
+        let file = json!({"limits": {"fuel_per_item": fuel_per_item}, "case": cases});
+        let cases = self.folder.write("some.json", file.to_string());
         haggle(&["policy", "test", &self.component(), "--cases", &cases]).ok();
     }
 

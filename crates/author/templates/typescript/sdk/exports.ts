@@ -14,7 +14,7 @@ const WHOLE_AGENT: sdk.Interest = {
 };
 
 const NOTHING_FREE: sdk.Table<number> = Object.freeze(convert.table<number>());
-const NO_COUNTS: readonly [sdk.Count, number][] = [];
+const NO_NUMBERS: readonly number[] = [];
 
 let policy: AnyStage;
 const jobs: sdk.Job[] = [];
@@ -90,9 +90,9 @@ function evaluate(batch: wit.Batch): wit.Judgement {
     for (let column = 0; column < names.length; column++) {
       free[names[column]] = Number(batch.free[row * width + column]);
     }
-    const numbers = counts.length > 0 ? readCounts(counts, batch, row * width + names.length) : NO_COUNTS;
+    const numbers = counts.length > 0 ? readNumbers(batch, row * width + names.length, counts.length) : NO_NUMBERS;
     const agent = agents[batch.candidates[row]];
-    const verdict = policy.check(job, new sdk.Candidate(agent, now, free, placements, tallies, numbers));
+    const verdict = policy.check(job, new sdk.Candidate(agent, now, free, placements, tallies, counts, numbers));
     if (verdict.until !== undefined) expiry = Math.min(expiry, verdict.until);
     if (verdict.reject === undefined) {
       verdicts.push({ tag: "fit", val: verdict.score ?? 0 });
@@ -106,9 +106,11 @@ function evaluate(batch: wit.Batch): wit.Judgement {
   return { verdicts, reasons: [...reasons.keys()], validUntil: convert.witExpiry(expiry) };
 }
 
-/** Pairs each of `counts` with its number in `batch.free`, where the first of those is at `start`. */
-function readCounts(counts: sdk.Count[], batch: wit.Batch, start: number): [sdk.Count, number][] {
-  return counts.map((count, index) => [count, Number(batch.free[start + index])]);
+/** `length` of the numbers in `batch.free`, from `start` on. */
+function readNumbers(batch: wit.Batch, start: number, length: number): number[] {
+  const numbers: number[] = [];
+  for (let index = 0; index < length; index++) numbers[index] = Number(batch.free[start + index]);
+  return numbers;
 }
 
 function carve(job: number, agent: number, wants: wit.Want[], sources: wit.Source[]): wit.Slice[] {

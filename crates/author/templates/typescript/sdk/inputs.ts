@@ -138,8 +138,10 @@ export class Candidate {
   declare readonly placements: Placement[];
   /** The results of {@link tally}, which all the candidates of a batch share. */
   declare private readonly tallies: Map<string, Map<string, number>>;
-  /** Each of the interest's counts, with the candidate's number for it. */
-  declare private readonly counts: readonly [Count, number][];
+  /** The interest's counts. */
+  declare private readonly counts: readonly Count[];
+  /** The candidate's number for each of {@link counts}. */
+  declare private readonly numbers: readonly number[];
 
   constructor(
     agent: Agent,
@@ -147,7 +149,8 @@ export class Candidate {
     free: Table<number> = {},
     placements: Placement[] = [],
     tallies = new Map<string, Map<string, number>>(),
-    counts: readonly [Count, number][] = [],
+    counts: readonly Count[] = [],
+    numbers: readonly number[] = [],
   ) {
     this.agent = agent;
     this.now = now;
@@ -155,13 +158,16 @@ export class Candidate {
     this.placements = placements;
     this.tallies = tallies;
     this.counts = counts;
+    this.numbers = numbers;
   }
 
   /** The candidate's number for `count`, which the interest must ask for. */
   count(count: Count): number {
-    for (const [known, number] of this.counts) {
-      const hasSameOptions = (known.groups ?? 0) === (count.groups ?? 0) && !known.exact === !count.exact;
-      if (known.of === count.of && known.by === count.by && hasSameOptions) return number;
+    // An iterator would take several times the fuel of this loop.
+    for (let index = 0; index < this.counts.length; index++) {
+      const known = this.counts[index];
+      if (known.by !== count.by || known.of !== count.of) continue;
+      if ((known.groups ?? 0) === (count.groups ?? 0) && !known.exact === !count.exact) return this.numbers[index];
     }
     throw new TypeError(`the interest does not ask for ${JSON.stringify(count)}`);
   }
