@@ -73,6 +73,34 @@ fn marathon_passes(operator: &str, value: Option<&str>, placed: &[&str]) -> bool
 }
 
 #[test]
+fn operators_on_placements_pass_what_marathons_do() {
+    let hosts = [Some("a"), Some("b"), Some("c"), None]
+        .map(|rack| Host { name: rack.unwrap_or("none").to_owned(), rack });
+    // Each letter is the agent on that rack, and a `-` is the one with no rack.
+    let letters = "abc-";
+    let cases = [
+        ("'rack', 'unique'", "a-", "bc"),
+        ("'rack', 'CLUSTER', 'b'", "a", "b"),
+        ("'rack', 'CLUSTER'", "", "abc"),
+        ("'rack', 'CLUSTER'", "cb", "c"),
+        ("'rack', 'MAX_PER', 2", "aab", "bc"),
+        ("'rack', 'GROUP_BY'", "aab", "bc"),
+        ("'rack', 'GROUP_BY', '3'", "ab", "c"),
+        ("'rack', 'GROUP_BY', 3", "abca", "bc"),
+        ("'@hostname', 'UNIQUE'", "abc-", ""),
+        ("'@hostname', 'UNIQUE'", "a", "bc-"),
+    ];
+    let mut planner = Planner::default();
+    for (rule, placed, expected) in cases {
+        let indices: Vec<usize> = placed.chars().map(|it| letters.find(it).unwrap()).collect();
+        let keys = format!("policy.placement = [[{rule}]]");
+        let found = letters.chars().zip(answers(&mut planner, &hosts, &indices, &keys));
+        let passing: String = found.filter(|(_, why)| why.is_none()).map(|(it, _)| it).collect();
+        assert_eq!(passing, expected, "{rule} after {placed}");
+    }
+}
+
+#[test]
 fn marathons_operators_agree_with_a_model() {
     let mut planner = Planner::default();
     for seed in 0..30 {

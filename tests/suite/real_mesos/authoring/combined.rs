@@ -35,9 +35,10 @@ impl Combined {
         Self { folder, extension, modules: Vec::new(), cases: Vec::new() }
     }
 
-    /// Adds the `inputs` and `probe` fixtures, and what `haggle policy new` writes for each stage.
+    /// Adds the `counts`, `inputs` and `probe` fixtures, and what `haggle policy new` writes for each stage.
     pub(super) fn add_fixtures_and_scaffolds(&mut self, language: &str) {
-        self.modules.extend(["inputs".to_owned(), "probe".to_owned()]);
+        self.modules.extend(["counts", "inputs", "probe"].map(String::from));
+        self.add_cases("counts", "$FIXTURES/counts.toml");
         self.add_cases("inputs", "$FIXTURES/inputs.toml");
         for stage in Stage::all() {
             let new = format!("haggle policy new new-{stage} --stage {stage} --lang {language}");
@@ -65,12 +66,11 @@ impl Combined {
     }
 
     /// Checks that `module` passes the conformance kit, which is too slow to run on every module.
-    pub(super) fn check_conformance(&self, module: &str, fuel_per_item: u64) {
+    pub(super) fn check_conformance(&self, module: &str) {
         let cases: Vec<_> =
             self.cases.iter().filter(|case| case["settings"]["module"] == module).collect();
         assert!(!cases.is_empty());
-        let file = json!({"limits": {"fuel_per_item": fuel_per_item}, "case": cases});
-        let cases = self.folder.write("some.json", file.to_string());
+        let cases = self.folder.write("some.json", json!({"case": cases}).to_string());
         haggle(&["policy", "test", &self.component(), "--cases", &cases]).ok();
     }
 

@@ -19,8 +19,8 @@ fn typescript_policies_pass_their_cases_and_their_logs_and_faults_are_named() {
     policy.folder.write("modules.ts", modules);
     shell(&policy.folder, "", "npm install").ok();
     policy.run_cases();
-    // This module spells out all that it is shown, which takes more than the default fuel.
-    policy.check_conformance("inputs", 200_000);
+    policy.check_conformance("inputs");
+    policy.check_conformance("counts");
     policy.check_default_limits();
 
     let log_of = |call| policy.log_of(Stage::Constraint, call);

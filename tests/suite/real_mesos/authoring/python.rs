@@ -28,7 +28,7 @@ fn policies_pass_their_cases_and_their_logs_and_faults_are_named() {
     let modules = format!("import {names}\nMODULES = {{m.__name__: m for m in [{names}]}}\n");
     policy.folder.write("modules.py", modules);
     policy.run_cases();
-    policy.check_conformance("night_refusals", 100_000);
+    policy.check_conformance("night_refusals");
     policy.check_default_limits();
 
     let log_of = |call| policy.log_of(Stage::Constraint, call);
