@@ -39,8 +39,8 @@ impl Background {
     /// A Spark application that counts on one executor, waits for the file `go`, and counts again.
     fn patient_spark(master: &str, go: &str) -> Self {
         let script = format!(
-            "import os, time, pyspark\nsc = pyspark.SparkContext()\nprint('first', sc.range(9).count(), flush=True)\n\
-             while not os.path.exists('{go}'): time.sleep(0.1)\nprint('second', sc.range(7).count(), flush=True)\nsc.stop()"
+            "import os, time, pyspark\nsc = pyspark.SparkContext()\nprint('first %d' % sc.range(9).count(), flush=True)\n\
+             while not os.path.exists('{go}'): time.sleep(0.1)\nprint('second %d' % sc.range(7).count(), flush=True)\nsc.stop()"
         );
         std::fs::write(format!("{go}.py"), script).unwrap();
         let environment = Ran::of(rig().arg("spark-env")).ok();
