@@ -1,7 +1,7 @@
 //! An agent, as an offer describes it.
 
 use crate::proto::{AgentId, Unavailability, Url};
-use crate::{Attribute, Text};
+use crate::{Attribute, AttributeValue, Text};
 
 /// What an offer says about the machine that it comes from.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +23,11 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// The value of the agent's first attribute with this name.
+    pub fn attribute(&self, name: &str) -> Option<AttributeValue<'_>> {
+        self.attributes.iter().find(|attribute| attribute.name == name)?.value()
+    }
+
     /// Whether the agent is in another region than the master's. An agent with no domain is not.
     pub fn is_outside(&self, master_region: &str) -> bool {
         self.region.as_deref().is_some_and(|region| region != master_region)

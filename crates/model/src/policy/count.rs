@@ -3,6 +3,8 @@
 use haggle_mesos::{Agent, AttributeValue, Text, format_text};
 use serde::Deserialize;
 
+use super::Scope;
+
 /// One number about where a job's tasks are, as seen from a candidate.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Written")]
@@ -19,7 +21,7 @@ pub struct Count {
 #[derive(Deserialize)]
 struct Written {
     of: Measure,
-    by: Option<String>,
+    by: Option<Scope>,
     #[serde(default)]
     groups: u32,
     #[serde(default)]
@@ -42,7 +44,8 @@ pub enum Measure {
     Ungrouped,
 }
 
-/// What puts agents in one group: an equal value of some field.
+/// What puts agents in one group: an equal value of some field. Unlike a [`Scope`], it compares zones
+/// and attributes as a policy that reads them would.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Grouping {
     /// The agent's id, so that each agent is a group.
@@ -82,8 +85,8 @@ impl Grouping {
             Self::Hostname => Some(agent.hostname.clone()),
             Self::Region => agent.region.clone(),
             Self::Zone => agent.zone.clone(),
-            Self::Attribute(name) => attribute_value(agent, name).map(canonical_text),
-            Self::ExactAttribute(name) => attribute_value(agent, name).map(exact_text),
+            Self::Attribute(name) => agent.attribute(name).map(canonical_text),
+            Self::ExactAttribute(name) => agent.attribute(name).map(exact_text),
             Self::Cluster => Some(Text::default()),
         }
     }
@@ -93,26 +96,22 @@ impl TryFrom<Written> for Count {
     type Error = &'static str;
 
     fn try_from(Written { of, by, groups, exact }: Written) -> Result<Self, Self::Error> {
-        let by = match by.as_deref() {
-            None => Grouping::Agent,
-            Some("hostname" | "@hostname") => Grouping::Hostname,
-            Some("@region") => Grouping::Region,
-            Some("@zone") => Grouping::Zone,
-            Some("@cluster") => Grouping::Cluster,
-            Some(name) if name.starts_with('@') => {
+        let by = match by.unwrap_or_default() {
+            Scope::Agent => Grouping::Agent,
+            Scope::Hostname => Grouping::Hostname,
+            Scope::Region => Grouping::Region,
+            Scope::Zone => Grouping::Zone,
+            Scope::Cluster => Grouping::Cluster,
+            Scope::Attribute(name) if name.starts_with('@') => {
                 return Err(
                     "`by` is none of `hostname`, `@region`, `@zone`, `@cluster` and an attribute",
                 );
             }
-            Some(name) if exact => Grouping::ExactAttribute(name.to_owned()),
-            Some(name) => Grouping::Attribute(name.to_owned()),
+            Scope::Attribute(name) if exact => Grouping::ExactAttribute(name),
+            Scope::Attribute(name) => Grouping::Attribute(name),
         };
         Ok(Self { of, by, groups })
     }
-}
-
-fn attribute_value<'a>(agent: &'a Agent, name: &str) -> Option<AttributeValue<'a>> {
-    agent.attributes.iter().find(|attribute| attribute.name == name)?.value()
 }
 
 /// `value` as a text that no other value has. -0 is written as 0.

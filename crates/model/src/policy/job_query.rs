@@ -96,14 +96,10 @@ impl Scope {
             Self::Region => agent.region.as_ref().map(ToString::to_string),
             // Zones of different regions can have the same name.
             Self::Zone => Some(format!("{}/{}", agent.region.as_ref()?, agent.zone.as_ref()?)),
-            Self::Attribute(name) => {
-                let attribute =
-                    agent.attributes.iter().find(|attribute| attribute.name == *name)?;
-                match attribute.value()? {
-                    AttributeValue::Text(text) => Some(text.to_string()),
-                    other => Some(other.to_json().to_string()),
-                }
-            }
+            Self::Attribute(name) => match agent.attribute(name)? {
+                AttributeValue::Text(text) => Some(text.to_string()),
+                other => Some(other.to_json().to_string()),
+            },
             Self::Cluster => Some(String::new()),
         }
     }
