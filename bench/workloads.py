@@ -3,7 +3,7 @@
 import csv
 import json
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,6 @@ class Workload:
     offers: list[Json]
     jobs: list[Json]
     config: str = ""
-    extra_flags: list[str] = field(default_factory=list)
 
     def write(self, folder: Path) -> list[str]:
         """Writes the files into `folder`, and returns the flags that name them, relative to it."""
@@ -32,7 +31,7 @@ class Workload:
         names = [f"{number}.json" for number in range(len(self.jobs))]
         for name, job_file in zip(names, self.jobs):
             (folder / name).write_text(json.dumps(job_file))
-        return ["--offers=offers.json", "--config=config.toml", *self.extra_flags, "--job", *names]
+        return ["--offers=offers.json", "--config=config.toml", "--job", *names]
 
 
 def offer(host: str, resources: dict[str, float], attributes: dict[str, str]) -> Json:

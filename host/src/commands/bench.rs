@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use haggle_engine::Planner;
-use haggle_model::Options;
 use haggle_model::policy::{Component, ConfiguredPolicy, Policies, Stage};
 use haggle_model::text::count;
 use haggle_offline::{Timing, peak_megabytes, time};
@@ -29,14 +28,16 @@ pub(super) fn run(
     let Timing { offers, tasks, cold_cpu_ms, warm_cpu_ms, steady_cpu_ms } =
         time(scenario, warm_planner, steady)?;
     if json {
-        let mut report = Options::from([
-            ("offers".to_owned(), json!(offers)),
-            ("tasks".to_owned(), json!(tasks)),
-            ("cold_cpu_ms".to_owned(), json!(cold_cpu_ms)),
-            ("warm_cpu_ms".to_owned(), json!(warm_cpu_ms)),
-            ("peak_mb".to_owned(), json!(peak_megabytes())),
-        ]);
-        report.extend(steady_cpu_ms.map(|time| ("steady_cpu_ms".to_owned(), json!(time))));
+        let mut report = json!({
+            "offers": offers,
+            "tasks": tasks,
+            "cold_cpu_ms": cold_cpu_ms,
+            "warm_cpu_ms": warm_cpu_ms,
+            "peak_mb": peak_megabytes(),
+        });
+        if let (Some(time), Some(fields)) = (steady_cpu_ms, report.as_object_mut()) {
+            fields.insert("steady_cpu_ms".to_owned(), json!(time));
+        }
         return output::json(&report);
     }
     let steady = steady_cpu_ms.map(|time| format!(", {time} ms in a steady state"));
