@@ -41,10 +41,11 @@ impl Count {
     /// How many agents in the candidate's group have a task of the job.
     pub const AGENTS: Self = Self::of(Measure::Agents);
 
-    /// 1 if the job's oldest task on an agent with a value is in another group, and otherwise 0.
+    /// 1 if the job's oldest task is in another group than the candidate, and otherwise 0. Tasks on
+    /// agents that lack the [field](Self::by) are left out.
     pub const ELSEWHERE: Self = Self::of(Measure::Elsewhere);
 
-    /// 1 if the job has a task on an agent with no value, and otherwise 0.
+    /// 1 if the job has a task on an agent that lacks the [field](Self::by), and otherwise 0.
     pub const UNGROUPED: Self = Self::of(Measure::Ungrouped);
 
     /// How many more of the job's tasks the candidate's group has than the least used group, or 0 if it

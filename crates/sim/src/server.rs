@@ -23,7 +23,7 @@ use crate::master::Master;
 /// How often each subscription advances the master, and is sent its events and a heartbeat.
 const ALLOCATION_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The largest call. One ACCEPT can have all that a round launches.
+/// The largest request body that is taken. It is large because one ACCEPT can have all of a round's tasks.
 const MAX_CALL_BYTES: usize = 128 << 20;
 
 /// Serves the scheduler API in protobuf, and `/master/slaves`, until the future is dropped.

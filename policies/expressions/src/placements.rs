@@ -31,14 +31,14 @@ pub(crate) enum PlacementQuery {
 /// What an expression makes of the placements that have the candidate's value.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Form {
-    /// Whether there is one.
+    /// Whether any placement has that value, as in `exists`.
     Exists,
-    /// Whether there is one, where every placement and the candidate must have a value.
+    /// Whether any placement has that value, as in `in`. It is an error if some agent has no value.
     Member,
-    /// Whether there is none.
+    /// Whether no placement has that value, as in `all`.
     NoneExists,
-    /// How many there are. In a [`Comparison`], any macro that skips the other placements: `filter`, `map`
-    /// or `exists_one`.
+    /// How many placements have that value. In a [`Comparison`], it stands for any macro that skips the
+    /// other placements: `filter`, `map` or `exists_one`.
     Size,
 }
 

@@ -26,7 +26,7 @@ pub(super) struct Buckets {
     /// The families in each group that have any offer.
     families_by_group: HashMap<Group, BTreeSet<usize>>,
     buckets: Vec<Bucket>,
-    /// A bucket's key is its family, and the bits of its scores.
+    /// The index of each bucket, by the index of its family and the bits of its [`BucketKey::scores`].
     bucket_by_key: HashMap<(usize, Vec<u64>), usize>,
     bucket_by_position: Vec<Option<usize>>,
     /// The buckets that have been scored and have passed the constraints, the best first.

@@ -51,7 +51,8 @@ pub(super) struct EquivalenceClass {
     /// The feasible offers by score. It is kept between tasks only if the constraints score. If they
     /// look at placements, it is the ranking for a job that has no tasks yet.
     pub(super) ranking: Option<Ranking>,
-    /// The search that takes the place of `ranking`, if the constraints count the jobs' tasks.
+    /// The feasible offers in buckets. It is used in place of `ranking` for a job with many tasks, if the
+    /// constraints ask for counts of them.
     pub(super) counted_search: Option<CountedSearch>,
     /// How many of the round's launches `infeasible` and `ranking` take into account.
     seen_launches: usize,

@@ -28,7 +28,8 @@ const OUTSIDE_TURNS_UNITS: u64 = 64;
 /// The overrun that a fault is charged, to pay for starting a new instance.
 const RESTART_FUEL: u64 = 100_000;
 
-/// About how much fuel a new instance takes to read one byte of its data. A fault is charged that too.
+/// About how much fuel a new instance takes to read one byte of its data. A fault is charged this for each
+/// byte, besides [`RESTART_FUEL`].
 const RESTART_FUEL_PER_DATA_BYTE: u64 = 50;
 
 /// What one policy has used in one round.

@@ -59,7 +59,8 @@ struct RoundInfo {
 }
 
 impl Turns {
-    /// Puts the jobs of a new round, which are in the order of the queue, in the order of their turns.
+    /// Sorts a new round's jobs into the order of their turns, and tells each whether it is demoted and
+    /// whether it counts as new. The jobs must come in the order of the queue.
     pub(super) fn arrange(&mut self, pending_jobs: &mut [PendingJob]) {
         self.in_round = pending_jobs.iter().map(|pending| pending.id).collect();
         if self.shortened_rounds >= MAX_SHORTENED_ROUNDS {

@@ -15,7 +15,8 @@ impl ConfiguredPolicy {
         JobView { options, ..JobView::of(job, fields) }
     }
 
-    /// The fields with which the policy is first shown a job.
+    /// The fields of a job that the policy is shown before it has stated its interest in the job: those
+    /// of its manifest, or none if it takes them on request.
     pub fn first_job_fields(&self) -> &[JobField] {
         let manifest = self.component.manifest();
         if manifest.job_fields_on_request { &[] } else { &manifest.job_fields }
