@@ -365,7 +365,7 @@ impl PolicyRunner {
                 }
                 Err(Fault::OutOfMemory(_)) if has_other_jobs => {}
                 Err(fault) => {
-                    self.fuel.charge_fault(instance.data_size());
+                    self.fuel.charge_fault(&fault, instance.data_size());
                     return Err(self.report(&fault));
                 }
             }

@@ -235,6 +235,27 @@ fn a_costly_job_gets_further_in_each_round_and_is_not_said_to_fit_meanwhile() {
 }
 
 #[test]
+fn once_a_costly_job_has_got_through_every_agent_why_gives_its_real_reason() {
+    // `job why` has caches of its own, and too little fuel for this many agents.
+    let mut world = world(100, 4, policies(""));
+    world.submit("costly", &costly(0, "nowhere"));
+    world.run(30.0);
+    let reasons = why(&world, "costly");
+    assert!(reasons.len() == 1 && reasons[0].starts_with("needs `"), "{reasons:?}");
+}
+
+#[test]
+fn a_job_that_uses_up_its_fuel_in_calls_that_fail_is_told_their_fault() {
+    let mut world = world(10, 4, policies(""));
+    let items: Vec<u32> = (0..30).collect();
+    let endless = format!("{items:?}.all(a, {items:?}.all(b, {items:?}.all(c, a + b + c >= 0)))");
+    world.submit("endless", &format!("policy.where = \"agent.hostname != '' && {endless}\""));
+    next_round(&mut world);
+    let expected = "on the job `endless`, and a call failed: it ran out of fuel; see `limits.fuel`";
+    assert_has(&why(&world, "endless")[0], expected);
+}
+
+#[test]
 fn a_job_with_a_costly_score_waits_for_the_whole_ranking_but_not_for_ever() {
     let items: Vec<u32> = (0..30).collect();
     let keys = format!(

@@ -58,6 +58,17 @@ pub struct ClusterView {
     pub inactive: Vec<Arc<Agent>>,
 }
 
+/// What came of trying one job on the offers.
+enum Trial {
+    /// The job waits for these reasons.
+    Finished(Vec<ReasonCount>),
+    /// The job used up its fuel, as these reasons say. It may have enough in a round, whose planner has
+    /// cached the answers that earlier rounds paid for.
+    OutOfFuel(Vec<ReasonCount>),
+    /// The jobs before it left no fuel to try it.
+    Skipped,
+}
+
 impl DryRun {
     /// Whether any of the policies has a data file.
     pub fn has_data(&self) -> bool {
@@ -93,10 +104,12 @@ impl Planner {
         for (role, jobs) in jobs_by_role {
             let view = cluster_view(role.as_deref());
             let context = RoundContext { now, offers: &view.offers, cluster: &cluster };
-            for (pending, reasons) in self.explain_role(context, &policies, jobs, &view) {
-                let last = || last_reasons.get(&pending.id).map(|reasons| reasons.counts());
-                let untried = || PendingReasons::of(Cause::Deferred).counts();
-                let reasons = reasons.or_else(last).unwrap_or_else(untried);
+            for (pending, trial) in self.explain_role(context, &policies, jobs, &view) {
+                let reasons = match (trial, last_reasons.get(&pending.id)) {
+                    (Trial::Finished(reasons), _) | (Trial::OutOfFuel(reasons), None) => reasons,
+                    (Trial::OutOfFuel(_) | Trial::Skipped, Some(last)) => last.counts(),
+                    (Trial::Skipped, None) => PendingReasons::of(Cause::Deferred).counts(),
+                };
                 reasons_by_job.insert(pending.job.name.clone(), reasons);
             }
         }
@@ -109,15 +122,14 @@ impl Planner {
         reasons_by_job
     }
 
-    /// Says why each of `jobs`, which all name the same role, waits. A job has `None` if there was no
-    /// fuel left to try it.
+    /// Tries each of `jobs`, which all name the same role, on the offers of `cluster`.
     fn explain_role(
         &mut self,
         context: RoundContext<'_>,
         policies: &Policies,
         jobs: Vec<PendingJob>,
         cluster: &ClusterView,
-    ) -> Vec<(PendingJob, Option<Vec<ReasonCount>>)> {
+    ) -> Vec<(PendingJob, Trial)> {
         let shape =
             RoundShape { offers: cluster.offers.len(), others: jobs.len(), is_bounded: false };
         self.runners.begin_round(policies, shape);
@@ -126,13 +138,13 @@ impl Planner {
         round.ports = Some(PortHistories::default());
         let repeated_agents = RepeatedAgents::of(&cluster.offers);
 
-        let mut reasons_by_job = Vec::with_capacity(queue.len());
+        let mut trials = Vec::with_capacity(queue.len());
         // The jobs of a class wait for the same reasons, unless their placements set them apart.
         let mut explained = HashMap::default();
         for mut progress in queue {
             let Some(class) = classes.of(&progress) else { continue };
             if round.runners.has_used_shares(MAX_SHARES) {
-                reasons_by_job.push((progress.pending, None));
+                trials.push((progress.pending, Trial::Skipped));
                 continue;
             }
             round.runners.begin_turn(&progress.pending.job.name);
@@ -142,12 +154,14 @@ impl Planner {
                 None => round.dry_run_job(class, &mut progress, cluster, &repeated_agents),
             };
             // A job that has used up its fuel is named in its reasons, so no other job can share them.
-            if progress.cutoff.is_none() {
-                explained.entry(key).or_insert_with(|| reasons.clone());
+            if progress.cutoff.is_some() {
+                trials.push((progress.pending, Trial::OutOfFuel(reasons)));
+                continue;
             }
-            reasons_by_job.push((progress.pending, Some(reasons)));
+            explained.entry(key).or_insert_with(|| reasons.clone());
+            trials.push((progress.pending, Trial::Finished(reasons)));
         }
-        reasons_by_job
+        trials
     }
 }
 

@@ -54,7 +54,8 @@ struct Turn {
     tasks: u64,
     is_short: bool,
     charged: FuelUsed,
-    has_faulted: bool,
+    /// The fault of the last call in this turn that had one.
+    last_fault: Option<Fault>,
     /// Whether a call was not made, since the job had used up its fuel.
     was_refused: bool,
 }
@@ -92,7 +93,7 @@ impl FuelMeter {
             tasks: 0,
             is_short: false,
             charged: FuelUsed::default(),
-            has_faulted: false,
+            last_fault: None,
             was_refused: false,
         });
     }
@@ -113,9 +114,16 @@ impl FuelMeter {
 
     /// Ends the turn, and says whether the job has lacked fuel in it.
     pub(crate) fn end_turn(&mut self, policy: &ConfiguredPolicy) -> Option<SpentTurn> {
-        let Turn { job, has_faulted, was_refused, .. } = self.turn.take()?;
-        let message = || policy.message(&Fault::JobFuelSpent(job).to_string());
-        was_refused.then(|| SpentTurn { message: message(), has_faulted })
+        let Turn { job, last_fault, was_refused, .. } = self.turn.take()?;
+        if !was_refused {
+            return None;
+        }
+        let has_faulted = last_fault.is_some();
+        let fault = match last_fault {
+            Some(fault) => Fault::JobFuelSpentAfterFault(job, Box::new(fault)),
+            None => Fault::JobFuelSpent(job),
+        };
+        Some(SpentTurn { message: policy.message(&fault.to_string()), has_faulted })
     }
 
     /// Fails if there is no fuel for one more call.
@@ -174,13 +182,13 @@ impl FuelMeter {
         self.used = self.used.saturating_add(fuel.total);
     }
 
-    /// Charges for replacing an instance that has faulted, and that had `data_size` bytes of data.
-    pub(super) fn charge_fault(&mut self, data_size: usize) {
+    /// Charges for replacing an instance that has had `fault`, and that had `data_size` bytes of data.
+    pub(super) fn charge_fault(&mut self, fault: &Fault, data_size: usize) {
         let for_data = data_size as u64 * RESTART_FUEL_PER_DATA_BYTE;
         let fuel = RESTART_FUEL + for_data.min(self.unit.saturating_mul(UNBOUNDED_TURN_UNITS));
         self.add(FuelUsed { total: fuel, overrun: fuel });
         if let Some(turn) = &mut self.turn {
-            turn.has_faulted = true;
+            turn.last_fault = Some(fault.clone());
         }
     }
 

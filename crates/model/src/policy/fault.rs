@@ -24,6 +24,10 @@ pub enum Fault {
     /// The calls about this job have used so much fuel that no more are made in this round.
     #[error("it has used up its fuel for this round on the job `{0}`; see `limits.fuel_per_item`")]
     JobFuelSpent(JobName),
+    /// The calls about this job have used so much fuel that no more are made in this round, and the last
+    /// of them to fail had this fault.
+    #[error("it has used up its fuel for this round on the job `{0}`, and a call failed: {1}")]
+    JobFuelSpentAfterFault(JobName, Box<Self>),
     /// The calls that are about no one job have used so much fuel that no more are made in this round.
     #[error("it has used up its fuel for this round; see `limits.fuel_per_item`")]
     RoundFuelSpent,
