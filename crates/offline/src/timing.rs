@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fastrand::Rng;
-use haggle_engine::virtual_time::step;
+use haggle_engine::virtual_time::{StepResult, step};
 use haggle_engine::{Planner, Scheduler};
 use haggle_mesos::proto::Offer;
 use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::{Encoding, call, event};
 use haggle_model::Timestamp;
+use haggle_model::policy::PolicyMessage;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::scenario::Scenario;
@@ -30,6 +31,8 @@ pub struct Timing {
     pub offers: usize,
     /// How many tasks the round places.
     pub tasks: usize,
+    /// The faults of the policies in the first round.
+    pub faults: Vec<PolicyMessage>,
     /// The median CPU time with new policy instances and empty caches.
     pub cold_cpu_ms: f64,
     /// The median CPU time with a planner that has seen the same round before.
@@ -43,6 +46,7 @@ pub struct Timing {
 struct Sample {
     cpu_ms: f64,
     tasks: usize,
+    faults: Vec<PolicyMessage>,
 }
 
 /// Times the round of `scenario`. `warm_planner` is the planner that admitted its jobs. `steady` asks
@@ -54,14 +58,14 @@ pub fn time(mut scenario: Scenario, mut warm_planner: Planner, steady: bool) -> 
         .map(|offer| Encoding::Protobuf.encode(&offer))
         .collect();
     // The first round is not counted, since it compiles the policies that admission did not need.
-    let Sample { tasks, .. } = time_round(&mut scenario, &offers, &mut warm_planner)?;
+    let Sample { tasks, faults, .. } = time_round(&mut scenario, &offers, &mut warm_planner)?;
     let cold_cpu_ms =
         median_cpu_ms(|| time_round(&mut scenario, &offers, &mut Planner::default()))?;
     let warm_cpu_ms = median_cpu_ms(|| time_round(&mut scenario, &offers, &mut warm_planner))?;
     let mut dice = Rng::with_seed(1);
     let time_steady = || time_steady_round(&mut scenario, &offers, &mut warm_planner, &mut dice);
     let steady_cpu_ms = if steady { Some(median_cpu_ms(time_steady)?) } else { None };
-    Ok(Timing { offers: offers.len(), tasks, cold_cpu_ms, warm_cpu_ms, steady_cpu_ms })
+    Ok(Timing { offers: offers.len(), tasks, faults, cold_cpu_ms, warm_cpu_ms, steady_cpu_ms })
 }
 
 /// The peak resident memory of this process, in megabytes, if Linux reports it.
@@ -124,13 +128,13 @@ fn time_step(
     receive: impl FnOnce() -> Result<Event>,
 ) -> Result<Sample> {
     let start = cpu_time();
-    let output = step(scheduler, planner, now, [receive()?]).output;
+    let StepResult { output, faults, .. } = step(scheduler, planner, now, [receive()?]);
     for call in output.calls_after_store.iter().chain(&output.declines) {
         black_box(call::encode(call));
     }
     let elapsed = cpu_time().saturating_sub(start);
     let tasks = output.decisions.iter().flat_map(|decision| &decision.outcome).map(Vec::len).sum();
-    Ok(Sample { cpu_ms: elapsed.as_micros() as f64 / 1000.0, tasks })
+    Ok(Sample { cpu_ms: elapsed.as_micros() as f64 / 1000.0, tasks, faults })
 }
 
 fn median_cpu_ms(mut take_sample: impl FnMut() -> Result<Sample>) -> Result<f64> {

@@ -25,8 +25,9 @@ pub(super) fn run(
     let mut warm_planner = Planner::default();
     let mut scenario = super::scenario::read(inputs, &mut warm_planner)?;
     scenario.policies = Arc::new(override_components(&scenario.policies, component_override)?);
-    let Timing { offers, tasks, cold_cpu_ms, warm_cpu_ms, steady_cpu_ms } =
+    let Timing { offers, tasks, faults, cold_cpu_ms, warm_cpu_ms, steady_cpu_ms } =
         time(scenario, warm_planner, steady)?;
+    super::scenario::warn_of_faults(&faults);
     if json {
         let mut report = json!({
             "offers": offers,

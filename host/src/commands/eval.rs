@@ -101,9 +101,7 @@ pub(super) fn run(inputs: &Inputs, format: Format, explain: bool) -> Result<()> 
              a list of agents, such as /master/state or a master's URL",
         );
     }
-    for fault in &faults {
-        output::warn(&format!("policy `{}` failed: {}", fault.policy, fault.text));
-    }
+    super::scenario::warn_of_faults(&faults);
     for reason in &scenario.refused {
         output::note(&format!("refused: {reason}"));
     }

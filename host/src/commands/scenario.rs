@@ -1,10 +1,11 @@
-//! Builds a [`Scenario`] from the flags that `eval` and `bench` share.
+//! Builds a [`Scenario`] from the flags that `eval` and `bench` share, and warns of what is wrong with it.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use haggle_catalog::Overrides;
 use haggle_engine::Planner;
+use haggle_model::policy::PolicyMessage;
 use haggle_offline::Scenario;
 use haggle_util::clock;
 
@@ -59,4 +60,11 @@ pub(super) fn read(inputs: &Inputs, planner: &mut Planner) -> Result<Scenario> {
     }
     scenario.set_offers(offers);
     Ok(scenario)
+}
+
+/// Prints a warning for each of the `faults` of a scenario's round.
+pub(super) fn warn_of_faults(faults: &[PolicyMessage]) {
+    for fault in faults {
+        output::warn(&format!("policy `{}` failed: {}", fault.policy, fault.text));
+    }
 }

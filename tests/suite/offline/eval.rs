@@ -240,6 +240,19 @@ fn bench_counts_what_it_times() {
 }
 
 #[test]
+fn bench_warns_of_a_fault_in_the_round_that_it_times() {
+    let scratch = Scratch::new();
+    let items: Vec<u32> = (0..30).collect();
+    let endless = format!("{items:?}.all(a, {items:?}.all(b, {items:?}.all(c, a + b + c >= 0)))");
+    let keys = format!("policy.where = \"agent.hostname != '' && {endless}\"");
+    let job = scratch.write("job.toml", format!("name = 'j'\ncommand = 'c'\n{keys}"));
+    let offers = fixture("mesos-wire/unreserved.offers.json");
+    let ran = haggle(&["bench", "--offers", &offers, "--job", &job]);
+    assert_has(&ran.err, "policy `cel` failed: it ran out of fuel");
+    assert_has(&ran.ok(), "2 offers, 0 tasks");
+}
+
+#[test]
 fn a_list_of_agents_gives_their_free_resources_in_any_of_its_forms() {
     let scratch = Scratch::new();
     let eval = |file: &str, rest: &str| {
