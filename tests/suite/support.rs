@@ -65,3 +65,9 @@ pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
 pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is not in:\n{text}");
 }
+
+/// A CEL expression that takes more fuel than one call has by default.
+pub(crate) fn endless_cel() -> String {
+    let items: Vec<u32> = (0..30).collect();
+    format!("{items:?}.all(a, {items:?}.all(b, {items:?}.all(c, a + b + c >= 0)))")
+}

@@ -18,7 +18,7 @@ use haggle_engine::{
 };
 use haggle_mesos::Offer;
 use haggle_model::PolicySet;
-use haggle_model::policy::{Chain, ConfiguredPolicy, Policies, Stage};
+use haggle_model::policy::{Chain, ConfiguredPolicy, Policies, PolicyMessage, Stage};
 use haggle_recording::Round;
 use haggle_util::{clock, lock};
 use tokio::sync::{mpsc, watch};
@@ -226,5 +226,5 @@ impl RoundRunner {
 
 fn describe_faults(policy_usage: &[PolicyUsage]) -> Vec<String> {
     let faults = policy_usage.iter().flat_map(|usage| &usage.faults);
-    faults.map(|fault| format!("policy `{}` failed: {}", fault.policy, fault.text)).collect()
+    faults.map(PolicyMessage::describe_fault).collect()
 }

@@ -126,9 +126,7 @@ impl fmt::Display for Cause {
             Self::Paused => f.write_str("launching is paused"),
             Self::StalePlan => f.write_str("its tasks were no longer wanted"),
             Self::Deferred => f.write_str("goes on in the next round, since this one was full"),
-            Self::Fault(message) => {
-                write!(f, "policy `{}` failed: {}", message.policy, message.text)
-            }
+            Self::Fault(message) => f.write_str(&message.describe_fault()),
             Self::Role(role) => write!(f, "needs an offer for role `{role}`"),
             Self::Unsubscribed(role) => {
                 write!(f, "needs the role `{role}`, which haggle was not started with")

@@ -31,7 +31,7 @@ pub struct Timing {
     pub offers: usize,
     /// How many tasks the round places.
     pub tasks: usize,
-    /// The faults of the policies in the first round.
+    /// The policies' faults in the warm-up round, which has the same offers and jobs as the timed ones.
     pub faults: Vec<PolicyMessage>,
     /// The median CPU time with new policy instances and empty caches.
     pub cold_cpu_ms: f64,

@@ -27,7 +27,9 @@ pub(super) fn run(
     scenario.policies = Arc::new(override_components(&scenario.policies, component_override)?);
     let Timing { offers, tasks, faults, cold_cpu_ms, warm_cpu_ms, steady_cpu_ms } =
         time(scenario, warm_planner, steady)?;
-    super::scenario::warn_of_faults(&faults);
+    for fault in &faults {
+        output::warn(&fault.describe_fault());
+    }
     if json {
         let mut report = json!({
             "offers": offers,

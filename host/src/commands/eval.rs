@@ -101,7 +101,9 @@ pub(super) fn run(inputs: &Inputs, format: Format, explain: bool) -> Result<()> 
              a list of agents, such as /master/state or a master's URL",
         );
     }
-    super::scenario::warn_of_faults(&faults);
+    for fault in &faults {
+        output::warn(&fault.describe_fault());
+    }
     for reason in &scenario.refused {
         output::note(&format!("refused: {reason}"));
     }

@@ -1,11 +1,10 @@
-//! Builds a [`Scenario`] from the flags that `eval` and `bench` share, and warns of what is wrong with it.
+//! Builds a [`Scenario`] from the flags that `eval` and `bench` share.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use haggle_catalog::Overrides;
 use haggle_engine::Planner;
-use haggle_model::policy::PolicyMessage;
 use haggle_offline::Scenario;
 use haggle_util::clock;
 
@@ -60,11 +59,4 @@ pub(super) fn read(inputs: &Inputs, planner: &mut Planner) -> Result<Scenario> {
     }
     scenario.set_offers(offers);
     Ok(scenario)
-}
-
-/// Prints a warning for each of the `faults` of a scenario's round.
-pub(super) fn warn_of_faults(faults: &[PolicyMessage]) {
-    for fault in faults {
-        output::warn(&format!("policy `{}` failed: {}", fault.policy, fault.text));
-    }
 }

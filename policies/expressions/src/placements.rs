@@ -31,14 +31,14 @@ pub(crate) enum PlacementQuery {
 /// What an expression makes of the placements that have the candidate's value.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Form {
-    /// Whether any placement has that value, as in `exists`.
+    /// Whether any placement has the candidate's value, as in `exists`.
     Exists,
-    /// Whether any placement has that value, as in `in`. It is an error if some agent has no value.
+    /// Whether any placement has the candidate's value, as in `in`. It fails if an agent has no value.
     Member,
-    /// Whether no placement has that value, as in `all`.
+    /// Whether no placement has the candidate's value, as in `all`.
     NoneExists,
-    /// How many placements have that value. In a [`Comparison`], it stands for any macro that skips the
-    /// other placements: `filter`, `map` or `exists_one`.
+    /// How many placements have the candidate's value. In a [`Comparison`], it stands for any macro that
+    /// skips the other placements: `filter`, `map` or `exists_one`.
     Size,
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::support::process::{Ran, Scratch, haggle};
-use crate::support::{assert_has, fixture, rogue, tests_folder};
+use crate::support::{assert_has, endless_cel, fixture, rogue, tests_folder};
 
 const JOB: &str =
     "name = 'web'\ncommand = '''\nserve é\n'''\nmem = '1g'\n\n[policy]\nconstraints = 'rack:a'\n";
@@ -242,8 +242,7 @@ fn bench_counts_what_it_times() {
 #[test]
 fn bench_warns_of_a_fault_in_the_round_that_it_times() {
     let scratch = Scratch::new();
-    let items: Vec<u32> = (0..30).collect();
-    let endless = format!("{items:?}.all(a, {items:?}.all(b, {items:?}.all(c, a + b + c >= 0)))");
+    let endless = endless_cel();
     let keys = format!("policy.where = \"agent.hostname != '' && {endless}\"");
     let job = scratch.write("job.toml", format!("name = 'j'\ncommand = 'c'\n{keys}"));
     let offers = fixture("mesos-wire/unreserved.offers.json");

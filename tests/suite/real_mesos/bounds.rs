@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Cluster;
 use crate::support::process::{Daemon, Scratch, haggle};
-use crate::support::{assert_has, until};
+use crate::support::{assert_has, endless_cel, until};
 
 #[test]
 #[ignore = "needs real Mesos"]
@@ -39,8 +39,7 @@ fn a_job_too_large_for_one_round_runs_whole_and_its_rounds_replay() {
 fn a_trivial_job_runs_behind_costly_ones_and_they_are_named() {
     let cluster = Cluster::start(&["8*cpus:1"], &[]);
     let daemon = Daemon::start(&cluster.leader, &[]);
-    let items: Vec<u32> = (0..30).collect();
-    let endless = format!("{items:?}.all(a, {items:?}.all(b, {items:?}.all(c, a + b + c >= 0)))");
+    let endless = endless_cel();
     for number in 0..6 {
         let test = format!("agent.hostname == '' || ({endless} && {number} >= 0)");
         let keys = format!("command = 'true';;policy.where = \"{test}\"");

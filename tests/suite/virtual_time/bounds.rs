@@ -8,7 +8,7 @@ use haggle_mesos::call;
 use haggle_model::policy::Policies;
 
 use crate::support::world::{World, job, machine};
-use crate::support::{assert_has, policies};
+use crate::support::{assert_has, endless_cel, policies};
 
 /// The most fuel that a round of 50 offers may use under the default limits: two shares, the turn that
 /// passes those, and the turn of one demoted job.
@@ -247,8 +247,7 @@ fn once_a_costly_job_has_got_through_every_agent_why_gives_its_real_reason() {
 #[test]
 fn a_job_that_uses_up_its_fuel_in_calls_that_fail_is_told_their_fault() {
     let mut world = world(10, 4, policies(""));
-    let items: Vec<u32> = (0..30).collect();
-    let endless = format!("{items:?}.all(a, {items:?}.all(b, {items:?}.all(c, a + b + c >= 0)))");
+    let endless = endless_cel();
     world.submit("endless", &format!("policy.where = \"agent.hostname != '' && {endless}\""));
     next_round(&mut world);
     let expected = "on the job `endless`, and a call failed: it ran out of fuel; see `limits.fuel`";

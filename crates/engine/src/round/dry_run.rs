@@ -58,14 +58,14 @@ pub struct ClusterView {
     pub inactive: Vec<Arc<Agent>>,
 }
 
-/// What came of trying one job on the offers.
+/// The result of a dry run for one job.
 enum Trial {
     /// The job waits for these reasons.
     Finished(Vec<ReasonCount>),
     /// The job used up its fuel, as these reasons say. It may have enough in a round, whose planner has
     /// cached the answers that earlier rounds paid for.
     OutOfFuel(Vec<ReasonCount>),
-    /// The jobs before it left no fuel to try it.
+    /// The job was not tried, since earlier jobs had used the dry run's fuel.
     Skipped,
 }
 
@@ -122,7 +122,8 @@ impl Planner {
         reasons_by_job
     }
 
-    /// Tries each of `jobs`, which all name the same role, on the offers of `cluster`.
+    /// Finds out why each of `jobs` waits, by a dry run on the offers of `cluster`. The jobs must all
+    /// name the same role.
     fn explain_role(
         &mut self,
         context: RoundContext<'_>,

@@ -37,6 +37,11 @@ impl PolicyMessage {
         Self(Arc::new(MessageParts { policy, text: text::one_line(text, MAX_LENGTH).into() }))
     }
 
+    /// The line that tells users of this fault, with the policy's name.
+    pub fn describe_fault(&self) -> String {
+        format!("policy `{}` failed: {}", self.policy, self.text)
+    }
+
     /// Whether `other` is a clone of this message. That is cheaper to check than equality.
     #[inline]
     pub fn is_same(&self, other: &Self) -> bool {
