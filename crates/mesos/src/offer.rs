@@ -53,6 +53,17 @@ impl Offer {
         check(offer).map(drop).map_err(|cause| UnusableOffer { id: offer.id.clone(), cause })
     }
 
+    /// An offer that no master has made, to try a task on. A resource with no amount counts as empty.
+    pub fn hypothetical(agent: Arc<Agent>, role: &str, resources: Vec<Resource>) -> Self {
+        let mut totals = Totals::default();
+        for resource in &resources {
+            totals.add(&resource.name, resource.scalar_amount().unwrap_or_default());
+        }
+        let plain = resources.iter().all(|resource| is_plain(resource, role));
+        let id = OfferId { value: agent.id.value.clone() };
+        Self { id, agent, totals, plain, inner: OfferInner::new(Some(role.into()), resources) }
+    }
+
     /// The offer's id.
     #[inline]
     pub fn id(&self) -> &OfferId {

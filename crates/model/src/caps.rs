@@ -55,7 +55,7 @@ impl Caps {
 }
 
 /// How much is used of the resources that can be capped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Usage {
     /// Cores.
     pub cpus: Scalar,

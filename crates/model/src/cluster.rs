@@ -4,12 +4,13 @@
 use std::sync::Arc;
 
 use archery::ArcTK;
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use haggle_mesos::Agent;
 use haggle_mesos::proto::{AgentId, Resource};
 use rpds::HashTrieMap;
 
+use crate::amounts::Amounts;
 use crate::holding::{Quantities, sum_scalars};
 use crate::job::JobSpec;
 
@@ -28,6 +29,8 @@ pub struct ClusterState {
 pub struct AgentTotals {
     /// The agents that the master has been asked about. `None` means that it gave no totals.
     pub by_agent: HashMap<AgentId, Option<Arc<Quantities>>>,
+    /// The agents that are drained, deactivated or disconnected. Nothing is preempted there.
+    pub inactive: HashSet<AgentId>,
     /// Whether haggle is about to ask the master about any other agent that it is offered.
     pub asks_about_others: bool,
 }
@@ -67,6 +70,12 @@ impl AgentTotals {
     /// The totals of the agent with this id, if they are known.
     pub fn of(&self, agent: &AgentId) -> Option<&Arc<Quantities>> {
         self.by_agent.get(agent)?.as_ref()
+    }
+
+    /// The sum of all the totals that are known.
+    pub fn sum(&self) -> Amounts {
+        let amounts = self.by_agent.values().flatten().flat_map(|totals| totals.iter());
+        amounts.map(|(name, &amount)| (name.as_str(), amount)).collect()
     }
 
     /// Whether the master has yet to be asked about the agent, and is about to be.

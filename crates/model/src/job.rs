@@ -16,6 +16,7 @@ use crate::caps::Caps;
 use crate::holding::Quantities;
 use crate::need::{Need, Want};
 use crate::options::{MASK, Options, is_secret, masked};
+use crate::queue::{DEFAULT_QUEUE, QueueName};
 use crate::text;
 
 /// Something to run, as it was submitted.
@@ -27,7 +28,11 @@ pub struct JobSpec {
     pub owner: Option<Arc<str>>,
     /// Everything that decides where the job's tasks can go.
     pub placement: PlacementSpec,
-    /// The job's place in the queue. Higher goes first, and among equals the earlier submission.
+    /// The queue that the job names. [`Self::queue`] gives the one that it is in.
+    pub named_queue: Option<QueueName>,
+    /// Whether the job's tasks may be killed, and queued again, to make room for others.
+    pub preemptible: bool,
+    /// The job's place in its queue. Higher goes first, and among equals the earlier submission.
     pub priority: f64,
     /// How many instances the job starts with.
     pub instances: u32,
@@ -64,6 +69,8 @@ impl JobSpec {
             name,
             owner: None,
             placement,
+            named_queue: None,
+            preemptible: false,
             priority: 0.0,
             instances: 1,
             caps: Caps::default(),
@@ -72,6 +79,12 @@ impl JobSpec {
             template,
             identity: None,
         }
+    }
+
+    /// The queue that the job is in.
+    #[inline]
+    pub fn queue(&self) -> &QueueName {
+        self.named_queue.as_ref().unwrap_or(&DEFAULT_QUEUE)
     }
 
     /// The user that the job names for its tasks. A Docker parameter wins over the command's user.
@@ -129,6 +142,7 @@ impl JobSpec {
             template,
             name: self.name.clone(),
             owner: self.owner.clone(),
+            named_queue: self.named_queue.clone(),
             identity: self.identity.clone(),
             ..*self
         }
@@ -141,6 +155,8 @@ impl JobSpec {
         parts.push(format!("instances {}", job.instances));
         parts.push(format!("priority {}", job.priority));
         parts.extend(job.placement.role.as_ref().map(|role| format!("role {role}")));
+        parts.extend(job.named_queue.as_ref().map(|queue| format!("queue {queue}")));
+        parts.extend(job.preemptible.then(|| "preemptible".to_owned()));
         parts.extend(job.owner.as_ref().map(|owner| format!("owner {owner}")));
         parts.extend(job.user().map(|user| format!("user {user}")));
         parts.extend(job.image().map(|image| format!("image {image}")));

@@ -4,9 +4,11 @@
 //! - [`policy`] has the stages, the policies that serve them, and the contract with a running policy.
 //! - [`Rule`] says what a framework behind the gateway is held to, and [`PolicySet`] is every policy
 //!   and rule that is in force.
+//! - [`Queues`] divide the cluster between teams, and count [`Amounts`].
 //! - [`ClusterState`] is what policies can know of the cluster besides its offers.
 //! - [`JobState`] and [`ReasonCount`] are what users are told about a job.
 
+mod amounts;
 mod caps;
 mod cluster;
 mod draft;
@@ -18,11 +20,14 @@ mod job_state;
 mod need;
 mod options;
 pub mod policy;
+mod queue;
 mod reason_count;
+mod reuse;
 mod rule;
 pub mod text;
 mod time;
 
+pub use amounts::Amounts;
 pub use caps::{Caps, Usage};
 pub use cluster::{AgentJobs, AgentTotals, ClusterState, RunningJob, RunningJobs};
 pub use draft::Draft;
@@ -34,6 +39,8 @@ pub use job_handler::{JobHandler, LaunchContext};
 pub use job_state::{AttemptState, Counts, JobState};
 pub use need::{Need, Span, Want};
 pub use options::{MASK, Options, is_secret, masked};
+pub use queue::{DEFAULT_QUEUE, PreemptionBounds, QueueError, QueueName, QueueSpec, Queues};
 pub use reason_count::{Example, ReasonCount};
+pub use reuse::{Reuse, is_interchangeable};
 pub use rule::{EffectiveRule, OnFault, PolicySet, Rule, RuleSpec};
 pub use time::{Timed, Timestamp, doubled, earliest};

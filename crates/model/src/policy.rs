@@ -23,10 +23,11 @@ mod provenance;
 mod stage;
 
 pub use calls::{
-    AdmissionRequest, AgentFacts, AgentView, Appetite, Batch, CandidateVerdict, ConstraintResult,
-    DeclineRequest, DemandView, FoundJobs, HoldingView, Interest, JobList, JobView, Obstacles,
-    Opening, Placement, ReserveRequest, ReviewResult, ShownTotals, SliceAnswer, Source, Tenancy,
-    Trim, Volume, Waiter,
+    AdmissionRequest, AgentFacts, AgentView, Appetite, Batch, CandidateVerdict, CandidateView,
+    ConstraintResult, DeclineRequest, DemandView, FoundJobs, HoldingView, Interest, JobList,
+    JobView, Obstacles, Opening, Placement, QueueView, ReserveRequest, ReviewResult, RoomAnswer,
+    RoomRequest, SharingView, ShownTotals, SliceAnswer, Source, TaskView, Tenancy, Trim, Volume,
+    Waiter, WaitingJob,
 };
 pub use configured::ConfiguredPolicy;
 pub use contract::{Component, Guest};

@@ -45,6 +45,11 @@ impl ReasonCount {
     pub fn would_fit(&self) -> bool {
         self.cause == Self::FITS
     }
+
+    /// Whether nothing is in the way but the room that other tasks have or are to get.
+    pub fn is_about_room(&self) -> bool {
+        self.is_shortage() || [Self::FITS, "kept", "limit"].contains(&self.cause.as_str())
+    }
 }
 
 /// One of a [`ReasonCount`]'s agents.

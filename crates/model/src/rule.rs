@@ -13,6 +13,7 @@ use crate::impossible;
 use crate::job::{Identity, JobKind, JobName, JobSpec, PlacementSpec, TaskTemplate};
 use crate::options::Options;
 use crate::policy::{Chain, Policies, PolicyError, Stage};
+use crate::queue::QueueName;
 
 /// Every policy that is in force at one moment. A change makes a new set, with a higher version.
 #[derive(Clone, Debug)]
@@ -47,6 +48,10 @@ pub struct RuleSpec {
     pub principal: Option<String>,
     /// The most that the framework's tasks, executors and outstanding offers may hold together.
     pub caps: Caps,
+    /// The queue that every matching framework counts towards, if it is not `default`.
+    pub queue: Option<QueueName>,
+    /// Whether the frameworks' tasks may be killed to make room for others.
+    pub preemptible: bool,
     /// For how long the framework may hold an offer.
     pub max_hold: Option<Duration>,
     /// What a policy's fault does to an offer.
@@ -137,13 +142,15 @@ impl RuleSpec {
         let template = TaskTemplate::without_command(user, None, framework.labels.clone());
         JobSpec {
             caps: self.caps,
+            named_queue: self.queue.clone(),
+            preemptible: self.preemptible,
             identity: Some(Box::new(identity)),
             ..JobSpec::new(JobName::nearest(&framework.name), placement, template)
         }
     }
 
     /// Whether `framework` matches every pattern that the rule has.
-    fn matches(&self, framework: &FrameworkInfo) -> bool {
+    pub fn matches(&self, framework: &FrameworkInfo) -> bool {
         let name_matches = |pattern: &str| WildMatch::new(pattern).matches(&framework.name);
         let role_matches = |pattern: &str| {
             let pattern = WildMatch::new(pattern);

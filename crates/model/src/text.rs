@@ -1,5 +1,11 @@
 //! Helpers for messages: quoting untrusted text, suggesting a spelling, and counting.
 
+/// Whether `name` is 1 to 64 letters, digits, `-` and `_`. Such a name needs no quoting anywhere.
+pub fn is_identifier(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    (1..=64).contains(&name.len()) && name.bytes().all(is_allowed)
+}
+
 /// `text` as one line that is safe to print. Control characters become spaces, and anything after
 /// `limit` characters becomes `…`.
 pub fn one_line(text: &str, limit: usize) -> String {

@@ -7,6 +7,7 @@ mod decline;
 mod partition;
 mod reservation;
 mod setup;
+mod sharing;
 
 pub use admission::AdmissionRequest;
 pub use constraint::{Batch, CandidateVerdict, ConstraintResult, Placement};
@@ -17,4 +18,7 @@ pub use reservation::{
 };
 pub use setup::{
     AgentFacts, AgentView, DemandView, FoundJobs, Interest, JobList, JobView, ShownTotals, Volume,
+};
+pub use sharing::{
+    CandidateView, QueueView, RoomAnswer, RoomRequest, SharingView, TaskView, WaitingJob,
 };

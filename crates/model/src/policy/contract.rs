@@ -9,7 +9,8 @@ use haggle_mesos::proto::Resource;
 use super::{
     AdmissionRequest, AgentHandle, AgentView, Batch, ConstraintResult, DeclineRequest, Fault,
     FuelUsed, HoldingView, Interest, JobHandle, JobView, KindHandle, Limits, Manifest,
-    ReserveRequest, ReviewResult, SliceAnswer, Source,
+    ReserveRequest, ReviewResult, RoomAnswer, RoomRequest, SharingView, SliceAnswer, Source,
+    WaitingJob,
 };
 use crate::need::Need;
 use crate::time::{Timed, Timestamp};
@@ -73,6 +74,17 @@ pub trait Guest: Send {
         Err(Fault::StageNotServed)
     }
 
+    /// Asks in which order the first `most` of the waiting tasks are placed (`queue.order`). The answer has
+    /// an index into `jobs` for each task.
+    fn order(
+        &mut self,
+        _cluster: &SharingView<'_>,
+        _jobs: &[WaitingJob],
+        _most: u32,
+    ) -> Result<Vec<u32>, Fault> {
+        Err(Fault::StageNotServed)
+    }
+
     /// Asks whether a job may run on each candidate, and how well it fits (`constraint.evaluate`).
     fn evaluate(&mut self, _batch: Batch<'_>) -> Result<ConstraintResult, Fault> {
         Err(Fault::StageNotServed)
@@ -125,6 +137,24 @@ pub trait Guest: Send {
         request: ReserveRequest<'_>,
     ) -> Result<Timed<SliceAnswer>, Fault> {
         Ok(Timed { answer: self.reserve(request)?, valid_until: None })
+    }
+
+    /// Asks which of `jobs` to make room for, by their indexes (`preemption.select`).
+    fn select(
+        &mut self,
+        _cluster: &SharingView<'_>,
+        _jobs: &[WaitingJob],
+    ) -> Result<Timed<Vec<u32>>, Fault> {
+        Err(Fault::StageNotServed)
+    }
+
+    /// Asks what to do for one waiting task (`preemption.make-room`).
+    fn make_room(
+        &mut self,
+        _cluster: &SharingView<'_>,
+        _request: &RoomRequest,
+    ) -> Result<RoomAnswer, Fault> {
+        Err(Fault::StageNotServed)
     }
 
     /// The fuel used since the last call of [`Self::take_fuel`]. A guest that is not metered uses none.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Policies, PolicyMessage, Stage};
+use crate::queue::QueueError;
 
 /// Why a policy cannot be used, or a job cannot be admitted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,6 +26,9 @@ pub enum PolicyError {
     /// A job's key is in no manifest. The last field is a suggestion.
     #[error("no active policy reads the key `{0}`; {1}")]
     UnreadKey(String, String),
+    /// A job cannot be in the queue that it names.
+    #[error(transparent)]
+    Queue(#[from] QueueError),
     /// The policy refuses the settings or the job, or fails when it is given them.
     #[error("policy `{}`: {}", .0.policy, .0.text)]
     Refused(PolicyMessage),

@@ -37,6 +37,10 @@ impl JobView {
         if shows(JobField::Owner) {
             view.owner = job.owner.clone();
         }
+        if shows(JobField::Queue) {
+            view.queue = Some(job.queue().clone());
+            view.preemptible = job.preemptible;
+        }
         if shows(JobField::User) {
             view.user = job.user().map(str::to_owned);
         }

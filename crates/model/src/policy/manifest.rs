@@ -91,11 +91,13 @@ pub enum JobField {
     Instances,
     /// The most that one task can take.
     Max,
+    /// The job's queue, and whether the job is preemptible.
+    Queue,
 }
 
 impl JobField {
     /// Every field.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Name,
         Self::Demand,
         Self::Owner,
@@ -104,6 +106,7 @@ impl JobField {
         Self::Labels,
         Self::Instances,
         Self::Max,
+        Self::Queue,
     ];
 
     /// Whether the field can differ between jobs that have the same placement spec, priority and caps.

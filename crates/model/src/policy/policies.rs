@@ -1,4 +1,4 @@
-//! The policies of every stage, with their data.
+//! The policies of every stage, with their data and the queues.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{ConfiguredPolicy, PolicyData, PolicyError, Stage};
 use crate::options::{Options, masked};
+use crate::queue::Queues;
 use crate::text;
 
 /// One stage's policies, in the order in which they are asked.
@@ -15,13 +16,14 @@ pub type Chain = Vec<Arc<ConfiguredPolicy>>;
 /// Data files, by the name of their policy.
 pub type DataFiles = BTreeMap<Arc<str>, PolicyData>;
 
-/// The policies of every stage.
+/// The policies of every stage, and the queues that they decide between.
 #[derive(Clone, Debug)]
 pub struct Policies {
     chains: BTreeMap<Stage, Chain>,
     /// This also has the data of policies that are in no chain here, so that they have it in a copy
     /// [with](Self::with) them.
     data: DataFiles,
+    queues: Arc<Queues>,
     /// The result of [`Self::summary`], which every decision repeats.
     summary: OnceLock<Arc<Value>>,
 }
@@ -32,7 +34,12 @@ impl Policies {
 
     /// Checks each stage's chain. A stage that is left out of `chains` has no policies.
     pub fn new(chains: BTreeMap<Stage, Chain>) -> Result<Self, PolicyError> {
-        let policies = Self { chains, data: DataFiles::new(), summary: OnceLock::new() };
+        let policies = Self {
+            chains,
+            data: DataFiles::new(),
+            queues: Arc::default(),
+            summary: OnceLock::new(),
+        };
         for stage in Stage::all() {
             policies.check_chain(stage)?;
         }
@@ -43,12 +50,22 @@ impl Policies {
     pub fn with(&self, stage: Stage, chain: Chain) -> Result<Self, PolicyError> {
         let mut chains = self.chains.clone();
         chains.insert(stage, chain);
-        Ok(Self::new(chains)?.with_data(self.data.clone()))
+        Ok(Self::new(chains)?.with_data(self.data.clone()).with_queues(self.queues.clone()))
     }
 
     /// The same policies, with `data` in place of all their data files.
     pub fn with_data(self, data: DataFiles) -> Self {
-        Self { chains: self.chains, data, summary: OnceLock::new() }
+        Self { data, summary: OnceLock::new(), ..self }
+    }
+
+    /// The same policies, with `queues` in place of theirs.
+    pub fn with_queues(self, queues: Arc<Queues>) -> Self {
+        Self { queues, ..self }
+    }
+
+    /// The queues, and the bounds on preemption.
+    pub fn queues(&self) -> &Arc<Queues> {
+        &self.queues
     }
 
     /// The data files.
@@ -140,6 +157,6 @@ impl Policies {
 
 impl PartialEq for Policies {
     fn eq(&self, other: &Self) -> bool {
-        self.chains == other.chains && self.data == other.data
+        self.chains == other.chains && self.data == other.data && self.queues == other.queues
     }
 }

@@ -28,6 +28,8 @@ use crate::text;
 pub enum Stage {
     /// May this be submitted, and with which defaults?
     Admission,
+    /// Whose task is placed next?
+    Queue,
     /// May this job run on this agent, and how well does it fit?
     Constraint,
     /// Which slices of the offer does the task take?
@@ -36,6 +38,8 @@ pub enum Stage {
     Decline,
     /// What is reserved or released on this agent?
     Reservation,
+    /// Which tasks give way, or which agent is kept for a waiting task?
+    Preemption,
 }
 
 /// A row of the table of stages.
@@ -69,6 +73,9 @@ impl Stage {
             Self::Admission => {
                 StageInfo { cardinality: Cardinality::Chain, defaults: &[], is_guarded: true }
             }
+            Self::Queue | Self::Preemption => {
+                StageInfo { cardinality: Cardinality::AtMostOne, defaults: &[], is_guarded: false }
+            }
             Self::Constraint => StageInfo {
                 cardinality: Cardinality::Chain,
                 defaults: &["spark-constraints", "marathon-constraints", "cel"],
@@ -100,6 +107,11 @@ impl Stage {
     /// The stage's name in the WIT, in files and on the command line.
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    /// Whether the stage decides between all the queues, so that it is not asked about any one job or framework.
+    pub fn is_about_queues(self) -> bool {
+        matches!(self, Self::Queue | Self::Preemption)
     }
 
     /// Whether the stage can do without any policy.

@@ -11,6 +11,7 @@ use crate::holding::Quantities;
 use crate::job::{Identity, JobKind};
 use crate::need::Need;
 use crate::policy::{AgentProjection, Count, JobField};
+use crate::queue::QueueName;
 use crate::time::Timestamp;
 
 /// What a policy's answers depend on. The policy is shown nothing else, and one answer is reused for
@@ -64,6 +65,10 @@ pub struct JobView {
     pub demand: Option<DemandView>,
     /// The job's owner, if the manifest asks for it.
     pub owner: Option<Arc<str>>,
+    /// The job's queue, if the manifest asks for it.
+    pub queue: Option<QueueName>,
+    /// Whether the job is preemptible, and the manifest asks for its queue.
+    pub preemptible: bool,
     /// The user that the job names, if the manifest asks for it.
     pub user: Option<String>,
     /// The job's image, if the manifest asks for it.
