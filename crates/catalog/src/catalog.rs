@@ -109,7 +109,7 @@ impl Catalog {
             _ => error.into(),
         })?;
         let data = self.data_files(&policies, overrides)?;
-        let policies = policies.with_data(data);
+        let policies = policies.with_data(data).with_queues(Arc::new(self.config.queues()));
         self.check_all(&policies)?;
         Ok(policies)
     }

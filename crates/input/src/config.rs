@@ -1,11 +1,11 @@
-//! Reads the config file, which says which policies serve each stage and with what settings.
+//! Reads the config file, which says which policies serve each stage, with what settings, and for which queues.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use haggle_model::policy::{Limits, Stage};
-use haggle_model::{Options, text};
+use haggle_model::{Options, QueueName, Queues, text};
 use serde::Deserialize;
 
 use crate::file::{MAX_DOCUMENT, read_text};
@@ -13,6 +13,7 @@ use crate::format::Expected;
 use crate::limits::LimitsTable;
 pub use crate::limits::raised;
 pub use crate::names::Names;
+pub use crate::queue::{Preemption, Queue};
 use crate::rule::FrameworkRule;
 use crate::{document, nulls, source};
 
@@ -32,6 +33,10 @@ pub struct Config {
     pub policies: BTreeMap<String, Definition>,
     /// Rules for the frameworks behind the gateway. The first that matches applies.
     pub framework: Vec<FrameworkRule>,
+    /// The `[queues.NAME]` tables. [`Self::queues`] gives them.
+    pub queues: BTreeMap<QueueName, Queue>,
+    /// The `[preemption]` table.
+    pub preemption: Preemption,
     /// Who may sign policies. Without this table, a policy needs no signature.
     pub trust: Option<TrustTable>,
 }
@@ -84,7 +89,14 @@ impl Config {
             definition.move_pin_into_component(name)?;
             definition.check(name)?;
         }
+        config.check_queues()?;
         Ok(config)
+    }
+
+    /// The queues, and the bounds on preemption.
+    pub fn queues(&self) -> Queues {
+        let by_name = self.queues.iter().map(|(name, Queue(spec))| (name.clone(), spec.clone()));
+        Queues::new(by_name.collect(), self.preemption.0)
     }
 
     /// The names of the policies for `stage`: those in the file, or else the stage's defaults.
@@ -103,6 +115,18 @@ impl Config {
     /// The folder against which the file's relative paths are resolved.
     pub fn folder(&self) -> &Path {
         self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))
+    }
+
+    /// Checks the number of queues, and that each rule's queue is among them.
+    fn check_queues(&self) -> Result<()> {
+        ensure!(self.queues.len() <= Queues::MAX, "there can be at most {} queues", Queues::MAX);
+        let queues = self.queues();
+        for (number, rule) in (1..).zip(&self.framework) {
+            if let Some(name) = &rule.spec.queue {
+                queues.find(name).with_context(|| format!("[[framework]] {number}"))?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds the reservation policies that framework rules name to the daemon's own reservation
@@ -144,10 +168,8 @@ impl Definition {
             "[policies.{name}] has no `component`, and is not a stock policy; {}",
             text::suggestion(name, stock_names())
         );
-        let is_word =
-            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         ensure!(
-            is_word && (1..=64).contains(&name.len()),
+            text::is_identifier(name),
             "`{name}`: name a policy with up to 64 letters, digits, `-` and `_`"
         );
         ensure!(

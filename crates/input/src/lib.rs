@@ -23,6 +23,7 @@ mod nulls;
 pub mod offers;
 mod properties;
 mod quantity;
+pub mod queue;
 pub mod rule;
 mod secret;
 pub mod source;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use haggle_model::policy::Stage;
-use haggle_model::{Caps, OnFault, Options, RuleSpec};
+use haggle_model::{Caps, OnFault, Options, QueueName, RuleSpec};
 use serde::Deserialize;
 
 use crate::names::Names;
@@ -29,6 +29,8 @@ struct Table {
     max_cpus: Option<Number>,
     max_mem: Option<Size>,
     max_gpus: Option<Number>,
+    queue: Option<QueueName>,
+    preemptible: bool,
     max_hold: Option<Period>,
     on_fault: OnFault,
     stages: BTreeMap<Stage, Names>,
@@ -47,13 +49,38 @@ impl TryFrom<Table> for FrameworkRule {
         if caps.gpus.is_some_and(|gpus| !is_whole(gpus)) {
             return Err("`max_gpus` must be a whole number");
         }
+        if table.stages.keys().any(|stage| stage.is_about_queues()) {
+            return Err(
+                "the `queue` and `preemption` stages are the same for everyone; set them under [stages]",
+            );
+        }
         let max_hold = table.max_hold.map(|Period(duration)| duration);
         if max_hold.is_some_and(|duration| duration.as_millis() < 100) {
             return Err("`max_hold` must be at least 100ms");
         }
-        let Table { name, role, principal, on_fault, stages, policy: options, .. } = table;
+        let Table {
+            name,
+            role,
+            principal,
+            queue,
+            preemptible,
+            on_fault,
+            stages,
+            policy: options,
+            ..
+        } = table;
         Ok(Self {
-            spec: RuleSpec { name, role, principal, caps, max_hold, on_fault, options },
+            spec: RuleSpec {
+                name,
+                role,
+                principal,
+                caps,
+                queue,
+                preemptible,
+                max_hold,
+                on_fault,
+                options,
+            },
             stages,
         })
     }

@@ -106,7 +106,11 @@ fn application_job(
         ..placement
     };
     let caps = Caps { cpus: properties.count("spark.cores.max")?.map(whole), ..Caps::default() };
-    Ok(JobSpec { caps, ..JobSpec::new(name, placement, template) })
+    Ok(JobSpec {
+        caps,
+        named_queue: properties.queue()?,
+        ..JobSpec::new(name, placement, template)
+    })
 }
 
 /// The memory that an executor needs: its heap and its overhead.

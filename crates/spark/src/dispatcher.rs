@@ -85,6 +85,8 @@ impl Dispatcher {
         let priority = self.priority(properties)?;
         let is_supervised = properties.flag("spark.driver.supervise")?;
         Ok(JobSpec {
+            named_queue: properties.queue()?,
+            preemptible: properties.flag("spark.haggle.preemptible")?,
             priority,
             restart: if is_supervised { Restart::OnFailure } else { Restart::Never },
             max_backoff: self.max_backoff,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use haggle_model::{Options, text};
+use haggle_model::{Options, QueueName, text};
 use haggle_resources::Scalar;
 use serde_json::Value;
 
@@ -176,6 +176,13 @@ impl Properties {
         let factor = self.number_where(factor_key, "a number from 0 to 1000", is_valid)?;
         let overhead = factor.unwrap_or(DEFAULT_OVERHEAD_FACTOR) * heap as f64;
         Ok((overhead as u64).max(MIN_OVERHEAD))
+    }
+
+    /// The queue that `spark.haggle.queue` names, if it is set.
+    pub(crate) fn queue(&self) -> Result<Option<QueueName>, SparkError> {
+        let name = self.non_empty("spark.haggle.queue").map(|name| name.to_owned().try_into());
+        name.transpose()
+            .map_err(|error| SparkError::other(format!("`spark.haggle.queue`: {error}")))
     }
 
     /// A job's `[policy]` table. It has each property under `spark.haggle.policy.`, as JSON if the

@@ -88,7 +88,9 @@ fn of_haggle(object: &Object<'_>) -> Option<Format> {
         Some(Format::Job)
     } else if object.has("manifest") || (object.has_array("stages") && object.has("name")) {
         Some(Format::Manifest)
-    } else if object.has_any(&["stages", "policies", "trust"]) || object.has_array("framework") {
+    } else if object.has_any(&["stages", "policies", "trust", "queues"])
+        || object.has_array("framework")
+    {
         Some(Format::Config)
     } else if object.has("case") {
         Some(Format::Cases)

@@ -17,7 +17,7 @@ const NOT_FILLED: [&str; 4] = ["command", "executor", "uris", "volumes"];
 const TABLES: [&str; 4] = ["policy", "labels", "env", "resources"];
 
 /// The keys that are filled in for a job that came from no file. Spark has its own defaults for the rest.
-const FILLED_WITHOUT_FILE: [&str; 5] = ["user", "role", "policy", "labels", "env"];
+const FILLED_WITHOUT_FILE: [&str; 6] = ["user", "role", "queue", "policy", "labels", "env"];
 
 /// A job, with the keys of its file if it came from one.
 #[derive(Debug)]
@@ -101,10 +101,11 @@ fn fill_job(job: &JobSpec, defaults: &Options) -> Result<JobSpec> {
     let mut keys = defaults.clone();
     keys.retain(|key, _| FILLED_WITHOUT_FILE.contains(&key.as_str()));
     keys.extend([("name".to_owned(), json!(job.name)), ("command".to_owned(), json!("true"))]);
-    let JobSpec { placement, template, .. } = parse_keys(&keys)?;
+    let JobSpec { placement, named_queue, template, .. } = parse_keys(&keys)?;
 
     let mut job = job.clone();
     job.placement.role = job.placement.role.or(placement.role);
+    job.named_queue = job.named_queue.or(named_queue);
     job.placement.options = placement.options.into_iter().chain(job.placement.options).collect();
     let command = &mut job.template.command;
     command.user = command.user.take().or(template.command.user);

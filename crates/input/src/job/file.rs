@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use haggle_mesos::proto::environment::Variable;
 use haggle_mesos::proto::{CommandInfo, ContainerInfo, Environment};
 use haggle_model::{
-    Caps, JobKind, JobName, JobSpec, Need, Options, PlacementSpec, Restart, TaskTemplate, Want,
+    Caps, JobKind, JobName, JobSpec, Need, Options, PlacementSpec, QueueName, Restart,
+    TaskTemplate, Want,
 };
 use haggle_resources::Scalar;
 use serde::Deserialize;
@@ -56,6 +57,9 @@ pub(super) struct JobFile {
     #[serde(default)]
     any_region: bool,
     user: Option<Text>,
+    queue: Option<QueueName>,
+    #[serde(default, deserialize_with = "nulls::as_default")]
+    preemptible: bool,
     #[serde(default, deserialize_with = "nulls::as_default")]
     priority: f64,
     #[serde(default, deserialize_with = "nulls::as_default")]
@@ -120,11 +124,14 @@ impl JobFile {
         };
         let caps = self.caps(&placement)?;
         let name = self.name.clone();
-        let Self { priority, restart, .. } = self;
+        let named_queue = self.queue.clone();
+        let Self { preemptible, priority, restart, .. } = self;
         let template = self.into_template()?;
         Ok(JobSpec {
             instances,
             caps,
+            named_queue,
+            preemptible,
             priority,
             restart,
             ..JobSpec::new(name, placement, template)
