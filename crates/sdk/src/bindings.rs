@@ -50,6 +50,13 @@ stage!(
 );
 
 stage!(
+    queue,
+    export_queue,
+    "export_queue",
+    "package haggle:sdk; world queue-stage { export haggle:policy/queue@1.1.0; }"
+);
+
+stage!(
     constraint,
     export_constraint,
     "export_constraint",
@@ -83,4 +90,11 @@ stage!(
         export haggle:policy/reservation@1.1.0;
         export haggle:policy/timed-reservation@1.1.0;
     }"
+);
+
+stage!(
+    preemption,
+    export_preemption,
+    "export_preemption",
+    "package haggle:sdk; world preemption-stage { export haggle:policy/preemption@1.1.0; }"
 );

@@ -6,6 +6,8 @@
 
 #![expect(clippy::expect_used, reason = "a host that breaks the contract gets a trap")]
 
+mod sharing;
+
 use std::any::Any;
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -35,10 +37,12 @@ pub struct Exports<P>(PhantomData<P>);
 /// [`export!`](crate::export) names these, so that a native build also reports a missing `impl`.
 pub mod implements {
     pub fn admission<P: crate::Admission>() {}
+    pub fn queue<P: crate::Queue>() {}
     pub fn constraint<P: crate::Constraint>() {}
     pub fn partition<P: crate::Partition>() {}
     pub fn decline<P: crate::Decline>() {}
     pub fn reservation<P: crate::Reservation>() {}
+    pub fn preemption<P: crate::Preemption>() {}
 }
 
 /// Copies the manifest into an array at compile time, since a link section cannot hold a reference.

@@ -23,6 +23,10 @@ pub struct Job<Options> {
     /// The name of the token that the job was submitted with, if there was one. A submitter cannot
     /// choose it. Needs `owner` in `job_fields`.
     pub owner: Option<String>,
+    /// The job's queue, which is `default` if it names none. Needs `queue` in `job_fields`.
+    pub queue: Option<String>,
+    /// Whether the job's tasks may be preempted. Needs `queue` in `job_fields`.
+    pub preemptible: bool,
     /// The user that the job names. A job that names none runs as haggle's own `--user`. Needs
     /// `user` in `job_fields`.
     pub user: Option<String>,
@@ -51,6 +55,8 @@ impl<Options> Job<Options> {
             demand: None,
             capabilities: Vec::new(),
             owner: None,
+            queue: None,
+            preemptible: false,
             user: None,
             image: None,
             labels: BTreeMap::new(),
@@ -79,6 +85,8 @@ impl<Options> Job<Options> {
         for Pair { key, value } in job.extensions {
             match key.split_once('.').unwrap_or((&key, "")) {
                 ("owner", "") => own.owner = Some(value),
+                ("queue", "") => own.queue = Some(value),
+                ("preemptible", "") => own.preemptible = true,
                 ("user", "") => own.user = Some(value),
                 ("image", "") => own.image = Some(value),
                 ("instances", "") => own.instances = value.parse().ok(),

@@ -6,10 +6,12 @@
 //! | Stage | What it decides |
 //! |---|---|
 //! | [`Admission`] | Whether something may be submitted, and with which defaults |
+//! | [`Queue`] | Whose task is placed next |
 //! | [`Constraint`] | Whether a job may run on an agent, and how well it fits there |
 //! | [`Partition`] | Which of an offer's roles, reservations and port ranges a task uses |
 //! | [`Decline`] | For how long an unused offer is refused |
 //! | [`Reservation`] | Which resources are reserved on an agent, and when they are released |
+//! | [`Preemption`] | Which tasks give way to a waiting task, or which agent is kept for it |
 //!
 //! Scalar amounts are in thousandths, as Mesos counts them: 1.5 cpus is 1500. The SDK also builds
 //! natively, so a policy can be unit-tested without WebAssembly.
@@ -58,6 +60,8 @@ mod json;
 pub mod log;
 mod partition;
 mod policy;
+mod preemption;
+mod queue;
 mod reservation;
 mod timed;
 
@@ -80,6 +84,8 @@ pub use job::Job;
 pub use json::parse_data;
 pub use partition::{Partition, Request, Source};
 pub use policy::{NoOptions, Policy};
+pub use preemption::{BusyAgent, Preemption, Remedy, RoomRequest, RunningTask};
+pub use queue::{Cluster, Queue, QueueState, WaitingJob};
 pub use reservation::{Holding, Opening, Reservation};
 pub use timed::Timed;
 
