@@ -12,6 +12,8 @@ wasmtime::component::bindgen!({
             export haggle:policy/decline@1.1.0;
             export haggle:policy/reservation@1.1.0;
             export haggle:policy/admission@1.1.0;
+            export haggle:policy/queue@1.1.0;
+            export haggle:policy/preemption@1.1.0;
             export haggle:policy/data@1.1.0;
             export haggle:policy/timed-decline@1.1.0;
             export haggle:policy/timed-reservation@1.1.0;
@@ -21,7 +23,7 @@ wasmtime::component::bindgen!({
 });
 
 pub(crate) use self::exports::haggle::policy::{
-    admission, constraint, data, decline, partition, reservation, setup, timed_decline,
-    timed_reservation,
+    admission, constraint, data, decline, partition, preemption, queue, reservation, setup,
+    timed_decline, timed_reservation,
 };
 pub(crate) use self::haggle::policy::{log, types};

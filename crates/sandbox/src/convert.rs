@@ -1,5 +1,5 @@
-//! The one place where the model's types are converted to and from the WIT's. Each function is named
-//! for what it returns.
+//! Converts the model's types to and from the WIT's, except those that `sharing.rs` has. Each function is
+//! named for what it returns.
 //!
 //! `bench/rounds` compiles this file and `extensions.rs` against the SDK's bindings, so they may import
 //! nothing else of this crate.

@@ -4,8 +4,8 @@ use haggle_model::policy::{Fault, Manifest, Stage};
 use wasmtime::component::InstancePre;
 
 use crate::bindings::{
-    admission, constraint, data, decline, partition, reservation, setup, timed_decline,
-    timed_reservation,
+    admission, constraint, data, decline, partition, preemption, queue, reservation, setup,
+    timed_decline, timed_reservation,
 };
 use crate::store::{HostState, MeteredStore};
 
@@ -19,6 +19,8 @@ pub(crate) struct Linked {
     decline: Option<decline::GuestIndices>,
     reservation: Option<reservation::GuestIndices>,
     admission: Option<admission::GuestIndices>,
+    queue: Option<queue::GuestIndices>,
+    preemption: Option<preemption::GuestIndices>,
     data: Option<data::GuestIndices>,
     timed_decline: Option<timed_decline::GuestIndices>,
     timed_reservation: Option<timed_reservation::GuestIndices>,
@@ -32,6 +34,8 @@ pub(crate) struct Exports {
     pub(crate) decline: Option<decline::Guest>,
     pub(crate) reservation: Option<reservation::Guest>,
     pub(crate) admission: Option<admission::Guest>,
+    pub(crate) queue: Option<queue::Guest>,
+    pub(crate) preemption: Option<preemption::Guest>,
     pub(crate) data: Option<data::Guest>,
     pub(crate) timed_decline: Option<timed_decline::Guest>,
     pub(crate) timed_reservation: Option<timed_reservation::Guest>,
@@ -57,6 +61,8 @@ impl Linked {
             decline: find!(Stage::Decline, decline),
             reservation: find!(Stage::Reservation, reservation),
             admission: find!(Stage::Admission, admission),
+            queue: find!(Stage::Queue, queue),
+            preemption: find!(Stage::Preemption, preemption),
             data: data::GuestIndices::new(&pre).ok(),
             timed_decline: timed_decline::GuestIndices::new(&pre).ok(),
             timed_reservation: timed_reservation::GuestIndices::new(&pre).ok(),
@@ -87,6 +93,8 @@ impl Linked {
             decline: load!(decline),
             reservation: load!(reservation),
             admission: load!(admission),
+            queue: load!(queue),
+            preemption: load!(preemption),
             data: load!(data),
             timed_decline: load!(timed_decline),
             timed_reservation: load!(timed_reservation),

@@ -44,6 +44,8 @@ pub(crate) fn job_fields(extensions: &[Pair]) -> Vec<JobField> {
 pub(crate) fn job_extensions(job: &JobView) -> Vec<Pair> {
     let mut pairs = Vec::new();
     pairs.extend(job.owner.as_ref().map(|owner| pair("owner", owner)));
+    pairs.extend(job.queue.as_ref().map(|queue| pair("queue", queue)));
+    pairs.extend(job.preemptible.then(|| pair("preemptible", "")));
     pairs.extend(job.user.as_ref().map(|user| pair("user", user)));
     pairs.extend(job.image.as_ref().map(|image| pair("image", image)));
     pairs.extend(job.instances.map(|count| pair("instances", count)));

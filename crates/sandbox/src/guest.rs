@@ -8,14 +8,14 @@ use haggle_mesos::proto::Resource;
 use haggle_model::policy::{
     AdmissionRequest, AgentHandle, AgentView, Batch, ConstraintResult, DeclineRequest, Fault,
     FuelUsed, Guest, HoldingView, Interest, JobHandle, JobView, KindHandle, Limits, ReserveRequest,
-    ReviewResult, SliceAnswer, Source,
+    ReviewResult, RoomAnswer, RoomRequest, SharingView, SliceAnswer, Source, WaitingJob,
 };
 use haggle_model::{Need, Timed, Timestamp};
 
 use crate::exports::{Exports, Linked};
 use crate::log::{Log, RateLimit};
 use crate::store::MeteredStore;
-use crate::{convert, numbers};
+use crate::{convert, numbers, sharing};
 
 /// How many bytes of settings or data get the fuel of one item.
 const BYTES_PER_ITEM: usize = 128;
@@ -146,6 +146,19 @@ impl Guest for WasmGuest {
         self.store.call(0, |store| stage.call_approve(store, convert::submission(request)))
     }
 
+    fn order(
+        &mut self,
+        cluster: &SharingView<'_>,
+        jobs: &[WaitingJob],
+        most: u32,
+    ) -> Result<Vec<u32>, Fault> {
+        let stage = self.exports.queue.as_ref().ok_or(Fault::StageNotServed)?;
+        let cluster = sharing::cluster(cluster);
+        let jobs: Vec<_> = jobs.iter().map(sharing::waiting_job).collect();
+        let item_count = cluster.queues.len() + jobs.len() + most as usize;
+        self.store.call(item_count, |store| stage.call_order(store, &cluster, &jobs, most))
+    }
+
     fn evaluate(&mut self, batch: Batch<'_>) -> Result<ConstraintResult, Fault> {
         let stage = self.exports.constraint.as_ref().ok_or(Fault::StageNotServed)?;
         let job_count: usize = batch.candidates.iter().map(|&agent| self.jobs_on(agent)).sum();
@@ -234,6 +247,36 @@ impl Guest for WasmGuest {
             answer: convert::slice_answer(timed.slices)?,
             valid_until: timed.valid_until.map(Timestamp),
         })
+    }
+
+    fn select(
+        &mut self,
+        cluster: &SharingView<'_>,
+        jobs: &[WaitingJob],
+    ) -> Result<Timed<Vec<u32>>, Fault> {
+        let stage = self.exports.preemption.as_ref().ok_or(Fault::StageNotServed)?;
+        let cluster = sharing::cluster(cluster);
+        let jobs: Vec<_> = jobs.iter().map(sharing::waiting_job).collect();
+        let item_count = cluster.queues.len() + jobs.len();
+        let selection =
+            self.store.call(item_count, |store| stage.call_select(store, &cluster, &jobs))?;
+        Ok(Timed { answer: selection.jobs, valid_until: selection.valid_until.map(Timestamp) })
+    }
+
+    fn make_room(
+        &mut self,
+        cluster: &SharingView<'_>,
+        request: &RoomRequest,
+    ) -> Result<RoomAnswer, Fault> {
+        let stage = self.exports.preemption.as_ref().ok_or(Fault::StageNotServed)?;
+        let request = sharing::request(cluster, request);
+        let cluster = sharing::cluster(cluster);
+        let candidate_items: usize =
+            request.candidates.iter().map(|candidate| 1 + candidate.tasks.len()).sum();
+        let item_count = cluster.queues.len() + candidate_items;
+        let remedy =
+            self.store.call(item_count, |store| stage.call_make_room(store, &cluster, &request))?;
+        Ok(sharing::room_answer(remedy))
     }
 
     fn pending_fuel(&self) -> FuelUsed {

@@ -28,6 +28,7 @@ mod manifest;
 mod numbers;
 mod runtime;
 mod sandbox;
+mod sharing;
 mod store;
 
 pub use crate::compiler::{COMPILE, SMALL_ARENA, compile_for_parent, set_soft_limit};
