@@ -19,8 +19,8 @@ const AGENT_FIELDS: &str =
 const USUAL_JOB_FIELDS: [&str; 9] =
     ["name", "kind", "role", "priority", "cpus", "mem", "disk", "gpus", "resources"];
 /// The fields of `job` that an expression gets only if it names them.
-const NAMED_JOB_FIELDS: [&str; 7] =
-    ["owner", "user", "image", "labels", "instances", "max", "waited"];
+const NAMED_JOB_FIELDS: [&str; 9] =
+    ["owner", "queue", "preemptible", "user", "image", "labels", "instances", "max", "waited"];
 /// The resources that a map of amounts has, if only as 0, when an expression reads all of it.
 const USUAL_RESOURCES: [&str; 4] = ["cpus", "mem", "disk", "gpus"];
 /// CEL's names for its types, which parse as variables, as in `type(x) == string`.
@@ -106,7 +106,8 @@ impl References {
             interest = match field.as_str() {
                 "kind" => interest,
                 "waited" => interest.waiting(),
-                "name" | "owner" | "user" | "image" | "labels" | "instances" | "max" => {
+                "preemptible" => interest.job_field("queue"),
+                "name" | "owner" | "queue" | "user" | "image" | "labels" | "instances" | "max" => {
                     interest.job_field(field)
                 }
                 _ => interest.job_field("demand"),

@@ -185,6 +185,8 @@ pub(crate) fn job_field<O>(
             least.collect::<Fields>().into()
         }
         "owner" => text(job.owner.as_ref()),
+        "queue" => text(job.queue.as_ref()),
+        "preemptible" => Value::Bool(job.preemptible),
         "user" => text(job.user.as_ref()),
         "image" => text(job.image.as_ref()),
         "labels" => job.labels.clone().into_iter().collect::<HashMap<_, _>>().into(),
