@@ -13,6 +13,7 @@ macro_rules! components {
 /// Each stock policy's name, and the bytes of its component.
 pub const COMPONENTS: &[(&str, &[u8])] = components![
     "house-rules",
+    "fair-share",
     "spark-constraints",
     "marathon-constraints",
     "cel",
@@ -29,4 +30,5 @@ pub const COMPONENTS: &[(&str, &[u8])] = components![
     "backoff",
     "sticky",
     "pool",
+    "reclaim",
 ];
