@@ -6,6 +6,8 @@
 
 #![expect(clippy::panic, reason = "the host is tested against a policy that panics")]
 
+mod sharing;
+
 use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -161,7 +163,7 @@ impl Reservation for Rogue {
     }
 }
 
-haggle_sdk::export!(Rogue: admission, constraint, partition, decline, reservation);
+haggle_sdk::export!(Rogue: admission, queue, constraint, partition, decline, reservation, preemption);
 
 impl Rogue {
     /// The act in the policy's settings, or else the one in the job's options.
