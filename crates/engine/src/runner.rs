@@ -11,7 +11,7 @@
 //! A call that faults loses its instance, but not the handles or the cached answers.
 //!
 //! Each stage's questions have a module: `admission`, `verdicts` for constraints, `slices` for partitioning and
-//! reserving, `review` for the review of holdings, and `decline` for refusals.
+//! reserving, `review` for the review of holdings, `decline` for refusals, and `sharing` for queues and preemption.
 
 mod admission;
 mod decline;
@@ -21,8 +21,10 @@ mod intern;
 mod offer_handles;
 mod placements;
 mod review;
+mod sharing;
 mod slices;
 mod tables;
+mod trial;
 mod verdicts;
 
 use std::sync::Arc;
@@ -44,6 +46,8 @@ pub use self::review::HoldingInfo;
 pub(crate) use self::slices::{Selection, SliceQuestion};
 pub(crate) use self::tables::ProjectionId;
 use self::tables::{HandleTables, Inputs};
+pub use self::trial::refuses_job;
+pub(crate) use self::trial::start;
 pub(crate) use self::verdicts::Verdict;
 use crate::cluster::RoundCluster;
 use crate::reason::Cause;
@@ -353,7 +357,6 @@ impl PolicyRunner {
                 Some(instance) => instance,
                 None => self.start_instance()?,
             };
-            let has_other_jobs = instance.has_jobs_besides(references.jobs);
             let result = instance
                 .put(references, &mut self.tables, &mut self.fuel)
                 .and_then(|()| call(&mut *instance.guest));
@@ -363,7 +366,7 @@ impl PolicyRunner {
                     self.instance = Some(instance);
                     return Ok(answer);
                 }
-                Err(Fault::OutOfMemory(_)) if has_other_jobs => {}
+                Err(Fault::OutOfMemory(_)) if instance.has_jobs_besides(references.jobs) => {}
                 Err(fault) => {
                     self.fuel.charge_fault(&fault, instance.data_size());
                     return Err(self.report(&fault));

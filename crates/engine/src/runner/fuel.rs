@@ -3,6 +3,7 @@
 //! A call's *overrun* is the fuel that it uses beyond what `limits.fuel_per_item` gives for its items.
 //! The allowances here are in *units* of `limits.fuel`, so raising a policy's limits raises them too.
 
+use foldhash::HashMap;
 use haggle_model::JobName;
 use haggle_model::policy::{ConfiguredPolicy, Fault, FuelUsed, Limits, PolicyMessage};
 
@@ -45,6 +46,8 @@ pub(crate) struct FuelMeter {
     charged: u64,
     overrun_outside_turns: u64,
     turn: Option<Turn>,
+    /// What has been charged so far to each job whose turn is to go on later.
+    interrupted: HashMap<JobName, FuelUsed>,
 }
 
 /// What the policy has used on the job whose turn it is.
@@ -79,6 +82,7 @@ impl FuelMeter {
             charged: 0,
             overrun_outside_turns: 0,
             turn: None,
+            interrupted: HashMap::default(),
         }
     }
 
@@ -88,14 +92,22 @@ impl FuelMeter {
 
     /// Charges the calls that follow to `job`.
     pub(crate) fn begin_turn(&mut self, job: &JobName) {
+        let earlier = if self.interrupted.is_empty() { None } else { self.interrupted.remove(job) };
         self.turn = Some(Turn {
             job: job.clone(),
             tasks: 0,
             is_short: false,
-            charged: FuelUsed::default(),
+            charged: earlier.unwrap_or_default(),
             last_fault: None,
             was_refused: false,
         });
+    }
+
+    /// Notes that the job's next turn goes on from the current one, and gets no fresh allowance.
+    pub(crate) fn carry_over_turn(&mut self) {
+        if let Some(turn) = self.turn.as_ref().filter(|turn| turn.charged.total > 0) {
+            self.interrupted.insert(turn.job.clone(), turn.charged);
+        }
     }
 
     /// Gives the current turn little fuel, so that it hardly delays the round.

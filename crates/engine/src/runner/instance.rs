@@ -85,7 +85,8 @@ impl GuestInstance {
 
     /// Whether the guest has been given any job that is not among `jobs`.
     pub(super) fn has_jobs_besides(&self, jobs: &[JobHandle]) -> bool {
-        self.sent_jobs.0.ones().any(|id| !jobs.contains(&JobHandle(id as u32)))
+        let jobs: FixedBitSet = jobs.iter().map(|&JobHandle(id)| id as usize).collect();
+        !self.sent_jobs.0.is_subset(&jobs)
     }
 
     /// Gives the guest those of `references` that it does not have yet, and counts the fuel for that.
