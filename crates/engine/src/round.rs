@@ -6,7 +6,9 @@
 //! 1. **Review** (`pools`). If a review is due, each reservation policy says which of its holdings to
 //!    trim, and what it wants more of.
 //! 2. **Fill pools** (`pools`). Those policies reserve from the offers, before any job sees them.
-//! 3. **Place** (`place`). Each job in turn, in the order of the queue, places one task at a time:
+//! 3. **Place** (`place`). The `queue` policy says whose task is next (`order`). Without one, each job in turn
+//!    places all of its tasks. For each task:
+//!    - the host holds the job's queue to its limit (`queues`);
 //!    - the host skips the offers that are too small or in the wrong role;
 //!    - the constraint policies filter and score the rest (`constraints`);
 //!    - the partition policy picks slices of the first or the best offer, and the
@@ -17,6 +19,9 @@
 //!    holdings in a later round (`tenants`).
 //! 4. **Explain** (`explain`). The round works out why each offer takes no more tasks, and why each
 //!    job still waits. The decline policy then says for how long each offer is refused (`refusals`).
+//!
+//! Before step 2, the tasks for which preemption has made room take it (`claims`). Preemption itself is decided in
+//! rounds of its own, which have no offers (`preemption`).
 //!
 //! Throughout, an offer is known by its *position* in the snapshot's list. Policies are called through
 //! a [`PolicyRunner`](crate::runner::PolicyRunner), which caches their answers. Jobs that look alike
@@ -33,9 +38,11 @@
 //! - [`Planner::evaluate`] runs a recorded round again, under any policies (`input`).
 
 mod admission;
+mod backlog;
 mod bindings;
 mod buckets;
 mod budget;
+mod claims;
 mod constraints;
 mod counted_search;
 mod counts;
@@ -46,6 +53,7 @@ mod filter;
 mod input;
 mod kept_room;
 mod offer_state;
+mod order;
 mod outcome;
 mod partition;
 mod pending_job;
@@ -53,6 +61,9 @@ mod place;
 mod plan;
 mod pools;
 mod ports;
+mod preemption;
+mod queue_roles;
+mod queues;
 mod ranking;
 mod refusals;
 mod rejections;
@@ -65,11 +76,15 @@ mod visible_offer;
 use std::cell::OnceCell;
 
 use foldhash::HashMap;
+use haggle_mesos::Offer;
 use haggle_mesos::proto::AgentId;
 use haggle_model::policy::{Policies, PolicyError, Stage};
-use haggle_model::{ClusterState, JobSpec, OnFault, Timestamp, earliest};
+use haggle_model::{
+    Amounts, ClusterState, JobSpec, OnFault, Timestamp, earliest, is_interchangeable,
+};
 
 pub use self::admission::{AdmissionResult, Submission};
+use self::backlog::CapacityCache;
 use self::bindings::JobBindings;
 use self::budget::Budget;
 pub(crate) use self::budget::Cutoff;
@@ -82,12 +97,18 @@ pub use self::filter::{FilterKind, FilterRequest, FilterResult};
 pub use self::input::{RoundInput, RoundKind, RoundResult};
 use self::kept_room::KeptRoom;
 use self::offer_state::OfferStates;
+pub(crate) use self::order::QueueTurns;
 pub use self::outcome::Outcome;
 pub use self::pending_job::{Executor, PendingJob};
+use self::place::Turn;
 pub(crate) use self::plan::{Decline, Launch, Proposal, Review};
 pub use self::plan::{Plan, Snapshot};
 pub use self::pools::HoldingsSnapshot;
 pub use self::ports::{PortHistories, PortHistory};
+pub use self::preemption::{AgentLoad, FreeResources, PreemptionInput, RunningTask};
+pub(crate) use self::preemption::{PreemptionReview, Remedy};
+use self::queues::QueueAccounts;
+pub use self::queues::{QueueSnapshot, QueueUsage};
 use self::runners::Runners;
 use self::tally::RepeatedAgents;
 pub use self::tenants::ReservedInstance;
@@ -95,7 +116,7 @@ use self::trace::Tracer;
 pub use self::trace::{Choice, JobTrace, OfferTrace, PolicyTrace, TracedVerdict};
 pub(crate) use self::visible_offer::VisibleOffer;
 use crate::cluster::RoundCluster;
-use crate::runner::{CheckMode, RoundContext, RoundShape};
+use crate::runner::{CheckMode, RoundContext, RoundShape, refuses_job};
 
 /// Runs rounds, and keeps the policies' instances and cached answers between them.
 ///
@@ -103,6 +124,7 @@ use crate::runner::{CheckMode, RoundContext, RoundShape};
 #[derive(Default)]
 pub struct Planner {
     runners: Runners,
+    capacity: CapacityCache,
     /// Set while the planner [traces](Self::start_tracing) its rounds.
     tracer: Option<Tracer>,
 }
@@ -110,11 +132,14 @@ pub struct Planner {
 impl Planner {
     /// A planner that runs in `check_mode`, to test policies or to compare with a normal planner.
     pub fn with(check_mode: CheckMode) -> Self {
-        Self { runners: Runners::new(check_mode), tracer: None }
+        Self { runners: Runners::new(check_mode), ..Self::default() }
     }
 
-    /// Decides what happens to every offer of `snapshot`.
-    pub fn plan(&mut self, snapshot: Snapshot) -> Plan {
+    /// Decides what happens to every offer of `snapshot`, or holds the review of preemption that it is for.
+    pub fn plan(&mut self, mut snapshot: Snapshot) -> Plan {
+        if let Some(input) = snapshot.preemption.take() {
+            return self.review_preemption(snapshot, *input);
+        }
         let Snapshot {
             now,
             policies,
@@ -122,7 +147,9 @@ impl Planner {
             streaks,
             may_repeat_agents,
             cluster,
-            pending_jobs,
+            mut pending_jobs,
+            queues,
+            preemption: _,
             mut holdings,
             ports,
             is_bounded,
@@ -130,14 +157,29 @@ impl Planner {
         let others = pending_jobs.len() + holdings.held.len();
         let shape = RoundShape { offers: offers.len(), others, is_bounded };
         self.runners.begin_round(&policies, shape);
+        queue_roles::assign(policies.queues(), &queues.roles, &offers, &mut pending_jobs);
+        let is_ordered = !policies.stage(Stage::Queue).is_empty() && !pending_jobs.is_empty();
+        let has_limits = policies.queues().iter().any(|(_, spec)| !spec.limit.is_empty());
+        let mut accounts = QueueAccounts::default();
+        if is_ordered || has_limits {
+            accounts = QueueAccounts::new(policies.queues(), &queues, &pending_jobs);
+        }
+        let capacity = is_ordered.then(|| {
+            let unlisted =
+                offers.iter().filter(|offer| cluster.totals.of(&offer.agent().id).is_none());
+            let resources =
+                unlisted.flat_map(Offer::resources).filter(|part| is_interchangeable(part));
+            self.capacity.capacity(&cluster.totals, &Amounts::of(resources), &accounts)
+        });
         let cluster = cluster_with_holdings(cluster, &pending_jobs);
         let budget = Budget::new(is_bounded, &pending_jobs);
-        let (mut classes, mut queue) =
-            EquivalenceClasses::group(&mut self.runners, pending_jobs, is_bounded);
+        let (mut classes, mut jobs) =
+            EquivalenceClasses::group(&mut self.runners, pending_jobs, &accounts, is_bounded);
         let mut round =
             Round::new(&mut self.runners, RoundContext { now, offers: &offers, cluster: &cluster });
         round.ports = ports;
         round.budget = budget;
+        round.queues = accounts;
         if !may_repeat_agents {
             round.repeated_agents = RepeatedAgents::default().into();
         }
@@ -147,18 +189,23 @@ impl Planner {
         }
 
         let review = if holdings.review_due { Some(round.review(&mut holdings)) } else { None };
+        round.place_claimed(&queues.claims, &mut classes, &mut jobs);
         round.fill_pools(&holdings);
-        for progress in &mut queue {
+        let mut queue_turns = QueueTurns::default();
+        if let Some(capacity) = &capacity {
+            queue_turns = round.place_in_order(&queues, capacity, &mut classes, &mut jobs);
+        }
+        for progress in &mut jobs {
             if let Some(class) = classes.of(progress) {
-                round.place(class, progress);
+                round.take_turn(class, progress, Turn::Whole);
             }
         }
-        let explanation = round.explain(&mut classes, &mut queue);
+        let explanation = round.explain(&mut classes, &mut jobs);
         let declines = round.answer_offers(explanation.offers, &streaks);
 
         let Round { launches, proposals, valid_until, budget, .. } = round;
         let cutoffs =
-            queue.into_iter().filter_map(|progress| Some((progress.pending.id, progress.cutoff?)));
+            jobs.into_iter().filter_map(|progress| Some((progress.pending.id, progress.cutoff?)));
         Plan {
             policies,
             offers,
@@ -166,6 +213,8 @@ impl Planner {
             launches,
             proposals,
             review,
+            preemption: None,
+            queue_turns,
             reasons_by_job: explanation.reasons_by_job,
             cutoffs: cutoffs.collect(),
             has_skipped_for_fuel: budget.has_skipped_for_fuel,
@@ -181,6 +230,15 @@ impl Planner {
         self.runners.begin_round(policies, RoundShape::ONE_JOB);
         self.runners.only(Stage::Decline).put_job(job, None).map_err(PolicyError::Refused)?;
         JobBindings::new(&mut self.runners, job, None).map_err(PolicyError::Refused)?;
+        for stage in Stage::all().filter(|stage| stage.is_about_queues()) {
+            // Rounds go on without such a policy if it faults, so only its own refusal keeps a job out.
+            if let Some(runner) = self.runners.optional(stage)
+                && let Err(message) = runner.put_job(job, None)
+                && refuses_job(&runner.policy, job)
+            {
+                return Err(PolicyError::Refused(message));
+            }
+        }
         Ok(())
     }
 
@@ -207,6 +265,7 @@ struct Round<'a> {
     tracer: Option<&'a mut Tracer>,
     budget: Budget,
     kept_room: KeptRoom,
+    queues: QueueAccounts<'a>,
     counts: TaskCounts,
 
     /// The positions of each agent's offers, computed when first needed.
@@ -232,6 +291,7 @@ impl<'a> Round<'a> {
             tracer: None,
             budget: Budget::default(),
             kept_room: KeptRoom::default(),
+            queues: QueueAccounts::default(),
             counts: TaskCounts::default(),
             positions_by_agent: OnceCell::new(),
             repeated_agents: OnceCell::new(),

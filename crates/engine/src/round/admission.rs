@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use haggle_model::policy::{Policies, PolicyError, PolicyMessage, Stage};
-use haggle_model::{Draft, JobSpec, Timestamp};
+use haggle_model::{Draft, JobSpec, QueueError, Timestamp};
 
 use super::{Planner, Runners};
 use crate::reason::Cause;
@@ -39,6 +39,8 @@ pub(super) enum Refusal {
     Rule(PolicyMessage),
     /// A policy has faulted.
     Fault(PolicyMessage),
+    /// The job cannot be in its queue.
+    Queue(QueueError),
 }
 
 impl From<Refusal> for Cause {
@@ -46,6 +48,7 @@ impl From<Refusal> for Cause {
         match refusal {
             Refusal::Rule(message) => Self::Admission(message),
             Refusal::Fault(message) => Self::Fault(message),
+            Refusal::Queue(error) => Self::Queue(error.to_string().into()),
         }
     }
 }
@@ -66,6 +69,7 @@ impl AdmissionResult {
         match self.refusal {
             Some(Refusal::Rule(message)) => Err(PolicyError::NotAdmitted(message)),
             Some(Refusal::Fault(message)) => Err(PolicyError::AdmissionFault(message)),
+            Some(Refusal::Queue(error)) => Err(error.into()),
             None => Ok(self.job),
         }
     }
@@ -91,7 +95,7 @@ impl Planner {
     }
 
     /// Runs the admission stage on `submission`. Every policy fills in its defaults before any is asked
-    /// for approval, so that no policy's defaults escape another's rules.
+    /// for approval, so that no policy's defaults escape another's rules. A new job gets its queue's role in between.
     pub fn review_submission(
         &mut self,
         policies: &Policies,
@@ -100,7 +104,10 @@ impl Planner {
     ) -> AdmissionResult {
         self.runners.begin_round(policies, RoundShape::ONE_JOB);
         let (job, previous) = match submission {
-            Submission::New(draft) => (fill_defaults(&mut self.runners, now, draft.clone()), None),
+            Submission::New(draft) => {
+                let job = fill_defaults(&mut self.runners, now, draft.clone());
+                (job.and_then(|job| policies.queues().enrol(job).map_err(Refusal::Queue)), None)
+            }
             Submission::Change { job, previous } => (Ok(job.clone()), Some(&**previous)),
         };
         let (job, refusal) = match job {

@@ -75,7 +75,7 @@ pub(super) struct Budget {
     pub(super) has_cut_off_demoted_job: bool,
     /// Whether a job that is not demoted has had no turn, because the round's fuel was spent.
     pub(super) has_skipped_for_fuel: bool,
-    /// How many tasks and holdings the round had placed when the current turn began.
+    /// How many tasks and holdings the round had placed when the current turn began, less the job's own.
     turn_start: usize,
     /// The bytes of one of the current job's tasks, computed when first needed.
     task_bytes: Option<usize>,
@@ -112,12 +112,12 @@ impl Round<'_> {
     /// has no room for the turn.
     pub(super) fn begin_turn(&mut self, progress: &mut JobProgress) -> bool {
         let pending = &progress.pending;
-        let no_turn = Deferral::AfterTasks(0);
-        if pending.deferral == Some(no_turn) || (self.budget.is_bounded && self.is_full(pending)) {
-            progress.cutoff = Some(Cutoff::Deferred(no_turn));
+        let is_replayed_without_turn = pending.deferral == Some(Deferral::AfterTasks(0));
+        if is_replayed_without_turn || (self.budget.is_bounded && self.is_full(pending)) {
+            progress.cutoff = Some(Cutoff::Deferred(Deferral::AfterTasks(progress.placed as u32)));
             return false;
         }
-        self.budget.turn_start = self.placed_count();
+        self.budget.turn_start = self.placed_count() - progress.placed;
         self.budget.task_bytes = None;
         self.start_charging(pending);
         true
@@ -163,8 +163,9 @@ impl Round<'_> {
     /// Ends the turn that [`Self::begin_turn`] started.
     pub(super) fn end_turn(&mut self, class: &mut EquivalenceClass, progress: &mut JobProgress) {
         let tasks = self.placed_count() - self.budget.turn_start;
-        if self.budget.is_bounded && tasks > 0 {
-            self.budget.bytes += tasks * self.budget.task_bytes(&progress.pending);
+        let new_tasks = tasks - std::mem::replace(&mut progress.placed, tasks);
+        if self.budget.is_bounded && new_tasks > 0 {
+            self.budget.bytes += new_tasks * self.budget.task_bytes(&progress.pending);
         }
         self.budget.has_deferred |= progress.cutoff.is_some();
         self.stop_charging(class, progress);
@@ -201,6 +202,18 @@ impl Round<'_> {
         true
     }
 
+    /// Whether the round is bounded, and has no room for a turn of any job that is not demoted.
+    pub(super) fn is_full_for_all(&self) -> bool {
+        self.budget.is_bounded
+            && (self.has_placed_its_shares() || self.runners.has_used_shares(ROUND_SHARES))
+    }
+
+    fn has_placed_its_shares(&self) -> bool {
+        let shares = ROUND_SHARES as usize;
+        self.placed_count() >= shares * self.share_of_tasks()
+            || self.budget.bytes >= shares * SHARE_BYTES
+    }
+
     fn start_charging(&mut self, pending: &PendingJob) {
         self.runners.begin_turn(&pending.job.name);
         if pending.is_demoted() && self.budget.has_short_turn(pending) {
@@ -210,10 +223,7 @@ impl Round<'_> {
 
     /// Whether the round has no room for the turn of `pending`.
     fn is_full(&mut self, pending: &PendingJob) -> bool {
-        let shares = ROUND_SHARES as usize;
-        if self.placed_count() >= shares * self.share_of_tasks()
-            || self.budget.bytes >= shares * SHARE_BYTES
-        {
+        if self.has_placed_its_shares() {
             return true;
         }
         let lacks_fuel = self.lacks_fuel_for(pending);

@@ -116,6 +116,10 @@ impl Round<'_> {
         pending: &PendingJob,
     ) -> Option<CountedSearch> {
         if std::mem::replace(&mut search.job, pending.id) == pending.id {
+            // A job of another class may have had a turn since.
+            for count in &bindings.counts {
+                self.counts.update(&count.by, pending);
+            }
             return Some(search);
         }
         let earlier_counts = std::mem::take(&mut search.counts);

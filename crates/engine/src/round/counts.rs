@@ -15,6 +15,9 @@ use super::PendingJob;
 /// The number of the group of agents that have no value.
 const NO_VALUE: usize = 0;
 
+/// Up to how many tasks a job's counts are made again, rather than kept while other jobs are asked about.
+const FEW_TASKS: usize = 8;
+
 /// The groups of each grouping that some policy has asked for in this round.
 #[derive(Default)]
 pub(super) struct TaskCounts(IndexMap<Grouping, Groups, RandomState>);
@@ -38,6 +41,8 @@ struct Groups {
     /// The number of each offer's group, once it has been looked up.
     by_position: Vec<Option<usize>>,
     tasks: JobCounts,
+    /// The tasks of the other jobs that have been asked about. Under a `queue` policy, jobs take turns.
+    other_jobs: HashMap<JobId, JobCounts>,
 }
 
 /// The tasks of the job that was last asked about.
@@ -70,7 +75,12 @@ impl TaskCounts {
         };
         let groups = &mut self.0[index];
         if groups.tasks.job != Some(pending.id) {
-            groups.tasks = JobCounts { job: Some(pending.id), ..JobCounts::default() };
+            let own = groups.other_jobs.remove(&pending.id).unwrap_or_default();
+            let other =
+                std::mem::replace(&mut groups.tasks, JobCounts { job: Some(pending.id), ..own });
+            if let Some(id) = other.job.filter(|_| other.seen > FEW_TASKS) {
+                groups.other_jobs.insert(id, other);
+            }
         }
         for agent in pending.placements.iter().skip(groups.tasks.seen) {
             let number = groups.number_of(grouping, agent);

@@ -15,15 +15,18 @@ use super::budget::Cutoff;
 use super::equivalence_class::{EquivalenceClass, EquivalenceClasses};
 use super::offer_state::OfferState;
 use super::pending_job::JobProgress;
+use super::queues::QueueAccounts;
 use super::tally::{RepeatedAgents, Tally};
-use super::{PendingJob, Planner, PortHistories, Round, cluster_with_holdings};
+use super::{
+    PendingJob, Planner, PortHistories, QueueSnapshot, Round, cluster_with_holdings, queue_roles,
+};
 use crate::pending_reasons::PendingReasons;
 use crate::reason::Cause;
 use crate::runner::{RoundContext, RoundShape};
 
 /// Once the policies have found slices for a job on this many offers, they are not asked for more,
 /// and any offer that passes the constraints and is large enough counts as fitting. Without this
-/// limit a paused queue would cost a call for every pair of a job and an offer.
+/// limit a pause would cost a call for every pair of a job and an offer.
 const MAX_TRIAL_FITS: usize = 64;
 
 /// After how many [shares](super::budget) of fuel no more jobs are tried. The others are given the
@@ -37,6 +40,7 @@ pub struct DryRun {
     pub(crate) policies: Arc<Policies>,
     pub(crate) cluster: ClusterState,
     pub(crate) pending_jobs: Vec<PendingJob>,
+    pub(crate) queues: QueueSnapshot,
     /// The reasons that each of `pending_jobs` was given in its last round.
     pub(crate) last_reasons: HashMap<JobId, Arc<PendingReasons>>,
     /// The jobs that wait whatever is offered, with their reasons: haggle is not subscribed with their
@@ -89,13 +93,22 @@ impl Planner {
         dry_run: DryRun,
         cluster_view: impl Fn(Option<&str>) -> ClusterView,
     ) -> BTreeMap<JobName, Vec<ReasonCount>> {
-        let DryRun { now, policies, cluster, pending_jobs, last_reasons, blocked, newcomers } =
-            dry_run;
+        let DryRun {
+            now,
+            policies,
+            cluster,
+            mut pending_jobs,
+            queues,
+            last_reasons,
+            blocked,
+            newcomers,
+        } = dry_run;
         let mut reasons_by_job = BTreeMap::new();
         for (name, reasons) in blocked {
             reasons_by_job.insert(name, reasons.counts());
         }
 
+        queue_roles::assign(policies.queues(), &queues.roles, &[], &mut pending_jobs);
         let cluster = cluster_with_holdings(cluster, &pending_jobs);
         let mut jobs_by_role = BTreeMap::<_, Vec<PendingJob>>::new();
         for pending in pending_jobs {
@@ -104,7 +117,7 @@ impl Planner {
         for (role, jobs) in jobs_by_role {
             let view = cluster_view(role.as_deref());
             let context = RoundContext { now, offers: &view.offers, cluster: &cluster };
-            for (pending, trial) in self.explain_role(context, &policies, jobs, &view) {
+            for (pending, trial) in self.explain_role(context, &policies, &queues, jobs, &view) {
                 let reasons = match (trial, last_reasons.get(&pending.id)) {
                     (Trial::Finished(reasons), _) | (Trial::OutOfFuel(reasons), None) => reasons,
                     (Trial::OutOfFuel(_) | Trial::Skipped, Some(last)) => last.counts(),
@@ -128,28 +141,39 @@ impl Planner {
         &mut self,
         context: RoundContext<'_>,
         policies: &Policies,
+        queues: &QueueSnapshot,
         jobs: Vec<PendingJob>,
         cluster: &ClusterView,
     ) -> Vec<(PendingJob, Trial)> {
         let shape =
             RoundShape { offers: cluster.offers.len(), others: jobs.len(), is_bounded: false };
         self.runners.begin_round(policies, shape);
-        let (mut classes, queue) = EquivalenceClasses::group(&mut self.runners, jobs, true);
+        let accounts = QueueAccounts::new(policies.queues(), queues, &jobs);
+        let (mut classes, jobs) =
+            EquivalenceClasses::group(&mut self.runners, jobs, &accounts, true);
         let mut round = Round::new(&mut self.runners, context);
         round.ports = Some(PortHistories::default());
+        round.queues = accounts;
+        for claim in &queues.claims {
+            round.keep_claimed_room(claim);
+        }
         let repeated_agents = RepeatedAgents::of(&cluster.offers);
 
-        let mut trials = Vec::with_capacity(queue.len());
-        // The jobs of a class wait for the same reasons, unless their placements set them apart.
+        let mut trials = Vec::with_capacity(jobs.len());
+        // The jobs of a class wait for the same reasons, unless their placements or their queues' limits set them apart.
         let mut explained = HashMap::default();
-        for mut progress in queue {
+        for mut progress in jobs {
             let Some(class) = classes.of(&progress) else { continue };
             if round.runners.has_used_shares(MAX_SHARES) {
                 trials.push((progress.pending, Trial::Skipped));
                 continue;
             }
             round.runners.begin_turn(&progress.pending.job.name);
-            let key = (progress.class, round.id_if_placements_matter(class, &progress.pending));
+            let pending = &progress.pending;
+            let sole_job = round.id_if_placements_matter(class, pending);
+            let limited_queue =
+                (!round.queues.has_room(pending, class.size(pending))).then_some(progress.queue);
+            let key = (progress.class, sole_job, limited_queue);
             let reasons = match explained.get(&key) {
                 Some(reasons) => Vec::clone(reasons),
                 None => round.dry_run_job(class, &mut progress, cluster, &repeated_agents),
@@ -260,7 +284,7 @@ impl Round<'_> {
         positions
     }
 
-    /// The cap that one more task would pass, or else what the offer at `position` is short of.
+    /// The cap or the limit that one more task would pass, or else what the offer at `position` is short of.
     pub(super) fn cap_or_shortage(
         &self,
         class: &EquivalenceClass,
@@ -270,14 +294,15 @@ impl Round<'_> {
     ) -> Option<Cause> {
         let state = self.offer_states.get(position).ok()?;
         let executor = pending.executor_on(state.offer);
-        if let Some(cap) = pending.cap_reached(executor.is_none()) {
+        let limit = || self.queues.limit_reached(pending, class.size(pending));
+        if let Some(cap) = pending.cap_reached(executor.is_none()).or_else(limit) {
             return Some(cap);
         }
         state.shortage(&class.request(bindings.requirement.as_ref(), executor))
     }
 
     /// Asks the policy that would slice the offer at `position` for slices, and discards them.
-    fn try_slicing(
+    pub(super) fn try_slicing(
         &mut self,
         bindings: &JobBindings,
         pending: &PendingJob,

@@ -5,14 +5,18 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use haggle_mesos::Totals;
-use haggle_model::policy::{JobField, JobView, PolicyMessage};
-use haggle_model::{Caps, JobId, JobSpec, Need, PlacementSpec, Timestamp, Want, impossible};
+use haggle_model::policy::{JobField, JobView, PolicyMessage, Stage};
+use haggle_model::{
+    Amounts, Caps, JobId, JobSpec, Need, PlacementSpec, Timestamp, Want, impossible,
+};
 
 use super::bindings::{HoldingRequirement, JobBindings, add_needs};
 use super::budget::ROUND_SHARES;
 use super::counted_search::CountedSearch;
-use super::offer_state::OfferState;
+use super::offer_state::{OfferState, OfferStates};
 use super::pending_job::JobProgress;
+use super::queue_roles::QueueRoles;
+use super::queues::QueueAccounts;
 use super::ranking::Ranking;
 use super::{Executor, PendingJob, Round, Runners};
 use crate::CheckMode;
@@ -23,7 +27,7 @@ use crate::verify::{Access, ResourceRequest};
 pub(super) struct EquivalenceClasses(Vec<EquivalenceClass>);
 
 /// Jobs that neither the host nor any policy can tell apart. What one of them learns about an offer
-/// holds for the next, so a long queue of equal jobs costs one pass over the offers.
+/// holds for the next, so many equal jobs cost one pass over the offers.
 pub(super) struct EquivalenceClass {
     /// The first of the jobs, which stands for all of them.
     job: Arc<JobSpec>,
@@ -33,6 +37,10 @@ pub(super) struct EquivalenceClass {
     pub(super) least: Totals,
     /// Whether a task needs nothing besides `least`.
     needs_only_totals: bool,
+    /// The least that a task takes. If its instances need holdings, this is the least that one of those takes.
+    task_size: Amounts,
+    /// The least that a task and a new executor take, if the jobs have a custom executor.
+    size_with_executor: Option<Box<Amounts>>,
     /// The needs of a task and of a new executor, added up.
     needs_with_executor: Vec<Need>,
     /// `None` until the job has been put to the policies.
@@ -46,6 +54,10 @@ pub(super) struct EquivalenceClass {
 
     /// The positions of the offers that cannot take a task, unless they change.
     pub(super) infeasible: FixedBitSet,
+    /// No offer before this position can take a task.
+    first_possible: usize,
+    /// Whether one of `failures` is due to the limit of the current job's queue, which the next job may not be in.
+    pub(super) has_failed_for_limit: bool,
     /// For each position at which a policy was asked for slices and gave none, the cause.
     pub(super) failures: HashMap<usize, Cause>,
     /// The feasible offers by score. It is kept between tasks only if the constraints score. If they
@@ -67,6 +79,10 @@ pub(super) struct EquivalenceClass {
 struct ClassKey<'a> {
     placement: &'a PlacementSpec,
     priority_bits: u64,
+    queue_roles: &'a Option<QueueRoles>,
+    /// The index of the jobs' queue, if the queues take turns task by task and a constraint counts the jobs' tasks. Such
+    /// a search is slow to switch from one job to another.
+    queue: Option<usize>,
     /// The id of a job that must have a class to itself.
     sole_job: Option<JobId>,
     /// What policies see of the jobs besides the above, if that sets them apart from the first job that
@@ -82,13 +98,17 @@ impl EquivalenceClasses {
     pub(super) fn group(
         runners: &mut Runners,
         pending_jobs: Vec<PendingJob>,
+        accounts: &QueueAccounts<'_>,
         is_bounded: bool,
     ) -> (Self, Vec<JobProgress>) {
         let mut classes = Vec::<EquivalenceClass>::new();
+        let is_ordered = runners.optional(Stage::Queue).is_some();
+        let has_accounts = accounts.iter().len() > 0;
         let mut index_by_key = HashMap::default();
         let mut class_indices = Vec::with_capacity(pending_jobs.len());
         for pending in &pending_jobs {
             let job = &pending.job;
+            let queue = if has_accounts { accounts.index_of(job.queue()) } else { 0 };
             // Comparing jobs asks the policies, which may use half of a bounded round's fuel.
             let is_unique = pending.has_own_state()
                 || runners.check_mode() == CheckMode::NoCache
@@ -96,6 +116,8 @@ impl EquivalenceClasses {
             let mut key = ClassKey {
                 placement: &job.placement,
                 priority_bits: job.priority.to_bits(),
+                queue_roles: &pending.queue_roles,
+                queue: None,
                 sole_job: is_unique.then_some(pending.id),
                 details: None,
                 waiting_since: None,
@@ -105,6 +127,14 @@ impl EquivalenceClasses {
                 && let Some(details) = class.differing_details(job, runners)
             {
                 key.details = Some(Box::new(details));
+                index = *index_by_key.entry(key.clone()).or_insert(classes.len());
+            }
+            if is_ordered
+                && pending.waiting > 1
+                && let Some(class) = classes.get_mut(index)
+                && class.counts_tasks(runners)
+            {
+                key.queue = Some(queue);
                 index = *index_by_key.entry(key.clone()).or_insert(classes.len());
             }
             if let Some(class) = classes.get_mut(index)
@@ -118,13 +148,17 @@ impl EquivalenceClasses {
                 Some(EquivalenceClass { jobs_left, .. }) => *jobs_left += 1,
                 None => classes.push(EquivalenceClass::new(pending)),
             }
-            class_indices.push(index);
+            class_indices.push((index, queue));
         }
-        let queue = pending_jobs
+        let jobs = pending_jobs
             .into_iter()
             .zip(class_indices)
-            .map(|(pending, class)| JobProgress::new(pending, class));
-        (Self(classes), queue.collect())
+            .map(|(pending, (class, queue))| JobProgress::new(pending, class, queue));
+        (Self(classes), jobs.collect())
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
     }
 
     /// The class of a job that [`Self::group`] returned. `None` is a bug, and has been reported.
@@ -143,11 +177,38 @@ impl EquivalenceClass {
         &mut self,
         runners: &mut Runners,
     ) -> Result<Arc<JobBindings>, PolicyMessage> {
-        self.bindings
-            .get_or_insert_with(|| {
-                JobBindings::new(runners, &self.job, self.waiting_since).map(Arc::new)
-            })
-            .clone()
+        let bind = || {
+            let bindings = JobBindings::new(runners, &self.job, self.waiting_since)?;
+            if let Some(requirement) = &bindings.requirement {
+                self.task_size = Amounts::least(&requirement.needs);
+            }
+            Ok(Arc::new(bindings))
+        };
+        self.bindings.get_or_insert_with(bind).clone()
+    }
+
+    /// The least that the next task of `pending`, which is one of the jobs, counts against its queue.
+    #[inline]
+    pub(super) fn size(&self, pending: &PendingJob) -> &Amounts {
+        match &self.size_with_executor {
+            Some(size) if pending.executors.is_empty() => size,
+            _ => &self.task_size,
+        }
+    }
+
+    /// Whether some offer has the totals for a task, and is not known to be infeasible for the rest of the round.
+    #[inline]
+    pub(super) fn may_fit_somewhere(&mut self, offer_states: &OfferStates<'_>) -> bool {
+        let failures_last = matches!(&self.bindings, Some(Ok(bindings))
+            if bindings.job_queries.is_empty() && !bindings.uses_free_resources && self.size_with_executor.is_none());
+        while self.first_possible < offer_states.len() {
+            let has_failed = failures_last && self.infeasible.contains(self.first_possible);
+            if !has_failed && offer_states.totals(self.first_possible).covers(&self.least) {
+                return true;
+            }
+            self.first_possible += 1;
+        }
+        false
     }
 
     /// Everything that one more instance needs of an offer, for the host's own check of whether it
@@ -249,8 +310,9 @@ impl EquivalenceClass {
         self.counted_search = None;
     }
 
-    /// Forgets all that has failed. It may have been for one job's lack of fuel, which the others have.
+    /// Forgets all that has failed. It may have been for one job's lack of fuel, or of room in its queue.
     pub(super) fn forget_failures(&mut self) {
+        self.has_failed_for_limit = false;
         self.forget_offers();
         self.failures.clear();
         self.bindings.take_if(|bindings| bindings.is_err());
@@ -287,6 +349,16 @@ impl EquivalenceClass {
         (details != JobView::of(&self.job, fields)).then_some(details)
     }
 
+    fn counts_tasks(&mut self, runners: &mut Runners) -> bool {
+        if self.bindings.is_none() {
+            let name = self.job.name.clone();
+            _ = runners.in_turn_of(&name, |runners| self.bindings(runners));
+            // A failure is for the job's own turn to report.
+            self.bindings.take_if(|bindings| bindings.is_err());
+        }
+        matches!(&self.bindings, Some(Ok(bindings)) if !bindings.counts.is_empty())
+    }
+
     fn uses_waiting(&mut self, runners: &mut Runners) -> bool {
         *self.uses_waiting.get_or_insert_with(|| {
             runners.in_turn_of(&self.job.name, |runners| runners.any_uses_waiting(&self.job))
@@ -308,6 +380,11 @@ impl EquivalenceClass {
             None => Vec::new(),
         };
         Self {
+            task_size: Amounts::least(&placement.needs),
+            size_with_executor: placement
+                .executor
+                .is_some()
+                .then(|| Box::new(Amounts::least(&needs_with_executor))),
             job,
             waiting_since: pending.waiting_since,
             telling_fields: None,
@@ -319,6 +396,8 @@ impl EquivalenceClass {
             bindings: None,
             jobs_left: 1,
             infeasible: FixedBitSet::new(),
+            first_possible: 0,
+            has_failed_for_limit: false,
             failures: HashMap::default(),
             ranking: None,
             counted_search: None,

@@ -26,13 +26,23 @@ pub(super) struct Explanation {
 }
 
 /// Jobs that agree on all of this wait for the same reasons, so only one of them is explained.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct SameReasons {
     class: usize,
     was_idle: bool,
     is_waiting: bool,
     /// See [`Round::id_if_placements_matter`].
     sole_job: Option<JobId>,
+    /// Whether one more task would take the job's queue past its limit.
+    is_at_limit: bool,
+}
+
+/// The reasons of the jobs that have been explained.
+#[derive(Default)]
+struct Explained {
+    reasons: HashMap<SameReasons, Arc<PendingReasons>>,
+    /// For jobs at a limit, the reasons that name their own queue, by its index.
+    by_queue: HashMap<(SameReasons, usize), Arc<PendingReasons>>,
 }
 
 /// What the policies have said about one job.
@@ -45,7 +55,7 @@ struct Answers {
 }
 
 /// Which job's cause becomes an offer's reason. The highest wins, and among equals the job that is
-/// first in the queue.
+/// first in the list.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
     WrongRole,
@@ -55,20 +65,20 @@ enum Precedence {
 }
 
 impl Round<'_> {
-    /// Compares the jobs of `queue` with what is left of each offer.
+    /// Compares the `jobs` with what is left of each offer.
     pub(super) fn explain(
         &mut self,
         classes: &mut EquivalenceClasses,
-        queue: &mut [JobProgress],
+        jobs: &mut [JobProgress],
     ) -> Explanation {
         let faults = self.offer_states.iter_mut().map(|state| state.fault.take());
         let mut offers =
             OfferExplanations { reasons: faults.collect(), obstacles: ObstaclesByJob::new() };
         let mut reasons_by_job = Vec::new();
-        let mut explained = HashMap::<SameReasons, Arc<PendingReasons>>::default();
+        let mut explained = Explained::default();
         let mut deferred = None;
         self.budget.has_cut_off_demoted_job = false;
-        for progress in jobs_that_affect_refusals(queue) {
+        for progress in jobs_that_affect_refusals(jobs) {
             let Some(class) = classes.of(progress) else { continue };
             let reasons = match progress.cutoff {
                 None => self.explain_unless_cut_off(class, progress, &mut explained, &mut offers),
@@ -102,19 +112,40 @@ impl Round<'_> {
         &mut self,
         class: &mut EquivalenceClass,
         progress: &mut JobProgress,
-        explained: &mut HashMap<SameReasons, Arc<PendingReasons>>,
+        explained: &mut Explained,
         offers: &mut OfferExplanations,
     ) -> Option<Arc<PendingReasons>> {
+        let pending = &progress.pending;
+        let is_at_limit =
+            pending.waiting > 0 && !self.queues.has_room(pending, class.size(pending));
+        if is_at_limit && self.queues.has_offers(pending) {
+            // The frameworks may have answered their offers in a moment.
+            self.valid_until = Some(self.context.now);
+        }
         let key = SameReasons {
+            is_at_limit,
             class: progress.class,
             was_idle: progress.was_idle,
             is_waiting: progress.is_waiting(),
             sole_job: self.id_if_placements_matter(class, &progress.pending),
         };
-        if let Some(reasons) = explained.get(&key)
-            && progress.pending.deferral.is_none()
+        if let Some(reasons) = explained.reasons.get(&key)
+            && pending.deferral.is_none()
         {
-            return Some(reasons.clone());
+            if !is_at_limit {
+                return Some(reasons.clone());
+            }
+            let for_own_queue = || match self.queues.limit_reached(pending, class.size(pending)) {
+                Some(limit) => Arc::new(reasons.with_limit(&limit)),
+                None => reasons.clone(),
+            };
+            return Some(
+                explained
+                    .by_queue
+                    .entry((key, progress.queue))
+                    .or_insert_with(for_own_queue)
+                    .clone(),
+            );
         }
         if !self.begin_explaining(progress) {
             return None;
@@ -124,7 +155,7 @@ impl Round<'_> {
             return None;
         }
         let reasons = Arc::new(self.explain_job(class, progress, answers, offers));
-        explained.insert(key, reasons.clone());
+        explained.reasons.insert(key, reasons.clone());
         Some(reasons)
     }
 
@@ -216,7 +247,7 @@ impl Round<'_> {
     /// Finds what keeps one job off each offer, adds that to `offers`, and returns why the job waits.
     ///
     /// The decline policy is told every obstacle. Users are told only the first, in the order that
-    /// Spark checks them: constraints, then caps, then amounts.
+    /// Spark checks them: constraints, then caps and the queue's limit, then amounts.
     fn explain_job(
         &mut self,
         class: &mut EquivalenceClass,
@@ -241,7 +272,16 @@ impl Round<'_> {
         let mut tally =
             is_waiting.then(|| Tally::new(self.repeated_agents(), &pending.job.placement.needs));
         let mut job_obstacles = decline_handle.map(|job| offers.obstacles.entry(job).or_default());
-        let cap = |new_executor| Some(pending.cap_reached(new_executor)?.about(&pending.job.name));
+        let limit =
+            self.queues.limit_reached(pending, class.size(pending)).filter(|_| pending.waiting > 0);
+        let cap = |new_executor| {
+            Some(
+                pending
+                    .cap_reached(new_executor)
+                    .or_else(|| limit.clone())?
+                    .about(&pending.job.name),
+            )
+        };
         let (cap_beside_executor, cap_with_new_executor) = (cap(false), cap(true));
 
         let rows = self.offer_states.iter().zip(rejections.iter()).zip(&mut offers.reasons);
@@ -259,7 +299,7 @@ impl Round<'_> {
             };
             let fits_by_totals = match bindings {
                 Some(bindings)
-                    if self.use_shortcuts && !matches!(rejected_for, Some(Cause::Role(_))) =>
+                    if self.use_shortcuts && !rejected_for.is_some_and(Cause::is_wrong_role) =>
                 {
                     class.fits_by_totals(bindings, state)
                 }
@@ -304,7 +344,7 @@ impl Precedence {
         match cause {
             Cause::Fault(_) => Self::Fault,
             Cause::Deferred => Self::Deferred,
-            Cause::Role(_) => Self::WrongRole,
+            _ if cause.is_wrong_role() => Self::WrongRole,
             _ => Self::Ordinary,
         }
     }
@@ -316,21 +356,21 @@ impl Precedence {
 
 /// The jobs that the decline policy is told about: those that still wait, and applications. If there
 /// are none, the first job stands in, so that an offer which it passed over is still explained.
-fn jobs_that_affect_refusals(queue: &mut [JobProgress]) -> Vec<&mut JobProgress> {
+fn jobs_that_affect_refusals(jobs: &mut [JobProgress]) -> Vec<&mut JobProgress> {
     let affects = |progress: &JobProgress| {
         progress.is_waiting() || progress.pending.job.placement.kind.is_application()
     };
-    if queue.iter().any(affects) {
-        queue.iter_mut().filter(|progress| affects(progress)).collect()
+    if jobs.iter().any(affects) {
+        jobs.iter_mut().filter(|progress| affects(progress)).collect()
     } else {
-        queue.iter_mut().take(1).collect()
+        jobs.iter_mut().take(1).collect()
     }
 }
 
 /// The obstacles that follow from a job's state, and from its `rejection` by one offer.
 fn obstacles(progress: &JobProgress, rejection: Option<&Cause>) -> Obstacles {
     let mut obstacles = match rejection {
-        Some(Cause::Role(_)) => Obstacles::ROLE,
+        Some(cause) if cause.is_wrong_role() => Obstacles::ROLE,
         Some(_) => Obstacles::CONSTRAINT,
         None => Obstacles::empty(),
     };

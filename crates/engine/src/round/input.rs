@@ -13,8 +13,9 @@ use haggle_model::{
 
 use super::{
     AdmissionResult, Cutoff, FilterKind, FilterRequest, FilterResult, HoldingsSnapshot, Outcome,
-    PendingJob, Plan, Planner, PortHistories, Snapshot, Submission,
+    PendingJob, Plan, Planner, PortHistories, PreemptionInput, QueueSnapshot, Snapshot, Submission,
 };
+use crate::claim::Claim;
 use crate::runner::PolicyUsage;
 
 /// Everything that a round depends on, except its policies.
@@ -39,10 +40,21 @@ pub enum RoundKind {
     Jobs {
         /// The jobs that wait, in the order of their turns.
         pending_jobs: Vec<PendingJob>,
+        /// The state of the queues.
+        queues: QueueSnapshot,
         /// The state of the reservations.
         holdings: HoldingsSnapshot,
         /// The ports that tasks have had lately. `None` in the first release's recordings.
         ports: Option<PortHistories>,
+    },
+    /// A review of preemption. It has no offers.
+    Preemption {
+        /// The jobs that wait, by priority and arrival.
+        pending_jobs: Vec<PendingJob>,
+        /// The state of the queues.
+        queues: QueueSnapshot,
+        /// The agents and their tasks.
+        input: PreemptionInput,
     },
     /// A round for a framework behind the gateway.
     Framework {
@@ -68,6 +80,8 @@ pub struct RoundResult {
     pub outcomes: Vec<Outcome>,
     /// The holdings to shrink, and the most to keep of each.
     pub trims: Vec<(HoldingId, Quantities)>,
+    /// The room that a review of preemption has decided to make.
+    pub claims: Vec<Claim>,
     /// What each policy cost.
     pub policy_usage: Vec<PolicyUsage>,
     /// The earliest time at which the same input may be decided differently.
@@ -81,18 +95,24 @@ impl Planner {
         let RoundInput { time: now, offers, mut streaks, cluster, kind } = input;
         streaks.resize(offers.len(), 0);
         match kind {
-            RoundKind::Jobs { pending_jobs, holdings, ports } => {
+            RoundKind::Preemption { pending_jobs, queues, input } => {
                 let snapshot = Snapshot {
-                    now,
-                    policies,
+                    pending_jobs,
+                    queues,
+                    preemption: Some(Box::new(input)),
+                    ..Snapshot::empty(now, policies, cluster)
+                };
+                RoundResult::of_plan(self.plan(snapshot))
+            }
+            RoundKind::Jobs { pending_jobs, queues, holdings, ports } => {
+                let snapshot = Snapshot {
                     offers,
                     streaks,
-                    may_repeat_agents: true,
-                    cluster,
                     pending_jobs,
+                    queues,
                     holdings,
                     ports,
-                    is_bounded: false,
+                    ..Snapshot::empty(now, policies, cluster)
                 };
                 RoundResult::of_plan(self.plan(snapshot))
             }
@@ -133,15 +153,11 @@ impl RoundInput {
 
     /// A round in which every instance of `jobs` waits, and nothing is running or reserved.
     pub fn of_jobs(time: Timestamp, offers: Vec<Offer>, jobs: &[Arc<JobSpec>]) -> Self {
-        let pending_jobs = (0..).zip(jobs).map(|(number, job)| PendingJob {
-            id: JobId(number),
-            waiting: job.instances,
-            waiting_since: Some(time),
-            untried: 0..job.instances,
-            ..PendingJob::idle(job.clone(), Usage::default(), Vec::new())
-        });
+        let pending_jobs =
+            (0..).zip(jobs).map(|(id, job)| PendingJob::untried(JobId(id), job.clone(), time));
         let kind = RoundKind::Jobs {
             pending_jobs: pending_jobs.collect(),
+            queues: QueueSnapshot::default(),
             holdings: HoldingsSnapshot { review_due: true, ..HoldingsSnapshot::default() },
             ports: Some(PortHistories::default()),
         };
@@ -170,6 +186,18 @@ impl RoundInput {
                     mask(&mut pending.job);
                 }
             }
+            RoundKind::Preemption { pending_jobs, input, .. } => {
+                let tasks = input.agents.iter_mut().flat_map(|load| &mut load.tasks);
+                let jobs = pending_jobs.iter_mut().map(|pending| &mut pending.job);
+                // The tasks of one job go on sharing it.
+                let mut masked = HashMap::default();
+                for job in jobs.chain(tasks.map(|task| &mut task.job)) {
+                    let (_original, copy) = masked
+                        .entry(Arc::as_ptr(job))
+                        .or_insert_with(|| (job.clone(), Arc::new(job.masked())));
+                    *job = copy.clone();
+                }
+            }
             RoundKind::Framework { job, filter_kind, .. } => {
                 mask(job);
                 if let FilterKind::Response { launches, .. } = filter_kind {
@@ -188,12 +216,17 @@ impl RoundInput {
     /// How many jobs, tasks, instances and holdings the input lists. This and the number of offers
     /// determine its size.
     pub fn entry_count(&self) -> usize {
+        let job_entries = |job: &PendingJob| {
+            1 + job.placements.len() + job.retries.len() + job.reserved_instances.len()
+        };
         match &self.kind {
             RoundKind::Jobs { pending_jobs, holdings, .. } => {
-                let job_entries = |job: &PendingJob| {
-                    1 + job.placements.len() + job.retries.len() + job.reserved_instances.len()
-                };
                 pending_jobs.iter().map(job_entries).sum::<usize>() + holdings.held.len()
+            }
+            RoundKind::Preemption { pending_jobs, input, .. } => {
+                let of_agents: usize =
+                    input.agents.iter().map(|load| load.free.len() + load.tasks.len()).sum();
+                pending_jobs.iter().map(job_entries).sum::<usize>() + of_agents
             }
             RoundKind::Framework {
                 placements,
@@ -209,16 +242,25 @@ impl RoundInput {
     pub fn involves(&self, stage: Stage) -> bool {
         match &self.kind {
             RoundKind::Admission(_) => stage == Stage::Admission,
+            RoundKind::Preemption { .. } => stage == Stage::Preemption,
+            RoundKind::Framework { .. } if stage.is_about_queues() => false,
             RoundKind::Framework {
                 filter_kind: FilterKind::Response { tasks: 1.., .. }, ..
             } => true,
-            RoundKind::Jobs { .. } | RoundKind::Framework { .. } => stage != Stage::Admission,
+            RoundKind::Jobs { .. } | RoundKind::Framework { .. } => {
+                !matches!(stage, Stage::Admission | Stage::Preemption)
+            }
         }
     }
 
     /// Notes which jobs the live round of this input has deferred, and where, so that the round defers
     /// them again when it is replayed.
     pub fn defer_like(&mut self, plan: &Plan) {
+        if let (RoundKind::Preemption { input, .. }, Some(review)) =
+            (&mut self.kind, &plan.preemption)
+        {
+            input.max_jobs = review.out_of_fuel_after;
+        }
         let RoundKind::Jobs { pending_jobs, .. } = &mut self.kind else { return };
         let cutoffs: HashMap<JobId, &Cutoff> =
             plan.cutoffs.iter().map(|(job, cutoff)| (*job, cutoff)).collect();
@@ -240,9 +282,23 @@ impl RoundInput {
 impl Snapshot {
     /// A copy of the snapshot, split into its input and its policies.
     pub fn to_input(&self) -> (RoundInput, Arc<Policies>) {
-        let Self { now, policies, offers, streaks, cluster, pending_jobs, holdings, ports, .. } =
-            self.clone();
-        let kind = RoundKind::Jobs { pending_jobs, holdings, ports };
+        let Self {
+            now,
+            policies,
+            offers,
+            streaks,
+            cluster,
+            pending_jobs,
+            queues,
+            preemption,
+            holdings,
+            ports,
+            ..
+        } = self.clone();
+        let kind = match preemption {
+            Some(input) => RoundKind::Preemption { pending_jobs, queues, input: *input },
+            None => RoundKind::Jobs { pending_jobs, queues, holdings, ports },
+        };
         (RoundInput { time: now, offers, streaks, cluster, kind }, policies)
     }
 }
@@ -266,9 +322,17 @@ impl FilterRequest {
 impl RoundResult {
     fn of_plan(plan: Plan) -> Self {
         let next_review = plan.review.as_ref().and_then(|review| review.valid_until);
+        let next_review =
+            next_review.or(plan.preemption.as_ref().and_then(|review| review.valid_until));
         Self {
             outcomes: plan.outcomes(),
             valid_until: earliest(plan.valid_until, next_review),
+            claims: plan
+                .preemption
+                .into_iter()
+                .flat_map(|review| review.remedies)
+                .map(|remedy| remedy.claim)
+                .collect(),
             trims: plan.review.map(|review| review.trims).unwrap_or_default(),
             policy_usage: plan.policy_usage,
         }
@@ -279,6 +343,7 @@ impl RoundResult {
             outcomes: result.outcomes(),
             valid_until: result.valid_until,
             trims: Vec::new(),
+            claims: Vec::new(),
             policy_usage: result.policy_usage,
         }
     }
@@ -288,6 +353,7 @@ impl RoundResult {
             outcomes: vec![result.outcome()],
             valid_until: None,
             trims: Vec::new(),
+            claims: Vec::new(),
             policy_usage: result.policy_usage,
         }
     }

@@ -1,4 +1,4 @@
-//! Keeping room for deferred jobs, so that bounding a round does not upset the order of the queue.
+//! Keeping room for deferred jobs, so that bounding a round does not upset the order of the jobs.
 //!
 //! Room is the number of a job's tasks that fit in the [`Totals`] of the offers that its constraints pass.
 //! That ignores ports and other resources, and how many tasks a constraint on placements allows.
@@ -16,9 +16,9 @@ const COPY_ID: JobId = JobId(u64::MAX);
 
 /// The room that is kept for each of a round's deferred jobs.
 #[derive(Default)]
-pub(super) struct KeptRoom(Vec<Claim>);
+pub(super) struct KeptRoom(Vec<DeferredJob>);
 
-struct Claim {
+struct DeferredJob {
     /// The least that one of the job's tasks takes.
     task: Totals,
     /// The positions of the offers that the job could use.
@@ -30,18 +30,18 @@ struct Claim {
 impl KeptRoom {
     /// Whether `task` may go on the offer at `position`, which has `free` left.
     pub(super) fn allows(&self, position: usize, free: Totals, task: Totals) -> bool {
-        self.0.iter().all(|claim| claim.loss(position, free, free.less(task)) <= claim.spare)
+        self.0.iter().all(|job| job.loss(position, free, free.less(task)) <= job.spare)
     }
 
     /// Notes that a task has taken the offer at `position` from `before` to `after`.
     pub(super) fn take(&mut self, position: usize, before: Totals, after: Totals) {
-        for claim in &mut self.0 {
-            claim.spare = claim.spare.saturating_sub(claim.loss(position, before, after));
+        for job in &mut self.0 {
+            job.spare = job.spare.saturating_sub(job.loss(position, before, after));
         }
     }
 }
 
-impl Claim {
+impl DeferredJob {
     /// How many fewer of the job's tasks fit once the offer at `position` has gone from `before` to `after`.
     fn loss(&self, position: usize, before: Totals, after: Totals) -> u64 {
         if !self.offers.contains(position) {
@@ -81,7 +81,7 @@ impl Round<'_> {
                 earlier.spare = earlier.spare.saturating_sub(displaced as u64);
             }
         }
-        self.kept_room.0.push(Claim {
+        self.kept_room.0.push(DeferredJob {
             task: class.least,
             offers,
             spare: room.saturating_sub(needed),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use haggle_mesos::{Offer, Totals};
 use haggle_model::policy::Interest;
-use haggle_model::{JobName, JobSpec, TENANT_LABEL, impossible};
-use haggle_resources::{Remainder, Scalar};
+use haggle_model::{Amounts, JobName, JobSpec, TENANT_LABEL, impossible, is_interchangeable};
+use haggle_resources::{Amount, Remainder, Scalar, Slice};
 
 use crate::reason::{Cause, Reason};
 use crate::shortage::Shortage;
@@ -19,6 +19,10 @@ pub(super) struct OfferState<'a> {
     pub(super) offer: &'a Offer,
     /// `None` until something is taken from the offer.
     left: Option<Remainder>,
+    /// Whether a task or a holding has taken anything.
+    is_used: bool,
+    /// A job for which part of the offer is withheld, because it has a claim on the agent.
+    pub(super) kept_for: Option<JobName>,
     /// The sums of what is left, whatever its role or kind. They show quickly that a task cannot fit.
     totals: Totals,
     /// A copy of [`Offer::is_plain`], so that a search need not follow the pointer to the offer.
@@ -81,7 +85,15 @@ impl<'a> OfferStates<'a> {
 
 impl<'a> OfferState<'a> {
     pub(super) fn new(offer: &'a Offer) -> Self {
-        Self { offer, left: None, totals: offer.totals(), is_plain: offer.is_plain(), fault: None }
+        Self {
+            offer,
+            left: None,
+            is_used: false,
+            kept_for: None,
+            totals: offer.totals(),
+            is_plain: offer.is_plain(),
+            fault: None,
+        }
     }
 
     /// What is left of each of the offer's resources.
@@ -93,11 +105,32 @@ impl<'a> OfferState<'a> {
     pub(super) fn set_left(&mut self, left: Remainder) {
         self.totals = Totals::of(self.offer.resources(), &left);
         self.left = Some(left);
+        self.is_used = true;
     }
 
-    /// Whether the round has taken anything from the offer.
+    /// Takes up to `amounts` out of what is left, so that no task gets that. Unreserved resources go first.
+    pub(super) fn withhold(&mut self, amounts: &Amounts) {
+        let mut left = self.left().clone();
+        let mut wanted = amounts.clone();
+        let mut resources: Vec<_> = self.offer.resources().iter().enumerate().collect();
+        resources.retain(|(_, resource)| is_interchangeable(resource));
+        resources.sort_by_key(|(_, resource)| resource.is_reserved());
+        for (index, resource) in resources {
+            let free = left.amounts().get(index).map_or(Scalar::ZERO, Amount::scalar);
+            let amount = wanted.get(&resource.name).min(free);
+            if !amount.is_zero()
+                && left.take(&Slice { index, amount: Amount::Scalar(amount) }).is_ok()
+            {
+                wanted -= &Amounts::from_iter([(&*resource.name, amount)]);
+            }
+        }
+        self.totals = Totals::of(self.offer.resources(), &left);
+        self.left = Some(left);
+    }
+
+    /// Whether a task or a holding has taken anything from the offer.
     pub(super) fn is_used(&self) -> bool {
-        self.left.is_some()
+        self.is_used
     }
 
     /// Whether the sums of what is left are at least `least`.
@@ -116,8 +149,11 @@ impl<'a> OfferState<'a> {
     /// anything was taken, the cause describes the whole offer.
     pub(super) fn shortage(&self, request: &ResourceRequest<'_>) -> Option<Cause> {
         let mut shortage = request.shortage(self.offer, self.left())?;
-        if self.is_used() {
+        if self.left.is_some() {
             let of_whole_offer = request.shortage(self.offer, self.offer.amounts());
+            if let (None, Some(job)) = (&of_whole_offer, &self.kept_for) {
+                return Some(Cause::Kept(job.clone()));
+            }
             shortage = of_whole_offer.unwrap_or(Shortage { taken: true, ..shortage });
         }
         Some(Cause::Resources(Box::new(shortage)))

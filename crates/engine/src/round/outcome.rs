@@ -9,11 +9,13 @@ use haggle_model::ReasonCount;
 use haggle_model::{HoldingId, impossible};
 use indexmap::IndexMap;
 
-use super::{AdmissionResult, FilterKind, FilterResult, OfferAction, Plan, Review};
+use super::{
+    AdmissionResult, FilterKind, FilterResult, OfferAction, Plan, PreemptionReview, Remedy, Review,
+};
 use crate::reason::Cause;
 
 /// What was decided about one offer. The trims of a round's review make one more outcome, which has no
-/// offer, and so does a submission.
+/// offer, and so do a submission and a review of preemption.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     /// The offer's id. Empty for the outcome that lists trims.
@@ -62,6 +64,7 @@ impl Plan {
         {
             outcomes.push(Outcome::of_trims(review));
         }
+        outcomes.extend(self.preemption.as_ref().and_then(Outcome::of_preemption));
         outcomes
     }
 }
@@ -197,6 +200,27 @@ impl Outcome {
             outcome.add_change("trim", format!("holding {number} to{keep}"));
         }
         outcome
+    }
+
+    /// `None` if the review has decided nothing.
+    fn of_preemption(review: &PreemptionReview) -> Option<Self> {
+        let mut outcome = Self::default();
+        if let Some(fault) = &review.fault {
+            let cause = Cause::Fault(fault.clone());
+            outcome.set_cause(&cause, cause.to_string());
+        }
+        for Remedy { claim, .. } in &review.remedies {
+            let (name, hostname) = (&claim.name, &claim.agent.hostname);
+            for victim in claim.victims() {
+                outcome.add_change("preempt", format!("{} on {hostname} for {name}", victim.task));
+            }
+            if claim.is_keep() {
+                outcome.add_change("keep", format!("{hostname} for {name}"));
+            } else if claim.victims().is_empty() {
+                outcome.add_change("claim", format!("free room on {hostname} for {name}"));
+            }
+        }
+        (outcome != Self::default()).then_some(outcome)
     }
 
     fn add_change(&mut self, verb: &str, object: String) {

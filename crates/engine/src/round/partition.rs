@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use haggle_model::policy::Stage;
-use haggle_model::{Caps, Need};
+use haggle_model::{Amounts, Caps, Need};
 use haggle_resources::Remainder;
 
 use super::bindings::JobBindings;
@@ -42,13 +42,13 @@ impl Round<'_> {
         state.set_left(left);
 
         let agent = state.offer.agent();
-        pending.waiting -= 1;
-        pending.used += task.usage();
-        pending.placements.push(agent.clone());
+        pending.count_as_placed(agent, task.usage());
+        self.queues.add_used(pending.job.queue(), task.amounts());
         self.context.cluster.add_task(agent, &pending.job);
         let mut executor_slices = None;
         if let Some(NewExecutor { slices, executor }) = new_executor {
             pending.used += slices.usage();
+            self.queues.add_used(pending.job.queue(), slices.amounts());
             pending.executors.insert(agent.id.clone(), executor);
             executor_slices = Some(slices);
         }
@@ -92,12 +92,14 @@ impl Round<'_> {
         let running_executor = pending.executor_on(offer);
         let mut new_executor = None;
         let mut left_by_executor = None;
+        let mut taken = Amounts::default();
         if let Some(needs) = &placement.executor
             && running_executor.is_none()
         {
             let Selection { slices, left } =
                 carve(state.left(), &ResourceRequest { needs, ..request })?;
             request.remaining_caps = request.remaining_caps.less(slices.usage());
+            taken += slices.amounts();
             let executor = Executor {
                 role: offer.role().map(Into::into),
                 resources: slices.resources(offer),
@@ -109,6 +111,7 @@ impl Round<'_> {
 
         let executor = new_executor.as_ref().map(|new| &new.executor).or(running_executor);
         let needs = needs_within(&placement.needs, &request.remaining_caps);
+        let needs = self.queues.within_limit(pending, needs, &taken);
         let request = ResourceRequest {
             needs: &needs,
             executor: executor.map_or(&[], |executor| &executor.resources),
@@ -116,6 +119,10 @@ impl Round<'_> {
         };
         let available = left_by_executor.as_ref().unwrap_or(state.left());
         let Selection { slices: task, left } = carve(available, &request)?;
+        taken += task.amounts();
+        if let Some(cause) = self.queues.limit_reached(pending, &taken) {
+            return Err(cause);
+        }
         Ok(CarvedTask { task, new_executor, left })
     }
 }

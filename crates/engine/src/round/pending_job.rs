@@ -11,6 +11,7 @@ use haggle_model::{Caps, JobId, JobSpec, Need, Timestamp, Usage};
 
 use super::ReservedInstance;
 use super::budget::{Cutoff, Deferral};
+use super::queue_roles::QueueRoles;
 use crate::reason::Cause;
 use crate::runner::JobTasks;
 
@@ -35,6 +36,8 @@ pub struct PendingJob {
     pub avoided: Vec<AgentId>,
     /// The master's region, if there is one and the job must stay in it.
     pub region: Option<Arc<str>>,
+    /// The roles that the job's queue lets it use, if it names none itself. The round fills this in.
+    pub queue_roles: Option<QueueRoles>,
     /// The numbers of the waiting instances that have been tried before, in ascending order.
     pub retries: Vec<u32>,
     /// The numbers of the waiting instances that have never been tried.
@@ -69,6 +72,14 @@ pub(super) struct JobProgress {
     pub(super) pending: PendingJob,
     /// The index of the job's equivalence class.
     pub(super) class: usize,
+    /// The index of the account of the job's queue, if the round keeps accounts.
+    pub(super) queue: usize,
+    /// How many tasks and holdings the job has placed in its turns so far.
+    pub(super) placed: usize,
+    /// The position at which the search for the job's next task starts.
+    pub(super) next_offer: usize,
+    /// Whether the job gets no further turn.
+    pub(super) is_finished: bool,
     /// Whether no instance was waiting when the round began.
     pub(super) was_idle: bool,
     /// Why the first instance that has a holding and was not launched still waits.
@@ -92,6 +103,7 @@ impl PendingJob {
             executors: HashMap::default(),
             avoided: Vec::new(),
             region: None,
+            queue_roles: None,
             retries: Vec::new(),
             untried: 0..0,
             reserved_instances: Vec::new(),
@@ -99,6 +111,18 @@ impl PendingJob {
             is_new: false,
             demotions: 0,
             deferral: None,
+        }
+    }
+
+    /// A job with nothing running, all of whose instances have waited `since` then.
+    pub fn untried(id: JobId, job: Arc<JobSpec>, since: Timestamp) -> Self {
+        let instances = job.instances;
+        Self {
+            id,
+            waiting: instances,
+            waiting_since: Some(since),
+            untried: 0..instances,
+            ..Self::idle(job, Usage::default(), Vec::new())
         }
     }
 
@@ -127,6 +151,13 @@ impl PendingJob {
     /// Whether an instance waits, and one more task would keep the job under its caps.
     pub(crate) fn wants_task(&self) -> bool {
         self.waiting > 0 && self.cap_reached(self.executors.is_empty()).is_none()
+    }
+
+    /// Takes one waiting task to be on `agent`, where it uses `usage`.
+    pub(super) fn count_as_placed(&mut self, agent: &Arc<Agent>, usage: Usage) {
+        self.waiting = self.waiting.saturating_sub(1);
+        self.used += usage;
+        self.placements.push(agent.clone());
     }
 
     pub(super) fn is_demoted(&self) -> bool {
@@ -176,6 +207,7 @@ impl PendingJob {
         }
         // The usual case is decided here, where it is inlined into the loop over the offers.
         let is_unrestricted = self.job.placement.role.is_none()
+            && self.queue_roles.is_none()
             && self.executors.is_empty()
             && self.avoided.is_empty();
         if is_unrestricted { None } else { self.barred_by_role_or_failures(offer) }
@@ -196,16 +228,29 @@ impl PendingJob {
         {
             return Some(Cause::Role(wanted.clone()));
         }
+        if executor_role.is_none()
+            && let Some(cause) = self
+                .queue_roles
+                .as_ref()
+                .zip(offer.role())
+                .and_then(|(roles, role)| roles.bars(role))
+        {
+            return Some(cause);
+        }
         self.avoided.iter().any(|id| *id == offer.agent().id).then_some(Cause::Avoided)
     }
 }
 
 impl JobProgress {
-    pub(super) fn new(pending: PendingJob, class: usize) -> Self {
+    pub(super) fn new(pending: PendingJob, class: usize, queue: usize) -> Self {
         Self {
             was_idle: pending.waiting == 0,
             pending,
             class,
+            queue,
+            placed: 0,
+            next_offer: 0,
+            is_finished: false,
             reservation_cause: None,
             failures: HashMap::default(),
             cutoff: None,

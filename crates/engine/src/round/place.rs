@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
+use haggle_mesos::proto::AgentId;
 
 use super::bindings::JobBindings;
 use super::constraints::ScoredOffer;
@@ -20,43 +21,118 @@ const BATCH_GROWTH: usize = 4;
 /// also have passed over at least that many.
 const MAX_SKIPS_PER_TASK: usize = 8;
 
+/// How much a job places in one turn. Its bounds and its fuel are for all of its turns together.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Turn<'a> {
+    /// As many tasks as fit.
+    Whole,
+    OneTask,
+    /// One task, on this agent.
+    OneTaskOn(&'a AgentId),
+    /// Only the instances that have holdings. Every kind of turn starts with those.
+    OnlyHoldings,
+}
+
 impl Round<'_> {
-    /// Places as many of a job's instances as fit. If a policy refuses the job, this places nothing,
-    /// and the step that explains reports the refusal.
-    pub(super) fn place(&mut self, class: &mut EquivalenceClass, progress: &mut JobProgress) {
+    /// Gives a job a turn, unless it is finished, and returns whether it has placed a waiting instance. If a policy
+    /// refuses the job, this places nothing, and the step that explains reports the refusal.
+    pub(super) fn take_turn(
+        &mut self,
+        class: &mut EquivalenceClass,
+        progress: &mut JobProgress,
+        turn: Turn<'_>,
+    ) -> bool {
+        if progress.is_finished {
+            return false;
+        }
         self.trace_job(class, &progress.pending);
+        let mut has_placed = false;
+        let mut goes_on = false;
         if self.begin_turn(progress) {
             if let Ok(bindings) = class.bindings(self.runners) {
-                if let Some(requirement) = &bindings.requirement {
+                if let Some(requirement) = &bindings.requirement
+                    && !progress.pending.reserved_instances.is_empty()
+                {
                     self.place_reserved_instances(&bindings, requirement, progress);
                 }
-                self.place_waiting_instances(class, &bindings, progress);
+                has_placed = match turn {
+                    Turn::Whole => {
+                        self.place_waiting_instances(class, &bindings, progress, usize::MAX)
+                    }
+                    Turn::OneTask => self.place_waiting_instances(class, &bindings, progress, 1),
+                    Turn::OneTaskOn(agent) => {
+                        self.place_on_agent(class, &bindings, progress, agent)
+                    }
+                    Turn::OnlyHoldings => false,
+                };
+                goes_on = match turn {
+                    Turn::Whole => false,
+                    Turn::OneTask => has_placed && progress.pending.waiting > 0,
+                    Turn::OneTaskOn(_) | Turn::OnlyHoldings => true,
+                };
                 if progress.cutoff.is_some() {
                     self.keep_room(class, &bindings, &progress.pending);
+                } else if goes_on {
+                    self.runners.carry_over_turn();
                 }
             }
             self.end_turn(class, progress);
         }
-        class.finish_job();
+        if class.has_failed_for_limit {
+            class.forget_failures();
+        }
+        if !goes_on || progress.cutoff.is_some() {
+            progress.is_finished = true;
+            class.finish_job();
+        }
+        has_placed
     }
 
-    /// Deals the instances round-robin over the offers, until none waits, the job reaches a cap or the
-    /// end of its turn, or no offer fits.
+    /// Whether a job has a task that it may place, under its caps, its queue's limit and the round's bounds.
+    fn may_place_next(&mut self, class: &EquivalenceClass, progress: &mut JobProgress) -> bool {
+        let pending = &progress.pending;
+        pending.wants_task()
+            && self.queues.has_room(pending, class.size(pending))
+            && self.may_continue(progress)
+    }
+
+    /// Places one instance on an offer of `agent`, and returns whether that worked.
+    fn place_on_agent(
+        &mut self,
+        class: &mut EquivalenceClass,
+        bindings: &JobBindings,
+        progress: &mut JobProgress,
+        agent: &AgentId,
+    ) -> bool {
+        if !self.may_place_next(class, progress) {
+            return false;
+        }
+        let pending = &mut progress.pending;
+        class.catch_up(bindings, self);
+        let mut positions = self.offers_of(agent).to_vec();
+        positions.retain(|&position| self.may_take_task(class, bindings, pending, position));
+        let candidates = self.candidates(class, bindings, pending, positions);
+        candidates.iter().any(|offer| self.try_offer(class, bindings, pending, offer.position))
+    }
+
+    /// Deals up to `most` instances round-robin over the offers, until none waits, the job reaches a cap, a limit or
+    /// the end of its turn, or no offer fits. Returns whether it has placed any.
     fn place_waiting_instances(
         &mut self,
         class: &mut EquivalenceClass,
         bindings: &JobBindings,
         progress: &mut JobProgress,
-    ) {
+        most: usize,
+    ) -> bool {
         let can_use_buckets = self.use_shortcuts
             && self.tracer.is_none()
             && bindings.uses_placements
             && !bindings.uses_placement_list;
-        // Each search starts just after the offer that took the previous instance.
-        let mut start = 0;
         let mut tasks = 0;
         let mut skips = 0;
-        while progress.pending.wants_task() && self.may_continue(progress) {
+        while tasks < most && self.may_place_next(class, progress) {
+            // Each search starts just after the offer that took the previous instance.
+            let start = progress.next_offer;
             let pending = &mut progress.pending;
             class.catch_up(bindings, self);
             if !self.use_shortcuts {
@@ -79,16 +155,17 @@ impl Round<'_> {
             let Some(position) = placed else { break };
             tasks += 1;
             skips += (position + offer_count - start) % offer_count;
-            start = position + 1;
+            progress.next_offer = position + 1;
         }
 
         // An offer that was of no use before may be of use under the new placements, or beside a new
         // executor. Expiring the plan at once has the scheduler ask for such offers again.
         let pending = &progress.pending;
         let depends_on_own_tasks = bindings.uses_placements || !pending.executors.is_empty();
-        if tasks > 0 && pending.waiting > 0 && depends_on_own_tasks {
+        if tasks < most && progress.next_offer > 0 && pending.waiting > 0 && depends_on_own_tasks {
             self.valid_until = Some(self.context.now);
         }
+        tasks > 0
     }
 
     /// Places one instance on the first offer from `start` on that takes it, and returns its position.
@@ -300,6 +377,7 @@ impl Round<'_> {
             }
             Err(cause) => {
                 self.record_if_fault(position, pending, &cause);
+                class.has_failed_for_limit |= matches!(cause, Cause::Limit(_));
                 class.infeasible.insert(position);
                 class.failures.insert(position, cause);
                 false

@@ -7,7 +7,10 @@ use haggle_mesos::Offer;
 use haggle_model::policy::{Appetite, Policies, Volume};
 use haggle_model::{ClusterState, HoldingId, JobId, JobName, Quantities, Timestamp};
 
-use super::{Cutoff, HoldingsSnapshot, PendingJob, PortHistories};
+use super::{
+    Cutoff, HoldingsSnapshot, PendingJob, PortHistories, PreemptionInput, PreemptionReview,
+    QueueSnapshot, QueueTurns,
+};
 use crate::cluster::ClusterInputs;
 use crate::pending_reasons::PendingReasons;
 use crate::reason::Reason;
@@ -27,6 +30,9 @@ pub struct Snapshot {
     pub(crate) cluster: ClusterState,
     /// The jobs to place, in the order of their turns.
     pub(crate) pending_jobs: Vec<PendingJob>,
+    pub(crate) queues: QueueSnapshot,
+    /// Set if the round is a review of preemption. It then has no offers.
+    pub(crate) preemption: Option<Box<PreemptionInput>>,
     pub(crate) holdings: HoldingsSnapshot,
     /// The ports that tasks have had lately. With `None`, policies choose among all offered ports.
     pub(crate) ports: Option<PortHistories>,
@@ -47,6 +53,9 @@ pub struct Plan {
     pub(crate) proposals: Vec<Proposal>,
     /// The review of the holdings, if one was due.
     pub(crate) review: Option<Review>,
+    /// What the round decided, if it was a review of preemption.
+    pub(crate) preemption: Option<PreemptionReview>,
+    pub(crate) queue_turns: QueueTurns,
     /// Why each job that still waits does so.
     pub(crate) reasons_by_job: Vec<(JobId, Arc<PendingReasons>)>,
     /// The jobs that the round has not finished with.
@@ -108,7 +117,53 @@ pub(crate) struct Review {
     pub(crate) valid_until: Option<Timestamp>,
 }
 
+impl Snapshot {
+    /// A round that has nothing to decide, and no bounds.
+    pub(crate) fn empty(now: Timestamp, policies: Arc<Policies>, cluster: ClusterState) -> Self {
+        Self {
+            now,
+            policies,
+            offers: Vec::new(),
+            streaks: Vec::new(),
+            may_repeat_agents: true,
+            cluster,
+            pending_jobs: Vec::new(),
+            queues: QueueSnapshot::default(),
+            preemption: None,
+            holdings: HoldingsSnapshot::default(),
+            ports: None,
+            is_bounded: false,
+        }
+    }
+}
+
 impl Plan {
+    /// A plan that decides nothing.
+    pub(super) fn empty(policies: Arc<Policies>) -> Self {
+        Self {
+            policies,
+            offers: Vec::new(),
+            declines: Vec::new(),
+            launches: Vec::new(),
+            proposals: Vec::new(),
+            review: None,
+            preemption: None,
+            queue_turns: QueueTurns::default(),
+            reasons_by_job: Vec::new(),
+            cutoffs: Vec::new(),
+            has_skipped_for_fuel: false,
+            valid_until: None,
+            cluster_inputs: ClusterInputs::default(),
+            policy_usage: Vec::new(),
+        }
+    }
+
+    /// Whether the plan would have any task preempted.
+    pub fn has_victims(&self) -> bool {
+        let mut remedies = self.preemption.iter().flat_map(|review| &review.remedies);
+        remedies.any(|remedy| !remedy.claim.victims().is_empty())
+    }
+
     /// The cost of each policy that ran or faulted in the round.
     pub fn policy_usage(&self) -> &[PolicyUsage] {
         &self.policy_usage

@@ -24,7 +24,7 @@ pub(super) struct OfferExplanations {
 }
 
 /// The obstacles that jobs have met, by the job's handle with the decline policy. Jobs that look alike
-/// to that policy share a handle, so this stays small however long the queue is.
+/// to that policy share a handle, so this stays small however many jobs wait.
 pub(super) type ObstaclesByJob = BTreeMap<JobHandle, OffersByObstacles>;
 
 /// For each combination of obstacles, the positions of the offers on which a job has met it.

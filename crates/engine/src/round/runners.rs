@@ -64,6 +64,11 @@ impl Runners {
         self.chain(stage).next().expect("the stage has a policy")
     }
 
+    /// The runner of a stage that takes at most one policy, if it has one.
+    pub(super) fn optional(&mut self, stage: Stage) -> Option<&mut PolicyRunner> {
+        self.chain(stage).next()
+    }
+
     /// The runner of the policy with this name, if it serves `stage`.
     pub(super) fn named(&mut self, stage: Stage, name: &str) -> Option<&mut PolicyRunner> {
         self.chain(stage).find(|runner| *runner.policy.name == *name)
@@ -90,6 +95,13 @@ impl Runners {
     pub(super) fn begin_turn(&mut self, job: &JobName) {
         for entry in &mut self.entries {
             entry.runner.fuel.begin_turn(job);
+        }
+    }
+
+    /// Notes that the job's next turn goes on from the current one.
+    pub(super) fn carry_over_turn(&mut self) {
+        for entry in &mut self.entries {
+            entry.runner.fuel.carry_over_turn();
         }
     }
 
@@ -134,9 +146,11 @@ impl Runners {
         self.entries.iter().any(|entry| entry.runner.fuel.has_turn_used_share())
     }
 
-    /// Whether the round's jobs together have used more than so many `shares` of some policy's fuel.
+    /// Whether the round's jobs together have used more than so many `shares` of some policy's fuel. The stages
+    /// that are about queues do not count, since no job causes their calls, and the number of those is bounded.
     pub(super) fn has_used_shares(&self, shares: u64) -> bool {
-        self.entries.iter().any(|entry| entry.runner.fuel.has_used_shares(shares))
+        let mut about_jobs = self.entries.iter().filter(|entry| !entry.stage.is_about_queues());
+        about_jobs.any(|entry| entry.runner.fuel.has_used_shares(shares))
     }
 
     /// The earliest time at which one of this round's refusals or reservations may change.
@@ -157,9 +171,9 @@ impl Runners {
 
     /// The runners that a round asks about `job`.
     fn asked_about(&mut self, job: &JobSpec) -> impl Iterator<Item = &mut PolicyRunner> {
-        // A policy that a stage cannot do without is asked about every job.
         let is_asked = |Entry { stage, runner }: &&mut Entry| {
-            *stage != Stage::Admission && (!stage.may_be_empty() || runner.policy.applies_to(job))
+            let is_always_asked = !stage.may_be_empty() || stage.is_about_queues();
+            *stage != Stage::Admission && (is_always_asked || runner.policy.applies_to(job))
         };
         self.entries.iter_mut().filter(is_asked).map(|entry| &mut entry.runner)
     }

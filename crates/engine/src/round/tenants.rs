@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use haggle_mesos::{Agent, Offer};
 use haggle_model::policy::{Opening, Stage, Volume};
-use haggle_model::{Need, Quantities, Usage, Want, impossible};
+use haggle_model::{Amounts, Need, Quantities, Usage, Want, impossible};
 use haggle_resources::Scalar;
 
 use super::bindings::{HoldingRequirement, JobBindings};
@@ -190,7 +190,11 @@ impl Round<'_> {
             None => (&requirement.needs, requirement.volume.as_ref()),
         };
         let remaining_caps = pending.remaining_caps();
-        let needs = needs_within(needs, &remaining_caps);
+        let needs = self.queues.within_limit(
+            pending,
+            needs_within(needs, &remaining_caps),
+            &Amounts::default(),
+        );
         let request = ResourceRequest::to_reserve(&needs, remaining_caps);
         if let Some(cause) = pending.cap_reached(false).or_else(|| state.shortage(&request)) {
             return Err(cause);
@@ -216,6 +220,9 @@ impl Round<'_> {
             runner.reserve(opening, self.context, question)
         })?;
 
+        if let Some(cause) = self.queues.limit_reached(pending, selection.slices.amounts()) {
+            return Err(cause);
+        }
         let volume = match new_volume {
             Some(volume) => Some(place_volume(requirement, volume, &selection.slices, offer)?),
             None => None,
@@ -283,6 +290,7 @@ impl Round<'_> {
         let CarvedHolding { selection: Selection { slices, left }, volume } = holding;
         self.offer_states.get_mut(position)?.set_left(left);
         pending.used += slices.usage();
+        self.queues.add_kept(pending.job.queue(), slices.amounts());
         self.proposals.push(Proposal {
             offer: position,
             policy: requirement.policy.clone(),
@@ -339,6 +347,8 @@ impl Round<'_> {
             self.context,
             question,
         )?;
+        let reserved = instance.reserved.unwrap_or_default().into();
+        self.queues.launch_on_holding(pending.job.queue(), task.amounts(), &reserved)?;
         state.set_left(left);
         pending.used += task.usage();
         self.launches.push(Launch {

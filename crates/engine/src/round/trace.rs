@@ -6,9 +6,10 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use haggle_mesos::Offer;
-use haggle_model::JobName;
 use haggle_model::policy::{Policies, Stage};
+use haggle_model::{JobId, JobName};
 use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::bindings::{ConstraintBinding, JobBindings};
@@ -77,12 +78,21 @@ pub struct Choice {
 pub(super) struct Tracer {
     runners: Runners,
     jobs: Vec<JobTrace>,
+    /// The index in `jobs` of each job of the current round that has had a turn.
+    index_by_job: HashMap<JobId, usize>,
+    /// The index in `jobs` of the job whose turn it is.
+    current: usize,
 }
 
 impl Planner {
     /// Has the planner keep a [`JobTrace`] of each job in its later rounds, which makes those slow.
     pub fn start_tracing(&mut self) {
-        self.tracer = Some(Tracer { runners: Runners::new(CheckMode::NoCache), jobs: Vec::new() });
+        self.tracer = Some(Tracer {
+            runners: Runners::new(CheckMode::NoCache),
+            jobs: Vec::new(),
+            index_by_job: HashMap::default(),
+            current: 0,
+        });
     }
 
     /// Returns the traces that have been kept since the last call.
@@ -94,25 +104,33 @@ impl Planner {
 impl Tracer {
     pub(super) fn begin_round(&mut self, policies: &Policies, shape: RoundShape) {
         self.runners.begin_round(policies, shape);
+        self.index_by_job.clear();
     }
 
     /// Records where the current job's next task has gone.
     pub(super) fn add_choice(&mut self, choice: Choice) {
-        if let Some(job) = self.jobs.last_mut() {
+        if let Some(job) = self.jobs.get_mut(self.current) {
             job.choices.push(choice);
         }
     }
 }
 
 impl Round<'_> {
-    /// Starts the trace of a job whose turn has come, if the round is traced.
+    /// Starts or resumes the trace of a job whose turn has come, if the round is traced.
     pub(super) fn trace_job(&mut self, class: &EquivalenceClass, pending: &PendingJob) {
         let Some(tracer) = self.tracer.take() else { return };
-        // The policies have logged these lines already, or are about to, in the round itself.
-        let offers = with_default(NoSubscriber::new(), || {
-            self.trace_offers(&mut tracer.runners, class, pending)
-        });
-        tracer.jobs.push(JobTrace { job: pending.job.name.clone(), offers, choices: Vec::new() });
+        tracer.current = *tracer.index_by_job.entry(pending.id).or_insert(tracer.jobs.len());
+        if tracer.current == tracer.jobs.len() {
+            // The policies have logged these lines already, or are about to, in the round itself.
+            let offers = with_default(NoSubscriber::new(), || {
+                self.trace_offers(&mut tracer.runners, class, pending)
+            });
+            tracer.jobs.push(JobTrace {
+                job: pending.job.name.clone(),
+                offers,
+                choices: Vec::new(),
+            });
+        }
         self.tracer = Some(tracer);
     }
 

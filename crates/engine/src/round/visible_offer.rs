@@ -2,8 +2,8 @@
 
 use haggle_mesos::Offer;
 use haggle_mesos::proto::Resource;
-use haggle_model::{Caps, Usage, impossible};
-use haggle_resources::{Amount, Slice};
+use haggle_model::{Amounts, Caps, Quantities, Usage, impossible};
+use haggle_resources::{Amount, Scalar, Slice};
 
 /// What a framework sees of an offer.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +14,7 @@ pub(crate) struct VisibleOffer {
     pub(crate) usage: Usage,
     /// What the framework would see if it had no caps.
     pub(crate) granted: Vec<Slice>,
-    /// Whether the caps have cut anything off `granted`.
+    /// Whether the caps or the queue's limit have cut anything off `granted`.
     pub(crate) capped: bool,
     /// Whether the caps would cut less if the offer were made again. Such an offer is refused only
     /// briefly.
@@ -30,6 +30,37 @@ impl VisibleOffer {
     /// The visible slices of `offer`, as Mesos resources.
     pub(crate) fn resources(&self, offer: &Offer) -> Vec<Resource> {
         self.slices.iter().filter_map(|slice| offer.resource(slice)).collect()
+    }
+
+    /// What the visible slices of `offer` count against the framework's queue.
+    pub(crate) fn amounts(&self, offer: &Offer) -> Amounts {
+        let named = |slice: &Slice| {
+            Some((&*offer.resources().get(slice.index)?.name, slice.amount.scalar()))
+        };
+        self.slices.iter().filter_map(named).collect()
+    }
+
+    /// Cuts the visible slices of `offer` down to `room`, for each resource that it names. Reserved resources are kept
+    /// first. A volume or a whole disk that does not fit is left out.
+    pub(crate) fn limit_to(&mut self, offer: &Offer, mut room: Quantities) {
+        let resource_of = |slice: &Slice| offer.resources().get(slice.index);
+        let mut slices = self.slices.clone();
+        slices.sort_by_key(|slice| !resource_of(slice).is_some_and(Resource::is_reserved));
+        for slice in &mut slices {
+            if let Some(resource) = resource_of(slice)
+                && let (Some(room), Amount::Scalar(amount)) =
+                    (room.get_mut(&*resource.name), &mut slice.amount)
+            {
+                if *amount > *room {
+                    *amount = if resource.is_indivisible() { Scalar::ZERO } else { *room };
+                }
+                *room = room.saturating_sub(*amount);
+            }
+        }
+        let slices = merged(slices);
+        self.capped |= slices != self.slices;
+        self.slices = slices;
+        self.usage = self.amounts(offer).usage();
     }
 
     /// As much of `granted` as fits under `caps`. The slices that the policy listed first are kept.
