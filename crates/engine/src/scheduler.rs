@@ -9,7 +9,9 @@
 //!   the jobs when fuel runs short.
 //! - [`launch`] turns a plan's launches into attempts, and [`task`] describes each to Mesos.
 //! - [`gateway`] runs the rounds that reserve on the offers of frameworks behind the gateway.
-//! - [`cluster`] keeps what policies can see besides the offers.
+//! - [`cluster`] keeps what policies can see besides the offers, including the gateway's [`frameworks`].
+//! - [`queues`] shares out the queues' limits, and [`queue_status`] describes the queues.
+//! - [`preemption`] makes room for waiting tasks.
 //! - [`activity`] says what runs and waits, and [`gateway_usage`] adds up what frameworks use.
 //! - This file gathers the [`Output`].
 
@@ -20,12 +22,16 @@ mod commands;
 mod commit;
 mod config;
 mod events;
+mod frameworks;
 mod gateway;
 mod gateway_usage;
 mod jobs;
 mod launch;
 mod offers;
 mod output;
+mod preemption;
+mod queue_status;
+mod queues;
 mod snapshot;
 mod state;
 mod subscription;
@@ -40,22 +46,27 @@ use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
 use haggle_mesos::{Offer, call};
-use haggle_model::policy::Policies;
-use haggle_model::{JobSpec, Timestamp, earliest};
+use haggle_model::policy::{Policies, Stage};
+use haggle_model::{JobSpec, PolicySet, Timestamp, earliest};
 
 use self::cluster::ClusterTracker;
 pub use self::commands::{JobError, VolumeHandling};
 pub use self::config::Config;
+use self::frameworks::Awaited;
 pub use self::jobs::{Attempt, Check, DesiredState, Instance, JobRecord, Stop};
 use self::jobs::{DueChecks, Jobs};
 use self::offers::Offers;
 pub use self::output::Output;
+use self::preemption::PreemptionState;
+pub use self::queue_status::{Holder, QueueStatus};
+use self::queues::PassedOver;
 pub use self::state::{SchedulerChange, SchedulerMeta, SchedulerState};
 pub use self::subscription::ConnectionState;
 use self::subscription::Subscription;
 use self::turns::Turns;
 use crate::cluster::ClusterInputs;
 use crate::decision::Decision;
+use crate::grant::GatewayOrders;
 use crate::identity::FrameworkIdentity;
 use crate::pending_reasons::PendingReasons;
 use crate::reason::Cause;
@@ -98,6 +109,9 @@ pub struct Scheduler {
     reservations: ReservationManager,
     revive: ReviveManager,
     cluster: ClusterTracker,
+    passed_over: PassedOver,
+    preemption: PreemptionState,
+    orders: GatewayOrders,
 
     /// What [`Self::meta`] gave when it was last stored.
     stored_meta: SchedulerMeta,
@@ -107,7 +121,9 @@ pub struct Scheduler {
 impl Scheduler {
     /// A scheduler that carries on from `state`, which is empty for a new one.
     pub fn new(config: Config, policies: Arc<Policies>, state: SchedulerState) -> Self {
-        let SchedulerState { meta, jobs, holdings } = state;
+        let SchedulerState { meta, jobs, holdings, claims } = state;
+        let jobs = Jobs::restore(meta.next_job, jobs);
+        let preemption = PreemptionState::restore(claims, &jobs, &policies);
         let identity = FrameworkIdentity { id: meta.id.clone(), restored: meta.restored };
         let mut reservations = ReservationManager::restore(meta.next_holding, holdings);
         reservations.handle_policies(&policies);
@@ -119,12 +135,15 @@ impl Scheduler {
             paused: meta.paused,
             master_url: String::new(),
             subscription,
-            jobs: Jobs::restore(meta.next_job, jobs),
+            jobs,
             turns: Turns::default(),
             offers: Offers::default(),
             reservations,
             revive: ReviveManager::default(),
             cluster: ClusterTracker::default(),
+            passed_over: PassedOver::default(),
+            preemption,
+            orders: GatewayOrders::default(),
             stored_meta: meta,
             output: Output::default(),
         };
@@ -135,6 +154,7 @@ impl Scheduler {
     /// Does whatever is due at `now`, and gives what is to be stored, sent and logged.
     pub fn poll_output(&mut self, now: Timestamp) -> Output {
         self.reconcile_jobs(now);
+        self.update_claims(now);
         let unanswered = self.reservations.poll(now);
         self.reconcile_operations(unanswered);
         if self.subscription.poll(now) {
@@ -159,6 +179,7 @@ impl Scheduler {
     pub fn poll_timeout(&self) -> Option<Timestamp> {
         let mut timeout = earliest(self.jobs.timeout(), self.reservations.timeout());
         timeout = earliest(timeout, self.subscription.timeout());
+        timeout = earliest(timeout, self.preemption_timeout());
         if !self.offers.is_round_under_way() {
             timeout = earliest(timeout, self.reservations.review_time(&self.policies));
             if self.subscription.is_up() {
@@ -168,10 +189,24 @@ impl Scheduler {
         timeout
     }
 
+    /// Takes the policies, the gateway's rules and the shadows of `set`, as far as they have changed.
+    pub fn set_policy_set(&mut self, set: &PolicySet) {
+        if !Arc::ptr_eq(&set.policies, &self.policies) {
+            self.set_policies(set.policies.clone());
+        }
+        self.set_rules(set.rules.iter().map(|rule| rule.spec.clone()).collect());
+        let is_shadowed = set.shadows.contains_key(&Stage::Preemption);
+        if is_shadowed != self.preemption.is_shadowed() {
+            self.preemption.handle_policies(&self.policies, is_shadowed);
+        }
+    }
+
     /// Swaps the policies, from the next round on.
     pub fn set_policies(&mut self, policies: Arc<Policies>) {
         self.reservations.handle_policies(&policies);
+        self.preemption.handle_policies(&policies, self.preemption.is_shadowed());
         self.policies = policies;
+        self.passed_over = PassedOver::default();
         self.turns = Turns::default();
         self.cluster.inputs = ClusterInputs::default();
         self.revive.request_revive();
@@ -308,12 +343,13 @@ impl Scheduler {
         if effects.needs_revive {
             self.revive.request_revive();
         }
-        let running = &mut self.cluster.state.running;
-        for (agent, job) in &effects.started {
-            running.add(agent, job);
+        self.preemption.handle_effects(now, &effects);
+        for task in &effects.started {
+            self.cluster.state.running.add(&task.agent, &task.job);
         }
-        for (agent, job) in &effects.ended {
-            running.remove(&agent.id, job);
+        for (task, _) in &effects.ended {
+            self.cluster.state.running.remove(&task.agent.id, &task.job);
+            self.handle_room(task.job.queue(), Awaited::TaskEnd);
         }
         for job in effects.changed {
             self.reservations.handle_job_change(job);
@@ -389,6 +425,7 @@ impl Scheduler {
         for (id, holding) in self.reservations.take_unsaved() {
             changes.push(SchedulerChange::Holding(id, holding.map(Box::new)));
         }
+        changes.extend(self.preemption.claims.take_unsaved().map(SchedulerChange::Claims));
         changes
     }
 }

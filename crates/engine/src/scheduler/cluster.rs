@@ -1,16 +1,15 @@
 //! The scheduler's record of the agents' totals and of the jobs that run on them, which its own rounds and
 //! the gateway's show to policies.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use haggle_mesos::Agent;
 use haggle_mesos::proto::FrameworkId;
-use haggle_model::{AgentTotals, ClusterState, JobSpec, RuleSpec};
+use haggle_model::{AgentTotals, ClusterState, RuleSpec, Timestamp};
 
 use super::Scheduler;
+use super::frameworks::{Awaited, Framework, Frameworks};
 use super::gateway_usage::GatewayUsage;
+use crate::claim::Victim;
 use crate::cluster::ClusterInputs;
 use crate::proxy::{Allocation, GatewayChange, GatewayState, Registration};
 
@@ -21,15 +20,9 @@ pub(super) struct ClusterTracker {
     /// What the current policies have been shown of `state` in any round.
     pub(super) inputs: ClusterInputs,
     pub(super) gateway_usage: GatewayUsage,
-    frameworks: HashMap<FrameworkId, FrameworkTasks>,
-}
-
-/// The running tasks of one framework behind the gateway.
-struct FrameworkTasks {
-    /// The job that policies are shown in place of the framework.
-    job: Arc<JobSpec>,
-    /// The agent of each task, by the number of the task's [`Allocation`].
-    agents: BTreeMap<u64, Arc<Agent>>,
+    pub(super) frameworks: Frameworks,
+    /// The gateway's rules, which say what queue each framework is in.
+    rules: Vec<RuleSpec>,
 }
 
 impl Scheduler {
@@ -49,6 +42,7 @@ impl Scheduler {
             return;
         }
         self.cluster.state.totals = totals;
+        self.preemption.schedule.note_change();
         if self.cluster.inputs.totals {
             self.reservations.request_review();
             self.revive.request_revive();
@@ -58,26 +52,41 @@ impl Scheduler {
     /// Takes the frameworks that were behind the gateway when haggle last stopped.
     pub fn restore_frameworks(&mut self, stored: &GatewayState) {
         for (id, (registration, allocations)) in &stored.frameworks {
-            self.cluster.set_framework(id, Some(registration));
+            self.set_framework(id, registration);
             for (&number, allocation) in allocations {
-                self.cluster.set_allocation(id, number, Some(allocation));
+                self.set_allocation(Timestamp::EPOCH, id, number, Some(allocation));
             }
+        }
+        self.forget_ended_victims();
+    }
+
+    /// Takes a change that the gateway is storing, so that policies and queues count the frameworks' tasks too.
+    pub fn handle_gateway_change(&mut self, now: Timestamp, change: &GatewayChange) {
+        let before = self.cluster.inputs.jobs.then(|| self.cluster.state.running.clone());
+        match change {
+            GatewayChange::Registration(id, Some(registration)) => {
+                self.set_framework(id, registration)
+            }
+            GatewayChange::Registration(id, None) => self.remove_framework(now, id),
+            GatewayChange::Allocation(id, number, allocation) => {
+                self.set_allocation(now, id, *number, allocation.as_ref());
+            }
+        }
+        if before.is_some_and(|before| !before.is_same(&self.cluster.state.running)) {
+            self.revive.request_revive();
         }
     }
 
-    /// Takes a change that the gateway is storing, so that policies see the frameworks' tasks too.
-    pub fn handle_gateway_change(&mut self, change: &GatewayChange) {
-        let has_changed = match change {
-            GatewayChange::Registration(id, registration) => {
-                self.cluster.set_framework(id, registration.as_deref())
-            }
-            GatewayChange::Allocation(id, number, allocation) => {
-                self.cluster.set_allocation(id, *number, allocation.as_ref())
-            }
-        };
-        if has_changed && self.cluster.inputs.jobs {
-            self.revive.request_revive();
+    /// Takes the gateway's rules, which may move frameworks from one queue to another.
+    pub(super) fn set_rules(&mut self, rules: Vec<RuleSpec>) {
+        if self.cluster.rules == rules {
+            return;
         }
+        for framework in self.cluster.frameworks.values_mut() {
+            framework.match_rule(&rules);
+        }
+        self.cluster.rules = rules;
+        self.handle_room_in_all_queues();
     }
 
     /// Notes what a round's policies were shown of the cluster. A part that they had not been shown before
@@ -89,63 +98,86 @@ impl Scheduler {
             self.revive.request_revive();
         }
     }
-}
 
-impl ClusterTracker {
-    /// Adds, renames or removes a framework. Returns whether that changes the running jobs.
-    fn set_framework(&mut self, id: &FrameworkId, registration: Option<&Registration>) -> bool {
-        if registration.is_none() {
-            self.gateway_usage.remove_framework(id);
+    /// Adds a framework, or takes its new description of itself.
+    fn set_framework(&mut self, id: &FrameworkId, registration: &Registration) {
+        let info = registration.info();
+        let ClusterTracker { state, frameworks, rules, .. } = &mut self.cluster;
+        let framework =
+            frameworks.entry(id.clone()).or_insert_with(|| Framework::new(info.clone(), rules));
+        framework.is_connected = registration.deadline.is_none();
+        self.preemption.schedule.note_change();
+        if framework.info == info {
+            return;
         }
-        let job = registration
-            .map(|registration| Arc::new(RuleSpec::default().job(&registration.info())));
-        if self.frameworks.get(id).map(|known| &known.job) == job.as_ref() {
-            return false;
-        }
-        let running = &mut self.state.running;
-        let mut agents = BTreeMap::new();
-        if let Some(old) = self.frameworks.remove(id) {
-            for agent in old.agents.values() {
-                running.remove(&agent.id, &old.job);
+        let old = framework.job.clone();
+        framework.info = info;
+        framework.match_rule(rules);
+        if framework.job != old {
+            for task in framework.tasks() {
+                state.running.remove(&task.agent.id, &old);
+                state.running.add(&task.agent, &framework.job);
             }
-            agents = old.agents;
+            self.handle_room_in_all_queues();
         }
-        let has_tasks = !agents.is_empty();
-        if let Some(job) = job {
-            for agent in agents.values() {
-                running.add(agent, &job);
-            }
-            self.frameworks.insert(id.clone(), FrameworkTasks { job, agents });
-        }
-        has_tasks
     }
 
-    /// Adds or removes a framework's task. Returns whether that changes the running jobs.
+    fn remove_framework(&mut self, now: Timestamp, id: &FrameworkId) {
+        let numbers = self.cluster.frameworks.get(id).map(Framework::allocation_numbers);
+        for number in numbers.unwrap_or_default() {
+            self.set_allocation(now, id, number, None);
+        }
+        if let Some(framework) = self.cluster.frameworks.remove(id)
+            && let Some(queue) = framework.queue()
+        {
+            self.handle_room(queue, Awaited::Answer);
+        }
+        self.orders.wakeups.remove(id);
+    }
+
+    /// Adds, changes or removes a framework's task or executor. One that is lost counts as removed.
     fn set_allocation(
         &mut self,
+        now: Timestamp,
         id: &FrameworkId,
         number: u64,
-        allocation: Option<&Allocation>,
-    ) -> bool {
-        let Some(FrameworkTasks { job, agents }) = self.frameworks.get_mut(id) else {
-            return false;
-        };
-        self.gateway_usage.set(id, number, allocation);
-        let live_task =
-            allocation.filter(|allocation| allocation.task.is_some() && !allocation.lost);
-        match live_task {
-            Some(task) => {
-                let is_new = agents.insert(number, task.agent.clone()).is_none();
-                if is_new {
-                    self.state.running.add(&task.agent, job);
+        new: Option<&Allocation>,
+    ) {
+        let ClusterTracker { state, frameworks, gateway_usage, .. } = &mut self.cluster;
+        let Some(framework) = frameworks.get_mut(id) else { return };
+        let new = new.filter(|allocation| !allocation.lost);
+        match (framework.set_allocation(number, new), new) {
+            (None, Some(new)) => {
+                gateway_usage.add(new);
+                if new.task.is_some() {
+                    state.running.add(&new.agent, &framework.job);
                 }
-                is_new
+                self.preemption.handle_framework_launch(new);
             }
-            None => {
-                let Some(agent) = agents.remove(&number) else { return false };
-                self.state.running.remove(&agent.id, job);
-                true
+            (Some(old), None) => {
+                gateway_usage.remove(&old);
+                if old.task.is_some() {
+                    state.running.remove(&old.agent.id, &framework.job);
+                }
+                let framework_id = Some(id.clone());
+                let task = old.task.map(|task| Victim {
+                    task,
+                    framework: framework_id,
+                    launched: old.launched,
+                });
+                self.preemption.handle_end(
+                    now,
+                    &old.agent,
+                    &old.amounts,
+                    &old.reuse,
+                    task.as_ref(),
+                );
+                if let Some(queue) = framework.queue().cloned() {
+                    self.handle_room(&queue, Awaited::TaskEnd);
+                }
             }
+            // An allocation's agent and resources never change.
+            _ => self.preemption.schedule.note_change(),
         }
     }
 }

@@ -163,6 +163,7 @@ impl Scheduler {
     /// Stops or resumes launching. Running tasks are left alone.
     pub fn set_paused(&mut self, paused: bool) {
         self.paused = paused;
+        self.preemption.schedule.note_change();
         self.revive.request_revive();
     }
 

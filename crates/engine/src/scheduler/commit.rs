@@ -34,6 +34,13 @@ impl Scheduler {
         if round.is_void {
             return;
         }
+        if let Some(review) = plan.preemption {
+            if are_policies_current && !self.paused {
+                self.commit_review(now, review);
+            }
+            return;
+        }
+        self.passed_over.handle_turns(now, plan.queue_turns);
 
         let mut accepts: Accepts = plan.offers.iter().map(|_| None).collect();
         let are_pools_current = round.pools_version == self.reservations.pools_version();
@@ -53,6 +60,7 @@ impl Scheduler {
             }
         }
         self.launch_all(now, &plan.offers, plan.launches, &mut accepts);
+        let first_decision = self.output.decisions.len();
         self.answer_offers(now, plan.offers, plan.declines, accepts, &plan.policies);
 
         for (id, reasons) in plan.reasons_by_job {
@@ -63,6 +71,7 @@ impl Scheduler {
             }
         }
         self.revive.request_revive_at(plan.valid_until);
+        self.note_leftovers(now, first_decision);
     }
 
     /// Records a new holding and gives the operation that makes it, unless the proposal is stale.
@@ -74,6 +83,7 @@ impl Scheduler {
         if let Some((job, instance)) = proposal.tenant {
             let record = self.jobs.get(job).filter(|record| record.is_ready(instance, now))?;
             let spec = &record.desired.job;
+            self.preemption.handle_placement(job, spec.queue(), &offer.agent().id);
             tenant =
                 Some(Tenant { job, name: spec.name.clone(), owner: spec.owner.clone(), instance });
         }

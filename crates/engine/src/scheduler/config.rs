@@ -52,7 +52,8 @@ impl Config {
         if self.has_gateway { &[] } else { &self.roles }
     }
 
-    pub(super) fn accepts_role(&self, role: &str) -> bool {
+    /// Whether haggle takes offers for `role`.
+    pub fn accepts_role(&self, role: &str) -> bool {
         self.roles.is_empty() || self.roles.iter().any(|own| own == role)
     }
 

@@ -34,6 +34,7 @@ impl Scheduler {
         } else if let Some(Failure { agent_id: Some(agent), executor_id: None, .. }) = event.failure
         {
             self.reservations.handle_agent_failure(&agent);
+            self.preemption.handle_agent_failure(&agent);
             self.reconcile_holdings_on(now, &agent);
         } else if let Some(inverse) = event.inverse_offers {
             self.handle_inverse_offers(inverse.inverse_offers);
@@ -64,6 +65,8 @@ impl Scheduler {
         self.drop_offers_and_calls();
         self.subscription.handle_subscribed(now, subscribed);
         self.revive.handle_subscribed();
+        self.preemption.claims.restart_timers(now);
+        self.preemption.schedule.note_change();
         self.jobs.check_all_attempts(now);
     }
 

@@ -7,7 +7,7 @@ use haggle_model::Timestamp;
 use super::Scheduler;
 use super::accept::at_position;
 use crate::reservations::{OfferOperations, ReservationRound, ReserveOnOffers};
-use crate::round::{Plan, Snapshot};
+use crate::round::{Plan, QueueSnapshot, Snapshot};
 
 impl Scheduler {
     /// Starts a round in which the reservation policies can use a framework's offers, and no job
@@ -33,16 +33,14 @@ impl Scheduler {
         let mut holdings = self.holdings_snapshot(now, false);
         holdings.appetites.retain(|(policy, _)| request.policies.contains(policy));
         let snapshot = Snapshot {
-            now,
-            policies: self.policies.clone(),
             streaks: vec![0; offers.len()],
-            may_repeat_agents: true,
             offers,
-            cluster: self.cluster.state.clone(),
-            pending_jobs: Vec::new(),
+            queues: QueueSnapshot {
+                claims: self.preemption.claims.iter().cloned().collect(),
+                ..QueueSnapshot::default()
+            },
             holdings,
-            ports: None,
-            is_bounded: false,
+            ..Snapshot::empty(now, self.policies.clone(), self.cluster.state.clone())
         };
         let pools_version = self.reservations.pools_version();
         (ReservationRound { decided, owner: request.owner, pools_version }, snapshot)

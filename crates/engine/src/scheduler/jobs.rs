@@ -5,10 +5,11 @@
 
 mod activity;
 mod attempt;
+mod indexes;
 mod instance;
-mod queue;
 mod recent_ports;
 mod record;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -21,15 +22,17 @@ use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{AgentId, TaskId, TaskState, TaskStatus};
 use haggle_mesos::{Agent, Offer, call};
 use haggle_model::{
-    AttemptState, JobId, JobKind, JobName, JobSpec, Timestamp, earliest, impossible,
+    Amounts, AttemptState, JobId, JobKind, JobName, JobSpec, Reuse, Timestamp, earliest, impossible,
 };
 
 pub use self::attempt::{Attempt, Check};
+use self::indexes::{IndexKeys, JobIndexes};
 pub use self::instance::Instance;
-use self::queue::{IndexKeys, Queue};
 use self::recent_ports::RecentPorts;
 pub use self::record::{DesiredState, JobRecord, Stop};
-use crate::activity::Activity;
+use self::usage::UsageByQueue;
+use crate::activity::{Activity, TaskRef};
+use crate::claim::{PreemptedFor, Victim};
 use crate::pending_reasons::PendingReasons;
 use crate::round::{PendingJob, PortHistories};
 
@@ -42,10 +45,12 @@ pub(super) struct Jobs {
     by_name: HashMap<JobName, JobId>,
     /// Every attempt that has not ended.
     by_task: HashMap<TaskId, LiveTask>,
-    queue: Queue,
-    /// The jobs that have changed since they were last put in their places in `queue`.
+    indexes: JobIndexes,
+    /// The jobs that have changed since they were last put in their places in `indexes`.
     dirty: BTreeSet<JobId>,
     recent_ports: RecentPorts,
+    /// What the live tasks and their executors use.
+    pub(super) usage: UsageByQueue,
     unsaved: Unsaved,
     effects: Effects,
     /// What has happened since the last [`Self::take_activity`].
@@ -83,10 +88,30 @@ pub(super) struct Effects {
     pub(super) needs_revive: bool,
     /// The jobs that have been scaled, stopped or restarted, or have ended.
     pub(super) changed: Vec<JobId>,
-    /// The agent and the job of each task that has been launched.
-    pub(super) started: Vec<(Arc<Agent>, Arc<JobSpec>)>,
-    /// The agent and the job of each task that has ended.
-    pub(super) ended: Vec<(Arc<Agent>, Arc<JobSpec>)>,
+    /// The tasks that have been launched.
+    pub(super) started: Vec<TaskChange>,
+    /// The tasks that have ended, each with how a claim would name it.
+    pub(super) ended: Vec<(TaskChange, Victim)>,
+}
+
+/// A task that has been launched, or has ended.
+pub(super) struct TaskChange {
+    pub(super) agent: Arc<Agent>,
+    pub(super) job: Arc<JobSpec>,
+    pub(super) amounts: Amounts,
+    pub(super) reuse: Reuse,
+}
+
+impl TaskChange {
+    fn of(attempt: &Attempt, job: &Arc<JobSpec>) -> Self {
+        let Attempt { agent, amounts, reuse, .. } = attempt;
+        Self {
+            agent: agent.clone(),
+            job: job.clone(),
+            amounts: amounts.clone(),
+            reuse: reuse.clone(),
+        }
+    }
 }
 
 /// The tasks whose checks are due, each with its agent.
@@ -106,6 +131,11 @@ impl Jobs {
             // Checks are not stored: every task is checked once there is a subscription.
             for attempt in instances.iter_mut().flat_map(|instance| &mut instance.attempts) {
                 attempt.check = None;
+                // The first release stored only a task's cpus, memory and GPUs.
+                if attempt.amounts.others().next().is_none() {
+                    attempt.amounts +=
+                        &Amounts::least(&desired.job.placement.needs).others().collect();
+                }
             }
             jobs.index(JobRecord::new(id, desired, instances));
         }
@@ -132,6 +162,11 @@ impl Jobs {
         self.records.values()
     }
 
+    /// The jobs that had not ended at the last [`Self::reconcile`], in their order of arrival.
+    pub(super) fn unfinished_jobs(&self) -> impl Iterator<Item = &JobRecord> {
+        self.indexes.unfinished_jobs().filter_map(|id| self.get(id))
+    }
+
     /// The attempts of all jobs that have not ended.
     pub(super) fn live_attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.iter().flat_map(JobRecord::live)
@@ -144,27 +179,27 @@ impl Jobs {
 
     /// The jobs that rounds see, in the order in which they are placed.
     pub(super) fn queued(&self) -> impl Iterator<Item = &JobRecord> {
-        self.queue.in_order().filter_map(|id| self.get(id))
+        self.indexes.in_order().filter_map(|id| self.get(id))
     }
 
     /// Whether some job wants offers for `role`.
     pub(super) fn wants(&self, role: &str) -> bool {
-        self.queue.wants(role)
+        self.indexes.wants(role)
     }
 
     /// The roles that waiting jobs insist on.
     pub(super) fn required_roles(&self) -> impl Iterator<Item = &str> {
-        self.queue.required_roles()
+        self.indexes.required_roles()
     }
 
     /// How many jobs of one kind have not ended.
     pub(super) fn unfinished(&self, kind: JobKind) -> usize {
-        self.queue.unfinished(kind)
+        self.indexes.unfinished(kind)
     }
 
     /// The finished jobs of one kind, except for the latest `retained`.
     pub(super) fn finished_beyond(&self, kind: JobKind, retained: usize) -> Vec<JobId> {
-        self.queue.finished_beyond(kind, retained)
+        self.indexes.finished_beyond(kind, retained)
     }
 
     /// The port histories that a round over `offers` for `pending_jobs` can need.
@@ -178,7 +213,7 @@ impl Jobs {
 
     /// When [`Self::reconcile`] will have something to do, if no job changes before then.
     pub(super) fn timeout(&self) -> Option<Timestamp> {
-        self.queue.timeout()
+        self.indexes.timeout()
     }
 
     /// Whether some job has changed since the last [`Self::reconcile`].
@@ -240,8 +275,13 @@ impl Jobs {
         self.by_task.reserve(count);
     }
 
-    /// Records that an instance is being launched.
-    pub(super) fn begin_attempt(&mut self, id: InstanceId, mut attempt: Attempt) {
+    /// Records that an instance is being launched, and whether that starts the task's custom executor.
+    pub(super) fn begin_attempt(
+        &mut self,
+        id: InstanceId,
+        mut attempt: Attempt,
+        starts_executor: bool,
+    ) {
         let Some(record) = self.records.get_mut(&id.job) else {
             return impossible!("job {} is launched, and is not on record", id.job.0);
         };
@@ -262,7 +302,8 @@ impl Jobs {
             let retry_due = instance.due.filter(|_| attempt.number > 0);
             let waiting_since = Some(record.desired.ready_since(retry_due));
             self.by_task.insert(attempt.task_id.clone(), LiveTask { instance: id, waiting_since });
-            self.effects.started.push((attempt.agent.clone(), record.desired.job.clone()));
+            self.usage.add(&record.desired.job, &attempt, starts_executor);
+            self.effects.started.push(TaskChange::of(&attempt, &record.desired.job));
             instance.begin(attempt);
         }
         self.unsaved.instances.insert(id);
@@ -286,8 +327,31 @@ impl Jobs {
         let record = self.records.get(&id.job)?;
         let attempt = record.instance(id.number)?.attempts.last()?;
         let executor = attempt.executor.as_ref()?;
-        let is_idle = record.live().all(|other| other.executor_id() != attempt.executor_id());
+        let is_idle = !record.uses_executor_of(attempt);
         is_idle.then(|| call::shutdown(executor.executor_id.clone(), attempt.agent.id.clone()))
+    }
+
+    /// The job and the attempt of a task that has not ended.
+    pub(super) fn live_task(&self, task: &TaskId) -> Option<(&JobRecord, &Attempt)> {
+        let id = self.instance_of(task)?;
+        let record = self.get(id.job)?;
+        Some((record, record.instance(id.number)?.live()?))
+    }
+
+    /// Has a live task killed, so that another gets its room. Its instance is queued again when it has ended.
+    pub(super) fn preempt(&mut self, now: Timestamp, task: &TaskId, preempted_for: PreemptedFor) {
+        let Some(id) = self.instance_of(task) else {
+            return impossible!("the task `{task}` is preempted, and is not live");
+        };
+        self.edit_live_attempt(now, id, None, |attempt| {
+            attempt.request_kill();
+            attempt.preempted_for = Some(Box::new(preempted_for));
+        });
+        self.activity.push(Activity::TaskPreempted(TaskRef {
+            id: task.clone(),
+            job: id.job,
+            instance: id.number,
+        }));
     }
 
     /// Ends every attempt, because the master has removed the framework.
@@ -317,7 +381,7 @@ impl Jobs {
         is_subscribed: bool,
         checks: &mut DueChecks,
     ) {
-        self.dirty.extend(self.queue.due(now));
+        self.dirty.extend(self.indexes.due(now));
         for id in mem::take(&mut self.dirty) {
             let Some(record) = self.records.get_mut(&id) else {
                 impossible!("{id:?} is to be reconciled, and is not on record");
@@ -350,14 +414,18 @@ impl Jobs {
         mem::take(&mut self.unsaved)
     }
 
-    /// Puts a job on record and in the indexes. It gets its place in the queue at the next
+    /// Puts a job on record. It gets its place in the order of the jobs at the next
     /// [`Self::reconcile`].
     fn index(&mut self, record: JobRecord) {
         if !record.is_deleted() {
             self.by_name.insert(record.desired.job.name.clone(), record.id);
         }
+        let mut executors = BTreeSet::new();
         for (number, instance) in (0..).zip(&record.instances) {
             if let Some(attempt) = instance.live() {
+                let starts_executor =
+                    attempt.executor.is_some() && executors.insert(attempt.executor_id());
+                self.usage.add(&record.desired.job, attempt, starts_executor);
                 // When a retry fell due is not stored, so its launch stands in for that.
                 let retry_due = (attempt.number > 0).then_some(attempt.launched);
                 let is_starting = attempt.state == AttemptState::Starting;
@@ -366,14 +434,14 @@ impl Jobs {
                     waiting_since: is_starting.then(|| record.desired.ready_since(retry_due)),
                 };
                 self.by_task.insert(attempt.task_id.clone(), task);
-                self.effects.started.push((attempt.agent.clone(), record.desired.job.clone()));
+                self.effects.started.push(TaskChange::of(attempt, &record.desired.job));
             }
         }
         self.dirty.insert(record.id);
         self.records.insert(record.id, record);
     }
 
-    /// Moves a job in the queue, or forgets it if it has been deleted and its last task has ended.
+    /// Moves a job in the indexes, or forgets it if it has been deleted and its last task has ended.
     fn reindex(&mut self, id: JobId, now: Timestamp) {
         let Some(record) = self.records.get_mut(&id) else { return };
         let old = record.index_keys;
@@ -382,7 +450,7 @@ impl Jobs {
         if is_forgotten {
             new = IndexKeys::default();
         }
-        self.queue.update(id, &record.desired.job, old, new);
+        self.indexes.update(id, &record.desired.job, old, new);
         record.index_keys = new;
 
         let has_delay_ended = old.next_change.is_some_and(|time| time <= now);
@@ -411,8 +479,7 @@ impl Jobs {
             if let Some(attempt) = instance.live_mut()
                 && !attempt.kill_requested
             {
-                attempt.kill_requested = true;
-                attempt.check_from(Timestamp::EPOCH);
+                attempt.request_kill();
                 self.unsaved.instances.insert(InstanceId { job: id, number });
             }
         }
@@ -457,10 +524,18 @@ impl Jobs {
         }
         if attempt.state.has_ended() {
             self.by_task.remove(&attempt.task_id);
-            self.effects.ended.push((attempt.agent.clone(), record.desired.job.clone()));
+            self.effects
+                .ended
+                .push((TaskChange::of(attempt, &record.desired.job), attempt.as_victim()));
             self.recent_ports.record_end(attempt);
             instance.plan_restart(now, &record.desired.job, reason);
             self.effects.needs_revive = true;
+            if let Some(attempt) =
+                record.instance(id.number).and_then(|instance| instance.attempts.last())
+            {
+                let ends_executor = attempt.executor.is_some() && !record.uses_executor_of(attempt);
+                self.usage.remove(&record.desired.job, attempt, ends_executor);
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use haggle_mesos::Offer;
 use haggle_mesos::proto::{AgentId, ExecutorInfo, TaskInfo};
-use haggle_model::{AttemptState, JobId, Timestamp};
+use haggle_model::{AttemptState, JobId, Reuse, Timestamp};
 
 use super::Scheduler;
 use super::accept::{AcceptBuilder, Accepts, at_position};
@@ -15,10 +15,8 @@ use crate::decision::Placed;
 use crate::round::Launch;
 use crate::verify::Verified;
 
-/// How far one job's launches have got. A plan has each job's launches next to each other, so only
-/// the current job's progress is kept.
+/// How far one job's launches have got.
 struct JobLaunches {
-    job: JobId,
     /// Where the search for the next ready instance starts. No lower number is still ready.
     next_instance: u32,
     /// The job's custom executor on each agent that has one.
@@ -43,14 +41,14 @@ impl Scheduler {
         }
         self.jobs.expect_launches(launches.len());
 
-        let mut current_job = None;
+        let mut by_job = HashMap::default();
         for launch in launches {
             let task_count = task_counts.get(launch.offer).copied().unwrap_or_default();
             let Some((offer, accept)) = at_position(offers, accepts, launch.offer) else {
                 continue;
             };
             let accept = accept.get_or_insert_with(|| AcceptBuilder::for_tasks(task_count));
-            match self.launch(now, offer, launch, &mut current_job) {
+            match self.launch(now, offer, launch, &mut by_job) {
                 Some((task, placed)) => {
                     accept.tasks.push(task);
                     accept.placed.push(placed);
@@ -60,23 +58,24 @@ impl Scheduler {
         }
     }
 
-    /// Records an attempt and builds its task, unless the launch is stale. `current_job` is the
-    /// progress of the job that was launched last.
+    /// Records an attempt and builds its task, unless the launch is stale. `by_job` has the
+    /// progress of the jobs that have had launches.
     fn launch(
         &mut self,
         now: Timestamp,
         offer: &Offer,
         launch: Launch,
-        current_job: &mut Option<JobLaunches>,
+        by_job: &mut HashMap<JobId, JobLaunches>,
     ) -> Option<(TaskInfo, Placed)> {
         if self.paused || self.offers.is_rescinded(offer.id()) {
             return None;
         }
         let record = self.jobs.get(launch.job)?;
-        let launches = match current_job {
-            Some(launches) if launches.job == launch.job => launches,
-            _ => current_job.insert(JobLaunches::new(record)),
-        };
+        let taken = launch.executor.iter().chain([&launch.task]).map(Verified::amounts);
+        if !self.is_within_limit(record.desired.job.queue(), taken) {
+            return None;
+        }
+        let launches = by_job.entry(launch.job).or_insert_with(|| JobLaunches::new(record));
         let instance = match launch.instance {
             Some(number) => record.is_ready(number, now).then_some(number)?,
             None => record.next_ready(launches.next_instance, now)?,
@@ -106,7 +105,8 @@ impl Scheduler {
             task_id: task.task_id.clone(),
             agent: offer.agent().clone(),
             role: offer.role().map(Into::into),
-            usage: launch.task.usage(),
+            amounts: launch.task.amounts().clone(),
+            reuse: Reuse::of(&task.resources),
             ports,
             executor,
             launched: now,
@@ -116,11 +116,17 @@ impl Scheduler {
             message: None,
             confirmed: false,
             kill_requested: false,
+            preempted_for: None,
             check: None,
         };
 
         launches.next_instance = instance + 1;
-        self.jobs.begin_attempt(InstanceId { job: launch.job, number: instance }, attempt);
+        self.preemption.handle_placement(launch.job, job.queue(), &offer.agent().id);
+        self.jobs.begin_attempt(
+            InstanceId { job: launch.job, number: instance },
+            attempt,
+            launch.executor.is_some(),
+        );
         self.reservations.handle_launch(&task.resources);
         let placed = Placed {
             job: launch.name,
@@ -142,7 +148,7 @@ impl JobLaunches {
                 executors.insert(attempt.agent.id.clone(), executor.clone());
             }
         }
-        Self { job: record.id, next_instance: 0, executors }
+        Self { next_instance: 0, executors }
     }
 
     /// The custom executor for the task that `builder` describes. It is a new one if the plan has

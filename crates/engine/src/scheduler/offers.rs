@@ -53,6 +53,10 @@ impl Offers {
         }
     }
 
+    pub(super) fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     pub(super) fn is_round_under_way(&self) -> bool {
         self.round.is_some()
     }

@@ -5,6 +5,7 @@ use haggle_mesos::proto::scheduler::Call;
 
 use super::state::SchedulerChange;
 use crate::activity::Activity;
+use crate::claim::{Claim, Preemption};
 use crate::decision::Decision;
 
 /// What the scheduler wants done. Its calls may be sent only on the subscription that is current
@@ -23,6 +24,12 @@ pub struct Output {
     pub decisions: Vec<Decision>,
     /// Offers that were declined because they made no sense, to be logged as well.
     pub unusable: Vec<UnusableOffer>,
+    /// The new claims, to be logged.
+    pub claims: Vec<Claim>,
+    /// The tasks that give way to those claims, to be logged and counted.
+    pub preemptions: Vec<Preemption>,
+    /// What an operator should know of, in words.
+    pub warnings: Vec<String>,
     /// What has happened to jobs and tasks, in order.
     pub activity: Vec<Activity>,
 }

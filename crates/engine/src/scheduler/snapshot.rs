@@ -18,13 +18,24 @@ use crate::round::{DryRun, HoldingsSnapshot, PendingJob, Snapshot};
 /// allocation by the master.
 const FIRST_ROUND_DELAY: Duration = Duration::from_secs(5);
 
+/// For how long offers may go before a review of preemption that is due.
+const MAX_REVIEW_DELAY: Duration = Duration::from_secs(1);
+
 impl Scheduler {
-    /// The next round, if none is under way and there are offers to decide or holdings to review.
+    /// The next round, if none is under way and there are offers to decide, holdings to review, or preemption to review.
     pub fn poll_round(&mut self, now: Timestamp) -> Option<Snapshot> {
         if self.offers.is_round_under_way() {
             return None;
         }
         self.reconcile_jobs(now);
+        self.preemption.begin_round();
+        let delay = if self.offers.has_waiting() { MAX_REVIEW_DELAY } else { Duration::ZERO };
+        if self.review_time().is_some_and(|due| due + delay <= now)
+            && let Some(snapshot) = self.begin_review(now)
+        {
+            self.offers.begin_round(self.reservations.pools_version());
+            return Some(snapshot);
+        }
         let offers = self.offers.take_waiting();
         let review_due =
             self.reservations.review_time(&self.policies).is_some_and(|due| due <= now);
@@ -54,6 +65,8 @@ impl Scheduler {
             may_repeat_agents,
             cluster: self.cluster.state.clone(),
             pending_jobs,
+            queues: self.queue_snapshot(),
+            preemption: None,
             is_bounded: self.config.bounds_rounds,
         })
     }
@@ -70,6 +83,7 @@ impl Scheduler {
             policies: self.policies.clone(),
             cluster: self.cluster.state.clone(),
             pending_jobs: Vec::new(),
+            queues: self.queue_snapshot(),
             last_reasons: HashMap::default(),
             blocked: Vec::new(),
             newcomers: Vec::new(),
@@ -95,7 +109,7 @@ impl Scheduler {
     }
 
     /// A job as a round sees it.
-    fn pending_job(&self, record: &JobRecord, now: Timestamp) -> PendingJob {
+    pub(super) fn pending_job(&self, record: &JobRecord, now: Timestamp) -> PendingJob {
         let mut pending = record.pending_job(now);
         pending.reserved_instances =
             self.reservations.reserved_instances(record.id, |number| record.is_to_launch(number));

@@ -6,6 +6,7 @@ use haggle_mesos::proto::FrameworkId;
 use haggle_model::{HoldingId, JobId};
 
 use super::jobs::{DesiredState, Instance};
+use crate::claim::Claim;
 use crate::reservations::Holding;
 
 /// All of a scheduler's durable state.
@@ -17,6 +18,8 @@ pub struct SchedulerState {
     pub jobs: BTreeMap<JobId, (DesiredState, Vec<Instance>)>,
     /// The reservations that haggle manages.
     pub holdings: BTreeMap<HoldingId, Holding>,
+    /// The room that is kept for waiting tasks, the oldest claim first.
+    pub claims: Vec<Claim>,
 }
 
 /// The durable state that is not about one job or holding.
@@ -50,6 +53,8 @@ pub enum SchedulerChange {
     Forget(JobId, u32),
     /// A holding's new state, or `None` if it is gone.
     Holding(HoldingId, Option<Box<Holding>>),
+    /// A new value for [`SchedulerState::claims`].
+    Claims(Vec<Claim>),
 }
 
 impl SchedulerState {
@@ -59,6 +64,7 @@ impl SchedulerState {
     pub fn apply(&mut self, change: SchedulerChange) -> bool {
         match change {
             SchedulerChange::Meta(meta) => self.meta = meta,
+            SchedulerChange::Claims(claims) => self.claims = claims,
             SchedulerChange::Desired(id, desired) => {
                 let instances = self.jobs.remove(&id).map(|(_, instances)| instances);
                 self.jobs.insert(id, (desired, instances.unwrap_or_default()));

@@ -1,6 +1,6 @@
 //! How a round's cutoffs change the order and the length of the jobs' turns in the rounds after it.
 //!
-//! The queue goes by priority and arrival, with two exceptions:
+//! The jobs go by priority and arrival, with two exceptions:
 //!
 //! - When a round runs out of fuel, the jobs that had no turn go before those that did.
 //! - A job that has used up its own fuel is *demoted*, and goes after all the others.
@@ -23,7 +23,7 @@ const SHORTAGE_LIFETIME: Duration = Duration::from_secs(60);
 /// new jobs would keep a large or costly one from ever having a whole turn.
 const MAX_SHORTENED_ROUNDS: u32 = 3;
 
-/// The exceptions to the order of the queue.
+/// The exceptions to the order of priority and arrival.
 #[derive(Default)]
 pub(super) struct Turns {
     /// The jobs of the round under way.
@@ -60,7 +60,7 @@ struct RoundInfo {
 
 impl Turns {
     /// Sorts a new round's jobs into the order of their turns, and tells each whether it is demoted and
-    /// whether it counts as new. The jobs must come in the order of the queue.
+    /// whether it counts as new. The jobs must come by priority and arrival.
     pub(super) fn arrange(&mut self, pending_jobs: &mut [PendingJob]) {
         self.in_round = pending_jobs.iter().map(|pending| pending.id).collect();
         if self.shortened_rounds >= MAX_SHORTENED_ROUNDS {

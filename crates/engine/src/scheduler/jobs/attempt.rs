@@ -9,7 +9,9 @@ use std::time::Duration;
 use haggle_mesos::Agent;
 use haggle_mesos::proto::task_status::Reason;
 use haggle_mesos::proto::{ExecutorInfo, TaskId, TaskState, TaskStatus};
-use haggle_model::{AttemptState, Timestamp, Usage, doubled, text};
+use haggle_model::{Amounts, AttemptState, Reuse, Timestamp, doubled, text};
+
+use crate::claim::{PreemptedFor, Victim};
 
 /// The first wait before a reconciliation or a kill that had no answer is repeated.
 const FIRST_CHECK_DELAY: Duration = Duration::from_secs(5);
@@ -27,8 +29,10 @@ pub struct Attempt {
     pub agent: Arc<Agent>,
     /// The role of the offer that the task was launched on.
     pub role: Option<Arc<str>>,
-    /// The resources that the task counts against its job's caps.
-    pub usage: Usage,
+    /// What the task counts against its job's caps and its queue.
+    pub amounts: Amounts,
+    /// Who can use the task's resources once it has ended.
+    pub reuse: Reuse,
     /// The values of the task's `PORT0`, `PORT1` and so on.
     pub ports: Vec<u64>,
     /// The custom executor that runs the task, if its job has one.
@@ -48,6 +52,8 @@ pub struct Attempt {
     pub confirmed: bool,
     /// Whether haggle is killing the task.
     pub kill_requested: bool,
+    /// For whom the task has given way, if haggle has preempted it.
+    pub preempted_for: Option<Box<PreemptedFor>>,
     /// When to reconcile the task, or to kill it if that has been requested. This is not stored.
     pub check: Option<Check>,
 }
@@ -64,6 +70,17 @@ impl Attempt {
     /// The id of the executor in whose sandbox the task runs.
     pub fn executor_id(&self) -> &str {
         self.executor.as_ref().map_or(&self.task_id.value, |executor| &executor.executor_id.value)
+    }
+
+    /// The task, as a claim names it.
+    pub(crate) fn as_victim(&self) -> Victim {
+        Victim { task: self.task_id.clone(), framework: None, launched: self.launched }
+    }
+
+    /// Has the task killed, at once and then again and again until it has ended.
+    pub(super) fn request_kill(&mut self) {
+        self.kill_requested = true;
+        self.check_from(Timestamp::EPOCH);
     }
 
     /// Schedules a reconciliation of a new attempt, in case no update comes for it soon.

@@ -8,20 +8,22 @@ use haggle_model::{JobId, JobKind, JobSpec, Timestamp, impossible};
 
 /// The order in which jobs are placed, their timers, and counts of them by role and by kind.
 #[derive(Default)]
-pub(super) struct Queue {
+pub(super) struct JobIndexes {
     /// The jobs that rounds see, by descending priority and then by arrival.
     order: BTreeSet<(Rank, JobId)>,
     /// How many jobs want offers in each role. The key `None` counts those that take any role.
     wanting_offers: HashMap<Option<Arc<str>>, usize>,
     /// The jobs that have a timer, by when it is due.
     timers: BTreeSet<(Timestamp, JobId)>,
+    /// The jobs that have not ended.
+    unfinished_jobs: BTreeSet<JobId>,
     /// How many jobs of each kind have not ended.
     unfinished: HashMap<JobKind, usize>,
     /// The jobs of each kind that have ended, by when they did.
     finished: HashMap<JobKind, BTreeSet<(Timestamp, JobId)>>,
 }
 
-/// What each of the queue's indexes knows of one job. The default keys put the job in no index.
+/// What each of the indexes knows of one job. The default keys put the job in no index.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct IndexKeys {
     /// Whether rounds are shown the job.
@@ -53,7 +55,7 @@ impl Rank {
     }
 }
 
-impl Queue {
+impl JobIndexes {
     /// Moves a job from where its `old` keys put it in the indexes to where its `new` ones do.
     pub(super) fn update(&mut self, id: JobId, job: &JobSpec, old: IndexKeys, new: IndexKeys) {
         let rank = |keys: IndexKeys| keys.queued.then(|| Rank::of(job));
@@ -65,6 +67,11 @@ impl Queue {
         }
         let kind = job.placement.kind;
         if old.unfinished != new.unfinished {
+            if new.unfinished {
+                self.unfinished_jobs.insert(id);
+            } else {
+                self.unfinished_jobs.remove(&id);
+            }
             count_in_or_out(self.unfinished.entry(kind).or_default(), new.unfinished);
         }
         if old.finished != new.finished {
@@ -95,6 +102,10 @@ impl Queue {
     /// The jobs whose timers are due.
     pub(super) fn due(&self, now: Timestamp) -> impl Iterator<Item = JobId> {
         self.timers.iter().take_while(move |&&(due, _)| due <= now).map(|&(_, id)| id)
+    }
+
+    pub(super) fn unfinished_jobs(&self) -> impl Iterator<Item = JobId> {
+        self.unfinished_jobs.iter().copied()
     }
 
     pub(super) fn unfinished(&self, kind: JobKind) -> usize {

@@ -65,8 +65,8 @@ impl Instance {
         let never_arrived =
             dropped && matches!(reason, Some(Reason::InvalidOffers | Reason::Reconciliation));
         let is_done = finished && job.restart != Restart::Always;
-        // A task that never arrived is retried without a back-off. So is a task that haggle killed,
-        // if its job is scaled back up.
+        // A task that never arrived is retried without a back-off. So is a task that haggle killed:
+        // one that was preempted, or whose job is scaled back up.
         if never_arrived || (attempt.kill_requested && !is_done) {
             self.due = Some(now);
             return;

@@ -11,8 +11,8 @@ use haggle_model::{
 };
 
 use super::attempt::Attempt;
+use super::indexes::IndexKeys;
 use super::instance::Instance;
-use super::queue::IndexKeys;
 use crate::pending_reasons::PendingReasons;
 use crate::round::{Executor, PendingJob};
 
@@ -37,9 +37,9 @@ pub struct JobRecord {
     pub instances: Vec<Instance>,
     /// Why the job was still waiting after its last round.
     pub pending_reasons: Option<Arc<PendingReasons>>,
-    /// The keys under which the queue has the job at present.
+    /// The keys under which the indexes have the job at present.
     pub(super) index_keys: IndexKeys,
-    /// How many instances, from number 0 on, are known to have finished at their only attempt. They never
+    /// How many instances, from number 0 on, are known to have finished, with no failure before that. They never
     /// change again, so a pass over the instances skips them. Otherwise a large batch job would cost more with
     /// every task that it has run.
     pub(super) finished_prefix: u32,
@@ -143,7 +143,12 @@ impl JobRecord {
             executors.insert(&executor.executor_id, &executor.resources);
         }
         let executors = executors.into_values().map(|resources| Usage::of(resources));
-        self.live().map(|attempt| attempt.usage).chain(executors).sum()
+        self.live().map(|attempt| attempt.amounts.usage()).chain(executors).sum()
+    }
+
+    /// Whether the job has a task that has not ended in the custom executor of `attempt`.
+    pub(super) fn uses_executor_of(&self, attempt: &Attempt) -> bool {
+        self.live().any(|other| other.executor_id() == attempt.executor_id())
     }
 
     /// When the first back-off after `now` ends, if an instance is backing off.
@@ -197,7 +202,7 @@ impl JobRecord {
         let mut used = Usage::default();
         let mut executors = HashMap::default();
         for attempt in &live {
-            used += attempt.usage;
+            used += attempt.amounts.usage();
             if let Some(executor) = &attempt.executor
                 && !executors.contains_key(&attempt.agent.id)
             {
@@ -235,6 +240,7 @@ impl JobRecord {
             executors,
             avoided: self.avoided_agents(now).into_keys().cloned().collect(),
             region: None,
+            queue_roles: None,
             is_new: self.pending_reasons.is_none(),
             demotions: 0,
             deferral: None,
@@ -244,13 +250,15 @@ impl JobRecord {
     /// Adds the instances that have finished since the last call to the [finished prefix](Self::finished_prefix).
     pub(super) fn extend_finished_prefix(&mut self) {
         while let Some(Instance { due: None, attempts, .. }) = self.instance(self.finished_prefix)
-            && matches!(attempts.as_slice(), [Attempt { state: AttemptState::Finished, .. }])
+            && let [earlier @ .., Attempt { state: AttemptState::Finished, .. }] =
+                attempts.as_slice()
+            && earlier.iter().all(|attempt| attempt.kill_requested)
         {
             self.finished_prefix += 1;
         }
     }
 
-    /// The keys under which the queue should have the job at `now`.
+    /// The keys under which the indexes should have the job at `now`.
     pub(super) fn current_index_keys(&self, now: Timestamp) -> IndexKeys {
         let pending = self.pending_job(now);
         let is_waiting = pending.waiting > 0;
