@@ -41,6 +41,8 @@ pub enum Activity {
     },
     /// In a checkpoint, a task that started earlier has not ended.
     TaskRunning(TaskRef),
+    /// haggle has decided to preempt a task. Its end is reported like any other.
+    TaskPreempted(TaskRef),
     /// A task has ended, whether or not it ever started.
     TaskEnded {
         /// The task.

@@ -5,14 +5,12 @@
 use std::sync::Arc;
 
 use haggle_mesos::proto::FrameworkInfo;
-use haggle_model::policy::{
-    ConfiguredPolicy, Fault, Guest, JobHandle, Policies, PolicyData, PolicyError,
-};
-use haggle_model::{ClusterState, Draft, JobSpec, Rule, Timestamp};
+use haggle_model::policy::{ConfiguredPolicy, Fault, Policies, PolicyData, PolicyError};
+use haggle_model::{ClusterState, Draft, Rule, Timestamp};
 
 use crate::cluster::RoundCluster;
 use crate::round::Planner;
-use crate::runner::{PolicyRunner, RoundContext};
+use crate::runner::{PolicyRunner, RoundContext, start};
 
 /// Starts `policy`, and has it check its settings.
 pub fn check_policy(policy: &Arc<ConfiguredPolicy>) -> Result<(), PolicyError> {
@@ -71,18 +69,4 @@ pub fn check_rule(rule: &Rule, general: &Policies) -> Result<(), PolicyError> {
     let policies = rule.policies(general)?;
     let job = rule.spec.job(&FrameworkInfo::default());
     Planner::default().check_job(&policies, &job)
-}
-
-/// Whether `policy` refuses `job` with a message, as opposed to accepting it or faulting.
-pub fn refuses_job(policy: &ConfiguredPolicy, job: &JobSpec) -> bool {
-    let put_job =
-        || start(policy)?.put_job(JobHandle(0), &policy.view(job, policy.first_job_fields()));
-    matches!(put_job(), Ok(Err(_)))
-}
-
-/// A new instance of `policy`, which has accepted its settings.
-fn start(policy: &ConfiguredPolicy) -> Result<Box<dyn Guest>, Fault> {
-    let mut guest = policy.component.instantiate(&policy.name, policy.limits)?;
-    guest.configure(&policy.settings_json())?.map_err(Fault::Refused)?;
-    Ok(guest)
 }

@@ -23,12 +23,15 @@
 //! | `round` | Deciding a set of offers. |
 //! | `runner` | Calling one policy, and caching its answers. |
 //! | `cluster` | What a round shows its policies of totals and running jobs. |
+//! | `claim`, `grant` | What preemption decides, and what holds frameworks to their queues. |
 //! | `verify` | Checking the slices that a policy proposes. |
 
 mod activity;
 mod check;
+mod claim;
 mod cluster;
 mod decision;
+mod grant;
 mod identity;
 mod pending_reasons;
 pub mod proxy;
@@ -43,26 +46,28 @@ pub mod verify;
 pub mod virtual_time;
 
 pub use activity::{Activity, TaskRef};
-pub use check::{
-    check_appetite, check_data, check_defaults, check_policy, check_rule, refuses_job,
-};
+pub use check::{check_appetite, check_data, check_defaults, check_policy, check_rule};
+pub use claim::{Claim, ClaimKind, PreemptedFor, Preemption, Victim};
 pub use cluster::ClusterInputs;
 pub use decision::{Decision, GatewayDecision, Placed};
+pub use grant::{GatewayOrders, GrantRequest, Grants};
 pub use pending_reasons::PendingReasons;
-pub use reason::{Cause, Reason};
+pub use reason::{Cause, QueueLimit, Reason};
 pub use reservations::{
     Holding, HoldingState, OfferOperations, Orphan, PendingOperation, ReleaseError,
     ReservationInterest, ReservationManager, ReservationRound, ReserveOnOffers, Tenant,
 };
 pub use round::{
-    AdmissionResult, Choice, ClusterView, Deferral, DryRun, Executor, FilterKind, HoldingsSnapshot,
-    JobTrace, OfferTrace, Outcome, PendingJob, Plan, Planner, PolicyTrace, PortHistories,
-    PortHistory, ReservedInstance, RoundInput, RoundKind, RoundResult, Snapshot, Submission,
+    AdmissionResult, AgentLoad, Choice, ClusterView, Deferral, DryRun, Executor, FilterKind,
+    FreeResources, HoldingsSnapshot, JobTrace, OfferTrace, Outcome, PendingJob, Plan, Planner,
+    PolicyTrace, PortHistories, PortHistory, PreemptionInput, QueueSnapshot, QueueUsage,
+    ReservedInstance, RoundInput, RoundKind, RoundResult, RunningTask, Snapshot, Submission,
     TracedVerdict,
 };
-pub use runner::{CheckMode, HoldingInfo, PolicyUsage};
+pub use runner::{CheckMode, HoldingInfo, PolicyUsage, refuses_job};
 pub use scheduler::{
-    Attempt, Check, Config, ConnectionState, DesiredState, Instance, JobError, JobRecord, Output,
-    Scheduler, SchedulerChange, SchedulerMeta, SchedulerState, Stop, VolumeHandling,
+    Attempt, Check, Config, ConnectionState, DesiredState, Holder, Instance, JobError, JobRecord,
+    Output, QueueStatus, Scheduler, SchedulerChange, SchedulerMeta, SchedulerState, Stop,
+    VolumeHandling,
 };
 pub use shortage::{Exclusion, Shortage, Unusable};

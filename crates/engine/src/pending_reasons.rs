@@ -52,6 +52,7 @@ pub(crate) enum Progress {
     Constraint,
     Cap,
     Resources,
+    Kept,
     Partition,
     Fault,
     Unconfirmed,
@@ -79,7 +80,7 @@ impl PendingReasons {
             self.groups.iter().map(|group| (group, group.to_count())).collect();
         // The message breaks ties. If the order of the offers did, `eval` and the daemon could differ.
         counts.sort_by_cached_key(|(group, count)| {
-            let says_little = matches!(group.cause, Cause::Role(_) | Cause::Inactive);
+            let says_little = group.cause.is_wrong_role() || group.cause == Cause::Inactive;
             let weight = (group.agent_count, Progress::of(&group.cause));
             (says_little, Reverse(weight), count.message.clone())
         });
@@ -101,6 +102,20 @@ impl PendingReasons {
             let examples = vec![Miss { agent: agent.clone(), cause: cause.clone() }];
             self.groups.push(ReasonGroup { cause: cause.clone(), agent_count: 1, examples });
         }
+    }
+
+    /// The same reasons for a job of another queue, which has reached `limit` in place of this job's limit.
+    pub(crate) fn with_limit(&self, limit: &Cause) -> Self {
+        let mut reasons = self.clone();
+        for group in
+            reasons.groups.iter_mut().filter(|group| matches!(group.cause, Cause::Limit(_)))
+        {
+            group.cause = limit.clone();
+            for example in &mut group.examples {
+                example.cause = limit.clone();
+            }
+        }
+        reasons
     }
 
     /// A single reason that is not about any agent.
@@ -138,6 +153,7 @@ impl ReasonGroup {
         let resource = match &self.cause {
             Cause::Resources(shortage) => Some(shortage.need.name.clone()),
             &Cause::Cap(name, _) => Some(name.into()),
+            Cause::Limit(limit) => Some(limit.resource.clone()),
             _ => None,
         };
         let message = match self.examples.first().map_or(&self.cause, |nearest| &nearest.cause) {
@@ -179,7 +195,8 @@ impl Progress {
             Cause::Fault(_) => Self::Fault,
             Cause::Partition(_) => Self::Partition,
             Cause::Resources(_) => Self::Resources,
-            Cause::Cap(..) => Self::Cap,
+            Cause::Cap(..) | Cause::Limit(_) => Self::Cap,
+            Cause::Kept(_) => Self::Kept,
             Cause::Constraint(_) | Cause::AwaitingTotals => Self::Constraint,
             Cause::Reservation(_) => Self::Reservation,
             Cause::Avoided | Cause::Region(..) => Self::Barred,

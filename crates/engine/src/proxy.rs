@@ -11,7 +11,8 @@
 //!    manager.
 //! 3. [`FrameworkProxy::poll_round`] puts the offer in a [`FilterRequest`], which
 //!    [`Planner::filter`](crate::Planner::filter) decides, perhaps on another thread.
-//! 4. [`FrameworkProxy::handle_filter_result`] shows the offer, whole or trimmed, or declines it.
+//! 4. [`FrameworkProxy::handle_filter_result`] shows the offer, whole or trimmed, or declines it. If the framework's
+//!    queue has a limit, [`FrameworkProxy::poll_grants`] first asks the scheduler how much of the offer fits.
 //! 5. [`FrameworkProxy::handle_call`] takes the framework's ACCEPT or DECLINE. Another round checks
 //!    that call before it is forwarded.
 
@@ -19,9 +20,11 @@ mod admission;
 mod calls;
 mod cluster;
 mod events;
+mod grants;
 mod lifecycle;
 mod offer_table;
 mod offers;
+mod orders;
 mod output;
 mod own_operations;
 mod reconciliation;
@@ -38,10 +41,10 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use haggle_mesos::Raw;
 use haggle_mesos::proto::scheduler::{Call, Event};
 use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
-use haggle_model::{EffectiveRule, PolicySet, Timestamp, Usage, earliest};
+use haggle_mesos::{Offer, Raw};
+use haggle_model::{Amounts, EffectiveRule, PolicySet, Timestamp, Usage, earliest};
 
 use self::calls::QueuedCall;
 use self::cluster::ClusterWatch;
@@ -53,7 +56,9 @@ pub use self::registration::{Driver, Registration};
 pub use self::state::{GatewayChange, GatewayState};
 use self::usage::UsageTracker;
 pub use self::usage::{Allocation, Allocations};
+use crate::grant::GatewayOrders;
 use crate::revive::ReviveManager;
+use crate::round::VisibleOffer;
 pub use crate::round::{FilterRequest, FilterResult};
 
 /// One framework behind the gateway, as a state machine.
@@ -68,9 +73,10 @@ pub use crate::round::{FilterRequest, FilterResult};
 /// After any method that changes the proxy, and when [`Self::poll_timeout`] is reached, call:
 ///
 /// 1. [`Self::poll_output`], and carry out the [`Output`].
-/// 2. [`Self::poll_reservations`]. The answer to its request goes to
+/// 2. [`Self::poll_grants`]. Give its answer to [`Self::handle_grants`] before anything else, and start again from 1.
+/// 3. [`Self::poll_reservations`]. The answer to its request goes to
 ///    [`Self::handle_offer_operations`].
-/// 3. [`Self::poll_round`]. The result of its request goes to [`Self::handle_filter_result`].
+/// 4. [`Self::poll_round`]. The result of its request goes to [`Self::handle_filter_result`].
 ///
 /// Neither of the last two gives another request until its previous one has been answered. Every
 /// other method can be called meanwhile.
@@ -103,6 +109,16 @@ pub struct FrameworkProxy {
     /// Whether a cap or the framework's placements have hidden or trimmed an offer. If so, the end
     /// of a task needs a revive.
     filtered_by_cap: bool,
+
+    /// The offers that a round would show, and that wait for the scheduler's grants.
+    awaiting_grants: Vec<(Offer, VisibleOffer)>,
+    /// What the scheduler takes the framework's outstanding offers to be, if the proxy knows that.
+    reported_outstanding: Option<Amounts>,
+    orders: GatewayOrders,
+    /// Whether an offer has been refused because its agent is kept. If so, the end of that needs a revive.
+    has_refused_kept_agent: bool,
+    /// When the kills of preempted tasks are next sent.
+    next_kill: Option<Timestamp>,
 
     /// The roles in which the reservation manager wants offers before the framework sees them.
     reservation_roles: BTreeSet<String>,
@@ -168,6 +184,11 @@ impl FrameworkProxy {
             revive: ReviveManager::default(),
             filtered_by_policy: false,
             filtered_by_cap: false,
+            awaiting_grants: Vec::new(),
+            reported_outstanding: None,
+            orders: GatewayOrders::default(),
+            has_refused_kept_agent: false,
+            next_kill: None,
             reservation_roles: BTreeSet::new(),
             is_reserving: false,
             own_operations: OwnOperations::default(),
@@ -190,6 +211,7 @@ impl FrameworkProxy {
                 self.note_freed();
             }
             self.expire_offers(now);
+            self.kill_when_due(now);
             self.reconcile_when_due(now);
             self.revive_when_due(now);
         }
@@ -210,6 +232,7 @@ impl FrameworkProxy {
             return None;
         }
         let mut timeout = earliest(self.reconciler.timeout(), self.hold_timeout());
+        timeout = earliest(timeout, self.next_kill);
         if let Some(since) = self.tracker.first_unreachable() {
             timeout = earliest(timeout, Some(since + self.unreachable_grace));
         }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use haggle_model::policy::PolicyMessage;
-use haggle_model::{JobKind, JobName};
+use haggle_model::{JobKind, JobName, Need, QueueName};
 use haggle_resources::Scalar;
 
 use crate::shortage::Shortage;
@@ -12,7 +12,7 @@ use crate::shortage::Shortage;
 /// Why an offer was declined. Thousands of offers often have the same reason, so it is kept in an `Arc`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
-    /// The job that could not use the offer. Of several, this is the first in the queue.
+    /// The job that could not use the offer. Of several, this is the first to have its turn.
     pub job: Option<JobName>,
     /// What kept the job off the offer.
     pub cause: Cause,
@@ -38,6 +38,9 @@ pub enum Cause {
     /// The job must run in this role, which haggle no longer subscribes with.
     #[strum(serialize = "role")]
     Unsubscribed(Arc<str>),
+    /// The job names no role, and the offer is for this one, which belongs to another queue.
+    #[strum(serialize = "role")]
+    OthersRole(Arc<str>),
     /// The job must stay in this region, which is the master's, and the agent is in another.
     Region(Arc<str>, JobKind),
     /// The job's tasks keep failing on this agent.
@@ -48,10 +51,16 @@ pub enum Cause {
     AwaitingTotals,
     /// An admission policy refuses a job, or a framework's task.
     Admission(PolicyMessage),
+    /// A new job cannot be in the queue that it names.
+    Queue(Arc<str>),
     /// The job waits for a reservation of its own.
     Reservation(Arc<str>),
     /// One more task would pass the job's cap: the resource's name, and the cap.
     Cap(&'static str, Scalar),
+    /// One more task would pass the limit of the job's queue.
+    Limit(Arc<QueueLimit>),
+    /// Room on the agent is kept for a waiting task of this job.
+    Kept(JobName),
     /// The offer is too small.
     Resources(Box<Shortage>),
     /// The partition policy, or a reservation policy, turned the offer down.
@@ -71,7 +80,33 @@ pub enum Cause {
     Inactive,
 }
 
+/// A queue's limit on one resource.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueLimit {
+    /// The queue.
+    pub queue: QueueName,
+    /// The resource's name.
+    pub resource: Arc<str>,
+    /// The most that the queue may use.
+    pub amount: Scalar,
+}
+
 impl Cause {
+    /// That `queue` has reached its limit on a resource, given by its name and the limit.
+    pub(crate) fn limit(queue: &QueueName, (resource, amount): (&str, Scalar)) -> Self {
+        Self::Limit(Arc::new(QueueLimit {
+            queue: queue.clone(),
+            resource: resource.into(),
+            amount,
+        }))
+    }
+
+    /// Whether the cause is that the offer is for a role that the job cannot use.
+    #[inline]
+    pub(crate) fn is_wrong_role(&self) -> bool {
+        matches!(self, Self::Role(_) | Self::OthersRole(_))
+    }
+
     /// A fixed word for this kind of cause, such as `no-work`. Logs, metrics and recordings hold these
     /// words, so a variant that is renamed must keep its code.
     #[inline]
@@ -128,6 +163,9 @@ impl fmt::Display for Cause {
             Self::Deferred => f.write_str("goes on in the next round, since this one was full"),
             Self::Fault(message) => f.write_str(&message.describe_fault()),
             Self::Role(role) => write!(f, "needs an offer for role `{role}`"),
+            Self::OthersRole(role) => {
+                write!(f, "stays out of the role `{role}`, which is another queue's")
+            }
             Self::Unsubscribed(role) => {
                 write!(f, "needs the role `{role}`, which haggle was not started with")
             }
@@ -141,11 +179,20 @@ impl fmt::Display for Cause {
             Self::Admission(message) | Self::Constraint(message) | Self::Partition(message) => {
                 write!(f, "{} ({})", message.text, message.policy)
             }
-            Self::Reservation(why) | Self::InvalidAccept(why) => f.write_str(why),
+            Self::Queue(why) | Self::Reservation(why) | Self::InvalidAccept(why) => {
+                f.write_str(why)
+            }
             Self::InvalidOffers => {
                 f.write_str("its offers are no longer valid, or are not of one agent")
             }
             Self::Cap(name, cap) => write!(f, "one more task would pass its cap of {cap} {name}"),
+            Self::Limit(limit) => write!(
+                f,
+                "one more task would take the queue `{}` past its limit of {}",
+                limit.queue,
+                Need::exactly(&limit.resource, limit.amount)
+            ),
+            Self::Kept(job) => write!(f, "the room is kept for the job `{job}`"),
             Self::Resources(shortage) => f.write_str(&shortage.describe("the offer")),
         }
     }

@@ -10,7 +10,7 @@ use haggle_mesos::Offer;
 use haggle_mesos::proto::Resource;
 use haggle_mesos::proto::resource::disk_info::source::Type as DiskType;
 use haggle_mesos::proto::value::Type;
-use haggle_model::{Caps, KEY_LABEL, Need, TENANT_LABEL, Usage, Want, impossible};
+use haggle_model::{Amounts, Caps, KEY_LABEL, Need, TENANT_LABEL, Usage, Want, impossible};
 use haggle_resources::{Amount, Remainder, Scalar, Slice, TakeError};
 
 use crate::shortage::{Exclusion, Shortage, Unusable};
@@ -50,7 +50,7 @@ pub enum Access<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verified {
     slices: Vec<Slice>,
-    usage: Usage,
+    amounts: Amounts,
 }
 
 /// Why proposed slices are rejected.
@@ -137,12 +137,12 @@ impl<'a> ResourceRequest<'a> {
             total.add(resource, &slice.amount);
             total.slice_count += 1;
         }
-        let mut usage = Usage::default();
+        let mut amounts = Amounts::default();
         for (need, total) in self.needs.iter().zip(&totals) {
             self.check_total(need, total)?;
-            usage.count(&need.name, total.either().map_or(Scalar::ZERO, Amount::scalar));
+            amounts.count(&need.name, total.either().map_or(Scalar::ZERO, Amount::scalar));
         }
-        Ok((Verified { slices, usage }, left))
+        Ok((Verified { slices, amounts }, left))
     }
 
     /// The position of the need that `resource` can serve. This one rule decides which offers are
@@ -294,7 +294,12 @@ impl Verified {
 
     /// What the slices count against caps.
     pub fn usage(&self) -> Usage {
-        self.usage
+        self.amounts.usage()
+    }
+
+    /// What the slices count against a queue.
+    pub fn amounts(&self) -> &Amounts {
+        &self.amounts
     }
 
     /// What the slices leave of `whole`, which must contain all that they were verified against.

@@ -36,4 +36,4 @@ mod v1;
 pub use self::context::GatewaySettings;
 pub use self::gateway::Gateway;
 pub use self::leader::{FindLeader, GatewayLocation};
-pub use self::services::{Commit, Observe, Reserve, Services};
+pub use self::services::{Commit, Observe, Reserve, Services, Share};

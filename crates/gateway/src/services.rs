@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use haggle_engine::proxy::{FilterRequest, FilterResult, GatewayChange};
-use haggle_engine::{Decision, OfferOperations, Planner, ReservationInterest, ReserveOnOffers};
+use haggle_engine::{
+    Decision, GatewayOrders, GrantRequest, Grants, OfferOperations, Planner, ReservationInterest,
+    ReserveOnOffers,
+};
 use haggle_mesos::proto::{FrameworkId, OperationStatus};
 use haggle_model::{ClusterState, PolicySet};
 use haggle_util::RequestError;
@@ -17,6 +20,8 @@ pub struct Services {
     pub store: Arc<dyn Commit>,
     /// Makes and tracks reservations.
     pub reservations: Arc<dyn Reserve>,
+    /// Holds the frameworks to their queues.
+    pub queues: Arc<dyn Share>,
     /// Runs and records the gateway's rounds, and takes its decisions and warnings.
     pub observer: Arc<dyn Observe>,
     /// The policies and rules that are in force.
@@ -53,6 +58,16 @@ pub trait Reserve: Send + Sync {
 
     /// Gives the manager the master's updates about its operations, and returns once they are stored.
     async fn report_operations(&self, updates: Vec<OperationStatus>) -> Result<(), RequestError>;
+}
+
+/// The queues, which the gateway's frameworks share with the scheduler's jobs.
+#[async_trait]
+pub trait Share: Send + Sync {
+    /// Watches which agents are kept from the frameworks, and which of their tasks are preempted.
+    fn orders(&self) -> watch::Receiver<GatewayOrders>;
+
+    /// Says how much of a framework's offers fits under its queue's limit.
+    async fn grant(&self, request: GrantRequest) -> Result<Grants, RequestError>;
 }
 
 /// The daemon's metrics, logs, shadows and recording.

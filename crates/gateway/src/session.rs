@@ -154,11 +154,13 @@ impl Session {
     async fn event_loop(&mut self, inbox: &mut Inbox) -> Result<(), RequestError> {
         let mut policy_set = self.context.daemon.policy_set.clone();
         let mut reservation_interest = self.context.daemon.reservations.interest();
+        let mut orders = self.context.daemon.queues.orders();
         let mut cluster = self.context.daemon.cluster.clone();
         self.start(inbox).await?;
         self.proxy.set_policies(policy_set.borrow_and_update().clone());
         self.proxy
             .set_reservation_interest(clock::now(), &reservation_interest.borrow_and_update());
+        self.proxy.set_orders(&orders.borrow_and_update());
         let mut heartbeat = tokio::time::interval(HEARTBEAT_INTERVAL);
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
@@ -194,6 +196,7 @@ impl Session {
                 Ok(()) = reservation_interest.changed() => {
                     self.proxy.set_reservation_interest(clock::now(), &reservation_interest.borrow_and_update());
                 }
+                Ok(()) = orders.changed() => self.proxy.set_orders(&orders.borrow_and_update()),
                 Ok(()) = cluster.changed(), if self.proxy.depends_on_cluster() => {}
                 _ = heartbeat.tick(), if !has_master => self.send_heartbeat(),
                 () = tokio::time::sleep(wait) => {}
@@ -275,8 +278,22 @@ impl Session {
         }
     }
 
-    /// Carries out the proxy's output. Changes are stored before any call or event is sent.
+    /// Does all that the proxy asks for.
     async fn flush(&mut self, now: Timestamp) -> Result<(), RequestError> {
+        self.carry_out_output(now).await?;
+        while let Some(request) = self.proxy.poll_grants(now) {
+            let grants = self.context.daemon.queues.grant(request).await?;
+            let result = self.proxy.handle_grants(now, grants);
+            self.resubscribe_if_garbled(result);
+            self.carry_out_output(now).await?;
+        }
+        self.proxy.set_cluster(now, &self.context.daemon.cluster.borrow());
+        self.start_background_work(now);
+        Ok(())
+    }
+
+    /// Carries out the proxy's output. Changes are stored before any call or event is sent.
+    async fn carry_out_output(&mut self, now: Timestamp) -> Result<(), RequestError> {
         let output = self.proxy.poll_output(now);
         if !output.changes.is_empty() {
             self.context.daemon.store.commit(output.changes).await?;
@@ -300,8 +317,6 @@ impl Session {
             self.send_event(event);
         }
         self.context.daemon.observer.add_decisions(output.decisions);
-        self.proxy.set_cluster(now, &self.context.daemon.cluster.borrow());
-        self.start_background_work(now);
         Ok(())
     }
 

@@ -131,7 +131,11 @@ fn task_as_job(
         ..PlacementSpec::default()
     };
     let template = TaskTemplate::without_command(user, image, task.labels.clone());
-    Arc::new(JobSpec::new(JobName::nearest(&task.name), placement, template))
+    Arc::new(JobSpec {
+        named_queue: framework.named_queue.clone(),
+        preemptible: framework.preemptible,
+        ..JobSpec::new(JobName::nearest(&task.name), placement, template)
+    })
 }
 
 /// One need for the sum of each scalar among `resources`.

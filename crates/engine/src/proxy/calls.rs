@@ -74,7 +74,7 @@ impl FrameworkProxy {
                 continue;
             };
             if self.effective_rule.is_none() {
-                self.record_response(&response);
+                self.record_response(now, &response);
                 self.output.calls.push((queued.raw, queued.call_id));
             } else if self.is_round_under_way {
                 self.queued_calls.push_front(queued);

@@ -86,6 +86,9 @@ impl FrameworkProxy {
             // A lost task has come back. The framework may hold offers that fitted under its caps
             // only without that task.
             self.offers.request_recheck();
+            if self.has_limit() {
+                self.take_back_grants();
+            }
         }
         Delivery::Forward
     }

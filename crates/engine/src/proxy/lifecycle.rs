@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use haggle_mesos::{call, event};
-use haggle_model::{PolicySet, Timestamp};
+use haggle_model::{EffectiveRule, PolicySet, Timestamp};
 
 use super::FrameworkProxy;
 use super::registration::Registration;
@@ -47,6 +47,7 @@ impl FrameworkProxy {
     /// have the previous subscription's offer filters, which a revive clears.
     pub fn handle_subscribed(&mut self, now: Timestamp, resumed: bool) {
         self.is_subscribed = true;
+        self.next_kill = Some(now);
         if resumed && self.effective_rule.is_some() {
             self.revive.request_revive();
         }
@@ -71,6 +72,7 @@ impl FrameworkProxy {
             self.queued_calls.retain(|queued| !queued.is_update_framework());
         }
         self.output.calls.clear();
+        self.awaiting_grants.clear();
         for id in self.offers.clear() {
             self.send_to_framework(&event::rescind(id));
         }
@@ -116,7 +118,19 @@ impl FrameworkProxy {
         if effective_rule == self.effective_rule {
             return;
         }
+        let limit_of = |rule: &Option<Arc<EffectiveRule>>| {
+            let rule = rule.as_ref()?;
+            Some((
+                rule.job.queue().clone(),
+                rule.policies.queues().get(rule.job.queue())?.limit.clone(),
+            ))
+        };
+        let is_limit_new = limit_of(&effective_rule) != limit_of(&self.effective_rule);
         self.effective_rule = effective_rule;
+        self.awaiting_grants.clear();
+        if is_limit_new && self.has_limit() {
+            self.take_back_grants();
+        }
         self.cluster.inputs = ClusterInputs::default();
         self.offers.request_recheck();
         self.note_freed();

@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use haggle_mesos::proto::{AgentId, ExecutorId, OfferId};
 use haggle_mesos::{Offer, Raw};
-use haggle_model::{Timestamp, Usage, earliest};
+use haggle_model::{Amounts, Timestamp, Usage, earliest};
 use indexmap::IndexMap;
 
 use crate::round::{FilterKind, VisibleOffer};
@@ -66,6 +66,8 @@ pub(super) struct ShownOffer {
     pub(super) received: ReceivedOffer,
     /// The part of the offer that the framework was shown.
     pub(super) visible: VisibleOffer,
+    /// What that part counts against the framework's queue.
+    amounts: Amounts,
     /// When the framework was shown the offer.
     pub(super) since: Timestamp,
 }
@@ -82,7 +84,8 @@ impl OfferTable {
         visible: VisibleOffer,
     ) {
         let id = received.offer.id().clone();
-        self.shown.insert(id, ShownOffer { received, visible, since: now });
+        let amounts = visible.amounts(&received.offer);
+        self.shown.insert(id, ShownOffer { received, visible, amounts, since: now });
     }
 
     /// Removes an offer, unseen or shown. That may make room under the caps for an unseen one.
@@ -123,6 +126,17 @@ impl OfferTable {
     /// The sum of what the framework was shown of the offers that it holds.
     pub(super) fn outstanding(&self) -> Usage {
         self.shown.values().map(|shown| shown.visible.usage).sum()
+    }
+
+    /// The same as [`Self::outstanding`], for every scalar resource.
+    pub(super) fn outstanding_amounts(&self) -> Amounts {
+        self.shown.values().map(|shown| &shown.amounts).sum()
+    }
+
+    /// Whether the unseen offer with this id may wait for room a little longer.
+    pub(super) fn may_wait(&self, now: Timestamp, id: &OfferId) -> bool {
+        let readiness = self.unseen.get(id).map(|unseen| unseen.readiness);
+        matches!(readiness, Some(Readiness::Ready { overdue }) if now < overdue)
     }
 
     /// How many offers in a row from the same agent went unused before the offer with this id.

@@ -15,6 +15,7 @@ use haggle_resources::Slice;
 
 use super::FrameworkProxy;
 use super::events::Delivery;
+use super::grants::REFUSAL_UNTIL_REVIVED;
 use super::offer_table::{Readiness, ReceivedOffer};
 use crate::decision::{Decision, GatewayDecision};
 use crate::reason::Cause;
@@ -22,8 +23,8 @@ use crate::round::{FilterResult, OfferAction, VisibleOffer};
 
 impl FrameworkProxy {
     /// Takes the `offers` of an OFFERS event. An active framework that no rule matches gets the
-    /// event as it is. Otherwise the offers wait for a round, and those that are of no use are
-    /// declined.
+    /// event as it is, but for the offers of kept agents. Otherwise the offers wait for a round, and those that are of
+    /// no use are declined.
     pub(super) fn handle_offers(
         &mut self,
         now: Timestamp,
@@ -33,13 +34,19 @@ impl FrameworkProxy {
         let body = raw_event.get(field::EVENT_OFFERS)?;
         let is_passed_through = self.effective_rule.is_none() && !self.is_deactivated;
         let mut unusable = Vec::new();
+        let mut kept = Vec::new();
+        let mut passed_through = Vec::new();
         for (offer, raw) in offers.into_iter().zip(body.list(field::OFFERS_OFFERS)?) {
             let id = offer.id.clone();
             let Some(received) = self.receive(now, offer) else {
                 unusable.push(id);
                 continue;
             };
-            if is_passed_through {
+            if is_passed_through && self.orders.kept_agents.contains_key(&received.offer.agent().id)
+            {
+                kept.push(id);
+            } else if is_passed_through {
+                passed_through.push(raw);
                 let visible = VisibleOffer::whole(&received.offer);
                 self.offers.add_shown(now, received, visible);
             } else if self.is_wanted_for_reservations(&received.offer) {
@@ -48,13 +55,16 @@ impl FrameworkProxy {
                 self.offers.add_unseen(received, raw, Readiness::ready_from(now));
             }
         }
-        if is_passed_through {
+        if is_passed_through && kept.is_empty() {
             return Ok(Delivery::Forward);
         }
 
         let empty_body = body.with_list(field::OFFERS_OFFERS, &[])?;
         self.offers.envelope = Some(raw_event.with(field::EVENT_OFFERS, &empty_body)?);
         self.offers.request_refilter();
+        self.send_offers(&passed_through)?;
+        self.has_refused_kept_agent |= !kept.is_empty();
+        self.decline(kept.into_iter().map(|id| (id, Some(REFUSAL_UNTIL_REVIVED))));
         self.decline(unusable.into_iter().map(|id| (id, None)));
         Ok(Delivery::Withhold)
     }
@@ -66,10 +76,26 @@ impl FrameworkProxy {
         filter_result: FilterResult,
     ) -> Result<(), DecodeError> {
         self.note_dependencies(&filter_result);
+        let actions = self.hold_back(filter_result.actions);
+        self.carry_out(now, actions)?;
+        // If a task ended during the round, `note_freed` ran before the round's refusals were
+        // known, and so did not revive.
+        if filter_result.used != self.tracker.used() {
+            self.note_freed();
+        }
+        Ok(())
+    }
+
+    /// Shows or declines each of the offers that is still unseen, as its action says.
+    pub(super) fn carry_out(
+        &mut self,
+        now: Timestamp,
+        actions: Vec<(Offer, OfferAction)>,
+    ) -> Result<(), DecodeError> {
         let mut decided = HashSet::default();
         let mut to_show = Vec::new();
         let mut to_decline = Vec::new();
-        for (offer, action) in filter_result.actions {
+        for (offer, action) in actions {
             // The master may have rescinded the offer during the round.
             let is_decided = action != OfferAction::Wait && self.offers.is_unseen(offer.id());
             if !is_decided || !decided.insert(offer.id().clone()) {
@@ -102,12 +128,6 @@ impl FrameworkProxy {
         self.send_offers(&raw_offers)?;
         self.filtered_by_policy |= !to_decline.is_empty();
         self.decline(to_decline);
-
-        // If a task ended during the round, `note_freed` ran before the round's refusals were
-        // known, and so did not revive.
-        if filter_result.used != self.tracker.used() {
-            self.note_freed();
-        }
         Ok(())
     }
 

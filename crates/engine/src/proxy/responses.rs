@@ -106,7 +106,7 @@ impl FrameworkProxy {
             return Ok(());
         }
         let Some((_, first_cause)) = filter_result.refused_launches.first() else {
-            return self.forward_response(queued, &filter_result.actions);
+            return self.forward_response(now, queued, &filter_result.actions);
         };
         let offers: Vec<Offer> =
             self.shown_offers(&response).map(|shown| shown.offer().clone()).collect();
@@ -117,13 +117,14 @@ impl FrameworkProxy {
                 self.log_decision(now, offer, &action);
             }
         }
-        self.forward_response(admitted, &filter_result.actions)
+        self.forward_response(now, admitted, &filter_result.actions)
     }
 
     /// Forwards a checked ACCEPT or DECLINE, with the refusals that the decline policy has chosen in
     /// `actions`.
     fn forward_response(
         &mut self,
+        now: Timestamp,
         queued: QueuedCall,
         actions: &[(Offer, OfferAction)],
     ) -> Result<(), DecodeError> {
@@ -135,7 +136,7 @@ impl FrameworkProxy {
         let is_unchanged = refusals.len() == response.offer_ids.len()
             && refusals.iter().all(|(_, refusal)| *refusal == Some(response.requested_refusal));
         self.filtered_by_policy |= !is_unchanged;
-        self.record_response(&response);
+        self.record_response(now, &response);
 
         if is_unchanged {
             self.output.calls.push((queued.raw, queued.call_id));
@@ -203,7 +204,7 @@ impl FrameworkProxy {
 
     /// Removes the offers that `response` answers, and records the tasks and the new executors that
     /// it launches.
-    pub(super) fn record_response(&mut self, response: &OfferResponse<'_>) {
+    pub(super) fn record_response(&mut self, now: Timestamp, response: &OfferResponse<'_>) {
         let first_offer = self.shown_offers(response).next().map(|shown| shown.offer().clone());
         for id in response.offer_ids {
             self.offers.remove(id);
@@ -213,7 +214,7 @@ impl FrameworkProxy {
         let Some(offer) = first_offer else { return };
         let mut has_launched = false;
         for LaunchedTask { task, executor } in response.tasks() {
-            self.tracker.record_launch(offer.agent(), task, executor);
+            self.tracker.record_launch(now, offer.agent(), task, executor);
             has_launched = true;
         }
         if has_launched {

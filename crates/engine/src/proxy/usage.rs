@@ -1,4 +1,4 @@
-//! What a framework is running, which counts against its caps.
+//! What a framework is running, which counts against its caps and its queue.
 //!
 //! A launch is stored before it is sent. So after a crash the record can count too much but never
 //! too little, and reconciliation then corrects it.
@@ -13,9 +13,10 @@ use haggle_mesos::Agent;
 use haggle_mesos::proto::{
     AgentId, ExecutorId, ExecutorInfo, FrameworkId, Resource, TaskId, TaskInfo, TaskState,
 };
-use haggle_model::{Timestamp, Usage, impossible};
+use haggle_model::{Amounts, Reuse, Timestamp, Usage, impossible};
 
 use super::GatewayChange;
+use crate::claim::{PreemptedFor, Victim};
 
 /// How many lost tasks and executors are remembered, in case they turn out to be running after all.
 const MAX_LOST: usize = 4096;
@@ -33,7 +34,13 @@ pub struct Allocation {
     /// The agent that the task or executor is on.
     pub agent: Arc<Agent>,
     /// The resources that the task or executor holds.
-    pub usage: Usage,
+    pub amounts: Amounts,
+    /// Who can use those resources afterwards.
+    pub reuse: Reuse,
+    /// When the task or executor was launched.
+    pub launched: Timestamp,
+    /// For whom the task gives way, if haggle has preempted it.
+    pub preempted_for: Option<Box<PreemptedFor>>,
     /// Whether the task or executor has been given up as lost. It then does not count against the
     /// caps, unless the master reports it again.
     pub lost: bool,
@@ -100,7 +107,7 @@ impl UsageTracker {
 
     /// The sum of the resources that count against the caps.
     pub(super) fn used(&self) -> Usage {
-        self.counted().map(|allocation| allocation.usage).sum()
+        self.counted().map(|allocation| allocation.amounts.usage()).sum()
     }
 
     /// The tasks that count, the oldest first.
@@ -140,7 +147,7 @@ impl UsageTracker {
     /// The resources that an executor holds, if it is on record and counts.
     pub(super) fn executor_usage(&self, agent: &AgentId, id: &ExecutorId) -> Option<Usage> {
         let executor = self.allocations.get(&self.executor_number(agent, id)?)?;
-        (!executor.lost).then_some(executor.usage)
+        (!executor.lost).then_some(executor.amounts.usage())
     }
 
     /// The earliest time at which a task that still counts became unreachable.
@@ -152,6 +159,7 @@ impl UsageTracker {
     /// already.
     pub(super) fn record_launch(
         &mut self,
+        now: Timestamp,
         agent: &Arc<Agent>,
         task: &TaskInfo,
         executor: Option<&ExecutorInfo>,
@@ -160,7 +168,10 @@ impl UsageTracker {
             task,
             executor: executor.map(|executor| executor.executor_id.clone()),
             agent: agent.clone(),
-            usage: Usage::of(resources),
+            amounts: Amounts::of(resources),
+            reuse: Reuse::of(resources),
+            launched: now,
+            preempted_for: None,
             lost: false,
             unreachable_since: None,
         };
@@ -172,6 +183,18 @@ impl UsageTracker {
         }
         let same_id = self.tasks.get(&task.task_id).copied();
         self.add(allocation(Some(task.task_id.clone()), &task.resources), same_id);
+    }
+
+    /// Marks `victim` as preempted, and returns whether it is on record and was not marked before.
+    pub(super) fn mark_preempted(&mut self, victim: &Victim, preempted_for: &PreemptedFor) -> bool {
+        let Some(&number) = self.tasks.get(&victim.task) else { return false };
+        let Some(task) = self.allocations.get_mut(&number) else { return false };
+        if task.launched != victim.launched || task.preempted_for.is_some() {
+            return false;
+        }
+        task.preempted_for = Some(Box::new(preempted_for.clone()));
+        self.unsaved.insert(number);
+        true
     }
 
     /// Notes that a task has entered another phase. A task that is not on record is ignored.

@@ -13,12 +13,15 @@ use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::proto::scheduler::call::Subscribe;
 use haggle_mesos::proto::scheduler::{Call, Event};
 use haggle_mesos::{DecodeError, Raw, VirtualMaster};
+use haggle_model::policy::PolicyMessage;
 use haggle_model::{PolicySet, Timestamp};
 
 use super::faults::{Crash, Faults, NoFaults};
 use super::framework::Framework;
 use super::run_round;
+use crate::claim::Preemption;
 use crate::decision::Decision;
+use crate::grant::GatewayOrders;
 use crate::proxy::{Allocations, FrameworkProxy, GatewayChange, GatewayState, Registration};
 use crate::reservations::{OfferOperations, ReservationInterest, ReserveOnOffers};
 use crate::round::Planner;
@@ -58,6 +61,10 @@ pub struct Cluster<M, F = NoFaults> {
     pub sent: Vec<Call>,
     /// The decision log, of the scheduler and the gateway together.
     pub decisions: Vec<Decision>,
+    /// Every preemption that has been stored.
+    pub preemptions: Vec<Preemption>,
+    /// The scheduler's warnings, and the faults of the policies in its rounds.
+    pub warnings: Vec<String>,
 
     /// The id under which the scheduler last subscribed.
     framework_id: FrameworkId,
@@ -99,6 +106,8 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
             reload: convert::identity,
             sent: Vec::new(),
             decisions: Vec::new(),
+            preemptions: Vec::new(),
+            warnings: Vec::new(),
             framework_id: FrameworkId::default(),
             assigned_ids: 0,
             scheduler_has_input: false,
@@ -106,6 +115,7 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
             reservation_planner: Planner::default(),
             reservation_interest: ReservationInterest::default(),
         };
+        cluster.scheduler.set_policy_set(&cluster.policy_set);
         cluster.subscribe();
         cluster
     }
@@ -125,7 +135,7 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
 
     /// Swaps the policies of the scheduler, and the policies and rules of the gateway.
     pub fn set_policies(&mut self, policy_set: Arc<PolicySet>) {
-        self.scheduler.set_policies(policy_set.policies.clone());
+        self.scheduler.set_policy_set(&policy_set);
         self.scheduler_has_input = true;
         for framework in &mut self.frameworks {
             framework.proxy.set_policies(policy_set.clone());
@@ -205,7 +215,9 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
                 Vec::new()
             }
         };
-        run_round(&mut self.scheduler, &mut self.planner, self.now, overtaking_events).is_some()
+        let faults = run_round(&mut self.scheduler, &mut self.planner, self.now, overtaking_events);
+        self.warnings.extend(faults.iter().flatten().map(PolicyMessage::describe_fault));
+        faults.is_some()
     }
 
     /// Stores and sends the scheduler's output. Returns false if haggle crashed and was restarted,
@@ -277,6 +289,9 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
         let config = self.scheduler.config().clone();
         let totals = self.scheduler.cluster().totals.clone();
         self.scheduler = Scheduler::new(config, self.scheduler.policies().clone(), scheduler);
+        let policies = self.scheduler.policies().clone();
+        self.scheduler
+            .set_policy_set(&PolicySet { policies, ..PolicySet::clone(&self.policy_set) });
         self.scheduler.restore_frameworks(&gateway);
         self.scheduler.set_totals(totals);
         self.reservation_interest = ReservationInterest::default();
@@ -290,6 +305,7 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
             });
             framework.proxy = self.new_proxy(id, registration, allocations);
             framework.reservation_interest = ReservationInterest::default();
+            framework.orders = GatewayOrders::default();
             framework.offers.clear();
             resubscribe(&mut self.master, self.now, &mut framework);
             self.frameworks.push(framework);
@@ -318,6 +334,7 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
     fn proxy_has_work(&self, framework: &Framework) -> bool {
         framework.has_input
             || framework.reservation_interest != self.reservation_interest
+            || framework.orders != *self.scheduler.gateway_orders()
             || framework.proxy.is_behind(self.scheduler.cluster())
             || framework.proxy.poll_timeout().is_some_and(|due| due <= self.now)
     }
@@ -348,6 +365,8 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
         let is_same_subscription = self.send(output.declines);
         self.write(output.changes, Vec::new())?;
         self.decisions.extend(output.decisions);
+        self.preemptions.extend(output.preemptions);
+        self.warnings.extend(output.warnings);
         self.reservation_interest = self.scheduler.reservation_interest();
         Ok(if is_same_subscription { output.calls_after_store } else { Vec::new() })
     }
@@ -360,6 +379,10 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
             framework.proxy.set_reservation_interest(self.now, &self.reservation_interest);
         }
 
+        if framework.orders != *self.scheduler.gateway_orders() {
+            framework.orders.clone_from(self.scheduler.gateway_orders());
+            framework.proxy.set_orders(&framework.orders);
+        }
         framework.proxy.set_cluster(self.now, self.scheduler.cluster());
         let output = framework.proxy.poll_output(self.now);
         self.write(Vec::new(), output.changes)?;
@@ -382,6 +405,11 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
             framework.receive(decoded(raw.decode()));
         }
         self.decisions.extend(output.decisions);
+
+        if let Some(request) = framework.proxy.poll_grants(self.now) {
+            decoded(framework.proxy.handle_grants(self.now, self.scheduler.grant(request)));
+            framework.has_input = true;
+        }
 
         // A session starts its next round before it takes the calls that the events have prompted.
         // Here the proxy has those calls already, so its output is polled again first.
@@ -434,7 +462,7 @@ impl<M: VirtualMaster, F: Faults<M>> Cluster<M, F> {
             );
         }
         for change in gateway {
-            self.scheduler.handle_gateway_change(&change);
+            self.scheduler.handle_gateway_change(self.now, &change);
             self.scheduler_has_input = true;
             assert!(self.stored.gateway.apply(change), "a proxy's changes are out of order");
         }

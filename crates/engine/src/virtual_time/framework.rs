@@ -4,6 +4,7 @@ use haggle_mesos::proto::scheduler::{Call, Event};
 use haggle_mesos::proto::{Offer, TaskStatus};
 use haggle_mesos::{Raw, call};
 
+use crate::grant::GatewayOrders;
 use crate::proxy::FrameworkProxy;
 use crate::reservations::ReservationInterest;
 use crate::round::Planner;
@@ -32,6 +33,8 @@ pub struct Framework {
     pub(super) planner: Planner,
     /// What the proxy was last told that the reservation manager wants.
     pub(super) reservation_interest: ReservationInterest,
+    /// The orders that the proxy was last given.
+    pub(super) orders: GatewayOrders,
     /// Whether the proxy has been handed something since its output was last polled.
     pub(super) has_input: bool,
 }
@@ -65,6 +68,7 @@ impl Framework {
             sent: Vec::new(),
             planner: Planner::default(),
             reservation_interest: ReservationInterest::default(),
+            orders: GatewayOrders::default(),
             has_input: true,
         }
     }

@@ -23,6 +23,7 @@ impl Session {
             teardown: registration.deadline.map(clock::rfc3339),
             trouble: self.upstream_error.clone(),
             rule: rule.map(|rule| rule.number),
+            queue: rule.map(|rule| rule.job.queue().to_string()),
             caps: rule.map(|rule| rule.job.caps).unwrap_or_default(),
             tasks: tasks.count,
             used: tasks.usage,
