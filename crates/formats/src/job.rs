@@ -6,7 +6,7 @@ use std::time::Duration;
 use haggle_mesos::Text;
 use haggle_mesos::proto::{CommandInfo, ContainerInfo, Labels};
 use haggle_model as model;
-use haggle_model::{JobName, Options};
+use haggle_model::{JobName, Options, QueueName};
 use serde::{Deserialize, Serialize};
 
 use crate::convert::convert_all;
@@ -20,6 +20,10 @@ pub(crate) struct JobSpec {
     owner: Option<Arc<str>>,
     #[serde(rename = "shape")]
     placement: PlacementSpec,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    queue: Option<QueueName>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    preemptible: bool,
     priority: f64,
     instances: u32,
     caps: Caps,
@@ -38,6 +42,8 @@ impl From<Arc<model::JobSpec>> for JobSpec {
             name: job.name,
             owner: job.owner,
             placement: job.placement.into(),
+            queue: job.named_queue,
+            preemptible: job.preemptible,
             priority: job.priority,
             instances: job.instances,
             caps: job.caps.into(),
@@ -55,6 +61,8 @@ impl From<JobSpec> for Arc<model::JobSpec> {
             name: job.name,
             owner: job.owner,
             placement: job.placement.into(),
+            named_queue: job.queue,
+            preemptible: job.preemptible,
             priority: job.priority,
             instances: job.instances,
             caps: job.caps.into(),

@@ -6,6 +6,7 @@ mod holdings;
 mod jobs;
 mod outcome;
 mod round;
+mod sharing;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +20,7 @@ pub use self::cluster::{AgentJobs, AgentTotals};
 pub use self::outcome::Outcome;
 pub use self::round::{RestoreDraft, RoundInput};
 use crate::policy::StoredPolicy;
+use crate::queue::Queues;
 
 /// One line of a recording.
 #[derive(Serialize, Deserialize)]
@@ -33,6 +35,8 @@ pub enum Line {
     },
     /// A data file, or large settings, that later lines refer to by the digest of this text.
     Document(String),
+    /// The queues of the later `Policies` lines. Before the first such line, there is only `default`.
+    Queues(Queues),
     /// The policies of each stage. A stage that is absent has none.
     Policies(BTreeMap<Stage, Vec<RecordedPolicy>>),
     /// The agents' totals in the later rounds. Before the first such line, none are known.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use haggle_model as model;
+use haggle_model::Quantities;
 use haggle_resources::Scalar;
 use serde::{Deserialize, Serialize};
 
@@ -121,5 +122,61 @@ impl From<model::Usage> for Usage {
 impl From<Usage> for model::Usage {
     fn from(usage: Usage) -> Self {
         Self { cpus: usage.cpus, mem: usage.mem, gpus: usage.gpus }
+    }
+}
+
+/// An amount of each scalar resource. Without any but cpus, memory and GPUs, it is written as a [`Usage`].
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Amounts {
+    cpus: Scalar,
+    mem: Scalar,
+    gpus: Scalar,
+    #[serde(default, skip_serializing_if = "Quantities::is_empty")]
+    others: Quantities,
+}
+
+impl From<model::Amounts> for Amounts {
+    fn from(amounts: model::Amounts) -> Self {
+        let model::Usage { cpus, mem, gpus } = amounts.usage();
+        let others = amounts.others().map(|(name, amount)| (name.to_owned(), amount)).collect();
+        Self { cpus, mem, gpus, others }
+    }
+}
+
+impl From<Amounts> for model::Amounts {
+    fn from(Amounts { cpus, mem, gpus, others }: Amounts) -> Self {
+        let mut amounts = Self::from(&others);
+        amounts += &model::Usage { cpus, mem, gpus }.into();
+        amounts
+    }
+}
+
+/// Who can use a task's resources once the task has ended.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Reuse {
+    AnyRole,
+    Role(Arc<str>),
+    #[default]
+    Nobody,
+}
+
+impl From<model::Reuse> for Reuse {
+    fn from(reuse: model::Reuse) -> Self {
+        match reuse {
+            model::Reuse::AnyRole => Self::AnyRole,
+            model::Reuse::Role(role) => Self::Role(role),
+            model::Reuse::Nobody => Self::Nobody,
+        }
+    }
+}
+
+impl From<Reuse> for model::Reuse {
+    fn from(reuse: Reuse) -> Self {
+        match reuse {
+            Reuse::AnyRole => Self::AnyRole,
+            Reuse::Role(role) => Self::Role(role),
+            Reuse::Nobody => Self::Nobody,
+        }
     }
 }

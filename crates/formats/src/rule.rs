@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use haggle_model as model;
-use haggle_model::Options;
+use haggle_model::{Options, QueueName};
 use serde::{Deserialize, Serialize};
 
 use crate::resources::Caps;
@@ -15,6 +15,10 @@ pub struct RuleSpec {
     role: Option<String>,
     principal: Option<String>,
     caps: Caps,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    queue: Option<QueueName>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    preemptible: bool,
     #[serde(with = "humantime_serde")]
     max_hold: Option<Duration>,
     on_fault: OnFault,
@@ -28,6 +32,8 @@ impl From<model::RuleSpec> for RuleSpec {
             role: spec.role,
             principal: spec.principal,
             caps: spec.caps.into(),
+            queue: spec.queue,
+            preemptible: spec.preemptible,
             max_hold: spec.max_hold,
             on_fault: spec.on_fault.into(),
             options: spec.options,
@@ -42,6 +48,8 @@ impl From<RuleSpec> for model::RuleSpec {
             role: spec.role,
             principal: spec.principal,
             caps: spec.caps.into(),
+            queue: spec.queue,
+            preemptible: spec.preemptible,
             max_hold: spec.max_hold,
             on_fault: spec.on_fault.into(),
             options: spec.options,

@@ -15,3 +15,4 @@ pub use self::policies::{
 };
 pub(crate) use self::scheduler::AttemptState;
 pub use self::scheduler::{DesiredState, Instance, SchedulerMeta};
+pub use crate::claim::Claim;

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use haggle_formats::policy::ComponentRef;
 use haggle_formats::recording::{Line, RecordedPolicy};
-use haggle_model::ClusterState;
 use haggle_model::policy::{Component, ConfiguredPolicy, DataFiles, Policies, PolicyData, Stage};
+use haggle_model::{ClusterState, Queues};
 use haggle_sandbox::Sandbox;
 use haggle_util::secrets;
 
@@ -28,6 +28,8 @@ pub struct Reader<'a> {
     documents: HashMap<String, PolicyData>,
     /// The cluster as the lines so far describe it.
     cluster: ClusterState,
+    /// The queues of the next `Policies` line.
+    queues: Arc<Queues>,
     /// The sets of policies that have been read, in the segment's order.
     policies: Vec<Arc<Policies>>,
 }
@@ -42,6 +44,7 @@ impl<'a> Reader<'a> {
             components: HashMap::new(),
             documents: HashMap::new(),
             cluster: ClusterState::default(),
+            queues: Arc::default(),
             policies: Vec::new(),
         })
     }
@@ -84,8 +87,9 @@ impl<'a> Reader<'a> {
                     self.cluster.running.set(entry.into());
                 }
             }
+            Line::Queues(queues) => self.queues = Arc::new(queues.into()),
             Line::Policies(stages) => {
-                let policies = self.restore_policies(stages)?;
+                let policies = self.restore_policies(stages)?.with_queues(self.queues.clone());
                 self.policies.push(Arc::new(policies));
             }
             Line::Round { policies: position, input, outcomes, faults } => {

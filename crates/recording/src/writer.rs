@@ -17,7 +17,7 @@ use haggle_formats::policy::StoredPolicy;
 use haggle_formats::recording::{HistoryEntry, Line, RecordedPolicy};
 use haggle_mesos::proto::Offer;
 use haggle_model::policy::{ConfiguredPolicy, Policies, PolicyData, Stage};
-use haggle_model::{ClusterState, Timestamp};
+use haggle_model::{ClusterState, Queues, Timestamp};
 
 use crate::history::History;
 use crate::round::Round;
@@ -165,6 +165,8 @@ struct SegmentWriter {
     has_checkpoint: bool,
     /// The cluster as the lines so far describe it.
     cluster: ClusterState,
+    /// The queues that were written last.
+    queues: Arc<Queues>,
     /// The sets of policies that were written last, the oldest first.
     recent_policies: VecDeque<WrittenPolicies>,
     /// How many sets of policies have been written.
@@ -189,6 +191,7 @@ impl SegmentWriter {
             repeated_size: 0,
             has_checkpoint: false,
             cluster: ClusterState::default(),
+            queues: Arc::default(),
             recent_policies: VecDeque::new(),
             policies_count: 0,
         };
@@ -262,6 +265,10 @@ impl SegmentWriter {
                 chain.push(self.record_policy(policy, policies.data().get(&policy.name))?);
             }
             stages.insert(stage, chain);
+        }
+        if self.queues != *policies.queues() {
+            self.queues = policies.queues().clone();
+            self.write_line(&Line::Queues((&*self.queues).into()))?;
         }
         self.write_line(&Line::Policies(stages))?;
 

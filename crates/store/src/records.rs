@@ -8,9 +8,10 @@
 //! | `job/ID` | a job's spec and desired number of instances |
 //! | `job/ID/NUMBER` | one of that job's instances, with its attempts |
 //! | `holding/ID` | a reservation |
+//! | `claims` | the room that preemption keeps for waiting tasks |
 //! | `gateway/ID` | how a framework behind the gateway subscribed; its id is in hexadecimal |
 //! | `gateway/ID/NUMBER` | one of that framework's tasks or executors |
-//! | `policies` | the active policies and their history |
+//! | `policies` | the active policies and their history, and the queues |
 //! | `component/SHA256` | a component that the policies or their history refer to |
 //! | `data/SHA256` | a policy's data file |
 //! | `token/NAME` | a named token's hash and rights |
@@ -71,6 +72,10 @@ impl Batch {
                 self.put_json(holding_key(id), &state::Holding::from(*holding));
             }
             SchedulerChange::Holding(id, None) => self.remove(holding_key(id)),
+            SchedulerChange::Claims(claims) => {
+                let claims: Vec<state::Claim> = claims.into_iter().map(Into::into).collect();
+                self.put_json("claims".to_owned(), &claims);
+            }
             SchedulerChange::Forget(id, instance_count) => {
                 for number in 0..instance_count {
                     self.remove(instance_key(id, number));
@@ -216,6 +221,11 @@ impl Loaded {
                 let id = HoldingId(parse_number(id)?);
                 let holding: state::Holding = decode(key, &value)?;
                 self.scheduler.apply(SchedulerChange::Holding(id, Some(Box::new(holding.into()))))
+            }
+            ["claims"] => {
+                let claims: Vec<state::Claim> = decode(key, &value)?;
+                self.scheduler
+                    .apply(SchedulerChange::Claims(claims.into_iter().map(Into::into).collect()))
             }
             ["gateway", id] => {
                 let id = parse_framework_id(id)?;

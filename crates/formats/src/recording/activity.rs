@@ -26,6 +26,7 @@ enum Event {
     JobDeleted { job: JobId, had_ended: bool },
     TaskStarted { task: TaskRef, launched: Timestamp, wait_millis: u64 },
     TaskRunning(TaskRef),
+    TaskPreempted(TaskRef),
     TaskEnded { task: TaskRef, launched: Timestamp, state: AttemptState, kill_requested: bool },
     GatewayUsage { agent: AgentId, usage: Usage },
 }
@@ -52,6 +53,7 @@ impl From<engine::Activity> for Activity {
                 wait_millis: wait.as_millis() as u64,
             },
             engine::Activity::TaskRunning(task) => Event::TaskRunning(task.into()),
+            engine::Activity::TaskPreempted(task) => Event::TaskPreempted(task.into()),
             engine::Activity::TaskEnded { task, launched, state, kill_requested } => {
                 Event::TaskEnded {
                     task: task.into(),
@@ -81,6 +83,7 @@ impl From<Activity> for engine::Activity {
                 wait: Duration::from_millis(wait_millis),
             },
             Event::TaskRunning(task) => Self::TaskRunning(task.into()),
+            Event::TaskPreempted(task) => Self::TaskPreempted(task.into()),
             Event::TaskEnded { task, launched, state, kill_requested } => {
                 Self::TaskEnded { task: task.into(), launched, state: state.into(), kill_requested }
             }

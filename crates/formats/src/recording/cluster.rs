@@ -46,7 +46,11 @@ impl From<&model::AgentTotals> for AgentTotals {
 impl From<AgentTotals> for model::AgentTotals {
     fn from(totals: AgentTotals) -> Self {
         let by_agent = totals.agents.into_iter().map(|(id, totals)| (id.into(), totals));
-        Self { by_agent: by_agent.collect(), asks_about_others: totals.asks_about_others }
+        Self {
+            by_agent: by_agent.collect(),
+            asks_about_others: totals.asks_about_others,
+            ..Self::default()
+        }
     }
 }
 

@@ -95,6 +95,7 @@ impl From<PendingJob> for engine::PendingJob {
             executors: convert_values(pending.executors),
             avoided: pending.avoided,
             region: pending.region,
+            queue_roles: None,
             retries: pending.retries,
             untried: pending.untried,
             reserved_instances: convert_all(pending.reserved_instances),

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::holdings::HoldingsSnapshot;
 use super::jobs::{PendingJob, PortHistory};
+use super::sharing::{PreemptionInput, QueueSnapshot};
 use crate::agent::Agent;
 use crate::convert::{convert_all, convert_values};
 use crate::job::JobSpec;
@@ -35,7 +36,7 @@ pub struct RoundInput {
     kind: RoundKind,
 }
 
-/// Whether a round was for haggle's own jobs, for a framework behind the gateway or for a submission, with
+/// Whether a round was for haggle's own jobs, for preemption, for a framework behind the gateway or for a submission, with
 /// the input that only that kind of round has.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -43,12 +44,16 @@ enum RoundKind {
     Jobs {
         #[serde(rename = "demands")]
         pending_jobs: Vec<PendingJob>,
+        #[serde(default)]
+        queues: QueueSnapshot,
         #[serde(rename = "estate")]
         holdings: HoldingsSnapshot,
         /// The port histories, by agent id. `None` in recordings that were made before this field existed.
         #[serde(default)]
         ports: Option<BTreeMap<Text, PortHistory>>,
     },
+    /// A review of preemption.
+    Preemption { pending_jobs: Vec<PendingJob>, queues: QueueSnapshot, input: PreemptionInput },
     Framework {
         /// The framework, as the policies see it.
         job: Box<JobSpec>,
@@ -124,7 +129,13 @@ impl RoundInput {
 impl From<engine::RoundKind> for RoundKind {
     fn from(kind: engine::RoundKind) -> Self {
         match kind {
-            engine::RoundKind::Jobs { pending_jobs, holdings, ports } => Self::Jobs {
+            engine::RoundKind::Preemption { pending_jobs, queues, input } => Self::Preemption {
+                pending_jobs: convert_all(pending_jobs),
+                queues: queues.into(),
+                input: input.into(),
+            },
+            engine::RoundKind::Jobs { pending_jobs, queues, holdings, ports } => Self::Jobs {
+                queues: queues.into(),
                 pending_jobs: convert_all(pending_jobs),
                 holdings: holdings.into(),
                 ports: ports.map(|engine::PortHistories(by_agent)| convert_values(by_agent)),
@@ -160,7 +171,13 @@ impl RoundKind {
                     engine::Submission::Change { job: (*job).into(), previous: (*previous).into() };
                 engine::RoundKind::Admission(change)
             }
-            Self::Jobs { pending_jobs, holdings, ports } => engine::RoundKind::Jobs {
+            Self::Preemption { pending_jobs, queues, input } => engine::RoundKind::Preemption {
+                pending_jobs: convert_all(pending_jobs),
+                queues: queues.into(),
+                input: input.into(),
+            },
+            Self::Jobs { pending_jobs, queues, holdings, ports } => engine::RoundKind::Jobs {
+                queues: queues.into(),
                 pending_jobs: convert_all(pending_jobs),
                 holdings: holdings.into(),
                 ports: ports.map(|by_agent| engine::PortHistories(convert_values(by_agent))),

@@ -19,6 +19,9 @@ pub struct Token {
     pub roles: Vec<String>,
     /// The users that the token's tasks may run as. An empty list allows any.
     pub users: Vec<String>,
+    /// The queues that the token's jobs may be in. An empty list allows any.
+    #[serde(default)]
+    pub queues: Vec<String>,
     /// The highest priority that the token's jobs may have.
     pub max_priority: Option<f64>,
     /// When the token was made, in RFC 3339.

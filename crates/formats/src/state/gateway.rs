@@ -11,7 +11,8 @@ use haggle_model::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
-use crate::resources::Usage;
+use crate::claim::PreemptedFor;
+use crate::resources::{Amounts, Reuse};
 
 /// The value of a `gateway/ID` key: how a framework subscribed. It holds the framework's secret.
 #[derive(Serialize, Deserialize)]
@@ -91,7 +92,14 @@ pub struct Allocation {
     task: Option<TaskId>,
     executor: Option<ExecutorId>,
     agent: Agent,
-    usage: Usage,
+    #[serde(rename = "usage")]
+    amounts: Amounts,
+    #[serde(default)]
+    reuse: Reuse,
+    #[serde(default)]
+    launched: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    preempted_for: Option<PreemptedFor>,
     lost: bool,
     #[serde(default)]
     unreachable_since: Option<Timestamp>,
@@ -103,7 +111,10 @@ impl From<engine::Allocation> for Allocation {
             task: allocation.task,
             executor: allocation.executor,
             agent: allocation.agent.into(),
-            usage: allocation.usage.into(),
+            amounts: allocation.amounts.into(),
+            reuse: allocation.reuse.into(),
+            launched: allocation.launched,
+            preempted_for: allocation.preempted_for.map(Into::into),
             lost: allocation.lost,
             unreachable_since: allocation.unreachable_since,
         }
@@ -116,7 +127,10 @@ impl From<Allocation> for engine::Allocation {
             task: allocation.task,
             executor: allocation.executor,
             agent: allocation.agent.into(),
-            usage: allocation.usage.into(),
+            amounts: allocation.amounts.into(),
+            reuse: allocation.reuse.into(),
+            launched: allocation.launched,
+            preempted_for: allocation.preempted_for.map(Into::into),
             lost: allocation.lost,
             unreachable_since: allocation.unreachable_since,
         }

@@ -8,6 +8,7 @@ use haggle_model::policy::Stage;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::{StoredPolicy, StoredProvenance};
+use crate::queue::Queues;
 use crate::rule::RuleSpec;
 
 /// The value of the `policies` key. In each of its maps, a stage may be absent.
@@ -20,6 +21,9 @@ pub struct PolicyState {
     pub applied: AppliedConfig,
     /// The rules for frameworks behind the gateway.
     pub rules: Vec<StoredRule>,
+    /// The queues. A state without them has only `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queues: Option<Queues>,
     /// The shadow of each stage that has one.
     pub shadows: BTreeMap<Stage, Vec<StoredPolicy>>,
     /// The digest of each policy's data, by the policy's name.
@@ -96,9 +100,9 @@ pub struct HistoryEntry {
     pub who: String,
     /// How the change was made.
     pub action: HistoryAction,
-    /// Whether live policies, a shadow or the rules were changed.
+    /// Whether live policies, a shadow, the rules or the queues were changed.
     pub scope: HistoryScope,
-    /// The stage that was changed, or `None` if the rules were.
+    /// The stage that was changed, or `None` if the rules or the queues were.
     pub stage: Option<Stage>,
     /// The policies after the change.
     pub policies: Vec<PolicyRef>,
@@ -138,6 +142,8 @@ pub enum HistoryScope {
     Shadow,
     /// The gateway's rules.
     Rules,
+    /// The queues, or the bounds on preemption.
+    Queues,
 }
 
 /// A policy that an [`HistoryEntry`] names.

@@ -9,9 +9,10 @@ use haggle_model::{HoldingId, JobId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
+use crate::claim::PreemptedFor;
 use crate::convert::convert_all;
 use crate::job::JobSpec;
-use crate::resources::Usage;
+use crate::resources::{Amounts, Reuse};
 
 /// The value of the `framework` key: haggle's own framework.
 #[derive(Serialize, Deserialize)]
@@ -153,7 +154,12 @@ pub(crate) struct Attempt {
     task_id: TaskId,
     agent: Agent,
     role: Option<Arc<str>>,
-    usage: Usage,
+    #[serde(rename = "usage")]
+    amounts: Amounts,
+    #[serde(default)]
+    reuse: Reuse,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    preempted_for: Option<PreemptedFor>,
     ports: Vec<u64>,
     executor: Option<Arc<ExecutorInfo>>,
     launched: Timestamp,
@@ -173,7 +179,9 @@ impl From<engine::Attempt> for Attempt {
             task_id: attempt.task_id,
             agent: attempt.agent.into(),
             role: attempt.role,
-            usage: attempt.usage.into(),
+            amounts: attempt.amounts.into(),
+            reuse: attempt.reuse.into(),
+            preempted_for: attempt.preempted_for.map(Into::into),
             ports: attempt.ports,
             executor: attempt.executor,
             launched: attempt.launched,
@@ -194,7 +202,9 @@ impl From<Attempt> for engine::Attempt {
             task_id: attempt.task_id,
             agent: attempt.agent.into(),
             role: attempt.role,
-            usage: attempt.usage.into(),
+            amounts: attempt.amounts.into(),
+            reuse: attempt.reuse.into(),
+            preempted_for: attempt.preempted_for.map(Into::into),
             ports: attempt.ports,
             executor: attempt.executor,
             launched: attempt.launched,
