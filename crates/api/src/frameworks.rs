@@ -35,6 +35,10 @@ pub struct FrameworkView {
     /// is passed through.
     #[schema(required)]
     pub rule: Option<usize>,
+    /// The queue that the framework counts towards, if a rule matches it.
+    #[serde(default)]
+    #[schema(required)]
+    pub queue: Option<String>,
     /// The most that the framework's rule lets it use.
     #[schema(value_type = schema::Caps)]
     pub caps: Caps,

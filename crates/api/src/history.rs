@@ -64,7 +64,7 @@ pub enum HistoryAction {
 }
 
 /// What a change to the policies applies to.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum HistoryScope {
     /// A stage's live policies.
@@ -73,6 +73,8 @@ pub enum HistoryScope {
     Shadow,
     /// The gateway's rules.
     Rules,
+    /// The queues, or the bounds on preemption.
+    Queues,
 }
 
 /// A policy, as the history records it.
@@ -122,6 +124,7 @@ impl HistoryEntry {
         match (self.stage, self.scope) {
             (Some(stage), HistoryScope::Shadow) => format!("{stage} shadow"),
             (Some(stage), _) => stage.to_string(),
+            (None, HistoryScope::Queues) => "queues".to_owned(),
             (None, _) => "rules".to_owned(),
         }
     }

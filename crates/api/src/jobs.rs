@@ -4,6 +4,7 @@ use haggle_model::{AttemptState, Counts, JobKind, JobState, Options, ReasonCount
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::queues::{PreemptedForView, QueueWait};
 use crate::resources::ResourceView;
 use crate::schema;
 use crate::volumes::VolumeView;
@@ -26,6 +27,14 @@ pub struct JobSummary {
     /// The job's state in one word.
     #[schema(value_type = schema::JobState)]
     pub state: JobState,
+    /// The job's queue.
+    #[serde(default)]
+    #[schema(required)]
+    pub queue: String,
+    /// Whether the job's tasks may be preempted.
+    #[serde(default)]
+    #[schema(required)]
+    pub preemptible: bool,
     /// The job's priority. Jobs with a higher one are placed first.
     pub priority: f64,
     /// How many instances the job should have.
@@ -90,6 +99,10 @@ pub struct AttemptView {
     /// The message that came with the task's state.
     #[schema(required)]
     pub message: Option<String>,
+    /// For whom the task has given way, if haggle has preempted it.
+    #[serde(default)]
+    #[schema(required)]
+    pub preempted_for: Option<PreemptedForView>,
     /// The id of the agent that the task was launched on.
     pub agent_id: String,
     /// The hostname of the agent that the task was launched on.
@@ -164,6 +177,9 @@ pub struct Why {
     /// The reasons. Each agent is counted under the first reason that rules it out.
     #[schema(value_type = Vec<schema::Step>)]
     pub steps: Vec<ReasonCount>,
+    /// For a job that lacks room in a shared cluster, what its queue has to do with that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sharing: Option<QueueWait>,
     /// When the first refusal of one of the agents' offers expires, in RFC 3339. The master may
     /// then make that offer again.
     #[schema(required, format = DateTime)]

@@ -16,6 +16,7 @@ mod frameworks;
 mod history;
 mod jobs;
 mod policies;
+mod queues;
 mod reservations;
 mod resources;
 pub mod schema;
@@ -36,6 +37,7 @@ pub use self::policies::{
     ChangeReport, DataView, Force, KeyView, PolicyChoice, PolicyList, PolicyStats, PolicyView,
     Promotion, RefusedJob, ShadowView, Swap, SwapMode,
 };
+pub use self::queues::{ClaimView, HolderView, PreemptedForView, QueueView, QueueWait};
 pub use self::reservations::{Release, Released, ReservationView, TenantView};
 pub use self::resources::{ResourceView, format_amount};
 pub use self::status::Status;

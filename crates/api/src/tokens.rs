@@ -36,6 +36,8 @@ pub struct JobLimits {
     pub roles: Vec<String>,
     /// The users that the tasks may run as. An empty list allows any.
     pub users: Vec<String>,
+    /// The queues that the jobs may be in. An empty list allows any.
+    pub queues: Vec<String>,
     /// The highest priority that a job may have.
     pub max_priority: Option<f64>,
 }
@@ -89,6 +91,9 @@ impl JobLimits {
         }
         if !self.users.is_empty() {
             parts.push(format!("users {}", self.users.join(", ")));
+        }
+        if !self.queues.is_empty() {
+            parts.push(format!("queues {}", self.queues.join(", ")));
         }
         if let Some(priority) = self.max_priority {
             parts.push(format!("priority up to {priority}"));

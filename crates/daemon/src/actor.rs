@@ -8,6 +8,7 @@ mod drivers;
 mod handle;
 mod master;
 mod queries;
+mod queue_views;
 mod user_commands;
 mod views;
 
@@ -16,7 +17,8 @@ use std::{io, mem, thread};
 
 use haggle_client::Update;
 use haggle_engine::{
-    ConnectionState, Decision, Plan, Planner, ReservationInterest, Scheduler, Snapshot,
+    ConnectionState, Decision, GatewayOrders, Output, Plan, Planner, ReservationInterest,
+    Scheduler, Snapshot,
 };
 use haggle_mesos::proto::scheduler::event::Failure;
 use haggle_mesos::proto::scheduler::{Call, Event};
@@ -68,6 +70,8 @@ pub(super) struct SchedulerActor {
     policy_set: watch::Receiver<Arc<PolicySet>>,
     /// Tells the gateway what the reservation manager wants of its frameworks.
     reservation_interest: watch::Sender<ReservationInterest>,
+    /// Tells the gateway what preemption wants of its frameworks.
+    orders: watch::Sender<GatewayOrders>,
     /// Tells the gateway the agents' totals and the running jobs.
     cluster: watch::Sender<ClusterState>,
 
@@ -109,6 +113,7 @@ impl SchedulerActor {
             queries,
             policy_set: parts.policy_set,
             reservation_interest: watch::Sender::default(),
+            orders: watch::Sender::default(),
             snapshots,
             plans,
             waiting_for_round: None,
@@ -128,6 +133,11 @@ impl SchedulerActor {
     /// What the reservation manager wants of the gateway's frameworks.
     pub(super) fn reservation_interest(&self) -> watch::Receiver<ReservationInterest> {
         self.reservation_interest.subscribe()
+    }
+
+    /// What preemption wants of the gateway's frameworks.
+    pub(super) fn orders(&self) -> watch::Receiver<GatewayOrders> {
+        self.orders.subscribe()
     }
 
     /// The agents' totals and the running jobs.
@@ -231,9 +241,9 @@ impl SchedulerActor {
         if self.waiting_for_round.is_some() {
             return;
         }
-        let latest = self.policy_set.borrow().policies.clone();
-        if !Arc::ptr_eq(&latest, self.scheduler.policies()) {
-            self.scheduler.set_policies(latest);
+        let latest = self.policy_set.borrow_and_update();
+        if latest.has_changed() {
+            self.scheduler.set_policy_set(&latest);
         }
     }
 
@@ -256,9 +266,10 @@ impl SchedulerActor {
             let cause = text::one_line(&offer.cause, 500);
             self.telemetry.warn(format!("declined an unusable offer: {cause}"));
         }
+        self.log_preemption(&output);
         self.send(output.declines, output.calls_after_store);
         self.log_decisions(output.decisions);
-        self.telemetry.metrics.observe_waits(&output.activity);
+        self.telemetry.metrics.observe_waits(&output.activity, &self.scheduler);
         if let Some(recorder) = &self.recorder {
             recorder.write_activity(now, output.activity, &self.scheduler);
         }
@@ -272,6 +283,34 @@ impl SchedulerActor {
         let interest = self.scheduler.reservation_interest();
         if *self.reservation_interest.borrow() != interest {
             self.reservation_interest.send_replace(interest);
+        }
+        // This comes after the write is queued, so that what a framework's session then stores follows the claims.
+        if *self.orders.borrow() != *self.scheduler.gateway_orders() {
+            self.orders.send_replace(self.scheduler.gateway_orders().clone());
+        }
+    }
+
+    /// Logs and counts what preemption has decided, and its warnings.
+    fn log_preemption(&self, Output { claims, preemptions, warnings, .. }: &Output) {
+        for preemption in preemptions {
+            self.telemetry.metrics.queues.count_preemption(&preemption.queue);
+            tracing::info!(
+                job = preemption.job.as_str(),
+                task = preemption.task.value.as_str(),
+                agent = preemption.agent.hostname.as_str(),
+                "{}",
+                preemption.preempted_for
+            );
+        }
+        for claim in claims.iter().filter(|claim| claim.is_keep()) {
+            tracing::info!(
+                job = claim.name.as_str(),
+                agent = claim.agent.hostname.as_str(),
+                "keeping an agent"
+            );
+        }
+        for warning in warnings {
+            self.telemetry.warn(text::one_line(warning, 600));
         }
     }
 

@@ -1,12 +1,15 @@
-//! Implements the traits through which the gateway stores its state, reserves resources, and reports.
+//! Implements the traits through which the gateway stores its state, reserves resources, shares queues, and reports.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use haggle_engine::proxy::{FilterRequest, FilterResult, GatewayChange};
-use haggle_engine::{Decision, OfferOperations, Planner, ReservationInterest, ReserveOnOffers};
-use haggle_gateway::{Commit, Observe, Reserve};
+use haggle_engine::{
+    Decision, GatewayOrders, GrantRequest, Grants, OfferOperations, Planner, ReservationInterest,
+    ReserveOnOffers,
+};
+use haggle_gateway::{Commit, Observe, Reserve, Share};
 use haggle_mesos::proto::{FrameworkId, OperationStatus};
 use haggle_util::{RequestError, blocking};
 use tokio::sync::{Mutex, watch};
@@ -23,6 +26,8 @@ pub(super) struct GatewayServices {
     pub(super) scheduler: SchedulerHandle,
     /// What the reservation manager wants of the gateway's frameworks.
     pub(super) reservation_interest: watch::Receiver<ReservationInterest>,
+    /// What preemption wants of the gateway's frameworks.
+    pub(super) orders: watch::Receiver<GatewayOrders>,
     /// Runs the reservation policies for all frameworks. It is locked from a round's snapshot until its
     /// commit, so that one framework's round cannot invalidate another's plan.
     pub(super) reservation_planner: Arc<Mutex<Planner>>,
@@ -59,6 +64,17 @@ impl Reserve for GatewayServices {
 
     async fn report_operations(&self, updates: Vec<OperationStatus>) -> Result<(), RequestError> {
         self.scheduler.report_operations(updates).await
+    }
+}
+
+#[async_trait]
+impl Share for GatewayServices {
+    fn orders(&self) -> watch::Receiver<GatewayOrders> {
+        self.orders.clone()
+    }
+
+    async fn grant(&self, request: GrantRequest) -> Result<Grants, RequestError> {
+        self.scheduler.grant(request).await
     }
 }
 

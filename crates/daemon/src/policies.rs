@@ -26,7 +26,7 @@ use haggle_api::{ChangeReport, HistoryAction, HistoryEntry, JobSummary, PolicyLi
 use haggle_catalog::Catalog;
 use haggle_engine::{Submission, check_policy};
 use haggle_model::policy::{Chain, ConfiguredPolicy, PolicyData, PolicyError, Stage};
-use haggle_model::{Draft, JobSpec, PolicySet, text};
+use haggle_model::{Draft, JobSpec, PolicySet, Queues, text};
 use haggle_util::{RequestError, blocking, lock};
 use tokio::sync::watch;
 
@@ -133,19 +133,22 @@ impl PolicyManager {
         requester: &Requester,
         draft: Arc<dyn Draft>,
     ) -> Result<Result<AdmittedJob, PolicyError>, RequestError> {
-        let draft = draft.with_owner(requester.name.clone());
+        let mut draft = draft.with_owner(requester.name.clone());
         let mut admitted = self.admission.admit(Submission::New(draft.clone())).await?;
         // The token's defaults yield to the policies', and the policies must then approve them too.
-        let defaults = match &admitted {
-            Ok(job) => requester.defaults_for(job.spec()),
-            // A policy may have refused the job for lacking the very key that the token fills in.
-            Err(_) => requester.defaults_for(draft.job()),
-        };
-        if !defaults.is_empty() {
-            // An admitted job holds up swaps, and a swap that waits would hold up the second admission.
-            drop(admitted);
-            let draft = draft.with_defaults(&defaults).map_err(RequestError::Unusable)?;
-            admitted = self.admission.admit(Submission::New(draft)).await?;
+        // The queue comes first, since it may bring a role.
+        for defaults_for in [Requester::default_queue, Requester::default_role_and_user] {
+            let defaults = match &admitted {
+                Ok(job) => defaults_for(requester, job.spec()),
+                // A policy may have refused the job for lacking the very key that the token fills in.
+                Err(_) => defaults_for(requester, &self.with_queue_role(draft.job())),
+            };
+            if !defaults.is_empty() {
+                // An admitted job holds up swaps, and a swap that waits would hold up the next admission.
+                drop(admitted);
+                draft = draft.with_defaults(&defaults).map_err(RequestError::Unusable)?;
+                admitted = self.admission.admit(Submission::New(draft.clone())).await?;
+            }
         }
         if let Ok(job) = &admitted {
             requester.check_limits(job.spec())?;
@@ -257,6 +260,11 @@ impl PolicyManager {
         listing::list(&self.state(), &self.rounds, self.config_status().errors)
     }
 
+    /// The queues that are in force.
+    pub fn queues(&self) -> Arc<Queues> {
+        self.state().queues.clone()
+    }
+
     /// The latest changes to the policies, the oldest first.
     pub fn history(&self) -> Vec<HistoryEntry> {
         self.state().history.entries.clone()
@@ -275,6 +283,11 @@ impl PolicyManager {
     /// How far the config file is in force.
     pub(crate) fn config_status(&self) -> ConfigStatus {
         lock(&self.config_status).clone()
+    }
+
+    /// `job` with its queue's role, if it can be in that queue.
+    fn with_queue_role(&self, job: &Arc<JobSpec>) -> Arc<JobSpec> {
+        self.queues().enrol(job.clone()).unwrap_or_else(|_| job.clone())
     }
 
     fn set_config_status(&self, status: ConfigStatus) {

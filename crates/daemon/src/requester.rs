@@ -107,9 +107,15 @@ impl Requester {
         }))
     }
 
+    /// The key to fill in for a `job` that names no queue, if the token is limited to some. It gets the first of those.
+    pub(crate) fn default_queue(&self, job: &JobSpec) -> Options {
+        let queue = self.limits.queues.first().filter(|_| job.named_queue.is_none());
+        queue.map(|queue| ("queue".to_owned(), queue.as_str().into())).into_iter().collect()
+    }
+
     /// The keys to fill in for a `job` that names no role or no user, where the token is limited to some. It
     /// gets the first that the token allows.
-    pub(crate) fn defaults_for(&self, job: &JobSpec) -> Options {
+    pub(crate) fn default_role_and_user(&self, job: &JobSpec) -> Options {
         let mut defaults = Options::new();
         if let ([role, ..], None) = (self.limits.roles.as_slice(), &job.placement.role) {
             defaults.insert("role".to_owned(), role.as_str().into());
@@ -122,7 +128,8 @@ impl Requester {
 
     /// Refuses a `job` that is outside the token's limits.
     pub(crate) fn check_limits(&self, job: &JobSpec) -> Result<(), RequestError> {
-        let JobLimits { roles, users, max_priority } = &self.limits;
+        let JobLimits { roles, users, queues, max_priority } = &self.limits;
+        self.check_choice("queue", Some(job.queue().as_str()), queues)?;
         self.check_choice("role", job.placement.role.as_deref(), roles)?;
         self.check_choice("user", job.template.command.user.as_deref(), users)?;
         let container = job.template.container.as_ref();

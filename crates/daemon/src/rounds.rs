@@ -83,6 +83,9 @@ impl RoundRunner {
 
         self.note_offers(|| plan.offers().iter(), plan.cluster_inputs());
         self.note_usage(plan.policy_usage(), plan.policies());
+        if plan.has_victims() {
+            self.totals.request_fetch();
+        }
         if let Some((mut input, policies)) = input {
             input.defer_like(&plan);
             self.send_to_shadows_and_recorder(

@@ -47,6 +47,7 @@ pub(super) fn of_change(change: &SchedulerChange) -> usize {
             instance.attempts.len() * (size_of::<Attempt>() + SMALL)
         }
         SchedulerChange::Holding(_, Some(holding)) => SMALL + of_resources(holding.resources()),
+        SchedulerChange::Claims(claims) => claims.len() * 2 * SMALL,
         _ => 0,
     };
     size_of::<SchedulerChange>() + contents

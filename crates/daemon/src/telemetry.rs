@@ -4,6 +4,8 @@
 mod decision_history;
 mod decision_log;
 mod metrics;
+mod queue_metrics;
+mod registrar;
 
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};

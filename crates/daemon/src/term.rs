@@ -99,6 +99,7 @@ impl Daemon {
         let totals = Arc::new(TotalsKeeper::new(self.agents.clone()));
         let mut scheduler =
             Scheduler::new(self.scheduler.clone(), first_set.policies.clone(), state.scheduler);
+        scheduler.set_policy_set(&first_set);
         scheduler.restore_frameworks(&state.gateway);
         scheduler.set_totals(totals.totals());
         drop(first_set);
@@ -141,6 +142,7 @@ impl Daemon {
             leadership: self.watch_leadership(),
             scheduler: scheduler.clone(),
             reservation_interest: actor.reservation_interest(),
+            orders: actor.orders(),
             reservation_planner: Arc::default(),
             rounds,
             telemetry: self.telemetry.clone(),
@@ -148,6 +150,7 @@ impl Daemon {
         let services = Services {
             store: for_gateway.clone(),
             reservations: for_gateway.clone(),
+            queues: for_gateway.clone(),
             observer: for_gateway,
             policy_set,
             cluster: actor.cluster(),

@@ -19,9 +19,9 @@ use crate::requester::{Requester, Revocation};
 const MAX_TOKENS: usize = 10_000;
 /// The most bytes in a token's name. A named token is longer, so it cannot be taken for a name.
 const MAX_NAME: usize = 64;
-/// The most roles, and the most users, that a token can be limited to.
+/// The most roles, users or queues that a token can be limited to.
 const MAX_CHOICES: usize = 64;
-/// The most bytes in one of those roles or users.
+/// The most bytes in one of those roles, users or queues.
 const MAX_CHOICE_LENGTH: usize = 255;
 
 /// The owner of the named tokens, while this daemon leads.
@@ -211,11 +211,13 @@ fn check(NewToken { name, scope, limits }: &NewToken) -> Result<(), String> {
     }
     if *scope != Scope::Submit && *limits != JobLimits::default() {
         return Err(
-            "only a token of the scope `submit` can be limited to roles, users or a priority"
+            "only a token of the scope `submit` can be limited to roles, users, queues or a priority"
                 .to_owned(),
         );
     }
-    for (key, choices) in [("role", &limits.roles), ("user", &limits.users)] {
+    for (key, choices) in
+        [("role", &limits.roles), ("user", &limits.users), ("queue", &limits.queues)]
+    {
         if choices.len() > MAX_CHOICES {
             return Err(format!("a token can be limited to at most {MAX_CHOICES} {key}s"));
         }
@@ -232,22 +234,32 @@ fn check(NewToken { name, scope, limits }: &NewToken) -> Result<(), String> {
 }
 
 fn load(name: String, token: state::Token) -> TokenView {
-    let state::Token { roles, users, max_priority, created, created_by, .. } = token;
+    let state::Token { roles, users, queues, max_priority, created, created_by, .. } = token;
     let scope = match token.scope {
         state::Scope::Read => Scope::Read,
         state::Scope::Submit => Scope::Submit,
         state::Scope::Admin => Scope::Admin,
     };
-    TokenView { name, scope, limits: JobLimits { roles, users, max_priority }, created, created_by }
+    TokenView {
+        name,
+        scope,
+        limits: JobLimits { roles, users, queues, max_priority },
+        created,
+        created_by,
+    }
 }
 
 fn store(sha256: String, token: TokenView) -> state::Token {
-    let TokenView { limits: JobLimits { roles, users, max_priority }, created, created_by, .. } =
-        token;
+    let TokenView {
+        limits: JobLimits { roles, users, queues, max_priority },
+        created,
+        created_by,
+        ..
+    } = token;
     let scope = match token.scope {
         Scope::Read => state::Scope::Read,
         Scope::Submit => state::Scope::Submit,
         Scope::Admin => state::Scope::Admin,
     };
-    state::Token { sha256, scope, roles, users, max_priority, created, created_by }
+    state::Token { sha256, scope, roles, users, queues, max_priority, created, created_by }
 }

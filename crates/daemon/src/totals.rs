@@ -1,7 +1,7 @@
 //! Keeps the scheduler's record of the agents' totals up to date, from the master's list of agents.
 //!
 //! An agent's totals hardly ever change, so the master is asked only when haggle starts to lead, when it is
-//! offered an agent that it has not asked about, and every few minutes in case an agent has left.
+//! offered an agent that it has not asked about, before it preempts, and every few minutes in case an agent has left.
 
 use std::collections::{HashMap, HashSet};
 use std::mem;
@@ -30,8 +30,8 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(15);
 pub(crate) struct TotalsKeeper {
     agents: Arc<Agents>,
     state: Mutex<State>,
-    /// Notified when an agent joins [`State::new_agents`].
-    new_agent: Notify,
+    /// Notified when the master is to be asked at once.
+    needed: Notify,
 }
 
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl TotalsKeeper {
         Self {
             agents,
             state: Mutex::new(State { totals, ..State::default() }),
-            new_agent: Notify::new(),
+            needed: Notify::new(),
         }
     }
 
@@ -72,9 +72,14 @@ impl TotalsKeeper {
         state.inputs = state.inputs.union(inputs);
         for agent in offers.map(|offer| &offer.agent().id) {
             if state.totals.is_awaited(agent) && state.new_agents.insert(agent.clone()) {
-                self.new_agent.notify_one();
+                self.needed.notify_one();
             }
         }
+    }
+
+    /// Has the master asked at once, to learn which agents are in service.
+    pub(crate) fn request_fetch(&self) {
+        self.needed.notify_one();
     }
 
     /// Why a policy has been told that totals are unknown, if one has.
@@ -95,7 +100,7 @@ impl TotalsKeeper {
     /// Waits until the totals should be fetched again.
     pub(crate) async fn wait_until_needed(&self) {
         let mut waited = Duration::ZERO;
-        while tokio::time::timeout(RETRY_INTERVAL, self.new_agent.notified()).await.is_err() {
+        while tokio::time::timeout(RETRY_INTERVAL, self.needed.notified()).await.is_err() {
             waited += RETRY_INTERVAL;
             if lock(&self.state).inputs.unknown_totals || waited >= REFRESH_INTERVAL {
                 return;
@@ -110,8 +115,8 @@ impl TotalsKeeper {
         let fetched = self.agents.fetch_new(master, FETCH_TIMEOUT).await;
 
         let mut state = lock(&self.state);
-        let mut by_agent =
-            self.agents.cached().map(|list| list.totals.by_agent.clone()).unwrap_or_default();
+        let AgentTotals { mut by_agent, inactive, .. } =
+            self.agents.cached().map(|list| list.totals.clone()).unwrap_or_default();
         state.unlisted_agents.extend(asked_about.into_iter().map(|agent| (agent, Instant::now())));
         state.unlisted_agents.retain(|agent, asked_at| {
             !by_agent.contains_key(agent)
@@ -122,7 +127,7 @@ impl TotalsKeeper {
             state.inputs.unknown_totals = false;
         }
         state.error = fetched.err().map(|error| text::one_line(&error.to_string(), 300));
-        state.totals = Arc::new(AgentTotals { by_agent, asks_about_others: true });
+        state.totals = Arc::new(AgentTotals { by_agent, inactive, asks_about_others: true });
         state.totals.clone()
     }
 }

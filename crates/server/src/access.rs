@@ -23,7 +23,7 @@ pub(crate) enum Access {
 }
 
 /// Each route's method and path, and who may use it. The action is the route's name in the audit log.
-static ROUTES: [(Method, &str, Access); 39] = [
+static ROUTES: [(Method, &str, Access); 40] = [
     (Method::GET, "/", Public),
     (Method::GET, "/dashboard/{file}", Public),
     (Method::GET, "/openapi.json", Public),
@@ -39,6 +39,7 @@ static ROUTES: [(Method, &str, Access); 39] = [
     (Method::GET, "/v1/jobs/{name}/why", Read),
     (Method::GET, "/v1/frameworks", Read),
     (Method::GET, "/v1/frameworks/{name}/why", Read),
+    (Method::GET, "/v1/queues", Read),
     (Method::GET, "/v1/reservations", Read),
     (Method::GET, "/v1/policies", Read),
     (Method::GET, "/v1/policies/history", Read),

@@ -26,5 +26,5 @@ const FRESHNESS: Freshness = Freshness { max_age: Duration::ZERO, timeout: Durat
 /// Builds the API's answer. The next expiry of a refusal is given only together with some reasons.
 fn why(summary: String, reasons: Vec<ReasonCount>, next_expiry: Option<Timestamp>) -> Why {
     let next_expiry = if reasons.is_empty() { None } else { next_expiry.map(clock::rfc3339) };
-    Why { summary, steps: reasons, next_expiry }
+    Why { summary, steps: reasons, sharing: None, next_expiry }
 }

@@ -10,6 +10,7 @@ mod frameworks;
 mod jobs;
 mod monitoring;
 mod policies;
+mod queues;
 mod reservations;
 mod security;
 
@@ -28,6 +29,7 @@ pub(crate) fn all() -> OpenApiRouter<Api> {
         .merge(control::router())
         .merge(jobs::router())
         .merge(frameworks::router())
+        .merge(queues::router())
         .merge(cluster::router())
         .merge(reservations::router())
         .merge(policies::router())

@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use haggle_engine::proxy::GatewayChange;
-use haggle_engine::{OfferOperations, Plan, ReservationRound, ReserveOnOffers, Snapshot};
+use haggle_engine::{
+    GrantRequest, Grants, OfferOperations, Plan, ReservationRound, ReserveOnOffers, Snapshot,
+};
 use haggle_mesos::proto::OperationStatus;
 use haggle_model::{AgentTotals, Timestamp};
 use haggle_store::Batch;
@@ -37,6 +39,11 @@ pub(super) enum Command {
     SetTotals {
         totals: Arc<AgentTotals>,
         reply: oneshot::Sender<()>,
+    },
+    /// The reply does not wait for the store, since grants are not stored.
+    Grant {
+        request: GrantRequest,
+        reply: oneshot::Sender<Grants>,
     },
     WaitForRound {
         reply: Reply<()>,
@@ -80,7 +87,7 @@ impl SchedulerActor {
             }
             Command::StoreGatewayChanges { changes, reply } => {
                 for change in changes {
-                    self.scheduler.handle_gateway_change(&change);
+                    self.scheduler.handle_gateway_change(now, &change);
                     self.next_write.batch.add_gateway_change(change);
                 }
                 self.reply(reply, Ok(()));
@@ -88,6 +95,10 @@ impl SchedulerActor {
             Command::SetTotals { totals, reply } => {
                 self.scheduler.set_totals(totals);
                 _ = reply.send(());
+            }
+            Command::Grant { request, reply } => {
+                self.follow_policies();
+                _ = reply.send(self.scheduler.grant(request));
             }
             Command::WaitForRound { reply } => match &mut self.waiting_for_round {
                 Some(waiting) => waiting.push(reply),

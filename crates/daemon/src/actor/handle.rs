@@ -1,15 +1,17 @@
 //! How other tasks reach the scheduler: one method for each command and each query.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use haggle_api::{Deletion, JobDetails, JobSummary, ReservationView, Status, Submitted};
+use haggle_api::{Deletion, JobDetails, JobSummary, QueueView, ReservationView, Status, Submitted};
 use haggle_client::http::Url;
 use haggle_engine::proxy::GatewayChange;
 use haggle_engine::{
-    OfferOperations, Plan, ReservationRound, ReserveOnOffers, Snapshot, VolumeHandling,
+    GrantRequest, Grants, OfferOperations, Plan, ReservationRound, ReserveOnOffers, Snapshot,
+    VolumeHandling,
 };
 use haggle_mesos::proto::OperationStatus;
-use haggle_model::{AgentTotals, Counts, JobId, JobSpec, Usage};
+use haggle_model::{AgentTotals, Counts, JobId, JobSpec, QueueName, Usage};
 use haggle_store::{Batch, Entries};
 use haggle_util::RequestError;
 use tokio::sync::{mpsc, oneshot};
@@ -135,6 +137,11 @@ impl SchedulerHandle {
         self.query(|reply| Query::Driver { id, reply }).await
     }
 
+    /// Every queue, by name.
+    pub async fn queues(&self) -> Result<Vec<QueueView>> {
+        self.query(Query::Queues).await
+    }
+
     /// The holdings and the orphans.
     pub async fn reservations(&self) -> Result<Vec<ReservationView>> {
         self.query(Query::Reservations).await
@@ -151,6 +158,16 @@ impl SchedulerHandle {
     /// The jobs that have neither been stopped nor ended.
     pub(crate) async fn live_jobs(&self) -> Result<Vec<Arc<JobSpec>>> {
         self.query(Query::LiveJobs).await
+    }
+
+    /// The queues that have work.
+    pub(crate) async fn busy_queues(&self) -> Result<BTreeSet<QueueName>> {
+        self.query(Query::BusyQueues).await
+    }
+
+    /// Says how much of a framework's offers fits under its queue's limit.
+    pub(crate) async fn grant(&self, request: GrantRequest) -> Result<Grants> {
+        self.send(&self.commands, |reply| Command::Grant { request, reply }).await
     }
 
     /// The id and the present specification of the job with this name.

@@ -1,19 +1,20 @@
 //! Everything that others can ask the scheduler. A [`Query`] changes nothing, so it is answered at
 //! once, even while the store is stalled.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use haggle_api::{JobDetails, JobSummary, ReservationView, Status};
+use haggle_api::{JobDetails, JobSummary, QueueView, QueueWait, ReservationView, Status};
 use haggle_client::http::Url;
 use haggle_engine::{ConnectionState, DryRun, JobError, JobRecord};
 use haggle_model::text::count;
-use haggle_model::{Counts, JobId, JobSpec, Timestamp, Usage};
+use haggle_model::{Counts, JobId, JobSpec, QueueName, Timestamp, Usage};
 use haggle_util::RequestError;
 use tokio::sync::oneshot::Sender;
 
 use super::drivers::DriverStatus;
 use super::user_commands::job_error;
-use super::{SchedulerActor, drivers, views};
+use super::{SchedulerActor, drivers, queue_views, views};
 
 /// A question for the scheduler, with the channel for its answer.
 pub(super) enum Query {
@@ -26,6 +27,8 @@ pub(super) enum Query {
     JobSpec { name: String, reply: Sender<Result<(JobId, Arc<JobSpec>), RequestError>> },
     Driver { id: String, reply: Sender<Option<DriverStatus>> },
     LiveJobs(Sender<Vec<Arc<JobSpec>>>),
+    Queues(Sender<Vec<QueueView>>),
+    BusyQueues(Sender<BTreeSet<QueueName>>),
     Reservations(Sender<Vec<ReservationView>>),
 }
 
@@ -48,6 +51,8 @@ pub struct JobWait {
     pub waiting: u32,
     /// A sentence on why nothing would be launched whatever was offered, if that is so.
     pub cause_besides_offers: Option<String>,
+    /// What the job's queue has to do with it, if the cluster is shared.
+    pub sharing: Option<QueueWait>,
 }
 
 impl SchedulerActor {
@@ -80,6 +85,8 @@ impl SchedulerActor {
             }
             Query::Driver { id, reply } => _ = reply.send(drivers::status(scheduler, now, &id)),
             Query::LiveJobs(reply) => _ = reply.send(self.live_jobs(now)),
+            Query::Queues(reply) => _ = reply.send(queue_views::list(scheduler, now)),
+            Query::BusyQueues(reply) => _ = reply.send(scheduler.busy_queues()),
             Query::Reservations(reply) => _ = reply.send(views::reservations(scheduler)),
         }
     }
@@ -117,6 +124,7 @@ impl SchedulerActor {
             role: record.desired.job.placement.role.clone(),
             waiting: record.counts(now).waiting,
             cause_besides_offers: self.cause_besides_offers(now, record),
+            sharing: queue_views::wait(&self.scheduler, record, now),
         }
     }
 

@@ -1,8 +1,8 @@
 //! Converts the scheduler's state to the API's types.
 
 use haggle_api::{
-    AttemptView, JobDetails, JobSummary, ReservationView, ResourceView, Status, TenantView,
-    VolumeView,
+    AttemptView, JobDetails, JobSummary, PreemptedForView, ReservationView, ResourceView, Status,
+    TenantView, VolumeView,
 };
 use haggle_client::http::Url;
 use haggle_engine::{Attempt, ConnectionState, Holding, JobError, JobRecord, Scheduler};
@@ -35,7 +35,7 @@ pub(super) fn status(scheduler: &Scheduler, master: Option<&Url>) -> Status {
         roles: scheduler.config().roles.clone(),
         paused: meta.paused,
         config_errors: Vec::new(),
-        warnings: scheduler.missing_roles().into_iter().map(describe_missing_role).collect(),
+        warnings: role_warnings(scheduler),
         quarantined: Vec::new(),
     }
 }
@@ -49,6 +49,8 @@ pub(super) fn job_summary(record: &JobRecord, now: Timestamp) -> JobSummary {
         task_name: job.template.name.to_string(),
         kind: job.placement.kind,
         state: record.state(now),
+        queue: job.queue().to_string(),
+        preemptible: job.preemptible,
         priority: job.priority,
         instances: record.desired.job.instances,
         counts: record.counts(now),
@@ -159,7 +161,15 @@ fn attempt_view(instance: u32, attempt: &Attempt, sandbox: Option<String>) -> At
         task_id: attempt.task_id.to_string(),
         state: attempt.state,
         mesos_state: attempt.reported.clone(),
-        message: attempt.message.clone(),
+        message: attempt
+            .preempted_for
+            .as_ref()
+            .map(ToString::to_string)
+            .or_else(|| attempt.message.clone()),
+        preempted_for: attempt.preempted_for.as_ref().map(|preempted_for| PreemptedForView {
+            job: preempted_for.job.to_string(),
+            queue: preempted_for.queue.to_string(),
+        }),
         agent_id: attempt.agent.id.to_string(),
         hostname: attempt.agent.hostname.to_string(),
         role: attempt.role.as_deref().map(str::to_owned),
@@ -186,6 +196,22 @@ fn sandbox_url(
     let agent = utf8_percent_encode(&attempt.agent.id.value, ESCAPED);
     let executor = utf8_percent_encode(attempt.executor_id(), ESCAPED);
     Some(format!("{master}/#/agents/{agent}/frameworks/{framework}/executors/{executor}/browse"))
+}
+
+/// A warning for each role that jobs, reservations or a queue need, and that haggle has not subscribed with.
+fn role_warnings(scheduler: &Scheduler) -> Vec<String> {
+    let mut warnings: Vec<String> =
+        scheduler.missing_roles().into_iter().map(describe_missing_role).collect();
+    for (name, spec) in scheduler.policies().queues().iter() {
+        if let Some(role) =
+            spec.role.as_deref().filter(|role| !scheduler.config().accepts_role(role))
+        {
+            warnings.push(format!(
+                "no job can run in the queue `{name}`; restart haggle with its role too, as `--role {role}`"
+            ));
+        }
+    }
+    warnings
 }
 
 fn describe_missing_role(role: &str) -> String {

@@ -63,6 +63,7 @@ impl AgentList {
             let Inventory { agent, active, .. } = inventory;
             agents.insert(agent.agent_id.clone(), ListedAgent { active, free });
             if !active {
+                totals.inactive.insert(agent.agent_id.clone());
                 inactive.push(Arc::new(Agent {
                     id: agent.agent_id,
                     hostname: agent.hostname,

@@ -1,6 +1,6 @@
 //! A change to the policies, as the audit log has it. Settings are left out, since they may hold secrets.
 
-use haggle_api::{HistoryAction, HistoryEntry, PolicyRef};
+use haggle_api::{HistoryAction, HistoryEntry, HistoryScope, PolicyRef};
 use haggle_model::Options;
 use haggle_model::text::count;
 use haggle_trust::TrustedKeys;
@@ -24,7 +24,9 @@ pub(super) fn events(
     for entry in entries {
         let forced = if context.force { "forced; " } else { "" };
         let mut policies = HistoryEntry::describe_list(entry.policies.iter().map(without_settings));
-        if entry.stage.is_none() {
+        if entry.scope == HistoryScope::Queues {
+            policies = entry.outcome();
+        } else if entry.stage.is_none() {
             policies =
                 format!("{}, whose own policies are: {policies}", count(new.rules.len(), "rule"));
         }

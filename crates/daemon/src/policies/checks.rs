@@ -3,13 +3,13 @@
 //! A job or a rule that the old policies refuse too, because an earlier swap was forced, does not count
 //! against a swap.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use haggle_catalog::{Catalog, check_default_keys};
 use haggle_engine::{Planner, check_appetite, check_data, check_rule};
 use haggle_model::policy::{Policies, PolicyError, Stage};
-use haggle_model::{JobSpec, PolicySet};
+use haggle_model::{JobSpec, PolicySet, QueueName};
 use haggle_util::{RequestError, clock};
 
 use super::state::PolicyState;
@@ -114,6 +114,28 @@ pub(super) fn check_jobs(
         )));
     }
     Ok(())
+}
+
+/// Refuses a `draft` that removes one of the `busy` queues.
+pub(super) fn check_queues(
+    busy: &BTreeSet<QueueName>,
+    current: &PolicyState,
+    draft: &PolicyState,
+) -> Result<(), RequestError> {
+    match busy
+        .iter()
+        .find(|name| current.queues.get(name).is_some() && draft.queues.get(name).is_none())
+    {
+        Some(name) => Err(still_has_work(name)),
+        None => Ok(()),
+    }
+}
+
+/// The error for a queue that the config file no longer has, and that still has work.
+pub(super) fn still_has_work(queue: &QueueName) -> RequestError {
+    RequestError::Refused(format!(
+        "the queue `{queue}` still has work, so it stays as it was until that has ended; `haggle queue list` shows it"
+    ))
 }
 
 /// Refuses a new rule that the policies refuse, and a swap under which they refuse an existing one.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use haggle_api::{HistoryAction, HistoryEntry, HistoryScope, PolicyRef, Quarantine};
 use haggle_model::policy::{ConfiguredPolicy, Limits, Stage};
-use haggle_model::{OnFault, Rule, masked};
+use haggle_model::{OnFault, PreemptionBounds, Queues, Rule, masked};
 use haggle_util::clock;
 use serde_json::json;
 
@@ -72,6 +72,15 @@ impl<'a> EntryBuilder<'a> {
         }
     }
 
+    /// The entry for a change to the queues. It describes only what has changed.
+    pub(super) fn for_queues(&self, before: &Queues, after: &Queues) -> HistoryEntry {
+        self.entry(
+            HistoryScope::Queues,
+            describe_queues(before, after),
+            describe_queues(after, before),
+        )
+    }
+
     fn entry(&self, scope: HistoryScope, before: String, after: String) -> HistoryEntry {
         HistoryEntry {
             time: self.time.clone(),
@@ -120,6 +129,21 @@ fn describe_policy(policy: &ConfiguredPolicy) -> String {
     words
 }
 
+/// The parts of `queues` that differ from those of `others`, in words.
+fn describe_queues(queues: &Queues, others: &Queues) -> String {
+    let changed = queues.iter().filter(|&(name, spec)| others.get(name) != Some(spec));
+    let PreemptionBounds { max_per_minute, max_keep } = queues.preemption;
+    let bounds = (queues.preemption != others.preemption).then(|| {
+        format!(
+            "[preemption] (max_per_minute {max_per_minute}; max_keep {})",
+            humantime::format_duration(max_keep)
+        )
+    });
+    HistoryEntry::describe_list(
+        changed.map(|(name, spec)| format!("{name} ({spec})")).chain(bounds),
+    )
+}
+
 /// `rules` in words. If there are many, only those that differ from `others` are described.
 fn describe_rules(rules: &[Rule], others: &[Rule]) -> String {
     let numbered = || rules.iter().enumerate();
@@ -153,6 +177,12 @@ fn describe_rule(rule: &Rule) -> String {
         if let Some(cap) = spec.caps.on(name) {
             keys.push(format!("max_{name} = {cap}"));
         }
+    }
+    if let Some(queue) = &spec.queue {
+        keys.push(format!("queue = {queue}"));
+    }
+    if spec.preemptible {
+        keys.push("preemptible = true".to_owned());
     }
     if let Some(max_hold) = spec.max_hold {
         keys.push(format!("max_hold = {}", humantime::format_duration(max_hold)));

@@ -84,7 +84,10 @@ fn probe(report: &FaultReport, offers: Vec<Offer>) -> Option<String> {
         if refuses_job(&report.policy, &job) {
             continue;
         }
-        let input = RoundInput::of_jobs(clock::now(), vec![offer], &[Arc::new(job)]);
+        let input = match report.stage {
+            Stage::Preemption => RoundInput::of_full_agent(clock::now(), offer.agent(), job),
+            _ => RoundInput::of_jobs(clock::now(), vec![offer], &[Arc::new(job)]),
+        };
         let result = Planner::default().evaluate(input, policies.clone());
         let in_stage = result.policy_usage.into_iter().filter(|usage| usage.stage == report.stage);
         if let Some(fault) = in_stage.flat_map(|usage| usage.faults).next() {
@@ -111,7 +114,8 @@ fn probe_admission(policy: &ConfiguredPolicy, policies: Arc<Policies>) -> Option
 
 /// The reported policy alone in its stage, with only those others that a round cannot do without.
 fn isolated(report: &FaultReport) -> Result<Policies, PolicyError> {
-    let mut policies = Policies::clone(&report.policies);
+    // The plain job is in the queue `default`, whose limit or role could keep the policy from being asked.
+    let mut policies = Policies::clone(&report.policies).with_queues(Arc::default());
     for stage in Stage::all().filter(|stage| stage.may_be_empty()) {
         policies = policies.with(stage, Vec::new())?;
     }

@@ -3,21 +3,25 @@
 //! The reloader shares a task with the event loop, so it touches files only on other threads.
 
 mod apply;
+mod queues;
 mod removal;
 mod snapshot;
 mod wanted;
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use haggle_catalog::Catalog;
-use haggle_model::text;
+use haggle_model::{QueueName, text};
 use haggle_store::Batch;
 use haggle_util::{RequestError, blocking, secrets};
 
 use self::apply::apply_config;
+use self::queues::apply_queues;
 use self::snapshot::FileSnapshot;
+use super::checks::still_has_work;
 use super::state::PolicyState;
 use super::swap::{ChangeContext, Editor};
 use super::{ConfigStatus, PolicyManager, PolicySource};
@@ -44,6 +48,8 @@ pub(crate) struct Reloader<'a> {
     has_started: bool,
     /// Whether the first reload has left a slow pull to the next.
     has_postponed_pulls: bool,
+    /// The queues that the config file no longer has, and that stay until their work has ended.
+    busy_queues: BTreeSet<QueueName>,
 }
 
 /// How a reload has gone.
@@ -79,6 +85,7 @@ impl<'a> Reloader<'a> {
             applied_text: None,
             has_started: false,
             has_postponed_pulls: false,
+            busy_queues: BTreeSet::new(),
         };
         reloader.reload(completeness).await;
         reloader.has_started = true;
@@ -111,7 +118,10 @@ impl<'a> Reloader<'a> {
             let is_removal_due = self.policy_manager.config_status().waiting_edit.is_some()
                 && completeness == Completeness::Settled;
             let is_pull_due = is_same_as_last_poll && mem::take(&mut self.has_postponed_pulls);
-            if got_sighup || (is_edited && is_same_as_last_poll) || is_removal_due || is_pull_due {
+            let is_due = is_removal_due
+                || is_pull_due
+                || (is_same_as_last_poll && self.has_queue_emptied().await);
+            if got_sighup || (is_edited && is_same_as_last_poll) || is_due {
                 self.config_as_read = config.clone();
                 self.reload(completeness).await;
             }
@@ -124,6 +134,7 @@ impl<'a> Reloader<'a> {
     /// went. A part that is unusable is shown as an error, and its old policy stays live.
     async fn reload(&mut self, completeness: Completeness) {
         let mut outcome = Outcome::default();
+        self.busy_queues.clear();
         if let Err(error) = self.try_reload(completeness, &mut outcome).await {
             outcome.errors.push(RequestError::from_causes(error));
         }
@@ -204,11 +215,27 @@ impl<'a> Reloader<'a> {
         outcome.errors.extend(catalog.key_errors.iter().cloned().map(RequestError::Unusable));
         *editor.catalog = catalog;
         self.applied_text = Some(text);
+        // A new rule needs its queue in force before it, and an old rule needs its own until it has gone.
+        let scheduler = &self.policy_manager.scheduler;
+        _ = apply_queues(&editor, scheduler).await;
         apply_config(&editor, &mut outcome.errors).await?;
+        self.busy_queues = apply_queues(&editor, scheduler).await?;
+        outcome.errors.extend(self.busy_queues.iter().map(still_has_work));
         for warning in editor.catalog.unused_policies(&editor.state().live()?) {
             tracing::warn!("the config file: {warning}");
         }
         Ok(())
+    }
+
+    /// Whether a queue that has stayed only for its work can now be removed.
+    async fn has_queue_emptied(&self) -> bool {
+        !self.busy_queues.is_empty()
+            && self
+                .policy_manager
+                .scheduler
+                .busy_queues()
+                .await
+                .is_ok_and(|busy| !busy.is_superset(&self.busy_queues))
     }
 
     /// Pulls what `catalog` needs from registries. The daemon's start waits for the first reload, so that one

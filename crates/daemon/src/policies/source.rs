@@ -153,6 +153,7 @@ fn first_state(catalog: &Catalog) -> Result<PolicyState> {
         trust: catalog.loader.trust.clone(),
         verdicts: Verdicts::default(),
         pulled: catalog.loader.pulled(),
+        queues: set.policies.queues().clone(),
         rules: set.rules,
         shadows: BTreeMap::new(),
         history: History::default(),

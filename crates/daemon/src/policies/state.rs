@@ -6,10 +6,10 @@ use std::sync::Arc;
 use haggle_api::{HistoryAction, HistoryEntry, HistoryScope, Quarantine};
 use haggle_catalog::Pulled;
 use haggle_formats::state::AppliedConfig;
-use haggle_model::Rule;
 use haggle_model::policy::{
     Cardinality, Chain, ConfiguredPolicy, DataFiles, Policies, PolicyData, PolicyError, Stage,
 };
+use haggle_model::{Queues, Rule};
 use haggle_trust::TrustedKeys;
 use haggle_util::clock;
 
@@ -19,7 +19,7 @@ use super::trust::Verdicts;
 /// How many earlier chains a stage can be rolled back through.
 const MAX_ROLLBACKS: usize = 10;
 
-/// The live and earlier policies, the rules, the shadows, the data and the history.
+/// The live and earlier policies, the rules, the queues, the shadows, the data and the history.
 #[derive(Clone)]
 pub(super) struct PolicyState {
     /// Each stage's chains, the oldest first. The last is live.
@@ -28,6 +28,8 @@ pub(super) struct PolicyState {
     pub(super) applied: AppliedConfig,
     /// The last good rules for frameworks. They hold even if the config file is broken at a restart.
     pub(super) rules: Vec<Rule>,
+    /// The last good queues. They too hold if the config file is broken at a restart.
+    pub(super) queues: Arc<Queues>,
     /// The candidate policies of each stage that has a shadow.
     pub(super) shadows: BTreeMap<Stage, Chain>,
     /// Each policy's data, by the policy's name. It is in no chain, so a rollback leaves it as it is.
@@ -54,7 +56,9 @@ impl PolicyState {
     /// The live policies of every stage.
     pub(super) fn live(&self) -> Result<Policies, PolicyError> {
         let chains = Stage::all().map(|stage| (stage, self.chain(stage).to_vec()));
-        Ok(Policies::new(chains.collect())?.with_data(self.data.clone()))
+        Ok(Policies::new(chains.collect())?
+            .with_data(self.data.clone())
+            .with_queues(self.queues.clone()))
     }
 
     /// The live policies of one stage.
@@ -212,6 +216,9 @@ impl PolicyState {
         }
         if self.rules != old.rules {
             entries.push(builder.for_rules(&old.rules, &self.rules));
+        }
+        if self.queues != old.queues {
+            entries.push(builder.for_queues(&old.queues, &self.queues));
         }
         self.drop_ended_quarantines();
         self.history.append(&entries);

@@ -73,6 +73,7 @@ pub(super) fn load(
         chains: by_stage,
         applied,
         rules,
+        queues: Arc::new(stored.queues.map(Into::into).unwrap_or_default()),
         shadows,
         data,
         history: history::load(stored.history),
@@ -104,6 +105,7 @@ pub(super) fn changes(old: Option<&PolicyState>, new: &PolicyState) -> Batch {
         chains: by_stage,
         applied: new.applied.clone(),
         rules: new.rules.iter().map(stored_rule).collect(),
+        queues: Some((&*new.queues).into()),
         shadows: stored_stages(&new.shadows),
         data: new
             .data

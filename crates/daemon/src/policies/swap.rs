@@ -81,7 +81,10 @@ impl<'a> Editor<'a> {
         let new_set = Arc::new(PolicySet {
             version: old_set.version + 1,
             // The same `Arc` tells the scheduler that it has nothing to swap.
-            policies: if changed_stages.is_empty() && draft.data == current.data {
+            policies: if changed_stages.is_empty()
+                && draft.data == current.data
+                && draft.queues == current.queues
+            {
                 old_set.policies.clone()
             } else {
                 Arc::new(draft.live()?)
@@ -109,6 +112,9 @@ impl<'a> Editor<'a> {
             .await??;
         }
         let admission_paused = manager.admission.pause().await;
+        if draft.queues != current.queues {
+            checks::check_queues(&manager.scheduler.busy_queues().await?, &current, &draft)?;
+        }
         if !context.force && !changed_stages.is_empty() {
             let live_jobs = manager.scheduler.live_jobs().await?;
             let old = old_set.policies.clone();

@@ -118,16 +118,20 @@ impl Worker {
         let outcomes =
             || result.outcomes.iter().filter(|outcome| is_always_asked || !outcome.is_idle());
         let mut asked = outcomes().count() as u64;
+        if self.stage == Stage::Preemption {
+            // A review that does nothing has no outcome.
+            asked = 1;
+        }
         if result
             .policy_usage
             .iter()
             .any(|usage| usage.stage == self.stage && !usage.faults.is_empty())
         {
-            // A review that faults has no outcome, and costs the policy the whole round.
-            let is_review = self.stage == Stage::Reservation;
+            // A review or an order that faults has no outcome, and costs the policy the whole round.
+            let is_whole_round = matches!(self.stage, Stage::Reservation | Stage::Queue);
             asked = asked.max(1);
             let faults = outcomes().filter(|outcome| outcome.is_fault()).count() as u64;
-            report.faulted += if is_review && faults == 0 { asked } else { faults };
+            report.faulted += if is_whole_round && faults == 0 { asked } else { faults };
         }
         report.asked += asked;
     }

@@ -1,28 +1,31 @@
-//! The metrics that `/metrics` serves. Every label's value is one of haggle's own fixed words, never a
+//! The metrics that `/metrics` serves. Every label's value here is one of haggle's own fixed words, never a
 //! user's, so the number of series is bounded.
 
-use haggle_engine::{Activity, Decision, PolicyUsage};
+use std::sync::Mutex;
+
+use haggle_api::QueueView;
+use haggle_engine::{Activity, Decision, PolicyUsage, Scheduler};
 use haggle_model::policy::Stage;
 use haggle_model::{Counts, Usage, impossible};
-use prometheus::core::Collector;
+use haggle_util::lock;
 use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, TextEncoder, exponential_buckets,
+    GaugeVec, Histogram, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Registry, TextEncoder,
+    exponential_buckets,
 };
+
+use super::queue_metrics::QueueMetrics;
+use super::registrar::{Registrar, WAIT_BUCKETS};
 
 /// The upper bounds of the buckets of `haggle_offer_answer_seconds`.
 const ANSWER_BUCKETS: [f64; 13] =
     [0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.25, 1.0, 5.0];
 
-/// The upper bounds of the buckets of `haggle_task_wait_seconds`, from half a second to a day.
-const WAIT_BUCKETS: [f64; 16] = [
-    0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0, 3600.0, 7200.0,
-    21600.0, 86400.0,
-];
-
 /// The daemon's metrics. Each field is named for its metric, whose help text says what it measures.
 pub struct Metrics {
     registry: Registry,
+    /// Held while the queues' gauges are replaced and read, so that no scrape finds them half set.
+    scrape: Mutex<()>,
+    pub(crate) queues: QueueMetrics,
     leader: IntGauge,
     pub(crate) subscribed: IntGauge,
     pub(crate) config_errors: IntGauge,
@@ -45,9 +48,6 @@ pub struct Metrics {
     pub(crate) requests_denied: IntCounter,
     pub(crate) certificate_unusable: IntGauge,
 }
-
-/// Makes metrics, and adds each to a registry.
-struct Registrar(Registry);
 
 impl Metrics {
     /// Whether the scheduler is subscribed to a master.
@@ -83,8 +83,10 @@ impl Metrics {
         }
     }
 
-    /// All the metrics, in Prometheus' text format.
-    pub fn render(&self) -> String {
+    /// All the metrics, in Prometheus' text format. `queues` are those of the present moment.
+    pub fn render(&self, queues: &[QueueView]) -> String {
+        let _scrape = lock(&self.scrape);
+        self.queues.set(queues);
         let mut families = self.registry.gather();
         // The library sorts labels by name. `outcome` stays before `cause` for scripts that match lines.
         for series in families.iter_mut().flat_map(|family| family.mut_metric()) {
@@ -116,10 +118,13 @@ impl Metrics {
     }
 
     /// Counts the wait of each task that starts in `activity`.
-    pub(crate) fn observe_waits(&self, activity: &[Activity]) {
+    pub(crate) fn observe_waits(&self, activity: &[Activity], scheduler: &Scheduler) {
         for activity in activity {
-            if let Activity::TaskStarted { wait, .. } = activity {
+            if let Activity::TaskStarted { task, wait, .. } = activity {
                 self.task_wait_seconds.observe(wait.as_secs_f64());
+                if let Some(queue) = scheduler.queue_of(task.job) {
+                    self.queues.observe_wait(queue, *wait);
+                }
             }
         }
     }
@@ -136,6 +141,8 @@ impl Metrics {
         let new = Registrar(registry.clone());
         let metrics = Self {
             registry,
+            scrape: Mutex::default(),
+            queues: QueueMetrics::register(&new)?,
             leader: new.gauge("leader", "1 while this daemon leads.")?,
             subscribed: new.gauge("subscribed", "1 while subscribed to a master.")?,
             config_errors: new
@@ -226,42 +233,6 @@ impl Default for Metrics {
     #[expect(clippy::expect_used, reason = "the names, labels and buckets are constants")]
     fn default() -> Self {
         Self::register_all().expect("the metrics are valid, and their names are distinct")
-    }
-}
-
-impl Registrar {
-    fn gauge(&self, name: &str, help: &str) -> prometheus::Result<IntGauge> {
-        self.register(IntGauge::new(name, help)?)
-    }
-
-    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
-        self.register(IntGaugeVec::new(Opts::new(name, help), labels)?)
-    }
-
-    fn gauges_by_resource(&self, name: &str, help: &str) -> prometheus::Result<GaugeVec> {
-        self.register(GaugeVec::new(Opts::new(name, help), &["resource"])?)
-    }
-
-    fn counter(&self, name: &str, help: &str) -> prometheus::Result<IntCounter> {
-        self.register(IntCounter::new(name, help)?)
-    }
-
-    fn counters(
-        &self,
-        name: &str,
-        help: &str,
-        labels: &[&str],
-    ) -> prometheus::Result<IntCounterVec> {
-        self.register(IntCounterVec::new(Opts::new(name, help), labels)?)
-    }
-
-    fn histogram(&self, name: &str, help: &str, bounds: Vec<f64>) -> prometheus::Result<Histogram> {
-        self.register(Histogram::with_opts(HistogramOpts::new(name, help).buckets(bounds))?)
-    }
-
-    fn register<M: Collector + Clone + 'static>(&self, metric: M) -> prometheus::Result<M> {
-        self.0.register(Box::new(metric.clone()))?;
-        Ok(metric)
     }
 }
 

@@ -73,6 +73,14 @@ impl Explanation {
     /// The whole answer to why the named job waits.
     pub(crate) fn into_why(mut self, name: &str, wait: JobWait) -> Why {
         let reasons = self.take_reasons(name);
+        // A queue is beside the point for a job that no agent would take, however much room there was.
+        let lacks_room = reasons.is_empty() || reasons.iter().any(ReasonCount::is_about_room);
+        let sharing = wait.sharing.filter(|sharing| {
+            wait.cause_besides_offers.is_none()
+                && (lacks_room || sharing.cause.as_deref() == Some("limit"))
+        });
+        let mut sentences =
+            sharing.as_ref().map(|sharing| sharing.notes.clone()).unwrap_or_default();
         let summary = match wait.cause_besides_offers {
             Some(summary) => summary,
             None if reasons.is_empty() => NO_OFFER.to_owned(),
@@ -81,6 +89,10 @@ impl Explanation {
                 count(wait.waiting, "task")
             ),
         };
-        why(summary, reasons, self.cluster.next_expiry(wait.role.as_deref()))
+        sentences.push(summary);
+        Why {
+            sharing,
+            ..why(sentences.join(" "), reasons, self.cluster.next_expiry(wait.role.as_deref()))
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::response::IntoResponse;
-use haggle_daemon::Leadership;
+use haggle_daemon::{Leader, Leadership};
 use http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -74,15 +74,17 @@ async fn check_readiness(State(api): State<Api>) -> (StatusCode, &'static str) {
 async fn get_metrics(State(api): State<Api>) -> impl IntoResponse {
     let leadership = api.leadership.current();
     let mut load = None;
-    if let Leadership::Leader(leader) = &leadership
-        && let Ok(answer) = tokio::time::timeout(SCHEDULER_TIMEOUT, leader.scheduler.load()).await
-    {
-        load = answer.ok();
+    let mut queues = Vec::new();
+    if let Leadership::Leader(Leader { scheduler, .. }) = &leadership {
+        let answers = async { tokio::try_join!(scheduler.load(), scheduler.queues()) };
+        if let Ok(Ok(answers)) = tokio::time::timeout(SCHEDULER_TIMEOUT, answers).await {
+            (load, queues) = (Some(answers.0), answers.1);
+        }
     }
     let (counts, usage) = load.unzip();
     let metrics = &api.telemetry.metrics;
     metrics.set_leader(matches!(leadership, Leadership::Leader(_)));
     metrics.set_instances(counts.unwrap_or_default());
     metrics.set_utilization(usage, api.agents.cached().map(|list| list.capacity));
-    ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], metrics.render())
+    ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], metrics.render(&queues))
 }

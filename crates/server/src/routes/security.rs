@@ -47,6 +47,10 @@ async fn create_token(
 ) -> Result<(StatusCode, Json<CreatedToken>), RequestError> {
     let request: NewToken = json_body(body).await?;
     target.get_or_init(|| request.name.clone());
+    for queue in &request.limits.queues {
+        let name = queue.clone().try_into().map_err(RequestError::Unusable)?;
+        leader.policies.queues().find(&name).map_err(RequestError::unusable)?;
+    }
     let created = to_completion(async move { leader.tokens.create(request, &requester).await });
     Ok((StatusCode::CREATED, Json(created.await?)))
 }

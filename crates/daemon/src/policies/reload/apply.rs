@@ -130,7 +130,7 @@ async fn record_applied(
     apply(editor, draft).await
 }
 
-async fn apply(editor: &Editor<'_>, draft: PolicyState) -> Result<(), RequestError> {
+pub(super) async fn apply(editor: &Editor<'_>, draft: PolicyState) -> Result<(), RequestError> {
     let context = ChangeContext::config_file();
     let report = editor.apply(draft, HistoryAction::Reload, &context).await?;
     for (policy, keys) in &report.dropped_settings {

@@ -7,7 +7,7 @@ use haggle_catalog::Catalog;
 use haggle_formats::policy::StoredPolicy;
 use haggle_input::rule::FrameworkRule;
 use haggle_model::policy::{ConfiguredPolicy, Stage};
-use haggle_model::{Rule, RuleSpec};
+use haggle_model::{Queues, Rule, RuleSpec};
 use serde_json::{Value, json};
 
 use super::wanted::is_list_edited;
@@ -15,10 +15,14 @@ use crate::policies::state::PolicyState;
 use crate::policies::stored::stored_policy;
 
 /// Describes the first restriction that `state` has in force and `catalog` removes in whole or in part: the need
-/// for signatures, a rule, or a policy of a guarded stage.
+/// for signatures, a queue, a rule, or a policy of a guarded stage.
 pub(super) fn first_removal(catalog: &Catalog, state: &PolicyState) -> Option<String> {
     if state.trust.is_some() && catalog.config.trust.is_none() {
         return Some("[trust]".to_owned());
+    }
+    let as_json = |queues: &Queues| json!(haggle_formats::Queues::from(queues));
+    if lacks_part(&as_json(&state.queues), &as_json(&catalog.config.queues())) {
+        return Some("all or part of a queue".to_owned());
     }
     for (number, rule) in (1..).zip(&state.rules) {
         if !catalog.config.framework.iter().any(|written| keeps_rule(catalog, rule, written)) {
@@ -54,6 +58,7 @@ pub(super) fn has_more_than_blank_file(blank: &Catalog, state: &PolicyState) -> 
         blank.policy(name).is_ok_and(|policy| stored_policy(&policy) == *spec)
     };
     let has_only_defaults = state.rules.is_empty()
+        && *state.queues == Queues::default()
         && state.trust.is_none()
         && applied.stages.is_empty()
         && applied.data.is_empty()

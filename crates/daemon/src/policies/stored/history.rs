@@ -75,6 +75,7 @@ fn load_scope(scope: state::HistoryScope) -> HistoryScope {
         state::HistoryScope::Live => HistoryScope::Live,
         state::HistoryScope::Shadow => HistoryScope::Shadow,
         state::HistoryScope::Rules => HistoryScope::Rules,
+        state::HistoryScope::Queues => HistoryScope::Queues,
     }
 }
 
@@ -83,6 +84,7 @@ fn store_scope(scope: HistoryScope) -> state::HistoryScope {
         HistoryScope::Live => state::HistoryScope::Live,
         HistoryScope::Shadow => state::HistoryScope::Shadow,
         HistoryScope::Rules => state::HistoryScope::Rules,
+        HistoryScope::Queues => state::HistoryScope::Queues,
     }
 }
 
