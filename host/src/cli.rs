@@ -105,6 +105,8 @@ pub(crate) enum Command {
     Serve(Box<Serve>),
     /// Submit and manage jobs
     Job(WithServer<JobCommand>),
+    /// See how the teams' queues share the cluster
+    Queue(WithServer<QueueCommand>),
     /// Write, test and publish policies; list, shadow and swap the daemon's
     Policy {
         #[command(flatten)]
@@ -326,6 +328,16 @@ pub(crate) enum ReservationCommand {
         /// Only drop the record, of a reservation that no longer exists
         #[arg(long, conflicts_with = "destroy_volume")]
         forget: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum QueueCommand {
+    /// List the queues, with what each uses and what waits in it
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
 }
 

@@ -13,6 +13,7 @@ mod framework;
 mod job;
 mod policy;
 mod publish;
+mod queue;
 mod replay;
 mod reservation;
 mod roles;
@@ -66,6 +67,9 @@ pub(crate) fn run(command: Command, component_override: ComponentOverride) -> Re
                 block_on(publish::run(&server, &registries, command))
             }
         },
+        Command::Queue(WithServer { server, command }) => {
+            block_on(queue::run(&server.client()?, command))
+        }
         Command::Reservation(WithServer { server, command }) => {
             block_on(reservation::run(&server.client()?, command))
         }

@@ -17,6 +17,9 @@ pub(crate) enum TokenCommand {
         /// With `submit`: a user that its tasks may run as; several go with commas or repeats [default: any]
         #[arg(long, value_delimiter = ',')]
         user: Vec<String>,
+        /// With `submit`: a queue that its jobs may be in; a job that names none gets the first [default: any]
+        #[arg(long, value_delimiter = ',')]
+        queue: Vec<String>,
         /// With `submit`: the highest priority that its jobs may have [default: any]
         #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = priority)]
         max_priority: Option<f64>,

@@ -13,8 +13,8 @@ const TOKENS: &str = "/v1/tokens";
 
 pub(super) async fn run(client: &ApiClient, command: TokenCommand) -> Result<()> {
     match command {
-        TokenCommand::Create { name, scope, role, user, max_priority } => {
-            let limits = JobLimits { roles: role, users: user, max_priority };
+        TokenCommand::Create { name, scope, role, user, queue, max_priority } => {
+            let limits = JobLimits { roles: role, users: user, queues: queue, max_priority };
             let request = NewToken { name, scope: scope.into(), limits };
             let created: CreatedToken = client.call(Method::POST, TOKENS, &request).await?;
             output::line(&created.token)?;

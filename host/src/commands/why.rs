@@ -1,10 +1,11 @@
 //! Prints why a job waits, or why a framework does not see offers.
 
 use anyhow::Result;
-use haggle_api::Why;
+use haggle_api::{HolderView, Why};
 use haggle_model::text::{self, count};
 use haggle_model::{Example, ReasonCount};
 
+use super::queue::format_amounts;
 use crate::output;
 
 /// Prints the daemon's answer to `job why` or `framework why`.
@@ -14,6 +15,7 @@ pub(super) fn print(why: &Why, json: bool) -> Result<()> {
     }
     output::line(&text::one_line(&why.summary, 1000))?;
     print_reasons(&why.steps)?;
+    print_holders(why.sharing.as_ref().map_or(&[], |sharing| &sharing.holders))?;
     if let Some(time) = &why.next_expiry {
         output::line(&format!("The next refusal expires at {time}."))?;
     }
@@ -37,6 +39,22 @@ pub(super) fn print_reasons(reasons: &[ReasonCount]) -> Result<()> {
             let more = if reason.offers as usize > reason.agents.len() { ", …" } else { "" };
             output::line(&format!("      {label} {}{more}", text::one_line(&examples, 300)))?;
         }
+    }
+    Ok(())
+}
+
+/// Prints the jobs and frameworks that hold most of what a job waits for.
+fn print_holders(holders: &[HolderView]) -> Result<()> {
+    if !holders.is_empty() {
+        output::line("The largest holders:")?;
+    }
+    for HolderView { name, kind, queue, preemptible, holds } in holders {
+        let preemptible = if *preemptible { "preemptible" } else { "not preemptible" };
+        let holder = format!(
+            "{kind} `{name}` in the queue `{queue}`, {preemptible}: {}",
+            format_amounts(holds)
+        );
+        output::line(&format!("  {}", text::one_line(&holder, 600)))?;
     }
     Ok(())
 }

@@ -43,6 +43,10 @@ pub(super) fn details(job: &JobDetails) -> Result<()> {
     if job.any_region {
         fact("region", "any")?;
     }
+    if !summary.queue.is_empty() {
+        let preemptible = if summary.preemptible { ", preemptible" } else { "" };
+        fact("queue", &format!("{}{preemptible}", summary.queue))?;
+    }
     fact("priority", &summary.priority.to_string())?;
     optional_fact("restart", json!(job.restart).as_str())?;
     if !job.policy.is_empty() {
