@@ -2,11 +2,28 @@
 
 use std::collections::BTreeSet;
 
+use haggle_model::QueueName;
 use serde::Serialize;
 
-use crate::forecast::{Forecast, Fractions};
+use crate::forecast::{Forecast, Fractions, QueueResult};
 use crate::runs::Forecasts;
 use crate::units::Unit;
+
+/// One figure of a queue: its path in the queue's JSON, its name in words, its unit and its value.
+type QueueFigure = (&'static str, &'static str, Unit, fn(&QueueResult) -> f64);
+
+const QUEUE_FIGURES: [QueueFigure; 8] = [
+    ("tasks_started", "tasks started", Unit::Count, |queue| queue.tasks_started as f64),
+    ("tasks_waiting", "tasks left waiting", Unit::Count, |queue| queue.tasks_waiting as f64),
+    ("preemptions", "tasks preempted", Unit::Count, |queue| queue.preemptions as f64),
+    ("used.cpus", "cpus used, mean", Unit::Count, |queue| {
+        queue.used.get("cpus").map_or(0.0, |cpus| cpus.to_f64())
+    }),
+    ("share", "share, mean", Unit::Fraction, |queue| queue.share),
+    ("share_at_end", "share at the end", Unit::Fraction, |queue| queue.share_at_end),
+    ("wait_seconds.mean", "wait, mean", Unit::Seconds, |queue| queue.wait_seconds.mean),
+    ("wait_seconds.max", "wait, longest", Unit::Seconds, |queue| queue.wait_seconds.max),
+];
 
 /// The figures of one config, or of two.
 #[derive(Debug, Serialize)]
@@ -84,6 +101,10 @@ impl Comparison {
         builder.add_by_resource("stranded", "stranded, mean", |run| &run.stranded);
         builder
             .add_by_resource("stranded_at_end", "stranded at the end", |run| &run.stranded_at_end);
+        builder.add_unless_zero("preemptions", "Tasks preempted", Unit::Count, |run| {
+            run.preemptions as f64
+        });
+        builder.add_queues();
         builder.add("offers", "Offers", Unit::Count, |run| run.offers as f64);
         builder.add("declines", "Offers declined", Unit::Count, |run| run.declines as f64);
         builder.add("faults", "Policy faults", Unit::Count, |run| run.faults as f64);
@@ -195,6 +216,27 @@ impl Builder<'_> {
                 Unit::Fraction,
                 figure,
             );
+        }
+    }
+
+    /// Adds the figures of each queue that has work in some run, if there are several such queues.
+    fn add_queues(&mut self) {
+        let queues = self.runs().flat_map(|run| &run.queues);
+        let with_work =
+            queues.filter(|(_, queue)| queue.tasks_started > 0 || queue.tasks_waiting > 0);
+        let names: BTreeSet<QueueName> = with_work.map(|(name, _)| name.clone()).collect();
+        if names.len() < 2 {
+            return;
+        }
+        for name in names {
+            for (path, label, unit, figure) in QUEUE_FIGURES {
+                self.add_unless_zero(
+                    &format!("queues.{name}.{path}"),
+                    &format!("Queue {name}: {label}"),
+                    unit,
+                    |run| run.queues.get(&name).map_or(0.0, figure),
+                );
+            }
         }
     }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use haggle_engine::{Planner, Submission, check_appetite};
-use haggle_model::JobSpec;
 use haggle_model::policy::{Policies, PolicyError, Stage};
+use haggle_model::{JobSpec, Queues};
 
 use crate::forecast::PolicyCosts;
 use crate::workload::Workload;
@@ -71,7 +71,7 @@ impl<'a> Experiment<'a> {
         }
 
         if settings.roles.is_empty() {
-            settings.roles = roles(workload, &admitted, &settings.default_role);
+            settings.roles = roles(workload, &admitted, policies.queues(), &settings.default_role);
         }
         for policy in policies.stage(Stage::Reservation) {
             check_appetite(
@@ -95,12 +95,17 @@ impl<'a> Experiment<'a> {
 fn roles(
     workload: &Workload,
     admitted: &[Result<JobSpec, PolicyError>],
+    queues: &Queues,
     default_role: &str,
 ) -> Vec<String> {
     let of_jobs = admitted.iter().flatten().filter_map(|job| job.placement.role.as_deref());
     let mut roles: BTreeSet<&str> =
         of_jobs.chain(workload.roles.iter().map(String::as_str)).collect();
-    if roles.is_empty() {
+    // A job without a role stays out of the roles of other queues, so it needs one that no queue has.
+    let is_of_a_queue =
+        |role: &&str| queues.iter().any(|(_, queue)| queue.role.as_deref() == Some(role));
+    let is_any_job_without_role = admitted.iter().flatten().any(|job| job.placement.role.is_none());
+    if roles.is_empty() || (is_any_job_without_role && roles.iter().all(is_of_a_queue)) {
         roles.insert(default_role);
     }
     roles.into_iter().map(str::to_owned).collect()

@@ -7,7 +7,7 @@ use std::time::Duration;
 use haggle_engine::PolicyUsage;
 use haggle_mesos::Text;
 use haggle_model::policy::Stage;
-use haggle_model::{JobName, Quantities, ReasonCount};
+use haggle_model::{JobName, Quantities, QueueName, ReasonCount};
 use serde::Serialize;
 
 /// Fractions of the cluster, from 0 to 1, by the name of a scalar resource.
@@ -36,8 +36,10 @@ pub struct Forecast {
     pub stranded: Fractions,
     /// What was free at the end though waiting tasks needed it.
     pub stranded_at_end: Fractions,
-    /// How many tasks were killed to make room for others. No stage does that.
+    /// How many tasks were killed to make room for others.
     pub preemptions: u64,
+    /// What each queue got, by its name.
+    pub queues: BTreeMap<QueueName, QueueResult>,
     /// How many offers the master made.
     pub offers: u64,
     /// How many of those were declined whole.
@@ -61,6 +63,29 @@ pub struct Forecast {
     /// Where the real time went.
     #[serde(skip)]
     pub timing: Timing,
+}
+
+/// What one queue got. Its use is that of its tasks, without their executors.
+#[derive(Debug, Serialize)]
+pub struct QueueResult {
+    /// How many of its tasks started.
+    pub tasks_started: usize,
+    /// How many of its instances were still waiting when nothing more could change.
+    pub tasks_waiting: u64,
+    /// How many of its tasks were killed to make room for others.
+    pub preemptions: u64,
+    /// The waits of its tasks that started.
+    pub wait_seconds: Waits,
+    /// What it used, on average over the makespan.
+    pub used: Quantities,
+    /// The most that it used of each resource at once.
+    pub peak_used: Quantities,
+    /// What it used when nothing more could change.
+    pub used_at_end: Quantities,
+    /// The dominant share of the cluster that [`Self::used`] is.
+    pub share: f64,
+    /// The dominant share of the cluster that [`Self::used_at_end`] is.
+    pub share_at_end: f64,
 }
 
 /// What really happened while a recording was made.
@@ -92,13 +117,15 @@ pub struct Waits {
 pub struct TaskRecord {
     /// The name of the task's job.
     pub job: JobName,
+    /// The queue of that job.
+    pub queue: QueueName,
     /// The agent that the task ran on.
     pub hostname: Text,
     /// When the task was running.
     pub start: f64,
     /// When the task ended, if it did.
     pub end: Option<f64>,
-    /// How the task ended, or `running`.
+    /// How the task ended, or `preempted`, or `running`.
     pub outcome: &'static str,
     /// For how long the task waited. `None` if it was already running when the recording began.
     pub wait: Option<f64>,
@@ -155,6 +182,11 @@ pub struct Timing {
     pub total: Duration,
 }
 
+impl TaskRecord {
+    /// The [`Self::outcome`] of a task that was killed to make room for another.
+    pub(crate) const PREEMPTED: &'static str = "preempted";
+}
+
 impl Waits {
     pub(crate) fn of(mut waits: Vec<Duration>) -> Self {
         if waits.is_empty() {
@@ -200,6 +232,11 @@ impl PolicyCosts {
     pub(crate) fn into_vec(self) -> Vec<PolicyCost> {
         self.0.into_values().collect()
     }
+}
+
+/// `number` to six decimals, so that the JSON shows no noise from adding up.
+pub(crate) fn rounded(number: f64) -> f64 {
+    (number * 1e6).round() / 1e6
 }
 
 pub(crate) fn seconds(millis: u64) -> f64 {

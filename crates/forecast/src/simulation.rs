@@ -4,19 +4,21 @@
 //! counts the milliseconds since the workload's start, and the scheduler is told the time of day.
 
 mod jobs;
+mod queues;
 mod results;
 mod tasks;
 mod timeline;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use haggle_engine::{Config, Output, Planner, Scheduler, SchedulerState};
 use haggle_mesos::VirtualMaster;
-use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::proto::scheduler::call::Subscribe;
-use haggle_model::{AgentTotals, Timestamp};
+use haggle_mesos::proto::{AgentId, FrameworkId};
+use haggle_model::{AgentTotals, QueueName, Timestamp};
 use haggle_sim::Master;
 
 use self::jobs::Jobs;
@@ -36,6 +38,10 @@ const ROUNDS_BEFORE_SKIPPING: u32 = 40;
 const ROUNDS_ON_TIMERS: u32 = 10_000;
 /// A little over a day, in milliseconds, so that a rule about the hour has had its chance.
 const TIME_ON_TIMERS: u64 = 25 * 3_600_000;
+
+/// A preemption policy may kill tasks for each other for ever. The run ends once it has preempted this many tasks more
+/// than twice those that are live, while nothing else has happened and the workload has nothing more to come.
+const PREEMPTIONS_IN_A_ROW: usize = 1000;
 
 /// A run under way.
 struct Simulation<'a> {
@@ -62,6 +68,8 @@ struct Simulation<'a> {
     started_when_last_forgotten: usize,
     offers: u64,
     declines: u64,
+    /// How many tasks of each queue have been preempted.
+    preemptions: BTreeMap<QueueName, u64>,
     costs: PolicyCosts,
     timing: Timing,
     notes: Vec<String>,
@@ -124,6 +132,7 @@ impl<'a> Simulation<'a> {
             started_when_last_forgotten: 0,
             offers: 0,
             declines: 0,
+            preemptions: BTreeMap::new(),
             costs: experiment.admission_costs.clone(),
             timing: Timing::default(),
             notes: Vec::new(),
@@ -143,12 +152,14 @@ impl<'a> Simulation<'a> {
     /// Carries out the workload's changes that are due.
     fn apply_changes(&mut self) {
         let time = self.time_of_day();
-        let known_agents = self.totals.by_agent.len();
+        let mut have_agents_changed = false;
         while let Some(((due, change), later)) = self.changes.split_first()
             && *due <= self.now
         {
             self.changes = later;
             self.note_change();
+            self.tasks.preemptions_in_a_row = 0;
+            have_agents_changed |= matches!(change, Change::AddAgent(_) | Change::SetActive(..));
             match change {
                 &Change::Submit(job) => self.jobs.submit(&mut self.scheduler, time, job),
                 &Change::Scale(job, instances) => {
@@ -160,14 +171,14 @@ impl<'a> Simulation<'a> {
                     self.jobs.delete_once_ended(&mut self.scheduler, time, job)
                 }
                 Change::AddAgent(agent) => self.add_agent(agent),
-                Change::SetActive(agent, is_active) => self.master.set_active(agent, *is_active),
+                Change::SetActive(agent, is_active) => self.set_active(agent, *is_active),
                 Change::GatewayUsage(agent, usage) => {
                     let amounts = usage.by_name().map(|(name, amount)| (name.into(), amount));
                     self.master.set_used_by_others(agent, amounts.into());
                 }
             }
         }
-        if self.totals.by_agent.len() > known_agents {
+        if have_agents_changed {
             self.scheduler.set_totals(Arc::new(self.totals.clone()));
         }
     }
@@ -175,6 +186,15 @@ impl<'a> Simulation<'a> {
     fn add_agent(&mut self, agent: &Agent) {
         self.totals.insert(agent.machine.id.clone(), &agent.total);
         self.master.add_machine(agent.machine.clone());
+    }
+
+    fn set_active(&mut self, agent: &AgentId, is_active: bool) {
+        self.master.set_active(agent, is_active);
+        if is_active {
+            self.totals.inactive.remove(agent);
+        } else {
+            self.totals.inactive.insert(agent.clone());
+        }
     }
 
     /// Lets the scheduler and the master answer each other until neither has anything more to say at present.
@@ -244,6 +264,9 @@ impl<'a> Simulation<'a> {
                 }
             }
         }
+        for preemption in output.preemptions {
+            *self.preemptions.entry(preemption.queue).or_default() += 1;
+        }
         if !output.activity.is_empty() {
             self.note_change();
         }
@@ -289,9 +312,20 @@ impl<'a> Simulation<'a> {
             ));
             return None;
         }
+        if next_change.is_none()
+            && self.tasks.preemptions_in_a_row > PREEMPTIONS_IN_A_ROW + 2 * self.tasks.live_count()
+        {
+            self.notes.push(format!(
+                "The run was ended after {} preemptions in a row, with no task finishing. The preemption policy \
+                 does not come to rest.",
+                self.tasks.preemptions_in_a_row
+            ));
+            return None;
+        }
         let may_skip = self.repeated_rounds >= ROUNDS_BEFORE_SKIPPING;
         if (may_skip || next_work.is_none()) && self.master.is_everything_refused() {
             if next_work.is_none()
+                && self.scheduler.preemption_timeout().is_none()
                 && !self.timeline.has_room_for_a_waiting_task(self.master.machines())
             {
                 return None;

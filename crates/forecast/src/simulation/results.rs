@@ -7,16 +7,21 @@ use haggle_model::text::count;
 use haggle_model::{JobName, JobSpec, ReasonCount};
 
 use super::Simulation;
+use super::queues::Outcome;
 use crate::forecast::{Forecast, NeverRan, Waits, seconds};
 
 impl Simulation<'_> {
     pub(super) fn into_forecast(mut self, seed: u64) -> Forecast {
         let never_ran = self.never_ran();
         let jobs = &self.experiment.workload.jobs;
-        let mut tasks_waiting = 0;
+        let mut waiting = BTreeMap::new();
         let mut tasks_refused = 0;
-        for (job, status) in jobs.iter().zip(self.jobs.statuses()) {
-            tasks_waiting += u64::from(status.waiting);
+        for ((job, admitted), status) in
+            jobs.iter().zip(&self.experiment.admitted).zip(self.jobs.statuses())
+        {
+            if let Ok(spec) = admitted {
+                *waiting.entry(spec.queue()).or_default() += u64::from(status.waiting);
+            }
             if status.refusal.is_some() {
                 tasks_refused += u64::from(job.draft.job().instances);
             }
@@ -24,6 +29,15 @@ impl Simulation<'_> {
         let start = jobs.iter().map(|job| job.submit_at).min().unwrap_or(0);
         let end = self.tasks.last_time.max(start);
         let summary = self.timeline.summarize(start, end);
+        let tasks_waiting = waiting.values().sum();
+        let outcome = Outcome {
+            tasks: &self.tasks.started,
+            waiting,
+            preemptions: &self.preemptions,
+            makespan: seconds(start)..seconds(end),
+            capacity: self.totals.sum(),
+        };
+        let queues = outcome.by_queue(self.experiment.policies.queues());
 
         let policies = self.costs.into_vec();
         for cost in &policies {
@@ -59,7 +73,8 @@ impl Simulation<'_> {
             peak_utilization: summary.peak_utilization,
             stranded: summary.stranded,
             stranded_at_end: summary.stranded_at_end,
-            preemptions: 0,
+            preemptions: self.preemptions.values().sum(),
+            queues,
             offers: self.offers,
             declines: self.declines,
             faults: policies.iter().map(|cost| cost.faults).sum(),

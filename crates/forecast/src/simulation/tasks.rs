@@ -39,6 +39,8 @@ pub(super) struct Tasks<'a> {
     last_finite_end: u64,
     /// Whether a policy has said, in the last round, that it may decide otherwise later.
     pub(super) is_policy_timer_set: bool,
+    /// How many tasks have been preempted since one last ended by itself, or the workload last changed.
+    pub(super) preemptions_in_a_row: usize,
 }
 
 /// A task that has been launched and has not ended.
@@ -47,6 +49,9 @@ struct LiveTask {
     was_running: bool,
     /// Whether the task ends by itself, and its job is not one that is restarted for ever.
     is_finite: bool,
+    /// The task's job and instance, if the task has taken one of that instance's recorded runs.
+    recorded_run_of: Option<(usize, u32)>,
+    is_preempted: bool,
 }
 
 enum Phase {
@@ -70,6 +75,7 @@ impl<'a> Tasks<'a> {
             finite_count: 0,
             last_finite_end: 0,
             is_policy_timer_set: false,
+            preemptions_in_a_row: 0,
         }
     }
 
@@ -104,6 +110,7 @@ impl<'a> Tasks<'a> {
 
         let record = TaskRecord {
             job: spec.name.clone(),
+            queue: spec.queue().clone(),
             hostname: offer.agent().hostname.clone(),
             start: 0.0,
             end: None,
@@ -117,6 +124,8 @@ impl<'a> Tasks<'a> {
             phase: Phase::Launched(Box::new(record)),
             was_running: run.was_running,
             is_finite,
+            recorded_run_of: recorded_run.map(|_| (job, placed.instance)),
+            is_preempted: false,
         };
         self.live.insert(placed.task_id.clone(), task);
 
@@ -129,6 +138,11 @@ impl<'a> Tasks<'a> {
         match activity {
             Activity::TaskStarted { task, wait, .. } => self.handle_start(now, &task.id, *wait),
             Activity::TaskEnded { task, state, .. } => self.handle_end(now, &task.id, *state),
+            Activity::TaskPreempted(task) => {
+                if let Some(task) = self.live.get_mut(&task.id) {
+                    task.is_preempted = true;
+                }
+            }
             _ => {}
         }
     }
@@ -153,11 +167,19 @@ impl<'a> Tasks<'a> {
             self.finite_count -= 1;
             self.last_finite_end = now;
         }
+        let was_preempted = task.is_preempted && state != AttemptState::Finished;
+        self.preemptions_in_a_row = if was_preempted { self.preemptions_in_a_row + 1 } else { 0 };
+        // A preempted task starts again from its beginning.
+        if was_preempted
+            && let Some(used) = task.recorded_run_of.and_then(|key| self.used_runs.get_mut(&key))
+        {
+            *used = used.saturating_sub(1);
+        }
         if let Phase::Started(position) = task.phase
             && let Some(record) = self.started.get_mut(position)
         {
             record.end = Some(seconds(now));
-            record.outcome = state.name();
+            record.outcome = if was_preempted { TaskRecord::PREEMPTED } else { state.name() };
             self.last_time = now;
         }
     }

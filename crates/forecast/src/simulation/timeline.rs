@@ -7,7 +7,7 @@ use haggle_mesos::proto::{AgentId, Resource};
 use haggle_model::{JobSpec, sum_scalars};
 use haggle_sim::Machine;
 
-use crate::forecast::{Fractions, Period, seconds};
+use crate::forecast::{Fractions, Period, rounded, seconds};
 use crate::workload::Workload;
 
 /// Into how many periods a timeline divides the makespan.
@@ -286,9 +286,4 @@ fn subtract(sums: &mut [u128], amounts: &[u64]) {
     for (sum, &amount) in sums.iter_mut().zip(amounts) {
         *sum -= u128::from(amount);
     }
-}
-
-/// `number` to six decimals, so that the JSON shows no noise from adding up.
-fn rounded(number: f64) -> f64 {
-    (number * 1e6).round() / 1e6
 }

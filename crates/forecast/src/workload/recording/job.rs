@@ -36,6 +36,8 @@ pub(super) struct RecordedTask {
     pub(super) launched: Option<Timestamp>,
     /// When the task started, or was first seen.
     pub(super) started: Timestamp,
+    /// Whether haggle decided to preempt the task.
+    pub(super) is_preempted: bool,
     pub(super) end: Option<TaskEnd>,
 }
 
@@ -45,6 +47,13 @@ pub(super) struct TaskEnd {
     pub(super) time: Timestamp,
     pub(super) state: AttemptState,
     pub(super) kill_requested: bool,
+}
+
+impl RecordedTask {
+    /// Such a task says nothing of its instance's run time, and a simulation does its own preempting.
+    fn was_cut_short_by_preemption(&self) -> bool {
+        self.is_preempted && self.end.is_none_or(|end| end.state != AttemptState::Finished)
+    }
 }
 
 impl RecordedJob {
@@ -105,10 +114,11 @@ impl RecordedJob {
         }
         let mut instances: Vec<Vec<&RecordedTask>> = by_instance.into_values().collect();
         instances.sort_by_key(|tasks| !tasks.iter().any(|task| self.has_head_start(task)));
-        instances
-            .iter()
-            .map(|tasks| tasks.iter().map(|task| self.run_of(task, workload)).collect())
-            .collect()
+        let runs_of = |tasks: &Vec<&RecordedTask>| {
+            let whole = tasks.iter().filter(|task| !task.was_cut_short_by_preemption());
+            whole.map(|task| self.run_of(task, workload)).collect()
+        };
+        instances.iter().map(runs_of).collect()
     }
 
     fn run_of(&self, task: &RecordedTask, workload: &Workload) -> Run {

@@ -64,6 +64,11 @@ impl RecordedJobs {
                 Some(known) => known.end = None,
                 None => _ = self.start_task(time, task, None),
             },
+            Activity::TaskPreempted(task) => {
+                if let Some(known) = self.live_task(&task.id) {
+                    known.is_preempted = true;
+                }
+            }
             Activity::TaskEnded { task, launched, state, kill_requested } => {
                 // A task that failed to start is simulated as one that ends as soon as it starts.
                 let has_started = self.live_tasks.contains_key(&task.id);
@@ -177,6 +182,7 @@ impl RecordedJobs {
             instance: task.instance,
             launched,
             started: time,
+            is_preempted: false,
             end: None,
         });
         self.last_task_time = self.last_task_time.max(time);
