@@ -13,12 +13,14 @@ const FUNCTIONS = {
   setup: ["configure", "putJob", "putAgents", "putKinds"],
   data: ["setData"],
   admission: ["defaults", "approve"],
+  queue: ["order"],
   constraint: ["evaluate"],
   partition: ["carve"],
   decline: ["refuse"],
   "timed-decline": ["refuseAt"],
   reservation: ["review", "reserve"],
   "timed-reservation": ["reserveAt"],
+  preemption: ["select", "makeRoom"],
 };
 
 /**

@@ -44,6 +44,8 @@ def job(given: Any) -> sdk.Job:
         max={name: int(most) for name, most in under("max.", extensions).items()},
         waiting_since=int(extensions["waiting-since"]) if "waiting-since" in extensions else None,
         capabilities=list(under("capability.", extensions)),
+        queue=extensions.get("queue"),
+        preemptible="preemptible" in extensions,
     )
     if isinstance(given.demand, types.Demand_Tasks):
         tasks = given.demand.value

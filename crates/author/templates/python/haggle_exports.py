@@ -12,6 +12,7 @@ import haggle_guards
 import haggle_log
 import haggle_sdk as sdk
 from componentize_py_types import Err, Ok  # type: ignore[import-not-found]
+from haggle_sharing import Inputs, Positions
 from wit_world import exports  # type: ignore[import-not-found]
 
 haggle_log.install()
@@ -120,6 +121,14 @@ class Admission:
             raise TypeError("`approve` must return None to admit, or raise Refusal")
 
 
+class Queue:
+    @exported()
+    def order(self, cluster: Any, given: list[Any], most: int) -> list[int]:
+        inputs = Inputs(cluster, jobs, agents)
+        waiting = [inputs.waiting_job(job) for job in given]
+        return Positions("jobs", waiting).of(instance.order(inputs.cluster, waiting, most))
+
+
 class Constraint:
     @exported()
     def evaluate(self, batch: Any) -> Any:
@@ -198,6 +207,35 @@ class TimedReservation:
         else:
             slices = Ok(convert.wit_slices(timed.answer))
         return exports.timed_reservation.TimedSlices(slices, convert.wit_expiry(timed.valid_until))
+
+
+class Preemption:
+    @exported()
+    def select(self, cluster: Any, given: list[Any]) -> Any:
+        inputs = Inputs(cluster, jobs, agents)
+        waiting = [inputs.waiting_job(job) for job in given]
+        positions = Positions("jobs", waiting)
+        answer = instance.select(inputs.cluster, waiting)
+        timed = answer if isinstance(answer, sdk.Timed) else sdk.Timed(answer)
+        return exports.preemption.Selection(positions.of(timed.answer), convert.wit_expiry(timed.valid_until))
+
+    @exported()
+    def make_room(self, cluster: Any, given: Any) -> Any:
+        wit = exports.preemption
+        inputs = Inputs(cluster, jobs, agents)
+        own = inputs.request(given)
+        candidates = Positions("candidates", own.candidates)
+        tasks = [list(candidate.tasks) for candidate in own.candidates]
+        remedy = instance.make_room(inputs.cluster, own)
+        if remedy is None:
+            return wit.Remedy_Wait()
+        if not isinstance(remedy, sdk.Preempt | sdk.Keep):
+            raise TypeError(f"`make_room` must give Preempt, Keep or None, and not a {type(remedy).__name__}")
+        [candidate] = candidates.of([remedy.candidate])
+        if isinstance(remedy, sdk.Keep):
+            return wit.Remedy_Keep(candidate)
+        victims = Positions("candidate's tasks", tasks[candidate]).of(remedy.victims)
+        return wit.Remedy_Preempt(wit.Victims(candidate, victims))
 
 
 def interest(job: sdk.Job | None) -> sdk.Interest:

@@ -4,6 +4,7 @@
 
     admission    approve(submission)        returns nothing, or raises Refusal
                  defaults(submission)       optional: a dict of job keys to fill in
+    queue        order(cluster, jobs, most) one of `jobs` for each of the first `most` tasks, in their order
     constraint   check(job, candidate)      a Verdict, a score, or None for a plain pass
     partition    carve(job, request)        slices, most easily from `request.take`
     decline      refuse(question)           seconds, or None for Mesos' default
@@ -11,6 +12,8 @@
     reservation  review(now, holdings)      Findings
                  reserve(opening)           slices
                  reserve_at(now, opening)   slices or a Refusal in a Timed, if the interest asks for `time`
+    preemption   select(cluster, jobs)      those of `jobs` to make room for, by themselves or in a Timed
+                 make_room(cluster, request)  Preempt, Keep, or None to do nothing
 
 A policy of any stage may also have these:
 
@@ -205,6 +208,10 @@ class Job:
     """The most that a framework may hold of each resource. Needs `demand`."""
     capabilities: list[str] = field(default_factory=list)
     """A framework's capabilities, such as `GPU_RESOURCES`. Needs `demand`."""
+    queue: str | None = None
+    """The name of the job's queue."""
+    preemptible: bool = False
+    """Whether the job's tasks may be preempted. Needs `queue`."""
 
 
 @dataclass
@@ -413,6 +420,128 @@ class Opening:
     """The total of the policy's holdings that have this role and no tenant, on this agent."""
     held_in_all: dict[str, int] = field(default_factory=dict)
     """The same total on all reachable agents."""
+
+
+@dataclass(eq=False)
+class QueueState:
+    """A queue, and what it has at present."""
+
+    name: str
+    weight: float = 1.0
+    guarantee: dict[str, int] = field(default_factory=dict)
+    """It has no guarantee of a resource whose amount is 0."""
+    limit: dict[str, int] = field(default_factory=dict)
+    """It has no limit on a resource that is absent. The host enforces the limit."""
+    used: dict[str, int] = field(default_factory=dict)
+    """What its jobs and frameworks use, and the room that is kept for its tasks."""
+    waiting: int = 0
+    """How many of its tasks wait."""
+
+    def is_under_guarantee(self, size: Mapping[str, int]) -> bool:
+        """Whether a task of this size needs a guaranteed resource, and the queue has less than its guarantee of
+        each one that the task needs."""
+        needed = [name for name, amount in self.guarantee.items() if amount and size.get(name)]
+        return bool(needed) and all(self.used.get(name, 0) < self.guarantee[name] for name in needed)
+
+    def add(self, size: Mapping[str, int]) -> None:
+        """Counts one more task of this size in `used`."""
+        for name, amount in size.items():
+            self.used[name] = self.used.get(name, 0) + amount
+
+
+@dataclass
+class Cluster:
+    """The cluster, and how the queues share it. Each size, and each of `capacity`, `guarantee`, `used` and `free`
+    in the same call, has an amount for the same scalar resources."""
+
+    now: int = 0
+    capacity: dict[str, int] = field(default_factory=dict)
+    """The sum of the totals of the agents that haggle knows."""
+    queues: list[QueueState] = field(default_factory=list)
+
+    def share(self, queue: QueueState) -> float:
+        """The largest fraction that the queue uses of any one resource, divided by its weight."""
+        shares = (queue.used.get(name, 0) / (whole * queue.weight) for name, whole in self.capacity.items() if whole)
+        return max(shares, default=0.0)
+
+
+@dataclass(eq=False)
+class WaitingJob:
+    """A job that has tasks waiting."""
+
+    job: Job
+    queue: QueueState
+    size: Mapping[str, int]
+    """The least that one of the tasks takes."""
+    priority: float = 0.0
+    tasks: int = 1
+    """How many of its tasks wait."""
+    since: int = 0
+    """Since when the longest-waiting of them has been ready to run."""
+
+
+@dataclass(eq=False)
+class RunningTask:
+    """A task of one of haggle's jobs, or of a framework behind the gateway."""
+
+    job: Job
+    queue: QueueState | None
+    """A framework that no rule matches has none."""
+    size: Mapping[str, int]
+    priority: float = 0.0
+    queued: int = 0
+    """When its job was submitted. For a retry or a framework's task, this is `launched`."""
+    launched: int = 0
+    preemptible: bool = True
+    """Whether it may be named as a victim."""
+
+
+@dataclass(eq=False)
+class BusyAgent:
+    """An agent that a waiting job's constraints pass, and on which its task would fit if all of `tasks` ended."""
+
+    agent: Agent
+    free: dict[str, int]
+    """What is free or about to be, and is not kept for another task."""
+    tasks: list[RunningTask]
+    may_keep: bool = True
+    """Whether the answer may be to keep this agent."""
+
+    def shortfall(self, size: Mapping[str, int]) -> dict[str, int]:
+        """What must be freed for a task of this size to fit. It is empty if the task fits already."""
+        lacks = ((name, amount - self.free.get(name, 0)) for name, amount in size.items())
+        return {name: lack for name, lack in lacks if lack > 0}
+
+
+@dataclass
+class RoomRequest:
+    """One waiting task, and where room could be made for it."""
+
+    job: WaitingJob
+    candidates: list[BusyAgent]
+    jobs_ahead: int = 0
+    """How many waiting jobs of the same queue come before this one."""
+    most_victims: int = 100
+    """The most tasks that one answer may name."""
+
+
+@dataclass
+class Preempt:
+    """Kills some of a candidate's tasks, and keeps the room for the waiting one. Each must be preemptible. Their end
+    must let the task fit, on the agent and under its queue's limit, and none may be needless for that."""
+
+    candidate: BusyAgent
+    victims: list[RunningTask]
+
+
+@dataclass
+class Keep:
+    """Keeps a candidate for the waiting task, as the tasks there end by themselves."""
+
+    candidate: BusyAgent
+
+
+Remedy = Preempt | Keep | None
 
 
 def _meet(want: Want, sources: list[Source]) -> list[Slice] | None:

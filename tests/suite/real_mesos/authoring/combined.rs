@@ -44,7 +44,7 @@ impl Combined {
             let new = format!("haggle policy new new-{stage} --stage {stage} --lang {language}");
             shell(&self.folder, "", &new).ok();
             let source = format!("new-{stage}/policy.{}", self.extension);
-            self.add(stage.name(), &source, &format!("new-{stage}/cases.toml"));
+            self.add(&format!("new_{stage}"), &source, &format!("new-{stage}/cases.toml"));
         }
     }
 

@@ -47,6 +47,8 @@ export function job(given: wit.Job): sdk.Job {
   own.max = under("max.", given, Number);
   own.waitingSince = optionalNumber(extension(given, "waiting-since"));
   own.capabilities = Object.keys(under("capability.", given, String));
+  own.queue = extension(given, "queue");
+  own.preemptible = extension(given, "preemptible") !== undefined;
   if (given.demand?.tag === "tasks") {
     const { role, priority, needs } = given.demand.val;
     own.roles = role === undefined ? [] : [role];

@@ -3,10 +3,17 @@
 
 import * as convert from "./convert.js";
 import * as sdk from "./sdk.js";
+import { Inputs, Positions } from "./sharing.js";
 import type * as wit from "./wit.js";
 
 /** The build exports only the stages that the manifest lists, and checks that the policy implements those. */
-type AnyStage = sdk.Admission & sdk.Constraint & sdk.Partition & sdk.Decline & sdk.Reservation;
+type AnyStage = sdk.Admission &
+  sdk.Queue &
+  sdk.Constraint &
+  sdk.Partition &
+  sdk.Decline &
+  sdk.Reservation &
+  sdk.Preemption;
 
 const WHOLE_AGENT: sdk.Interest = {
   attributes: "all",
@@ -33,12 +40,14 @@ export function implement(Policy: new (settings: never) => object): Record<strin
     setup: { configure, putJob, putAgents, putKinds },
     data: { setData },
     admission: { defaults, approve },
+    queue: { order },
     constraint: { evaluate },
     partition: { carve },
     decline: { refuse },
     timedDecline: { refuseAt },
     reservation: { review, reserve },
     timedReservation: { reserveAt },
+    preemption: { select, makeRoom },
   };
 }
 
@@ -72,6 +81,12 @@ function approve(given: wit.Submission): void {
   // Taking `return false` or a returned message for an approval would admit what was meant to be refused.
   const answer: unknown = policy.approve(submission(given));
   if (answer !== undefined) throw new TypeError("`approve` must return nothing to admit, or throw a Refusal");
+}
+
+function order(cluster: wit.Cluster, given: wit.WaitingJob[], most: number): Uint32Array {
+  const inputs = new Inputs(cluster, jobs, agents);
+  const waiting = given.map((job) => inputs.waitingJob(job));
+  return new Positions("jobs", waiting).of(policy.order(inputs.cluster, waiting, most));
 }
 
 function evaluate(batch: wit.Batch): wit.Judgement {
@@ -153,6 +168,27 @@ function reserveAt(now: bigint, given: wit.Opening): wit.TimedSlices {
     if (error instanceof sdk.Refusal) return { slices: { tag: "err", val: error.message } };
     throw error;
   }
+}
+
+function select(cluster: wit.Cluster, given: wit.WaitingJob[]): wit.Selection {
+  const inputs = new Inputs(cluster, jobs, agents);
+  const waiting = given.map((job) => inputs.waitingJob(job));
+  const positions = new Positions("jobs", waiting);
+  const { answer, validUntil } = policy.select(inputs.cluster, waiting);
+  return { jobs: positions.of(answer), validUntil: convert.witExpiry(validUntil) };
+}
+
+function makeRoom(cluster: wit.Cluster, given: wit.RoomRequest): wit.Remedy {
+  const inputs = new Inputs(cluster, jobs, agents);
+  const own = inputs.request(given);
+  const candidates = new Positions("candidates", own.candidates);
+  const tasks = own.candidates.map((candidate) => candidate.tasks.slice());
+  const remedy = policy.makeRoom(inputs.cluster, own);
+  if (remedy === undefined) return { tag: "wait" };
+  if ("keep" in remedy) return { tag: "keep", val: candidates.of([remedy.keep])[0] };
+  const [candidate] = candidates.of([remedy.candidate]);
+  const victims = new Positions("candidate's tasks", tasks[candidate]).of(remedy.preempt);
+  return { tag: "preempt", val: { candidate, tasks: victims } };
 }
 
 function interest(job: sdk.Job | undefined): sdk.Interest {

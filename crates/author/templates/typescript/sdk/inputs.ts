@@ -101,6 +101,10 @@ export class Job {
   caps: Table<number> = {};
   /** A framework's capabilities, such as `GPU_RESOURCES`. Needs `demand`. */
   capabilities: string[] = [];
+  /** The name of the job's queue. */
+  queue?: string;
+  /** Whether the job's tasks may be preempted. Needs `queue`. */
+  preemptible = false;
 
   constructor(
     /** The keys of the job's `[policy]` table that the manifest lists under `job_keys`. */

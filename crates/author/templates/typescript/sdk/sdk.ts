@@ -2,8 +2,8 @@
  * Write haggle policies in TypeScript. Nothing here needs WebAssembly, so a policy is tested like any code.
  *
  * The default export of `policy.ts` is a class. Its constructor takes the policy's settings, and it implements
- * the interface of each stage that `policy.toml` lists: {@link Admission}, {@link Constraint},
- * {@link Partition}, {@link Decline} or {@link Reservation}.
+ * the interface of each stage that `policy.toml` lists: {@link Admission}, {@link Queue},
+ * {@link Constraint}, {@link Partition}, {@link Decline}, {@link Reservation} or {@link Preemption}.
  *
  * Throwing a {@link Refusal} turns down settings, data, a job, a submission, or an offer in `carve` and
  * `reserve`. Any other exception is a fault. `console` writes to haggle's log. There are no files, network,
@@ -13,9 +13,11 @@
  */
 
 import type { Agent, Candidate, Count, Job, Table } from "./inputs.js";
+import type { Cluster, Remedy, RoomRequest, WaitingJob } from "./queues.js";
 import type { Request, Slice } from "./request.js";
 
 export * from "./inputs.js";
+export * from "./queues.js";
 export * from "./refusal.js";
 export * from "./request.js";
 
@@ -38,6 +40,15 @@ export interface Admission extends Policy {
   defaults?(submission: Submission): Record<string, unknown>;
   /** Admits the submission by returning, or throws a {@link Refusal} with a message for the submitter. */
   approve(submission: Submission): void;
+}
+
+/** The stage that decides whose task is placed next. */
+export interface Queue extends Policy {
+  /**
+   * Gives one of `jobs` for each of the first `most` tasks, in their order. `jobs` are listed by priority and then
+   * by arrival. Assume that every task is placed: if one is not, the host asks again.
+   */
+  order(cluster: Cluster, jobs: WaitingJob[], most: number): WaitingJob[];
 }
 
 /** The stage that decides whether a job may run on an agent, and how well it fits there. */
@@ -68,6 +79,14 @@ export interface Reservation extends Policy {
   reserve?(opening: Opening): Slice[];
   /** Called in place of `reserve` if the interest asks for `time`. Its answer may be a {@link Refusal}. */
   reserveAt?(now: number, opening: Opening): Timed<Slice[] | Error>;
+}
+
+/** The stage that decides which tasks give way to a waiting task, or which agent is kept for it. */
+export interface Preemption extends Policy {
+  /** Chooses those of `jobs` to make room for, the most urgent first. */
+  select(cluster: Cluster, jobs: WaitingJob[]): Timed<WaitingJob[]>;
+  /** Decides what to do for one waiting task. `cluster` has the effects of the earlier answers. */
+  makeRoom(cluster: Cluster, request: RoomRequest): Remedy;
 }
 
 /**

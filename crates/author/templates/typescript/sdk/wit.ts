@@ -111,3 +111,43 @@ export interface TimedSlices {
   slices: { tag: "ok"; val: Slice[] } | { tag: "err"; val: string };
   validUntil?: bigint;
 }
+
+export interface Cluster {
+  now: bigint;
+  resources: string[];
+  capacity: BigUint64Array;
+  queues: {
+    name: string;
+    weight: number;
+    guarantee: BigUint64Array;
+    limit: (bigint | undefined)[];
+    used: BigUint64Array;
+    waiting: number;
+  }[];
+  sizes: BigUint64Array;
+}
+
+export interface WaitingJob { job: number; queue: number; priority: number; tasks: number; size: number; since: bigint }
+export interface Selection { jobs: Uint32Array; validUntil?: bigint }
+
+export interface RunningTask {
+  job: number;
+  queue?: number;
+  priority: number;
+  size: number;
+  queued: bigint;
+  launched: bigint;
+  preemptible: boolean;
+}
+
+export interface RoomRequest {
+  job: WaitingJob;
+  jobsAhead: number;
+  candidates: { agent: number; free: BigUint64Array; tasks: RunningTask[]; mayKeep: boolean }[];
+  mostVictims: number;
+}
+
+export type Remedy =
+  | { tag: "wait" }
+  | { tag: "preempt"; val: { candidate: number; tasks: Uint32Array } }
+  | { tag: "keep"; val: number };
