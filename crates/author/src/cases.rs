@@ -4,21 +4,24 @@
 mod round;
 mod run;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use haggle_input::format::Expected;
 use haggle_input::limits::LimitsTable;
+use haggle_input::queue::Queue;
 use haggle_input::{MAX_DOCUMENT, document};
 use haggle_model::policy::{ConfiguredPolicy, DataFiles, Limits, Policies, PolicyData, Stage};
-use haggle_model::{Options, Timestamp};
+use haggle_model::{Options, PreemptionBounds, QueueName, Queues, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use self::round::{CaseRound, DEFAULT_RESOURCES, DEFAULT_ROLE, parse_job};
 use self::round::{HoldingTable, OfferTable, RoundTable, RunningTable, Time};
 pub(crate) use self::run::check_no_faults;
+use crate::expectation::ReviewExpectation;
 
 /// The time of a case that names none: noon on a Monday. It is fixed, so that a result does not
 /// depend on when the case is run.
@@ -45,11 +48,13 @@ struct Case {
     settings: Options,
     /// The contents of the policy's data file.
     data: Option<Value>,
+    queues: BTreeMap<QueueName, Queue>,
     time: Option<Time>,
     job: Vec<Options>,
     running: Vec<RunningTable>,
     holding: Vec<HoldingTable>,
     offer: Vec<OfferTable>,
+    expect: ReviewExpectation,
     /// The rounds after the first.
     round: Vec<RoundTable>,
 }
@@ -105,15 +110,31 @@ impl Cases {
 
 impl Case {
     fn prepare(self, policy: &ConfiguredPolicy, defaults: &Policies) -> Result<PreparedCase> {
-        let Self { name, settings, data, time, job, running, holding, offer, round: later } = self;
+        let Self {
+            name,
+            settings,
+            data,
+            queues,
+            time,
+            job,
+            running,
+            holding,
+            offer,
+            expect,
+            round: later,
+        } = self;
         let policy = Arc::new(ConfiguredPolicy { settings, ..policy.clone() });
         let data: DataFiles = data
             .iter()
             .map(|data| (policy.name.clone(), PolicyData::new(&data.to_string())))
             .collect();
-        let policies = Arc::new(with_policy(defaults, &policy)?.with_data(data));
+        let queues = queues.into_iter().map(|(name, queue)| (name, queue.into_spec())).collect();
+        let queues = Queues::new(queues, PreemptionBounds::default());
+        let policies =
+            Arc::new(with_policy(defaults, &policy)?.with_data(data).with_queues(Arc::new(queues)));
 
-        let first = RoundTable { time, job, running, holding, offer, ..RoundTable::default() };
+        let first =
+            RoundTable { time, job, running, holding, offer, expect, ..RoundTable::default() };
         let first = first.parse(DEFAULT_TIME, &[])?;
         let time = first.time;
         let mut rounds = vec![first];

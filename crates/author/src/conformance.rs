@@ -5,6 +5,8 @@ mod rounds;
 
 use haggle_engine::{CheckMode, Outcome, Planner, RoundInput, RoundKind, RoundResult};
 
+use haggle_model::policy::Stage;
+
 use self::rounds::HOUR;
 use crate::cases::{PreparedCase, check_no_faults};
 
@@ -87,8 +89,7 @@ fn declares_its_inputs(case: &PreparedCase, samples: &[Sample]) -> Result<(), St
             Planner::with(CheckMode::FullInput).evaluate(round.clone(), case.policies.clone());
         check_same(fresh, &with_full_input, "when it is shown everything")
             .map_err(|difference| format!("{difference}; {UNDECLARED_HINT}"))?;
-        // A submission is decided once, so its answer needs no expiry.
-        if matches!(round.kind, RoundKind::Admission(_)) {
+        if !keeps_answers(case, round) {
             continue;
         }
         for hours in LATER_HOURS {
@@ -101,10 +102,20 @@ fn declares_its_inputs(case: &PreparedCase, samples: &[Sample]) -> Result<(), St
             check_same(fresh, &run_fresh(case, &later), &format!("later, {NO_EXPIRY}"))?;
         }
     }
-    for round in rounds::for_a_year(case) {
+    for round in rounds::for_a_year(case).into_iter().filter(|round| keeps_answers(case, round)) {
         expires_before_it_changes(case, round)?;
     }
     Ok(())
+}
+
+/// Whether the host keeps the policy's answers in `round` for later. It decides a submission once, and asks about the
+/// order and about preemption anew each time, so those answers need no expiry.
+fn keeps_answers(case: &PreparedCase, round: &RoundInput) -> bool {
+    match round.kind {
+        RoundKind::Admission(_) | RoundKind::Preemption { .. } => false,
+        RoundKind::Jobs { .. } => !case.policies.serves(Stage::Queue, &case.policy.name),
+        RoundKind::Framework { .. } => true,
+    }
 }
 
 /// Runs `round` at each hour of its first day, and then once a day for a year, each day at another hour.
@@ -136,7 +147,10 @@ fn handles_many_placements(case: &PreparedCase, _: &[Sample]) -> Result<(), Stri
 }
 
 fn handles_a_large_round(case: &PreparedCase, _: &[Sample]) -> Result<(), String> {
-    check_no_faults(&run_fresh(case, &rounds::large(case)))
+    for round in rounds::large(case) {
+        check_no_faults(&run_fresh(case, &round))?;
+    }
+    Ok(())
 }
 
 /// Runs `round` on new instances of the policies, with empty caches.

@@ -1,4 +1,4 @@
-//! What a case expects to become of a job, an offer or a holding.
+//! What a case expects to become of a job, an offer, a holding or a review of preemption.
 
 use std::sync::Arc;
 
@@ -42,6 +42,33 @@ pub(crate) struct JobExpectation {
 pub(crate) struct HoldingExpectation {
     /// What is left of the holding after the review.
     keeps: Option<String>,
+}
+
+/// The `expect` table of a round, which is about the review of preemption that follows its offers.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ReviewExpectation {
+    /// The job of each task that is preempted, in any order.
+    preempted: Option<Vec<String>>,
+    /// The hostname of each agent that is kept, in any order.
+    kept: Option<Vec<String>>,
+}
+
+impl ReviewExpectation {
+    /// Compares the jobs of the `preempted` tasks, and the hostnames of the `kept` agents, with those expected.
+    pub(crate) fn check(&self, preempted: Vec<String>, kept: Vec<String>) -> Result<(), String> {
+        for (key, expected, mut actual) in
+            [("preempted", &self.preempted, preempted), ("kept", &self.kept, kept)]
+        {
+            let Some(mut expected) = expected.clone() else { continue };
+            expected.sort();
+            actual.sort();
+            if expected != actual {
+                return Err(format!("expected {expected:?} to be {key}, and got {actual:?}"));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl JobExpectation {

@@ -48,7 +48,7 @@ pub fn create(name: &str, stage: Stage, language: Language) -> Result<&'static s
             instantiate("rust/manifest.toml", "Cargo.toml")?;
             (format!("rust/{stage}.rs"), "src/lib.rs")
         }
-        Language::Python => (format!("python/{stage}.py"), "policy.py"),
+        Language::Python => (format!("python/{stage}_policy.py"), "policy.py"),
         Language::TypeScript => {
             instantiate("typescript/project/package.json", "package.json")?;
             instantiate("typescript/project/tsconfig.json", "tsconfig.json")?;

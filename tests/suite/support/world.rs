@@ -52,6 +52,7 @@ pub(crate) fn written(stored: &SchedulerState, gateway: &GatewayState) -> Entrie
     for (&id, holding) in &stored.holdings {
         batch.add_scheduler_change(SchedulerChange::Holding(id, Some(Box::new(holding.clone()))));
     }
+    batch.add_scheduler_change(SchedulerChange::Claims(stored.claims.clone()));
     for (id, (registration, allocations)) in &gateway.frameworks {
         batch.add_gateway_change(GatewayChange::Registration(
             id.clone(),

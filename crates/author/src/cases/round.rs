@@ -13,9 +13,11 @@ use haggle_model::policy::Tenancy;
 use haggle_model::{AgentTotals, Draft, HoldingId, JobSpec, Options, Timestamp};
 use haggle_sim::{Machine, flags};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::expectation::{HoldingExpectation, JobExpectation, OfferExpectation, quantities};
+use crate::expectation::{
+    HoldingExpectation, JobExpectation, OfferExpectation, ReviewExpectation, quantities,
+};
 
 /// The resources of an offer that names none.
 pub(crate) const DEFAULT_RESOURCES: &str = "cpus:4;mem:4096;disk:10240;ports:31000-32000";
@@ -38,6 +40,7 @@ pub(super) struct RoundTable {
     pub(super) running: Vec<RunningTable>,
     pub(super) holding: Vec<HoldingTable>,
     pub(super) offer: Vec<OfferTable>,
+    pub(super) expect: ReviewExpectation,
 }
 
 /// A time in RFC 3339, with or without quotes.
@@ -81,9 +84,14 @@ pub(super) struct RunningTable {
     job: String,
     hostname: String,
     tasks: Option<u32>,
-    /// The job's labels, unless it is one of the case's jobs.
+    /// The job's labels. This and the next five keys are ignored if it is one of the case's jobs.
     #[serde(default)]
     labels: BTreeMap<String, String>,
+    queue: Option<Value>,
+    priority: Option<Value>,
+    preemptible: Option<Value>,
+    cpus: Option<Value>,
+    mem: Option<Value>,
     /// The agent's attributes, region and zone, unless it has an offer in the case.
     #[serde(default)]
     attributes: String,
@@ -126,6 +134,8 @@ pub(crate) struct CaseRound {
     pub(crate) holdings: Vec<(HoldingInfo, HoldingExpectation)>,
     pub(crate) offers: Vec<(Offer, OfferExpectation)>,
     pub(crate) totals: Arc<AgentTotals>,
+    /// What the review of preemption after the round is to decide.
+    pub(crate) review: ReviewExpectation,
 }
 
 impl RoundTable {
@@ -188,6 +198,7 @@ impl RoundTable {
             holdings,
             offers,
             totals: Arc::new(totals),
+            review: self.expect,
         })
     }
 }
@@ -240,10 +251,17 @@ impl RunningTable {
     fn parse(&self, agent: &Arc<Agent>) -> Result<Vec<(Arc<JobSpec>, Arc<Agent>)>> {
         let tasks = self.tasks.unwrap_or(1);
         ensure!(tasks <= MAX_RUNNING_TASKS, "`tasks` can be at most {MAX_RUNNING_TASKS}");
-        let keys = Options::from([
-            ("name".to_owned(), json!(self.job)),
-            ("labels".to_owned(), json!(self.labels)),
-        ]);
+        let given = [
+            ("name", Some(json!(self.job))),
+            ("labels", Some(json!(self.labels))),
+            ("queue", self.queue.clone()),
+            ("priority", self.priority.clone()),
+            ("preemptible", self.preemptible.clone()),
+            ("cpus", self.cpus.clone()),
+            ("mem", self.mem.clone()),
+        ];
+        let keys =
+            given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
         Ok(vec![(parse_job(keys)?.job().clone(), agent.clone()); tasks as usize])
     }
 }

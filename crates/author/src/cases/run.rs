@@ -2,27 +2,37 @@
 //!
 //! From one round to the next, launched tasks go on running, the other instances go on waiting, and each
 //! agent's unused offers add up to a streak. Holdings do not carry over: each round lists its own.
+//!
+//! If there is a preemption policy, a review follows each round. The tasks that it preempts end at once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use haggle_engine::{
-    HoldingInfo, HoldingsSnapshot, PendingJob, Planner, PortHistories, RoundInput, RoundKind,
-    RoundResult, check_data,
+    AgentLoad, Claim, FreeResources, HoldingInfo, HoldingsSnapshot, PendingJob, Planner,
+    PortHistories, PreemptionInput, QueueSnapshot, RoundInput, RoundKind, RoundResult, RunningTask,
+    check_data,
 };
 use haggle_mesos::Agent;
 use haggle_mesos::proto::AgentId;
-use haggle_model::{ClusterState, JobId, JobSpec, Need, RunningJobs, Timestamp, Usage, text};
+use haggle_model::policy::Stage;
+use haggle_model::{
+    Amounts, ClusterState, JobId, JobSpec, Need, RunningJobs, Timestamp, Usage, text,
+};
 
-use super::{CaseRound, PreparedCase};
+use super::{CaseRound, DEFAULT_ROLE, PreparedCase};
 
 /// What a case's rounds so far have left.
 #[derive(Default)]
 struct Progress {
     /// The admitted jobs, in their order of arrival.
     jobs: Vec<AdmittedJob>,
-    /// The job and the agent of each running task, the oldest first.
-    tasks: Vec<(Arc<JobSpec>, Arc<Agent>)>,
+    /// Each running task and its agent, the oldest first.
+    tasks: Vec<(RunningTask, Arc<Agent>)>,
+    /// How many tasks there have been. Each has its number in its id.
+    task_count: usize,
+    /// How many of `tasks` were running before the offers of the latest round.
+    launched_before: usize,
     streaks: HashMap<AgentId, u32>,
 }
 
@@ -71,6 +81,10 @@ impl PreparedCase {
             let input = progress.begin(round, &self.policy.name);
             progress.finish(round, &planner.evaluate(input.clone(), self.policies.clone()));
             inputs.push(input);
+            if let Some(review) = self.review(round, &progress) {
+                progress.preempt(&planner.evaluate(review.clone(), self.policies.clone()).claims);
+                inputs.push(review);
+            }
         }
         inputs
     }
@@ -93,7 +107,7 @@ impl PreparedCase {
         if let Some(name) = round
             .ended
             .iter()
-            .find(|&name| progress.tasks.iter().all(|(job, _)| job.name.as_str() != name))
+            .find(|&name| progress.tasks.iter().all(|(task, _)| task.job.name.as_str() != name))
         {
             return Err(format!("`ended` has `{}`, which has no task", text::one_line(name, 128)));
         }
@@ -112,32 +126,44 @@ impl PreparedCase {
             expectation.check(holding, &result.trims)?;
         }
         progress.finish(round, &result);
-        Ok(())
+
+        let mut claims = Vec::new();
+        if let Some(review) = self.review(round, progress) {
+            let result = planner.evaluate(review, self.policies.clone());
+            check_no_faults(&result)?;
+            claims = result.claims;
+        }
+        let kept = claims
+            .iter()
+            .filter(|claim| claim.is_keep())
+            .map(|claim| claim.agent.hostname.to_string());
+        round.review.check(progress.preempt(&claims), kept.collect())
+    }
+
+    /// The review of preemption that follows `round`, if that stage has a policy.
+    fn review(&self, round: &CaseRound, progress: &Progress) -> Option<RoundInput> {
+        (!self.policies.stage(Stage::Preemption).is_empty()).then(|| progress.review(round))
     }
 }
 
 impl Progress {
     /// Ends and starts the tasks that `round` lists, and returns its input. Its holdings are `policy`'s.
     fn begin(&mut self, round: &CaseRound, policy: &Arc<str>) -> RoundInput {
-        self.tasks.retain(|(job, _)| round.ended.iter().all(|name| name != job.name.as_str()));
+        self.tasks
+            .retain(|(task, _)| round.ended.iter().all(|name| name != task.job.name.as_str()));
         for (job, agent) in &round.running {
             let own = self.jobs.iter().find(|own| own.job.name == job.name);
-            self.tasks.push((own.map_or(job, |own| &own.job).clone(), agent.clone()));
+            self.start(own.map_or(job, |own| &own.job).clone(), agent, round.time);
         }
-        let mut running = RunningJobs::default();
-        for (job, agent) in &self.tasks {
-            running.add(agent, job);
-        }
+        self.launched_before = self.tasks.len();
 
         let held = round
             .holdings
             .iter()
             .map(|(holding, _)| HoldingInfo { policy: policy.clone(), ..holding.clone() });
         let kind = RoundKind::Jobs {
-            pending_jobs: (0..)
-                .zip(&self.jobs)
-                .map(|(number, job)| self.pending_job(JobId(number), job))
-                .collect(),
+            pending_jobs: self.pending_jobs(),
+            queues: self.queues(),
             holdings: HoldingsSnapshot {
                 held: held.collect(),
                 review_due: true,
@@ -153,7 +179,7 @@ impl Progress {
                 .map(|offer| self.streaks.get(&offer.agent().id).copied().unwrap_or(0))
                 .collect(),
             offers: offers.cloned().collect(),
-            cluster: ClusterState { totals: round.totals.clone(), running },
+            cluster: self.cluster(round),
             kind,
         }
     }
@@ -166,10 +192,83 @@ impl Progress {
             for (name, _) in &outcome.tasks {
                 if let Some(own) = self.jobs.iter_mut().find(|own| own.job.name.as_str() == name) {
                     own.launched += 1;
-                    self.tasks.push((own.job.clone(), offer.agent().clone()));
+                    let job = own.job.clone();
+                    self.start(job, offer.agent(), round.time);
                 }
             }
         }
+    }
+
+    fn start(&mut self, job: Arc<JobSpec>, agent: &Arc<Agent>, time: Timestamp) {
+        self.tasks.push((RunningTask::of(job, self.task_count, time), agent.clone()));
+        self.task_count += 1;
+    }
+
+    /// A review of preemption after `round`. Nothing is free but what that round has left of its offers.
+    fn review(&self, round: &CaseRound) -> RoundInput {
+        let load = |agent: &Arc<Agent>, role: &str, amounts| AgentLoad {
+            agent: agent.clone(),
+            free: vec![FreeResources { role: role.into(), amounts, last_offer: None }],
+            tasks: Vec::new(),
+        };
+        let mut loads = BTreeMap::new();
+        for (offer, _) in &round.offers {
+            let role = offer.role().unwrap_or(DEFAULT_ROLE);
+            loads.insert(
+                &offer.agent().id,
+                load(offer.agent(), role, Amounts::of(offer.resources())),
+            );
+        }
+        for (position, (task, agent)) in self.tasks.iter().enumerate() {
+            let role = task.job.placement.role.as_deref().unwrap_or(DEFAULT_ROLE);
+            let load =
+                loads.entry(&agent.id).or_insert_with(|| load(agent, role, Amounts::default()));
+            load.tasks.push(task.clone());
+            for free in load.free.iter_mut().filter(|_| position >= self.launched_before) {
+                free.amounts -= &task.amounts;
+            }
+        }
+        let input = PreemptionInput {
+            agents: loads.into_values().collect(),
+            may_keep: true,
+            ..PreemptionInput::default()
+        };
+        let kind = RoundKind::Preemption {
+            pending_jobs: self.pending_jobs(),
+            queues: self.queues(),
+            input,
+        };
+        RoundInput { cluster: self.cluster(round), ..RoundInput::new(round.time, Vec::new(), kind) }
+    }
+
+    /// Ends the victims of `claims`, and returns the name of each one's job. Those of the case's own jobs wait again.
+    fn preempt(&mut self, claims: &[Claim]) -> Vec<String> {
+        let is_victim =
+            |task: &RunningTask| claims.iter().any(|claim| claim.victims().contains(&task.id));
+        let mut names = Vec::new();
+        for (task, _) in self.tasks.extract_if(.., |(task, _)| is_victim(task)) {
+            if let Some(own) = self.jobs.iter_mut().find(|own| own.job.name == task.job.name) {
+                own.launched = own.launched.saturating_sub(1);
+            }
+            names.push(task.job.name.to_string());
+        }
+        names
+    }
+
+    fn cluster(&self, round: &CaseRound) -> ClusterState {
+        let mut running = RunningJobs::default();
+        for (task, agent) in &self.tasks {
+            running.add(agent, &task.job);
+        }
+        ClusterState { totals: round.totals.clone(), running }
+    }
+
+    fn queues(&self) -> QueueSnapshot {
+        QueueSnapshot::of_tasks(self.tasks.iter().map(|(task, _)| task))
+    }
+
+    fn pending_jobs(&self) -> Vec<PendingJob> {
+        (0..).zip(&self.jobs).map(|(number, job)| self.pending_job(JobId(number), job)).collect()
     }
 
     /// A job as a round sees it. Each of its tasks counts against its caps with the least that it needs.
@@ -178,7 +277,7 @@ impl Progress {
         id: JobId,
         AdmittedJob { job, submitted, launched }: &AdmittedJob,
     ) -> PendingJob {
-        let own_tasks = self.tasks.iter().filter(|(other, _)| other.name == job.name);
+        let own_tasks = self.tasks.iter().filter(|(task, _)| task.job.name == job.name);
         let placements: Vec<Arc<Agent>> = own_tasks.map(|(_, agent)| agent.clone()).collect();
         let used: Usage = placements.iter().map(|_| Need::floor(&job.placement.needs)).sum();
         let untried = *launched..job.instances;

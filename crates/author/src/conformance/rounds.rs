@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use haggle_engine::{Planner, RoundInput, RoundKind, Submission, refuses_job};
+use haggle_engine::{
+    AgentLoad, FreeResources, Planner, RoundInput, RoundKind, RunningTask, Submission, refuses_job,
+};
 use haggle_mesos::Offer;
 use haggle_mesos::proto::{self, FrameworkInfo};
 use haggle_model::policy::Stage;
 use haggle_model::{
-    AgentTotals, ClusterState, Draft, JobSpec, RuleSpec, RunningJobs, Timestamp, impossible,
+    AgentTotals, Amounts, ClusterState, Draft, JobName, JobSpec, RuleSpec, RunningJobs, Timestamp,
+    impossible,
 };
 use haggle_sim::Machine;
 use serde_json::json;
@@ -28,6 +31,11 @@ const OFFERS_IN_LARGE_ROUND: usize = 1024;
 /// How many tasks a job has running in the crowded round, each on an agent of its own.
 const MANY_PLACEMENTS: usize = 1000;
 
+/// How many jobs have tasks running in a review of preemption.
+const OTHER_JOBS: usize = 8;
+/// The most tasks that run on one agent in a review of preemption.
+const TASKS_PER_AGENT: usize = 4;
+
 /// The resources and the attributes that a generated agent starts with.
 const RESOURCES: [&str; 4] = [
     DEFAULT_RESOURCES,
@@ -38,7 +46,7 @@ const RESOURCES: [&str; 4] = [
 const ATTRIBUTES: [&str; 4] = ["", "rack:a;zone:east", "rack:b;zone:west;cores:16", "rack:3"];
 
 /// The case's own rounds, several like them at later times, a round for a framework behind the gateway if
-/// the policies take one, and submissions if the policy serves the admission stage.
+/// the policies take one, and submissions and reviews of preemption if the policy serves those stages.
 pub(super) fn varied(case: &PreparedCase) -> Vec<RoundInput> {
     let mut rounds = case.inputs();
     for seed in 0..GENERATED_ROUNDS {
@@ -66,6 +74,9 @@ pub(super) fn varied(case: &PreparedCase) -> Vec<RoundInput> {
     if case.policies.serves(Stage::Admission, &case.policy.name) {
         rounds.extend(submissions(case));
     }
+    if case.policies.serves(Stage::Preemption, &case.policy.name) {
+        rounds.extend((0..GENERATED_ROUNDS).map(|seed| review(case, seed, OFFERS_PER_ROUND)));
+    }
     rounds
 }
 
@@ -76,9 +87,15 @@ pub(super) fn for_a_year(case: &PreparedCase) -> Vec<RoundInput> {
     case.inputs().into_iter().take(1).chain([generated]).collect()
 }
 
-/// A round with as many offers as a policy is ever given at once.
-pub(super) fn large(case: &PreparedCase) -> RoundInput {
-    round(case.time, offers(case, GENERATED_ROUNDS, OFFERS_IN_LARGE_ROUND), &jobs(case))
+/// A round with as many offers as a policy is ever given at once, and a review of as many agents if the policy serves
+/// the preemption stage.
+pub(super) fn large(case: &PreparedCase) -> Vec<RoundInput> {
+    let mut rounds =
+        vec![round(case.time, offers(case, GENERATED_ROUNDS, OFFERS_IN_LARGE_ROUND), &jobs(case))];
+    if case.policies.serves(Stage::Preemption, &case.policy.name) {
+        rounds.push(review(case, GENERATED_ROUNDS, OFFERS_IN_LARGE_ROUND));
+    }
+    rounds
 }
 
 /// A large round in which each job has [`MANY_PLACEMENTS`] tasks running, and wants one more.
@@ -101,6 +118,38 @@ fn round(time: Timestamp, offers: Vec<Offer>, jobs: &[Arc<JobSpec>]) -> RoundInp
     let cluster = cluster(&offers, jobs);
     let submitted = Timestamp(time.0.saturating_sub(HOUR.as_millis() as u64));
     RoundInput { time, cluster, ..RoundInput::of_jobs(submitted, offers, jobs) }
+}
+
+/// A review of preemption, in which every job has waited for an hour. Each of so many agents has nothing free, and
+/// runs a few tasks like those of the jobs, in any queue. Some have a lower priority, and most are preemptible.
+fn review(case: &PreparedCase, seed: u32, agent_count: usize) -> RoundInput {
+    let mut rng = Rng::with_seed(seed.into());
+    let (offers, jobs) = (offers(case, seed, agent_count), jobs(case));
+    let since = Timestamp(case.time.0.saturating_sub(HOUR.as_millis() as u64));
+    let mut others = Vec::new();
+    for (number, job) in jobs.iter().cycle().take(OTHER_JOBS).enumerate() {
+        others.push(Arc::new(JobSpec {
+            name: JobName::nearest(&format!("other{number}")),
+            named_queue: rng.choice(case.policies.queues().iter()).map(|(name, _)| name.clone()),
+            priority: job.priority - f64::from(rng.u8(..2)),
+            preemptible: rng.u8(..4) > 0,
+            ..JobSpec::clone(job)
+        }));
+    }
+    let mut agents = Vec::new();
+    let mut numbers = 0..;
+    for offer in &offers {
+        let role = offer.role().unwrap_or(DEFAULT_ROLE).into();
+        let free = vec![FreeResources { role, amounts: Amounts::default(), last_offer: None }];
+        let task_count = rng.usize(1..=TASKS_PER_AGENT);
+        let task = |number| Some(RunningTask::of(rng.choice(&others)?.clone(), number, since));
+        let tasks = numbers.by_ref().take(task_count).filter_map(task).collect();
+        agents.push(AgentLoad { agent: offer.agent().clone(), free, tasks });
+    }
+    RoundInput {
+        cluster: cluster(&offers, &others),
+        ..RoundInput::of_preemption(case.time, agents, &jobs, since)
+    }
 }
 
 /// A cluster in which one agent in eight has unknown totals, and one in three runs a task of one of `jobs`.
