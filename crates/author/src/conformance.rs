@@ -3,9 +3,11 @@
 
 mod rounds;
 
+use std::sync::Arc;
+
 use haggle_engine::{CheckMode, Outcome, Planner, RoundInput, RoundKind, RoundResult};
 
-use haggle_model::policy::Stage;
+use haggle_model::policy::{Policies, Stage};
 
 use self::rounds::HOUR;
 use crate::cases::{PreparedCase, check_no_faults};
@@ -52,7 +54,7 @@ pub(crate) fn check(cases: &[PreparedCase]) -> Vec<(&'static str, Result<(), Str
 
 fn samples(case: &PreparedCase) -> Vec<Sample> {
     let rounds = rounds::varied(case).into_iter();
-    rounds.map(|round| Sample { fresh: run_fresh(case, &round), round }).collect()
+    rounds.map(|round| Sample { fresh: run_fresh(&case.policies, &round), round }).collect()
 }
 
 fn never_faults(_: &PreparedCase, samples: &[Sample]) -> Result<(), String> {
@@ -64,7 +66,7 @@ fn never_faults(_: &PreparedCase, samples: &[Sample]) -> Result<(), String> {
 
 fn is_deterministic(case: &PreparedCase, samples: &[Sample]) -> Result<(), String> {
     for Sample { round, fresh } in samples {
-        check_same(fresh, &run_fresh(case, round), "the second time")?;
+        check_same(fresh, &run_fresh(&case.policies, round), "the second time")?;
     }
     Ok(())
 }
@@ -84,56 +86,56 @@ fn keeps_no_state(case: &PreparedCase, samples: &[Sample]) -> Result<(), String>
 /// The policy must decide the same when it is shown everything about agents and jobs, and at any
 /// time before its answers are said to expire. The host's caches rely on both.
 fn declares_its_inputs(case: &PreparedCase, samples: &[Sample]) -> Result<(), String> {
+    // The host asks for the order anew in each round, so that may change with the time.
+    let has_order = case.policies.serves(Stage::Queue, &case.policy.name);
+    let policies =
+        Arc::new(case.policies.with(Stage::Queue, Vec::new()).map_err(|error| error.to_string())?);
     for Sample { round, fresh } in samples {
         let with_full_input =
             Planner::with(CheckMode::FullInput).evaluate(round.clone(), case.policies.clone());
         check_same(fresh, &with_full_input, "when it is shown everything")
             .map_err(|difference| format!("{difference}; {UNDECLARED_HINT}"))?;
-        if !keeps_answers(case, round) {
+        // A submission is decided once and no remedy is cached, so those answers need no expiry.
+        if matches!(round.kind, RoundKind::Admission(_) | RoundKind::Preemption { .. }) {
             continue;
         }
+        let without_order = has_order.then(|| run_fresh(&policies, round));
+        let first = without_order.as_ref().unwrap_or(fresh);
         for hours in LATER_HOURS {
             let time = round.time + HOUR * hours;
-            if fresh.valid_until.is_some_and(|expiry| time >= expiry) {
+            if first.valid_until.is_some_and(|expiry| time >= expiry) {
                 continue;
             }
             let mut later = round.clone();
             later.time = time;
-            check_same(fresh, &run_fresh(case, &later), &format!("later, {NO_EXPIRY}"))?;
+            check_same(first, &run_fresh(&policies, &later), &format!("later, {NO_EXPIRY}"))?;
         }
     }
-    for round in rounds::for_a_year(case).into_iter().filter(|round| keeps_answers(case, round)) {
-        expires_before_it_changes(case, round)?;
+    for round in rounds::for_a_year(case) {
+        expires_before_it_changes(&policies, round)?;
     }
     Ok(())
 }
 
-/// Whether the host keeps the policy's answers in `round` for later. It decides a submission once, and asks about the
-/// order and about preemption anew each time, so those answers need no expiry.
-fn keeps_answers(case: &PreparedCase, round: &RoundInput) -> bool {
-    match round.kind {
-        RoundKind::Admission(_) | RoundKind::Preemption { .. } => false,
-        RoundKind::Jobs { .. } => !case.policies.serves(Stage::Queue, &case.policy.name),
-        RoundKind::Framework { .. } => true,
-    }
-}
-
 /// Runs `round` at each hour of its first day, and then once a day for a year, each day at another hour.
 /// From one time to the next the decisions may differ only if the first had expired.
-fn expires_before_it_changes(case: &PreparedCase, mut round: RoundInput) -> Result<(), String> {
+fn expires_before_it_changes(
+    policies: &Arc<Policies>,
+    mut round: RoundInput,
+) -> Result<(), String> {
     let start = round.time;
     let mut planner = Planner::default();
-    let mut previous = planner.evaluate(round.clone(), case.policies.clone());
+    let mut previous = planner.evaluate(round.clone(), policies.clone());
     for hours in (1..24).chain((1..=366).map(|day| day * 24 + day % 12)) {
         let time = std::mem::replace(&mut round.time, start + HOUR * hours);
         planner.forget_answers();
-        let result = planner.evaluate(round.clone(), case.policies.clone());
+        let result = planner.evaluate(round.clone(), policies.clone());
         let has_expired = previous.valid_until.is_some_and(|expiry| expiry <= round.time);
         if !has_expired && previous.outcomes != result.outcomes {
             // Fresh instances have the last word, since one that keeps state fails another check.
-            let earlier = run_fresh(case, &RoundInput { time, ..round.clone() });
+            let earlier = run_fresh(policies, &RoundInput { time, ..round.clone() });
             let when = format!("later, at {:.0}, {NO_EXPIRY}", round.time.civil());
-            check_same(&earlier, &run_fresh(case, &round), &when)?;
+            check_same(&earlier, &run_fresh(policies, &round), &when)?;
         }
         previous = result;
     }
@@ -141,21 +143,21 @@ fn expires_before_it_changes(case: &PreparedCase, mut round: RoundInput) -> Resu
 }
 
 fn handles_many_placements(case: &PreparedCase, _: &[Sample]) -> Result<(), String> {
-    check_no_faults(&run_fresh(case, &rounds::crowded(case))).map_err(|fault| {
+    check_no_faults(&run_fresh(&case.policies, &rounds::crowded(case))).map_err(|fault| {
         format!("{fault}; a `count` in the interest saves a pass over the placements")
     })
 }
 
 fn handles_a_large_round(case: &PreparedCase, _: &[Sample]) -> Result<(), String> {
     for round in rounds::large(case) {
-        check_no_faults(&run_fresh(case, &round))?;
+        check_no_faults(&run_fresh(&case.policies, &round))?;
     }
     Ok(())
 }
 
 /// Runs `round` on new instances of the policies, with empty caches.
-fn run_fresh(case: &PreparedCase, round: &RoundInput) -> RoundResult {
-    Planner::default().evaluate(round.clone(), case.policies.clone())
+fn run_fresh(policies: &Arc<Policies>, round: &RoundInput) -> RoundResult {
+    Planner::default().evaluate(round.clone(), policies.clone())
 }
 
 /// Describes the first offer on which two results differ. `when` says how `second` was obtained.

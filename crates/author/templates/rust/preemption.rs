@@ -21,7 +21,8 @@ impl Preemption for Mine {
     /// The jobs that have waited for long enough, and when the next one will have.
     fn select(&self, cluster: &Cluster, jobs: &[WaitingJob<NoOptions>]) -> Timed<Vec<usize>> {
         let due = |job: usize| jobs[job].since + self.seconds.unwrap_or(30) * 1000;
-        let (ready, later): (Vec<_>, Vec<_>) = (0..jobs.len()).partition(|&job| due(job) <= cluster.now);
+        let (ready, later): (Vec<_>, Vec<_>) =
+            (0..jobs.len()).partition(|&job| due(job) <= cluster.now);
         match later.into_iter().map(due).min() {
             Some(time) => Timed::until(ready, time),
             None => Timed::always(ready),

@@ -20,7 +20,8 @@ impl Policy for Mine {
 impl Queue for Mine {
     /// An index into `jobs` for each of the first `most` tasks. `jobs` come by priority and arrival.
     fn order(&self, cluster: &Cluster, jobs: &[WaitingJob<NoOptions>], most: usize) -> Vec<usize> {
-        let is_first = |job: usize| self.first.as_ref() == Some(&cluster.queues[jobs[job].queue].name);
+        let is_first =
+            |job: usize| self.first.as_ref() == Some(&cluster.queues[jobs[job].queue].name);
         let mut order: Vec<usize> = (0..jobs.len()).collect();
         order.sort_by_key(|&job| !is_first(job));
         order.into_iter().flat_map(|job| iter::repeat_n(job, jobs[job].tasks)).take(most).collect()
