@@ -14,4 +14,5 @@ mod recovery;
 mod reservations;
 mod resources;
 mod scaling;
+mod sharing;
 mod verifier;

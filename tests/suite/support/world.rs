@@ -13,7 +13,7 @@ use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::spell;
 use haggle_model::policy::Policies;
-use haggle_model::{JobSpec, JobState, PolicySet};
+use haggle_model::{AgentTotals, JobSpec, JobState, PolicySet};
 use haggle_sim::{Machine, Master, Task};
 use haggle_store::{Batch, Entries, Loaded};
 
@@ -103,6 +103,15 @@ impl<F: Faults<Master>> World<F> {
         let mut cluster = Cluster::new(master, faults, config, policy_set);
         cluster.reload = through_stored_format;
         Self(cluster)
+    }
+
+    /// Tells the scheduler the agents' totals. Nothing may be in use or on offer yet.
+    pub(crate) fn learn_totals(&mut self) {
+        let mut totals = AgentTotals::default();
+        for machine in self.master.machines() {
+            totals.insert(machine.id.clone(), machine.free.resources());
+        }
+        self.scheduler.set_totals(Arc::new(totals));
     }
 
     pub(crate) fn run(&mut self, seconds: f64) {

@@ -1,9 +1,6 @@
 //! Policies that see more than an offer: totals, the jobs that run, and the time.
 
-use std::sync::Arc;
-
-use haggle_mesos::proto::{OfferId, TaskState};
-use haggle_model::AgentTotals;
+use haggle_mesos::proto::TaskState;
 
 use crate::support::world::World;
 use crate::support::{assert_has, policies};
@@ -19,11 +16,7 @@ const GPU: &str = "gpu cpus:4;mem:4096;gpus:1";
 /// A world whose scheduler has been told the agents' totals.
 fn world(machines: &[&str], config: &str) -> World {
     let mut world = World::with(machines, &["web"], policies(config));
-    let mut totals = AgentTotals::default();
-    for machine in world.master.machines() {
-        totals.insert(machine.id.clone(), &machine.offer(OfferId::default(), "web").resources);
-    }
-    world.scheduler.set_totals(Arc::new(totals));
+    world.learn_totals();
     world
 }
 

@@ -102,7 +102,8 @@ impl Script {
     pub(crate) fn policies(&self) -> Arc<Policies> {
         let chain =
             |stage| vec![Arc::new(ConfiguredPolicy::new(FakeComponent::new(stage, self.clone())))];
-        let scripted = Stage::all().filter(|&stage| stage != Stage::Admission);
+        let scripted =
+            Stage::all().filter(|&stage| stage != Stage::Admission && !stage.is_about_queues());
         let stages = scripted.map(|stage| (stage, chain(stage))).collect();
         Arc::new(Policies::new(stages).unwrap())
     }
