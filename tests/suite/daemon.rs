@@ -11,6 +11,7 @@ pub(crate) mod decisions;
 pub(crate) mod drivers;
 mod limits;
 mod operating;
+mod queues;
 mod recordings;
 mod registry;
 pub(crate) mod spark_rest;

@@ -22,6 +22,7 @@ mod scheduler;
 mod scheduling;
 mod schema;
 mod security;
+mod sharing;
 mod strings;
 mod volumes;
 mod zookeeper;

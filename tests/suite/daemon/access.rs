@@ -24,6 +24,7 @@ const TABLE: &str = "
     GET    /v1/jobs/{name}/why             read
     GET    /v1/frameworks                  read
     GET    /v1/frameworks/{name}/why       read
+    GET    /v1/queues                      read
     GET    /v1/reservations                read
     GET    /v1/policies                    read
     GET    /v1/policies/history            read
