@@ -62,5 +62,7 @@ fn override_components(policies: &Policies, replace: ComponentOverride) -> Resul
         }
         stages.insert(stage, chain);
     }
-    Ok(Policies::new(stages)?.with_data(policies.data().clone()))
+    Ok(Policies::new(stages)?
+        .with_data(policies.data().clone())
+        .with_queues(policies.queues().clone()))
 }
