@@ -1,6 +1,7 @@
 //! `haggle simulate` on files of jobs.
 
 mod inputs;
+mod queues;
 mod recordings;
 
 use std::collections::BTreeMap;
@@ -74,8 +75,8 @@ fn the_figures_of_a_small_workload_follow_from_its_times() {
     assert_eq!(
         inputs.tasks(),
         [
-            json!({"job": "job0", "hostname": "a", "start": 1.0, "end": 10.0, "outcome": "finished", "wait": 1.0, "resources": resources(4)}),
-            json!({"job": "job1", "hostname": "a", "start": 11.0, "end": 20.0, "outcome": "finished", "wait": 9.0, "resources": resources(2)}),
+            json!({"job": "job0", "queue": "default", "hostname": "a", "start": 1.0, "end": 10.0, "outcome": "finished", "wait": 1.0, "resources": resources(4)}),
+            json!({"job": "job1", "queue": "default", "hostname": "a", "start": 11.0, "end": 20.0, "outcome": "finished", "wait": 9.0, "resources": resources(2)}),
         ]
     );
     assert_eq!(result["makespan_seconds"], 20.0);
@@ -283,16 +284,25 @@ fn a_policy_that_faults_is_counted_and_the_run_ends() {
 #[test]
 fn the_manuals_comparison_is_what_the_example_gives() {
     let page = read("docs/forecasts.md");
-    let (line, expected) = blocks(&page, "console")[0].split_once('\n').unwrap();
+    let example = blocks(&page, "console")[0];
+    assert_has(
+        &read("README.md"),
+        example.lines().next().unwrap().strip_prefix("$ haggle ").unwrap(),
+    );
+    assert_has(example, "within the spread");
+    check_example(example);
+}
+
+/// Runs the command on the first line of `example`, and checks that it prints each of the other lines.
+fn check_example(example: &str) {
+    let (line, expected) = example.split_once('\n').unwrap();
     let arguments: Vec<&str> = line.split(' ').skip(2).collect();
-    assert_has(&read("README.md"), &arguments.join(" "));
     let out = Ran::of(command(&arguments).current_dir(tests_folder().join(".."))).ok();
     let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let lines: Vec<String> = out.lines().map(words).collect();
     for line in expected.lines().filter(|&line| line != "…") {
         assert!(lines.contains(&words(line)), "`{line}` is not in:\n{out}");
     }
-    assert_has(expected, "within the spread");
 }
 
 #[test]
