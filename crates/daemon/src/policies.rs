@@ -287,7 +287,7 @@ impl PolicyManager {
 
     /// `job` with its queue's role, if it can be in that queue.
     fn with_queue_role(&self, job: &Arc<JobSpec>) -> Arc<JobSpec> {
-        self.queues().enrol(job.clone()).unwrap_or_else(|_| job.clone())
+        job.clone().enrol(&self.queues()).unwrap_or_else(|_| job.clone())
     }
 
     fn set_config_status(&self, status: ConfigStatus) {

@@ -16,7 +16,7 @@ use crate::caps::Caps;
 use crate::holding::Quantities;
 use crate::need::{Need, Want};
 use crate::options::{MASK, Options, is_secret, masked};
-use crate::queue::{DEFAULT_QUEUE, QueueName};
+use crate::queue::{DEFAULT_QUEUE, QueueError, QueueName, Queues};
 use crate::text;
 
 /// Something to run, as it was submitted.
@@ -85,6 +85,20 @@ impl JobSpec {
     #[inline]
     pub fn queue(&self) -> &QueueName {
         self.named_queue.as_ref().unwrap_or(&DEFAULT_QUEUE)
+    }
+
+    /// Checks that this new job can be in its queue, and gives it the queue's role.
+    pub fn enrol(mut self: Arc<Self>, queues: &Queues) -> Result<Arc<Self>, QueueError> {
+        let Some(role) = queues.find(self.queue())?.role.clone() else { return Ok(self) };
+        match &self.placement.role {
+            None => Arc::make_mut(&mut self).placement.role = Some(role),
+            Some(named) if *named == role => {}
+            Some(named) => {
+                let named = text::one_line(named, 80);
+                return Err(QueueError::OtherRole { queue: self.queue().clone(), role, named });
+            }
+        }
+        Ok(self)
     }
 
     /// The user that the job names for its tasks. A Docker parameter wins over the command's user.

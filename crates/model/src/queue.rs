@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::amounts::Amounts;
 use crate::holding::Quantities;
-use crate::job::JobSpec;
 use crate::text;
 
 /// The config file's `[queues]` and `[preemption]`. The queue `default` is always among them.
@@ -108,24 +107,6 @@ impl Queues {
     /// Whether the queue with this name has a limit on any resource.
     pub fn has_limit(&self, name: &QueueName) -> bool {
         self.get(name).is_some_and(|spec| !spec.limit.is_empty())
-    }
-
-    /// Checks that a new `job` can be in its queue, and gives it the queue's role.
-    pub fn enrol(&self, mut job: Arc<JobSpec>) -> Result<Arc<JobSpec>, QueueError> {
-        let Some(role) = &self.find(job.queue())?.role else { return Ok(job) };
-        match &job.placement.role {
-            None => Arc::make_mut(&mut job).placement.role = Some(role.clone()),
-            Some(named) if named == role => {}
-            Some(named) => {
-                let named = text::one_line(named, 80);
-                return Err(QueueError::OtherRole {
-                    queue: job.queue().clone(),
-                    role: role.clone(),
-                    named,
-                });
-            }
-        }
-        Ok(job)
     }
 }
 

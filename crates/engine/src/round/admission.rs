@@ -106,7 +106,7 @@ impl Planner {
         let (job, previous) = match submission {
             Submission::New(draft) => {
                 let job = fill_defaults(&mut self.runners, now, draft.clone());
-                (job.and_then(|job| policies.queues().enrol(job).map_err(Refusal::Queue)), None)
+                (job.and_then(|job| job.enrol(policies.queues()).map_err(Refusal::Queue)), None)
             }
             Submission::Change { job, previous } => (Ok(job.clone()), Some(&**previous)),
         };
