@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use haggle_sdk::{BusyAgent, Cluster, NoOptions, RoomRequest, RunningTask};
+use haggle_sdk::{BusyAgent, Cluster, NoOptions, QueueState, RoomRequest, RunningTask};
 
 use crate::rights::is_guaranteed;
 
@@ -24,18 +24,36 @@ pub(crate) fn best_agent(cluster: &Cluster, request: &RoomRequest<'_, NoOptions>
         }
         None => is_first,
     };
+    let has_passed = |task: &RunningTask<'_, NoOptions>, lacking: &[u64]| {
+        let is_smaller = |at: usize| lacking[at] > 0 && (1..job.size[at]).contains(&task.size[at]);
+        (0..lacking.len()).any(is_smaller) && comes_before(task)
+    };
+
+    // At its queue's limit, the task is passed by that queue's tasks on any agent. Room that is kept counts against
+    // the limit, so keeping any agent stops them.
+    let over_limit = over_limit(own, job.size);
+    let is_at_limit = over_limit.iter().any(|&amount| amount > 0);
+    let mut all_tasks = request.candidates.iter().flat_map(|agent| &agent.tasks);
+    if is_at_limit
+        && !all_tasks.any(|task| task.queue == Some(job.queue) && has_passed(task, &over_limit))
+    {
+        return None;
+    }
     let is_passed_on = |agent: &BusyAgent<'_, NoOptions>| {
         let shortfall = agent.shortfall(job.size);
-        let is_smaller = |task: &RunningTask<'_, NoOptions>| {
-            (0..shortfall.len())
-                .any(|at| shortfall[at] > 0 && (1..job.size[at]).contains(&task.size[at]))
-        };
-        agent.tasks.iter().any(|task| is_smaller(task) && comes_before(task))
+        is_at_limit || agent.tasks.iter().any(|task| has_passed(task, &shortfall))
     };
 
     let agents = request.candidates.iter().enumerate();
     let useful = agents.filter(|(_, agent)| agent.may_keep && is_passed_on(agent));
     useful.min_by_key(|(_, agent)| Reverse(oldest_to_end(agent, job.size))).map(|(index, _)| index)
+}
+
+/// By how much of each resource a task of this `size` would take `queue` over its limit.
+fn over_limit(queue: &QueueState, size: &[u64]) -> Vec<u64> {
+    let excess =
+        |at: usize| Some(queue.used[at].saturating_add(size[at]).saturating_sub(queue.limit[at]?));
+    (0..size.len()).map(|at| excess(at).unwrap_or(0).min(size[at])).collect()
 }
 
 /// When the oldest task was launched that must end for a task of this `size` to fit, if the youngest end first.
@@ -44,6 +62,9 @@ fn oldest_to_end(agent: &BusyAgent<'_, NoOptions>, size: &[u64]) -> u64 {
     let mut tasks: Vec<_> = agent.tasks.iter().collect();
     tasks.sort_by_key(|task| Reverse(task.launched));
     let mut shortfall = agent.shortfall(size);
+    if shortfall.iter().all(|&lacking| lacking == 0) {
+        return u64::MAX;
+    }
     for task in tasks {
         for (lacking, held) in shortfall.iter_mut().zip(task.size) {
             *lacking = lacking.saturating_sub(*held);

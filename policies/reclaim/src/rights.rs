@@ -86,7 +86,7 @@ impl<'a> Rights<'a> {
         let could_preempt = |other: &QueueState| {
             other.name != before.name
                 && other.waiting > 0
-                && other.guarantee.iter().any(|&amount| amount > 0)
+                && other.used.iter().zip(&other.guarantee).any(|(used, guarantee)| used < guarantee)
         };
         !before.is_within_guarantee(self.job.size)
             || after.is_within_guarantee(self.job.size)

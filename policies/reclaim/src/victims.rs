@@ -6,9 +6,11 @@ use haggle_sdk::{BusyAgent, NoOptions, QueueState, Remedy, RoomRequest, RunningT
 
 use crate::rights::Rights;
 
-/// How many tasks the search may try on an agent, for each task there. Its first tries take the largest
-/// tasks, so it has a good answer early.
-const STEPS_PER_TASK: usize = 16;
+/// How many steps the search may take on an agent, besides [`STEPS_PER_TASK`]. Trying a task is one step, and
+/// weighing a victim is two. The first tries take the largest tasks, so there is a good answer early.
+const STEPS_PER_AGENT: usize = 24;
+/// How many more steps the search may take for each task on the agent.
+const STEPS_PER_TASK: usize = 3;
 
 /// What preempting some tasks costs. The least wins, and the fields are compared in this order.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -80,7 +82,7 @@ impl<'a> Search<'a> {
             chosen: Vec::new(),
             best: None,
             most_victims,
-            steps_left: STEPS_PER_TASK * agent.tasks.len(),
+            steps_left: STEPS_PER_AGENT + STEPS_PER_TASK * agent.tasks.len(),
         }
     }
 
@@ -127,6 +129,7 @@ impl<'a> Search<'a> {
 
     /// Keeps the chosen tasks, without any that later ones have made needless, if they are the best so far.
     fn consider_chosen(&mut self) {
+        self.steps_left = self.steps_left.saturating_sub(2 * self.chosen.len());
         let mut victims = Vec::new();
         let mut spared = Vec::new();
         for index in self.chosen.clone() {
