@@ -144,6 +144,12 @@ impl Case {
                 table.parse(previous_time, &rounds).with_context(|| format!("round {number}"))?,
             );
         }
+        for (job, _) in rounds.iter().flat_map(|round| &round.running) {
+            policies
+                .queues()
+                .find(job.queue())
+                .with_context(|| format!("running `{}`", job.name))?;
+        }
         Ok(PreparedCase { name: Some(name), policy, policies, time, rounds })
     }
 }

@@ -109,6 +109,16 @@ fn an_unknown_queue_is_refused_and_one_with_work_outlasts_an_edit_and_a_restart(
 }
 
 #[test]
+fn status_names_terms_that_have_no_effect_or_cannot_be_met() {
+    let master = Simulated::start(&AGENT);
+    let daemon = start(&master, "queues.ml = { guarantee.cpus = 9, limit.cpsu = 1 }", &[]);
+    let status = || daemon.run(&["status"]).out;
+    until("the totals are known", || status().contains("a limit on `cpsu`, which no agent has"));
+    assert_has(&status(), "guaranteed 9 cpus in all, and the agents have 8");
+    assert_has(&status(), "guarantees have no effect");
+}
+
+#[test]
 fn a_token_is_held_to_its_queues_and_gives_a_job_or_a_driver_its_first() {
     let (master, scratch) = (Simulated::start(&AGENT), Scratch::new());
     let config = scratch.write("haggle.toml", TEAMS);

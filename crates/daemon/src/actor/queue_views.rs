@@ -24,6 +24,38 @@ pub(super) fn list(scheduler: &Scheduler, now: Timestamp) -> Vec<QueueView> {
     shares.queues.iter().map(|queue| shares.view(queue)).collect()
 }
 
+/// A warning for each term of the queues that has no effect, or that cannot be met.
+pub(super) fn warnings(scheduler: &Scheduler) -> Vec<String> {
+    let policies = scheduler.policies();
+    let capacity = scheduler.cluster().totals.sum();
+    let guaranteed: Amounts = policies.queues().iter().map(|(_, spec)| &spec.guarantee).sum();
+    let mut warnings = Vec::new();
+    let has_policy = |stage| !policies.stage(stage).is_empty();
+    if !guaranteed.is_empty() && !has_policy(Stage::Queue) && !has_policy(Stage::Preemption) {
+        warnings.push("the queues' guarantees have no effect, since neither `queue` nor `preemption` has a policy".to_owned());
+    }
+    if capacity.is_empty() {
+        return warnings;
+    }
+    for (resource, sum) in guaranteed.iter().filter(|&(resource, sum)| sum > capacity.get(resource))
+    {
+        let (sum, all) = (Need::exactly(resource, sum), capacity.get(resource));
+        warnings.push(format!("the queues are guaranteed {sum} in all, and the agents have {all}"));
+    }
+    for (name, spec) in policies.queues().iter() {
+        let limits = spec
+            .limit
+            .iter()
+            .filter(|&(resource, limit)| !limit.is_zero() && capacity.get(resource).is_zero());
+        for (resource, _) in limits {
+            warnings.push(format!(
+                "the queue `{name}` has a limit on `{resource}`, which no agent has"
+            ));
+        }
+    }
+    warnings
+}
+
 /// What the queue of a job has to do with its wait. `None` if queues and preemption are not in use.
 pub(super) fn wait(scheduler: &Scheduler, record: &JobRecord, now: Timestamp) -> Option<QueueWait> {
     let (job, policies) = (&record.desired.job, scheduler.policies());
@@ -143,13 +175,19 @@ impl Shares {
                         && rank(queue, next) <= rank(own, size)
                 })
         };
-        let describe =
-            |queue: &QueueStatus| format!("`{}` has {:.0}%", queue.name, 100.0 * self.share(queue));
+        let describe = |queue: &QueueStatus| {
+            format!(
+                "`{}` has {:.0}% with a weight of {}",
+                queue.name,
+                100.0 * self.share(queue),
+                queue.spec.weight
+            )
+        };
         let ahead: Vec<String> =
             self.queues.iter().filter(is_ahead).take(MAX_NAMED).map(describe).collect();
         (!ahead.is_empty()).then(|| {
             format!(
-                "Its queue {} of the cluster. By share and guarantee, these waiting queues go first: {}.",
+                "Of the cluster, its queue {}. By share and guarantee, these waiting queues go first or take turns with it: {}.",
                 describe(own),
                 ahead.join(", ")
             )
@@ -171,7 +209,10 @@ fn describe_limit(queue: &QueueStatus, job: &JobSpec, size: &Amounts) -> Option<
     let (resource, limit) = queue.spec.passed_limit(&held, size)?;
     let (name, needed, limit) = (&queue.name, size.get(resource), Need::exactly(resource, limit));
     Some(if needed > limit.least() {
-        format!("A task needs {needed}, which is over the limit of {limit} of its queue `{name}`.")
+        let needed = Need::exactly(resource, needed);
+        format!(
+            "A task needs {needed}, so it cannot run while its queue `{name}` has a limit of {limit}."
+        )
     } else {
         format!(
             "Its queue `{name}` holds {} of its limit of {limit}, and a task needs {needed}.",

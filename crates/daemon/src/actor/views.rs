@@ -35,7 +35,7 @@ pub(super) fn status(scheduler: &Scheduler, master: Option<&Url>) -> Status {
         roles: scheduler.config().roles.clone(),
         paused: meta.paused,
         config_errors: Vec::new(),
-        warnings: role_warnings(scheduler),
+        warnings: [role_warnings(scheduler), super::queue_views::warnings(scheduler)].concat(),
         quarantined: Vec::new(),
     }
 }
