@@ -266,6 +266,8 @@ struct Round<'a> {
     budget: Budget,
     kept_room: KeptRoom,
     queues: QueueAccounts<'a>,
+    /// Whether the task that is being placed takes only the least of each elastic need.
+    takes_least: bool,
     counts: TaskCounts,
 
     /// The positions of each agent's offers, computed when first needed.
@@ -292,6 +294,7 @@ impl<'a> Round<'a> {
             budget: Budget::default(),
             kept_room: KeptRoom::default(),
             queues: QueueAccounts::default(),
+            takes_least: false,
             counts: TaskCounts::default(),
             positions_by_agent: OnceCell::new(),
             repeated_agents: OnceCell::new(),

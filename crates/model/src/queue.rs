@@ -136,9 +136,21 @@ impl QueueSpec {
     /// Whether a queue that has `used` so much is under its guarantee for a task of this `size`. It is if the task
     /// needs a guaranteed resource, and the queue has less than its guarantee of each that the task needs.
     pub fn is_under_guarantee(&self, used: &Amounts, size: &Amounts) -> bool {
+        self.holds_for_guarantee(size, |name, guarantee| used.get(name) < guarantee)
+    }
+
+    /// Whether a queue that has `used` so much would still be within its guarantee with a task of this `size`.
+    pub fn guarantees(&self, used: &Amounts, size: &Amounts) -> bool {
+        self.holds_for_guarantee(size, |name, guarantee| {
+            used.get(name) + size.get(name) <= guarantee
+        })
+    }
+
+    /// Whether a task of this `size` needs a guaranteed resource, and `holds` is true of each one that it needs.
+    fn holds_for_guarantee(&self, size: &Amounts, holds: impl Fn(&str, Scalar) -> bool) -> bool {
         let mut needed =
             self.guarantee.iter().filter(|(name, _)| !size.get(name).is_zero()).peekable();
-        needed.peek().is_some() && needed.all(|(name, guarantee)| used.get(name) < guarantee)
+        needed.peek().is_some() && needed.all(|(name, guarantee)| holds(name, guarantee))
     }
 }
 

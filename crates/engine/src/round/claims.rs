@@ -10,7 +10,8 @@ use super::place::Turn;
 use crate::claim::Claim;
 
 impl Round<'_> {
-    /// Tries each claim's task on the claim's agent, and then keeps the room of those that do not fit yet.
+    /// Tries each claim's task on the claim's agent, and then keeps the room of those that do not fit yet. A task for
+    /// which the agent is only kept comes after that, so it never gets room that was preempted for another.
     pub(super) fn place_claimed(
         &mut self,
         claims: &[Claim],
@@ -22,23 +23,33 @@ impl Round<'_> {
         }
         let index_by_id: HashMap<JobId, usize> =
             jobs.iter().enumerate().map(|(index, progress)| (progress.pending.id, index)).collect();
-        let mut unmet = Vec::new();
-        for claim in claims {
-            let mut is_met = false;
-            if !self.offers_of(&claim.agent.id).is_empty()
-                && let Some(progress) =
-                    index_by_id.get(&claim.job).and_then(|&index| jobs.get_mut(index))
-                && let Some(class) = classes.of(progress)
-            {
-                is_met = self.take_turn(class, progress, Turn::OneTaskOn(&claim.agent.id));
-            }
-            if !is_met {
-                unmet.push(claim);
+        let (keeps, preemptions): (Vec<&Claim>, Vec<&Claim>) =
+            claims.iter().partition(|claim| claim.is_keep());
+        for mut unmet in [preemptions, keeps] {
+            unmet.retain(|claim| {
+                let progress = index_by_id.get(&claim.job).and_then(|&index| jobs.get_mut(index));
+                !progress.is_some_and(|progress| self.place_on_claim(claim, classes, progress))
+            });
+            for claim in unmet {
+                self.keep_claimed_room(claim);
             }
         }
-        for claim in unmet {
-            self.keep_claimed_room(claim);
-        }
+    }
+
+    /// Tries to place the task of `claim`, and returns whether it did. Preemption was decided for the least that the
+    /// task needs. If an elastic task took more, it could be preempted in its turn, and so on for ever.
+    fn place_on_claim(
+        &mut self,
+        claim: &Claim,
+        classes: &mut EquivalenceClasses,
+        progress: &mut JobProgress,
+    ) -> bool {
+        let has_offers = !self.offers_of(&claim.agent.id).is_empty();
+        let Some(class) = classes.of(progress).filter(|_| has_offers) else { return false };
+        self.takes_least = !claim.is_keep();
+        let has_placed = self.take_turn(class, progress, Turn::OneTaskOn(&claim.agent.id));
+        self.takes_least = false;
+        has_placed
     }
 
     /// Takes the room of `claim` out of its agent's offers, and counts it against its queue's limit. Part of the

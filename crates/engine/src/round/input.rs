@@ -259,7 +259,7 @@ impl RoundInput {
         if let (RoundKind::Preemption { input, .. }, Some(review)) =
             (&mut self.kind, &plan.preemption)
         {
-            input.max_jobs = review.out_of_fuel_after;
+            input.max_searches = review.out_of_fuel_after;
         }
         let RoundKind::Jobs { pending_jobs, .. } = &mut self.kind else { return };
         let cutoffs: HashMap<JobId, &Cutoff> =

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use haggle_model::policy::Stage;
-use haggle_model::{Amounts, Caps, Need};
+use haggle_model::{Amounts, Caps, Need, Want};
 use haggle_resources::Remainder;
 
 use super::bindings::JobBindings;
@@ -111,7 +111,11 @@ impl Round<'_> {
 
         let executor = new_executor.as_ref().map(|new| &new.executor).or(running_executor);
         let needs = needs_within(&placement.needs, &request.remaining_caps);
-        let needs = self.queues.within_limit(pending, needs, &taken);
+        let needs = if self.takes_least {
+            least_of(needs)
+        } else {
+            self.queues.within_limit(pending, needs, &taken)
+        };
         let request = ResourceRequest {
             needs: &needs,
             executor: executor.map_or(&[], |executor| &executor.resources),
@@ -125,6 +129,16 @@ impl Round<'_> {
         }
         Ok(CarvedTask { task, new_executor, left })
     }
+}
+
+/// `needs`, with each elastic need asking for no more than its least.
+fn least_of(mut needs: Cow<'_, [Need]>) -> Cow<'_, [Need]> {
+    for need in needs.to_mut() {
+        if let Want::Scalar(span) = &mut need.want {
+            span.most = span.least;
+        }
+    }
+    needs
 }
 
 /// `needs`, with each elastic need asking for no more than `remaining_caps`.

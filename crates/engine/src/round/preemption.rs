@@ -29,7 +29,7 @@ pub(crate) struct PreemptionReview {
     pub(crate) remedies: Vec<Remedy>,
     /// The jobs that later reviews should leave out for a while, so that they get further.
     pub(crate) postponed: Vec<JobId>,
-    /// After how many jobs the review ran out of fuel, if it did.
+    /// After seeking room for how many tasks the review ran out of fuel, if it did.
     pub(crate) out_of_fuel_after: Option<u32>,
     /// Whether the review has stopped at one of its bounds.
     pub(crate) is_cut_short: bool,
@@ -89,7 +89,7 @@ impl Planner {
                     review.valid_until = selection.valid_until
                 }
                 Ok(selection) => {
-                    let max_jobs = input.max_jobs;
+                    let max_searches = input.max_searches;
                     let agents = Agents::new(input, queues.claims, runner, &accounts);
                     let offers = agents.offers_without_tasks();
                     let context = RoundContext { now, offers: &offers, cluster: &cluster };
@@ -103,14 +103,11 @@ impl Planner {
                         bounds: policies.queues().preemption,
                         review,
                         items: 0,
-                    };
-                    review = search.run(
-                        &selection.answer,
-                        &mut classes,
-                        &mut jobs,
-                        max_jobs,
+                        searches: 0,
+                        max_searches,
                         is_bounded,
-                    );
+                    };
+                    review = search.run(&selection.answer, &mut classes, &mut jobs);
                     review.valid_until = earliest(selection.valid_until, round.valid_until);
                 }
             }

@@ -102,6 +102,12 @@ impl<'a> QueueAccounts<'a> {
         self.accounts.get_index_mut(self.index_of(name)).map(|(_, account)| account)
     }
 
+    /// Whether a task of this `size` would leave `queue` within its guarantee.
+    pub(super) fn guarantees(&self, queue: &QueueName, size: &Amounts) -> bool {
+        self.get(self.index_of(queue))
+            .is_some_and(|account| account.spec.guarantees(&account.with_kept(), size))
+    }
+
     /// Counts a task or an executor that the round has placed.
     #[inline]
     pub(super) fn add_used(&mut self, queue: &QueueName, amounts: &Amounts) {

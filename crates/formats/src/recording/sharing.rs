@@ -42,7 +42,7 @@ pub(crate) struct PreemptionInput {
     agents: Vec<AgentLoad>,
     may_keep: bool,
     kept_in_vain: Vec<(JobId, usize)>,
-    max_jobs: Option<u32>,
+    max_searches: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -101,7 +101,7 @@ impl From<QueueUsage> for engine::QueueUsage {
 
 impl From<engine::PreemptionInput> for PreemptionInput {
     fn from(
-        engine::PreemptionInput { agents, may_keep, kept_in_vain, max_jobs }: engine::PreemptionInput,
+        engine::PreemptionInput { agents, may_keep, kept_in_vain, max_searches }: engine::PreemptionInput,
     ) -> Self {
         let mut jobs = Vec::new();
         let mut indexes = HashMap::new();
@@ -125,14 +125,14 @@ impl From<engine::PreemptionInput> for PreemptionInput {
             tasks: load.tasks.into_iter().map(&mut record_task).collect(),
         };
         let agents = agents.into_iter().map(record_agent).collect();
-        Self { jobs: convert_all(jobs), agents, may_keep, kept_in_vain, max_jobs }
+        Self { jobs: convert_all(jobs), agents, may_keep, kept_in_vain, max_searches }
     }
 }
 
 /// A task whose job is missing, as in a damaged recording, is left out.
 impl From<PreemptionInput> for engine::PreemptionInput {
     fn from(
-        PreemptionInput { jobs, agents, may_keep, kept_in_vain, max_jobs }: PreemptionInput,
+        PreemptionInput { jobs, agents, may_keep, kept_in_vain, max_searches }: PreemptionInput,
     ) -> Self {
         let jobs: Vec<Arc<haggle_model::JobSpec>> = convert_all(jobs);
         let restore_task = |task: RunningTask| {
@@ -157,7 +157,7 @@ impl From<PreemptionInput> for engine::PreemptionInput {
             agents: agents.into_iter().map(restore_agent).collect(),
             may_keep,
             kept_in_vain,
-            max_jobs,
+            max_searches,
         }
     }
 }

@@ -133,6 +133,121 @@ fn a_paused_scheduler_preempts_nothing() {
     assert_eq!(world.counts(["a", "b"]), [7, 1]);
 }
 
+#[test]
+fn room_that_was_preempted_does_not_go_to_a_task_for_which_the_agent_is_kept() {
+    let mut world = world(&["one cpus:4;mem:8192"], "queues.b.guarantee.cpus = 4");
+    world.submit("small", "cpus = 1;;instances = 4;;preemptible = true");
+    world.run(5.0);
+    world.submit("large", "cpus = 2");
+    world.run(40.0);
+    world.submit("b", "queue = 'b';;cpus = 4");
+    world.run(40.0);
+    assert_eq!((world.counts(["b", "large"]), world.count(Type::Kill)), ([1, 0], 4));
+}
+
+#[test]
+fn a_kept_agent_gives_way_to_a_guarantee_and_to_a_higher_priority_with_nothing_killed() {
+    for (keys, expected) in [("queue = 'b'", 1), ("priority = 1", 1), ("priority = 0", 0)] {
+        let mut world = world(&["one cpus:4;mem:8192"], "queues.b.guarantee.cpus = 4");
+        world.submit("service", "cpus = 1;;preemptible = true;;priority = 1");
+        world.submit("filler", "cpus = 1;;priority = -1");
+        world.run(5.0);
+        world.submit("large", "cpus = 4");
+        world.run(40.0);
+        world.submit("late", &format!("cpus = 1;;{keys}"));
+        world.run(45.0);
+        assert_eq!((world.counts(["late"]), world.count(Type::Kill)), ([expected], 0), "{keys}");
+    }
+}
+
+#[test]
+fn a_large_task_is_not_starved_at_its_queues_limit() {
+    let mut world = world(&TWO_AGENTS, "queues.default.limit.cpus = 4");
+    for number in 0..100 {
+        world.submit(&format!("small{number}"), "cpus = 1;;command = 'sleep 7'");
+        if number == 20 {
+            world.submit("large", "cpus = 3;;priority = 5");
+        }
+        world.run(0.7);
+    }
+    assert_eq!((world.state("large"), world.count(Type::Kill)), (JobState::Running, 0));
+}
+
+#[test]
+fn elastic_tasks_do_not_preempt_each_other_for_ever() {
+    let mut world =
+        world(&["one cpus:4;mem:8192"], "queues = { a.guarantee.cpus = 2, b.guarantee.cpus = 2 }");
+    for queue in ["a", "b"] {
+        world.submit(
+            queue,
+            &format!("queue = '{queue}';;cpus = {{ min = 1, max = 4 }};;preemptible = true"),
+        );
+        world.run(600.0);
+    }
+    assert_eq!((world.counts(["a", "b"]), world.victims()), ([1, 1], vec!["a"]));
+}
+
+#[test]
+fn an_executor_counts_as_freed_with_its_only_task() {
+    let mut world = world(&["one cpus:4;mem:8192"], "queues.b.guarantee.cpus = 2");
+    for name in ["one", "two"] {
+        world
+            .submit(name, "cpus = 1;;preemptible = true;;executor = { command = 'run', cpus = 1 }");
+    }
+    world.run(5.0);
+    world.submit("b", "queue = 'b';;cpus = 2");
+    world.run(120.0);
+    assert_eq!((world.counts(["b"]), world.victims().len()), ([1], 1));
+}
+
+#[test]
+fn room_is_made_once_a_constraint_on_the_time_allows_it() {
+    let mut world = world(&TWO_AGENTS, "queues.b.guarantee.cpus = 2");
+    world.submit("a", "cpus = 1;;instances = 8;;preemptible = true");
+    world.run(5.0);
+    world.submit("b", "queue = 'b';;policy.where = 'job.waited > duration(\"2m\")'");
+    world.run(115.0);
+    assert_eq!(world.count(Type::Kill), 0);
+    world.run(20.0);
+    assert_eq!(world.counts(["a", "b"]), [7, 1]);
+}
+
+#[test]
+fn a_priority_preempts_while_a_queue_that_has_its_guarantee_waits() {
+    let mut world =
+        world(&["one cpus:4;mem:8192"], "queues = { a.guarantee.cpus = 1, b.guarantee.cpus = 1 }");
+    world.submit("low", "queue = 'a';;cpus = 1;;preemptible = true");
+    world.submit("b", "queue = 'b';;cpus = 2;;instances = 9");
+    world.run(5.0);
+    world.submit("high", "queue = 'a';;cpus = 2;;priority = 100");
+    world.run(120.0);
+    assert_eq!((world.counts(["high"]), world.victims()), ([1], vec!["low"]));
+}
+
+#[test]
+fn the_default_fuel_is_enough_for_large_agents_with_tasks_of_many_sizes() {
+    let machines: Vec<String> =
+        (0..40).map(|number| format!("host{number} cpus:32;mem:65536")).collect();
+    let mut world =
+        world(&Vec::from_iter(machines.iter().map(String::as_str)), "queues.b.guarantee.cpus = 80");
+    for number in 0..40 {
+        world.submit(
+            &format!("a{number}"),
+            &format!("cpus = 1;;mem = {};;instances = 32;;preemptible = true", 100 + number),
+        );
+    }
+    world.run(5.0);
+    world.submit("large", "queue = 'b';;cpus = 16");
+    world.submit("many", "queue = 'b';;cpus = 2;;instances = 32");
+    world.run(60.0);
+    assert_eq!(
+        (world.counts(["large", "many"]), world.victims().len()),
+        ([1, 32], 80),
+        "{:?}",
+        world.warnings
+    );
+}
+
 /// In YuniKorn, a queue with no guarantee counted as always under it.
 #[test]
 fn a_queue_with_no_guarantee_preempts_nobody_and_does_not_go_first() {

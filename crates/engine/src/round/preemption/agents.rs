@@ -121,12 +121,13 @@ impl Agents {
     }
 
     /// What a task of `pending` could have at `position`, unless that would be less than `size` even with all the
-    /// tasks ended. An agent that is kept for the same job keeps nothing from it.
+    /// tasks ended.
     pub(super) fn room(
         &self,
         position: usize,
         pending: &PendingJob,
         size: &Amounts,
+        accounts: &QueueAccounts<'_>,
     ) -> Option<Room> {
         let (load, free) = self.at(position)?;
         let agent = self.index_at(position)?;
@@ -141,13 +142,24 @@ impl Agents {
                 of_tasks += &task.amounts;
             }
         }
-        for claim in
-            self.claims_on(load).filter(|claim| !claim.is_keep() || claim.job != pending.id)
+        for claim in self.claims_on(load).filter(|claim| !yields_to(claim, pending, size, accounts))
         {
             room.free -= &claim.size;
         }
         of_tasks += &room.free;
         of_tasks.covers(size).then_some(room)
+    }
+
+    /// Whether `room` is enough for a task of `pending`, of this `size`, and the agent is kept for another job.
+    pub(super) fn has_enough_kept_room(
+        &self,
+        room: &Room,
+        pending: &PendingJob,
+        size: &Amounts,
+    ) -> bool {
+        let mut claims =
+            self.loads.get(room.agent).into_iter().flat_map(|load| self.claims_on(load));
+        room.free.covers(size) && claims.any(|claim| claim.is_keep() && claim.job != pending.id)
     }
 
     /// The tasks of `room`, as the policy is shown them. No task gives way to another of its own job.
@@ -226,5 +238,23 @@ impl Agents {
         for (index, claim) in self.claims.iter().enumerate() {
             self.claims_by_agent.entry(claim.agent.id.clone()).or_default().push(index);
         }
+    }
+}
+
+/// Whether a task of `pending`, of this `size`, may have the room of `claim`. An agent that is only kept gives way to
+/// the same job, to a higher priority in the same queue, and to a guarantee if its own task has none.
+fn yields_to(
+    claim: &Claim,
+    pending: &PendingJob,
+    size: &Amounts,
+    accounts: &QueueAccounts<'_>,
+) -> bool {
+    let queue = pending.job.queue();
+    if !claim.is_keep() {
+        false
+    } else if claim.queue == *queue {
+        claim.job == pending.id || claim.priority < pending.job.priority
+    } else {
+        accounts.guarantees(queue, size) && !accounts.guarantees(&claim.queue, &claim.size)
     }
 }

@@ -18,8 +18,8 @@ pub struct PreemptionInput {
     pub may_keep: bool,
     /// The agents, by their indexes, that have been kept for a job in vain lately.
     pub kept_in_vain: Vec<(JobId, usize)>,
-    /// For a review that is run again: after how many jobs the live one ran out of fuel.
-    pub max_jobs: Option<u32>,
+    /// For a review that is run again: after how many tasks the live one ran out of fuel.
+    pub max_searches: Option<u32>,
 }
 
 /// An agent, with what is free and what runs there.

@@ -36,6 +36,12 @@ pub(super) struct Search<'r, 'a> {
     pub(super) review: PreemptionReview,
     /// How many agents and tasks the questions so far have been about.
     pub(super) items: usize,
+    /// For how many tasks room has been sought so far.
+    pub(super) searches: u32,
+    /// For a review that is run again: after how many tasks the live one ran out of fuel.
+    pub(super) max_searches: Option<u32>,
+    /// Whether the review stops once it has used a round's fuel.
+    pub(super) is_bounded: bool,
 }
 
 /// How the search for one job has ended.
@@ -62,27 +68,20 @@ struct Subject<'j> {
 }
 
 impl Search<'_, '_> {
-    /// Makes room for the jobs that are `selected`, by their positions in the backlog. Stops after `max_jobs`, or
-    /// when a bounded review has used its fuel.
+    /// Makes room for the jobs that are `selected`, by their positions in the backlog, as far as the bounds allow.
     pub(super) fn run(
         mut self,
         selected: &[u32],
         classes: &mut EquivalenceClasses,
         jobs: &mut [JobProgress],
-        max_jobs: Option<u32>,
-        is_bounded: bool,
     ) -> PreemptionReview {
         let jobs_ahead = self.count_jobs_ahead();
         let mut hopeless_by_queue = vec![0; self.backlog.waiting.len()];
         let mut waiting = Vec::new();
         // Jobs of one class and one queue that nothing else sets apart end alike.
         let mut endings = HashMap::default();
-        for (count, &position) in (0..).zip(selected) {
-            let is_out_of_fuel =
-                is_bounded && count > 0 && self.round.runners.has_used_shares(ROUND_SHARES);
-            self.review.out_of_fuel_after = is_out_of_fuel.then_some(count);
-            self.review.is_cut_short = is_out_of_fuel || max_jobs == Some(count) || self.is_full();
-            if self.review.is_cut_short {
+        for &position in selected {
+            if self.must_stop() {
                 break;
             }
             let position = position as usize;
@@ -142,6 +141,18 @@ impl Search<'_, '_> {
         jobs_ahead
     }
 
+    /// Whether the review has reached one of its bounds. If it has, the review notes that.
+    fn must_stop(&mut self) -> bool {
+        if self.is_bounded && self.searches > 0 && self.round.runners.has_used_shares(ROUND_SHARES)
+        {
+            self.review.out_of_fuel_after = Some(self.searches);
+        }
+        let is_out_of_fuel =
+            self.review.out_of_fuel_after.is_some() || self.max_searches == Some(self.searches);
+        self.review.is_cut_short = is_out_of_fuel || self.is_full();
+        self.review.is_cut_short
+    }
+
     fn is_full(&self) -> bool {
         self.items >= MAX_ITEMS || self.agents.claims().len() >= MAX_CLAIMS
     }
@@ -164,7 +175,10 @@ impl Search<'_, '_> {
         let mut subject = Subject { class, bindings: &bindings, pending, shown, jobs_ahead, size };
 
         let mut has_helped = false;
-        while subject.pending.wants_task() && !self.is_full() {
+        while subject.pending.wants_task() && !self.must_stop() {
+            // Each question is about every task of the cluster, so each has the fuel of a whole turn.
+            self.round.runners.begin_turn(&subject.pending.job.name);
+            self.searches += 1;
             let positions = self.feasible_positions(&subject);
             if positions.is_empty() && !has_helped {
                 return Ok(Ending::Hopeless);
@@ -217,15 +231,16 @@ impl Search<'_, '_> {
         let Subject { pending, size, shown, .. } = subject;
         let Round { runners, context, .. } = &mut *self.round;
         let Some(runner) = runners.optional(Stage::Preemption) else { return Ok(None) };
-        let is_within_limit = self
-            .accounts
-            .get(shown.queue as usize)
-            .is_some_and(|account| account.spec.passed_limit(&account.with_kept(), size).is_none());
-        let may_keep = is_within_limit && self.agents.may_keep_for(pending);
+        let Some(account) = self.accounts.get(shown.queue as usize) else { return Ok(None) };
+        let is_within_limit = account.spec.passed_limit(&account.with_kept(), size).is_none();
+        let may_keep = account.spec.passed_limit(&Amounts::default(), size).is_none()
+            && self.agents.may_keep_for(pending);
         let mut rooms = Vec::<Room>::new();
         let mut candidates = Vec::new();
         for &position in positions {
-            let Some(room) = self.agents.room(position, pending, size) else { continue };
+            let Some(room) = self.agents.room(position, pending, size, &self.accounts) else {
+                continue;
+            };
             candidates.push(CandidateView {
                 agent: runner.agent_handle_for(shown.job, *context, position),
                 free: room.free.clone(),
@@ -241,6 +256,7 @@ impl Search<'_, '_> {
             most_victims: self.bounds.max_per_minute,
         };
 
+        let all_rooms = rooms.len();
         while !rooms.is_empty() {
             self.items +=
                 request.candidates.iter().map(|candidate| 1 + candidate.tasks.len()).sum::<usize>();
@@ -248,8 +264,19 @@ impl Search<'_, '_> {
             let view =
                 self.capacity.view(now, &self.accounts, &self.backlog.waiting, self.agents.sizes());
             let Some(runner) = self.round.runners.optional(Stage::Preemption) else { break };
-            let (index, victims) = match runner.make_room(&view, &request)? {
-                RoomAnswer::Wait => break,
+            let answer = match runner.make_room(&view, &request) {
+                // The policy's earlier answers for this task have used up the fuel, which is no reason to drop the others.
+                Err(_) if runner.fuel.has_turn_lacked_fuel() && rooms.len() < all_rooms => break,
+                answer => answer?,
+            };
+            let (index, victims) = match answer {
+                // Whatever the policy says, a kept agent does not hold up a task that it yields to.
+                RoomAnswer::Wait => match rooms.iter().position(|room| {
+                    is_within_limit && self.agents.has_enough_kept_room(room, pending, size)
+                }) {
+                    Some(index) => (index, Some(Vec::new())),
+                    None => break,
+                },
                 RoomAnswer::Preempt { candidate, victims } => (candidate as usize, Some(victims)),
                 RoomAnswer::Keep(candidate) => (candidate as usize, None),
             };

@@ -67,6 +67,15 @@ pub struct Check {
 }
 
 impl Attempt {
+    /// What the task holds, `with_executor` or without. Only a custom executor counts.
+    pub(crate) fn held(&self, with_executor: bool) -> Amounts {
+        let mut amounts = self.amounts.clone();
+        if with_executor && let Some(executor) = &self.executor {
+            amounts += &Amounts::of(&executor.resources);
+        }
+        amounts
+    }
+
     /// The id of the executor in whose sandbox the task runs.
     pub fn executor_id(&self) -> &str {
         self.executor.as_ref().map_or(&self.task_id.value, |executor| &executor.executor_id.value)

@@ -22,21 +22,13 @@ impl UsageByQueue {
 
     /// Counts a task of `job`, `with_executor` or without.
     pub(super) fn add(&mut self, job: &JobSpec, attempt: &Attempt, with_executor: bool) {
-        *self.0.entry(job.queue().clone()).or_default() += &amounts(attempt, with_executor);
+        *self.0.entry(job.queue().clone()).or_default() += &attempt.held(with_executor);
     }
 
     /// Undoes [`Self::add`].
     pub(super) fn remove(&mut self, job: &JobSpec, attempt: &Attempt, with_executor: bool) {
         if let Some(used) = self.0.get_mut(job.queue()) {
-            *used -= &amounts(attempt, with_executor);
+            *used -= &attempt.held(with_executor);
         }
     }
-}
-
-fn amounts(attempt: &Attempt, with_executor: bool) -> Amounts {
-    let mut amounts = attempt.amounts.clone();
-    if with_executor && let Some(executor) = &attempt.executor {
-        amounts += &Amounts::of(&executor.resources);
-    }
-    amounts
 }

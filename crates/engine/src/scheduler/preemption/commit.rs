@@ -51,12 +51,12 @@ impl Scheduler {
 
         let preemption = &mut self.preemption;
         preemption.set_survey(now, to_survey);
-        preemption.schedule.postpone(postponed);
+        preemption.schedule.postpone(postponed, valid_until);
+        let is_repeated =
+            preemption.is_shadowed || (fault.is_some() && preemption.schedule.note_fault());
         preemption.schedule.request_at(valid_until);
         preemption.schedule.request_at((is_cut_short && has_claimed).then_some(now));
-        preemption.schedule.request_at(
-            (fault.is_some() || preemption.is_shadowed).then_some(now + REPEAT_INTERVAL),
-        );
+        preemption.schedule.request_at(is_repeated.then_some(now + REPEAT_INTERVAL));
     }
 
     /// Whether the claim's job still waits, and all of its victims can still be preempted.

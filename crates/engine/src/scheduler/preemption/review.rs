@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use haggle_mesos::Agent;
 use haggle_mesos::proto::AgentId;
 use haggle_model::{Amounts, AttemptState, Timestamp, earliest};
@@ -72,7 +72,7 @@ impl Scheduler {
             agents,
             may_keep: !preemption.restraint.is_at_rest,
             kept_in_vain,
-            max_jobs: None,
+            max_searches: None,
         };
         Some(Snapshot {
             pending_jobs,
@@ -119,7 +119,13 @@ impl Scheduler {
             self.preemption.free.agents().map(|agent| (&agent.id, empty(agent))).collect();
         for record in self.jobs.unfinished_jobs() {
             let job = &record.desired.job;
+            let mut tasks_by_executor = HashMap::<_, u32>::default();
+            for attempt in record.live().filter(|attempt| attempt.executor.is_some()) {
+                *tasks_by_executor.entry(attempt.executor_id()).or_default() += 1;
+            }
             for attempt in record.live() {
+                // A custom executor is shut down with its last task.
+                let is_last = tasks_by_executor.get(attempt.executor_id()) == Some(&1);
                 let entry =
                     by_agent.entry(&attempt.agent.id).or_insert_with(|| empty(&attempt.agent));
                 entry.is_unreachable |= attempt.state == AttemptState::Unreachable;
@@ -128,7 +134,7 @@ impl Scheduler {
                     id: attempt.as_victim(),
                     job: job.clone(),
                     is_in_queue: true,
-                    amounts: attempt.amounts.clone(),
+                    amounts: attempt.held(is_last),
                     reuse: attempt.reuse.clone(),
                     ports: attempt.ports.clone(),
                     queued: if attempt.number == 0 {

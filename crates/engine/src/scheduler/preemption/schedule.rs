@@ -17,6 +17,9 @@ const ITEMS_PER_MILLISECOND: usize = 2;
 /// For how long a review's postponed jobs are left out, at the least.
 const POSTPONEMENT: Duration = Duration::from_secs(30);
 
+/// How often a review that faults is repeated while nothing changes. That is enough for the policy to be quarantined.
+const MAX_REPEATS: u32 = 12;
+
 /// Decides when to review. There is no timer while nothing changes, so a cluster at rest costs nothing.
 #[derive(Default)]
 pub(in crate::scheduler) struct ReviewSchedule {
@@ -32,11 +35,20 @@ pub(in crate::scheduler) struct ReviewSchedule {
     postponed_until: Option<Timestamp>,
     /// Whether the last review postponed any job, and so may not have reached all the others.
     is_sweeping: bool,
+    /// How many reviews have faulted since anything changed.
+    faults: u32,
 }
 
 impl ReviewSchedule {
     pub(in crate::scheduler) fn note_change(&mut self) {
         self.has_changed = true;
+        self.faults = 0;
+    }
+
+    /// Notes that a review has faulted, and returns whether to repeat it.
+    pub(super) fn note_fault(&mut self) -> bool {
+        self.faults += 1;
+        self.faults <= MAX_REPEATS
     }
 
     /// Asks for a review no later than `time`, if there is one.
@@ -70,8 +82,12 @@ impl ReviewSchedule {
         }
     }
 
-    pub(super) fn postpone(&mut self, jobs: Vec<JobId>) {
+    /// Leaves `jobs` out of the next reviews. The answers that they rest on may change at `valid_until`.
+    pub(super) fn postpone(&mut self, jobs: Vec<JobId>, valid_until: Option<Timestamp>) {
         self.is_sweeping = !jobs.is_empty();
+        if self.is_sweeping {
+            self.postponed_until = earliest(self.postponed_until, valid_until);
+        }
         self.postponed.extend(jobs);
     }
 
