@@ -2,17 +2,17 @@
 
 `policy.py` has a class `Policy`. It is made from a dict of its settings, and has the methods of its stages:
 
-    admission    approve(submission)        returns nothing, or raises Refusal
-                 defaults(submission)       optional: a dict of job keys to fill in
-    queue        order(cluster, jobs, most) one of `jobs` for each of the first `most` tasks, in their order
-    constraint   check(job, candidate)      a Verdict, a score, or None for a plain pass
-    partition    carve(job, request)        slices, most easily from `request.take`
-    decline      refuse(question)           seconds, or None for Mesos' default
-                 refuse_at(now, question)   the same in a Timed, if the interest asks for `time`
-    reservation  review(now, holdings)      Findings
-                 reserve(opening)           slices
-                 reserve_at(now, opening)   slices or a Refusal in a Timed, if the interest asks for `time`
-    preemption   select(cluster, jobs)      those of `jobs` to make room for, by themselves or in a Timed
+    admission    approve(submission)          returns nothing, or raises Refusal
+                 defaults(submission)         optional: a dict of job keys to fill in
+    queue        order(cluster, jobs, most)   one of `jobs` for each of the first `most` tasks, in their order
+    constraint   check(job, candidate)        a Verdict, a score, or None for a plain pass
+    partition    carve(job, request)          slices, most easily from `request.take`
+    decline      refuse(question)             seconds, or None for Mesos' default
+                 refuse_at(now, question)     the same in a Timed, if the interest asks for `time`
+    reservation  review(now, holdings)        Findings
+                 reserve(opening)             slices
+                 reserve_at(now, opening)     slices or a Refusal in a Timed, if the interest asks for `time`
+    preemption   select(cluster, jobs)        those of `jobs` to make room for, by themselves or in a Timed
                  make_room(cluster, request)  Preempt, Keep, or None to do nothing
 
 A policy of any stage may also have these:

@@ -110,8 +110,8 @@ impl Backlog {
             sizes: Vec::new(),
             waiting: vec![0; queue_count],
         };
-        // The jobs of a class share their handle and their row of sizes.
-        let mut by_class: Vec<Option<Option<(JobHandle, u32)>>> = vec![None; classes.len()];
+        // The jobs of a class share their handle, their row of sizes and their priority.
+        let mut by_class: Vec<Option<Option<(JobHandle, u32, f64)>>> = vec![None; classes.len()];
         for (&index, progress) in
             indexes.iter().filter_map(|index| Some((index, jobs.get(*index)?)))
         {
@@ -119,15 +119,16 @@ impl Backlog {
             let Some(known) = by_class.get_mut(progress.class) else { continue };
             let shown = known.get_or_insert_with(|| {
                 let handle = runner.put_job(&pending.job, pending.waiting_since).ok()?.handle;
-                backlog.sizes.push(classes.of(progress)?.size(pending).clone());
-                Some((handle, backlog.sizes.len() as u32 - 1))
+                let class = classes.of(progress)?;
+                backlog.sizes.push(class.size(pending).clone());
+                Some((handle, backlog.sizes.len() as u32 - 1, class.priority()))
             });
-            let Some((job, size)) = *shown else { continue };
+            let Some((job, size, priority)) = *shown else { continue };
             backlog.indexes.push(index);
             backlog.jobs.push(WaitingJob {
                 job,
                 queue: progress.queue as u32,
-                priority: pending.job.priority,
+                priority,
                 tasks: pending.waiting,
                 size,
                 since: pending.waiting_since.unwrap_or_default(),

@@ -172,7 +172,7 @@ impl Planner {
             let pending = &progress.pending;
             let sole_job = round.id_if_placements_matter(class, pending);
             let limited_queue =
-                (!round.queues.has_room(pending, class.size(pending))).then_some(progress.queue);
+                (!round.queues.has_room(&progress, class.size(pending))).then_some(progress.queue);
             let key = (progress.class, sole_job, limited_queue);
             let reasons = match explained.get(&key) {
                 Some(reasons) => Vec::clone(reasons),

@@ -31,6 +31,8 @@ pub(super) struct EquivalenceClasses(Vec<EquivalenceClass>);
 pub(super) struct EquivalenceClass {
     /// The first of the jobs, which stands for all of them.
     job: Arc<JobSpec>,
+    /// Whether the jobs have caps. Reading that here spares a look at each job.
+    has_caps: bool,
     /// Since when `job` has waited.
     waiting_since: Option<Timestamp>,
     /// The least that a task takes of the resources that [`Totals`] counts.
@@ -194,6 +196,24 @@ impl EquivalenceClass {
             Some(size) if pending.executors.is_empty() => size,
             _ => &self.task_size,
         }
+    }
+
+    /// Like [`PendingJob::wants_task`], for one of the jobs.
+    #[inline]
+    pub(super) fn wants_task(&self, pending: &PendingJob) -> bool {
+        if self.has_caps { pending.wants_task() } else { pending.waiting > 0 }
+    }
+
+    /// The priority of each of the jobs.
+    pub(super) fn priority(&self) -> f64 {
+        self.job.priority
+    }
+
+    /// Whether the policies have been asked about the jobs, and no offer can take one of their tasks.
+    #[inline]
+    pub(super) fn is_known_to_fit_nowhere(&mut self, offer_states: &OfferStates<'_>) -> bool {
+        matches!(&self.bindings, Some(Ok(bindings)) if bindings.requirement.is_none())
+            && !self.may_fit_somewhere(offer_states)
     }
 
     /// Whether some offer has the totals for a task, and is not known to be infeasible for the rest of the round.
@@ -386,6 +406,7 @@ impl EquivalenceClass {
                 .is_some()
                 .then(|| Box::new(Amounts::least(&needs_with_executor))),
             job,
+            has_caps: !pending.job.caps.is_unlimited(),
             waiting_since: pending.waiting_since,
             telling_fields: None,
             uses_waiting: None,

@@ -117,7 +117,7 @@ impl Round<'_> {
     ) -> Option<Arc<PendingReasons>> {
         let pending = &progress.pending;
         let is_at_limit =
-            pending.waiting > 0 && !self.queues.has_room(pending, class.size(pending));
+            pending.waiting > 0 && !self.queues.has_room(progress, class.size(pending));
         if is_at_limit && self.queues.has_offers(pending) {
             // The frameworks may have answered their offers in a moment.
             self.valid_until = Some(self.context.now);

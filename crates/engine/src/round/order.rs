@@ -246,8 +246,8 @@ impl OrderedRound<'_, '_> {
         !progress.is_finished
             && self.classes.of(progress).is_some_and(|class| {
                 class.may_fit_somewhere(&self.round.offer_states)
-                    && pending.wants_task()
-                    && self.round.queues.has_room(pending, class.size(pending))
+                    && class.wants_task(pending)
+                    && self.round.queues.has_room(progress, class.size(pending))
             })
     }
 

@@ -45,6 +45,11 @@ impl Round<'_> {
         if progress.is_finished {
             return false;
         }
+        if turn == Turn::Whole && self.may_skip_turn(class, progress) {
+            progress.is_finished = true;
+            class.finish_job();
+            return false;
+        }
         self.trace_job(class, &progress.pending);
         let mut has_placed = false;
         let mut goes_on = false;
@@ -88,11 +93,22 @@ impl Round<'_> {
         has_placed
     }
 
+    /// Whether the job's turn would change nothing. In a busy cluster that is so for nearly every waiting job.
+    fn may_skip_turn(&self, class: &mut EquivalenceClass, progress: &JobProgress) -> bool {
+        let pending = &progress.pending;
+        let is_plain = progress.placed == 0 && pending.deferral.is_none() && !pending.is_demoted();
+        self.use_shortcuts
+            && self.tracer.is_none()
+            && is_plain
+            && class.is_known_to_fit_nowhere(&self.offer_states)
+            && !self.is_full_for_all()
+    }
+
     /// Whether a job has a task that it may place, under its caps, its queue's limit and the round's bounds.
     fn may_place_next(&mut self, class: &EquivalenceClass, progress: &mut JobProgress) -> bool {
         let pending = &progress.pending;
-        pending.wants_task()
-            && self.queues.has_room(pending, class.size(pending))
+        class.wants_task(pending)
+            && self.queues.has_room(progress, class.size(pending))
             && self.may_continue(progress)
     }
 

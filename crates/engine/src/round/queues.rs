@@ -9,6 +9,7 @@ use haggle_model::{Amounts, DEFAULT_QUEUE, JobId, Need, QueueName, QueueSpec, Qu
 use indexmap::IndexMap;
 
 use super::PendingJob;
+use super::pending_job::JobProgress;
 use crate::claim::Claim;
 use crate::reason::Cause;
 
@@ -139,9 +140,10 @@ impl<'a> QueueAccounts<'a> {
 
     /// Whether the job's queue may take `more`. This is quicker than [`Self::limit_reached`].
     #[inline]
-    pub(super) fn has_room(&self, pending: &PendingJob, more: &Amounts) -> bool {
-        self.limited(pending).is_none_or(|account| {
-            account.spec.passed_limit(&self.held(account, pending), more).is_none()
+    pub(super) fn has_room(&self, progress: &JobProgress, more: &Amounts) -> bool {
+        let account = self.get(progress.queue).filter(|account| !account.spec.limit.is_empty());
+        account.is_none_or(|account| {
+            account.spec.passed_limit(&self.held(account, &progress.pending), more).is_none()
         })
     }
 
