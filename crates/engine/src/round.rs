@@ -5,7 +5,8 @@
 //!
 //! 1. **Review** (`pools`). If a review is due, each reservation policy says which of its holdings to
 //!    trim, and what it wants more of.
-//! 2. **Fill pools** (`pools`). Those policies reserve from the offers, before any job sees them.
+//! 2. **Fill pools** (`pools`). Those policies reserve from the offers. Only a task for which preemption has
+//!    made room goes before that (`claims`).
 //! 3. **Place** (`place`). The `queue` policy says whose task is next (`order`). Without one, each job in turn
 //!    places all of its tasks. For each task:
 //!    - the host holds the job's queue to its limit (`queues`);
