@@ -10,7 +10,7 @@ use haggle_input::offers::Offers;
 use haggle_input::{MAX_COLLECTION, MAX_DOCUMENT};
 use haggle_mesos::proto::scheduler::{Event, event};
 use haggle_mesos::proto::{DomainInfo, FrameworkId, MasterInfo, Offer};
-use haggle_model::policy::Policies;
+use haggle_model::policy::{Policies, Stage};
 use haggle_model::{AgentTotals, JobHandler, JobKind, JobSpec, Timestamp};
 use haggle_spark::{Dispatcher, DriverHandler, Properties, Submission};
 
@@ -76,8 +76,12 @@ impl Scenario {
         let drivers = DriverHandler { max_unfinished: usize::MAX, max_finished: usize::MAX };
         let config =
             Config { handlers: vec![Arc::new(drivers)], bounds_rounds: false, ..Config::default() };
-        let mut scheduler =
-            Scheduler::new(config, self.policies.clone(), SchedulerState::default());
+        let mut policies = self.policies.clone();
+        // There is only one round, which is for the offers, and no task runs that could be preempted.
+        if !policies.stage(Stage::Preemption).is_empty() {
+            policies = Arc::new(policies.with(Stage::Preemption, Vec::new())?);
+        }
+        let mut scheduler = Scheduler::new(config, policies, SchedulerState::default());
         scheduler.set_master_url("mesos://master.invalid:5050".to_owned());
         scheduler.set_totals(self.totals.clone());
         let master_info =

@@ -5,8 +5,10 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -31,8 +33,8 @@ const CONFIGS: u64 = 25;
 const STORM_STEPS: u32 = 60;
 const STORM_STEP: Duration = Duration::from_millis(500);
 /// Each half of the calm is longer than the first back-offs and `max_keep`.
-const CALM_STEPS: u32 = 80;
-const CALM_STEP: Duration = Duration::from_secs(3);
+const CALM_STEPS: u32 = 48;
+const CALM_STEP: Duration = Duration::from_secs(5);
 
 /// A config, and each queue's guarantee and limit in cpus. The guarantees can all be met at once.
 struct Terms {
@@ -62,9 +64,16 @@ struct Job {
 
 #[test]
 fn limits_hold_guarantees_are_met_and_preemption_stops_over_a_thousand_seeds() {
+    thread::scope(|scope| {
+        scope.spawn(|| run_seeds(0..500));
+        run_seeds(500..1000);
+    });
+}
+
+fn run_seeds(seeds: Range<u64>) {
     let configs: Vec<Terms> = (0..CONFIGS).map(Terms::new).collect();
     let (mut with_preemptions, mut with_crashes, mut at_a_limit) = (0, 0, 0);
-    for seed in 0..1000 {
+    for seed in seeds {
         let terms = &configs[(seed % CONFIGS) as usize];
         let run = panic::catch_unwind(AssertUnwindSafe(|| Run::complete(terms, seed)))
             .unwrap_or_else(|_| {
@@ -75,7 +84,7 @@ fn limits_hold_guarantees_are_met_and_preemption_stops_over_a_thousand_seeds() {
         at_a_limit += u32::from((0..3).any(|queue| run.cpus(queue) == terms.limits[queue]));
     }
     let seen = [with_preemptions, with_crashes, at_a_limit];
-    assert!(seen.iter().all(|&runs| runs >= 300), "something is rare: {seen:?}");
+    assert!(seen.iter().all(|&runs| runs >= 150), "something is rare: {seen:?}");
 }
 
 impl Terms {
