@@ -11,10 +11,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use haggle_input::format::Expected;
 use haggle_input::limits::LimitsTable;
-use haggle_input::queue::Queue;
+use haggle_input::queue::{self, Preemption, Queue};
 use haggle_input::{MAX_DOCUMENT, document};
 use haggle_model::policy::{ConfiguredPolicy, DataFiles, Limits, Policies, PolicyData, Stage};
-use haggle_model::{Options, PreemptionBounds, QueueName, Queues, Timestamp};
+use haggle_model::{Options, QueueName, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -128,8 +128,7 @@ impl Case {
             .iter()
             .map(|data| (policy.name.clone(), PolicyData::new(&data.to_string())))
             .collect();
-        let queues = queues.into_iter().map(|(name, queue)| (name, queue.into_spec())).collect();
-        let queues = Queues::new(queues, PreemptionBounds::default());
+        let queues = queue::queues(&queues, Preemption::default());
         let policies =
             Arc::new(with_policy(defaults, &policy)?.with_data(data).with_queues(Arc::new(queues)));
 

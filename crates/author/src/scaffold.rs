@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use haggle_model::policy::Stage;
+use haggle_model::text;
 
 use crate::templates::{self, Template};
 
@@ -28,9 +29,8 @@ pub enum Language {
 /// Creates the folder `name` with a working policy for `stage` in it. Returns the path, within that
 /// folder, of the source file for the author to edit.
 pub fn create(name: &str, stage: Stage, language: Language) -> Result<&'static str> {
-    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     ensure!(
-        is_word && name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphabetic()),
+        text::is_identifier(name) && name.starts_with(|c: char| c.is_ascii_alphabetic()),
         "name a policy with up to 64 letters, digits, `-` and `_`, and start with a letter"
     );
     let folder = Path::new(name);

@@ -13,7 +13,7 @@ use crate::format::Expected;
 use crate::limits::LimitsTable;
 pub use crate::limits::raised;
 pub use crate::names::Names;
-pub use crate::queue::{Preemption, Queue};
+use crate::queue::{self, Preemption, Queue};
 use crate::rule::FrameworkRule;
 use crate::{document, nulls, source};
 
@@ -95,8 +95,7 @@ impl Config {
 
     /// The queues, and the bounds on preemption.
     pub fn queues(&self) -> Queues {
-        let by_name = self.queues.iter().map(|(name, Queue(spec))| (name.clone(), spec.clone()));
-        Queues::new(by_name.collect(), self.preemption.0)
+        queue::queues(&self.queues, self.preemption)
     }
 
     /// The names of the policies for `stage`: those in the file, or else the stage's defaults.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use haggle_model::{Amounts, PreemptionBounds, Quantities, QueueSpec, text};
+use haggle_model::{Amounts, PreemptionBounds, Quantities, QueueName, QueueSpec, Queues, text};
 use serde::Deserialize;
 
 use crate::quantity::{Number, Period, Size, is_whole};
@@ -15,12 +15,12 @@ const MAX_RESOURCES: usize = 64;
 /// A checked `[queues.NAME]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "QueueTable")]
-pub struct Queue(pub(crate) QueueSpec);
+pub struct Queue(QueueSpec);
 
 /// A checked `[preemption]` table.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(try_from = "PreemptionTable")]
-pub struct Preemption(pub(crate) PreemptionBounds);
+pub struct Preemption(PreemptionBounds);
 
 /// A `[queues.NAME]` table as it is written.
 #[derive(Default, Deserialize)]
@@ -49,11 +49,12 @@ struct Weight(f64);
 #[serde(try_from = "BTreeMap<String, serde_json::Value>")]
 struct Scalars(Quantities);
 
-impl Queue {
-    /// The queue's weight, guarantee, limit and role.
-    pub fn into_spec(self) -> QueueSpec {
-        self.0
-    }
+/// The queues that `tables` describe, with `default`, under the bounds of `preemption`.
+pub fn queues(tables: &BTreeMap<QueueName, Queue>, Preemption(bounds): Preemption) -> Queues {
+    Queues::new(
+        tables.iter().map(|(name, Queue(spec))| (name.clone(), spec.clone())).collect(),
+        bounds,
+    )
 }
 
 impl TryFrom<QueueTable> for Queue {

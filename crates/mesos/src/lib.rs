@@ -35,7 +35,7 @@ pub use ecow::EcoString as Text;
 /// `format!` for a [`Text`].
 pub use ecow::eco_format as format_text;
 pub use encoding::{DecodeError, Encoding};
-pub use offer::{Offer, UnusableOffer};
+pub use offer::{Offer, UnusableOffer, is_enough_to_offer};
 pub use operation::OperationKind;
 pub use proto::Attribute;
 pub use raw::Raw;

@@ -232,3 +232,8 @@ fn is_plain(resource: &Resource, role: &str) -> bool {
     }
     resource.reservation_stack().all(|level| level.labels.is_empty()) && resource.is_open_to(role)
 }
+
+/// Whether Mesos would make an offer of so many `cpus` and so many MiB of `mem`. It needs 0.01 cpus or 32 MiB.
+pub fn is_enough_to_offer(cpus: f64, mem: f64) -> bool {
+    cpus >= 0.01 || mem >= 32.0
+}

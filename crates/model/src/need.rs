@@ -91,10 +91,18 @@ impl Need {
     #[inline]
     pub fn within(&self, remaining_caps: &Caps) -> Self {
         let mut need = self.clone();
-        if let (Want::Scalar(span), Some(left)) = (&mut need.want, remaining_caps.on(&self.name)) {
-            span.most = span.most.min(left).max(span.least);
+        if let Some(left) = remaining_caps.on(&self.name) {
+            need.ask_for_at_most(left);
         }
         need
+    }
+
+    /// Makes an elastic need ask for no more than `most`, unless that is below its `least`.
+    #[inline]
+    pub fn ask_for_at_most(&mut self, most: Scalar) {
+        if let Want::Scalar(span) = &mut self.want {
+            span.most = span.most.min(most).max(span.least);
+        }
     }
 }
 

@@ -51,7 +51,7 @@ pub struct QueueName(Text);
 /// Why a job cannot be in the queue that it names.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum QueueError {
-    /// No queue has the name. The second field is a suggestion.
+    /// No queue has this name. The text suggests a name that one does have.
     #[error("there is no queue `{0}`; {1}")]
     Unknown(QueueName, String),
     /// The job names a role other than its queue's.
@@ -94,7 +94,7 @@ impl Queues {
         })
     }
 
-    /// Every queue, by name.
+    /// Every queue's name and terms, sorted by name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&QueueName, &QueueSpec)> {
         self.by_name.iter()
     }

@@ -137,7 +137,7 @@ impl SchedulerHandle {
         self.query(|reply| Query::Driver { id, reply }).await
     }
 
-    /// Every queue, by name.
+    /// Each queue's terms, use and waiting tasks, sorted by name.
     pub async fn queues(&self) -> Result<Vec<QueueView>> {
         self.query(Query::Queues).await
     }

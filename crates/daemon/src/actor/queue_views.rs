@@ -18,7 +18,7 @@ struct Shares {
     active_weight: f64,
 }
 
-/// Every queue, by name.
+/// Each queue's terms, use and waiting tasks, sorted by name.
 pub(super) fn list(scheduler: &Scheduler, now: Timestamp) -> Vec<QueueView> {
     let shares = Shares::of(scheduler, now);
     shares.queues.iter().map(|queue| shares.view(queue)).collect()

@@ -92,6 +92,17 @@ pub(super) struct UsageTracker {
     unsaved: BTreeSet<u64>,
 }
 
+impl Allocation {
+    /// The task as a claim names it, if this is a task of `framework` and not an executor.
+    pub(crate) fn as_victim(&self, framework: &FrameworkId) -> Option<Victim> {
+        Some(Victim {
+            task: self.task.clone()?,
+            framework: Some(framework.clone()),
+            launched: self.launched,
+        })
+    }
+}
+
 impl UsageTracker {
     pub(super) fn new(stored: Allocations) -> Self {
         let mut tracker = Self::default();
@@ -185,7 +196,7 @@ impl UsageTracker {
         self.add(allocation(Some(task.task_id.clone()), &task.resources), same_id);
     }
 
-    /// Marks `victim` as preempted, and returns whether it is on record and was not marked before.
+    /// Marks the task that `victim` names as preempted. Returns false if it is not on record, or was marked already.
     pub(super) fn mark_preempted(&mut self, victim: &Victim, preempted_for: &PreemptedFor) -> bool {
         let Some(&number) = self.tasks.get(&victim.task) else { return false };
         let Some(task) = self.allocations.get_mut(&number) else { return false };

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use haggle_model::policy::Stage;
-use haggle_model::{Amounts, Caps, Need, Want};
+use haggle_model::{Amounts, Caps, Need};
 use haggle_resources::Remainder;
 
 use super::bindings::JobBindings;
@@ -134,9 +134,7 @@ impl Round<'_> {
 /// `needs`, with each elastic need asking for no more than its least.
 fn least_of(mut needs: Cow<'_, [Need]>) -> Cow<'_, [Need]> {
     for need in needs.to_mut() {
-        if let Want::Scalar(span) = &mut need.want {
-            span.most = span.least;
-        }
+        need.ask_for_at_most(need.least());
     }
     needs
 }

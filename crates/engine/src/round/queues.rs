@@ -184,8 +184,8 @@ impl<'a> QueueAccounts<'a> {
         {
             let room = account.spec.room(&[&self.held(account, pending), taken].into_iter().sum());
             for need in needs.to_mut() {
-                if let (Want::Scalar(span), Some(&room)) = (&mut need.want, room.get(&*need.name)) {
-                    span.most = span.most.min(room).max(span.least);
+                if let Some(&room) = room.get(&*need.name) {
+                    need.ask_for_at_most(room);
                 }
             }
         }

@@ -9,7 +9,6 @@ use haggle_model::{AgentTotals, ClusterState, RuleSpec, Timestamp};
 use super::Scheduler;
 use super::frameworks::{Awaited, Framework, Frameworks};
 use super::gateway_usage::GatewayUsage;
-use crate::claim::Victim;
 use crate::cluster::ClusterInputs;
 use crate::proxy::{Allocation, GatewayChange, GatewayState, Registration};
 
@@ -159,12 +158,7 @@ impl Scheduler {
                 if old.task.is_some() {
                     state.running.remove(&old.agent.id, &framework.job);
                 }
-                let framework_id = Some(id.clone());
-                let task = old.task.map(|task| Victim {
-                    task,
-                    framework: framework_id,
-                    launched: old.launched,
-                });
+                let task = old.as_victim(id);
                 self.preemption.handle_end(
                     now,
                     &old.agent,

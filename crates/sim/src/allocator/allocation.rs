@@ -8,11 +8,6 @@ use haggle_mesos::{Resources, format_text};
 use super::{Allocator, Outstanding, Shares};
 use crate::machine::Machine;
 
-/// Mesos makes no offer that has less than this many cpus, and less than [`LEAST_MEM`] too.
-const LEAST_CPUS: f64 = 0.01;
-/// Mesos makes no offer that has less than this many MiB of memory, and less than [`LEAST_CPUS`] too.
-const LEAST_MEM: f64 = 32.0;
-
 impl Allocator {
     /// Offers whatever is free, if an allocation is due. Returns the new offers of each framework.
     pub(crate) fn allocate(&mut self, now: u64) -> BTreeMap<FrameworkId, Vec<Offer>> {
@@ -163,5 +158,5 @@ fn is_allocatable(resources: &Resources) -> bool {
             _ => {}
         }
     }
-    cpus >= LEAST_CPUS || mem >= LEAST_MEM
+    haggle_mesos::is_enough_to_offer(cpus, mem)
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use haggle_mesos::proto::AgentId;
-use haggle_mesos::{Agent, Offer};
+use haggle_mesos::{Agent, Offer, is_enough_to_offer};
 use haggle_model::{Amounts, JobName, Reuse, Timestamp, Usage, is_interchangeable};
 use haggle_resources::Scalar;
 
@@ -25,11 +25,6 @@ const SURVEY_TIME: Duration = Duration::from_secs(10);
 
 /// For how long a survey waits if its agents are thought to have too little free for an offer.
 const SHORT_SURVEY_TIME: Duration = Duration::from_secs(2);
-
-/// Mesos makes no offer that has fewer cpus than this, and less memory than [`LEAST_MEM`] too.
-const LEAST_CPUS: Scalar = Scalar::new(10);
-/// Mesos makes no offer that has less memory than this, and fewer cpus than [`LEAST_CPUS`] too.
-const LEAST_MEM: Scalar = Scalar::whole(32);
 
 /// The estimates for each agent and role.
 #[derive(Default)]
@@ -181,7 +176,7 @@ impl FreeEstimates {
     pub(super) fn set_survey(&mut self, now: Timestamp, targets: Vec<SurveyTarget>) {
         let could_be_offered = |target: &SurveyTarget| {
             let Usage { cpus, mem, .. } = target.free.amounts.usage();
-            cpus >= LEAST_CPUS || mem >= LEAST_MEM
+            is_enough_to_offer(cpus.to_f64(), mem.to_f64())
         };
         let key = |target: &SurveyTarget| (target.agent.id.clone(), target.free.role.clone());
         let mut awaited: HashSet<_> =

@@ -49,7 +49,8 @@ impl Restraint {
         Self { recent: recent.into(), ..Self::default() }
     }
 
-    /// When `count` more preemptions will be within a rate of `max_per_minute`, if they are not at `now`.
+    /// The time until which `count` more preemptions must wait to keep within `max_per_minute`. `None` if they
+    /// need not wait.
     pub(super) fn wait_for_rate(
         &mut self,
         now: Timestamp,

@@ -152,12 +152,7 @@ impl Scheduler {
             self.preemption.claims.iter().flat_map(Claim::victims).collect();
         for (framework_id, framework) in &self.cluster.frameworks {
             for allocation in framework.tasks() {
-                let Some(task) = allocation.task.clone() else { continue };
-                let id = Victim {
-                    task,
-                    framework: Some(framework_id.clone()),
-                    launched: allocation.launched,
-                };
+                let Some(id) = allocation.as_victim(framework_id) else { continue };
                 let entry = by_agent
                     .entry(&allocation.agent.id)
                     .or_insert_with(|| empty(&allocation.agent));

@@ -27,7 +27,7 @@ pub(in crate::scheduler) struct ReviewSchedule {
     has_changed: bool,
     /// The earliest time for the next review.
     not_before: Timestamp,
-    /// When to review, even if nothing changes.
+    /// The time of the next review of preemption, if a policy or a timer has asked for one.
     requested: Option<Timestamp>,
     /// The jobs that reviews leave out, so that they get to the later ones.
     postponed: HashSet<JobId>,

@@ -67,7 +67,7 @@ pub struct JobView {
     pub owner: Option<Arc<str>>,
     /// The job's queue, if the manifest asks for it.
     pub queue: Option<QueueName>,
-    /// Whether the job is preemptible, and the manifest asks for its queue.
+    /// Whether the job's tasks may be preempted. It is false unless the manifest asks for the field `queue`.
     pub preemptible: bool,
     /// The user that the job names, if the manifest asks for it.
     pub user: Option<String>,
