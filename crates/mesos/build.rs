@@ -39,6 +39,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".mesos.v1.Resource.provider_id")
         .boxed(".mesos.v1.TaskInfo.executor")
         .boxed(".mesos.v1.TaskInfo.container")
+        .boxed(".mesos.v1.TaskInfo.health_check")
         .boxed(".mesos.v1.Offer.Operation.launch_group")
         .boxed(".mesos.v1.Offer.Operation.grow_volume")
         .boxed(".mesos.v1.Offer.Operation.shrink_volume")

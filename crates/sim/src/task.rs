@@ -111,7 +111,8 @@ impl Task {
         let state = *self.unacknowledged.front()?;
         self.send_at = now + RESEND_INTERVAL;
         let status = status(&self.info.task_id, &self.info.agent_id, state);
-        Some(TaskStatus { uuid: Some(update_uuid(state).into()), ..status })
+        let healthy = self.health().filter(|_| state == TaskState::TaskRunning);
+        Some(TaskStatus { uuid: Some(update_uuid(state).into()), healthy, ..status })
     }
 
     /// Takes the acknowledgement of the update with this `uuid`, which lets the next update go.
@@ -129,6 +130,13 @@ impl Task {
             None if self.start.is_some() => Some(TaskState::TaskStarting),
             None => self.is_running().then_some(self.state),
         }
+    }
+
+    /// What the task's health check says, if it has one. Every check passes at once, except the command `false`, which
+    /// fails once and is not repeated.
+    fn health(&self) -> Option<bool> {
+        let command = self.info.health_check.as_ref()?.command.as_ref();
+        Some(command.is_none_or(|command| command.value() != "false"))
     }
 
     fn start_if_due(&mut self, now: u64) {
