@@ -10,6 +10,7 @@ use haggle_model::{JobName, Options, QueueName};
 use serde::{Deserialize, Serialize};
 
 use crate::convert::convert_all;
+use crate::lifecycle::{HealthCheck, UpdateStrategy};
 use crate::resources::{Caps, Need};
 
 /// A job as it was submitted.
@@ -18,6 +19,8 @@ pub(crate) struct JobSpec {
     name: JobName,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     owner: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Version::is_first")]
+    version: Version,
     #[serde(rename = "shape")]
     placement: PlacementSpec,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -30,9 +33,32 @@ pub(crate) struct JobSpec {
     restart: Restart,
     #[serde(with = "humantime_serde")]
     max_backoff: Duration,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    max_retries: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "humantime_serde")]
+    deadline: Option<Duration>,
+    /// Left out if it is the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    update: Option<UpdateStrategy>,
     template: TaskTemplate,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     identity: Option<Identity>,
+}
+
+/// The number of a version of a job. The first release stored none, since its jobs had only one.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Version(pub(crate) u32);
+
+impl Version {
+    pub(crate) fn is_first(&self) -> bool {
+        self.0 == model::JobSpec::FIRST_VERSION
+    }
+}
+
+impl Default for Version {
+    fn default() -> Self {
+        Self(model::JobSpec::FIRST_VERSION)
+    }
 }
 
 impl From<Arc<model::JobSpec>> for JobSpec {
@@ -42,6 +68,10 @@ impl From<Arc<model::JobSpec>> for JobSpec {
             name: job.name,
             owner: job.owner,
             placement: job.placement.into(),
+            version: Version(job.version),
+            max_retries: job.max_retries,
+            deadline: job.deadline,
+            update: (job.update != model::UpdateStrategy::default()).then(|| job.update.into()),
             queue: job.named_queue,
             preemptible: job.preemptible,
             priority: job.priority,
@@ -61,6 +91,10 @@ impl From<JobSpec> for Arc<model::JobSpec> {
             name: job.name,
             owner: job.owner,
             placement: job.placement.into(),
+            version: job.version.0,
+            max_retries: job.max_retries,
+            deadline: job.deadline,
+            update: job.update.map(Into::into).unwrap_or_default(),
             named_queue: job.queue,
             preemptible: job.preemptible,
             priority: job.priority,
@@ -123,6 +157,10 @@ pub(crate) struct TaskTemplate {
     container: Option<Box<ContainerInfo>>,
     labels: Option<Labels>,
     data: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    health: Option<HealthCheck>,
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "humantime_serde")]
+    kill_grace: Option<Duration>,
 }
 
 impl From<model::TaskTemplate> for TaskTemplate {
@@ -133,6 +171,8 @@ impl From<model::TaskTemplate> for TaskTemplate {
             container: template.container,
             labels: template.labels,
             data: template.data,
+            health: template.health.map(|health| (*health).into()),
+            kill_grace: template.kill_grace,
         }
     }
 }
@@ -145,6 +185,8 @@ impl From<TaskTemplate> for model::TaskTemplate {
             container: template.container,
             labels: template.labels,
             data: template.data,
+            health: template.health.map(|health| Box::new(health.into())),
+            kill_grace: template.kill_grace,
         }
     }
 }

@@ -15,6 +15,7 @@ mod agent;
 mod claim;
 mod convert;
 mod job;
+mod lifecycle;
 pub mod migrate;
 pub mod policy;
 mod queue;

@@ -26,8 +26,8 @@ pub struct Inventory {
     pub total: Resources,
     /// The resources that tasks and executors use.
     pub used: Resources,
-    /// The IP address that the agent registered from, if the list has it.
-    pub(crate) ip: Option<String>,
+    /// The IP address and the port that the agent registered with, if the list has them.
+    pub address: Option<String>,
     /// Why `used` may be wrong, unless it is exact.
     pub(crate) gap: Option<Gap>,
 }
@@ -52,7 +52,7 @@ impl Inventory {
             active: true,
             total: Resources::default(),
             used: Resources::default(),
-            ip: None,
+            address: None,
             gap: None,
         };
         inventory.add_offer(offer);
@@ -64,6 +64,12 @@ impl Inventory {
         for resource in &offer.resources {
             self.total.add(&resource.canonical());
         }
+    }
+
+    /// The IP address that the agent registered with, if the list has it.
+    pub(crate) fn ip(&self) -> Option<&str> {
+        let (ip, _port) = self.address.as_ref()?.rsplit_once(':')?;
+        Some(ip)
     }
 
     /// Whether the list says exactly what is in use.

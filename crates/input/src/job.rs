@@ -2,6 +2,9 @@
 
 mod draft;
 mod file;
+mod health;
+mod invalid;
+mod update;
 mod values;
 
 use anyhow::Result;

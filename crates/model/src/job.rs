@@ -13,10 +13,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::caps::Caps;
+use crate::health::{HealthCheck, Probe};
 use crate::holding::Quantities;
 use crate::need::{Need, Want};
 use crate::options::{MASK, Options, is_secret, masked};
 use crate::queue::{DEFAULT_QUEUE, QueueError, QueueName, Queues};
+use crate::rollout::UpdateStrategy;
 use crate::text;
 
 /// Something to run, as it was submitted.
@@ -26,6 +28,8 @@ pub struct JobSpec {
     pub name: JobName,
     /// The name of the token that the job was submitted with, if there was one.
     pub owner: Option<Arc<str>>,
+    /// The number of this description of the job's tasks, from 1. The scheduler assigns it.
+    pub version: u32,
     /// Everything that decides where the job's tasks can go.
     pub placement: PlacementSpec,
     /// The queue that the job names. [`Self::queue`] gives the one that it is in.
@@ -42,6 +46,12 @@ pub struct JobSpec {
     pub restart: Restart,
     /// The longest wait before a restart. The waits double, starting from one second.
     pub max_backoff: Duration,
+    /// How many times an instance is run again after a failure. With `None`, there is no limit.
+    pub max_retries: Option<u32>,
+    /// How long the job may take, waiting included, before it is stopped and has failed.
+    pub deadline: Option<Duration>,
+    /// How fast the job's tasks may be replaced.
+    pub update: UpdateStrategy,
     /// What the job's tasks run.
     pub template: TaskTemplate,
     /// Set if this spec stands for a framework behind the gateway.
@@ -62,12 +72,15 @@ pub struct Identity {
 impl JobSpec {
     /// The most instances that a job can have.
     pub const MAX_INSTANCES: u32 = 1_000_000;
+    /// The version that a new job has.
+    pub const FIRST_VERSION: u32 = 1;
 
     /// A job of one instance, with no caps, that is never restarted.
     pub fn new(name: JobName, placement: PlacementSpec, template: TaskTemplate) -> Self {
         Self {
             name,
             owner: None,
+            version: Self::FIRST_VERSION,
             placement,
             named_queue: None,
             preemptible: false,
@@ -76,6 +89,9 @@ impl JobSpec {
             caps: Caps::default(),
             restart: Restart::Never,
             max_backoff: Duration::from_secs(60),
+            max_retries: None,
+            deadline: None,
+            update: UpdateStrategy::default(),
             template,
             identity: None,
         }
@@ -85,6 +101,14 @@ impl JobSpec {
     #[inline]
     pub fn queue(&self) -> &QueueName {
         self.named_queue.as_ref().unwrap_or(&DEFAULT_QUEUE)
+    }
+
+    /// Whether a task of `other` can stand for a task of this job, so that a change from one to the other
+    /// replaces no task.
+    pub fn has_same_tasks(&self, other: &Self) -> bool {
+        self.placement == other.placement
+            && self.template == other.template
+            && self.queue() == other.queue()
     }
 
     /// Checks that this new job can be in its queue, and gives it the queue's role.
@@ -284,12 +308,23 @@ pub struct TaskTemplate {
     pub labels: Option<Labels>,
     /// The `data` of each task, which the custom executor receives.
     pub data: Option<String>,
+    /// How each task's health is checked.
+    pub health: Option<Box<HealthCheck>>,
+    /// How long a task has to exit after SIGTERM, before it gets SIGKILL. `None` leaves that to Mesos.
+    pub kill_grace: Option<Duration>,
 }
 
 impl TaskTemplate {
     /// Roughly how many bytes the template adds to each task.
     pub fn approximate_bytes(&self) -> usize {
+        // A health check's command has its own copy of the environment.
+        let health = match self.health.as_ref().map(|health| &health.probe) {
+            Some(Probe::Command(command)) => command.len() + self.command.encoded_len(),
+            Some(Probe::Http { path, .. }) => path.len(),
+            Some(Probe::Tcp { .. }) | None => 0,
+        };
         self.command.encoded_len()
+            + health
             + self.container.as_deref().map_or(0, Message::encoded_len)
             + self.labels.as_ref().map_or(0, Message::encoded_len)
             + self.data.as_ref().map_or(0, String::len)

@@ -1,5 +1,7 @@
 //! The states of jobs and of their attempts, as users see them.
 
+use std::ops::AddAssign;
+
 use serde::{Deserialize, Serialize};
 
 /// A job's state in one word.
@@ -15,13 +17,13 @@ pub enum JobState {
     Retrying,
     /// Scaled to zero instances.
     Idle,
-    /// Killed by a user, with tasks that have yet to end.
+    /// Killed by a user or for its deadline, with tasks that have yet to end.
     Killing,
     /// Killed by a user, and all of its tasks have ended.
     Killed,
     /// Every instance finished.
     Finished,
-    /// An instance failed, and none is left to run.
+    /// An instance failed and none is left to run, or the job's deadline has passed.
     Failed,
     /// An instance was lost, none failed, and none is left to run.
     Lost,
@@ -44,8 +46,33 @@ pub struct Counts {
     pub lost: u32,
 }
 
+/// How many of the tasks that have not ended are in each condition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskCounts {
+    /// Tasks that are not running yet, or have yet to pass their first health check.
+    pub starting: u32,
+    /// Tasks that are running, and are passing their health check if they have one.
+    pub ready: u32,
+    /// Tasks that failed their last health check.
+    pub unhealthy: u32,
+    /// Tasks whose agent the master has lost touch with.
+    pub unreachable: u32,
+    /// Tasks that are being killed.
+    pub stopping: u32,
+}
+
+impl AddAssign for TaskCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.starting += other.starting;
+        self.ready += other.ready;
+        self.unhealthy += other.unhealthy;
+        self.unreachable += other.unreachable;
+        self.stopping += other.stopping;
+    }
+}
+
 impl JobState {
-    /// Whether nothing more will run unless the job is scaled up.
+    /// Whether nothing more will run unless the job is scaled up, changed or restarted.
     #[inline]
     pub const fn has_ended(self) -> bool {
         matches!(self, Self::Killed | Self::Finished | Self::Failed | Self::Lost)

@@ -30,6 +30,13 @@ impl ReasonCount {
     pub const RESOURCES: &'static str = "resources";
     /// The [`Self::cause`] when nothing is in the way.
     pub const FITS: &'static str = "fits";
+    /// The [`Self::cause`] of an offer that a framework was shown, and declined itself.
+    pub const DECLINED: &'static str = "declined";
+
+    /// Whether a framework has itself declined the offers of these agents.
+    pub fn is_declined(&self) -> bool {
+        self.cause == Self::DECLINED
+    }
 
     /// Whether a policy has faulted on these agents.
     pub fn is_fault(&self) -> bool {
@@ -59,7 +66,8 @@ pub struct Example {
     pub id: String,
     /// The agent's hostname.
     pub hostname: String,
-    /// For a shortage: the amount of the resource that the agent offered, if any.
+    /// For a shortage: the amount of the resource that the agent offered, if any. For an offer that a
+    /// framework has declined: its cpus, memory and GPUs.
     pub offered: Option<Value>,
     /// For a shortage: what else the agent offered of the resource, if the cause calls that unusable.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,5 +1,7 @@
 //! Helpers for messages: quoting untrusted text, suggesting a spelling, and counting.
 
+use std::time::Duration;
+
 /// Whether `name` is 1 to 64 letters, digits, `-` and `_`. Such a name needs no quoting anywhere.
 pub fn is_identifier(name: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
@@ -36,6 +38,11 @@ pub fn near_spelling<'a>(unknown: &str, known: &[&'a str]) -> Option<&'a str> {
     let distance = |key: &&str| strsim::damerau_levenshtein(&unknown, &key.to_lowercase());
     let nearest = known.iter().copied().min_by_key(distance)?;
     (distance(&nearest) <= nearest.len().div_ceil(3)).then_some(nearest)
+}
+
+/// Writes a duration as in `1m 30s`.
+pub fn format_duration(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string()
 }
 
 /// A number with its noun, such as `1 offer` or `2 offers`.

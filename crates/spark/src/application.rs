@@ -97,7 +97,7 @@ fn application_job(
         },
         container: Some(Box::new(container::container_info(properties)?)),
         labels: container::labels(properties, "spark.mesos.task.labels")?,
-        data: None,
+        ..TaskTemplate::default()
     };
     let placement = PlacementSpec {
         // Spark makes no difference between revocable resources and others.

@@ -79,7 +79,7 @@ impl Dispatcher {
             command,
             container: Some(Box::new(container)),
             labels: container::labels(properties, "spark.mesos.driver.labels")?,
-            data: None,
+            ..TaskTemplate::default()
         };
 
         let priority = self.priority(properties)?;

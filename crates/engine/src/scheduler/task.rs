@@ -1,9 +1,13 @@
 //! Making Mesos' description of a task from a job and verified slices.
 
 use haggle_mesos::proto::environment::Variable;
-use haggle_mesos::proto::{CommandInfo, ExecutorInfo, FrameworkId, Label, TaskInfo, executor_info};
+use haggle_mesos::proto::health_check::{HttpCheckInfo, TcpCheckInfo, Type};
+use haggle_mesos::proto::{
+    self, CommandInfo, DurationInfo, ExecutorInfo, FrameworkId, KillPolicy, Label, TaskInfo,
+    executor_info,
+};
 use haggle_mesos::{Offer, Text, format_text};
-use haggle_model::{JobHandler, JobId, JobSpec, LaunchContext};
+use haggle_model::{HealthCheck, JobHandler, JobId, JobSpec, LaunchContext, Probe};
 use haggle_resources::Amount;
 
 use crate::verify::Verified;
@@ -92,6 +96,14 @@ impl TaskBuilder<'_> {
             data: template.data.clone().map(String::into_bytes),
             ..TaskInfo::default()
         };
+        if let Some(check) = &template.health {
+            task.health_check = Some(Box::new(self.health_check(check, ports, &variables)));
+        }
+        if let Some(grace) = template.kill_grace {
+            let nanoseconds = grace.as_nanos().try_into().unwrap_or(i64::MAX);
+            task.kill_policy =
+                Some(KillPolicy { grace_period: Some(DurationInfo { nanoseconds }) });
+        }
         if let Some(executor) = executor {
             // A task without a command has no environment, so it gets the variables as labels.
             let label = |variable: Variable| Label { key: variable.name, value: variable.value };
@@ -102,6 +114,46 @@ impl TaskBuilder<'_> {
             task.container.clone_from(&template.container);
         }
         task
+    }
+
+    /// The job's health check, for a task that has these `ports` and `variables`.
+    fn health_check(
+        &self,
+        check: &HealthCheck,
+        ports: &[u64],
+        variables: &[Variable],
+    ) -> proto::HealthCheck {
+        let mut result = proto::HealthCheck {
+            // Mesos would wait 15 s. The grace period does that job without holding up a quick task.
+            delay_seconds: Some(0.0),
+            interval_seconds: Some(check.interval.as_secs_f64()),
+            timeout_seconds: Some(check.timeout.as_secs_f64()),
+            grace_period_seconds: Some(check.grace.as_secs_f64()),
+            consecutive_failures: Some(check.max_failures),
+            ..proto::HealthCheck::default()
+        };
+        let port_at = |index: usize| ports.get(index).map_or(0, |&port| port as u32);
+        match &check.probe {
+            Probe::Http { path, port } => {
+                result.set_type(Type::Http);
+                result.http = Some(HttpCheckInfo { port: port_at(*port), path: Some(path.into()) });
+            }
+            Probe::Tcp { port } => {
+                result.set_type(Type::Tcp);
+                result.tcp = Some(TcpCheckInfo { port: port_at(*port) });
+            }
+            Probe::Command(line) => {
+                result.set_type(Type::Command);
+                // A check is a child of the executor, so it has the task's environment only if it is given it.
+                let environment = self.command(variables.to_vec()).environment;
+                result.command = Some(CommandInfo {
+                    value: Some(line.into()),
+                    environment,
+                    ..CommandInfo::default()
+                });
+            }
+        }
+        result
     }
 
     /// The environment variables that haggle gives every task.

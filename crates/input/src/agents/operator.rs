@@ -166,7 +166,7 @@ pub(crate) fn inventory(agent: Agent) -> Result<Inventory> {
         total: sum(&agent.total_resources).with_context(context)?,
         used: sum(&agent.allocated_resources).with_context(context)?,
         agent: empty_offer(&id.value, &info.hostname, info.attributes, info.domain),
-        ip: None,
+        address: None,
         gap: None,
     })
 }

@@ -153,7 +153,7 @@ impl Agent {
             (assignment.used, gap_in_usage.or(assignment.is_guess.then_some(Gap::Reservations)))
         };
         Ok(Inventory {
-            ip: self.ip().map(str::to_owned),
+            address: self.address().map(str::to_owned),
             active: self.active != Some(false) && !self.deactivated && self.drain_info.is_none(),
             agent: empty_offer(&self.id, &self.hostname, self.attributes.0, self.domain),
             total,
@@ -187,11 +187,10 @@ impl Agent {
         Ok(total)
     }
 
-    /// The IP address in the agent's pid, which looks like `slave(1)@10.0.0.7:5051`.
-    fn ip(&self) -> Option<&str> {
+    /// The IP address and the port in the agent's pid, which looks like `slave(1)@10.0.0.7:5051`.
+    fn address(&self) -> Option<&str> {
         let (_, address) = self.pid.as_ref()?.split_once('@')?;
-        let (ip, _port) = address.rsplit_once(':')?;
-        Some(ip)
+        Some(address)
     }
 }
 

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use crate::document;
 use crate::location::without_line;
 
-/// The keys that no policy may fill in, because they choose the program that a task runs or the data
+/// The keys that no policy may fill in, because they choose a program that a task runs or the data
 /// that it is given.
-const NOT_FILLED: [&str; 4] = ["command", "executor", "uris", "volumes"];
+const NOT_FILLED: [&str; 5] = ["command", "executor", "health", "uris", "volumes"];
 
 /// The tables of a job file that are filled in key by key.
-const TABLES: [&str; 4] = ["policy", "labels", "env", "resources"];
+const TABLES: [&str; 5] = ["policy", "labels", "env", "resources", "update"];
 
 /// The keys that are filled in for a job that came from no file. Spark has its own defaults for the rest.
 const FILLED_WITHOUT_FILE: [&str; 6] = ["user", "role", "queue", "policy", "labels", "env"];
@@ -130,6 +130,7 @@ fn fill_job(job: &JobSpec, defaults: &Options) -> Result<JobSpec> {
 fn masked_keys(keys: &Options) -> Options {
     let mut keys = masked(keys);
     keys.remove("uris");
+    keys.remove("health");
     let mask = |value: &mut Value| {
         if !value.is_null() {
             *value = MASK.into();

@@ -11,11 +11,14 @@ use haggle_model::{
 use haggle_resources::Scalar;
 use serde::Deserialize;
 
+use super::health::HealthTable;
+use super::invalid::{InvalidKey, duration_within};
+use super::update::UpdateTable;
 use super::values::{Env, Fetch, Text};
 use crate::location::KeyPath;
 use crate::nulls;
 use crate::quantity::{
-    Custom, Elastic, ElasticNumber, ElasticSize, Number, Numbers, Size, is_whole,
+    Custom, Elastic, ElasticNumber, ElasticSize, Number, Numbers, Period, Size, is_whole,
 };
 use crate::whole::Whole;
 
@@ -49,8 +52,13 @@ pub(super) struct JobFile {
     max_cpus: Option<Number>,
     max_mem: Option<Size>,
     max_gpus: Option<Number>,
+    restart: Option<Restart>,
+    max_retries: Option<Whole<u32>>,
+    deadline: Option<Period>,
+    health: Option<HealthTable>,
+    kill_grace: Option<Period>,
     #[serde(default, deserialize_with = "nulls::as_default")]
-    restart: Restart,
+    update: UpdateTable,
     role: Option<String>,
     #[serde(default, deserialize_with = "nulls::as_default")]
     revocable: bool,
@@ -76,12 +84,6 @@ pub(super) struct JobFile {
     executor: Option<Executor>,
     #[serde(default, deserialize_with = "nulls::as_default")]
     policy: Options,
-}
-
-/// A key whose value deserializes, but is not allowed.
-pub(super) struct InvalidKey {
-    pub(super) path: KeyPath,
-    pub(super) message: String,
 }
 
 /// The `[executor]` table, for a job whose tasks run in a custom executor.
@@ -125,7 +127,11 @@ impl JobFile {
         let caps = self.caps(&placement)?;
         let name = self.name.clone();
         let named_queue = self.queue.clone();
-        let Self { preemptible, priority, restart, .. } = self;
+        let max_retries = self.max_retries.map(|Whole(retries)| retries);
+        let restart = self.restart(max_retries)?;
+        let deadline = self.deadline.map(|time| duration_within(&["deadline"], time, 1000));
+        let update = self.update.strategy()?;
+        let Self { preemptible, priority, .. } = self;
         let template = self.into_template()?;
         Ok(JobSpec {
             instances,
@@ -134,8 +140,24 @@ impl JobFile {
             preemptible,
             priority,
             restart,
+            max_retries,
+            deadline: deadline.transpose()?,
+            update,
             ..JobSpec::new(name, placement, template)
         })
+    }
+
+    /// When the job's tasks are run again. A limit on retries implies that failures are retried.
+    fn restart(&self, max_retries: Option<u32>) -> Result<Restart, InvalidKey> {
+        match (self.restart, max_retries) {
+            (Some(Restart::Never), Some(1..)) => {
+                let message = "`max_retries` has no use with `restart = \"never\"`";
+                Err(InvalidKey::new(&["max_retries"], message))
+            }
+            (Some(restart), _) => Ok(restart),
+            (None, Some(1..)) => Ok(Restart::OnFailure),
+            (None, _) => Ok(Restart::Never),
+        }
     }
 
     /// The job's caps, each of which must leave room for one task and its executor.
@@ -251,6 +273,9 @@ impl JobFile {
             }
         }
 
+        let health = self.health.map(|health| health.check(self.ports.0.len())).transpose()?;
+        let kill_grace = self.kill_grace.map(|time| duration_within(&["kill_grace"], time, 0));
+
         // With a custom executor, Mesos runs the executor's command, and the job's own command is
         // handed to the executor as the task's data.
         let command_path: &[&str] =
@@ -287,6 +312,8 @@ impl JobFile {
             container: container.map(Box::new),
             labels: has_labels.then(|| labels.collect()),
             data,
+            health: health.map(Box::new),
+            kill_grace: kill_grace.transpose()?,
         })
     }
 }
@@ -297,11 +324,5 @@ impl Executor {
         let cpus = Need::exactly("cpus", self.cpus.map_or(DEFAULT_EXECUTOR_CPUS, Number::amount));
         let mem = Need::exactly("mem", self.mem.map_or(DEFAULT_MEM, Size::amount));
         [cpus, mem].into_iter().filter(|need| !need.least().is_zero()).collect()
-    }
-}
-
-impl InvalidKey {
-    fn new(keys: &[&str], message: impl Into<String>) -> Self {
-        Self { path: KeyPath::new(keys), message: message.into() }
     }
 }

@@ -154,7 +154,7 @@ impl Schedule {
             }
         }
         for inventory in agents {
-            let Some(ip) = inventory.ip.clone() else { continue };
+            let Some(ip) = inventory.ip().map(str::to_owned) else { continue };
             let hostname = inventory.agent.hostname.as_str().to_lowercase();
             inventory.agent.unavailability = by_machine.get(&(hostname, ip)).copied();
         }
