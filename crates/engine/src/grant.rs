@@ -5,10 +5,12 @@
 
 use std::collections::BTreeMap;
 
+use haggle_mesos::Agent;
 use haggle_mesos::proto::{AgentId, FrameworkId};
 use haggle_model::{Amounts, JobName, Quantities};
 
 use crate::claim::{PreemptedFor, Victim};
+use crate::cordon::Cordons;
 use crate::reason::Cause;
 
 /// What a framework holds of its queue's limit in offers, and what more it is about to be shown.
@@ -57,8 +59,31 @@ pub(crate) enum Grant {
 pub struct GatewayOrders {
     /// The agents that no framework is shown, each with a job that it is kept for.
     pub(crate) kept_agents: BTreeMap<AgentId, JobName>,
+    /// The hosts that no framework is shown either.
+    pub(crate) cordons: Cordons,
     /// The frameworks' tasks that are to be killed.
     pub(crate) victims: Vec<(Victim, PreemptedFor)>,
     /// For each framework, how often its queue has got room that the framework was waiting for.
     pub(crate) wakeups: BTreeMap<FrameworkId, u64>,
+}
+
+impl GatewayOrders {
+    /// Why no framework is shown `agent`, if none is.
+    pub(crate) fn withholds(&self, agent: &Agent) -> Option<Cause> {
+        if self.cordons.has(agent) {
+            return Some(Cause::Cordoned);
+        }
+        self.kept_agents.get(&agent.id).map(|job| Cause::Kept(job.clone()))
+    }
+
+    /// Whether some agent that `earlier` withheld may be shown again.
+    pub(crate) fn releases_any_of(&self, earlier: &Self) -> bool {
+        earlier.kept_agents.keys().any(|agent| !self.kept_agents.contains_key(agent))
+            || earlier.cordons.iter().any(|(hostname, _)| self.cordons.get(hostname).is_none())
+    }
+
+    /// Whether any agent is withheld.
+    pub(crate) fn withholds_any(&self) -> bool {
+        !self.kept_agents.is_empty() || self.cordons.iter().next().is_some()
+    }
 }

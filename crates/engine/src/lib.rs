@@ -24,12 +24,14 @@
 //! | `runner` | Calling one policy, and caching its answers. |
 //! | `cluster` | What a round shows its policies of totals and running jobs. |
 //! | `claim`, `grant` | What preemption decides, and what holds frameworks to their queues. |
+//! | `cordon` | The hosts that an operator has taken out of use. |
 //! | `verify` | Checking the slices that a policy proposes. |
 
 mod activity;
 mod check;
 mod claim;
 mod cluster;
+mod cordon;
 mod decision;
 mod grant;
 mod identity;
@@ -49,6 +51,7 @@ pub use activity::{Activity, TaskRef};
 pub use check::{check_appetite, check_data, check_defaults, check_policy, check_rule};
 pub use claim::{Claim, ClaimKind, PreemptedFor, Preemption, Victim};
 pub use cluster::ClusterInputs;
+pub use cordon::{Cordon, Cordons, Drain};
 pub use decision::{Decision, GatewayDecision, Placed};
 pub use grant::{GatewayOrders, GrantRequest, Grants};
 pub use pending_reasons::PendingReasons;
@@ -59,15 +62,16 @@ pub use reservations::{
 };
 pub use round::{
     AdmissionResult, AgentLoad, Choice, ClusterView, Deferral, DryRun, Executor, FilterKind,
-    FreeResources, HoldingsSnapshot, JobTrace, OfferTrace, Outcome, PendingJob, Plan, Planner,
-    PolicyTrace, PortHistories, PortHistory, PreemptionInput, QueueSnapshot, QueueUsage,
+    FreeResources, HoldingCheck, HoldingsSnapshot, JobTrace, OfferTrace, Outcome, PendingJob, Plan,
+    Planner, PolicyTrace, PortHistories, PortHistory, PreemptionInput, QueueSnapshot, QueueUsage,
     ReservedInstance, RoundInput, RoundKind, RoundResult, RunningTask, Snapshot, Submission,
     TracedVerdict,
 };
 pub use runner::{CheckMode, HoldingInfo, PolicyUsage, refuses_job};
 pub use scheduler::{
-    Attempt, Check, Config, ConnectionState, DesiredState, Holder, Instance, JobError, JobRecord,
-    Output, QueueStatus, Scheduler, SchedulerChange, SchedulerMeta, SchedulerState, Stop,
-    VolumeHandling,
+    Attempt, Check, Config, ConnectionState, DesiredState, DrainStep, Health, Holder, HostReport,
+    HostTask, Immovable, Instance, JobError, JobRecord, Output, QueueStatus, Replacement,
+    Retention, Rollout, Scheduler, SchedulerChange, SchedulerMeta, SchedulerState, Stop,
+    UpdateBasis, UpdateOutcome, VolumeHandling,
 };
 pub use shortage::{Exclusion, Shortage, Unusable};

@@ -80,7 +80,8 @@ impl PendingReasons {
             self.groups.iter().map(|group| (group, group.to_count())).collect();
         // The message breaks ties. If the order of the offers did, `eval` and the daemon could differ.
         counts.sort_by_cached_key(|(group, count)| {
-            let says_little = group.cause.is_wrong_role() || group.cause == Cause::Inactive;
+            let says_little = group.cause.is_wrong_role()
+                || matches!(group.cause, Cause::Inactive | Cause::Cordoned);
             let weight = (group.agent_count, Progress::of(&group.cause));
             (says_little, Reverse(weight), count.message.clone())
         });

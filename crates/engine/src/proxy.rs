@@ -49,7 +49,7 @@ use haggle_model::{Amounts, EffectiveRule, PolicySet, Timestamp, Usage, earliest
 use self::calls::QueuedCall;
 use self::cluster::ClusterWatch;
 use self::offer_table::OfferTable;
-pub use self::output::{CallId, Output};
+pub use self::output::{CallId, OfferAnswer, Output};
 use self::own_operations::OwnOperations;
 use self::reconciliation::TaskReconciler;
 pub use self::registration::{Driver, Registration};

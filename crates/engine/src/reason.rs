@@ -78,6 +78,8 @@ pub enum Cause {
     Unconfirmed,
     /// The master does not offer the agent's resources.
     Inactive,
+    /// An operator has cordoned the agent.
+    Cordoned,
 }
 
 /// A queue's limit on one resource.
@@ -158,6 +160,7 @@ impl fmt::Display for Cause {
                 "had room in its last offer, but the master does not say if it is still in service",
             ),
             Self::Inactive => f.write_str("the agent is drained, deactivated or disconnected"),
+            Self::Cordoned => f.write_str("the agent is cordoned"),
             Self::Paused => f.write_str("launching is paused"),
             Self::StalePlan => f.write_str("its tasks were no longer wanted"),
             Self::Deferred => f.write_str("goes on in the next round, since this one was full"),

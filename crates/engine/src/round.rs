@@ -31,9 +31,10 @@
 //! What a [`Planner`] keeps between rounds is only a cache, so a plan depends on nothing but its snapshot.
 //! The one exception is how far a bounded round gets before its fuel is spent (`budget`).
 //!
-//! Four other entry points use the same runners:
+//! Five other entry points use the same runners:
 //!
 //! - [`Planner::admit`] decides whether a job may be submitted (`admission`).
+//! - [`Planner::check_holdings`] decides whether a job's holdings suit a change to it (`holding_check`).
 //! - [`Planner::filter`] decides what a framework behind the gateway sees of its offers (`filter`).
 //! - [`Planner::explain`] says why jobs wait, and places nothing (`dry_run`).
 //! - [`Planner::evaluate`] runs a recorded round again, under any policies (`input`).
@@ -51,6 +52,7 @@ mod dry_run;
 mod equivalence_class;
 mod explain;
 mod filter;
+mod holding_check;
 mod input;
 mod kept_room;
 mod offer_state;
@@ -95,6 +97,8 @@ pub use self::dry_run::{ClusterView, DryRun};
 use self::equivalence_class::EquivalenceClasses;
 pub(crate) use self::filter::{BRIEF_REFUSAL, OfferAction};
 pub use self::filter::{FilterKind, FilterRequest, FilterResult};
+pub use self::holding_check::HoldingCheck;
+pub(crate) use self::holding_check::InstanceHoldings;
 pub use self::input::{RoundInput, RoundKind, RoundResult};
 use self::kept_room::KeptRoom;
 use self::offer_state::OfferStates;
@@ -102,7 +106,7 @@ pub(crate) use self::order::QueueTurns;
 pub use self::outcome::Outcome;
 pub use self::pending_job::{Executor, PendingJob};
 use self::place::Turn;
-pub(crate) use self::plan::{Decline, Launch, Proposal, Review};
+pub(crate) use self::plan::{Decline, Launch, Proposal, ProposedTenant, Review};
 pub use self::plan::{Plan, Snapshot};
 pub use self::pools::HoldingsSnapshot;
 pub use self::ports::{PortHistories, PortHistory};

@@ -5,6 +5,8 @@
 //! [`Scheduler`] only passes things between them:
 //!
 //! - [`events`] takes the master's events, and [`commands`] takes users' commands.
+//! - [`updates`] takes the commands that change a job, and [`retention`] deletes old jobs.
+//! - [`cordons`] keeps new tasks off some hosts, and [`drain`] moves the tasks that are there.
 //! - [`snapshot`] starts a round, and [`commit`] acts on its plan. [`turns`] changes the order of
 //!   the jobs when fuel runs short.
 //! - [`launch`] turns a plan's launches into attempts, and [`task`] describes each to Mesos.
@@ -21,6 +23,8 @@ mod cluster;
 mod commands;
 mod commit;
 mod config;
+mod cordons;
+mod drain;
 mod events;
 mod frameworks;
 mod gateway;
@@ -32,11 +36,13 @@ mod output;
 mod preemption;
 mod queue_status;
 mod queues;
+mod retention;
 mod snapshot;
 mod state;
 mod subscription;
 mod task;
 mod turns;
+mod updates;
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -45,26 +51,33 @@ use std::sync::Arc;
 use haggle_mesos::proto::offer::Operation;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
-use haggle_mesos::{Offer, call};
+use haggle_mesos::{Agent, Offer, call};
 use haggle_model::policy::{Policies, Stage};
 use haggle_model::{JobSpec, PolicySet, Timestamp, earliest};
 
 use self::cluster::ClusterTracker;
 pub use self::commands::{JobError, VolumeHandling};
 pub use self::config::Config;
+use self::drain::DrainTracker;
+pub use self::drain::{DrainStep, HostReport, HostTask, Immovable};
 use self::frameworks::Awaited;
-pub use self::jobs::{Attempt, Check, DesiredState, Instance, JobRecord, Stop};
-use self::jobs::{DueChecks, Jobs};
+pub use self::jobs::{
+    Attempt, Check, DesiredState, Health, Instance, JobRecord, Replacement, Rollout, Stop,
+};
+use self::jobs::{DueChecks, InstanceId, Jobs};
 use self::offers::Offers;
 pub use self::output::Output;
 use self::preemption::PreemptionState;
 pub use self::queue_status::{Holder, QueueStatus};
 use self::queues::PassedOver;
+pub use self::retention::Retention;
 pub use self::state::{SchedulerChange, SchedulerMeta, SchedulerState};
 pub use self::subscription::ConnectionState;
 use self::subscription::Subscription;
 use self::turns::Turns;
+pub use self::updates::{UpdateBasis, UpdateOutcome};
 use crate::cluster::ClusterInputs;
+use crate::cordon::Cordons;
 use crate::decision::Decision;
 use crate::grant::GatewayOrders;
 use crate::identity::FrameworkIdentity;
@@ -112,6 +125,12 @@ pub struct Scheduler {
     passed_over: PassedOver,
     preemption: PreemptionState,
     orders: GatewayOrders,
+    cordons: Cordons,
+    /// The hosts whose cordons have changed since they were last stored.
+    unsaved_cordons: BTreeSet<String>,
+    drains: DrainTracker,
+    /// When retention next deletes a job.
+    next_deletion: Option<Timestamp>,
 
     /// What [`Self::meta`] gave when it was last stored.
     stored_meta: SchedulerMeta,
@@ -121,7 +140,7 @@ pub struct Scheduler {
 impl Scheduler {
     /// A scheduler that carries on from `state`, which is empty for a new one.
     pub fn new(config: Config, policies: Arc<Policies>, state: SchedulerState) -> Self {
-        let SchedulerState { meta, jobs, holdings, claims } = state;
+        let SchedulerState { meta, jobs, holdings, claims, cordons } = state;
         let jobs = Jobs::restore(meta.next_job, jobs);
         let preemption = PreemptionState::restore(claims, &jobs, &policies);
         let identity = FrameworkIdentity { id: meta.id.clone(), restored: meta.restored };
@@ -143,7 +162,11 @@ impl Scheduler {
             cluster: ClusterTracker::default(),
             passed_over: PassedOver::default(),
             preemption,
-            orders: GatewayOrders::default(),
+            orders: GatewayOrders { cordons: cordons.clone(), ..GatewayOrders::default() },
+            cordons,
+            unsaved_cordons: BTreeSet::new(),
+            drains: DrainTracker::default(),
+            next_deletion: None,
             stored_meta: meta,
             output: Output::default(),
         };
@@ -180,6 +203,7 @@ impl Scheduler {
         let mut timeout = earliest(self.jobs.timeout(), self.reservations.timeout());
         timeout = earliest(timeout, self.subscription.timeout());
         timeout = earliest(timeout, self.preemption_timeout());
+        timeout = earliest(timeout, earliest(self.drains.timeout(), self.next_deletion));
         if !self.offers.is_round_under_way() {
             timeout = earliest(timeout, self.reservations.review_time(&self.policies));
             if self.subscription.is_up() {
@@ -267,6 +291,11 @@ impl Scheduler {
         self.jobs.iter().filter(|record| !record.is_deleted())
     }
 
+    /// The jobs that had not ended at the last [`Self::poll_output`], in their order of arrival.
+    pub fn unfinished_jobs(&self) -> impl Iterator<Item = &JobRecord> {
+        self.jobs.unfinished_jobs().filter(|record| !record.is_deleted())
+    }
+
     /// The reservations that haggle manages.
     pub fn reservations(&self) -> &ReservationManager {
         &self.reservations
@@ -325,12 +354,17 @@ impl Scheduler {
     /// tells the revive manager and the reservation manager what has changed.
     fn reconcile_jobs(&mut self, now: Timestamp) {
         let mut checks = DueChecks::default();
-        let is_due = self.jobs.timeout().is_some_and(|due| due <= now);
+        if self.jobs.set_launching(now, self.subscription.is_up() && !self.paused) {
+            self.drains.start_over();
+        }
+        self.advance_drains(now);
+        let is_due =
+            earliest(self.jobs.timeout(), self.next_deletion).is_some_and(|due| due <= now);
         if is_due || self.jobs.is_dirty() {
-            self.jobs.reconcile(now, self.subscription.is_up(), &mut checks);
-            self.delete_old_jobs();
+            self.update_jobs(now, &mut checks);
+            self.delete_old_jobs(now);
             // This forgets the jobs that have just been deleted.
-            self.jobs.reconcile(now, self.subscription.is_up(), &mut checks);
+            self.update_jobs(now, &mut checks);
         }
         for (task, agent) in checks.to_kill {
             self.send(call::kill(task, Some(agent)));
@@ -353,21 +387,17 @@ impl Scheduler {
         }
         for job in effects.changed {
             self.reservations.handle_job_change(job);
+            self.drains.note_change(job);
         }
+        self.output.warnings.extend(effects.warnings);
     }
 
-    /// Deletes the oldest finished jobs of each kind whose handler limits their number. A job that
-    /// has a volume stays, for an operator to delete.
-    fn delete_old_jobs(&mut self) {
-        let mut old = Vec::new();
-        for handler in &self.config.handlers {
-            old.extend(self.jobs.finished_beyond(handler.kind(), handler.max_finished()));
-        }
-        for id in old {
-            if !self.reservations.has_volumes(id) {
-                self.delete_by_id(id);
-            }
-        }
+    /// Takes the rollouts forward and updates the jobs' indexes, and adds the checks that are due to `checks`.
+    fn update_jobs(&mut self, now: Timestamp, checks: &mut DueChecks) {
+        let is_trapped = |id: InstanceId, agent: &Agent| {
+            self.cordons.has(agent) && self.reservations.tied_instances(id.job).contains(&id.number)
+        };
+        self.jobs.reconcile(now, self.subscription.is_up(), &is_trapped, checks);
     }
 
     /// Asks the master about `operations`, if there is a subscription.
@@ -424,6 +454,10 @@ impl Scheduler {
 
         for (id, holding) in self.reservations.take_unsaved() {
             changes.push(SchedulerChange::Holding(id, holding.map(Box::new)));
+        }
+        for hostname in mem::take(&mut self.unsaved_cordons) {
+            let cordon = self.cordons.get(&hostname).cloned();
+            changes.push(SchedulerChange::Cordon(hostname, cordon));
         }
         changes.extend(self.preemption.claims.take_unsaved().map(SchedulerChange::Claims));
         changes

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 /// The steps, in order: the first turns format 1 into format 2. A released step must never change.
 const STEPS: &[MigrationStep] = &[
-    // Format 2 only adds: policies' data, the admission stage, and the cluster and its history in recordings.
+    // Format 2 only adds: new keys, such as tokens and cordons, and fields that have defaults.
     MigrationStep { state: |_| Ok(()), recording_line: |_| Ok(()) },
 ];
 

@@ -5,10 +5,11 @@
 //! |---|---|
 //! | `format` | the version of this layout and of every value in it |
 //! | `framework` | the framework's id, whether it is paused, and the next job's id |
-//! | `job/ID` | a job's spec and desired number of instances |
+//! | `job/ID` | a job's spec, its desired number of instances, and its rollout |
 //! | `job/ID/NUMBER` | one of that job's instances, with its attempts |
 //! | `holding/ID` | a reservation |
 //! | `claims` | the room that preemption keeps for waiting tasks |
+//! | `cordon/HOSTNAME` | a host's cordon; its name is in hexadecimal |
 //! | `gateway/ID` | how a framework behind the gateway subscribed; its id is in hexadecimal |
 //! | `gateway/ID/NUMBER` | one of that framework's tasks or executors |
 //! | `policies` | the active policies and their history, and the queues |
@@ -76,6 +77,10 @@ impl Batch {
                 let claims: Vec<state::Claim> = claims.into_iter().map(Into::into).collect();
                 self.put_json("claims".to_owned(), &claims);
             }
+            SchedulerChange::Cordon(hostname, Some(cordon)) => {
+                self.put_json(cordon_key(&hostname), &state::Cordon::from(cordon));
+            }
+            SchedulerChange::Cordon(hostname, None) => self.remove(cordon_key(&hostname)),
             SchedulerChange::Forget(id, instance_count) => {
                 for number in 0..instance_count {
                     self.remove(instance_key(id, number));
@@ -194,10 +199,11 @@ impl Loaded {
     fn add(&mut self, key: &str, value: Vec<u8>) -> Result<(), Error> {
         let unexpected_key = || Error::damaged_state(format!("`{key}` does not belong in it"));
         let parse_number = |hex| u64::from_str_radix(hex, 16).map_err(|_| unexpected_key());
-        let parse_framework_id = |hex| {
-            let id = hex::decode(hex).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-            id.map(FrameworkId::from).ok_or_else(unexpected_key)
+        let parse_text = |hex| {
+            let text = hex::decode(hex).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            text.ok_or_else(unexpected_key)
         };
+        let parse_framework_id = |hex| parse_text(hex).map(FrameworkId::from);
         let parts: Vec<&str> = key.split('/').collect();
         let belongs = match *parts {
             ["framework"] => {
@@ -226,6 +232,11 @@ impl Loaded {
                 let claims: Vec<state::Claim> = decode(key, &value)?;
                 self.scheduler
                     .apply(SchedulerChange::Claims(claims.into_iter().map(Into::into).collect()))
+            }
+            ["cordon", hostname] => {
+                let cordon: state::Cordon = decode(key, &value)?;
+                self.scheduler
+                    .apply(SchedulerChange::Cordon(parse_text(hostname)?, Some(cordon.into())))
             }
             ["gateway", id] => {
                 let id = parse_framework_id(id)?;
@@ -290,6 +301,10 @@ fn instance_key(job: JobId, number: u32) -> String {
 
 fn holding_key(HoldingId(id): HoldingId) -> String {
     format!("holding/{id:016x}")
+}
+
+fn cordon_key(hostname: &str) -> String {
+    format!("cordon/{}", hex::encode(hostname))
 }
 
 fn registration_key(framework: &FrameworkId) -> String {

@@ -53,6 +53,12 @@ pub(crate) fn written(stored: &SchedulerState, gateway: &GatewayState) -> Entrie
         batch.add_scheduler_change(SchedulerChange::Holding(id, Some(Box::new(holding.clone()))));
     }
     batch.add_scheduler_change(SchedulerChange::Claims(stored.claims.clone()));
+    for (hostname, cordon) in stored.cordons.iter() {
+        batch.add_scheduler_change(SchedulerChange::Cordon(
+            hostname.to_owned(),
+            Some(cordon.clone()),
+        ));
+    }
     for (id, (registration, allocations)) in &gateway.frameworks {
         batch.add_gateway_change(GatewayChange::Registration(
             id.clone(),

@@ -1,4 +1,4 @@
-//! Holding the offers that a framework is shown to its queue's limit, and to the agents that are not kept.
+//! Holding the offers that a framework is shown to its queue's limit, and to the agents that are not withheld.
 
 use std::mem;
 use std::time::Duration;
@@ -47,6 +47,11 @@ impl FrameworkProxy {
             mem::take(&mut self.awaiting_grants).into_iter().zip(grants)
         {
             let action = match grant {
+                // The agent may have been withheld while the grant was on its way.
+                _ if let Some(cause) = self.orders.withholds(offer.agent()) => {
+                    self.has_refused_kept_agent = true;
+                    OfferAction::Hide(cause, Some(REFUSAL_UNTIL_REVIVED))
+                }
                 Grant::UpTo { room, may_grow } => {
                     visible.limit_to(&offer, room);
                     visible.cap_has_grown |= may_grow;
@@ -71,7 +76,7 @@ impl FrameworkProxy {
         self.carry_out(now, actions)
     }
 
-    /// Takes out of a round's `actions` the offers that need a grant, and hides those of kept agents.
+    /// Takes out of a round's `actions` the offers that need a grant, and hides those of withheld agents.
     pub(super) fn hold_back(
         &mut self,
         actions: Vec<(Offer, OfferAction)>,
@@ -79,13 +84,10 @@ impl FrameworkProxy {
         let has_limit = self.has_limit();
         let mut decided = Vec::with_capacity(actions.len());
         for (offer, action) in actions {
-            match (action, self.orders.kept_agents.get(&offer.agent().id)) {
-                (OfferAction::Show(_) | OfferAction::Wait, Some(job)) => {
+            match (action, self.orders.withholds(offer.agent())) {
+                (OfferAction::Show(_) | OfferAction::Wait, Some(cause)) => {
                     self.has_refused_kept_agent = true;
-                    decided.push((
-                        offer,
-                        OfferAction::Hide(Cause::Kept(job.clone()), Some(REFUSAL_UNTIL_REVIVED)),
-                    ));
+                    decided.push((offer, OfferAction::Hide(cause, Some(REFUSAL_UNTIL_REVIVED))));
                 }
                 (OfferAction::Show(visible), None) if has_limit => {
                     self.awaiting_grants.push((offer, visible))

@@ -23,7 +23,7 @@ use crate::round::{FilterResult, OfferAction, VisibleOffer};
 
 impl FrameworkProxy {
     /// Takes the `offers` of an OFFERS event. An active framework that no rule matches gets the
-    /// event as it is, but for the offers of kept agents. Otherwise the offers wait for a round, and those that are of
+    /// event as it is, but for the offers of withheld agents. Otherwise the offers wait for a round, and those that are of
     /// no use are declined.
     pub(super) fn handle_offers(
         &mut self,
@@ -42,8 +42,7 @@ impl FrameworkProxy {
                 unusable.push(id);
                 continue;
             };
-            if is_passed_through && self.orders.kept_agents.contains_key(&received.offer.agent().id)
-            {
+            if is_passed_through && self.orders.withholds(received.offer.agent()).is_some() {
                 kept.push(id);
             } else if is_passed_through {
                 passed_through.push(raw);

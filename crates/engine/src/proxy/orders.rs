@@ -1,4 +1,5 @@
-//! Following the scheduler's orders for preemption: keeping agents from a framework, and killing its tasks.
+//! Following the scheduler's orders: withholding kept and cordoned agents from a framework, and killing its
+//! preempted tasks.
 
 use std::mem;
 use std::time::Duration;
@@ -20,17 +21,15 @@ impl FrameworkProxy {
         if earlier.wakeups.get(&self.id) != orders.wakeups.get(&self.id) {
             self.note_freed();
         }
-        let is_any_released =
-            earlier.kept_agents.keys().any(|agent| !orders.kept_agents.contains_key(agent));
-        if is_any_released && self.has_refused_kept_agent {
-            self.has_refused_kept_agent = !orders.kept_agents.is_empty();
+        if orders.releases_any_of(&earlier) && self.has_refused_kept_agent {
+            self.has_refused_kept_agent = orders.withholds_any();
             self.revive.request_revive();
         }
 
         let kept = self
             .offers
             .all_shown()
-            .filter(|shown| orders.kept_agents.contains_key(&shown.offer().agent().id));
+            .filter(|shown| orders.withholds(shown.offer().agent()).is_some());
         let kept: Vec<_> = kept.map(|shown| shown.id().clone()).collect();
         self.has_refused_kept_agent |= !kept.is_empty();
         self.rescind_and_decline(kept, Some(REFUSAL_UNTIL_REVIVED));

@@ -1,7 +1,8 @@
 //! What a framework's proxy asks of whoever drives it.
 
-use haggle_mesos::Raw;
 use haggle_mesos::proto::OperationStatus;
+use haggle_mesos::{Offer, Raw};
+use haggle_model::Usage;
 
 use super::state::GatewayChange;
 use crate::decision::Decision;
@@ -26,4 +27,15 @@ pub struct Output {
     pub events: Vec<Raw>,
     /// The decisions to log.
     pub decisions: Vec<Decision>,
+    /// What the framework has itself done with offers that it was shown.
+    pub answers: Vec<OfferAnswer>,
+}
+
+/// A framework's answer to an offer that it was shown.
+#[derive(Debug)]
+pub struct OfferAnswer {
+    /// The offer, as the master made it.
+    pub offer: Offer,
+    /// If the framework used none of the offer, what it had been shown of it.
+    pub declined: Option<Usage>,
 }

@@ -22,7 +22,7 @@ use super::admission::jobs_to_approve;
 use super::calls::QueuedCall;
 use super::offer_table::ShownOffer;
 use super::validate_accept::{LaunchedTask, launched_tasks};
-use super::{FrameworkProxy, validate_accept};
+use super::{FrameworkProxy, OfferAnswer, validate_accept};
 use crate::reason::Cause;
 use crate::round::{BRIEF_REFUSAL, FilterKind, FilterResult, OfferAction};
 
@@ -206,6 +206,12 @@ impl FrameworkProxy {
     /// it launches.
     pub(super) fn record_response(&mut self, now: Timestamp, response: &OfferResponse<'_>) {
         let first_offer = self.shown_offers(response).next().map(|shown| shown.offer().clone());
+        let answer = |shown: &ShownOffer| OfferAnswer {
+            offer: shown.offer().clone(),
+            declined: response.operations.is_empty().then_some(shown.visible.usage),
+        };
+        let answers: Vec<OfferAnswer> = self.shown_offers(response).map(answer).collect();
+        self.output.answers.extend(answers);
         for id in response.offer_ids {
             self.offers.remove(id);
         }

@@ -1,6 +1,6 @@
 //! The holdings that are for a job's instances, and the volumes on them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use haggle_mesos::proto::Resource;
@@ -9,7 +9,7 @@ use haggle_model::{JobId, JobName, Timestamp};
 use super::ReservationManager;
 use super::holding::{Holding, HoldingState};
 use super::table::collect_ids;
-use crate::round::ReservedInstance;
+use crate::round::{InstanceHoldings, ReservedInstance};
 
 impl ReservationManager {
     /// The holdings whose volumes would be destroyed if `job` were deleted.
@@ -88,6 +88,22 @@ impl ReservationManager {
         if self.table.of_job(job).next().is_some() {
             self.next_review = Some(Timestamp::EPOCH);
         }
+    }
+
+    /// The holdings of each instance of `job` that has any, in the order of the instances.
+    pub(crate) fn instance_holdings(&self, job: JobId) -> Vec<InstanceHoldings> {
+        let with_resources = |instance: ReservedInstance| {
+            let holding = instance.keys.last().and_then(|key| self.table.find(key));
+            let unreleased = holding.map(|(_, holding)| holding).filter(|own| !own.is_released());
+            let resources = unreleased.map(|own| own.resources().to_vec()).unwrap_or_default();
+            InstanceHoldings { instance, resources }
+        };
+        self.reserved_instances(job, |_| true).into_iter().map(with_resources).collect()
+    }
+
+    /// The numbers of the instances of `job` that can run only where their holdings are.
+    pub(crate) fn tied_instances(&self, job: JobId) -> BTreeSet<u32> {
+        self.reserved_instances(job, |_| true).iter().map(|own| own.instance).collect()
     }
 
     /// What is reserved for each instance of `job` that `is_to_launch` picks.

@@ -14,7 +14,14 @@ use crate::runner::{PolicyUsage, RoundShape};
 pub enum Submission {
     /// A new job or Spark driver.
     New(Arc<dyn Draft>),
-    /// A change to a job that is on record.
+    /// A new file for a job that is on record. It gets defaults as a new job does.
+    Update {
+        /// The job as the file has it.
+        draft: Arc<dyn Draft>,
+        /// The job as it is.
+        previous: Arc<JobSpec>,
+    },
+    /// A change to a job that is on record, which needs no defaults: scaling it, or rolling it back.
     Change {
         /// The job as it would be.
         job: Arc<JobSpec>,
@@ -57,8 +64,16 @@ impl Submission {
     /// The job as it was submitted.
     pub fn job(&self) -> &Arc<JobSpec> {
         match self {
-            Self::New(draft) => draft.job(),
+            Self::New(draft) | Self::Update { draft, .. } => draft.job(),
             Self::Change { job, .. } => job,
+        }
+    }
+
+    /// The job on record that this would replace.
+    pub fn previous(&self) -> Option<&Arc<JobSpec>> {
+        match self {
+            Self::New(_) => None,
+            Self::Update { previous, .. } | Self::Change { previous, .. } => Some(previous),
         }
     }
 }
@@ -103,13 +118,17 @@ impl Planner {
         submission: &Submission,
     ) -> AdmissionResult {
         self.runners.begin_round(policies, RoundShape::ONE_JOB);
-        let (job, previous) = match submission {
-            Submission::New(draft) => {
-                let job = fill_defaults(&mut self.runners, now, draft.clone());
-                (job.and_then(|job| job.enrol(policies.queues()).map_err(Refusal::Queue)), None)
+        let enrol = |job: Arc<JobSpec>| job.enrol(policies.queues()).map_err(Refusal::Queue);
+        let job = match submission {
+            Submission::New(draft) | Submission::Update { draft, .. } => {
+                fill_defaults(&mut self.runners, now, draft.clone()).and_then(enrol)
             }
-            Submission::Change { job, previous } => (Ok(job.clone()), Some(&**previous)),
+            Submission::Change { job, previous } if job.queue() != previous.queue() => {
+                enrol(job.clone())
+            }
+            Submission::Change { job, .. } => Ok(job.clone()),
         };
+        let previous = submission.previous().map(|previous| &**previous);
         let (job, refusal) = match job {
             Ok(job) => {
                 let refusal = approve(&mut self.runners, now, &job, previous).err();

@@ -182,6 +182,13 @@ impl HoldingRequirement {
         }
     }
 
+    /// Whether this asks the same policy for the same volume as `other` does, or for none as well.
+    pub(super) fn has_volume_of(&self, other: &Self) -> bool {
+        self.policy == other.policy
+            && self.volume == other.volume
+            && self.takes_mount_disk() == other.takes_mount_disk()
+    }
+
     /// Whether the holding's volume is all of a MOUNT disk, however large that is.
     pub(super) fn takes_mount_disk(&self) -> bool {
         self.needs.iter().any(|need| matches!(need.want, Want::MountDisk(_)))

@@ -20,6 +20,7 @@ use super::tally::{RepeatedAgents, Tally};
 use super::{
     PendingJob, Planner, PortHistories, QueueSnapshot, Round, cluster_with_holdings, queue_roles,
 };
+use crate::cordon::Cordons;
 use crate::pending_reasons::PendingReasons;
 use crate::reason::Cause;
 use crate::runner::{RoundContext, RoundShape};
@@ -39,6 +40,7 @@ pub struct DryRun {
     pub(crate) now: Timestamp,
     pub(crate) policies: Arc<Policies>,
     pub(crate) cluster: ClusterState,
+    pub(crate) cordons: Cordons,
     pub(crate) pending_jobs: Vec<PendingJob>,
     pub(crate) queues: QueueSnapshot,
     /// The reasons that each of `pending_jobs` was given in its last round.
@@ -60,6 +62,16 @@ pub struct ClusterView {
     pub unconfirmed: BTreeSet<AgentId>,
     /// The agents that the master does not offer.
     pub inactive: Vec<Arc<Agent>>,
+    /// The agents that are cordoned. [`Planner::explain`] moves them here from `offers`.
+    pub cordoned: Vec<Arc<Agent>>,
+}
+
+impl ClusterView {
+    fn set_aside(&mut self, cordons: &Cordons) {
+        let offers = self.offers.extract_if(.., |offer| cordons.has(offer.agent()));
+        self.cordoned.extend(offers.map(|offer| offer.agent().clone()));
+        self.cordoned.dedup_by(|a, b| a.id == b.id);
+    }
 }
 
 /// The result of a dry run for one job.
@@ -97,6 +109,7 @@ impl Planner {
             now,
             policies,
             cluster,
+            cordons,
             mut pending_jobs,
             queues,
             last_reasons,
@@ -115,7 +128,8 @@ impl Planner {
             jobs_by_role.entry(pending.job.placement.role.clone()).or_default().push(pending);
         }
         for (role, jobs) in jobs_by_role {
-            let view = cluster_view(role.as_deref());
+            let mut view = cluster_view(role.as_deref());
+            view.set_aside(&cordons);
             let context = RoundContext { now, offers: &view.offers, cluster: &cluster };
             for (pending, trial) in self.explain_role(context, &policies, &queues, jobs, &view) {
                 let reasons = match (trial, last_reasons.get(&pending.id)) {
@@ -225,6 +239,9 @@ impl Round<'_> {
         let mut reasons = tally.finish();
         for agent in &cluster.inactive {
             reasons.record(&Cause::Inactive, agent);
+        }
+        for agent in &cluster.cordoned {
+            reasons.record(&Cause::Cordoned, agent);
         }
         reasons.counts()
     }

@@ -205,6 +205,10 @@ impl RoundInput {
                 }
             }
             RoundKind::Admission(Submission::New(draft)) => *draft = draft.masked(),
+            RoundKind::Admission(Submission::Update { draft, previous }) => {
+                *draft = draft.masked();
+                mask(previous);
+            }
             RoundKind::Admission(Submission::Change { job, previous }) => {
                 mask(job);
                 mask(previous);

@@ -55,6 +55,7 @@ impl Round<'_> {
         Ok(Launch {
             job: pending.id,
             name: pending.job.name.clone(),
+            version: pending.job.version,
             instance: None,
             offer: position,
             task,

@@ -82,6 +82,8 @@ pub(crate) struct Decline {
 pub(crate) struct Launch {
     pub(crate) job: JobId,
     pub(crate) name: JobName,
+    /// The number of the job's version that the task was placed for.
+    pub(crate) version: u32,
     /// The instance whose holding the task runs on. With `None`, any waiting instance will do.
     pub(crate) instance: Option<u32>,
     /// The offer's position.
@@ -99,11 +101,20 @@ pub(crate) struct Proposal {
     pub(crate) offer: usize,
     /// The name of the policy that proposes the holding.
     pub(crate) policy: Arc<str>,
-    /// The job and the instance that the holding is for, unless it is part of a pool.
-    pub(crate) tenant: Option<(JobId, u32)>,
+    /// The instance that the holding is for, unless it is part of a pool.
+    pub(crate) tenant: Option<ProposedTenant>,
     pub(crate) slices: Verified,
     /// The holding's volume, after the position of the slice that it is made of.
     pub(crate) volume: Option<(usize, Volume)>,
+}
+
+/// The instance that a holding is proposed for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ProposedTenant {
+    pub(crate) job: JobId,
+    /// The number of the job's version that the holding is sized for.
+    pub(crate) version: u32,
+    pub(crate) instance: u32,
 }
 
 /// The reservation policies' review of their holdings.

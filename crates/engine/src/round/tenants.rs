@@ -16,7 +16,7 @@ use super::constraints::ScoredOffer;
 use super::partition::needs_within;
 use super::pending_job::JobProgress;
 use super::ports::ask_with_best_ports;
-use super::{Launch, PendingJob, Proposal, Round};
+use super::{Launch, PendingJob, Proposal, ProposedTenant, Round};
 use crate::reason::Cause;
 use crate::runner::{Selection, SliceQuestion};
 use crate::verify::{Access, ResourceRequest, Verified};
@@ -294,7 +294,11 @@ impl Round<'_> {
         self.proposals.push(Proposal {
             offer: position,
             policy: requirement.policy.clone(),
-            tenant: Some((pending.id, number)),
+            tenant: Some(ProposedTenant {
+                job: pending.id,
+                version: pending.job.version,
+                instance: number,
+            }),
             slices,
             volume,
         });
@@ -354,6 +358,7 @@ impl Round<'_> {
         self.launches.push(Launch {
             job: pending.id,
             name: pending.job.name.clone(),
+            version: pending.job.version,
             instance: Some(instance.instance),
             offer: position,
             task,

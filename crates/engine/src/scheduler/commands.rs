@@ -16,11 +16,13 @@ pub enum JobError {
     #[error("there is no job `{0}`")]
     Unknown(String),
     /// A job on record has the name.
-    #[error("there is already a job `{0}`; delete it first, or choose another name")]
+    #[error(
+        "there is already a job `{0}`; delete it first, or choose another name. To change it, use `haggle job apply`"
+    )]
     Exists(JobName),
     /// A job on record has the name, and has volumes.
     #[error(
-        "there is already a job `{0}`, and deleting it destroys its volumes; delete it with --keep-volumes, or choose another name"
+        "there is already a job `{0}`, and deleting it destroys its volumes; delete it with --keep-volumes, or choose another name. To change it, use `haggle job apply`"
     )]
     ExistsWithVolumes(JobName),
     /// No offer will ever be for the job's role.
@@ -31,14 +33,25 @@ pub enum JobError {
         /// The roles that the submitter may have meant, in words.
         suggestion: String,
     },
-    /// The job has been killed.
-    #[error("job `{0}` was killed; delete it and submit it again")]
+    /// The job has been killed, or has passed its deadline.
+    #[error("job `{0}` was killed; `haggle job restart` runs it again")]
     Stopped(JobName),
-    /// The job has been killed, and has volumes.
-    #[error(
-        "job `{0}` was killed, and deleting it destroys its volumes; delete it with --keep-volumes and submit it again"
-    )]
-    StoppedWithVolumes(JobName),
+    /// The job is no longer what a change was checked against.
+    #[error("job `{0}` has just been changed or replaced; try again")]
+    Changed(JobName),
+    /// The job is a Spark driver.
+    #[error("job `{0}` came from Spark, so it cannot be changed or restarted; submit it again")]
+    NotFromFile(JobName),
+    /// The job has no instance with this number.
+    #[error("job `{job}` has no instance {number}: it has {instances}, numbered from 0")]
+    NoInstance {
+        /// The job's name.
+        job: JobName,
+        /// The number that was asked for.
+        number: u32,
+        /// How many instances the job has.
+        instances: u32,
+    },
     /// The job would have more than [`JobSpec::MAX_INSTANCES`].
     #[error("a job can have at most {} instances", JobSpec::MAX_INSTANCES)]
     TooManyInstances,
@@ -70,23 +83,12 @@ impl Scheduler {
 
     /// Queues a job that the policies have [admitted](crate::round::Planner::admit).
     pub fn submit(&mut self, now: Timestamp, job: JobSpec) -> Result<JobId, JobError> {
-        if self.subscription.is_removed() {
-            return Err(JobError::Removed);
-        }
+        self.check_can_run(&job)?;
         if let Some(existing) = self.jobs.find(job.name.as_str()) {
             if self.reservations.has_volumes(existing.id) {
                 return Err(JobError::ExistsWithVolumes(job.name));
             }
             return Err(JobError::Exists(job.name));
-        }
-        if job.instances > JobSpec::MAX_INSTANCES {
-            return Err(JobError::TooManyInstances);
-        }
-        if let Some(role) = &job.placement.role
-            && !self.config.accepts_role(role)
-        {
-            let suggestion = text::suggestion(role, self.config.roles.iter().map(String::as_str));
-            return Err(JobError::UnknownRole { role: role.clone(), suggestion });
         }
         if let Some(handler) = self.config.handler(job.placement.kind).cloned() {
             // The count must include the jobs that were submitted a moment ago.
@@ -106,9 +108,6 @@ impl Scheduler {
         let record = self.job(name)?;
         let job = &record.desired.job;
         if record.desired.stop.is_some() {
-            if self.reservations.has_volumes(record.id) {
-                return Err(JobError::StoppedWithVolumes(job.name.clone()));
-            }
             return Err(JobError::Stopped(job.name.clone()));
         }
         if instances > JobSpec::MAX_INSTANCES {
@@ -128,7 +127,7 @@ impl Scheduler {
         if record.state(now).has_ended() {
             return Ok(false);
         }
-        self.jobs.stop(record.id, Stop::Killed);
+        self.jobs.stop(now, record.id, Stop::Killed);
         Ok(true)
     }
 
@@ -176,7 +175,7 @@ impl Scheduler {
         let unfinished = self.jobs.iter().filter(|record| !record.state(now).has_ended());
         let unfinished: Vec<JobId> = unfinished.map(|record| record.id).collect();
         for id in unfinished {
-            self.jobs.stop(id, Stop::Killed);
+            self.jobs.stop(now, id, Stop::Killed);
         }
         self.send(call::teardown());
         true
@@ -192,10 +191,28 @@ impl Scheduler {
         true
     }
 
+    /// Refuses a job that could never be launched as things stand.
+    pub(super) fn check_can_run(&self, job: &JobSpec) -> Result<(), JobError> {
+        if self.subscription.is_removed() {
+            return Err(JobError::Removed);
+        }
+        if job.instances > JobSpec::MAX_INSTANCES {
+            return Err(JobError::TooManyInstances);
+        }
+        if let Some(role) = &job.placement.role
+            && !self.config.accepts_role(role)
+        {
+            let suggestion = text::suggestion(role, self.config.roles.iter().map(String::as_str));
+            return Err(JobError::UnknownRole { role: role.clone(), suggestion });
+        }
+        Ok(())
+    }
+
     /// Deletes a job and releases its reservations. Its volumes stay, unless they have been marked
     /// to be destroyed.
     pub(super) fn delete_by_id(&mut self, id: JobId) {
-        self.jobs.stop(id, Stop::Deleted);
+        // A deleted job is never shown again, so the time does not matter.
+        self.jobs.stop(Timestamp::EPOCH, id, Stop::Deleted);
         self.reservations.release_job(id);
     }
 }

@@ -16,7 +16,7 @@ use super::accept::{AcceptBuilder, Accepts, at_position};
 use crate::decision::Decision;
 use crate::reason::Cause;
 use crate::reservations::{OfferOwner, Tenant};
-use crate::round::{Decline, Plan, Proposal};
+use crate::round::{Decline, Plan, Proposal, ProposedTenant};
 
 impl Scheduler {
     /// Takes the plan that was made of the last snapshot, and answers each of its offers once.
@@ -74,15 +74,21 @@ impl Scheduler {
         self.note_leftovers(now, first_decision);
     }
 
+    /// Whether a task or a holding may still take something of `offer`.
+    pub(super) fn can_use(&self, offer: &Offer) -> bool {
+        !self.paused && !self.offers.is_rescinded(offer.id()) && !self.cordons.has(offer.agent())
+    }
+
     /// Records a new holding and gives the operation that makes it, unless the proposal is stale.
     fn reserve(&mut self, now: Timestamp, offer: &Offer, proposal: Proposal) -> Option<Operation> {
-        if self.paused || self.offers.is_rescinded(offer.id()) {
+        if !self.can_use(offer) {
             return None;
         }
         let mut tenant = None;
-        if let Some((job, instance)) = proposal.tenant {
-            let record = self.jobs.get(job).filter(|record| record.is_ready(instance, now))?;
-            let spec = &record.desired.job;
+        if let Some(ProposedTenant { job, version, instance }) = proposal.tenant {
+            let record =
+                self.jobs.get(job).filter(|own| own.is_ready_for(instance, version, now))?;
+            let spec = record.desired.version(version);
             self.preemption.handle_placement(job, spec.queue(), &offer.agent().id);
             tenant =
                 Some(Tenant { job, name: spec.name.clone(), owner: spec.owner.clone(), instance });

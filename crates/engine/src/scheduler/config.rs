@@ -7,6 +7,8 @@ use haggle_mesos::proto::framework_info::{Capability, capability};
 use haggle_mesos::proto::{FrameworkId, FrameworkInfo};
 use haggle_model::{JobHandler, JobKind};
 
+use super::retention::Retention;
+
 /// The capabilities that haggle's own framework subscribes with.
 const CAPABILITIES: [capability::Type; 8] = [
     capability::Type::MultiRole,
@@ -36,6 +38,8 @@ pub struct Config {
     pub unreachable_grace: Duration,
     /// The handlers of the kinds of job that have limits or conventions of their own.
     pub handlers: Vec<Arc<dyn JobHandler>>,
+    /// Which jobs stay on record after they have ended.
+    pub retention: Retention,
     /// Whether there is a gateway, whose frameworks' offers can be used for reservations too.
     pub has_gateway: bool,
     /// Whether a round stops at its bounds on tasks, bytes and fuel, and leaves the rest to the next.
@@ -86,6 +90,7 @@ impl Default for Config {
             failover_timeout: Duration::from_secs(i32::MAX as u64),
             unreachable_grace: Duration::from_secs(15),
             handlers: Vec::new(),
+            retention: Retention::default(),
             has_gateway: false,
             bounds_rounds: true,
             reconciles_implicitly: true,

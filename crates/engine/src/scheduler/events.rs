@@ -80,10 +80,11 @@ impl Scheduler {
     }
 
     /// Takes new offers. An offer that a holding needs is accepted at once, and one that makes no
-    /// sense is declined. The others wait for the next round.
+    /// sense or is from a cordoned agent is declined. The others wait for the next round.
     fn handle_offers(&mut self, now: Timestamp, offers: Vec<proto::Offer>) {
         self.offers.reserve_capacity(offers.len());
         let mut unusable_ids = Vec::new();
+        let mut cordoned = Vec::new();
         for offer in offers {
             let offer = match Offer::try_from(offer) {
                 Ok(offer) => offer,
@@ -94,7 +95,9 @@ impl Scheduler {
                 }
             };
             let operations = self.reservations.handle_offer(now, &offer, None);
-            if operations.is_empty() {
+            if operations.is_empty() && self.cordons.has(offer.agent()) {
+                cordoned.push(offer);
+            } else if operations.is_empty() {
                 self.offers.add(offer);
             } else {
                 // With no refusal, the master offers the operations' result at once.
@@ -106,6 +109,7 @@ impl Scheduler {
                 self.log_operations(now, offer, operations);
             }
         }
+        self.decline_cordoned(now, cordoned);
         if !unusable_ids.is_empty() {
             self.output.declines.push(call::decline(unusable_ids, None));
         }
@@ -125,6 +129,7 @@ impl Scheduler {
         let Some(instance) = self.jobs.instance_of(&status.task_id) else {
             return self.handle_untracked_update(now, status, state);
         };
+        self.drains.note_change(instance.job);
         let grace = self.config.unreachable_grace;
         if let Some(shutdown) = self.jobs.handle_update(now, instance, status, state, grace) {
             self.send(shutdown);
@@ -151,7 +156,7 @@ impl Scheduler {
     }
 
     /// Accepts the inverse offers for agents on which haggle has no task, and declines the others.
-    /// haggle never moves a task of its own accord.
+    /// haggle moves a task only when an operator drains its agent.
     fn handle_inverse_offers(&mut self, offers: Vec<InverseOffer>) {
         let busy_agents: HashSet<&AgentId> =
             self.jobs.live_attempts().map(|attempt| &attempt.agent.id).collect();

@@ -5,10 +5,16 @@
 
 mod activity;
 mod attempt;
+mod availability;
+mod changes;
+mod desired;
+mod effects;
 mod indexes;
 mod instance;
+mod problem;
 mod recent_ports;
 mod record;
+mod rollout;
 mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,20 +25,25 @@ use std::time::Duration;
 use foldhash::HashMap;
 use haggle_mesos::proto::scheduler::Call;
 use haggle_mesos::proto::task_status::Reason;
-use haggle_mesos::proto::{AgentId, TaskId, TaskState, TaskStatus};
-use haggle_mesos::{Agent, Offer, call};
+use haggle_mesos::proto::{TaskId, TaskState, TaskStatus};
+use haggle_mesos::{Offer, call};
 use haggle_model::{
-    Amounts, AttemptState, JobId, JobKind, JobName, JobSpec, Reuse, Timestamp, earliest, impossible,
+    Amounts, AttemptState, JobId, JobKind, JobName, JobSpec, Timestamp, earliest, impossible,
 };
 
-pub use self::attempt::{Attempt, Check};
+pub use self::attempt::{Attempt, Check, Health, Replacement};
+pub(super) use self::availability::Availability;
+pub use self::desired::{DesiredState, Rollout, Stop};
+pub(super) use self::effects::{DueChecks, Effects};
+use self::effects::{TaskChange, Unsaved};
 use self::indexes::{IndexKeys, JobIndexes};
 pub use self::instance::Instance;
 use self::recent_ports::RecentPorts;
-pub use self::record::{DesiredState, JobRecord, Stop};
+pub use self::record::JobRecord;
+use self::rollout::IsTrapped;
 use self::usage::UsageByQueue;
 use crate::activity::{Activity, TaskRef};
-use crate::claim::{PreemptedFor, Victim};
+use crate::claim::PreemptedFor;
 use crate::pending_reasons::PendingReasons;
 use crate::round::{PendingJob, PortHistories};
 
@@ -48,6 +59,8 @@ pub(super) struct Jobs {
     indexes: JobIndexes,
     /// The jobs that have changed since they were last put in their places in `indexes`.
     dirty: BTreeSet<JobId>,
+    /// Since when haggle has been subscribed and not paused, if it is.
+    launching_since: Option<Timestamp>,
     recent_ports: RecentPorts,
     /// What the live tasks and their executors use.
     pub(super) usage: UsageByQueue,
@@ -71,56 +84,6 @@ pub(super) struct InstanceId {
     pub(super) number: u32,
 }
 
-/// What has changed since the jobs were last stored.
-#[derive(Default)]
-pub(super) struct Unsaved {
-    /// The jobs whose desired states have changed.
-    pub(super) desired: BTreeSet<JobId>,
-    pub(super) instances: BTreeSet<InstanceId>,
-    /// The jobs whose records have gone, and how many instances each had.
-    pub(super) forgotten: Vec<(JobId, u32)>,
-}
-
-/// What changes to jobs mean for the rest of the scheduler.
-#[derive(Default)]
-pub(super) struct Effects {
-    /// Whether offers that were refused earlier may be of use now.
-    pub(super) needs_revive: bool,
-    /// The jobs that have been scaled, stopped or restarted, or have ended.
-    pub(super) changed: Vec<JobId>,
-    /// The tasks that have been launched.
-    pub(super) started: Vec<TaskChange>,
-    /// The tasks that have ended, each with how a claim would name it.
-    pub(super) ended: Vec<(TaskChange, Victim)>,
-}
-
-/// A task that has been launched, or has ended.
-pub(super) struct TaskChange {
-    pub(super) agent: Arc<Agent>,
-    pub(super) job: Arc<JobSpec>,
-    pub(super) amounts: Amounts,
-    pub(super) reuse: Reuse,
-}
-
-impl TaskChange {
-    fn of(attempt: &Attempt, job: &Arc<JobSpec>) -> Self {
-        let Attempt { agent, amounts, reuse, .. } = attempt;
-        Self {
-            agent: agent.clone(),
-            job: job.clone(),
-            amounts: amounts.clone(),
-            reuse: reuse.clone(),
-        }
-    }
-}
-
-/// The tasks whose checks are due, each with its agent.
-#[derive(Default)]
-pub(super) struct DueChecks {
-    pub(super) to_kill: Vec<(TaskId, AgentId)>,
-    pub(super) to_reconcile: Vec<(TaskId, AgentId)>,
-}
-
 impl Jobs {
     pub(super) fn restore(
         next_id: JobId,
@@ -132,7 +95,7 @@ impl Jobs {
             for attempt in instances.iter_mut().flat_map(|instance| &mut instance.attempts) {
                 attempt.check = None;
                 // The first release stored only a task's cpus, memory and GPUs.
-                if attempt.amounts.others().next().is_none() {
+                if desired.rollout.is_none() && attempt.amounts.others().next().is_none() {
                     attempt.amounts +=
                         &Amounts::least(&desired.job.placement.needs).others().collect();
                 }
@@ -197,9 +160,9 @@ impl Jobs {
         self.indexes.unfinished(kind)
     }
 
-    /// The finished jobs of one kind, except for the latest `retained`.
-    pub(super) fn finished_beyond(&self, kind: JobKind, retained: usize) -> Vec<JobId> {
-        self.indexes.finished_beyond(kind, retained)
+    /// The jobs of one kind that have ended, each after the time when it did, the earliest first.
+    pub(super) fn finished(&self, kind: JobKind) -> &BTreeSet<(Timestamp, JobId)> {
+        self.indexes.finished(kind)
     }
 
     /// The port histories that a round over `offers` for `pending_jobs` can need.
@@ -225,42 +188,30 @@ impl Jobs {
     pub(super) fn add(&mut self, now: Timestamp, job: JobSpec) -> JobId {
         let id = self.next_id;
         self.next_id = JobId(id.0 + 1);
-        let desired =
-            DesiredState { job: Arc::new(job), submitted: now, scaled_up: None, stop: None };
-        self.index(JobRecord::new(id, desired, Vec::new()));
+        self.index(JobRecord::new(id, DesiredState::new(now, job), Vec::new()));
         self.unsaved.desired.insert(id);
         self.report_job(now, id);
         id
     }
 
-    /// Sets how many instances a job is to have.
-    pub(super) fn scale(&mut self, now: Timestamp, id: JobId, instances: u32) {
-        let has_waiting = self.get(id).is_some_and(|record| record.next_ready(0, now).is_some());
-        self.edit_desired(id, |desired| {
-            if instances > desired.job.instances && !has_waiting {
-                desired.scaled_up = Some(now);
-            }
-            Arc::make_mut(&mut desired.job).instances = instances;
-        });
-        self.effects.needs_revive = true;
-        self.report_job(now, id);
+    /// Notes whether tasks can be launched from `now` on, and returns whether that has changed. While they
+    /// cannot, rollouts wait.
+    pub(super) fn set_launching(&mut self, now: Timestamp, is_launching: bool) -> bool {
+        let has_changed = is_launching != self.launching_since.is_some();
+        if has_changed {
+            self.launching_since = is_launching.then_some(now);
+            self.review_rollouts();
+        }
+        has_changed
     }
 
-    /// Stops a job, unless it has been deleted already.
-    pub(super) fn stop(&mut self, id: JobId, stop: Stop) {
-        let Some(record) = self.records.get(&id).filter(|record| !record.is_deleted()) else {
-            return;
-        };
-        if stop == Stop::Deleted {
-            self.by_name.remove(&record.desired.job.name);
+    /// Has the next [`Self::reconcile`] look at every rollout that is not complete.
+    pub(super) fn review_rollouts(&mut self) {
+        for id in self.indexes.unfinished_jobs() {
+            if self.records.get(&id).is_some_and(|record| record.desired.open_rollout().is_some()) {
+                self.dirty.insert(id);
+            }
         }
-        // Whether a job has ended does not depend on the time.
-        let had_ended = !record.is_live(Timestamp::EPOCH);
-        self.edit_desired(id, |desired| desired.stop = Some(stop));
-        self.activity.push(match stop {
-            Stop::Killed => Activity::JobKilled(id),
-            Stop::Deleted => Activity::JobDeleted { job: id, had_ended },
-        });
     }
 
     /// Notes why a job still waits.
@@ -287,23 +238,21 @@ impl Jobs {
         };
         // Instances with reservations start in any order, so some with lower numbers may be new.
         for number in record.instances.len() as u32..=id.number {
-            record.instances.push(Instance { due: Some(attempt.launched), ..Instance::default() });
+            let (due, version) = (Some(attempt.launched), record.desired.job.version);
+            record.instances.push(Instance { due, version, ..Instance::default() });
             if number < id.number {
                 self.unsaved.instances.insert(InstanceId { number, ..id });
             }
         }
         if let Some(instance) = record.instances.get_mut(id.number as usize) {
             attempt.expect_first_update();
-            self.recent_ports.record_launch(
-                &record.desired.job,
-                &attempt,
-                instance.attempts.last(),
-            );
+            let job = record.desired.version(attempt.version);
+            self.recent_ports.record_launch(job, &attempt, instance.attempts.last());
             let retry_due = instance.due.filter(|_| attempt.number > 0);
             let waiting_since = Some(record.desired.ready_since(retry_due));
             self.by_task.insert(attempt.task_id.clone(), LiveTask { instance: id, waiting_since });
-            self.usage.add(&record.desired.job, &attempt, starts_executor);
-            self.effects.started.push(TaskChange::of(&attempt, &record.desired.job));
+            self.usage.add(job, &attempt, starts_executor);
+            self.effects.started.push(TaskChange::of(&attempt, job));
             instance.begin(attempt);
         }
         self.unsaved.instances.insert(id);
@@ -379,10 +328,15 @@ impl Jobs {
         &mut self,
         now: Timestamp,
         is_subscribed: bool,
+        is_trapped: IsTrapped<'_>,
         checks: &mut DueChecks,
     ) {
         self.dirty.extend(self.indexes.due(now));
-        for id in mem::take(&mut self.dirty) {
+        while let Some(id) = self.dirty.pop_first() {
+            self.enforce_deadline(now, id);
+            self.advance_rollout(now, id, is_trapped);
+            // What those two have changed is dealt with below.
+            self.dirty.remove(&id);
             let Some(record) = self.records.get_mut(&id) else {
                 impossible!("{id:?} is to be reconciled, and is not on record");
                 continue;
@@ -425,7 +379,7 @@ impl Jobs {
             if let Some(attempt) = instance.live() {
                 let starts_executor =
                     attempt.executor.is_some() && executors.insert(attempt.executor_id());
-                self.usage.add(&record.desired.job, attempt, starts_executor);
+                self.usage.add(record.version_of(attempt), attempt, starts_executor);
                 // When a retry fell due is not stored, so its launch stands in for that.
                 let retry_due = (attempt.number > 0).then_some(attempt.launched);
                 let is_starting = attempt.state == AttemptState::Starting;
@@ -434,7 +388,7 @@ impl Jobs {
                     waiting_since: is_starting.then(|| record.desired.ready_since(retry_due)),
                 };
                 self.by_task.insert(attempt.task_id.clone(), task);
-                self.effects.started.push(TaskChange::of(attempt, &record.desired.job));
+                self.effects.started.push(TaskChange::of(attempt, record.version_of(attempt)));
             }
         }
         self.dirty.insert(record.id);
@@ -444,48 +398,30 @@ impl Jobs {
     /// Moves a job in the indexes, or forgets it if it has been deleted and its last task has ended.
     fn reindex(&mut self, id: JobId, now: Timestamp) {
         let Some(record) = self.records.get_mut(&id) else { return };
-        let old = record.index_keys;
+        let old = mem::take(&mut record.index_keys);
         let mut new = record.current_index_keys(now);
         let is_forgotten = record.is_deleted() && !new.unfinished;
         if is_forgotten {
             new = IndexKeys::default();
         }
-        self.indexes.update(id, &record.desired.job, old, new);
-        record.index_keys = new;
+        self.indexes.update(id, record.desired.job.placement.kind, &old, &new);
 
         let has_delay_ended = old.next_change.is_some_and(|time| time <= now);
-        if new.wants_offers && (!old.wants_offers || has_delay_ended) {
+        if new.wants_offers && (!old.wants_offers || has_delay_ended || old.version != new.version)
+        {
             self.effects.needs_revive = true;
         }
         if old.unfinished != new.unfinished {
             self.effects.changed.push(id);
         }
-        if !new.queued {
+        if new.rank.is_none() {
             record.pending_reasons = None;
         }
+        record.index_keys = new;
         if is_forgotten {
             self.unsaved.forgotten.push((id, record.instances.len() as u32));
             self.records.remove(&id);
         }
-    }
-
-    /// Changes a job's desired state, and requests a kill of each task that the job no longer
-    /// wants.
-    fn edit_desired(&mut self, id: JobId, change: impl FnOnce(&mut DesiredState)) {
-        let Some(record) = self.records.get_mut(&id) else { return };
-        change(&mut record.desired);
-        let kept = record.launchable_instances() as usize;
-        for (number, instance) in (0..).zip(&mut record.instances).skip(kept) {
-            if let Some(attempt) = instance.live_mut()
-                && !attempt.kill_requested
-            {
-                attempt.request_kill();
-                self.unsaved.instances.insert(InstanceId { job: id, number });
-            }
-        }
-        self.unsaved.desired.insert(id);
-        self.dirty.insert(id);
-        self.effects.changed.push(id);
     }
 
     /// Changes an instance's live attempt. If the change ends the attempt, the instance's restart
@@ -500,6 +436,10 @@ impl Jobs {
         let Some(record) = self.records.get_mut(&id.job) else {
             return impossible!("a live task's job, {}, is not on record", id.job.0);
         };
+        let has_rollout = record.desired.open_rollout().is_some();
+        let was_in_service = record.instance(id.number).is_some_and(|instance| {
+            matches!(record.availability(instance, now), Availability::InService(_))
+        });
         let Some(instance) = record.instances.get_mut(id.number as usize) else {
             return impossible!("a live task's instance, {id:?}, is not on record");
         };
@@ -512,10 +452,13 @@ impl Jobs {
         if *attempt != (Attempt { check: attempt.check, ..before }) {
             self.unsaved.instances.insert(id);
         }
-        // Updating the indexes takes a pass over the job's instances. While the attempt goes on, only the
-        // job's timer can be wrong, and one that is too early does no harm.
+        // Updating the indexes takes a pass over the job's instances. While the attempt goes on and
+        // there is no rollout, only the job's timer can be wrong, and one that is too early does no harm.
         let timer = record.index_keys.timer;
-        if attempt.state.has_ended() || earliest(timer, attempt.next_check()) != timer {
+        if attempt.state.has_ended()
+            || has_rollout
+            || earliest(timer, attempt.next_check()) != timer
+        {
             self.dirty.insert(id.job);
         }
 
@@ -524,9 +467,8 @@ impl Jobs {
         }
         if attempt.state.has_ended() {
             self.by_task.remove(&attempt.task_id);
-            self.effects
-                .ended
-                .push((TaskChange::of(attempt, &record.desired.job), attempt.as_victim()));
+            let job = record.desired.version(attempt.version);
+            self.effects.ended.push((TaskChange::of(attempt, job), attempt.as_victim()));
             self.recent_ports.record_end(attempt);
             instance.plan_restart(now, &record.desired.job, reason);
             self.effects.needs_revive = true;
@@ -534,8 +476,9 @@ impl Jobs {
                 record.instance(id.number).and_then(|instance| instance.attempts.last())
             {
                 let ends_executor = attempt.executor.is_some() && !record.uses_executor_of(attempt);
-                self.usage.remove(&record.desired.job, attempt, ends_executor);
+                self.usage.remove(job, attempt, ends_executor);
             }
+            self.judge_ended_attempt(id, was_in_service);
         }
     }
 }

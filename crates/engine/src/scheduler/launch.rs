@@ -9,7 +9,7 @@ use haggle_model::{AttemptState, JobId, Reuse, Timestamp};
 
 use super::Scheduler;
 use super::accept::{AcceptBuilder, Accepts, at_position};
-use super::jobs::{Attempt, InstanceId, JobRecord};
+use super::jobs::{Attempt, Health, InstanceId, JobRecord};
 use super::task::{self, TaskBuilder};
 use crate::decision::Placed;
 use crate::round::Launch;
@@ -19,7 +19,7 @@ use crate::verify::Verified;
 struct JobLaunches {
     /// Where the search for the next ready instance starts. No lower number is still ready.
     next_instance: u32,
-    /// The job's custom executor on each agent that has one.
+    /// The custom executor on each agent that has one for the version that is being launched.
     executors: HashMap<AgentId, Arc<ExecutorInfo>>,
 }
 
@@ -67,21 +67,23 @@ impl Scheduler {
         launch: Launch,
         by_job: &mut HashMap<JobId, JobLaunches>,
     ) -> Option<(TaskInfo, Placed)> {
-        if self.paused || self.offers.is_rescinded(offer.id()) {
+        if !self.can_use(offer) {
             return None;
         }
         let record = self.jobs.get(launch.job)?;
         let taken = launch.executor.iter().chain([&launch.task]).map(Verified::amounts);
-        if !self.is_within_limit(record.desired.job.queue(), taken) {
+        let version = launch.version;
+        let job = &**record.desired.version(version);
+        if !self.is_within_limit(job.queue(), taken) {
             return None;
         }
-        let launches = by_job.entry(launch.job).or_insert_with(|| JobLaunches::new(record));
+        let launches =
+            by_job.entry(launch.job).or_insert_with(|| JobLaunches::new(record, version));
         let instance = match launch.instance {
-            Some(number) => record.is_ready(number, now).then_some(number)?,
-            None => record.next_ready(launches.next_instance, now)?,
+            Some(number) => record.is_ready_for(number, version, now).then_some(number)?,
+            None => record.next_ready_for(launches.next_instance, version, now)?,
         };
 
-        let job = &*record.desired.job;
         let number = record.next_attempt_number(instance);
         let identity = self.subscription.identity();
         let handler = self.config.handler(job.placement.kind).map(|handler| &**handler);
@@ -102,6 +104,7 @@ impl Scheduler {
         let task = builder.task(&launch.task, &ports, executor.as_deref());
         let attempt = Attempt {
             number,
+            version,
             task_id: task.task_id.clone(),
             agent: offer.agent().clone(),
             role: offer.role().map(Into::into),
@@ -115,7 +118,9 @@ impl Scheduler {
             reported: None,
             message: None,
             confirmed: false,
+            health: if job.template.health.is_some() { Health::Pending } else { Health::Unchecked },
             kill_requested: false,
+            replaced_for: None,
             preempted_for: None,
             check: None,
         };
@@ -141,9 +146,9 @@ impl Scheduler {
 }
 
 impl JobLaunches {
-    fn new(record: &JobRecord) -> Self {
+    fn new(record: &JobRecord, version: u32) -> Self {
         let mut executors = HashMap::default();
-        for attempt in record.live() {
+        for attempt in record.live().filter(|attempt| attempt.version == version) {
             if let Some(executor) = &attempt.executor {
                 executors.insert(attempt.agent.id.clone(), executor.clone());
             }

@@ -155,6 +155,11 @@ impl PreemptionState {
         self.claims.end_where(|claim| claim.agent.id == *agent);
     }
 
+    /// Ends the claims on a host that has been cordoned.
+    pub(super) fn handle_cordon(&mut self, hostname: &str) {
+        self.claims.end_where(|claim| claim.agent.hostname == hostname);
+    }
+
     fn note_change_on(&mut self, agent: &AgentId) {
         self.free.note_change(agent);
         self.restraint.is_at_rest = false;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use haggle_model::{Amounts, JobId, JobName, JobSpec, QueueName, QueueSpec, Timestamp, earliest};
 
-use super::Scheduler;
+use super::{JobRecord, Scheduler};
 use crate::claim::Claim;
 use crate::round::QueueUsage;
 
@@ -69,13 +69,22 @@ impl Scheduler {
             statuses.insert(name, status);
         }
         for record in self.jobs.unfinished_jobs() {
-            let job = &record.desired.job;
-            let Some(status) = statuses.get_mut(job.queue()) else { continue };
             let pending = record.pending_job(now);
-            status.running += pending.placements.len() as u64;
-            status.waiting += u64::from(pending.waiting);
-            status.waiting_since = earliest(status.waiting_since, pending.waiting_since);
-            status.add_holder(job, false, record.live().map(|attempt| &attempt.amounts).sum());
+            if let Some(status) = statuses.get_mut(pending.job.queue()) {
+                status.waiting += u64::from(pending.waiting);
+                status.waiting_since = earliest(status.waiting_since, pending.waiting_since);
+            }
+            for queue in queues_of(record) {
+                let Some(status) = statuses.get_mut(queue) else { continue };
+                let tasks =
+                    || record.live().filter(|task| record.version_of(task).queue() == queue);
+                status.running += tasks().count() as u64;
+                status.add_holder(
+                    &record.desired.job,
+                    false,
+                    tasks().map(|task| &task.amounts).sum(),
+                );
+            }
         }
         for job in self.jobs.queued().map(|record| &record.desired.job) {
             if let Some(status) = statuses.get_mut(job.queue()).filter(|status| status.waiting > 0)
@@ -102,13 +111,19 @@ impl Scheduler {
         let frameworks =
             self.cluster.frameworks.values().filter(|framework| !framework.used().is_empty());
         let of_frameworks = frameworks.filter_map(|framework| framework.queue());
-        of_jobs.map(|record| record.desired.job.queue()).chain(of_frameworks).cloned().collect()
+        of_jobs.flat_map(queues_of).chain(of_frameworks).cloned().collect()
     }
 
     /// The queue of the job with this id, if the job is on record.
     pub fn queue_of(&self, job: JobId) -> Option<&QueueName> {
         self.jobs.get(job).map(|record| record.desired.job.queue())
     }
+}
+
+/// The queues that a job's tasks can be in. There are several only while a rollout moves it to another.
+fn queues_of(record: &JobRecord) -> BTreeSet<&QueueName> {
+    let versions = record.desired.outdated().iter().chain([&record.desired.job]);
+    versions.map(|job| job.queue()).collect()
 }
 
 impl QueueStatus {

@@ -74,14 +74,23 @@ impl Scheduler {
     /// The waiting instances of the job with this name, or of every job, as input for
     /// [`Planner::explain`](crate::round::Planner::explain).
     pub fn dry_run(&self, now: Timestamp, name: Option<&str>) -> DryRun {
-        let records: Vec<&JobRecord> = match name {
-            Some(name) => self.jobs.find(name).into_iter().collect(),
-            None => self.jobs.iter().collect(),
-        };
+        match name {
+            Some(name) => self.dry_run_of(now, self.jobs.find(name)),
+            None => self.dry_run_of(now, self.jobs.iter()),
+        }
+    }
+
+    /// The same as [`Self::dry_run`], for some jobs.
+    pub fn dry_run_of<'a>(
+        &self,
+        now: Timestamp,
+        records: impl IntoIterator<Item = &'a JobRecord>,
+    ) -> DryRun {
         let mut dry_run = DryRun {
             now,
             policies: self.policies.clone(),
             cluster: self.cluster.state.clone(),
+            cordons: self.cordons.clone(),
             pending_jobs: Vec::new(),
             queues: self.queue_snapshot(),
             last_reasons: HashMap::default(),
@@ -89,7 +98,7 @@ impl Scheduler {
             newcomers: Vec::new(),
         };
         for record in records.into_iter().filter(|record| record.next_ready(0, now).is_some()) {
-            let job = &record.desired.job;
+            let job = record.version_to_place(now);
             let for_role = self.missing_role(job).map(|cause| Arc::new(PendingReasons::of(cause)));
             if let Some(reasons) = for_role.or_else(|| self.turns.reasons(record.id).cloned()) {
                 dry_run.blocked.push((job.name.clone(), reasons));

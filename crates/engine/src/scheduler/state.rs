@@ -7,6 +7,7 @@ use haggle_model::{HoldingId, JobId};
 
 use super::jobs::{DesiredState, Instance};
 use crate::claim::Claim;
+use crate::cordon::{Cordon, Cordons};
 use crate::reservations::Holding;
 
 /// All of a scheduler's durable state.
@@ -20,6 +21,8 @@ pub struct SchedulerState {
     pub holdings: BTreeMap<HoldingId, Holding>,
     /// The room that is kept for waiting tasks, the oldest claim first.
     pub claims: Vec<Claim>,
+    /// The hosts on which nothing new is started.
+    pub cordons: Cordons,
 }
 
 /// The durable state that is not about one job or holding.
@@ -45,7 +48,7 @@ pub struct SchedulerMeta {
 pub enum SchedulerChange {
     /// A new value for [`SchedulerState::meta`].
     Meta(SchedulerMeta),
-    /// A job is new, or has been scaled or stopped.
+    /// A job is new, or has been changed or stopped.
     Desired(JobId, DesiredState),
     /// The new state of a job's instance with this number.
     Instance(JobId, u32, Instance),
@@ -55,6 +58,8 @@ pub enum SchedulerChange {
     Holding(HoldingId, Option<Box<Holding>>),
     /// A new value for [`SchedulerState::claims`].
     Claims(Vec<Claim>),
+    /// The new cordon of the host with this name, or `None` if it has been lifted.
+    Cordon(String, Option<Cordon>),
 }
 
 impl SchedulerState {
@@ -65,6 +70,7 @@ impl SchedulerState {
         match change {
             SchedulerChange::Meta(meta) => self.meta = meta,
             SchedulerChange::Claims(claims) => self.claims = claims,
+            SchedulerChange::Cordon(hostname, cordon) => self.cordons.set(hostname, cordon),
             SchedulerChange::Desired(id, desired) => {
                 let instances = self.jobs.remove(&id).map(|(_, instances)| instances);
                 self.jobs.insert(id, (desired, instances.unwrap_or_default()));

@@ -63,11 +63,14 @@ enum RoundKind {
         #[serde(rename = "errand")]
         filter_kind: FilterKind,
     },
-    /// A new job, before any defaults were filled in.
+    /// A job from a file or from Spark, before any defaults were filled in.
     Submission {
         job: Box<JobSpec>,
         /// The keys of the job's file, with its command and environment masked. A Spark driver has none.
         keys: Option<Options>,
+        /// The job on record that the file is to replace, unless the job is new.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        previous: Option<Box<JobSpec>>,
     },
     /// A change to a job.
     Change { job: Box<JobSpec>, previous: Box<JobSpec> },
@@ -152,7 +155,15 @@ impl From<engine::RoundKind> for RoundKind {
             engine::RoundKind::Admission(engine::Submission::New(draft)) => Self::Submission {
                 job: Box::new(draft.job().clone().into()),
                 keys: draft.keys().cloned(),
+                previous: None,
             },
+            engine::RoundKind::Admission(engine::Submission::Update { draft, previous }) => {
+                Self::Submission {
+                    job: Box::new(draft.job().clone().into()),
+                    keys: draft.keys().cloned(),
+                    previous: Some(Box::new(previous.into())),
+                }
+            }
             engine::RoundKind::Admission(engine::Submission::Change { job, previous }) => {
                 Self::Change { job: Box::new(job.into()), previous: Box::new(previous.into()) }
             }
@@ -163,9 +174,15 @@ impl From<engine::RoundKind> for RoundKind {
 impl RoundKind {
     fn restore(self, restore_draft: RestoreDraft) -> engine::RoundKind {
         match self {
-            Self::Submission { job, keys } => engine::RoundKind::Admission(
-                engine::Submission::New(restore_draft((*job).into(), keys)),
-            ),
+            Self::Submission { job, keys, previous } => {
+                let draft = restore_draft((*job).into(), keys);
+                engine::RoundKind::Admission(match previous {
+                    Some(previous) => {
+                        engine::Submission::Update { draft, previous: (*previous).into() }
+                    }
+                    None => engine::Submission::New(draft),
+                })
+            }
             Self::Change { job, previous } => {
                 let change =
                     engine::Submission::Change { job: (*job).into(), previous: (*previous).into() };

@@ -8,10 +8,11 @@ use haggle_model as model;
 use haggle_model::{HoldingId, JobId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::rollout::{Health, Replacement, Rollout};
 use crate::agent::Agent;
 use crate::claim::PreemptedFor;
 use crate::convert::convert_all;
-use crate::job::JobSpec;
+use crate::job::{JobSpec, Version};
 use crate::resources::{Amounts, Reuse};
 
 /// The value of the `framework` key: haggle's own framework.
@@ -64,6 +65,10 @@ pub struct DesiredState {
     scaled_up: Option<Timestamp>,
     wanted: u32,
     stop: Option<Stop>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stopped: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rollout: Option<Rollout>,
 }
 
 impl From<engine::DesiredState> for DesiredState {
@@ -74,6 +79,8 @@ impl From<engine::DesiredState> for DesiredState {
             submitted: desired.submitted,
             scaled_up: desired.scaled_up,
             stop: desired.stop.map(Into::into),
+            stopped: desired.stopped,
+            rollout: desired.rollout.map(|rollout| (*rollout).into()),
         }
     }
 }
@@ -88,6 +95,8 @@ impl From<DesiredState> for engine::DesiredState {
             submitted: desired.submitted,
             scaled_up: desired.scaled_up,
             stop: desired.stop.map(Into::into),
+            stopped: desired.stopped,
+            rollout: desired.rollout.map(|rollout| Box::new(rollout.into())),
         }
     }
 }
@@ -97,6 +106,7 @@ impl From<DesiredState> for engine::DesiredState {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Stop {
     Killed,
+    DeadlinePassed,
     Deleted,
 }
 
@@ -104,6 +114,7 @@ impl From<engine::Stop> for Stop {
     fn from(stop: engine::Stop) -> Self {
         match stop {
             engine::Stop::Killed => Self::Killed,
+            engine::Stop::DeadlinePassed => Self::DeadlinePassed,
             engine::Stop::Deleted => Self::Deleted,
         }
     }
@@ -113,6 +124,7 @@ impl From<Stop> for engine::Stop {
     fn from(stop: Stop) -> Self {
         match stop {
             Stop::Killed => Self::Killed,
+            Stop::DeadlinePassed => Self::DeadlinePassed,
             Stop::Deleted => Self::Deleted,
         }
     }
@@ -124,12 +136,18 @@ pub struct Instance {
     due: Option<Timestamp>,
     #[serde(rename = "setbacks")]
     consecutive_failures: u32,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    failures: u32,
+    #[serde(default, skip_serializing_if = "Version::is_first")]
+    version: Version,
     attempts: Vec<Attempt>,
 }
 
 impl From<engine::Instance> for Instance {
     fn from(instance: engine::Instance) -> Self {
         Self {
+            failures: instance.failures,
+            version: Version(instance.version),
             due: instance.due,
             consecutive_failures: instance.consecutive_failures,
             attempts: convert_all(instance.attempts),
@@ -140,6 +158,8 @@ impl From<engine::Instance> for Instance {
 impl From<Instance> for engine::Instance {
     fn from(instance: Instance) -> Self {
         Self {
+            failures: instance.failures,
+            version: instance.version.0,
             due: instance.due,
             consecutive_failures: instance.consecutive_failures,
             attempts: convert_all(instance.attempts),
@@ -151,6 +171,8 @@ impl From<Instance> for engine::Instance {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Attempt {
     number: u32,
+    #[serde(default, skip_serializing_if = "Version::is_first")]
+    version: Version,
     task_id: TaskId,
     agent: Agent,
     role: Option<Arc<str>>,
@@ -170,6 +192,10 @@ pub(crate) struct Attempt {
     confirmed: bool,
     #[serde(rename = "unwanted")]
     kill_requested: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replaced_for: Option<Replacement>,
+    #[serde(default, skip_serializing_if = "Health::is_unchecked")]
+    health: Health,
 }
 
 impl From<engine::Attempt> for Attempt {
@@ -191,6 +217,9 @@ impl From<engine::Attempt> for Attempt {
             message: attempt.message,
             confirmed: attempt.confirmed,
             kill_requested: attempt.kill_requested,
+            replaced_for: attempt.replaced_for.map(Into::into),
+            health: attempt.health.into(),
+            version: Version(attempt.version),
         }
     }
 }
@@ -214,6 +243,9 @@ impl From<Attempt> for engine::Attempt {
             message: attempt.message,
             confirmed: attempt.confirmed,
             kill_requested: attempt.kill_requested,
+            replaced_for: attempt.replaced_for.map(Into::into),
+            health: attempt.health.into(),
+            version: attempt.version.0,
             check: None,
         }
     }
@@ -264,4 +296,8 @@ impl From<AttemptState> for model::AttemptState {
             AttemptState::Dropped => Self::Dropped,
         }
     }
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }

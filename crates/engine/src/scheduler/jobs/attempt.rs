@@ -23,6 +23,8 @@ const LONGEST_CHECK_DELAY: Duration = Duration::from_secs(60);
 pub struct Attempt {
     /// The attempt's place among its instance's attempts, from 0.
     pub number: u32,
+    /// The number of the job's version that the task runs.
+    pub version: u32,
     /// The task's id, which is never used again.
     pub task_id: TaskId,
     /// The agent that the task was sent to.
@@ -50,12 +52,51 @@ pub struct Attempt {
     /// Whether the agent has ever said that it has the task. If not, the task may never have got
     /// there.
     pub confirmed: bool,
+    /// What the task's health check has last said.
+    pub health: Health,
     /// Whether haggle is killing the task.
     pub kill_requested: bool,
+    /// Why haggle is killing the task, if that is in order to run its instance again.
+    pub replaced_for: Option<Replacement>,
     /// For whom the task has given way, if haggle has preempted it.
     pub preempted_for: Option<Box<PreemptedFor>>,
     /// When to reconcile the task, or to kill it if that has been requested. This is not stored.
     pub check: Option<Check>,
+}
+
+/// What a task's health check has last said.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// The task has no health check.
+    Unchecked,
+    /// The check has had no result yet.
+    Pending,
+    /// The check has been passing since this time.
+    Passing(Timestamp),
+    /// The last check failed.
+    Failing,
+}
+
+/// Why a task is killed and its instance run again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replacement {
+    /// A rollout has reached the instance.
+    Rollout,
+    /// A user has restarted the instance.
+    Restart,
+    /// The task's agent is being drained.
+    Drain,
+}
+
+impl Health {
+    /// Whether the last check passed, if there has been one.
+    pub fn is_passing(self) -> Option<bool> {
+        match self {
+            Self::Unchecked | Self::Pending => None,
+            Self::Passing(_) => Some(true),
+            Self::Failing => Some(false),
+        }
+    }
 }
 
 /// A reconciliation or a kill that is repeated, ever less often, until the master answers.
@@ -81,6 +122,65 @@ impl Attempt {
         self.executor.as_ref().map_or(&self.task_id.value, |executor| &executor.executor_id.value)
     }
 
+    /// Since when the task has been ready: running, not being killed, and passing its health check if it has one.
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        if self.state != AttemptState::Running || self.kill_requested {
+            return None;
+        }
+        match self.health {
+            Health::Unchecked => Some(self.since),
+            Health::Passing(since) => Some(since.max(self.since)),
+            Health::Pending | Health::Failing => None,
+        }
+    }
+
+    /// Whether the task has ended badly, and not because haggle killed it.
+    pub fn has_failed(&self) -> bool {
+        !self.kill_requested
+            && matches!(
+                self.state,
+                AttemptState::Failed | AttemptState::Killed | AttemptState::Lost
+            )
+    }
+
+    /// What has become of the task, in words: why haggle has killed it, or else Mesos' last message.
+    pub fn explanation(&self) -> Option<String> {
+        if let Some(preempted_for) = &self.preempted_for {
+            return Some(preempted_for.to_string());
+        }
+        let own_words = match self.replaced_for {
+            Some(Replacement::Rollout) => "replaced by a rollout",
+            Some(Replacement::Restart) => "restarted",
+            Some(Replacement::Drain) => "moved by a drain",
+            None if self.is_killed_as_unhealthy() => "killed for failing its health check",
+            None => return self.message.clone(),
+        };
+        Some(own_words.to_owned())
+    }
+
+    /// How the task ended, as in `failed on alpha (exit code 3)`.
+    pub(super) fn describe_end(&self) -> String {
+        let hostname = &self.agent.hostname;
+        if self.is_killed_as_unhealthy() {
+            return format!("failed its health check on {hostname}");
+        }
+        let verb = match self.state {
+            AttemptState::Finished => "exited",
+            AttemptState::Killed => "was killed",
+            AttemptState::Lost => "was lost",
+            _ => "failed",
+        };
+        match &self.message {
+            Some(message) => format!("{verb} on {hostname} ({message})"),
+            None => format!("{verb} on {hostname}"),
+        }
+    }
+
+    /// Whether the task is on record as running, and the master has yet to confirm that to this subscription.
+    pub(super) fn awaits_reconciliation(&self) -> bool {
+        self.state == AttemptState::Running && !self.kill_requested && self.check.is_some()
+    }
+
     /// The task, as a claim names it.
     pub(crate) fn as_victim(&self) -> Victim {
         Victim { task: self.task_id.clone(), framework: None, launched: self.launched }
@@ -90,6 +190,14 @@ impl Attempt {
     pub(super) fn request_kill(&mut self) {
         self.kill_requested = true;
         self.check_from(Timestamp::EPOCH);
+    }
+
+    /// Has the task killed so that its instance runs again, unless it is being killed already.
+    pub(super) fn replace(&mut self, why: Replacement) {
+        if !self.kill_requested {
+            self.replaced_for = Some(why);
+            self.request_kill();
+        }
     }
 
     /// Schedules a reconciliation of a new attempt, in case no update comes for it soon.
@@ -142,6 +250,12 @@ impl Attempt {
         if state != self.state {
             self.enter(now, state);
         }
+        self.health = match (self.health, status.healthy) {
+            (health @ Health::Unchecked, _) | (health, None) => health,
+            (health @ Health::Passing(_), Some(true)) => health,
+            (_, Some(true)) => Health::Passing(now),
+            (_, Some(false)) => Health::Failing,
+        };
 
         let is_unreachable = state == AttemptState::Unreachable;
         if is_unreachable && now.since(self.since) >= grace {
@@ -162,6 +276,10 @@ impl Attempt {
         let state = if self.kill_requested { AttemptState::Killed } else { AttemptState::Lost };
         self.enter(now, state);
         self.message = Some("the framework was removed".to_owned());
+    }
+
+    fn is_killed_as_unhealthy(&self) -> bool {
+        self.state == AttemptState::Killed && self.health == Health::Failing && !self.kill_requested
     }
 
     fn enter(&mut self, now: Timestamp, state: AttemptState) {

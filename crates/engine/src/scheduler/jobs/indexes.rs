@@ -24,16 +24,20 @@ pub(super) struct JobIndexes {
 }
 
 /// What each of the indexes knows of one job. The default keys put the job in no index.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct IndexKeys {
-    /// Whether rounds are shown the job.
-    pub(super) queued: bool,
+    /// The job's place among those that rounds are shown, if it is one of them.
+    pub(super) rank: Option<Rank>,
     /// Whether the job has an instance waiting, and is under its caps.
     pub(super) wants_offers: bool,
+    /// The role that the waiting instances must run in, if there is one.
+    pub(super) role: Option<Arc<str>>,
+    /// The number of the version that the next round places.
+    pub(super) version: u32,
     /// When a back-off ends, or the job stops avoiding an agent.
     pub(super) next_change: Option<Timestamp>,
-    /// When the job next needs attention: at `next_change`, or when a task is to be reconciled or
-    /// killed.
+    /// When the job next needs attention: at `next_change`, at its deadline, for its rollout, or when a
+    /// task is to be reconciled or killed.
     pub(super) timer: Option<Timestamp>,
     /// Whether the job has not ended.
     pub(super) unfinished: bool,
@@ -42,11 +46,11 @@ pub(super) struct IndexKeys {
 }
 
 /// A priority as an integer that sorts the highest first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank(u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank(u64);
 
 impl Rank {
-    fn of(job: &JobSpec) -> Self {
+    pub(super) fn of(job: &JobSpec) -> Self {
         // Adding zero makes -0 equal to 0.
         let bits = (job.priority + 0.0).to_bits();
         // A float's bits grow with its magnitude. A negative priority has the top bit set, so it
@@ -57,15 +61,15 @@ impl Rank {
 
 impl JobIndexes {
     /// Moves a job from where its `old` keys put it in the indexes to where its `new` ones do.
-    pub(super) fn update(&mut self, id: JobId, job: &JobSpec, old: IndexKeys, new: IndexKeys) {
-        let rank = |keys: IndexKeys| keys.queued.then(|| Rank::of(job));
-        reindex(&mut self.order, id, rank(old), rank(new));
+    pub(super) fn update(&mut self, id: JobId, kind: JobKind, old: &IndexKeys, new: &IndexKeys) {
+        reindex(&mut self.order, id, old.rank, new.rank);
         reindex(&mut self.timers, id, old.timer, new.timer);
-        if old.wants_offers != new.wants_offers {
-            let count = self.wanting_offers.entry(job.placement.role.clone()).or_default();
-            count_in_or_out(count, new.wants_offers);
+        if old.wants_offers {
+            count_in_or_out(self.wanting_offers.entry(old.role.clone()).or_default(), false);
         }
-        let kind = job.placement.kind;
+        if new.wants_offers {
+            count_in_or_out(self.wanting_offers.entry(new.role.clone()).or_default(), true);
+        }
         if old.unfinished != new.unfinished {
             if new.unfinished {
                 self.unfinished_jobs.insert(id);
@@ -112,11 +116,10 @@ impl JobIndexes {
         self.unfinished.get(&kind).copied().unwrap_or_default()
     }
 
-    /// The finished jobs of one kind, except for the latest `retained`.
-    pub(super) fn finished_beyond(&self, kind: JobKind, retained: usize) -> Vec<JobId> {
-        let Some(finished) = self.finished.get(&kind) else { return Vec::new() };
-        let surplus = finished.len().saturating_sub(retained);
-        finished.iter().take(surplus).map(|&(_, id)| id).collect()
+    /// The jobs of one kind that have ended, each after the time when it did, the earliest first.
+    pub(super) fn finished(&self, kind: JobKind) -> &BTreeSet<(Timestamp, JobId)> {
+        static NONE: BTreeSet<(Timestamp, JobId)> = BTreeSet::new();
+        self.finished.get(&kind).unwrap_or(&NONE)
     }
 
     /// The roles that jobs want offers for. `None` is any role.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use haggle_mesos::proto::task_status::Reason;
 use haggle_model::{AttemptState, JobSpec, Restart, Timestamp, doubled, impossible};
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Replacement};
 
 /// How many of an instance's attempts stay on record.
 const KEPT_ATTEMPTS: usize = 10;
@@ -22,6 +22,10 @@ pub struct Instance {
     pub due: Option<Timestamp>,
     /// How many of the instance's attempts in a row have ended soon after they began.
     pub consecutive_failures: u32,
+    /// How many of the instance's attempts have failed since it was last replaced or restarted.
+    pub failures: u32,
+    /// The number of the job's version that the instance's next attempt is to run.
+    pub version: u32,
     /// The instance's latest attempts, the oldest first.
     pub attempts: Vec<Attempt>,
 }
@@ -48,10 +52,29 @@ impl Instance {
     /// Adds a new attempt, and drops the oldest beyond [`KEPT_ATTEMPTS`].
     pub(super) fn begin(&mut self, attempt: Attempt) {
         self.due = None;
+        self.version = attempt.version;
         self.attempts.drain(..self.attempts.len().saturating_sub(KEPT_ATTEMPTS - 1));
         // Most instances only ever have one attempt, and a plain `push` would allocate for four.
         self.attempts.reserve_exact(1);
         self.attempts.push(attempt);
+    }
+
+    /// Whether the instance has finished, and is not to run again.
+    pub(super) fn has_finished(&self) -> bool {
+        self.due.is_none()
+            && self.attempts.last().is_some_and(|attempt| attempt.state == AttemptState::Finished)
+    }
+
+    /// Has the instance run again with the version numbered `version`, as soon as any task that it has has ended.
+    /// Its earlier failures no longer count.
+    pub(super) fn replace(&mut self, now: Timestamp, version: u32, why: Replacement) {
+        self.version = version;
+        self.failures = 0;
+        self.consecutive_failures = 0;
+        match self.live_mut() {
+            Some(attempt) => attempt.replace(why),
+            None => self.due = Some(self.due.map_or(now, |due| due.min(now))),
+        }
     }
 
     /// Decides whether and when the instance runs again, after its last attempt has ended for
@@ -64,15 +87,21 @@ impl Instance {
         let dropped = attempt.state == AttemptState::Dropped;
         let never_arrived =
             dropped && matches!(reason, Some(Reason::InvalidOffers | Reason::Reconciliation));
-        let is_done = finished && job.restart != Restart::Always;
+        let must_run_again =
+            matches!(attempt.replaced_for, Some(Replacement::Rollout | Replacement::Restart));
+        let is_done = finished && job.restart != Restart::Always && !must_run_again;
         // A task that never arrived is retried without a back-off. So is a task that haggle killed:
-        // one that was preempted, or whose job is scaled back up.
+        // one that was preempted or replaced, or whose job is scaled back up.
         if never_arrived || (attempt.kill_requested && !is_done) {
             self.due = Some(now);
             return;
         }
 
+        self.failures = self.failures.saturating_add(attempt.has_failed().into());
+        let is_out_of_retries =
+            attempt.has_failed() && job.max_retries.is_some_and(|most| self.failures > most);
         let runs_again = match job.restart {
+            _ if is_out_of_retries => false,
             Restart::Never => dropped,
             Restart::OnFailure => !finished,
             Restart::Always => true,

@@ -11,7 +11,8 @@ use haggle_model::{
 };
 
 use super::attempt::Attempt;
-use super::indexes::IndexKeys;
+use super::desired::{DesiredState, Stop};
+use super::indexes::{IndexKeys, Rank};
 use super::instance::Instance;
 use crate::pending_reasons::PendingReasons;
 use crate::round::{Executor, PendingJob};
@@ -39,42 +40,12 @@ pub struct JobRecord {
     pub pending_reasons: Option<Arc<PendingReasons>>,
     /// The keys under which the indexes have the job at present.
     pub(super) index_keys: IndexKeys,
-    /// How many instances, from number 0 on, are known to have finished, with no failure before that. They never
-    /// change again, so a pass over the instances skips them. Otherwise a large batch job would cost more with
+    /// How many instances, from number 0 on, are known to have finished, with no failure before that. Only
+    /// a restart changes them, so a pass over the instances skips them. Otherwise a large batch job would cost more with
     /// every task that it has run.
     pub(super) finished_prefix: u32,
-}
-
-/// What users have asked of a job.
-#[derive(Clone, Debug, PartialEq)]
-pub struct DesiredState {
-    /// The job as it was admitted, with its present number of instances.
-    pub job: Arc<JobSpec>,
-    /// When the job was submitted.
-    pub submitted: Timestamp,
-    /// When the job was last scaled up while nothing of it waited. No instance has waited for longer.
-    pub scaled_up: Option<Timestamp>,
-    /// How the job was stopped, if it has been.
-    pub stop: Option<Stop>,
-}
-
-/// How a job was stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// The job was killed, and its record stays.
-    Killed,
-    /// The job was deleted. Its name is free at once, and its record goes when its last task has
-    /// ended.
-    Deleted,
-}
-
-impl DesiredState {
-    /// Since when an instance has been ready to run. `retry_due` is when its back-off ended, if it has run
-    /// before.
-    pub(super) fn ready_since(&self, retry_due: Option<Timestamp>) -> Timestamp {
-        let ready = retry_due.unwrap_or(self.submitted);
-        ready.max(self.scaled_up.unwrap_or(ready))
-    }
+    /// When the job's rollout must next be looked at, if nothing changes before then.
+    pub(super) rollout_timer: Option<Timestamp>,
 }
 
 impl JobRecord {
@@ -86,12 +57,20 @@ impl JobRecord {
             pending_reasons: None,
             index_keys: IndexKeys::default(),
             finished_prefix: 0,
+            rollout_timer: None,
         }
     }
 
     /// The job's state in one word.
     pub fn state(&self, now: Timestamp) -> JobState {
         match (self.counts(now), self.desired.stop) {
+            // The news that the last task has finished can come after the deadline.
+            (Counts { running: 0, finished: finished @ 1.., .. }, Some(Stop::DeadlinePassed))
+                if finished == self.desired.job.instances =>
+            {
+                JobState::Finished
+            }
+            (Counts { running: 0, .. }, Some(Stop::DeadlinePassed)) => JobState::Failed,
             (Counts { running: 0, .. }, Some(_)) => JobState::Killed,
             (_, Some(_)) => JobState::Killing,
             (Counts { running: 1.., .. }, _) => JobState::Running,
@@ -136,14 +115,30 @@ impl JobRecord {
         self.desired.stop.is_none() && !self.state(now).has_ended()
     }
 
+    /// When the job ended, if it had at the last [`poll_output`](crate::Scheduler::poll_output).
+    pub fn ended(&self) -> Option<Timestamp> {
+        self.index_keys.finished
+    }
+
+    /// The version of the job that `attempt` runs, which must not have ended.
+    #[inline]
+    pub fn version_of(&self, attempt: &Attempt) -> &Arc<JobSpec> {
+        self.desired.version(attempt.version)
+    }
+
     /// What the job's tasks and executors use together.
     pub(crate) fn usage(&self) -> Usage {
-        let mut executors = BTreeMap::new();
-        for executor in self.live().filter_map(|attempt| attempt.executor.as_ref()) {
-            executors.insert(&executor.executor_id, &executor.resources);
+        let mut used = Usage::default();
+        let mut executors = BTreeSet::new();
+        for attempt in self.live() {
+            used += attempt.amounts.usage();
+            if let Some(executor) = &attempt.executor
+                && executors.insert(&executor.executor_id)
+            {
+                used += Usage::of(&executor.resources);
+            }
         }
-        let executors = executors.into_values().map(|resources| Usage::of(resources));
-        self.live().map(|attempt| attempt.amounts.usage()).chain(executors).sum()
+        used
     }
 
     /// Whether the job has a task that has not ended in the custom executor of `attempt`.
@@ -190,6 +185,39 @@ impl JobRecord {
             .find(|&number| self.is_ready(number, now))
     }
 
+    /// Whether an instance can be launched now, and is to run the version with the number `version`.
+    pub(crate) fn is_ready_for(&self, number: u32, version: u32, now: Timestamp) -> bool {
+        let own_version = match self.instance(number) {
+            Some(instance) => self.desired.version(instance.version),
+            None => &self.desired.job,
+        };
+        own_version.version == version && self.is_ready(number, now)
+    }
+
+    /// The first instance, from number `first` on, that [is ready](Self::is_ready_for) for `version`.
+    pub(crate) fn next_ready_for(&self, first: u32, version: u32, now: Timestamp) -> Option<u32> {
+        (first.max(self.finished_prefix)..self.launchable_instances())
+            .find(|&number| self.is_ready_for(number, version, now))
+    }
+
+    /// The version whose instances the next round places. An instance that a rollout has not reached keeps its
+    /// old version, so a bad version cannot spread through restarts. A round places one version of a job, and the
+    /// present one goes first.
+    pub(crate) fn version_to_place(&self, now: Timestamp) -> &Arc<JobSpec> {
+        let present = &self.desired.job;
+        if self.desired.outdated().is_empty() {
+            return present;
+        }
+        let ready_version =
+            |job: &&Arc<JobSpec>| self.next_ready_for(0, job.version, now).is_some();
+        let mut ready = [present].into_iter().chain(self.desired.outdated()).filter(ready_version);
+        // Once the rollout has stopped, the present version may never fit, and must not hold up the others.
+        let is_stopped =
+            self.desired.rollout.as_ref().is_some_and(|rollout| rollout.cause.is_some());
+        let chosen = if is_stopped { ready.next_back() } else { ready.next() };
+        chosen.unwrap_or(present)
+    }
+
     /// The number that an instance's next attempt will have.
     pub(crate) fn next_attempt_number(&self, instance: u32) -> u32 {
         self.instance(instance).map_or(0, Instance::next_attempt_number)
@@ -197,16 +225,14 @@ impl JobRecord {
 
     /// The job as a round sees it, apart from its reservations and its region.
     pub(crate) fn pending_job(&self, now: Timestamp) -> PendingJob {
+        let job = self.version_to_place(now);
         let mut live: Vec<&Attempt> = self.live().collect();
         live.sort_by_key(|attempt| attempt.launched);
-        let mut used = Usage::default();
         let mut executors = HashMap::default();
-        for attempt in &live {
-            used += attempt.amounts.usage();
+        for attempt in live.iter().filter(|attempt| attempt.version == job.version) {
             if let Some(executor) = &attempt.executor
                 && !executors.contains_key(&attempt.agent.id)
             {
-                used += Usage::of(&executor.resources);
                 let role = attempt.role.clone();
                 let running =
                     Executor { role, resources: executor.resources.clone(), paid_by: None };
@@ -217,28 +243,31 @@ impl JobRecord {
         let mut retries = Vec::new();
         let mut first_ready = None;
         for (number, instance) in self.later_instances() {
-            if number < self.launchable_instances() && instance.is_ready(now) {
+            if instance.is_ready(now) && self.is_ready_for(number, job.version, now) {
                 retries.push(number);
                 first_ready = earliest(first_ready, instance.due);
             }
         }
-        let untried = self.instances.len() as u32..self.launchable_instances();
+        let mut untried = self.instances.len() as u32..self.launchable_instances();
+        if job.version != self.desired.job.version {
+            untried.end = untried.start;
+        }
         if !untried.is_empty() {
             first_ready = Some(self.desired.submitted);
         }
         PendingJob {
             waiting_since: first_ready.map(|time| self.desired.ready_since(Some(time))),
             id: self.id,
-            job: self.desired.job.clone(),
+            job: job.clone(),
             waiting: (retries.len() + untried.len()) as u32,
             retries,
             untried,
             reserved_instances: Vec::new(),
             reserved_numbers: BTreeSet::new(),
-            used,
+            used: self.usage(),
             placements: live.iter().map(|attempt| attempt.agent.clone()).collect(),
             executors,
-            avoided: self.avoided_agents(now).into_keys().cloned().collect(),
+            avoided: self.avoided_agents(now, job.version).into_keys().cloned().collect(),
             region: None,
             queue_roles: None,
             is_new: self.pending_reasons.is_none(),
@@ -264,37 +293,45 @@ impl JobRecord {
         let is_waiting = pending.waiting > 0;
         let is_running_application =
             pending.job.placement.kind.is_application() && self.desired.stop.is_none();
-        let next_change = self.next_change(now);
+        let next_change = self.next_change(now, pending.job.version);
         let next_check = self.live().filter_map(Attempt::next_check).min();
         let unfinished = !self.state(now).has_ended();
+        let deadline =
+            self.desired.deadline().filter(|_| unfinished && self.desired.stop.is_none());
         IndexKeys {
-            queued: is_waiting || is_running_application,
+            rank: (is_waiting || is_running_application).then(|| Rank::of(&self.desired.job)),
             wants_offers: pending.wants_task(),
+            role: pending.job.placement.role.clone(),
+            version: pending.job.version,
             next_change,
-            timer: earliest(next_check, next_change),
+            timer: [next_check, next_change, deadline, self.rollout_timer]
+                .into_iter()
+                .flatten()
+                .min(),
             unfinished,
             finished: (!unfinished).then(|| self.last_state_change()),
         }
     }
 
-    /// When an attempt last changed its state, or else when the job was submitted.
+    /// When the job was stopped or an attempt last changed its state, or else when the job was submitted.
     fn last_state_change(&self) -> Timestamp {
         let last_attempts = self.instances.iter().filter_map(|instance| instance.attempts.last());
-        last_attempts.map(|attempt| attempt.since).max().unwrap_or(self.desired.submitted)
+        let changes = last_attempts.map(|attempt| attempt.since).chain(self.desired.stopped);
+        changes.max().unwrap_or(self.desired.submitted)
     }
 
     /// When the first back-off ends, or the job first stops avoiding an agent.
-    fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
-        earliest(self.next_retry(now), self.avoided_agents(now).into_values().min())
+    fn next_change(&self, now: Timestamp, version: u32) -> Option<Timestamp> {
+        earliest(self.next_retry(now), self.avoided_agents(now, version).into_values().min())
     }
 
     /// The instances after the [finished prefix](Self::finished_prefix), with their numbers.
-    fn later_instances(&self) -> impl Iterator<Item = (u32, &Instance)> {
+    pub(in crate::scheduler) fn later_instances(&self) -> impl Iterator<Item = (u32, &Instance)> {
         (self.finished_prefix..).zip(self.instances.iter().skip(self.finished_prefix as usize))
     }
 
-    /// The agents on which the job keeps failing, and until when it avoids each.
-    fn avoided_agents(&self, now: Timestamp) -> BTreeMap<&AgentId, Timestamp> {
+    /// The agents on which one version of the job keeps failing, and until when it avoids each.
+    fn avoided_agents(&self, now: Timestamp, version: u32) -> BTreeMap<&AgentId, Timestamp> {
         let mut later_attempts =
             self.later_instances().flat_map(|(_, instance)| &instance.attempts);
         if later_attempts.all(|attempt| attempt.state != AttemptState::Failed) {
@@ -302,7 +339,8 @@ impl JobRecord {
         }
         let mut endings = Vec::new();
         for attempt in self.instances.iter().flat_map(|instance| &instance.attempts) {
-            let ended_by_itself = !attempt.kill_requested
+            let ended_by_itself = attempt.version == version
+                && !attempt.kill_requested
                 && matches!(attempt.state, AttemptState::Failed | AttemptState::Finished);
             if ended_by_itself && now.since(attempt.since) < FAILURE_WINDOW {
                 endings.push(attempt);

@@ -73,7 +73,7 @@ impl Scheduler {
         };
         let is_waiting =
             self.jobs.get(claim.job).is_some_and(|job| job.next_ready(0, now).is_some());
-        is_waiting && claim.victims().iter().all(is_preemptible)
+        is_waiting && !self.cordons.has(&claim.agent) && claim.victims().iter().all(is_preemptible)
     }
 
     /// Records `claim`, and requests its victims' kills. Both are stored before any kill is sent.
@@ -85,7 +85,9 @@ impl Scheduler {
                 Some(id) => self.cluster.frameworks.get(id).map(|framework| framework.job.clone()),
                 None => {
                     self.jobs.preempt(now, &victim.task, preempted_for.clone());
-                    self.jobs.live_task(&victim.task).map(|(record, _)| record.desired.job.clone())
+                    self.jobs
+                        .live_task(&victim.task)
+                        .map(|(record, task)| record.version_of(task).clone())
                 }
             };
             let Some(job) = job else {

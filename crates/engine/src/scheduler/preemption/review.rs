@@ -93,7 +93,7 @@ impl Scheduler {
             self.config.roles.iter().map(|role| role.as_str().into()).collect();
         let mut loads = Vec::new();
         for (id, AgentTasks { agent, tasks, is_unreachable }) in self.tasks_by_agent() {
-            if is_unreachable || totals.inactive.contains(id) {
+            if is_unreachable || totals.inactive.contains(id) || self.cordons.has(&agent) {
                 continue;
             }
             let used: Amounts = tasks.iter().map(|task| &task.amounts).sum();
@@ -118,7 +118,6 @@ impl Scheduler {
         let mut by_agent: BTreeMap<_, _> =
             self.preemption.free.agents().map(|agent| (&agent.id, empty(agent))).collect();
         for record in self.jobs.unfinished_jobs() {
-            let job = &record.desired.job;
             let mut tasks_by_executor = HashMap::<_, u32>::default();
             for attempt in record.live().filter(|attempt| attempt.executor.is_some()) {
                 *tasks_by_executor.entry(attempt.executor_id()).or_default() += 1;
@@ -132,7 +131,7 @@ impl Scheduler {
                 let is_leaving = attempt.kill_requested || attempt.state == AttemptState::Killing;
                 entry.tasks.push(RunningTask {
                     id: attempt.as_victim(),
-                    job: job.clone(),
+                    job: record.version_of(attempt).clone(),
                     is_in_queue: true,
                     amounts: attempt.held(is_last),
                     reuse: attempt.reuse.clone(),
@@ -142,7 +141,7 @@ impl Scheduler {
                     } else {
                         attempt.launched
                     },
-                    preemptible: job.preemptible,
+                    preemptible: record.desired.job.preemptible,
                     is_leaving,
                 });
             }
