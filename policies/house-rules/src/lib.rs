@@ -87,6 +87,7 @@ fn only_scales_down(previous: &Job<NoOptions>, job: &Job<NoOptions>) -> bool {
         && (&job.demand, &job.max) == (&previous.demand, &previous.max)
         && (&job.user, &job.image, &job.labels)
             == (&previous.user, &previous.image, &previous.labels)
+        && (&job.queue, job.preemptible) == (&previous.queue, previous.preemptible)
 }
 
 haggle_sdk::export!(HouseRules: admission);
