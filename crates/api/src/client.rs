@@ -53,6 +53,17 @@ pub fn job_path(name: &str) -> String {
     format!("/v1/jobs/{}", segment(name))
 }
 
+/// The route of the agent with this hostname or id.
+pub fn agent_path(host: &str) -> String {
+    format!("/v1/agents/{}", segment(host))
+}
+
+/// `route` with the keys of `query` that are set.
+pub fn with_query(route: &str, query: &impl Serialize) -> Result<String> {
+    let query = serde_urlencoded::to_string(query)?;
+    Ok(if query.is_empty() { route.to_owned() } else { format!("{route}?{query}") })
+}
+
 /// The route of the token with this name.
 pub fn token_path(name: &str) -> String {
     format!("/v1/tokens/{}", segment(name))

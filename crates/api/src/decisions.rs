@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::schema;
 
 /// What was done with one offer.
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Decision)]
 pub struct DecisionView {
     /// When the decision was made, in RFC 3339.
@@ -25,10 +25,10 @@ pub struct DecisionView {
     pub role: Option<String>,
     /// What became of the offer, in one word.
     #[schema(value_type = schema::Outcome)]
-    pub outcome: &'static str,
+    pub outcome: String,
     /// Why the offer was declined, as a fixed word such as `resources`.
     #[schema(required)]
-    pub cause: Option<&'static str>,
+    pub cause: Option<String>,
     /// What was launched, reserved or shown, or else why the offer was declined, in words.
     pub detail: String,
     /// For how long the master was asked not to offer the unused resources again.

@@ -1,11 +1,14 @@
 //! Jobs, their attempts, and why they wait.
 
-use haggle_model::{AttemptState, Counts, JobKind, JobState, Options, ReasonCount, Restart};
+use haggle_model::{
+    AttemptState, Counts, JobKind, JobState, Options, ReasonCount, Restart, TaskCounts,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::queues::{PreemptedForView, QueueWait};
 use crate::resources::ResourceView;
+use crate::rollouts::RolloutView;
 use crate::schema;
 use crate::volumes::VolumeView;
 
@@ -42,9 +45,29 @@ pub struct JobSummary {
     /// How many of the job's instances are in each state.
     #[schema(value_type = schema::Counts)]
     pub counts: Counts,
+    /// The tasks that `counts` has as running, by their condition.
+    #[serde(default)]
+    #[schema(required, value_type = schema::TaskCounts)]
+    pub tasks: TaskCounts,
+    /// The number of the job's present version, from 1.
+    #[serde(default)]
+    #[schema(required)]
+    pub version: u32,
+    /// The job's latest rollout, if it has had one.
+    #[serde(default)]
+    #[schema(required)]
+    pub rollout: Option<RolloutView>,
+    /// The worst thing that is wrong with the job, in words. Waiting for an offer does not count.
+    #[serde(default)]
+    #[schema(required)]
+    pub problem: Option<String>,
     /// When the job was submitted, in RFC 3339.
     #[schema(format = DateTime)]
     pub submitted: String,
+    /// When the job ended, in RFC 3339.
+    #[serde(default)]
+    #[schema(required, format = DateTime)]
+    pub ended: Option<String>,
     /// Why the job waits: each reason, with the agents that it rules out.
     #[schema(value_type = Vec<schema::Step>)]
     pub why: Vec<ReasonCount>,
@@ -68,6 +91,30 @@ pub struct JobDetails {
     /// When a task that has ended is run again.
     #[schema(value_type = schema::Restart)]
     pub restart: Restart,
+    /// How many times an instance is run again after a failure, if there is a limit.
+    #[serde(default)]
+    #[schema(required)]
+    pub max_retries: Option<u32>,
+    /// When the job is stopped unless it has ended, in RFC 3339.
+    #[serde(default)]
+    #[schema(required, format = DateTime)]
+    pub deadline: Option<String>,
+    /// The user that the job names for its tasks.
+    #[serde(default)]
+    #[schema(required)]
+    pub user: Option<String>,
+    /// The image of the job's container.
+    #[serde(default)]
+    #[schema(required)]
+    pub image: Option<String>,
+    /// The job's health check, in words.
+    #[serde(default)]
+    #[schema(required)]
+    pub health: Option<String>,
+    /// The number of the version that a rollback would return to.
+    #[serde(default)]
+    #[schema(required)]
+    pub rollback_version: Option<u32>,
     /// The keys that the job gives to the policies, with secrets masked.
     #[schema(value_type = Object)]
     pub policy: Options,
@@ -88,15 +135,23 @@ pub struct AttemptView {
     pub instance: u32,
     /// The attempt's number within its instance, from 0.
     pub attempt: u32,
+    /// The number of the job's version that the task runs.
+    #[serde(default)]
+    #[schema(required)]
+    pub version: u32,
     /// The task's id.
     pub task_id: String,
     /// What haggle knows of the attempt, such as `running` or `lost`.
     #[schema(value_type = String)]
     pub state: AttemptState,
+    /// Whether the task's last health check passed, if it has had one.
+    #[serde(default)]
+    #[schema(required)]
+    pub healthy: Option<bool>,
     /// The task's state as Mesos last reported it, such as `TASK_RUNNING`.
     #[schema(required)]
     pub mesos_state: Option<String>,
-    /// The message that came with the task's state.
+    /// Why the task was killed, or else the message that came with its state.
     #[schema(required)]
     pub message: Option<String>,
     /// For whom the task has given way, if haggle has preempted it.

@@ -108,6 +108,21 @@ pub struct Counts {
     pub lost: u32,
 }
 
+/// How many of the tasks that have not ended are in each condition.
+#[derive(ToSchema)]
+pub struct TaskCounts {
+    /// The tasks that are not running yet, or have yet to pass their first health check.
+    pub starting: u32,
+    /// The tasks that are running, and are passing their health check if they have one.
+    pub ready: u32,
+    /// The tasks that failed their last health check.
+    pub unhealthy: u32,
+    /// The tasks whose agent the master has lost touch with.
+    pub unreachable: u32,
+    /// The tasks that are being killed.
+    pub stopping: u32,
+}
+
 /// One reason that a job waits, and the agents that it rules out.
 #[derive(ToSchema)]
 pub struct Step {
@@ -212,8 +227,9 @@ pub(crate) fn attributes() -> Object {
 
 fn offered_amount() -> Object {
     any_of(
-        [Type::Number, Type::Array, Type::Null],
-        "For a shortage: how much of the resource the agent offered.",
+        [Type::Number, Type::Array, Type::Object, Type::Null],
+        "For a shortage: how much of the resource the agent offered. For an offer that a framework has \
+        declined: an object with its `cpus`, `mem` and `gpus`.",
     )
 }
 
