@@ -4,11 +4,15 @@
 //! the `store` thread. Other tasks reach it through a [`SchedulerHandle`].
 
 mod commands;
+mod cordons;
 mod drivers;
 mod handle;
+mod job_changes;
+mod job_list;
 mod master;
 mod queries;
 mod queue_views;
+mod sandboxes;
 mod user_commands;
 mod views;
 
@@ -29,11 +33,15 @@ use haggle_util::{RequestError, clock, random_uuid};
 use tokio::sync::{mpsc, watch};
 
 use self::commands::{Command, Reply};
+pub use self::cordons::{CordonChange, HostContents};
 pub use self::drivers::{DriverState, DriverStatus, driver_id};
 pub(crate) use self::handle::SchedulerHandle;
+pub(crate) use self::job_changes::JobChange;
+pub use self::job_list::JobPage;
 use self::master::{MAX_UPDATES_AT_ONCE, MasterConnection};
 use self::queries::Query;
 pub use self::queries::{JobWait, WithDryRun};
+pub use self::sandboxes::Sandbox;
 pub(crate) use self::user_commands::AdmittedJob;
 pub use self::user_commands::ReleaseKind;
 use crate::audit::AuditLog;
@@ -70,7 +78,7 @@ pub(super) struct SchedulerActor {
     policy_set: watch::Receiver<Arc<PolicySet>>,
     /// Tells the gateway what the reservation manager wants of its frameworks.
     reservation_interest: watch::Sender<ReservationInterest>,
-    /// Tells the gateway what preemption wants of its frameworks.
+    /// Tells the gateway what preemption and the cordons want of its frameworks.
     orders: watch::Sender<GatewayOrders>,
     /// Tells the gateway the agents' totals and the running jobs.
     cluster: watch::Sender<ClusterState>,
@@ -107,13 +115,13 @@ impl SchedulerActor {
         let (snapshots, plans) = start_planner_thread(parts.rounds)?;
         let actor = Self {
             cluster: watch::Sender::new(parts.scheduler.cluster().clone()),
+            orders: watch::Sender::new(parts.scheduler.gateway_orders().clone()),
             scheduler: parts.scheduler,
             master: MasterConnection::new(parts.client, parts.gateway_url),
             commands,
             queries,
             policy_set: parts.policy_set,
             reservation_interest: watch::Sender::default(),
-            orders: watch::Sender::default(),
             snapshots,
             plans,
             waiting_for_round: None,
@@ -135,7 +143,7 @@ impl SchedulerActor {
         self.reservation_interest.subscribe()
     }
 
-    /// What preemption wants of the gateway's frameworks.
+    /// What preemption and the cordons want of the gateway's frameworks.
     pub(super) fn orders(&self) -> watch::Receiver<GatewayOrders> {
         self.orders.subscribe()
     }
@@ -290,7 +298,7 @@ impl SchedulerActor {
         }
     }
 
-    /// Logs and counts what preemption has decided, and its warnings.
+    /// Logs and counts what preemption has decided, and the scheduler's warnings.
     fn log_preemption(&self, Output { claims, preemptions, warnings, .. }: &Output) {
         for preemption in preemptions {
             self.telemetry.metrics.queues.count_preemption(&preemption.queue);

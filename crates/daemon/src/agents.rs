@@ -1,12 +1,15 @@
 //! Fetches and caches the master's list of agents. The list is fetched in the background, one request
 //! at a time, so that a stalled master holds up no caller for long.
 
+mod files;
 mod list;
+mod states;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use haggle_client::Credentials;
 use haggle_client::http::Url;
 use haggle_input::MAX_COLLECTION;
 use haggle_input::agents::Inventory;
@@ -17,6 +20,7 @@ use http::HeaderMap;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
+pub use self::files::FileChunk;
 pub use self::list::AgentList;
 
 /// After a fetch, the master is left alone for this many times as long as the fetch took. A large
@@ -31,6 +35,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A cache of the last list of agents that the master gave.
 pub struct Agents {
     client: haggle_client::Config,
+    /// What haggle logs in to the agents with. They are never sent the master's credentials.
+    agent_credentials: Option<Credentials>,
     cache: Mutex<Cache>,
 }
 
@@ -69,8 +75,8 @@ struct FetchProgress {
 
 impl Agents {
     /// A cache that asks the master with the credentials in `client`.
-    pub fn new(client: haggle_client::Config) -> Self {
-        Self { client, cache: Mutex::default() }
+    pub fn new(client: haggle_client::Config, agent_credentials: Option<Credentials>) -> Self {
+        Self { client, agent_credentials, cache: Mutex::default() }
     }
 
     /// The latest list of agents. If `master` gives no new list in time, this is an older one, or an
@@ -172,17 +178,18 @@ impl Agents {
     }
 
     async fn download(&self, url: Url, requested_at: Timestamp) -> Result<AgentList> {
-        let mut headers = HeaderMap::new();
-        if let Some(credentials) = &self.client.credentials
-            && let Ok(authorization) = credentials.authorization().try_into()
-        {
-            headers.insert(http::header::AUTHORIZATION, authorization);
-        }
+        let headers = login_headers(self.client.credentials.as_ref());
+        let is_tls = url.tls;
         let body =
             haggle_client::http::get(url, &self.client.trust, headers, MAX_COLLECTION).await?;
+        let previous = self.cached();
         blocking(move || {
             let state = serde_json::from_str(&utf8::escape(&body))?;
-            Ok(AgentList::new(requested_at, Inventory::of_state(state)?))
+            let mut list = AgentList::new(requested_at, Inventory::of_state(state)?, is_tls);
+            if let Some(previous) = previous {
+                list.note_lost(&previous);
+            }
+            Ok(list)
         })
         .await?
     }
@@ -210,6 +217,17 @@ impl Fetch {
         let cooldown = took.saturating_mul(COOLDOWN_FACTOR).min(MAX_COOLDOWN);
         now.since(ended) >= cooldown.max(max_age)
     }
+}
+
+/// The headers that log in with `credentials`, if there are any.
+fn login_headers(credentials: Option<&Credentials>) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    if let Some(credentials) = credentials
+        && let Ok(authorization) = credentials.authorization().try_into()
+    {
+        headers.insert(http::header::AUTHORIZATION, authorization);
+    }
+    headers
 }
 
 /// The URL at which a master lists its agents, given the URL of its scheduler API.

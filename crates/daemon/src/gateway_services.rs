@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use haggle_engine::proxy::OfferAnswer;
 use haggle_engine::proxy::{FilterRequest, FilterResult, GatewayChange};
 use haggle_engine::{
     Decision, GatewayOrders, GrantRequest, Grants, OfferOperations, Planner, ReservationInterest,
@@ -11,6 +12,7 @@ use haggle_engine::{
 };
 use haggle_gateway::{Commit, Observe, Reserve, Share};
 use haggle_mesos::proto::{FrameworkId, OperationStatus};
+use haggle_util::clock;
 use haggle_util::{RequestError, blocking};
 use tokio::sync::{Mutex, watch};
 
@@ -85,6 +87,10 @@ impl Observe for GatewayServices {
 
     fn add_decisions(&self, decisions: Vec<Decision>) {
         self.telemetry.add_decisions(decisions);
+    }
+
+    fn add_answers(&self, framework: &FrameworkId, answers: Vec<OfferAnswer>) {
+        self.telemetry.decision_history().add_answers(clock::now(), framework, answers);
     }
 
     fn warn(&self, message: String) {

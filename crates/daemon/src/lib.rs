@@ -32,8 +32,11 @@ mod term;
 mod tokens;
 mod totals;
 
-pub use self::actor::{DriverState, DriverStatus, JobWait, ReleaseKind, WithDryRun, driver_id};
-pub use self::agents::{AgentList, Agents, Freshness};
+pub use self::actor::{
+    CordonChange, DriverState, DriverStatus, HostContents, JobPage, JobWait, ReleaseKind, Sandbox,
+    WithDryRun, driver_id,
+};
+pub use self::agents::{AgentList, Agents, FileChunk, Freshness};
 pub use self::audit::Action;
 pub use self::authenticator::Authenticator;
 pub use self::daemon::Daemon;

@@ -8,6 +8,7 @@ mod admission;
 mod audit;
 mod checks;
 mod history;
+mod jobs;
 mod listing;
 mod promotion;
 mod quarantine;
@@ -22,11 +23,11 @@ mod trust;
 
 use std::sync::{Arc, Mutex};
 
-use haggle_api::{ChangeReport, HistoryAction, HistoryEntry, JobSummary, PolicyList, Quarantine};
+use haggle_api::{ChangeReport, HistoryAction, HistoryEntry, PolicyList, Quarantine};
 use haggle_catalog::Catalog;
-use haggle_engine::{Submission, check_policy};
+use haggle_engine::check_policy;
 use haggle_model::policy::{Chain, ConfiguredPolicy, PolicyData, PolicyError, Stage};
-use haggle_model::{Draft, JobSpec, PolicySet, Queues, text};
+use haggle_model::{PolicySet, Queues, text};
 use haggle_util::{RequestError, blocking, lock};
 use tokio::sync::watch;
 
@@ -39,7 +40,7 @@ pub use self::source::PolicySource;
 use self::state::{OnQuarantine, PolicyState};
 pub use self::swap::ChangeContext;
 use self::swap::Editor;
-use crate::actor::{AdmittedJob, SchedulerHandle, WithDryRun};
+use crate::actor::SchedulerHandle;
 use crate::requester::Requester;
 use crate::rounds::RoundRunner;
 use crate::telemetry::Telemetry;
@@ -124,56 +125,6 @@ impl PolicyManager {
             rounds,
             telemetry,
         }
-    }
-
-    /// Has the live policies check a new job of `requester`'s, and fill in its defaults. The inner error is
-    /// their refusal. What they make of the job must be within the requester's limits.
-    pub async fn admit(
-        &self,
-        requester: &Requester,
-        draft: Arc<dyn Draft>,
-    ) -> Result<Result<AdmittedJob, PolicyError>, RequestError> {
-        let mut draft = draft.with_owner(requester.name.clone());
-        let mut admitted = self.admission.admit(Submission::New(draft.clone())).await?;
-        // The token's defaults yield to the policies', and the policies must then approve them too.
-        // The queue comes first, since it may bring a role.
-        for defaults_for in [Requester::default_queue, Requester::default_role_and_user] {
-            let defaults = match &admitted {
-                Ok(job) => defaults_for(requester, job.spec()),
-                // A policy may have refused the job for lacking the very key that the token fills in.
-                Err(_) => defaults_for(requester, &self.with_queue_role(draft.job())),
-            };
-            if !defaults.is_empty() {
-                // An admitted job holds up swaps, and a swap that waits would hold up the next admission.
-                drop(admitted);
-                draft = draft.with_defaults(&defaults).map_err(RequestError::Unusable)?;
-                admitted = self.admission.admit(Submission::New(draft.clone())).await?;
-            }
-        }
-        if let Ok(job) = &admitted {
-            requester.check_limits(job.spec())?;
-        }
-        Ok(admitted)
-    }
-
-    /// Sets how many instances a job has, if `requester` may and the admission policies approve.
-    pub async fn scale(
-        &self,
-        requester: &Arc<Requester>,
-        name: String,
-        instances: u32,
-    ) -> Result<WithDryRun<JobSummary>, RequestError> {
-        let _turn = self.job_changes.lock().await;
-        let (id, previous) = self.scheduler.job_spec(name).await?;
-        requester.check_owns_job(&previous)?;
-        if instances > previous.instances {
-            // The token may have been made anew, with narrower limits, since the job was submitted.
-            requester.check_limits(&previous)?;
-        }
-        let job = Arc::new(JobSpec { instances, ..JobSpec::clone(&previous) });
-        let change = Submission::Change { job, previous: previous.clone() };
-        let admitted = self.admission.admit(change).await??;
-        self.scheduler.scale(requester, id, previous, admitted).await
     }
 
     /// Replaces or removes the data of the policy with this name. The future must not be cancelled, or the
@@ -283,11 +234,6 @@ impl PolicyManager {
     /// How far the config file is in force.
     pub(crate) fn config_status(&self) -> ConfigStatus {
         lock(&self.config_status).clone()
-    }
-
-    /// `job` with its queue's role, if it can be in that queue.
-    fn with_queue_role(&self, job: &Arc<JobSpec>) -> Arc<JobSpec> {
-        job.clone().enrol(&self.queues()).unwrap_or_else(|_| job.clone())
     }
 
     fn set_config_status(&self, status: ConfigStatus) {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use haggle_api::{JobLimits, Scope};
 use haggle_mesos::proto::container_info;
-use haggle_model::{JobSpec, Options, text};
+use haggle_model::{JobSpec, Options, Probe, text};
 use haggle_util::RequestError;
 
 /// Whoever asks the daemon for something.
@@ -139,6 +139,14 @@ impl Requester {
             return Err(RequestError::Forbidden(format!(
                 "{} is limited to some users, and Docker's containerizer runs a task as whichever \
                  user its image names; choose the containerizer `mesos`",
+                self.token()
+            )));
+        }
+        let probe = job.template.health.as_ref().map(|health| &health.probe);
+        if matches!(probe, Some(Probe::Command(_))) && container.is_some() && !users.is_empty() {
+            return Err(RequestError::Forbidden(format!(
+                "{} is limited to some users, and Mesos runs the health check of a task with an image \
+                 as root; check it by `http` or `tcp`",
                 self.token()
             )));
         }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use haggle_engine::proxy::OfferAnswer;
 use haggle_engine::proxy::{FilterRequest, FilterResult, GatewayChange};
 use haggle_engine::{
     Decision, GatewayOrders, GrantRequest, Grants, OfferOperations, Planner, ReservationInterest,
@@ -78,6 +79,9 @@ pub trait Observe: Send + Sync {
 
     /// Counts and logs `decisions`.
     fn add_decisions(&self, decisions: Vec<Decision>);
+
+    /// Remembers what a framework has itself done with offers, for `framework why`.
+    fn add_answers(&self, framework: &FrameworkId, answers: Vec<OfferAnswer>);
 
     /// Logs `message`, unless it has been logged recently.
     fn warn(&self, message: String);

@@ -317,6 +317,9 @@ impl Session {
             self.send_event(event);
         }
         self.context.daemon.observer.add_decisions(output.decisions);
+        if !output.answers.is_empty() {
+            self.context.daemon.observer.add_answers(self.proxy.id(), output.answers);
+        }
         Ok(())
     }
 

@@ -16,14 +16,14 @@ pub(crate) enum Access {
     Metrics,
     /// Any token.
     Read,
-    /// A `submit` or an `admin` token. The scheduler lets a `submit` token change only its own jobs.
+    /// A `submit` or an `admin` token. The scheduler lets a `submit` token reach only its own jobs.
     Submit(Action),
     /// An `admin` token.
     Admin(Action),
 }
 
 /// Each route's method and path, and who may use it. The action is the route's name in the audit log.
-static ROUTES: [(Method, &str, Access); 40] = [
+static ROUTES: [(Method, &str, Access); 50] = [
     (Method::GET, "/", Public),
     (Method::GET, "/dashboard/{file}", Public),
     (Method::GET, "/openapi.json", Public),
@@ -31,11 +31,14 @@ static ROUTES: [(Method, &str, Access); 40] = [
     (Method::GET, "/readyz", Public),
     (Method::GET, "/metrics", Metrics),
     (Method::GET, "/v1/status", Read),
+    (Method::GET, "/v1/overview", Read),
     (Method::GET, "/v1/agents", Read),
+    (Method::GET, "/v1/agents/{host}", Read),
     (Method::GET, "/v1/decisions", Read),
     (Method::GET, "/v1/timeline", Read),
     (Method::GET, "/v1/jobs", Read),
     (Method::GET, "/v1/jobs/{name}", Read),
+    (Method::GET, "/v1/jobs/{name}/status", Read),
     (Method::GET, "/v1/jobs/{name}/why", Read),
     (Method::GET, "/v1/frameworks", Read),
     (Method::GET, "/v1/frameworks/{name}/why", Read),
@@ -44,9 +47,16 @@ static ROUTES: [(Method, &str, Access); 40] = [
     (Method::GET, "/v1/policies", Read),
     (Method::GET, "/v1/policies/history", Read),
     (Method::POST, "/v1/jobs", Submit(Action::JobSubmit)),
+    (Method::PUT, "/v1/jobs/{name}", Submit(Action::JobApply)),
+    (Method::POST, "/v1/jobs/{name}/rollback", Submit(Action::JobRollback)),
+    (Method::POST, "/v1/jobs/{name}/restart", Submit(Action::JobRestart)),
+    (Method::GET, "/v1/jobs/{name}/logs", Submit(Action::Read)),
     (Method::POST, "/v1/jobs/{name}/scale", Submit(Action::JobScale)),
     (Method::POST, "/v1/jobs/{name}/kill", Submit(Action::JobKill)),
     (Method::DELETE, "/v1/jobs/{name}", Submit(Action::JobDelete)),
+    (Method::POST, "/v1/agents/{host}/cordon", Admin(Action::AgentCordon)),
+    (Method::POST, "/v1/agents/{host}/uncordon", Admin(Action::AgentUncordon)),
+    (Method::POST, "/v1/agents/{host}/drain", Admin(Action::AgentDrain)),
     (Method::POST, "/v1/reservations/{key}/release", Admin(Action::ReservationRelease)),
     (Method::PUT, "/v1/policies/{stage}", Admin(Action::PolicySet)),
     (Method::POST, "/v1/policies/{stage}/rollback", Admin(Action::PolicyRollback)),

@@ -5,6 +5,7 @@
 //! agent, or when other frameworks fill one: it just makes no more offers. So the remembered offers
 //! are corrected with the master's list of agents, which [`Agents`](haggle_daemon::Agents) fetches.
 
+mod drain;
 mod frameworks;
 mod jobs;
 mod known_cluster;
@@ -16,6 +17,7 @@ use haggle_daemon::Freshness;
 use haggle_model::{ReasonCount, Timestamp};
 use haggle_util::clock;
 
+pub(crate) use self::drain::unplaceable_jobs;
 pub(crate) use self::frameworks::framework;
 pub(crate) use self::jobs::Explanation;
 

@@ -1,13 +1,16 @@
-//! What handlers take from a request: the leader, what the guard has found out, and a JSON body.
+//! What handlers take from a request: the leader, what the guard has found out, a query, and a JSON body or a job file.
 
 use std::sync::{Arc, OnceLock};
 
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::FromRequestParts;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{FromRequestParts, Query};
 use axum::response::Response;
 use haggle_daemon::{Leader, Requester};
 use haggle_input::MAX_DOCUMENT;
+use haggle_model::Draft;
+use haggle_model::policy::PolicyError;
 use haggle_util::RequestError;
 use http::request::Parts;
 use serde::de::DeserializeOwned;
@@ -28,6 +31,40 @@ impl FromRequestParts<Api> for Leader {
 
     async fn from_request_parts(request: &mut Parts, api: &Api) -> Result<Self, Response> {
         leader_or_redirect(api, &request.uri).await
+    }
+}
+
+/// A request's query, which may be malformed.
+pub(crate) type MaybeQuery<T> = Result<Query<T>, QueryRejection>;
+
+/// The query, or the API's own error for a malformed one.
+pub(crate) fn query<T>(query: MaybeQuery<T>) -> Result<T, RequestError> {
+    let Query(query) = query.map_err(|rejection| RequestError::Unusable(rejection.body_text()))?;
+    Ok(query)
+}
+
+/// A job file that was sent as a request's body.
+pub(crate) struct JobFile {
+    text: String,
+    pub(crate) draft: Arc<dyn Draft>,
+}
+
+impl JobFile {
+    /// Reads and checks the file, and logs any warnings about it.
+    pub(crate) async fn read(body: Body) -> Result<Self, RequestError> {
+        let bytes = haggle_net::body::read(body, MAX_DOCUMENT).await?;
+        let text = haggle_input::decode(&bytes).map_err(RequestError::unusable)?.into_owned();
+        drop(bytes);
+        let draft = haggle_input::job::draft(&text).map_err(RequestError::unusable)?;
+        for warning in haggle_input::job::warnings(&text) {
+            tracing::warn!(job = draft.job().name.as_str(), "{warning}");
+        }
+        Ok(Self { text, draft })
+    }
+
+    /// The policies' refusal of the job, with the line that it is about.
+    pub(crate) fn refusal(&self, error: &PolicyError) -> RequestError {
+        RequestError::Refused(haggle_input::job::refusal(&self.text, error).to_string())
     }
 }
 

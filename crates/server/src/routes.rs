@@ -4,14 +4,17 @@
 //! So a route cannot be served without being described. The first paragraph of a handler's doc
 //! comment is its summary in `/openapi.json`, and its name is its `operationId`.
 
-mod cluster;
+mod agents;
 mod control;
+mod decisions;
 mod frameworks;
 mod jobs;
+mod logs;
 mod monitoring;
 mod policies;
 mod queues;
 mod reservations;
+mod rollouts;
 mod security;
 
 use axum::Json;
@@ -28,9 +31,12 @@ pub(crate) fn all() -> OpenApiRouter<Api> {
     OpenApiRouter::default()
         .merge(control::router())
         .merge(jobs::router())
+        .merge(rollouts::router())
+        .merge(logs::router())
         .merge(frameworks::router())
         .merge(queues::router())
-        .merge(cluster::router())
+        .merge(agents::router())
+        .merge(decisions::router())
         .merge(reservations::router())
         .merge(policies::router())
         .merge(monitoring::router())

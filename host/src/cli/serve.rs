@@ -63,12 +63,21 @@ pub(crate) struct Serve {
     /// A file that holds the principal's secret
     #[arg(long, value_name = "FILE", value_parser = file())]
     pub(crate) secret_file: Option<PathBuf>,
-    /// For masters: trust only the authorities in this PEM file, and speak TLS to masters found in ZooKeeper
+    /// A file with the principal and the secret that `job logs` gives the agents, if they ask for a login
+    #[arg(long, value_name = "FILE", value_parser = file())]
+    pub(crate) agent_credentials: Option<PathBuf>,
+    /// For masters and agents: trust only the authorities in this PEM file, and speak TLS to masters found in ZooKeeper
     #[arg(long, value_name = "FILE", value_parser = file())]
     pub(crate) ca_file: Option<PathBuf>,
     /// How long to wait for a task on an unreachable agent before it counts as lost, behind the gateway too
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = haggle_input::duration)]
     pub(crate) unreachable_grace: Duration,
+    /// Delete the jobs that have ended, except for the last N and those that have volumes [default: keep all]
+    #[arg(long, value_name = "N")]
+    pub(crate) keep_ended_jobs: Option<usize>,
+    /// Delete a job this long after it has ended, unless it has volumes [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = haggle_input::duration)]
+    pub(crate) keep_ended_jobs_for: Option<Duration>,
     /// Take spark-submit's cluster-mode submissions here
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
     pub(crate) spark_rest: Option<SocketAddr>,

@@ -68,7 +68,7 @@ impl BoundDaemon {
         let config = arguments.settings.config.clone();
         let mut daemon = Daemon {
             scheduler,
-            agents: Arc::new(Agents::new(client.clone())),
+            agents: Arc::new(Agents::new(client.clone(), login::for_agents(&arguments)?)),
             client,
             authenticator: Arc::new(Authenticator::new(token.as_deref())),
             policy_source: PolicySource {

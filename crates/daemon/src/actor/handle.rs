@@ -3,15 +3,18 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use haggle_api::{Deletion, JobDetails, JobSummary, QueueView, ReservationView, Status, Submitted};
+use haggle_api::{
+    Applied, Deletion, JobDetails, JobFilter, JobSummary, Overview, QueueView, ReservationView,
+    Status, Submitted,
+};
 use haggle_client::http::Url;
 use haggle_engine::proxy::GatewayChange;
 use haggle_engine::{
-    GrantRequest, Grants, OfferOperations, Plan, ReservationRound, ReserveOnOffers, Snapshot,
-    VolumeHandling,
+    Cordons, DryRun, GrantRequest, Grants, OfferOperations, Plan, ReservationRound,
+    ReserveOnOffers, Snapshot, UpdateBasis, VolumeHandling,
 };
 use haggle_mesos::proto::OperationStatus;
-use haggle_model::{AgentTotals, Counts, JobId, JobSpec, QueueName, Usage};
+use haggle_model::{AgentTotals, ClusterState, Counts, JobId, JobName, JobSpec, QueueName, Usage};
 use haggle_store::{Batch, Entries};
 use haggle_util::RequestError;
 use tokio::sync::{mpsc, oneshot};
@@ -20,6 +23,7 @@ use super::commands::{Command, Reply, Unstored};
 use super::drivers::{DriverKill, DriverStatus, DriverSubmission};
 use super::queries::{JobWait, Query, WithDryRun};
 use super::user_commands::{AdmittedJob, ReleaseKind, UserCommand};
+use super::{CordonChange, HostContents, JobChange, JobPage, Sandbox};
 use crate::audit::AuditEvent;
 use crate::requester::Requester;
 
@@ -73,6 +77,16 @@ impl SchedulerHandle {
         self.user_command(by, |reply| UserCommand::Delete { name, volumes, reply }).await
     }
 
+    /// Cordons, drains or uncordons the host with this name.
+    pub async fn change_cordon(
+        &self,
+        by: &Arc<Requester>,
+        hostname: String,
+        change: CordonChange,
+    ) -> Result<()> {
+        self.user_command(by, |reply| UserCommand::ChangeCordon { hostname, change, reply }).await
+    }
+
     /// Releases or forgets the reservation with this key.
     pub async fn release(&self, by: &Arc<Requester>, key: String, how: ReleaseKind) -> Result<()> {
         self.user_command(by, |reply| UserCommand::Release { key, how, reply }).await
@@ -117,9 +131,45 @@ impl SchedulerHandle {
         self.query(Query::Load).await
     }
 
-    /// Every job, in their order of arrival.
-    pub async fn jobs(&self) -> Result<WithDryRun<Vec<JobSummary>>> {
-        self.query(Query::Jobs).await
+    /// How many jobs, instances and tasks there are. The cluster is left out.
+    pub async fn overview(&self) -> Result<Overview> {
+        self.query(Query::Overview).await
+    }
+
+    /// The jobs that match `filter`.
+    pub async fn jobs(&self, filter: JobFilter) -> Result<WithDryRun<JobPage>> {
+        self.query(|reply| Query::Jobs { filter: Box::new(filter), reply }).await?
+    }
+
+    /// One job, without its attempts and without why it waits.
+    pub async fn job_summary(&self, name: String) -> Result<JobSummary> {
+        self.query(|reply| Query::JobSummary { name, reply }).await?
+    }
+
+    /// The sandbox of one of a job's attempts, if the job is `requester`'s or they are an admin.
+    pub async fn sandbox(
+        &self,
+        requester: Arc<Requester>,
+        name: String,
+        instance: Option<u32>,
+        attempt: Option<u32>,
+    ) -> Result<Sandbox> {
+        self.query(|reply| Query::Sandbox { requester, name, instance, attempt, reply }).await?
+    }
+
+    /// The cordons, and which jobs run on each agent.
+    pub async fn agent_use(&self) -> Result<(Cordons, ClusterState)> {
+        self.query(Query::AgentUse).await
+    }
+
+    /// What is on the host with this name.
+    pub async fn host(&self, hostname: String) -> Result<HostContents> {
+        self.query(|reply| Query::Host { hostname, reply }).await
+    }
+
+    /// A dry run of placing one task of each job that a drain of a host would move, and those jobs' names and ids.
+    pub async fn drain_dry_run(&self, hostname: String) -> Result<(DryRun, Vec<(JobName, JobId)>)> {
+        self.query(|reply| Query::DrainDryRun { hostname, reply }).await
     }
 
     /// One job, with its attempts.
@@ -173,6 +223,22 @@ impl SchedulerHandle {
     /// The id and the present specification of the job with this name.
     pub(crate) async fn job_spec(&self, name: String) -> Result<(JobId, Arc<JobSpec>)> {
         self.query(|reply| Query::JobSpec { name, reply }).await?
+    }
+
+    /// What a change to the job with this name is to be checked against.
+    pub(crate) async fn update_basis(&self, name: String) -> Result<UpdateBasis> {
+        self.query(|reply| Query::UpdateBasis { name, reply }).await?
+    }
+
+    /// Creates, changes, rolls back or restarts a job.
+    pub(crate) async fn change_job(
+        &self,
+        by: &Arc<Requester>,
+        change: JobChange,
+        job: AdmittedJob,
+    ) -> Result<Applied> {
+        let change = Box::new(change);
+        self.user_command(by, |reply| UserCommand::ChangeJob { change, job, reply }).await
     }
 
     /// Gives the job with this id the number of instances that `job` has, if it is still as `previous` says.

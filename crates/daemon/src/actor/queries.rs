@@ -4,28 +4,74 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use haggle_api::{JobDetails, JobSummary, QueueView, QueueWait, ReservationView, Status};
+use haggle_api::{
+    JobDetails, JobFilter, JobSummary, Overview, QueueView, QueueWait, ReservationView, Status,
+};
 use haggle_client::http::Url;
-use haggle_engine::{ConnectionState, DryRun, JobError, JobRecord};
+use haggle_engine::{ConnectionState, Cordons, DryRun, JobError, JobRecord, UpdateBasis};
 use haggle_model::text::count;
-use haggle_model::{Counts, JobId, JobSpec, QueueName, Timestamp, Usage};
+use haggle_model::{ClusterState, Counts, JobId, JobName, JobSpec, QueueName, Timestamp, Usage};
 use haggle_util::RequestError;
 use tokio::sync::oneshot::Sender;
 
 use super::drivers::DriverStatus;
 use super::user_commands::job_error;
-use super::{SchedulerActor, drivers, queue_views, views};
+use super::{
+    HostContents, JobPage, Sandbox, SchedulerActor, cordons, drivers, job_list, queue_views,
+    sandboxes, views,
+};
+use crate::requester::Requester;
 
 /// A question for the scheduler, with the channel for its answer.
 pub(super) enum Query {
     Status(Sender<Status>),
     Master(Sender<Option<Url>>),
     Load(Sender<(Counts, Usage)>),
-    Jobs(Sender<WithDryRun<Vec<JobSummary>>>),
-    Job { name: String, reply: Sender<Result<WithDryRun<JobDetails>, RequestError>> },
-    JobWait { name: String, reply: Sender<Result<WithDryRun<JobWait>, RequestError>> },
-    JobSpec { name: String, reply: Sender<Result<(JobId, Arc<JobSpec>), RequestError>> },
-    Driver { id: String, reply: Sender<Option<DriverStatus>> },
+    Overview(Sender<Overview>),
+    Jobs {
+        filter: Box<JobFilter>,
+        reply: Sender<Result<WithDryRun<JobPage>, RequestError>>,
+    },
+    JobSummary {
+        name: String,
+        reply: Sender<Result<JobSummary, RequestError>>,
+    },
+    UpdateBasis {
+        name: String,
+        reply: Sender<Result<UpdateBasis, RequestError>>,
+    },
+    Sandbox {
+        requester: Arc<Requester>,
+        name: String,
+        instance: Option<u32>,
+        attempt: Option<u32>,
+        reply: Sender<Result<Sandbox, RequestError>>,
+    },
+    AgentUse(Sender<(Cordons, ClusterState)>),
+    Host {
+        hostname: String,
+        reply: Sender<HostContents>,
+    },
+    DrainDryRun {
+        hostname: String,
+        reply: Sender<(DryRun, Vec<(JobName, JobId)>)>,
+    },
+    Job {
+        name: String,
+        reply: Sender<Result<WithDryRun<JobDetails>, RequestError>>,
+    },
+    JobWait {
+        name: String,
+        reply: Sender<Result<WithDryRun<JobWait>, RequestError>>,
+    },
+    JobSpec {
+        name: String,
+        reply: Sender<Result<(JobId, Arc<JobSpec>), RequestError>>,
+    },
+    Driver {
+        id: String,
+        reply: Sender<Option<DriverStatus>>,
+    },
     LiveJobs(Sender<Vec<Arc<JobSpec>>>),
     Queues(Sender<Vec<QueueView>>),
     BusyQueues(Sender<BTreeSet<QueueName>>),
@@ -63,21 +109,38 @@ impl SchedulerActor {
             Query::Status(reply) => _ = reply.send(views::status(scheduler, self.master.url())),
             Query::Master(reply) => _ = reply.send(self.master.url().cloned()),
             Query::Load(reply) => _ = reply.send((self.instance_counts(now), scheduler.usage())),
-            Query::Jobs(reply) => {
-                let jobs = scheduler.jobs().map(|record| views::job_summary(record, now)).collect();
-                _ = reply.send(self.with_dry_run(now, None, jobs));
+            Query::Overview(reply) => _ = reply.send(job_list::overview(scheduler, now)),
+            Query::Jobs { filter, reply } => _ = reply.send(self.job_page(now, &filter)),
+            Query::JobSummary { name, reply } => _ = reply.send(self.summary(now, &name)),
+            Query::UpdateBasis { name, reply } => {
+                _ = reply.send(scheduler.update_basis(now, &name).map_err(job_error));
+            }
+            Query::Sandbox { requester, name, instance, attempt, reply } => {
+                let record = self.own_job(&requester, &name);
+                _ = reply.send(
+                    record.and_then(|job| sandboxes::find(scheduler, job, instance, attempt)),
+                );
+            }
+            Query::AgentUse(reply) => {
+                _ = reply.send((scheduler.cordons().clone(), scheduler.cluster().clone()));
+            }
+            Query::Host { hostname, reply } => {
+                _ = reply.send(cordons::host_contents(scheduler, &hostname, now))
+            }
+            Query::DrainDryRun { hostname, reply } => {
+                _ = reply.send(scheduler.drain_dry_run(now, &hostname))
             }
             Query::Job { name, reply } => {
                 let details = scheduler.job(&name).map_err(job_error).map(|record| {
                     let details = views::job_details(scheduler, record, self.master.url(), now);
-                    self.with_dry_run(now, Some(&name), details)
+                    self.with_dry_run(now, &name, details)
                 });
                 _ = reply.send(details);
             }
             Query::JobWait { name, reply } => {
                 let record = scheduler.job(&name).map_err(job_error);
                 let wait = record.map(|record| self.job_wait(now, record));
-                _ = reply.send(wait.map(|wait| self.with_dry_run(now, Some(&name), wait)));
+                _ = reply.send(wait.map(|wait| self.with_dry_run(now, &name, wait)));
             }
             Query::JobSpec { name, reply } => {
                 let record = scheduler.job(&name).map_err(job_error);
@@ -91,21 +154,31 @@ impl SchedulerActor {
         }
     }
 
-    /// `value`, with a dry run of the job with this name, or of every job.
-    pub(super) fn with_dry_run<T>(
+    /// `value`, with a dry run of the job with this name.
+    pub(super) fn with_dry_run<T>(&self, now: Timestamp, name: &str, value: T) -> WithDryRun<T> {
+        let dry_run = self.scheduler.dry_run(now, Some(name));
+        WithDryRun { value, dry_run, master: self.master.url().cloned() }
+    }
+
+    fn job_page(
         &self,
         now: Timestamp,
-        name: Option<&str>,
-        value: T,
-    ) -> WithDryRun<T> {
-        let dry_run = self.scheduler.dry_run(now, name);
-        WithDryRun { value, dry_run, master: self.master.url().cloned() }
+        filter: &JobFilter,
+    ) -> Result<WithDryRun<JobPage>, RequestError> {
+        let (records, total) = job_list::find(&self.scheduler, filter, now)?;
+        let jobs = records.iter().map(|record| views::job_summary(record, now)).collect();
+        let dry_run = self.scheduler.dry_run_of(now, records);
+        Ok(WithDryRun {
+            value: JobPage { jobs, total },
+            dry_run,
+            master: self.master.url().cloned(),
+        })
     }
 
     /// The instances of all jobs that have not ended.
     fn instance_counts(&self, now: Timestamp) -> Counts {
         let mut total = Counts::default();
-        for counts in self.scheduler.jobs().map(|record| record.counts(now)) {
+        for counts in self.scheduler.unfinished_jobs().map(|record| record.counts(now)) {
             total.waiting = total.waiting.saturating_add(counts.waiting);
             total.retrying += counts.retrying;
             total.running += counts.running;

@@ -5,16 +5,18 @@
 
 use std::sync::Arc;
 
-use haggle_api::{Deletion, JobSummary, Submitted};
+use haggle_api::{Applied, Deletion, JobSummary, Submitted};
 use haggle_engine::{JobError, JobRecord, ReleaseError, VolumeHandling};
 use haggle_model::text::count;
-use haggle_model::{JobId, JobSpec, Timestamp};
+use haggle_model::{JobId, JobName, JobSpec, Timestamp};
 use haggle_store::Entries;
 use haggle_util::RequestError;
 use tokio::sync::{OwnedRwLockReadGuard, oneshot};
 
 use super::commands::Reply;
+use super::cordons::CordonChange;
 use super::drivers::{DriverKill, DriverState, DriverSubmission};
+use super::job_changes::JobChange;
 use super::queries::WithDryRun;
 use super::{SchedulerActor, drivers, views};
 use crate::audit::{self, Action};
@@ -31,6 +33,16 @@ pub(super) enum UserCommand {
     SubmitDriver {
         job: AdmittedJob,
         reply: Reply<DriverSubmission>,
+    },
+    ChangeJob {
+        change: Box<JobChange>,
+        job: AdmittedJob,
+        reply: Reply<Applied>,
+    },
+    ChangeCordon {
+        hostname: String,
+        change: CordonChange,
+        reply: Reply<()>,
     },
     Scale {
         id: JobId,
@@ -73,7 +85,9 @@ pub(super) enum UserCommand {
 
 /// A job, or a change to one, that the live policies have accepted. No swap is published while this value exists.
 pub struct AdmittedJob {
-    job: Arc<JobSpec>,
+    pub(super) job: Arc<JobSpec>,
+    /// Why the holdings of the job that this is to replace do not suit it, if they do not.
+    pub(super) holding_conflict: Option<String>,
     _swap_guard: OwnedRwLockReadGuard<()>,
 }
 
@@ -91,8 +105,12 @@ pub enum ReleaseKind {
 
 impl AdmittedJob {
     /// Wraps `job`, and holds `swap_guard` until the job has been queued or dropped.
-    pub(crate) fn new(job: Arc<JobSpec>, swap_guard: OwnedRwLockReadGuard<()>) -> Self {
-        Self { job, _swap_guard: swap_guard }
+    pub(crate) fn new(
+        job: Arc<JobSpec>,
+        holding_conflict: Option<String>,
+        swap_guard: OwnedRwLockReadGuard<()>,
+    ) -> Self {
+        Self { job, holding_conflict, _swap_guard: swap_guard }
     }
 
     /// The job, with its defaults.
@@ -117,6 +135,14 @@ impl SchedulerActor {
             UserCommand::SubmitDriver { job, reply } => {
                 let result = self.submit_driver(now, requester, Arc::unwrap_or_clone(job.job));
                 self.reply(reply, result);
+            }
+            UserCommand::ChangeJob { change, job, reply } => {
+                let result = self.change_job(now, requester, *change, &job);
+                self.reply(reply, result);
+            }
+            UserCommand::ChangeCordon { hostname, change, reply } => {
+                self.change_cordon(now, requester, &hostname, change);
+                self.reply(reply, Ok(()));
             }
             UserCommand::Scale { id, previous, job, reply } => {
                 let result = self.scale(now, requester, id, &previous, &job.job);
@@ -166,14 +192,7 @@ impl SchedulerActor {
         job: JobSpec,
     ) -> Result<Submitted, RequestError> {
         let name = job.name.clone();
-        // A job on record that has the name is reported by the scheduler.
-        if self.scheduler.job(name.as_str()).is_err() {
-            for holding in self.scheduler.reservations().kept_volumes(&name) {
-                let owner = holding.tenant.as_ref().and_then(|tenant| tenant.owner.as_deref());
-                requester
-                    .check_owns(&format!("a volume that is kept for the name `{name}`"), owner)?;
-            }
-        }
+        self.check_may_inherit(requester, &name)?;
         let id = self.scheduler.submit(now, job).map_err(job_error)?;
         tracing::info!(job = name.as_str(), "submitted");
         self.audit(requester, Action::JobSubmit, name.as_str(), "");
@@ -206,16 +225,14 @@ impl SchedulerActor {
     ) -> Result<WithDryRun<JobSummary>, RequestError> {
         let name = name.as_str();
         let record = self.own_job(requester, name)?;
-        if record.id != id || record.desired.job.instances != previous.instances {
-            return Err(RequestError::Refused(format!(
-                "job `{name}` has just been changed or replaced; try again"
-            )));
+        if record.id != id || *record.desired.job != *previous {
+            return Err(job_error(JobError::Changed(previous.name.clone())));
         }
         self.scheduler.scale(now, name, *instances).map_err(job_error)?;
         tracing::info!(job = name, "scaled to {instances}");
         let detail = format!("from {} to {instances}", previous.instances);
         self.audit(requester, Action::JobScale, name, &detail);
-        Ok(self.with_dry_run(now, Some(name), self.summary(now, name)?))
+        Ok(self.with_dry_run(now, name, self.summary(now, name)?))
     }
 
     fn kill(
@@ -325,20 +342,47 @@ impl SchedulerActor {
         Ok(())
     }
 
+    /// Refuses a new job with this name, if it would inherit a volume that is not `requester`'s.
+    pub(super) fn check_may_inherit(
+        &self,
+        requester: &Requester,
+        name: &JobName,
+    ) -> Result<(), RequestError> {
+        // A job on record that has the name is reported by the scheduler.
+        if self.scheduler.job(name.as_str()).is_ok() {
+            return Ok(());
+        }
+        for holding in self.scheduler.reservations().kept_volumes(name) {
+            let owner = holding.tenant.as_ref().and_then(|tenant| tenant.owner.as_deref());
+            requester.check_owns(&format!("a volume that is kept for the name `{name}`"), owner)?;
+        }
+        Ok(())
+    }
+
     /// The job with this name, if `requester` may change it.
-    fn own_job(&self, requester: &Requester, name: &str) -> Result<&JobRecord, RequestError> {
+    pub(super) fn own_job(
+        &self,
+        requester: &Requester,
+        name: &str,
+    ) -> Result<&JobRecord, RequestError> {
         let record = self.scheduler.job(name).map_err(job_error)?;
         requester.check_owns_job(&record.desired.job)?;
         Ok(record)
     }
 
     /// Adds a change to the audit log, in the next commit.
-    fn audit(&mut self, requester: &Requester, action: Action, target: &str, detail: &str) {
+    pub(super) fn audit(
+        &mut self,
+        requester: &Requester,
+        action: Action,
+        target: &str,
+        detail: &str,
+    ) {
         let event = audit::change(requester, action, target, detail);
         self.next_write.batch.extend(self.audit_log.add_and_take_changes([event]));
     }
 
-    fn summary(&self, now: Timestamp, name: &str) -> Result<JobSummary, RequestError> {
+    pub(super) fn summary(&self, now: Timestamp, name: &str) -> Result<JobSummary, RequestError> {
         Ok(views::job_summary(self.scheduler.job(name).map_err(job_error)?, now))
     }
 }
@@ -346,7 +390,9 @@ impl SchedulerActor {
 /// The scheduler's refusal as a request's error, which decides the HTTP status.
 pub(super) fn job_error(error: JobError) -> RequestError {
     match error {
-        JobError::Unknown(_) => RequestError::Missing(error.to_string()),
+        JobError::Unknown(_) | JobError::NoInstance { .. } => {
+            RequestError::Missing(error.to_string())
+        }
         JobError::TooManyInstances => RequestError::Unusable(error.to_string()),
         _ => RequestError::Refused(error.to_string()),
     }

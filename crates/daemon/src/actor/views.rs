@@ -1,8 +1,8 @@
 //! Converts the scheduler's state to the API's types.
 
 use haggle_api::{
-    AttemptView, JobDetails, JobSummary, PreemptedForView, ReservationView, ResourceView, Status,
-    TenantView, VolumeView,
+    AttemptView, JobDetails, JobSummary, PreemptedForView, ReservationView, ResourceView,
+    RolloutView, Status, TenantView, VolumeView,
 };
 use haggle_client::http::Url;
 use haggle_engine::{Attempt, ConnectionState, Holding, JobError, JobRecord, Scheduler};
@@ -43,18 +43,31 @@ pub(super) fn status(scheduler: &Scheduler, master: Option<&Url>) -> Status {
 /// A job's summary. Its `why` is left empty, since filling that in runs policies.
 pub(super) fn job_summary(record: &JobRecord, now: Timestamp) -> JobSummary {
     let job = &record.desired.job;
+    let state = record.state(now);
+    let rollout = record.desired.rollout.as_ref().map(|rollout| RolloutView {
+        kind: rollout.kind,
+        state: rollout.state,
+        started: clock::rfc3339(rollout.started),
+        updated: record.updated_instances(now),
+        cause: rollout.cause.clone(),
+    });
     JobSummary {
         name: job.name.to_string(),
         owner: job.owner.as_deref().map(str::to_owned),
         task_name: job.template.name.to_string(),
         kind: job.placement.kind,
-        state: record.state(now),
+        state,
         queue: job.queue().to_string(),
         preemptible: job.preemptible,
         priority: job.priority,
         instances: record.desired.job.instances,
         counts: record.counts(now),
+        tasks: record.task_counts(),
+        version: job.version,
+        rollout,
+        problem: record.problem(now),
         submitted: clock::rfc3339(record.desired.submitted),
+        ended: state.has_ended().then(|| clock::rfc3339(record.ended().unwrap_or(now))),
         why: Vec::new(),
     }
 }
@@ -81,6 +94,12 @@ pub(super) fn job_details(
         role: job.placement.role.as_deref().map(str::to_owned),
         any_region: job.placement.any_region,
         restart: job.restart,
+        max_retries: job.max_retries,
+        deadline: record.desired.deadline().map(clock::rfc3339),
+        user: job.user().map(str::to_owned),
+        image: job.image().map(str::to_owned),
+        health: job.template.health.as_ref().map(ToString::to_string),
+        rollback_version: record.desired.rollback().map(|earlier| earlier.version),
         policy: masked(&job.placement.options),
         volumes: volumes(scheduler.reservations().volumes(record.id)),
         attempts,
@@ -161,11 +180,9 @@ fn attempt_view(instance: u32, attempt: &Attempt, sandbox: Option<String>) -> At
         task_id: attempt.task_id.to_string(),
         state: attempt.state,
         mesos_state: attempt.reported.clone(),
-        message: attempt
-            .preempted_for
-            .as_ref()
-            .map(ToString::to_string)
-            .or_else(|| attempt.message.clone()),
+        version: attempt.version,
+        healthy: attempt.health.is_passing(),
+        message: attempt.explanation(),
         preempted_for: attempt.preempted_for.as_ref().map(|preempted_for| PreemptedForView {
             job: preempted_for.job.to_string(),
             queue: preempted_for.queue.to_string(),

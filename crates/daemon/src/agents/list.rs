@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use haggle_api::{AgentView, RoleShare};
+use haggle_api::{AgentState, AgentView, RoleShare};
+use haggle_client::http::Url;
 use haggle_input::agents::Inventory;
+use haggle_mesos::proto::resource::AllocationInfo;
 use haggle_mesos::proto::{AgentId, Offer, Resource};
 use haggle_mesos::{Agent, Attribute, Resources};
 use haggle_model::{AgentTotals, Timestamp, Usage};
@@ -14,8 +16,10 @@ use haggle_resources::{Amount, Scalar};
 pub struct AgentList {
     /// When the master was asked for the list.
     pub requested_at: Timestamp,
-    /// The agents as `/v1/agents` shows them, sorted by hostname.
-    pub views: Vec<AgentView>,
+    /// The agents as far as the master knows them, sorted by hostname.
+    pub(super) views: Vec<AgentView>,
+    /// The agents that earlier lists had and this one lacks, each after the time when it was first missed.
+    pub(super) lost: Vec<(Timestamp, AgentView)>,
     /// What the active agents have together, without revocable resources.
     pub capacity: Usage,
     /// The agents that the master makes offers of, each as an offer of all its resources.
@@ -28,6 +32,8 @@ pub struct AgentList {
 
 struct ListedAgent {
     active: bool,
+    /// Where the agent serves its files, if the list says.
+    url: Option<Url>,
     /// Each kind of resource that the agent has, at the amount that is not in use, which may be zero.
     /// `None` if the list does not say exactly what is in use.
     free: Option<Vec<Resource>>,
@@ -41,7 +47,12 @@ struct Totals {
 }
 
 impl AgentList {
-    pub(super) fn new(requested_at: Timestamp, mut inventories: Vec<Inventory>) -> Self {
+    /// `is_tls` is whether the master speaks TLS, and so its agents too.
+    pub(super) fn new(
+        requested_at: Timestamp,
+        mut inventories: Vec<Inventory>,
+        is_tls: bool,
+    ) -> Self {
         // Shorter names go first, so that `node9` comes before `node10`.
         inventories.sort_by_cached_key(|inventory| {
             let hostname = &inventory.agent.hostname;
@@ -60,8 +71,9 @@ impl AgentList {
         for inventory in inventories {
             totals.insert(inventory.agent.agent_id.clone(), inventory.total.resources());
             let free = inventory.is_exact().then(|| unused(&inventory.total, &inventory.used));
+            let url = agent_url(&inventory, is_tls);
             let Inventory { agent, active, .. } = inventory;
-            agents.insert(agent.agent_id.clone(), ListedAgent { active, free });
+            agents.insert(agent.agent_id.clone(), ListedAgent { active, url, free });
             if !active {
                 totals.inactive.insert(agent.agent_id.clone());
                 inactive.push(Arc::new(Agent {
@@ -71,12 +83,36 @@ impl AgentList {
                 }));
             }
         }
-        Self { requested_at, views, capacity, active, totals, agents, inactive }
+        Self { requested_at, views, lost: Vec::new(), capacity, active, totals, agents, inactive }
     }
 
     /// The resources of `agent` that are not in use, if the list says exactly.
     pub fn free(&self, agent: &AgentId) -> Option<&[Resource]> {
         self.agents.get(agent)?.free.as_deref()
+    }
+
+    /// What each active agent has free for `role`, as the offer that it could make. An agent of which the list does not
+    /// say exactly what is in use counts as empty.
+    pub fn free_offers(&self, role: &str) -> Vec<haggle_mesos::Offer> {
+        let offer = |whole: &Offer| {
+            let free = self.free(&whole.agent_id).unwrap_or(&whole.resources);
+            let usable = free.iter().filter(|resource| {
+                resource.is_open_to(role)
+                    && resource.amount().is_ok_and(|amount| !amount.is_empty())
+            });
+            let offer = Offer {
+                resources: usable.cloned().collect(),
+                allocation_info: Some(AllocationInfo { role: Some(role.into()) }),
+                ..whole.clone()
+            };
+            offer.try_into().ok()
+        };
+        self.active.iter().filter_map(offer).collect()
+    }
+
+    /// Where `agent` serves its files, if it is listed.
+    pub(super) fn url(&self, agent: &AgentId) -> Option<&Url> {
+        self.agents.get(agent)?.url.as_ref()
     }
 
     /// Whether `agent` has left service since it made an offer at `offered_at`: this list is newer than
@@ -105,12 +141,28 @@ fn unused(total: &Resources, used: &Resources) -> Vec<Resource> {
     free
 }
 
+/// The URL of an agent's HTTP API. That has the address which the agent registered with, since its hostname need not
+/// resolve. A certificate names the hostname, though.
+fn agent_url(inventory: &Inventory, is_tls: bool) -> Option<Url> {
+    let address = inventory.address.as_deref()?;
+    let (_, port) = address.rsplit_once(':')?;
+    let text = if is_tls {
+        format!("https://{}:{port}", inventory.agent.hostname)
+    } else {
+        format!("http://{address}")
+    };
+    Url::parse(&text, 0).ok()
+}
+
 fn agent_view(inventory: &Inventory) -> AgentView {
     let agent = &inventory.agent;
     AgentView {
         id: agent.agent_id.to_string(),
         hostname: agent.hostname.to_string(),
         active: inventory.active,
+        state: if inventory.active { AgentState::Active } else { AgentState::Inactive },
+        cordon: None,
+        tasks: 0,
         attributes: Attribute::by_name(&agent.attributes),
         resources: role_shares(inventory),
     }

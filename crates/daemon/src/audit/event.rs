@@ -19,12 +19,24 @@ const MAX_DETAIL: usize = 500;
 pub enum Action {
     #[strum(to_string = "job.submit")]
     JobSubmit,
+    #[strum(to_string = "job.apply")]
+    JobApply,
+    #[strum(to_string = "job.rollback")]
+    JobRollback,
+    #[strum(to_string = "job.restart")]
+    JobRestart,
     #[strum(to_string = "job.scale")]
     JobScale,
     #[strum(to_string = "job.kill")]
     JobKill,
     #[strum(to_string = "job.delete")]
     JobDelete,
+    #[strum(to_string = "agent.cordon")]
+    AgentCordon,
+    #[strum(to_string = "agent.uncordon")]
+    AgentUncordon,
+    #[strum(to_string = "agent.drain")]
+    AgentDrain,
     #[strum(to_string = "reservation.release")]
     ReservationRelease,
     #[strum(to_string = "policy.set")]

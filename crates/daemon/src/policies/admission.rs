@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use haggle_api::RefusedJob;
-use haggle_engine::{Planner, Submission};
+use haggle_engine::{Planner, Submission, UpdateBasis};
 use haggle_input::job::draft_of;
 use haggle_model::policy::{Policies, PolicyError};
 use haggle_model::{JobSpec, PolicySet};
@@ -41,23 +41,32 @@ impl Admission {
         }
     }
 
-    /// Runs the admission stage on `submission`, and has the other stages check a new job. The inner error
-    /// is their refusal.
+    /// Runs the admission stage on `submission`, and has the other stages check the job unless it is only scaled or
+    /// restarted. The inner error is their refusal. The job is also checked against the holdings in `basis`.
     pub(super) async fn admit(
         &self,
         submission: Submission,
+        basis: Option<&UpdateBasis>,
     ) -> Result<Result<AdmittedJob, PolicyError>, RequestError> {
         let turn = self.turns.clone().acquire_owned().await;
         let guard = self.swap_lock.clone().read_owned().await;
         let policies = self.policy_set.borrow().policies.clone();
         let rounds = self.rounds.clone();
+        let basis = basis.filter(|basis| !basis.holdings.is_empty()).cloned();
         let admit = move |planner: &mut Planner| {
-            let is_new = matches!(submission, Submission::New(_));
+            let is_known = matches!(&submission, Submission::Change { job, previous } if job.has_same_tasks(previous));
             let job = rounds.review_submission(planner, &policies, submission).into_job()?;
-            if is_new {
+            if !is_known {
                 planner.check_job(&policies, &job)?;
             }
-            Ok(AdmittedJob::new(job, guard))
+            let mut holding_conflict = None;
+            if let Some(UpdateBasis { job: previous, holdings, .. }) = &basis
+                && !job.has_same_tasks(previous)
+            {
+                holding_conflict =
+                    planner.check_holdings(&policies, clock::now(), holdings, previous, &job).err();
+            }
+            Ok(AdmittedJob::new(job, holding_conflict, guard))
         };
         let mut planner = lock(&self.idle_planners).pop().unwrap_or_default();
         // The turn goes with the work, which goes on even if the request is cancelled.

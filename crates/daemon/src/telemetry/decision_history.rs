@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_api::{Timeline, TimelineBucket};
+use haggle_engine::proxy::OfferAnswer;
 use haggle_engine::{Cause, Decision};
 use haggle_mesos::call::DEFAULT_REFUSAL;
 use haggle_mesos::proto::{AgentId, FrameworkId};
 use haggle_mesos::{Agent, Offer};
-use haggle_model::Timestamp;
+use haggle_model::{Timestamp, Usage};
 use haggle_util::clock;
 
 /// How many of the latest decisions are kept.
@@ -31,6 +32,9 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(3 * 60);
 /// A longer refusal counts as this long, so that the offer of an agent that has gone is not kept for ever.
 const MAX_REFUSAL: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// For how long an agent's last decision is remembered. Offers come only while work waits, so it can be old.
+const LAST_DECISION_RETENTION: Duration = Duration::from_hours(7 * 24);
+
 /// The recent decisions of the scheduler and of the gateway.
 #[derive(Default)]
 pub struct DecisionHistory {
@@ -38,6 +42,8 @@ pub struct DecisionHistory {
     own_offers: LatestOffers<Offer>,
     /// What became of the latest offers to each framework behind the gateway.
     framework_offers: HashMap<FrameworkId, LatestOffers<FrameworkOffer>>,
+    /// The last decision about each agent, whoever its offer was for.
+    last_decisions: HashMap<AgentId, Decision>,
     next_prune: Timestamp,
     /// The latest decisions, the oldest first.
     decisions: VecDeque<Decision>,
@@ -63,6 +69,8 @@ pub struct FrameworkOffer {
     pub agent: Arc<Agent>,
     /// Why the offer was hidden from the framework, or else [`Cause::Shown`].
     pub cause: Cause,
+    /// If the framework itself declined the last offer of this agent and role that it answered, what it was shown.
+    pub declined: Option<Usage>,
 }
 
 /// Each agent's latest offer in each role.
@@ -72,6 +80,12 @@ type LatestOffers<T> = HashMap<OfferKey, RecentOffer<T>>;
 struct OfferKey {
     agent: AgentId,
     role: Option<String>,
+}
+
+impl OfferKey {
+    fn of(offer: &Offer) -> Self {
+        Self { agent: offer.agent().id.clone(), role: offer.role().map(str::to_owned) }
+    }
 }
 
 impl DecisionHistory {
@@ -91,6 +105,11 @@ impl DecisionHistory {
     /// The latest decisions, the newest first.
     pub fn latest_decisions(&self) -> impl Iterator<Item = &Decision> {
         self.decisions.iter().rev()
+    }
+
+    /// The last decision about an offer of `agent`.
+    pub fn last_decision(&self, agent: &AgentId) -> Option<&Decision> {
+        self.last_decisions.get(agent)
     }
 
     /// Counts of offers by outcome, up to `now`. The timeline starts at the first decision that is still
@@ -120,6 +139,30 @@ impl DecisionHistory {
         self.framework_offers.remove(id);
     }
 
+    /// Remembers what a framework has itself done with offers that it was shown.
+    pub(crate) fn add_answers(
+        &mut self,
+        now: Timestamp,
+        framework: &FrameworkId,
+        answers: Vec<OfferAnswer>,
+    ) {
+        let offers = self.framework_offers.entry(framework.clone()).or_default();
+        for OfferAnswer { offer, declined } in answers {
+            let shown =
+                FrameworkOffer { agent: offer.agent().clone(), cause: Cause::Shown, declined };
+            // The offers of a framework that no rule matches have had no decision.
+            let recent = offers.entry(OfferKey::of(&offer)).or_insert(RecentOffer {
+                offer: shown,
+                answered_at: now,
+                refused_until: now,
+            });
+            recent.offer.declined = declined;
+            recent.answered_at = now;
+            recent.refused_until = recent.refused_until.max(now);
+        }
+        self.prune_offers_if_due(now);
+    }
+
     /// Remembers the decisions of a round.
     pub(super) fn add(&mut self, now: Timestamp, decisions: Vec<Decision>) {
         self.count(now, &decisions);
@@ -131,9 +174,7 @@ impl DecisionHistory {
         for decision in decisions {
             self.remember_offer(now, decision);
         }
-        if self.next_prune <= now {
-            self.prune_offers(now);
-        }
+        self.prune_offers_if_due(now);
     }
 
     /// Adds `decisions` to the timeline.
@@ -148,8 +189,8 @@ impl DecisionHistory {
 
     fn remember_offer(&mut self, now: Timestamp, decision: Decision) {
         let agent = decision.offer.agent();
-        let key =
-            OfferKey { agent: agent.id.clone(), role: decision.offer.role().map(str::to_owned) };
+        let key = OfferKey::of(&decision.offer);
+        self.last_decisions.insert(agent.id.clone(), decision.clone());
         let refused_until = now + decision.refusal.unwrap_or(DEFAULT_REFUSAL).min(MAX_REFUSAL);
 
         if let Some(gateway) = &decision.gateway {
@@ -157,8 +198,9 @@ impl DecisionHistory {
                 Ok(_) => (Cause::Shown, now),
                 Err(reason) => (reason.cause.clone(), refused_until),
             };
-            let offer = FrameworkOffer { agent: agent.clone(), cause };
             let offers = self.framework_offers.entry(gateway.framework.clone()).or_default();
+            let declined = offers.get(&key).and_then(|earlier| earlier.offer.declined);
+            let offer = FrameworkOffer { agent: agent.clone(), cause, declined };
             offers.insert(key, RecentOffer { offer, answered_at: now, refused_until });
         } else {
             let offer = decision.into_leftover();
@@ -166,7 +208,11 @@ impl DecisionHistory {
         }
     }
 
-    fn prune_offers(&mut self, now: Timestamp) {
+    fn prune_offers_if_due(&mut self, now: Timestamp) {
+        if now < self.next_prune {
+            return;
+        }
+        self.last_decisions.retain(|_, last| now.since(last.time) < LAST_DECISION_RETENTION);
         self.next_prune = now + PRUNE_INTERVAL;
         self.own_offers.retain(|_, offer| now.since(offer.refused_until) < OFFER_RETENTION);
         for offers in self.framework_offers.values_mut() {

@@ -1,13 +1,14 @@
-//! The routes under `/v1/jobs`.
+//! The routes that submit, show, scale and stop jobs.
 
 use axum::body::Body;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use haggle_api::{DeleteOptions, Deletion, JobDetails, JobSummary, Scale, Submitted, Why};
-use haggle_daemon::{Leader, WithDryRun};
+use haggle_api::{
+    DeleteOptions, Deletion, JobDetails, JobFilter, JobSummary, Scale, Submitted, TOTAL, Why,
+};
+use haggle_daemon::{JobPage, Leader, WithDryRun};
 use haggle_engine::VolumeHandling;
-use haggle_input::MAX_DOCUMENT;
 use haggle_util::RequestError;
 use http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
@@ -15,7 +16,7 @@ use utoipa_axum::routes;
 
 use super::JsonResult;
 use crate::explain::Explanation;
-use crate::extract::{AuditTarget, Identified, json_body};
+use crate::extract::{AuditTarget, Identified, JobFile, MaybeQuery, json_body, query};
 use crate::openapi::Errors;
 use crate::state::Api;
 
@@ -23,23 +24,38 @@ pub(super) fn router() -> OpenApiRouter<Api> {
     OpenApiRouter::default()
         .routes(routes!(list_jobs, submit_job))
         .routes(routes!(show_job, delete_job))
+        .routes(routes!(get_job_status))
         .routes(routes!(scale_job))
         .routes(routes!(kill_job))
         .routes(routes!(explain_job))
 }
 
-/// List the jobs
+/// List the jobs, or those that match a filter
 #[utoipa::path(
     get,
     path = "/v1/jobs",
-    responses((status = OK, description = "The jobs", body = Vec<JobSummary>), Errors),
+    params(JobFilter),
+    responses(
+        (
+            status = OK,
+            description = "The jobs",
+            body = Vec<JobSummary>,
+            headers(("haggle-total" = usize, description = "How many jobs match, before `offset` and `limit`")),
+        ),
+        Errors,
+    ),
 )]
-async fn list_jobs(leader: Leader, State(api): State<Api>) -> JsonResult<Vec<JobSummary>> {
-    let (mut jobs, mut explanation) = explained(&api, leader.scheduler.jobs().await?).await?;
+async fn list_jobs(
+    leader: Leader,
+    State(api): State<Api>,
+    filter: MaybeQuery<JobFilter>,
+) -> Result<Response, RequestError> {
+    let page = leader.scheduler.jobs(query(filter)?).await?;
+    let (JobPage { mut jobs, total }, mut explanation) = explained(&api, page).await?;
     for job in &mut jobs {
         job.why = explanation.take_reasons(&job.name);
     }
-    Ok(Json(jobs))
+    Ok(([(TOTAL, total.to_string())], Json(jobs)).into_response())
 }
 
 /// Submit a job file, in TOML or JSON
@@ -55,18 +71,10 @@ async fn submit_job(
     Extension(target): Extension<AuditTarget>,
     body: Body,
 ) -> Result<(StatusCode, Json<Submitted>), RequestError> {
-    let bytes = haggle_net::body::read(body, MAX_DOCUMENT).await?;
-    let text = haggle_input::decode(&bytes).map_err(RequestError::unusable)?.into_owned();
-    drop(bytes);
-    let draft = haggle_input::job::draft(&text).map_err(RequestError::unusable)?;
-    target.get_or_init(|| draft.job().name.to_string());
-    for warning in haggle_input::job::warnings(&text) {
-        tracing::warn!(job = draft.job().name.as_str(), "{warning}");
-    }
-    let admitted = leader.policies.admit(&requester, draft).await?;
-    let admitted = admitted.map_err(|error| {
-        RequestError::Refused(haggle_input::job::refusal(&text, &error).to_string())
-    })?;
+    let file = JobFile::read(body).await?;
+    target.get_or_init(|| file.draft.job().name.to_string());
+    let admitted = leader.policies.admit(&requester, file.draft.clone()).await?;
+    let admitted = admitted.map_err(|error| file.refusal(&error))?;
     Ok((StatusCode::CREATED, Json(leader.scheduler.submit(&requester, admitted).await?)))
 }
 
@@ -87,6 +95,19 @@ async fn show_job(
     Ok(Json(job))
 }
 
+/// A job's state, without its attempts and without why it waits
+///
+/// This runs no policy, so it is the route to poll.
+#[utoipa::path(
+    get,
+    path = "/v1/jobs/{name}/status",
+    params(("name" = String, Path, description = "The job's name")),
+    responses((status = OK, description = "The job", body = JobSummary), Errors),
+)]
+async fn get_job_status(leader: Leader, Path(name): Path<String>) -> JsonResult<JobSummary> {
+    Ok(Json(leader.scheduler.job_summary(name).await?))
+}
+
 /// Stop a job, release its reservations, destroy its volumes and forget it
 #[utoipa::path(
     delete,
@@ -98,10 +119,9 @@ async fn delete_job(
     leader: Leader,
     Extension(requester): Identified,
     Path(name): Path<String>,
-    options: Result<Query<DeleteOptions>, QueryRejection>,
+    options: MaybeQuery<DeleteOptions>,
 ) -> JsonResult<Deletion> {
-    let Query(options) =
-        options.map_err(|rejection| RequestError::Unusable(rejection.body_text()))?;
+    let options = query(options)?;
     let volumes = if options.keep_volumes { VolumeHandling::Keep } else { VolumeHandling::Destroy };
     Ok(Json(leader.scheduler.delete(&requester, name, volumes).await?))
 }

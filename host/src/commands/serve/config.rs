@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use haggle_client::http::Url;
 use haggle_client::{Credentials, MasterDetector};
+use haggle_engine::Retention;
 use haggle_spark::{Dispatcher, Properties};
 
 use super::login;
@@ -79,6 +80,10 @@ pub(super) fn scheduler(
         roles: roles::checked(roles)?,
         unreachable_grace: arguments.unreachable_grace,
         handlers: vec![Arc::new(dispatcher.handler)],
+        retention: Retention {
+            count: arguments.keep_ended_jobs,
+            age: arguments.keep_ended_jobs_for,
+        },
         has_gateway: arguments.gateway.is_some(),
         ..haggle_engine::Config::default()
     })

@@ -3,7 +3,8 @@
 use std::env;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use haggle_client::Credentials;
 use haggle_input::source;
 use haggle_spark::Properties;
 
@@ -34,6 +35,19 @@ pub(super) fn secret(arguments: &Serve, properties: &Properties) -> Result<Optio
         Some(secret) if properties.get(FILE_PROPERTY).is_none() => Ok(Some(secret)),
         _ => read_named_file(properties, FILE_PROPERTY, "SPARK_MESOS_SECRET_FILE"),
     }
+}
+
+/// What the daemon logs in to the agents with, if anything.
+pub(super) fn for_agents(arguments: &Serve) -> Result<Option<Credentials>> {
+    let Some(path) = &arguments.agent_credentials else { return Ok(None) };
+    let mut all = haggle_input::credentials::read(path).context("--agent-credentials")?;
+    ensure!(
+        all.len() == 1,
+        "--agent-credentials: {} must have one principal, and has {}",
+        path.display(),
+        all.len()
+    );
+    Ok(all.pop())
 }
 
 /// The value of a property, or else of an environment variable.

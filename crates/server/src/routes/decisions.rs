@@ -1,56 +1,23 @@
-//! The routes that show the cluster's agents, and what has been done with their offers.
-
-use std::time::Duration;
+//! The routes that show what has been done with offers.
 
 use axum::Json;
 use axum::extract::State;
-use axum::response::{IntoResponse, Response};
-use haggle_api::{AgentView, DecisionView, Timeline};
-use haggle_daemon::{Freshness, Leader};
+use haggle_api::{DecisionView, Timeline};
+use haggle_daemon::Leader;
 use haggle_engine::Decision;
 use haggle_mesos::{OperationKind, spell};
-use haggle_util::{RequestError, clock};
+use haggle_util::clock;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::openapi::Errors;
 use crate::state::Api;
 
-/// However many dashboards are open, they make the master list its agents only every two seconds.
-const AGENTS_FRESHNESS: Freshness =
-    Freshness { max_age: Duration::from_secs(2), timeout: Duration::from_secs(3) };
-
 /// The most tasks that the detail of one decision lists.
 const MAX_TASKS_IN_DETAIL: usize = 8;
 
 pub(super) fn router() -> OpenApiRouter<Api> {
-    OpenApiRouter::default()
-        .routes(routes!(list_agents))
-        .routes(routes!(list_decisions))
-        .routes(routes!(get_timeline))
-}
-
-/// The master's agents, with their resources by role
-///
-/// If the master does not answer within 3 s, this is the last list that it gave, or 503 if there is none.
-#[utoipa::path(
-    get,
-    path = "/v1/agents",
-    responses(
-        (
-            status = OK,
-            description = "The agents",
-            body = Vec<AgentView>,
-            headers(("Age" = u64, description = "The list's age in seconds")),
-        ),
-        Errors,
-    ),
-)]
-async fn list_agents(leader: Leader, State(api): State<Api>) -> Result<Response, RequestError> {
-    let master = leader.scheduler.master().await?;
-    let list = api.agents.latest(master, AGENTS_FRESHNESS).await?;
-    let age = clock::now().since(list.requested_at).as_secs();
-    Ok(([(http::header::AGE, age.to_string())], Json(&list.views)).into_response())
+    OpenApiRouter::default().routes(routes!(list_decisions)).routes(routes!(get_timeline))
 }
 
 /// The last 500 decisions, the newest first
@@ -73,7 +40,7 @@ async fn get_timeline(_: Leader, State(api): State<Api>) -> Json<Timeline> {
     Json(api.telemetry.decision_history().timeline(clock::now()))
 }
 
-fn decision_view(decision: &Decision) -> DecisionView {
+pub(super) fn decision_view(decision: &Decision) -> DecisionView {
     let offer = &decision.offer;
     DecisionView {
         time: clock::rfc3339(decision.time),
@@ -81,8 +48,8 @@ fn decision_view(decision: &Decision) -> DecisionView {
         agent_id: offer.agent().id.to_string(),
         hostname: offer.agent().hostname.to_string(),
         role: offer.role().map(str::to_owned),
-        outcome: decision.outcome_name(),
-        cause: decision.cause(),
+        outcome: decision.outcome_name().to_owned(),
+        cause: decision.cause().map(str::to_owned),
         detail: describe(decision),
         refuse_seconds: decision.refusal.map(|refusal| refusal.as_millis() as f64 / 1000.0),
     }
