@@ -2,6 +2,8 @@
 //!
 //! clap turns the doc comments here into `--help`, so notes for readers of the code use `//`.
 
+mod agent;
+mod job;
 pub(crate) mod open;
 mod policy;
 mod serve;
@@ -17,6 +19,8 @@ use haggle_client::zk;
 use haggle_model::policy::Stage;
 use haggle_model::{Options, Timestamp};
 
+pub(crate) use self::agent::AgentCommand;
+pub(crate) use self::job::{JobCommand, ListFlags, LogFlags, WaitFlags};
 pub(crate) use self::policy::{
     AuthorCommand, ChainEdit, ManageCommand, PolicyArgs, PolicyCommand, PublishCommand,
 };
@@ -105,6 +109,8 @@ pub(crate) enum Command {
     Serve(Box<Serve>),
     /// Submit and manage jobs
     Job(WithServer<JobCommand>),
+    /// Look at the agents, and cordon or drain one
+    Agent(WithServer<AgentCommand>),
     /// See how the teams' queues share the cluster
     Queue(WithServer<QueueCommand>),
     /// Write, test and publish policies; list, shadow and swap the daemon's
@@ -260,54 +266,6 @@ pub(crate) struct WithServer<C: Subcommand> {
     pub(crate) server: Server,
     #[command(subcommand)]
     pub(crate) command: C,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum JobCommand {
-    /// Queue the job in a TOML or JSON file; `-` is standard input
-    Submit {
-        #[arg(value_parser = file())]
-        file: PathBuf,
-    },
-    /// List the jobs
-    List {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Show a job, why it waits, and each attempt's agent, exit message and sandbox
-    Show {
-        name: String,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Explain, by each agent's latest offer, why a job waits or what a framework sees
-    Why {
-        /// A job, or a framework behind the gateway
-        name: String,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Set how many instances a job has
-    Scale {
-        name: String,
-        #[arg(value_name = "N")]
-        instances: u32,
-    },
-    /// Stop a job and keep its record
-    Kill { name: String },
-    /// Stop a job, release its reservations, destroy its volumes and forget it
-    Delete {
-        name: String,
-        /// Keep its volumes, for the next job of this name
-        #[arg(long)]
-        keep_volumes: bool,
-        /// Do not ask before destroying volumes; only a terminal is ever asked
-        #[arg(long, short)]
-        yes: bool,
-    },
 }
 
 #[derive(Subcommand)]

@@ -1,5 +1,6 @@
 //! Starts the log, and dispatches to the module of the command that was given.
 
+mod agent;
 mod audit;
 mod author;
 mod bench;
@@ -22,6 +23,7 @@ mod serve;
 mod simulate;
 mod state;
 mod token;
+mod waiting;
 mod why;
 
 use anyhow::Result;
@@ -29,6 +31,7 @@ use clap::CommandFactory;
 use tracing::Level;
 
 pub use self::bench::ComponentOverride;
+pub(crate) use self::waiting::TimedOut;
 use crate::cli::{Cli, Command, Format, PolicyCommand, Settings, WithServer};
 use crate::logging::{self, DaemonLog};
 use crate::output;
@@ -57,6 +60,9 @@ pub(crate) fn run(command: Command, component_override: ComponentOverride) -> Re
         Command::Serve(arguments) => block_on(serve::run(*arguments)),
         Command::Job(WithServer { server, command }) => {
             block_on(job::run(&server.client()?, command))
+        }
+        Command::Agent(WithServer { server, command }) => {
+            block_on(agent::run(&server.client()?, command))
         }
         Command::Policy { server, registries, command } => match command {
             PolicyCommand::Manage(command) => {

@@ -20,6 +20,8 @@ pub use crate::commands::ComponentOverride;
 
 /// The exit status for input that makes no sense, as opposed to a request that failed.
 const UNUSABLE_INPUT: u8 = 2;
+/// The exit status when `--timeout` ends a wait. It is the same as that of the command `timeout`.
+const TIMED_OUT: u8 = 124;
 
 /// Runs the command that the arguments name. The exit status is 0 if it is done, 1 if it was refused
 /// or failed, and 2 if the input was unusable.
@@ -65,6 +67,9 @@ fn report_error(error: &anyhow::Error) -> ExitCode {
     output::note(&secrets::masked(&format!("error: {error:#}")));
     if let Some(snippet) = haggle_input::snippet(error) {
         output::note(&snippet);
+    }
+    if error.is::<commands::TimedOut>() {
+        return ExitCode::from(TIMED_OUT);
     }
     match error.downcast_ref::<RequestError>() {
         Some(RequestError::Unusable(_) | RequestError::TooLarge(_)) | None => {

@@ -83,6 +83,15 @@ pub(crate) fn optional_fact(name: &str, value: Option<&str>) -> Result<()> {
     value.map_or(Ok(()), |value| fact(name, value))
 }
 
+/// The words that follow a task's state, given whether its last health check passed.
+pub(crate) fn health_suffix(healthy: Option<bool>) -> &'static str {
+    match healthy {
+        Some(true) => ", healthy",
+        Some(false) => ", unhealthy",
+        None => "",
+    }
+}
+
 /// A status line for long work, shown if standard error is a terminal. Dropping this erases it.
 pub(crate) struct Progress {
     next_update: Instant,

@@ -6,6 +6,7 @@ mod availability;
 mod bounds;
 mod cluster;
 mod config;
+mod dashboard;
 mod decisions;
 mod differential;
 mod dispatcher;

@@ -1,8 +1,12 @@
 //! `haggle job`: submitting jobs to the daemon, and managing them.
 
+mod apply;
 mod delete;
+mod list;
+mod logs;
 mod print;
 mod volumes;
+mod wait;
 
 use std::io;
 use std::path::Path;
@@ -13,23 +17,32 @@ use haggle_api::{JobSummary, Scale, Status, Submitted, Why};
 use haggle_input::MAX_DOCUMENT;
 use haggle_model::JobState;
 use haggle_model::text::count;
-use haggle_util::RequestError;
 use http::Method;
 use serde_json::{Value, json};
 
 use self::delete::VolumeChoice;
+use super::waiting::{self, is_missing};
 use super::{framework, why};
-use crate::cli::JobCommand;
+use crate::cli::{JobCommand, WaitFlags};
 use crate::output;
+
+/// The content type that a job file is sent with.
+const JOB_FILE_TYPE: &str = "text/plain; charset=utf-8";
 
 pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
     match command {
-        JobCommand::Submit { file } => submit_file(client, &file).await,
-        JobCommand::List { json: true } => output::json(&client.get::<Value>("/v1/jobs").await?),
-        JobCommand::List { json: false } => {
-            print::list(&client.get::<Vec<JobSummary>>("/v1/jobs").await?)?;
-            warn_if_stuck(client).await
+        JobCommand::Submit { file, wait } => submit_file(client, &file, wait).await,
+        JobCommand::Apply { file, wait } => apply::apply(client, &file, wait).await,
+        JobCommand::Rollback { name, wait } => apply::roll_back(client, &name, wait).await,
+        JobCommand::Restart { name, instance, wait } => {
+            apply::restart(client, &name, instance, wait).await
         }
+        JobCommand::Wait { name, timeout } => {
+            let wait = async { wait::for_end(client, wait::status(client, &name).await?).await };
+            waiting::within(timeout, wait).await
+        }
+        JobCommand::Logs(flags) => logs::run(client, flags).await,
+        JobCommand::List(flags) => list::run(client, flags).await,
         JobCommand::Show { name, json: true } => {
             output::json(&client.get::<Value>(&job_path(&name)).await?)
         }
@@ -50,26 +63,26 @@ pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
 /// reported even when no daemon is running.
 pub(super) async fn submit(client: &ApiClient, text: String) -> Result<Submitted> {
     haggle_input::job::parse(&text)?;
-    let content_type = "text/plain; charset=utf-8";
-    let response = client.send(Method::POST, "/v1/jobs", content_type, text.into()).await?;
+    let response = client.send(Method::POST, "/v1/jobs", JOB_FILE_TYPE, text.into()).await?;
     haggle_api::client::decode(&response)
 }
 
-async fn submit_file(client: &ApiClient, file: &Path) -> Result<()> {
+async fn submit_file(client: &ApiClient, file: &Path, flags: WaitFlags) -> Result<()> {
     let text = haggle_input::read_text(file, MAX_DOCUMENT)?;
     let warnings = haggle_input::job::warnings(&text);
     let Submitted { job, inherited_volumes } =
         submit(client, text).await.with_context(|| file.display().to_string())?;
     output::warn_about(file, &warnings);
     output::line(&format!("Submitted {}, with {}.", job.name, count(job.instances, "instance")))?;
-    let caveat = ", whatever size and path the job asks for";
-    Ok(volumes::list(&mut io::stdout(), "It inherits", caveat, &inherited_volumes)?)
+    volumes::list_inherited(&mut io::stdout(), &inherited_volumes)?;
+    if flags.wait {
+        waiting::within(flags.timeout, wait::for_end(client, job)).await?;
+    }
+    Ok(())
 }
 
 /// Asks why the job `name` waits. If there is no such job, asks about a framework of that name.
 async fn fetch_why(client: &ApiClient, name: &str) -> Result<Why> {
-    let is_missing =
-        |error: &anyhow::Error| matches!(error.downcast_ref(), Some(RequestError::Missing(_)));
     let no_such_job = match client.get(&format!("{}/why", job_path(name))).await {
         Err(error) if is_missing(&error) => error,
         answer => return answer,

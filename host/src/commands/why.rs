@@ -3,7 +3,8 @@
 use anyhow::Result;
 use haggle_api::{HolderView, Why};
 use haggle_model::text::{self, count};
-use haggle_model::{Example, ReasonCount};
+use haggle_model::{Example, Quantities, ReasonCount};
+use serde::Deserialize;
 
 use super::queue::format_amounts;
 use crate::output;
@@ -31,6 +32,8 @@ pub(super) fn print_reasons(reasons: &[ReasonCount]) -> Result<()> {
 
         let (label, examples): (_, Vec<String>) = if reason.is_shortage() {
             ("nearest:", reason.agents.iter().map(describe_shortfall).collect())
+        } else if reason.is_declined() {
+            ("largest:", reason.agents.iter().map(describe_declined).collect())
         } else {
             ("on", reason.agents.iter().map(|agent| agent.hostname.clone()).collect())
         };
@@ -57,6 +60,17 @@ fn print_holders(holders: &[HolderView]) -> Result<()> {
         output::line(&format!("  {}", text::one_line(&holder, 600)))?;
     }
     Ok(())
+}
+
+/// Says what a framework was shown of an agent's offer, as in `alpha (cpus:2 mem:512)`.
+fn describe_declined(agent: &Example) -> String {
+    let mut shown: Quantities = agent
+        .offered
+        .as_ref()
+        .and_then(|shown| Quantities::deserialize(shown).ok())
+        .unwrap_or_default();
+    shown.retain(|_, amount| !amount.is_zero());
+    format!("{} ({})", agent.hostname, format_amounts(&shown))
 }
 
 /// Says how much an agent has of the resource that a job lacks, as in `alpha has 2`.

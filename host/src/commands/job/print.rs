@@ -1,32 +1,13 @@
-//! The output of `haggle job list` and `haggle job show`.
+//! The output of `haggle job show`.
 
 use anyhow::Result;
-use haggle_api::{AttemptView, JobDetails, JobSummary, ResourceView};
-use haggle_model::JobKind;
+use haggle_api::{AttemptView, JobDetails, JobSummary, ResourceView, RolloutView};
+use haggle_model::RolloutState;
 use haggle_model::text::count;
 use serde_json::json;
 
 use crate::commands::why;
 use crate::output::{self, fact, line, optional_fact};
-
-/// Prints a table with a row for each job. It has a column for owners if any job has one.
-pub(super) fn list(jobs: &[JobSummary]) -> Result<()> {
-    if jobs.is_empty() {
-        return line("There are no jobs.");
-    }
-    if jobs.iter().all(|job| job.owner.is_none()) {
-        return output::table(
-            ["NAME", "STATE", "RUNNING", "WAITING", "NOTE"],
-            jobs.iter().map(row),
-        );
-    }
-    let row_with_owner = |job: &JobSummary| {
-        let [name, state, running, waiting, note] = row(job);
-        [name, job.owner.clone().unwrap_or_default(), state, running, waiting, note]
-    };
-    let header = ["NAME", "OWNER", "STATE", "RUNNING", "WAITING", "NOTE"];
-    output::table(header, jobs.iter().map(row_with_owner))
-}
 
 /// Prints one job: what it asks for, why it waits, and its attempts.
 pub(super) fn details(job: &JobDetails) -> Result<()> {
@@ -37,9 +18,16 @@ pub(super) fn details(job: &JobDetails) -> Result<()> {
     }
     optional_fact("owner", summary.owner.as_deref())?;
     fact("state", summary.state.name())?;
+    optional_fact("problem", summary.problem.as_deref())?;
     fact("instances", &describe_instances(summary))?;
+    if let Some(rollout) = &summary.rollout {
+        fact("version", &describe_version(job, rollout))?;
+    }
     fact("needs", &ResourceView::format_list(&job.needs))?;
     optional_fact("role", job.role.as_deref())?;
+    optional_fact("user", job.user.as_deref())?;
+    optional_fact("image", job.image.as_deref())?;
+    optional_fact("health", job.health.as_deref())?;
     if job.any_region {
         fact("region", "any")?;
     }
@@ -49,10 +37,13 @@ pub(super) fn details(job: &JobDetails) -> Result<()> {
     }
     fact("priority", &summary.priority.to_string())?;
     optional_fact("restart", json!(job.restart).as_str())?;
+    optional_fact("max retries", job.max_retries.map(|most| most.to_string()).as_deref())?;
     if !job.policy.is_empty() {
         fact("policy", &json!(job.policy).to_string())?;
     }
     fact("submitted", &summary.submitted)?;
+    optional_fact("deadline", job.deadline.as_deref())?;
+    optional_fact("ended", summary.ended.as_deref())?;
     for volume in &job.volumes {
         fact("volume", &volume.to_string())?;
     }
@@ -66,7 +57,7 @@ pub(super) fn details(job: &JobDetails) -> Result<()> {
         }
     }
     for attempt in &job.attempts {
-        print_attempt(attempt)?;
+        print_attempt(attempt, summary.rollout.is_some())?;
     }
     let not_shown = job.attempts_on_record.saturating_sub(job.attempts.len());
     if not_shown > 0 {
@@ -75,24 +66,14 @@ pub(super) fn details(job: &JobDetails) -> Result<()> {
     Ok(())
 }
 
-fn row(job: &JobSummary) -> [String; 5] {
-    let note = match job.why.first() {
-        Some(reason) => reason.message.clone(),
-        // A driver's job has a generated name, so show the name of its application.
-        None if job.kind == JobKind::SparkDriver => job.task_name.clone(),
-        None => String::new(),
-    };
-    let running = format!("{}/{}", job.counts.running, job.instances);
-    let waiting = job.counts.waiting + job.counts.retrying;
-    [job.name.clone(), job.state.name().to_owned(), running, waiting.to_string(), note]
-}
-
 /// Counts a job's instances by state, as in `3 wanted, 2 running, 1 waiting`.
 fn describe_instances(job: &JobSummary) -> String {
-    let counts = job.counts;
+    let JobSummary { counts, tasks, .. } = job;
     let mut description = format!("{} wanted", job.instances);
     for (number, state) in [
-        (counts.running, "running"),
+        (counts.running.saturating_sub(tasks.unhealthy + tasks.unreachable), "running"),
+        (tasks.unhealthy, "unhealthy"),
+        (tasks.unreachable, "unreachable"),
         (counts.waiting, "waiting"),
         (counts.retrying, "backing off"),
         (counts.finished, "finished"),
@@ -106,10 +87,32 @@ fn describe_instances(job: &JobSummary) -> String {
     description
 }
 
-fn print_attempt(attempt: &AttemptView) -> Result<()> {
+/// A job's version and how far its rollout has got, as in `3 (update running, 1 of 3 updated); a rollback returns to 2`.
+fn describe_version(job: &JobDetails, rollout: &RolloutView) -> String {
+    let (kind, state): (&str, &str) = (rollout.kind.into(), rollout.state.into());
+    let JobSummary { version, instances, .. } = job.summary;
+    let mut description = match rollout.state {
+        RolloutState::Complete => version.to_string(),
+        _ => format!("{version} ({kind} {state}, {} of {instances} updated)", rollout.updated),
+    };
+    if let Some(earlier) = job.rollback_version {
+        description += &format!("; a rollback returns to {earlier}");
+    }
+    description
+}
+
+fn print_attempt(attempt: &AttemptView, with_version: bool) -> Result<()> {
     let state = attempt.state.name();
-    line(&format!("\nInstance {}, attempt {}: {state}", attempt.instance, attempt.attempt))?;
+    let health =
+        if attempt.state.has_ended() { "" } else { output::health_suffix(attempt.healthy) };
+    line(&format!(
+        "\nInstance {}, attempt {}: {state}{health}",
+        attempt.instance, attempt.attempt
+    ))?;
     fact("  task", &attempt.task_id)?;
+    if with_version {
+        fact("  version", &attempt.version.to_string())?;
+    }
     fact("  agent", &format!("{} ({})", attempt.hostname, attempt.agent_id))?;
     if !attempt.ports.is_empty() {
         fact("  ports", &json!(attempt.ports).to_string())?;

@@ -23,3 +23,8 @@ pub(super) fn list(
     }
     Ok(())
 }
+
+/// Lists the volumes that a new job has inherited, if there are any.
+pub(super) fn list_inherited(out: &mut impl Write, volumes: &[VolumeView]) -> io::Result<()> {
+    list(out, "It inherits", ", whatever size and path the job asks for", volumes)
+}
