@@ -21,11 +21,34 @@ const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
 const CONTENT_SECURITY_POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 /// The name, the content type and the text of each file that the dashboard's page loads.
-const FILES: [(&str, &str, &str); 5] = [
+const FILES: [(&str, &str, &str); 28] = [
     ("style.css", CSS, include_str!("../dashboard/style.css")),
-    ("main.js", JAVASCRIPT, include_str!("../dashboard/main.js")),
+    ("api.js", JAVASCRIPT, include_str!("../dashboard/api.js")),
+    ("banner.js", JAVASCRIPT, include_str!("../dashboard/banner.js")),
+    ("charts.js", JAVASCRIPT, include_str!("../dashboard/charts.js")),
+    ("controls.js", JAVASCRIPT, include_str!("../dashboard/controls.js")),
+    ("dom.js", JAVASCRIPT, include_str!("../dashboard/dom.js")),
+    ("explanation.js", JAVASCRIPT, include_str!("../dashboard/explanation.js")),
     ("format.js", JAVASCRIPT, include_str!("../dashboard/format.js")),
+    ("job-parts.js", JAVASCRIPT, include_str!("../dashboard/job-parts.js")),
+    ("main.js", JAVASCRIPT, include_str!("../dashboard/main.js")),
+    ("page.js", JAVASCRIPT, include_str!("../dashboard/page.js")),
     ("parts.js", JAVASCRIPT, include_str!("../dashboard/parts.js")),
+    ("poller.js", JAVASCRIPT, include_str!("../dashboard/poller.js")),
+    ("position.js", JAVASCRIPT, include_str!("../dashboard/position.js")),
+    ("route.js", JAVASCRIPT, include_str!("../dashboard/route.js")),
+    ("stage-actions.js", JAVASCRIPT, include_str!("../dashboard/stage-actions.js")),
+    ("tables.js", JAVASCRIPT, include_str!("../dashboard/tables.js")),
+    ("view-agent.js", JAVASCRIPT, include_str!("../dashboard/view-agent.js")),
+    ("view-agents.js", JAVASCRIPT, include_str!("../dashboard/view-agents.js")),
+    ("view-decisions.js", JAVASCRIPT, include_str!("../dashboard/view-decisions.js")),
+    ("view-frameworks.js", JAVASCRIPT, include_str!("../dashboard/view-frameworks.js")),
+    ("view-job.js", JAVASCRIPT, include_str!("../dashboard/view-job.js")),
+    ("view-jobs.js", JAVASCRIPT, include_str!("../dashboard/view-jobs.js")),
+    ("view-output.js", JAVASCRIPT, include_str!("../dashboard/view-output.js")),
+    ("view-overview.js", JAVASCRIPT, include_str!("../dashboard/view-overview.js")),
+    ("view-policies.js", JAVASCRIPT, include_str!("../dashboard/view-policies.js")),
+    ("view-queues.js", JAVASCRIPT, include_str!("../dashboard/view-queues.js")),
     ("views.js", JAVASCRIPT, include_str!("../dashboard/views.js")),
 ];
 

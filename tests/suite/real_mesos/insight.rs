@@ -11,15 +11,19 @@ use crate::support::{assert_has, eventually, tests_folder, until};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
 
+/// Plays one of the scenes in `tests/dashboard` against `url`, in Chromium.
 pub(super) fn drive(scene: &str, url: &str) {
+    Ran::of(&mut scene_command(scene, url)).ok();
+}
+
+/// The command that plays a scene.
+pub(super) fn scene_command(scene: &str, url: &str) -> Command {
     let modules = Ran::of(&mut Command::new(tests_folder().join("rigs/install-browser"))).ok();
     let mut node = Command::new("node");
-    Ran::of(
-        node.arg(tests_folder().join("dashboard/drive.mjs"))
-            .args([scene, url])
-            .env("HAGGLE_NODE_MODULES", modules),
-    )
-    .ok();
+    node.arg(tests_folder().join("dashboard/drive.mjs"))
+        .args([scene, url])
+        .env("HAGGLE_NODE_MODULES", modules);
+    node
 }
 
 #[test]
