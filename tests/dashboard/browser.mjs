@@ -83,10 +83,10 @@ export async function assertInView(locator) {
   assert.ok(isInView, `${locator} is out of view`);
 }
 
-/** Checks that the view fits both a narrow and a wide window. */
+/** Checks that the view fits a narrow window, the narrowest in which tables keep their columns, and a wide one. */
 export async function look(name, content = "#view section") {
   await page.locator(content).first().waitFor();
-  for (const [size, width] of [["narrow", 390], ["wide", 1200]]) {
+  for (const [size, width] of [["narrow", 390], ["medium", 833], ["wide", 1200]]) {
     await page.setViewportSize({ width, height: 760 });
     assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} overflows when ${size}`);
     const folder = process.env.HAGGLE_SCREENSHOTS;

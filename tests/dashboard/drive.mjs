@@ -1,5 +1,5 @@
 // Works the dashboard, or reads a forecast's report, in headless Chromium: node drive.mjs SCENE URL
-// With HAGGLE_SCREENSHOTS set to a folder, it also saves each view there, wide and narrow.
+// With HAGGLE_SCREENSHOTS set to a folder, it also saves each view there, at each width.
 import assert from "node:assert/strict";
 
 import { browser, page, problems, scene, url } from "./browser.mjs";

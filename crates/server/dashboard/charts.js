@@ -76,10 +76,13 @@ export function timelinePlot({ seconds, buckets }, changes) {
 
   const swaps = changes.filter((change) => Date.parse(change.time) >= start && change.scope !== "shadow");
   const mark = (swap, index) => {
-    const right = `${100 - (100 * (Date.parse(swap.time) - start)) / duration}%`;
+    const percent = (100 * (Date.parse(swap.time) - start)) / duration;
     const title = `${describeChange(swap)}: ${describePolicies(swap)}`;
     const isLatest = index === swaps.length - 1;
-    return el("mark", { style: { right }, title }, isLatest && describeChange(swap));
+    const label = isLatest && describeChange(swap);
+    // The label goes on the side of the line that has more room.
+    if (percent < 50) return el("mark.early", { style: { left: `${percent}%` }, title }, label);
+    return el("mark", { style: { right: `${100 - percent}%` }, title }, label);
   };
 
   const offerCount = formatCount(sum(buckets.map(offersIn)), "offer");

@@ -33,12 +33,14 @@ function exampleAgents(reason) {
   if (reason.cause !== "resources") {
     return `such as: ${reason.agents.map((agent) => agent.hostname).join(", ")}`;
   }
-  return `nearest: ${reason.agents.map((agent) => `${agent.hostname} has ${offeredAmount(agent)}`).join(", ")}`;
+  const nearest = reason.agents.map((agent) => `${agent.hostname} has ${offeredAmount(agent, reason.resource)}`);
+  return `nearest: ${nearest.join(", ")}`;
 }
 
-/** What an agent has of the resource that a job is short of. */
-function offeredAmount({ offered, unusable }) {
-  if (!unusable) return formatValue(offered ?? "none");
-  const usable = offered ? `${formatValue(offered)} usable and ` : "";
-  return `${usable}${formatValue(unusable)} unusable`;
+/** What an agent has of the resource that a job is short of. Sizes stay in MiB, as in the reason's message. */
+function offeredAmount({ offered, unusable }, resource) {
+  const format = (amount) => (resource === "mem" || resource === "disk" ? `${amount} MiB` : formatValue(amount));
+  if (!unusable) return offered ? format(offered) : "none";
+  const usable = offered ? `${format(offered)} usable and ` : "";
+  return `${usable}${format(unusable)} unusable`;
 }

@@ -54,22 +54,17 @@ function showState() {
     return;
   }
 
-  // The page's own poll may be stuck on a dead connection, or waiting out a long delay.
+  // The page's own poll may have stopped, be stuck on a dead connection, or be waiting out a long delay.
   const hasOutage = outage(health) !== null;
-  if (hadOutage && !hasOutage) page.refresh();
+  if (wasAsking || (hadOutage && !hasOutage)) page.refresh();
   hadOutage = hasOutage;
   showFreshness(health, page);
-}
-
-function refresh() {
-  health.start();
-  page.refresh();
 }
 
 $("#login").onsubmit = (event) => {
   event.preventDefault();
   setToken($("#login input").value);
-  refresh();
+  health.start();
 };
 $("#sign-out").onclick = () => {
   forgetToken();
@@ -82,7 +77,9 @@ addEventListener("hashchange", () => {
 });
 addEventListener("pagehide", () => page.savePosition());
 document.addEventListener("visibilitychange", () => {
-  if (!document.hidden) refresh();
+  if (document.hidden) return;
+  health.start();
+  page.refresh();
 });
 
 navigate();

@@ -44,9 +44,9 @@ export class Page {
     return Boolean(this.params.paused);
   }
 
-  /** Whether the daemon has said that the item does not exist, or that the token may not see it. */
+  /** Whether the daemon has said that the URL names nothing that exists, or nothing that the token may see. */
   get isUnavailable() {
-    return [403, 404].includes(this.poller.error?.status);
+    return [400, 403, 404].includes(this.poller.error?.status);
   }
 
   open() {
@@ -98,6 +98,8 @@ export class Page {
       const mayHold = !this.#isBlank && !this.isUnavailable;
       this.isHeld = mayHold && (isPointerDown || patch.disturbsSelection);
       if (!this.isHeld) this.#apply(patch);
+    } else {
+      container.replaceChildren(el("p.faint", null, "Nothing could be loaded so far."));
     }
     this.#onChange();
   }

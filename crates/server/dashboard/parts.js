@@ -80,7 +80,7 @@ export function ownerLink(owner) {
 
 /** A state, coloured if it is good or bad. `text` is shown in its place if it is given. */
 export function stateLabel(state, text = state) {
-  return el(`span.${STATE_CLASSES[state] ?? "plain"}`, null, text);
+  return el(`span.state.${STATE_CLASSES[state] ?? "plain"}`, null, text);
 }
 
 /** The state of a task. One that runs and fails its health check is unhealthy. */

@@ -52,7 +52,7 @@ function tasksSection(tasks, page) {
   };
   const hasPorts = tasks.some((task) => task.ports.length);
   return section("Tasks", pagedTable(page, tasks, {
-    headings: ["Task", "State", "Resources", hasPorts && "Ports", "Launched", tasks.some(drainNote) && "Drain"],
+    headings: ["Task", "State", "Resources", hasPorts && "Ports", "Launched", tasks.some(drainNote) && "In a drain"],
     key: (task) => task.task_id,
     row: (task) => [
       owner(task),

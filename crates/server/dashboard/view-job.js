@@ -69,12 +69,10 @@ function rolloutSection(details) {
     ]));
 }
 
-/** The attempts by instance, with each instance's latest first. */
 function attemptsSection({ name, attempts, attempts_on_record: onRecord, version }, page) {
-  const sorted = attempts.toSorted((a, b) => a.instance - b.instance || b.attempt - a.attempt);
   const hasPorts = attempts.some((attempt) => attempt.ports.length);
   return section("Attempts",
-    pagedTable(page, sorted, {
+    pagedTable(page, latestFirst(attempts), {
       headings: ["Instance", "State", version > 1 && "Version", "Agent", hasPorts && "Ports", "Launched", "Output", "Message"],
       key: (attempt) => attempt.task_id,
       row: (attempt) => [
@@ -90,6 +88,13 @@ function attemptsSection({ name, attempts, attempts_on_record: onRecord, version
       empty: "None yet.",
     }),
     small(onRecord > attempts.length && `${formatNumber(attempts.length)} of ${formatNumber(onRecord)} attempts are listed.`));
+}
+
+/** Each instance's latest attempt, and after all of those the earlier attempts. */
+function latestFirst(attempts) {
+  const sorted = attempts.toSorted((a, b) => a.instance - b.instance || b.attempt - a.attempt);
+  const byInstance = [...Map.groupBy(sorted, (attempt) => attempt.instance).values()];
+  return [...byInstance.map(([latest]) => latest), ...byInstance.flatMap(([, ...earlier]) => earlier)];
 }
 
 function outputLinks(name, { instance, attempt, sandbox }) {

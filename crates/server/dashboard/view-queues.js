@@ -42,7 +42,7 @@ function share(queue) {
 function amounts(quantities, none) {
   const names = sortResources(Object.keys(quantities));
   if (!names.length) return el("span.faint", null, none);
-  return names.map((name) => el("div.amount", null, formatQuantities({ [name]: quantities[name] })));
+  return names.map((name) => el("div", null, formatQuantities({ [name]: quantities[name] })));
 }
 
 /** How many tasks wait and for how long, and where preemption makes room for them. */

@@ -40,12 +40,15 @@ export async function job() {
   await sees("complaint of 1");
 
   await press("link", "web");
+  // While launching is paused, the rollout stays under way.
+  await haggle("pause");
   await apply("web", { ...keys, command: "sleep 700" });
-  await sees(/update to version 2 under way: \d of 2 updated/, section("Rollout"));
+  await sees("update to version 2 under way: 0 of 2 updated", section("Rollout"));
+  await haggle("resume");
   await sees("update to version 2 complete", section("Rollout"));
-  await apply("web", { ...keys, command: "exit 3" });
+  await apply("web", { ...keys, command: "exit 3", update: { min_healthy: "1m" } });
   await sees("update to version 3 stopped: 0 of 2 updated", section("Rollout"));
-  await sees((await get("jobs/web")).rollout.cause, section("Rollout"));
+  await sees("exit code 3", section("Rollout"));
   await look("rollout");
   await press("link", "Jobs");
   await sees("update to version 3 stopped", row("web"));
@@ -76,6 +79,7 @@ export async function queues() {
   await look("queues");
 
   await press("link", "etl");
+  await sees("Only jobs in the queue etl");
   await row("load").waitFor();
   assert.equal(await row("cart").count(), 0);
   await press("link", "Show all jobs");
