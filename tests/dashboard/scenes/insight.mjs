@@ -1,7 +1,7 @@
 // The scenes that only read what a test has set up beforehand, or press the dashboard's own buttons.
 import assert from "node:assert/strict";
 
-import { focusedText, look, page, press, section, sees } from "../browser.mjs";
+import { assertInView, focusedText, look, page, press, section, sees } from "../browser.mjs";
 import { get } from "../daemon.mjs";
 
 /** Visits every tab. */
@@ -62,14 +62,13 @@ export async function crowd() {
   const lastLink = page.locator("tbody a").last();
   const hostname = await lastLink.textContent();
   await lastLink.focus();
-  const scrolled = await page.evaluate(() => scrollY);
-  assert.ok(scrolled > 0);
+  assert.ok(await page.evaluate(() => scrollY > innerHeight));
   await page.keyboard.press("Enter");
   await section("Last decision").waitFor();
   await page.goBack();
   await sees("51 to 100 of 5,000");
   assert.equal(await focusedText(), hostname);
-  assert.equal(await page.evaluate(() => scrollY), scrolled);
+  await assertInView(page.getByRole("link", { name: hostname, exact: true }));
 
   // An agent has its last decision though the log of the latest 500 has none for it.
   const logged = new Set((await get("decisions")).map((decision) => decision.hostname));
