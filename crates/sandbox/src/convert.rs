@@ -87,7 +87,12 @@ pub(crate) fn kinds(kinds: &[(KindHandle, &Resource)]) -> Vec<(u32, wit::Kind)> 
 
 pub(crate) fn submission(request: AdmissionRequest) -> admission::Submission {
     let AdmissionRequest { job: JobHandle(job), previous, now: Timestamp(now) } = request;
-    admission::Submission { job, previous: previous.map(|JobHandle(id)| id), now }
+    admission::Submission {
+        job,
+        previous: previous.map(|JobHandle(id)| id),
+        now,
+        extensions: Vec::new(),
+    }
 }
 
 // The `constraint` interface.

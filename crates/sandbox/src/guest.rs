@@ -138,12 +138,12 @@ impl Guest for WasmGuest {
 
     fn defaults(&mut self, request: AdmissionRequest) -> Result<String, Fault> {
         let stage = self.exports.admission.as_ref().ok_or(Fault::StageNotServed)?;
-        self.store.call(0, |store| stage.call_defaults(store, convert::submission(request)))
+        self.store.call(0, |store| stage.call_defaults(store, &convert::submission(request)))
     }
 
     fn approve(&mut self, request: AdmissionRequest) -> Result<Result<(), String>, Fault> {
         let stage = self.exports.admission.as_ref().ok_or(Fault::StageNotServed)?;
-        self.store.call(0, |store| stage.call_approve(store, convert::submission(request)))
+        self.store.call(0, |store| stage.call_approve(store, &convert::submission(request)))
     }
 
     fn order(

@@ -9,9 +9,9 @@ pub type Defaults = serde_json::Map<String, serde_json::Value>;
 ///
 /// The manifest's `job_fields` say what the policy sees of a job.
 pub trait Admission: Policy {
-    /// The keys to fill in where a new job leaves them out. In `policy`, `labels`, `env` and
-    /// `resources`, that is done key by key. `command`, `executor`, `uris` and `volumes` cannot be
-    /// filled in.
+    /// The keys to fill in where a new job leaves them out. In `policy`, `labels`, `env`, `resources`
+    /// and `update`, that is done key by key. `command`, `executor`, `health`, `uris` and `volumes`
+    /// cannot be filled in.
     fn defaults(&self, submission: &Submission<'_, Self::Options>) -> Defaults {
         let _ = submission;
         Defaults::new()

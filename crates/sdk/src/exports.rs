@@ -243,7 +243,7 @@ impl<P: Policy> State<P> {
     }
 
     fn submission(&self, submission: admission::Submission) -> Submission<'_, P::Options> {
-        let admission::Submission { job, previous, now } = submission;
+        let admission::Submission { job, previous, now, .. } = submission;
         Submission { job: self.job(job), previous: previous.map(|id| self.job(id)), now }
     }
 

@@ -144,7 +144,8 @@ class Constraint:
         for agent in batch.candidates:
             free = {name: next(amounts) for name in names}
             numbers = {count: next(amounts) for count in counts} if counts else NO_COUNTS
-            verdict = instance.check(job, sdk.Candidate(agents[agent], batch.now, free, placements, tallies, numbers))
+            candidate = sdk.Candidate(agents[agent], batch.now, free, placements, numbers, _tallies=tallies)
+            verdict = instance.check(job, candidate)
             if not isinstance(verdict, sdk.Verdict):
                 verdict = as_verdict(verdict)
             if verdict.until is not None:

@@ -236,9 +236,9 @@ class Candidate:
     """The offer's free amount of each resource that the interest names."""
     placements: Sequence[tuple[Agent, int]] = ()
     """The agents that have the job's unfinished tasks, each with how many."""
-    _tallies: dict[str, dict[str, int]] = field(default_factory=dict, repr=False, compare=False)
     counts: Mapping[Count, int] = field(default_factory=dict)
     """The number for each of the interest's `counts`."""
+    _tallies: dict[str, dict[str, int]] = field(default_factory=dict, repr=False, compare=False, kw_only=True)
 
     def count(self, count: Count) -> int:
         """The candidate's number for `count`, which the interest must ask for."""

@@ -27,7 +27,7 @@ export default class Policy implements Preemption {
         const isLesser = task.queue === job.queue && task.priority < job.priority;
         return task.preemptible && isLesser && shortfall.every(([name, lack]) => task.size[name] >= lack);
       });
-      if (victim && shortfall.length > 0) return { candidate, preempt: [victim] };
+      if (victim && shortfall.length > 0) return { candidate, victims: [victim] };
     }
     return undefined;
   }

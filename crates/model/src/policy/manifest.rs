@@ -48,7 +48,7 @@ pub struct Manifest {
     pub job_fields: Vec<JobField>,
     /// Whether a job is first shown with none of `job_fields`, and then with those that the policy's
     /// interest in it asks for. That suits a policy for which the job's keys say what else matters.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub job_fields_on_request: bool,
     /// Whether the policy, as part of a chain, is skipped unless it has a setting or the job has one of
     /// its keys. It is not even compiled before then.

@@ -107,7 +107,7 @@ function evaluate(batch: wit.Batch): wit.Judgement {
     }
     const numbers = counts.length > 0 ? readNumbers(batch, row * width + names.length, counts.length) : NO_NUMBERS;
     const agent = agents[batch.candidates[row]];
-    const verdict = policy.check(job, new sdk.Candidate(agent, now, free, placements, tallies, counts, numbers));
+    const verdict = policy.check(job, new sdk.Candidate(agent, now, free, placements, counts, numbers, tallies));
     if (verdict.until !== undefined) expiry = Math.min(expiry, verdict.until);
     if (verdict.reject === undefined) {
       verdicts.push({ tag: "fit", val: verdict.score ?? 0 });
@@ -187,7 +187,7 @@ function makeRoom(cluster: wit.Cluster, given: wit.RoomRequest): wit.Remedy {
   if (remedy === undefined) return { tag: "wait" };
   if ("keep" in remedy) return { tag: "keep", val: candidates.of([remedy.keep])[0] };
   const [candidate] = candidates.of([remedy.candidate]);
-  const victims = new Positions("candidate's tasks", tasks[candidate]).of(remedy.preempt);
+  const victims = new Positions("candidate's tasks", tasks[candidate]).of(remedy.victims);
   return { tag: "preempt", val: { candidate, tasks: victims } };
 }
 

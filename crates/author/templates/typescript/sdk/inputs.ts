@@ -154,9 +154,9 @@ export class Candidate {
     now = 0,
     free: Table<number> = {},
     placements: Placement[] = [],
-    tallies = new Map<string, Map<string, number>>(),
     counts: readonly Count[] = [],
     numbers: readonly number[] = [],
+    tallies = new Map<string, Map<string, number>>(),
   ) {
     this.agent = agent;
     this.now = now;

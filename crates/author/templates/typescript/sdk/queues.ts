@@ -114,4 +114,4 @@ export interface RoomRequest {
  * end by themselves. Each victim must be preemptible. Their end must let the task fit, on the agent and under its
  * queue's limit, and none may be needless for that.
  */
-export type Remedy = undefined | { candidate: BusyAgent; preempt: RunningTask[] } | { keep: BusyAgent };
+export type Remedy = undefined | { candidate: BusyAgent; victims: RunningTask[] } | { keep: BusyAgent };
