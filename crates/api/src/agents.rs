@@ -140,7 +140,7 @@ pub struct AgentTask {
     pub launched: String,
     /// Why a drain leaves the task where it is.
     #[schema(required)]
-    pub cannot_move: Option<String>,
+    pub stays_because: Option<String>,
     /// During a drain, why the task has not been moved yet.
     #[schema(required)]
     pub waits_because: Option<String>,
@@ -154,7 +154,7 @@ pub struct MovingInstance {
     /// The instance's number.
     pub instance: u32,
     /// How far the move has got, in words.
-    pub state: String,
+    pub message: String,
 }
 
 /// A request to cordon a host.

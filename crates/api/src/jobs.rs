@@ -53,6 +53,10 @@ pub struct JobSummary {
     #[serde(default)]
     #[schema(required)]
     pub version: u32,
+    /// The number of the version that a rollback would return to.
+    #[serde(default)]
+    #[schema(required)]
+    pub rollback_version: Option<u32>,
     /// The job's latest rollout, if it has had one.
     #[serde(default)]
     #[schema(required)]
@@ -110,11 +114,7 @@ pub struct JobDetails {
     /// The job's health check, in words.
     #[serde(default)]
     #[schema(required)]
-    pub health: Option<String>,
-    /// The number of the version that a rollback would return to.
-    #[serde(default)]
-    #[schema(required)]
-    pub rollback_version: Option<u32>,
+    pub health_description: Option<String>,
     /// The keys that the job gives to the policies, with secrets masked.
     #[schema(value_type = Object)]
     pub policy: Options,

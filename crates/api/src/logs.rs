@@ -18,7 +18,7 @@ pub struct LogQuery {
     /// The number of the first byte to read, from 0.
     pub offset: Option<u64>,
     /// Without an `offset`: start this many bytes before the end.
-    pub tail: Option<u64>,
+    pub tail_bytes: Option<u64>,
 }
 
 /// One of a task's two outputs.

@@ -30,11 +30,11 @@ pub struct JobTotals {
     /// All that are on record.
     pub total: usize,
     /// Those that have not ended.
-    pub unfinished: usize,
+    pub active: usize,
     /// Those that have an instance which waits for an offer.
     pub waiting: usize,
     /// Those that have a `problem`, and have either not ended or ended within the last hour.
-    pub in_trouble: usize,
+    pub trouble: usize,
 }
 
 /// How many instances have no task, and are to get one.

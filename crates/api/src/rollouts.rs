@@ -24,7 +24,7 @@ pub struct RolloutView {
     pub updated: u32,
     /// Why the rollout has stopped.
     #[schema(required)]
-    pub cause: Option<String>,
+    pub message: Option<String>,
 }
 
 /// The response to a request to apply a job file, or to restart a job or roll it back.

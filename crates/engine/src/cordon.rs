@@ -24,8 +24,9 @@ pub struct Cordon {
 pub struct Drain {
     /// How many instances may be on their way from the host at once.
     pub parallel: u32,
-    /// The jobs that no other agent could take when the order was given, each with the reason. Their tasks stay.
-    pub unplaceable: BTreeMap<JobId, String>,
+    /// The instances that no other agent could take when the order was given, each by its job and its number, with the
+    /// reason. Their tasks stay.
+    pub unplaceable: BTreeMap<(JobId, u32), String>,
 }
 
 /// The cordons, by hostname. An agent gets a new id when it is reinstalled, and must stay cordoned through that.

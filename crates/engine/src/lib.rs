@@ -62,16 +62,16 @@ pub use reservations::{
 };
 pub use round::{
     AdmissionResult, AgentLoad, Choice, ClusterView, Deferral, DryRun, Executor, FilterKind,
-    FreeResources, HoldingCheck, HoldingsSnapshot, JobTrace, OfferTrace, Outcome, PendingJob, Plan,
-    Planner, PolicyTrace, PortHistories, PortHistory, PreemptionInput, QueueSnapshot, QueueUsage,
-    ReservedInstance, RoundInput, RoundKind, RoundResult, RunningTask, Snapshot, Submission,
-    TracedVerdict,
+    FreeResources, HoldingChange, HoldingCheck, HoldingsSnapshot, JobTrace, OfferTrace, Outcome,
+    PendingJob, Plan, Planner, PolicyTrace, PortHistories, PortHistory, PreemptionInput,
+    QueueSnapshot, QueueUsage, ReservedInstance, RoundInput, RoundKind, RoundResult, RunningTask,
+    Snapshot, Submission, TracedVerdict,
 };
 pub use runner::{CheckMode, HoldingInfo, PolicyUsage, refuses_job};
 pub use scheduler::{
-    Attempt, Check, Config, ConnectionState, DesiredState, DrainStep, Health, Holder, HostReport,
-    HostTask, Immovable, Instance, JobError, JobRecord, Output, QueueStatus, Replacement,
-    Retention, Rollout, Scheduler, SchedulerChange, SchedulerMeta, SchedulerState, Stop,
-    UpdateBasis, UpdateOutcome, VolumeHandling,
+    Attempt, Check, Config, ConnectionState, DesiredState, DrainStep, DrainTrial, Health, Holder,
+    HostReport, HostTask, Immovable, Instance, JobError, JobRecord, Output, QueueStatus,
+    Replacement, Retention, Rollout, Scheduler, SchedulerChange, SchedulerMeta, SchedulerState,
+    Stop, UpdateBasis, UpdateOutcome, VolumeHandling,
 };
 pub use shortage::{Exclusion, Shortage, Unusable};

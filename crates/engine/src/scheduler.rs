@@ -6,7 +6,8 @@
 //!
 //! - [`events`] takes the master's events, and [`commands`] takes users' commands.
 //! - [`updates`] takes the commands that change a job, and [`retention`] deletes old jobs.
-//! - [`cordons`] keeps new tasks off some hosts, and [`drain`] moves the tasks that are there.
+//! - [`cordons`] keeps new tasks off some hosts, and [`drain`] moves the tasks that are there. [`drain_trial`]
+//!   first finds out which of them have somewhere to go.
 //! - [`snapshot`] starts a round, and [`commit`] acts on its plan. [`turns`] changes the order of
 //!   the jobs when fuel runs short.
 //! - [`launch`] turns a plan's launches into attempts, and [`task`] describes each to Mesos.
@@ -25,6 +26,7 @@ mod commit;
 mod config;
 mod cordons;
 mod drain;
+mod drain_trial;
 mod events;
 mod frameworks;
 mod gateway;
@@ -60,11 +62,12 @@ pub use self::commands::{JobError, VolumeHandling};
 pub use self::config::Config;
 use self::drain::DrainTracker;
 pub use self::drain::{DrainStep, HostReport, HostTask, Immovable};
+pub use self::drain_trial::DrainTrial;
 use self::frameworks::Awaited;
 pub use self::jobs::{
     Attempt, Check, DesiredState, Health, Instance, JobRecord, Replacement, Rollout, Stop,
 };
-use self::jobs::{DueChecks, InstanceId, Jobs};
+use self::jobs::{DueChecks, Jobs};
 use self::offers::Offers;
 pub use self::output::Output;
 use self::preemption::PreemptionState;
@@ -394,9 +397,8 @@ impl Scheduler {
 
     /// Takes the rollouts forward and updates the jobs' indexes, and adds the checks that are due to `checks`.
     fn update_jobs(&mut self, now: Timestamp, checks: &mut DueChecks) {
-        let is_trapped = |id: InstanceId, agent: &Agent| {
-            self.cordons.has(agent) && self.reservations.tied_instances(id.job).contains(&id.number)
-        };
+        let is_trapped =
+            |id, agent: &Agent| cordons::is_trapped(&self.cordons, &self.reservations, id, agent);
         self.jobs.reconcile(now, self.subscription.is_up(), &is_trapped, checks);
     }
 

@@ -37,9 +37,8 @@ pub(crate) struct JobSpec {
     max_retries: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none", with = "humantime_serde")]
     deadline: Option<Duration>,
-    /// Left out if it is the default.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    update: Option<UpdateStrategy>,
+    #[serde(default, skip_serializing_if = "UpdateStrategy::is_default")]
+    update: UpdateStrategy,
     template: TaskTemplate,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     identity: Option<Identity>,
@@ -71,7 +70,7 @@ impl From<Arc<model::JobSpec>> for JobSpec {
             version: Version(job.version),
             max_retries: job.max_retries,
             deadline: job.deadline,
-            update: (job.update != model::UpdateStrategy::default()).then(|| job.update.into()),
+            update: job.update.into(),
             queue: job.named_queue,
             preemptible: job.preemptible,
             priority: job.priority,
@@ -94,7 +93,7 @@ impl From<JobSpec> for Arc<model::JobSpec> {
             version: job.version.0,
             max_retries: job.max_retries,
             deadline: job.deadline,
-            update: job.update.map(Into::into).unwrap_or_default(),
+            update: job.update.into(),
             named_queue: job.queue,
             preemptible: job.preemptible,
             priority: job.priority,

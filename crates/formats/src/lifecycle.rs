@@ -52,13 +52,26 @@ impl From<HealthCheck> for model::HealthCheck {
 }
 
 /// How fast a job's tasks may be replaced.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct UpdateStrategy {
     parallel: u32,
     #[serde(with = "humantime_serde")]
     min_healthy: Duration,
     #[serde(with = "humantime_serde")]
     timeout: Duration,
+}
+
+impl UpdateStrategy {
+    pub(crate) fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// What a stored job has if it says nothing. This must never change, even if the default for new jobs does.
+impl Default for UpdateStrategy {
+    fn default() -> Self {
+        Self { parallel: 1, min_healthy: Duration::from_secs(5), timeout: Duration::from_secs(600) }
+    }
 }
 
 impl From<model::UpdateStrategy> for UpdateStrategy {

@@ -43,7 +43,7 @@ function resources(shares) {
 
 function tasksSection(tasks, page) {
   const drainNote = (task) => {
-    if (task.cannot_move) return `Cannot move: ${task.cannot_move}`;
+    if (task.stays_because) return `Cannot move: ${task.stays_because}`;
     return task.waits_because && `Not moved yet: ${task.waits_because}`;
   };
   const owner = (task) => {
@@ -70,7 +70,7 @@ function movingSection(moving) {
   return section("Moving to other agents", table(moving, {
     headings: ["Job", "Instance", "State"],
     key: ({ job, instance }) => `${instance} ${job}`,
-    row: ({ job, instance, state }) => [jobLink(job), instance, state],
+    row: ({ job, instance, message }) => [jobLink(job), instance, message],
   }));
 }
 

@@ -50,7 +50,7 @@ function terms(details) {
     "Role": details.role,
     "User": details.user,
     "Image": details.image,
-    "Health check": details.health,
+    "Health check": details.health_description,
     "Submitted": formatTime(details.submitted),
     "Deadline": details.deadline && formatTime(details.deadline),
     "Ended": details.ended && formatTime(details.ended),
@@ -62,7 +62,7 @@ function rolloutSection(details) {
   return section("Rollout",
     el("p", null, rolloutLabel(details)),
     rollout.state !== "complete" && meter(rollout.updated / Math.max(1, instances)),
-    rollout.cause && el("p", null, formatSentence(rollout.cause)),
+    rollout.message && el("p", null, formatSentence(rollout.message)),
     small([
       `Started at ${formatTime(rollout.started)}.`,
       rollbackVersion !== null && ` A rollback would go to version ${rollbackVersion}.`,

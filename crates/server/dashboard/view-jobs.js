@@ -9,7 +9,7 @@ import { ROWS_PER_PAGE, pageOffset, pager, table } from "./tables.js";
 
 /** The API's filter for each choice of the control "Show". */
 const CHOICES = new Map([
-  ["unfinished", { ended: false }],
+  ["active", { ended: false }],
   ["waiting", { waiting: true }],
   ["in trouble", { trouble: true }],
   ["ended", { ended: true }],

@@ -14,7 +14,7 @@ export const output = {
   parent: (page) => ({ route: { name: "jobs", key: page.key }, text: "Go to the job" }),
   load(api, page) {
     const { instance, attempt } = page.params;
-    const query = { instance, attempt, stream: streamOf(page), tail: TAIL_BYTES };
+    const query = { instance, attempt, stream: streamOf(page), tail_bytes: TAIL_BYTES };
     return api.get(`jobs/${encodeURIComponent(page.key)}/logs`, query);
   },
   draw(log, page) {

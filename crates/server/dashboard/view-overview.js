@@ -65,8 +65,8 @@ function tiles({ jobs, instances, tasks, cluster }, frameworks) {
     tile(instances.waiting, ["task waiting", "tasks waiting"],
       instances.retrying > 0 && el("span.caution", null, `${formatNumber(instances.retrying)} more to be retried`)),
     tile(jobs.total, ["job or driver", "jobs and drivers"], joined([
-      jobs.unfinished < jobs.total && `${formatNumber(jobs.unfinished)} unfinished`,
-      jobs.in_trouble > 0 && el("span.bad", null, `${formatNumber(jobs.in_trouble)} in trouble`),
+      jobs.active < jobs.total && `${formatNumber(jobs.active)} active`,
+      jobs.trouble > 0 && el("span.bad", null, `${formatNumber(jobs.trouble)} in trouble`),
     ])),
     tile(frameworks.length, ["gateway framework", "gateway frameworks"]));
 }

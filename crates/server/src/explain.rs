@@ -17,7 +17,7 @@ use haggle_daemon::Freshness;
 use haggle_model::{ReasonCount, Timestamp};
 use haggle_util::clock;
 
-pub(crate) use self::drain::unplaceable_jobs;
+pub(crate) use self::drain::unplaceable_instances;
 pub(crate) use self::frameworks::framework;
 pub(crate) use self::jobs::Explanation;
 

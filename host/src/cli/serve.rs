@@ -65,7 +65,7 @@ pub(crate) struct Serve {
     pub(crate) secret_file: Option<PathBuf>,
     /// A file with the principal and the secret that `job logs` gives the agents, if they ask for a login
     #[arg(long, value_name = "FILE", value_parser = file())]
-    pub(crate) agent_credentials: Option<PathBuf>,
+    pub(crate) agent_credential: Option<PathBuf>,
     /// For masters and agents: trust only the authorities in this PEM file, and speak TLS to masters found in ZooKeeper
     #[arg(long, value_name = "FILE", value_parser = file())]
     pub(crate) ca_file: Option<PathBuf>,

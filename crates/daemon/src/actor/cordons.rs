@@ -82,14 +82,14 @@ pub(super) fn host_contents(scheduler: &Scheduler, hostname: &str, now: Timestam
             ports: Vec::new(),
             resources: quantities(&task.amounts),
             launched: clock::rfc3339(task.launched),
-            cannot_move: Some("only its framework can move it".to_owned()),
+            stays_because: Some("only its framework can move it".to_owned()),
             waits_because: None,
         });
     }
     let moving = report.moving.into_iter().map(|(record, instance)| MovingInstance {
         job: record.desired.job.name.to_string(),
         instance,
-        state: describe_move(record, instance),
+        message: describe_move(record, instance),
     });
     let mut reservations = views::reservations(scheduler);
     reservations.retain(|reservation| reservation.hostname == hostname);
@@ -98,7 +98,7 @@ pub(super) fn host_contents(scheduler: &Scheduler, hostname: &str, now: Timestam
 
 fn job_task(HostTask { job, instance, attempt, step }: HostTask<'_>) -> AgentTask {
     let is_stopping = step == DrainStep::Stopping && attempt.state != AttemptState::Unreachable;
-    let (cannot_move, waits_because) = match step {
+    let (stays_because, waits_because) = match step {
         DrainStep::Stay(why) => (Some(why.to_string()), None),
         DrainStep::Wait(why) => (None, Some(why)),
         DrainStep::Move | DrainStep::Stopping => (None, None),
@@ -113,7 +113,7 @@ fn job_task(HostTask { job, instance, attempt, step }: HostTask<'_>) -> AgentTas
         ports: attempt.ports.clone(),
         resources: quantities(&attempt.amounts),
         launched: clock::rfc3339(attempt.launched),
-        cannot_move,
+        stays_because,
         waits_because,
     }
 }
@@ -123,7 +123,7 @@ fn describe_move(record: &JobRecord, instance: u32) -> String {
     match record.instance(instance).and_then(|instance| instance.live()) {
         Some(attempt) if attempt.kill_requested => "stopping".to_owned(),
         Some(attempt) => format!("starting on {}", attempt.agent.hostname),
-        None => "waiting for an offer".to_owned(),
+        None => "waiting to be launched".to_owned(),
     }
 }
 

@@ -10,11 +10,11 @@ use haggle_api::{
 use haggle_client::http::Url;
 use haggle_engine::proxy::GatewayChange;
 use haggle_engine::{
-    Cordons, DryRun, GrantRequest, Grants, OfferOperations, Plan, ReservationRound,
+    Cordons, DrainTrial, GrantRequest, Grants, OfferOperations, Plan, ReservationRound,
     ReserveOnOffers, Snapshot, UpdateBasis, VolumeHandling,
 };
 use haggle_mesos::proto::OperationStatus;
-use haggle_model::{AgentTotals, ClusterState, Counts, JobId, JobName, JobSpec, QueueName, Usage};
+use haggle_model::{AgentTotals, ClusterState, Counts, JobId, JobSpec, QueueName, Usage};
 use haggle_store::{Batch, Entries};
 use haggle_util::RequestError;
 use tokio::sync::{mpsc, oneshot};
@@ -167,9 +167,9 @@ impl SchedulerHandle {
         self.query(|reply| Query::Host { hostname, reply }).await
     }
 
-    /// A dry run of placing one task of each job that a drain of a host would move, and those jobs' names and ids.
-    pub async fn drain_dry_run(&self, hostname: String) -> Result<(DryRun, Vec<(JobName, JobId)>)> {
-        self.query(|reply| Query::DrainDryRun { hostname, reply }).await
+    /// The made-up round that shows which tasks of a host could go elsewhere.
+    pub async fn drain_trial(&self, hostname: String) -> Result<DrainTrial> {
+        self.query(|reply| Query::DrainTrial { hostname, reply }).await
     }
 
     /// One job, with its attempts.

@@ -14,12 +14,22 @@ use crate::requester::Requester;
 pub(crate) enum JobChange {
     /// Add it, since no job has its name.
     Create,
-    /// Put it in place of the job of its name.
-    Apply(UpdateBasis),
-    /// The same, for an earlier version of that job.
-    RollBack(UpdateBasis),
-    /// Restart the instance with this number, or else every instance.
-    Restart(UpdateBasis, Option<u32>),
+    /// Put it in place of the job of its name, with a rollout of this kind if one is needed.
+    RollOut(UpdateBasis, RolloutKind),
+    /// Restart the instance with this number.
+    RestartInstance(UpdateBasis, u32),
+}
+
+impl JobChange {
+    fn action(&self) -> Action {
+        match self {
+            Self::Create | Self::RollOut(_, RolloutKind::Update) => Action::JobApply,
+            Self::RollOut(_, RolloutKind::Rollback) => Action::JobRollback,
+            Self::RollOut(_, RolloutKind::Restart) | Self::RestartInstance(..) => {
+                Action::JobRestart
+            }
+        }
+    }
 }
 
 impl SchedulerActor {
@@ -32,40 +42,39 @@ impl SchedulerActor {
     ) -> Result<Applied, RequestError> {
         let job = JobSpec::clone(&admitted.job);
         let name = job.name.clone();
-        if let Some(conflict) = &admitted.holding_conflict {
-            return Err(RequestError::Refused(format!(
+        let holdings = admitted.holding_change.clone().map_err(|conflict| {
+            RequestError::Refused(format!(
                 "the reservations of job `{name}` cannot follow this change: {conflict}. Nothing has changed. \
                  To start afresh, delete the job with --keep-volumes and apply the file again"
-            )));
-        }
+            ))
+        })?;
 
         let mut inherited_volumes = Vec::new();
-        let (action, outcome) = match &change {
+        let outcome = match &change {
             JobChange::Create => {
                 self.check_may_inherit(requester, &name)?;
                 let id = self.scheduler.create(now, job).map_err(job_error)?;
                 inherited_volumes =
                     views::volumes(self.scheduler.reservations().inherited_volumes(id));
-                (Action::JobApply, ApplyOutcome::Created)
+                ApplyOutcome::Created
             }
-            JobChange::Apply(basis) => {
-                (Action::JobApply, self.update(now, basis, job, RolloutKind::Update)?)
+            JobChange::RollOut(basis, kind) => {
+                match self.scheduler.update(now, basis, job, holdings, *kind).map_err(job_error)? {
+                    UpdateOutcome::Unchanged => ApplyOutcome::Unchanged,
+                    UpdateOutcome::InPlace => ApplyOutcome::ChangedInPlace,
+                    UpdateOutcome::RollingOut => ApplyOutcome::RollingOut,
+                }
             }
-            JobChange::RollBack(basis) => {
-                (Action::JobRollback, self.update(now, basis, job, RolloutKind::Rollback)?)
-            }
-            JobChange::Restart(basis, None) => {
-                (Action::JobRestart, self.update(now, basis, job, RolloutKind::Restart)?)
-            }
-            JobChange::Restart(basis, Some(number)) => {
+            JobChange::RestartInstance(basis, number) => {
                 self.scheduler.restart_instance(now, basis, *number).map_err(job_error)?;
-                (Action::JobRestart, ApplyOutcome::RestartingInstance)
+                ApplyOutcome::RestartingInstance
             }
         };
 
+        let action = change.action();
         let job = self.summary(now, name.as_str())?;
         let detail = match (outcome, change) {
-            (_, JobChange::Restart(_, Some(number))) => format!("instance {number}"),
+            (_, JobChange::RestartInstance(_, number)) => format!("instance {number}"),
             (ApplyOutcome::Created, _) => "a new job".to_owned(),
             (ApplyOutcome::RollingOut, _) => format!("rolls out version {}", job.version),
             _ => "replaces no task".to_owned(),
@@ -75,19 +84,5 @@ impl SchedulerActor {
             self.audit(requester, action, name.as_str(), &detail);
         }
         Ok(Applied { job, outcome, inherited_volumes })
-    }
-
-    fn update(
-        &mut self,
-        now: Timestamp,
-        basis: &UpdateBasis,
-        job: JobSpec,
-        kind: RolloutKind,
-    ) -> Result<ApplyOutcome, RequestError> {
-        Ok(match self.scheduler.update(now, basis, job, kind).map_err(job_error)? {
-            UpdateOutcome::Unchanged => ApplyOutcome::Unchanged,
-            UpdateOutcome::InPlace => ApplyOutcome::ChangedInPlace,
-            UpdateOutcome::RollingOut => ApplyOutcome::RollingOut,
-        })
     }
 }

@@ -62,11 +62,11 @@ pub(super) fn overview(scheduler: &Scheduler, now: Timestamp) -> Overview {
     let mut overview = Overview::default();
     for record in scheduler.jobs() {
         overview.jobs.total += 1;
-        overview.jobs.in_trouble += usize::from(is_in_trouble(record, now));
+        overview.jobs.trouble += usize::from(is_in_trouble(record, now));
     }
     for record in scheduler.unfinished_jobs() {
         let counts = record.counts(now);
-        overview.jobs.unfinished += 1;
+        overview.jobs.active += 1;
         overview.jobs.waiting += usize::from(counts.waiting > 0);
         overview.instances.waiting += u64::from(counts.waiting);
         overview.instances.retrying += u64::from(counts.retrying);

@@ -8,9 +8,11 @@ use haggle_api::{
     JobDetails, JobFilter, JobSummary, Overview, QueueView, QueueWait, ReservationView, Status,
 };
 use haggle_client::http::Url;
-use haggle_engine::{ConnectionState, Cordons, DryRun, JobError, JobRecord, UpdateBasis};
+use haggle_engine::{
+    ConnectionState, Cordons, DrainTrial, DryRun, JobError, JobRecord, UpdateBasis,
+};
 use haggle_model::text::count;
-use haggle_model::{ClusterState, Counts, JobId, JobName, JobSpec, QueueName, Timestamp, Usage};
+use haggle_model::{ClusterState, Counts, JobId, JobSpec, QueueName, Timestamp, Usage};
 use haggle_util::RequestError;
 use tokio::sync::oneshot::Sender;
 
@@ -52,9 +54,9 @@ pub(super) enum Query {
         hostname: String,
         reply: Sender<HostContents>,
     },
-    DrainDryRun {
+    DrainTrial {
         hostname: String,
-        reply: Sender<(DryRun, Vec<(JobName, JobId)>)>,
+        reply: Sender<DrainTrial>,
     },
     Job {
         name: String,
@@ -127,8 +129,8 @@ impl SchedulerActor {
             Query::Host { hostname, reply } => {
                 _ = reply.send(cordons::host_contents(scheduler, &hostname, now))
             }
-            Query::DrainDryRun { hostname, reply } => {
-                _ = reply.send(scheduler.drain_dry_run(now, &hostname))
+            Query::DrainTrial { hostname, reply } => {
+                _ = reply.send(scheduler.drain_trial(now, &hostname))
             }
             Query::Job { name, reply } => {
                 let details = scheduler.job(&name).map_err(job_error).map(|record| {
@@ -204,7 +206,13 @@ impl SchedulerActor {
     fn cause_besides_offers(&self, now: Timestamp, record: &JobRecord) -> Option<String> {
         let Counts { waiting, retrying, .. } = record.counts(now);
         if waiting == 0 && retrying == 0 {
-            return Some(format!("Nothing waits: the job is {}.", record.state(now).name()));
+            let state = record.state(now).name();
+            return Some(match record.problem(now) {
+                Some(problem) => {
+                    format!("Nothing waits: the job is {state}. Its problem: {problem}")
+                }
+                None => format!("Nothing waits: the job is {state}."),
+            });
         }
         if waiting == 0 {
             return Some(format!(

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use haggle_api::{Applied, Deletion, JobSummary, Submitted};
-use haggle_engine::{JobError, JobRecord, ReleaseError, VolumeHandling};
+use haggle_engine::{HoldingChange, JobError, JobRecord, ReleaseError, VolumeHandling};
 use haggle_model::text::count;
 use haggle_model::{JobId, JobName, JobSpec, Timestamp};
 use haggle_store::Entries;
@@ -86,8 +86,8 @@ pub(super) enum UserCommand {
 /// A job, or a change to one, that the live policies have accepted. No swap is published while this value exists.
 pub struct AdmittedJob {
     pub(super) job: Arc<JobSpec>,
-    /// Why the holdings of the job that this is to replace do not suit it, if they do not.
-    pub(super) holding_conflict: Option<String>,
+    /// What becomes of the holdings of the job that this is to replace, or why they do not suit it.
+    pub(super) holding_change: Result<HoldingChange, String>,
     _swap_guard: OwnedRwLockReadGuard<()>,
 }
 
@@ -107,10 +107,10 @@ impl AdmittedJob {
     /// Wraps `job`, and holds `swap_guard` until the job has been queued or dropped.
     pub(crate) fn new(
         job: Arc<JobSpec>,
-        holding_conflict: Option<String>,
+        holding_change: Result<HoldingChange, String>,
         swap_guard: OwnedRwLockReadGuard<()>,
     ) -> Self {
-        Self { job, holding_conflict, _swap_guard: swap_guard }
+        Self { job, holding_change, _swap_guard: swap_guard }
     }
 
     /// The job, with its defaults.

@@ -49,7 +49,7 @@ pub(super) fn job_summary(record: &JobRecord, now: Timestamp) -> JobSummary {
         state: rollout.state,
         started: clock::rfc3339(rollout.started),
         updated: record.updated_instances(now),
-        cause: rollout.cause.clone(),
+        message: rollout.cause.clone(),
     });
     JobSummary {
         name: job.name.to_string(),
@@ -64,6 +64,7 @@ pub(super) fn job_summary(record: &JobRecord, now: Timestamp) -> JobSummary {
         counts: record.counts(now),
         tasks: record.task_counts(),
         version: job.version,
+        rollback_version: record.desired.rollback().map(|earlier| earlier.version),
         rollout,
         problem: record.problem(now),
         submitted: clock::rfc3339(record.desired.submitted),
@@ -98,8 +99,7 @@ pub(super) fn job_details(
         deadline: record.desired.deadline().map(clock::rfc3339),
         user: job.user().map(str::to_owned),
         image: job.image().map(str::to_owned),
-        health: job.template.health.as_ref().map(ToString::to_string),
-        rollback_version: record.desired.rollback().map(|earlier| earlier.version),
+        health_description: job.template.health.as_ref().map(ToString::to_string),
         policy: masked(&job.placement.options),
         volumes: volumes(scheduler.reservations().volumes(record.id)),
         attempts,

@@ -92,7 +92,7 @@ impl Agents {
             StatusCode::NOT_FOUND => return Ok(None),
             status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
                 return Err(format!(
-                    "it answers {status}; give `haggle serve` a login for it with --agent-credentials"
+                    "it answers {status}; give `haggle serve` a login for it with --agent-credential"
                 ));
             }
             status => return Err(format!("it answers {status}")),

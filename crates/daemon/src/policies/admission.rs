@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use haggle_api::RefusedJob;
-use haggle_engine::{Planner, Submission, UpdateBasis};
+use haggle_engine::{HoldingChange, Planner, Submission, UpdateBasis};
 use haggle_input::job::draft_of;
 use haggle_model::policy::{Policies, PolicyError};
 use haggle_model::{JobSpec, PolicySet};
@@ -59,14 +59,14 @@ impl Admission {
             if !is_known {
                 planner.check_job(&policies, &job)?;
             }
-            let mut holding_conflict = None;
+            let mut holding_change = Ok(HoldingChange::Keep);
             if let Some(UpdateBasis { job: previous, holdings, .. }) = &basis
                 && !job.has_same_tasks(previous)
             {
-                holding_conflict =
-                    planner.check_holdings(&policies, clock::now(), holdings, previous, &job).err();
+                holding_change =
+                    planner.check_holdings(&policies, clock::now(), holdings, previous, &job);
             }
-            Ok(AdmittedJob::new(job, holding_conflict, guard))
+            Ok(AdmittedJob::new(job, holding_change, guard))
         };
         let mut planner = lock(&self.idle_planners).pop().unwrap_or_default();
         // The turn goes with the work, which goes on even if the request is cancelled.

@@ -6,7 +6,7 @@ use haggle_api::{Applied, JobSummary};
 use haggle_engine::{Submission, UpdateBasis};
 use haggle_input::job::draft_of;
 use haggle_model::policy::PolicyError;
-use haggle_model::{Draft, JobSpec, Options};
+use haggle_model::{Draft, JobSpec, Options, RolloutKind};
 use haggle_util::RequestError;
 
 use super::PolicyManager;
@@ -40,7 +40,10 @@ impl PolicyManager {
                     .with_defaults(&keys_to_keep(requester, &basis.job, draft.job()))
                     .map_err(RequestError::Unusable)?
                     .with_owner(basis.job.owner.clone());
-                (self.admit_draft(requester, draft, Some(&basis)).await?, JobChange::Apply(basis))
+                (
+                    self.admit_draft(requester, draft, Some(&basis)).await?,
+                    JobChange::RollOut(basis, RolloutKind::Update),
+                )
             }
             Err(RequestError::Missing(_)) => {
                 (self.admit(requester, draft).await?, JobChange::Create)
@@ -67,7 +70,9 @@ impl PolicyManager {
         };
         let job = Arc::new(JobSpec { instances: basis.job.instances, ..JobSpec::clone(earlier) });
         let admitted = self.admit_as_it_is(requester, job, &basis).await?;
-        self.scheduler.change_job(requester, JobChange::RollBack(basis), admitted).await
+        self.scheduler
+            .change_job(requester, JobChange::RollOut(basis, RolloutKind::Rollback), admitted)
+            .await
     }
 
     /// Restarts one instance of a job, or else all of them.
@@ -80,7 +85,11 @@ impl PolicyManager {
         let _turn = self.job_changes.lock().await;
         let basis = self.basis(requester, name).await?;
         let admitted = self.admit_as_it_is(requester, basis.job.clone(), &basis).await?;
-        self.scheduler.change_job(requester, JobChange::Restart(basis, instance), admitted).await
+        let change = match instance {
+            Some(number) => JobChange::RestartInstance(basis, number),
+            None => JobChange::RollOut(basis, RolloutKind::Restart),
+        };
+        self.scheduler.change_job(requester, change, admitted).await
     }
 
     /// Sets how many instances a job has, if `requester` may and the admission policies approve.

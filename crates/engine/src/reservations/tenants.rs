@@ -44,7 +44,7 @@ impl ReservationManager {
         }
     }
 
-    /// Releases the holdings of a deleted job, whatever their policy would say. Volumes stay.
+    /// Releases all the holdings of a job, whatever their policy would say. Volumes stay.
     pub(crate) fn release_job(&mut self, job: JobId) {
         for id in collect_ids(self.table.of_job(job)) {
             self.table.edit(id, Holding::release);

@@ -14,13 +14,26 @@ use crate::reason::Cause;
 use crate::runner::{RoundContext, RoundShape};
 use crate::verify::{Access, ResourceRequest};
 
+const VOLUME_CHANGE: &str = "a volume cannot be added, removed, resized or moved";
+
 /// A job's holdings at one moment, with what else is needed to check a change against them.
 #[derive(Clone, Debug, Default)]
 pub struct HoldingCheck {
     pub(crate) instances: Vec<InstanceHoldings>,
+    /// The earlier versions that an incomplete rollout has yet to replace on some instances.
+    pub(crate) half_replaced: Vec<Arc<JobSpec>>,
     pub(crate) cluster: ClusterState,
     /// The master's region, if it has one.
     pub(crate) region: Option<Arc<str>>,
+}
+
+/// What a change to a job does to its holdings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HoldingChange {
+    /// Each instance keeps what it has.
+    Keep,
+    /// The job no longer asks for holdings, so they are released. Any volumes stay.
+    Release,
 }
 
 /// The holdings of one instance.
@@ -61,11 +74,11 @@ impl Planner {
         holdings: &HoldingCheck,
         previous: &JobSpec,
         job: &Arc<JobSpec>,
-    ) -> Result<(), String> {
+    ) -> Result<HoldingChange, String> {
         let mut kept: Vec<&InstanceHoldings> = holdings.instances.iter().collect();
         kept.retain(|own| own.instance.instance < job.instances);
         if kept.is_empty() {
-            return Ok(());
+            return Ok(HoldingChange::Keep);
         }
         let offers: Vec<Offer> = kept
             .iter()
@@ -79,15 +92,16 @@ impl Planner {
         let before = JobBindings::new(&mut self.runners, previous, None).map(|own| own.requirement);
         let bindings = JobBindings::new(&mut self.runners, job, None)
             .map_err(|message| message.text.to_string())?;
+        let is_return = holdings.half_replaced.iter().any(|earlier| earlier.has_same_tasks(job));
         let requirement = match (&before, &bindings.requirement) {
-            (Ok(None), None) => return Ok(()),
-            (_, None) => {
-                return Err(
-                    "its instances have reservations, and it no longer asks for any".to_owned()
-                );
+            (Ok(None), None) => return Ok(HoldingChange::Keep),
+            // Running without its volume is seldom what a job's author means, unless the volume came with a bad version.
+            (Ok(Some(before)), None) if before.volume.is_none() || is_return => {
+                return Ok(HoldingChange::Release);
             }
+            (_, None) => return Err(VOLUME_CHANGE.to_owned()),
             (Ok(Some(before)), Some(after)) if !after.has_volume_of(before) => {
-                return Err("a volume cannot be added, removed, resized or moved".to_owned());
+                return Err(VOLUME_CHANGE.to_owned());
             }
             (_, Some(requirement)) => requirement,
         };
@@ -116,7 +130,7 @@ impl Planner {
                 }
             },
         );
-        rejection.map_or(Ok(()), Err)
+        rejection.map_or(Ok(HoldingChange::Keep), Err)
     }
 }
 

@@ -42,6 +42,16 @@ pub enum JobError {
     /// The job is a Spark driver.
     #[error("job `{0}` came from Spark, so it cannot be changed or restarted; submit it again")]
     NotFromFile(JobName),
+    /// The instance could not start again if its task were killed.
+    #[error(
+        "instance {number} of job `{job}` could not start again, since its reservation is on a cordoned agent"
+    )]
+    Trapped {
+        /// The job's name.
+        job: JobName,
+        /// The instance's number.
+        number: u32,
+    },
     /// The job has no instance with this number.
     #[error("job `{job}` has no instance {number}: it has {instances}, numbered from 0")]
     NoInstance {

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use haggle_mesos::{Offer, call};
+use haggle_mesos::{Agent, Offer, call};
 use haggle_model::Timestamp;
 
 use super::Scheduler;
+use super::jobs::InstanceId;
 use crate::cordon::{Cordon, Cordons};
 use crate::decision::Decision;
 use crate::reason::Cause;
+use crate::reservations::ReservationManager;
 
 /// For how long a cordoned agent's offer is refused. Lifting the cordon ends the refusal at once.
 const REFUSAL: Duration = Duration::from_secs(120);
@@ -53,4 +55,15 @@ impl Scheduler {
             });
         }
     }
+}
+
+/// Whether an instance, once its task on `agent` was killed, could not start again: it is reserved there, and the agent
+/// is cordoned.
+pub(super) fn is_trapped(
+    cordons: &Cordons,
+    reservations: &ReservationManager,
+    id: InstanceId,
+    agent: &Agent,
+) -> bool {
+    cordons.has(agent) && reservations.tied_instances(id.job).contains(&id.number)
 }

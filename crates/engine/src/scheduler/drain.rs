@@ -3,23 +3,22 @@
 //! A drain kills a task, and its instance is then placed like any other. Like a rollout, a drain keeps no list of
 //! steps: what it does next follows from the stored tasks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use haggle_model::text::count;
 use haggle_model::{JobId, JobName, Restart, Timestamp, Want, earliest};
 
 use super::Scheduler;
-use super::jobs::{Attempt, Availability, Instance, InstanceId, JobRecord, Replacement};
+use super::jobs::{Attempt, Availability, InstanceId, JobRecord};
 use crate::cordon::Drain;
 use crate::proxy::Allocation;
-use crate::round::{DryRun, PendingJob};
 
 /// What the scheduler remembers so as not to look at every job for each step of a drain.
 #[derive(Default)]
 pub(super) struct DrainTracker {
-    /// The jobs that drains have anything to do with. `None` if they have yet to be found.
-    jobs: Option<BTreeSet<JobId>>,
+    /// The jobs that the drain of each host has anything to do with. `None` if they have yet to be found.
+    jobs_by_host: Option<BTreeMap<String, BTreeSet<JobId>>>,
     /// When the drains must next be looked at.
     due: Option<Timestamp>,
 }
@@ -76,12 +75,12 @@ pub enum Immovable {
 impl DrainTracker {
     /// Has the drains looked at anew, because the cordons have changed.
     pub(super) fn start_over(&mut self) {
-        *self = Self { jobs: None, due: Some(Timestamp::EPOCH) };
+        *self = Self { jobs_by_host: None, due: Some(Timestamp::EPOCH) };
     }
 
     /// Has the drains looked at again if `job` is one that they have to do with.
     pub(super) fn note_change(&mut self, job: JobId) {
-        if self.jobs.as_ref().is_some_and(|jobs| jobs.contains(&job)) {
+        if self.jobs_by_host.iter().flat_map(BTreeMap::values).any(|jobs| jobs.contains(&job)) {
             self.due = Some(Timestamp::EPOCH);
         }
     }
@@ -102,60 +101,51 @@ impl Scheduler {
         report
     }
 
-    /// A dry run in which each job that a drain of the host would move waits to place one task. The ids of those jobs
-    /// come with it, each after the job's name.
-    pub fn drain_dry_run(&self, now: Timestamp, hostname: &str) -> (DryRun, Vec<(JobName, JobId)>) {
-        let mut dry_run = self.dry_run_of(now, []);
-        let mut jobs = Vec::new();
-        for HostTask { job: record, attempt, step, .. } in self.host_report(now, hostname).tasks {
-            let stays =
-                matches!(step, DrainStep::Stay(Immovable::Reserved | Immovable::NotRestartable));
-            if stays || jobs.last().is_some_and(|&(_, id)| id == record.id) {
-                continue;
-            }
-            jobs.push((record.desired.job.name.clone(), record.id));
-            let waiting = self.pending_job(record, now);
-            let mut placements = waiting.placements;
-            placements.retain(|agent| agent.hostname != hostname);
-            dry_run.cluster.running.remove(&attempt.agent.id, record.version_of(attempt));
-            dry_run.pending_jobs.push(PendingJob {
-                waiting: 1,
-                untried: 0..1,
-                placements,
-                region: waiting.region,
-                ..PendingJob::untried(record.id, record.version_of(attempt).clone(), now)
-            });
-        }
-        // A task that moves takes no more of its queue's limit than it gives back.
-        dry_run.queues.usage.clear();
-        (dry_run, jobs)
-    }
-
     /// Kills the tasks whose turn it is to move, if a drain is due to be looked at.
     pub(super) fn advance_drains(&mut self, now: Timestamp) {
         if self.drains.due.take_if(|due| *due <= now).is_none() {
             return;
         }
-        let cordons = self.cordons.clone();
-        let mut involved = BTreeSet::new();
-        for (hostname, _) in cordons.drains() {
-            let report = match &self.drains.jobs {
-                Some(ids) => {
-                    self.plan_drain(now, hostname, ids.iter().filter_map(|&id| self.jobs.get(id)))
-                }
-                None => self.plan_drain(now, hostname, self.jobs.iter()),
-            };
-            involved.extend(report.tasks.iter().map(|task| task.job.id));
-            involved.extend(report.moving.iter().map(|(record, _)| record.id));
+        let mut jobs_by_host =
+            self.drains.jobs_by_host.take().unwrap_or_else(|| self.jobs_on_draining_hosts());
+        for (hostname, ids) in &mut jobs_by_host {
+            let report =
+                self.plan_drain(now, hostname, ids.iter().filter_map(|&id| self.jobs.get(id)));
+            let moving = report.moving.iter().map(|(record, _)| record.id);
+            *ids = report.tasks.iter().map(|task| task.job.id).chain(moving).collect();
             let next = report.tasks.iter().filter(|task| task.step == DrainStep::Move);
             let next: Vec<InstanceId> =
                 next.map(|task| InstanceId { job: task.job.id, number: task.instance }).collect();
             self.drains.due = earliest(self.drains.due, report.next_change);
             for id in next {
-                self.jobs.replace_instance(now, id, Replacement::Drain);
+                self.jobs.move_instance(id);
             }
         }
-        self.drains.jobs = Some(involved);
+        jobs_by_host.retain(|_, ids| !ids.is_empty());
+        self.drains.jobs_by_host = Some(jobs_by_host);
+    }
+
+    /// For each host that is being drained, the jobs that have a task there or an instance on its way from there.
+    fn jobs_on_draining_hosts(&self) -> BTreeMap<String, BTreeSet<JobId>> {
+        let mut jobs_by_host: BTreeMap<String, BTreeSet<JobId>> = self
+            .cordons
+            .drains()
+            .map(|(hostname, _)| (hostname.to_owned(), BTreeSet::new()))
+            .collect();
+        if jobs_by_host.is_empty() {
+            return jobs_by_host;
+        }
+        for record in self.jobs.iter() {
+            for (_, instance) in record.later_instances() {
+                let present = instance.live().map(|attempt| attempt.agent.hostname.as_str());
+                for hostname in present.into_iter().chain(instance.moving_from.as_deref()) {
+                    if let Some(ids) = jobs_by_host.get_mut(hostname) {
+                        ids.insert(record.id);
+                    }
+                }
+            }
+        }
+        jobs_by_host
     }
 
     /// Works out what a drain does about each task that `jobs` have on a host.
@@ -215,7 +205,7 @@ impl Scheduler {
         let mut tied = None;
         for (number, instance) in record.later_instances() {
             let is_wanted = number < record.launchable_instances();
-            if is_wanted && moved_from(record, instance, now).is_some_and(|host| host == hostname) {
+            if is_wanted && record.moving_from(instance, now) == Some(hostname) {
                 report.moving.push((record, number));
                 if let Availability::Ready(time) = record.availability(instance, now) {
                     report.next_change = earliest(report.next_change, Some(time));
@@ -235,7 +225,9 @@ impl Scheduler {
                 DrainStep::Stay(Immovable::Reserved)
             } else if job.restart == Restart::Never && !job.preemptible {
                 DrainStep::Stay(Immovable::NotRestartable)
-            } else if let Some(why) = drain.and_then(|drain| drain.unplaceable.get(&record.id)) {
+            } else if let Some(why) =
+                drain.and_then(|drain| drain.unplaceable.get(&(record.id, number)))
+            {
                 DrainStep::Stay(Immovable::Unplaceable(why.clone()))
             } else {
                 DrainStep::Move
@@ -245,42 +237,25 @@ impl Scheduler {
     }
 }
 
-/// The host on which a drain has stopped an instance, unless the instance has come back into service since.
-fn moved_from<'a>(record: &JobRecord, instance: &'a Instance, now: Timestamp) -> Option<&'a str> {
-    let is_drained = |attempt: &Attempt| attempt.replaced_for == Some(Replacement::Drain);
-    let stopped = match instance.attempts.as_slice() {
-        [.., last] if is_drained(last) => last,
-        [.., before, last] if is_drained(before) && !last.state.has_ended() => before,
-        _ => return None,
-    };
-    match record.availability(instance, now) {
-        Availability::InService(_) | Availability::Finished(_) => None,
-        Availability::Ready(_) | Availability::Down => Some(&stopped.agent.hostname),
-    }
-}
-
 /// How many of a job's instances count against its `update.parallel`, and when one of them will next come into service.
 ///
-/// For a job that always restarts, those are all that are not in service. Any other job may have a long queue of
-/// instances in the normal course of things, so only those count that are being replaced or moved.
+/// For a service, those are all that are not in service. For any other job, only those that haggle has stopped count.
 fn out_of_service(record: &JobRecord, now: Timestamp) -> (u32, Option<Timestamp>) {
-    let is_service = record.desired.job.restart == Restart::Always;
-    let mut total = if is_service { record.untried_instances() } else { 0 };
+    let mut total = 0;
     let mut next_change = None;
     for (_, instance) in record.wanted_instances() {
-        let is_replaced =
+        let is_being_replaced =
             instance.attempts.iter().rev().take(2).any(|own| own.replaced_for.is_some());
-        let has_ended = instance.due.is_none() && instance.live().is_none();
-        if !is_service && (!is_replaced || has_ended) {
-            continue;
-        }
+        let counts = record.is_service()
+            || record.moving_from(instance, now).is_some()
+            || (is_being_replaced && !instance.has_ended());
         match record.availability(instance, now) {
-            Availability::InService(_) | Availability::Finished(_) => {}
-            Availability::Ready(time) => {
+            Availability::Ready(time) if counts => {
                 total += 1;
                 next_change = earliest(next_change, Some(time));
             }
-            Availability::Down => total += 1,
+            Availability::Down if counts => total += 1,
+            _ => {}
         }
     }
     (total, next_change)

@@ -443,6 +443,9 @@ impl Jobs {
         let Some(instance) = record.instances.get_mut(id.number as usize) else {
             return impossible!("a live task's instance, {id:?}, is not on record");
         };
+        if was_in_service && instance.moving_from.take().is_some() {
+            self.unsaved.instances.insert(id);
+        }
         let Some(attempt) = instance.live_mut() else {
             return impossible!("a live task's instance, {id:?}, has no live attempt");
         };

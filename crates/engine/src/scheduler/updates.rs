@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use haggle_model::{JobId, JobKind, JobSpec, RolloutKind, Timestamp};
 
-use super::jobs::{InstanceId, Replacement};
+use super::cordons::is_trapped;
+use super::jobs::{Instance, InstanceId};
 use super::{JobError, Scheduler};
-use crate::round::HoldingCheck;
+use crate::round::{HoldingChange, HoldingCheck};
 
 /// A job as it was at one moment. A change is checked against this outside the scheduler, and is then made only if
 /// the job is still the same.
@@ -55,6 +56,7 @@ impl Scheduler {
             has_ended: !record.is_live(now),
             holdings: HoldingCheck {
                 instances: self.reservations.instance_holdings(record.id),
+                half_replaced: record.desired.outdated().to_vec(),
                 cluster: self.cluster.state.clone(),
                 region: self.subscription.master_region().cloned(),
             },
@@ -68,6 +70,7 @@ impl Scheduler {
         now: Timestamp,
         basis: &UpdateBasis,
         mut job: JobSpec,
+        holdings: HoldingChange,
         kind: RolloutKind,
     ) -> Result<UpdateOutcome, JobError> {
         let present = self.confirm_basis(now, basis)?;
@@ -82,6 +85,9 @@ impl Scheduler {
         }
         if !present.holdings.is_covered_by(&basis.holdings) {
             return Err(JobError::Changed(job.name));
+        }
+        if holdings == HoldingChange::Release {
+            self.reservations.release_job(present.id);
         }
         self.jobs.roll_out(now, present.id, job, kind);
         Ok(UpdateOutcome::RollingOut)
@@ -108,11 +114,13 @@ impl Scheduler {
             });
         }
         self.check_can_run(job)?;
-        self.jobs.replace_instance(
-            now,
-            InstanceId { job: record.id, number },
-            Replacement::Restart,
-        );
+        let id = InstanceId { job: record.id, number };
+        if let Some(attempt) = record.instance(number).and_then(Instance::live)
+            && is_trapped(&self.cordons, &self.reservations, id, &attempt.agent)
+        {
+            return Err(JobError::Trapped { job: job.name.clone(), number });
+        }
+        self.jobs.restart_instance(now, id);
         Ok(())
     }
 

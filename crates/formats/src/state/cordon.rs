@@ -17,14 +17,26 @@ pub struct Cordon {
 #[derive(Serialize, Deserialize)]
 struct Drain {
     parallel: u32,
-    unplaceable: Vec<(JobId, String)>,
+    unplaceable: Vec<Unplaceable>,
+}
+
+/// An instance that stays on a host, because no other agent could take it.
+#[derive(Serialize, Deserialize)]
+struct Unplaceable {
+    job: JobId,
+    instance: u32,
+    why: String,
 }
 
 impl From<engine::Cordon> for Cordon {
     fn from(engine::Cordon { since, by, reason, drain }: engine::Cordon) -> Self {
         let drain = drain.map(|drain| Drain {
             parallel: drain.parallel,
-            unplaceable: drain.unplaceable.into_iter().collect(),
+            unplaceable: drain
+                .unplaceable
+                .into_iter()
+                .map(|((job, instance), why)| Unplaceable { job, instance, why })
+                .collect(),
         });
         Self { since, by, reason, drain }
     }
@@ -34,7 +46,11 @@ impl From<Cordon> for engine::Cordon {
     fn from(Cordon { since, by, reason, drain }: Cordon) -> Self {
         let drain = drain.map(|drain| engine::Drain {
             parallel: drain.parallel,
-            unplaceable: drain.unplaceable.into_iter().collect(),
+            unplaceable: drain
+                .unplaceable
+                .into_iter()
+                .map(|Unplaceable { job, instance, why }| ((job, instance), why))
+                .collect(),
         });
         Self { since, by, reason, drain }
     }

@@ -68,6 +68,8 @@ pub struct DesiredState {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     stopped: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    deadline_from: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     rollout: Option<Rollout>,
 }
 
@@ -80,6 +82,7 @@ impl From<engine::DesiredState> for DesiredState {
             scaled_up: desired.scaled_up,
             stop: desired.stop.map(Into::into),
             stopped: desired.stopped,
+            deadline_from: desired.deadline_from,
             rollout: desired.rollout.map(|rollout| (*rollout).into()),
         }
     }
@@ -96,6 +99,7 @@ impl From<DesiredState> for engine::DesiredState {
             scaled_up: desired.scaled_up,
             stop: desired.stop.map(Into::into),
             stopped: desired.stopped,
+            deadline_from: desired.deadline_from,
             rollout: desired.rollout.map(|rollout| Box::new(rollout.into())),
         }
     }
@@ -140,6 +144,8 @@ pub struct Instance {
     failures: u32,
     #[serde(default, skip_serializing_if = "Version::is_first")]
     version: Version,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    moving_from: Option<Arc<str>>,
     attempts: Vec<Attempt>,
 }
 
@@ -148,6 +154,7 @@ impl From<engine::Instance> for Instance {
         Self {
             failures: instance.failures,
             version: Version(instance.version),
+            moving_from: instance.moving_from,
             due: instance.due,
             consecutive_failures: instance.consecutive_failures,
             attempts: convert_all(instance.attempts),
@@ -160,6 +167,7 @@ impl From<Instance> for engine::Instance {
         Self {
             failures: instance.failures,
             version: instance.version.0,
+            moving_from: instance.moving_from,
             due: instance.due,
             consecutive_failures: instance.consecutive_failures,
             attempts: convert_all(instance.attempts),

@@ -161,7 +161,7 @@ async fn drain_agent(
     let hostname = find_agent(&leader, &api, &host).await?.hostname;
     let mut unplaceable = BTreeMap::new();
     if !force {
-        unplaceable = explain::unplaceable_jobs(&hostname, &leader, &api.agents).await?;
+        unplaceable = explain::unplaceable_instances(&hostname, &leader, &api.agents).await?;
     }
     let drain =
         Some(Drain { parallel: parallel.map_or(DEFAULT_PARALLEL, NonZeroU32::get), unplaceable });

@@ -40,7 +40,7 @@ async fn read_job_logs(
     Path(name): Path<String>,
     options: MaybeQuery<LogQuery>,
 ) -> JsonResult<LogChunk> {
-    let LogQuery { instance, attempt, stream, offset, tail } = query(options)?;
+    let LogQuery { instance, attempt, stream, offset, tail_bytes } = query(options)?;
     let Sandbox { instance, attempt, path } =
         leader.scheduler.sandbox(requester, name, instance, attempt).await?;
 
@@ -52,7 +52,8 @@ async fn read_job_logs(
         Some(Stream::Stdout) | None => format!("{path}/stdout"),
         Some(Stream::Stderr) => format!("{path}/stderr"),
     };
-    let start = |size: u64| offset.or(tail.map(|tail| size.saturating_sub(tail))).unwrap_or(0);
+    let start =
+        |size: u64| offset.or(tail_bytes.map(|tail| size.saturating_sub(tail))).unwrap_or(0);
     let chunk = match api.agents.read_file(&list, &attempt.agent, &path, start).await? {
         Some(chunk) => chunk,
         None if attempt.state == AttemptState::Starting => FileChunk::default(),

@@ -22,7 +22,7 @@ pub(super) async fn run(
     let path = agent_path(host);
     let details: AgentDetails =
         client.call(Method::POST, &format!("{path}/drain"), request).await?;
-    let movable = details.tasks.iter().filter(|task| task.cannot_move.is_none()).count();
+    let movable = details.tasks.iter().filter(|task| task.stays_because.is_none()).count();
     output::line(&format!(
         "Draining {}: {} to move.",
         hostname(&details.agent),
@@ -36,8 +36,11 @@ pub(super) async fn run(
 }
 
 fn print_immovable(details: &AgentDetails) -> Result<()> {
-    let immovable: Vec<_> =
-        details.tasks.iter().filter_map(|task| Some((task, task.cannot_move.as_ref()?))).collect();
+    let immovable: Vec<_> = details
+        .tasks
+        .iter()
+        .filter_map(|task| Some((task, task.stays_because.as_ref()?)))
+        .collect();
     if !immovable.is_empty() {
         output::line(&format!("{} cannot move:", count(immovable.len(), "task")))?;
     }
@@ -72,9 +75,9 @@ async fn wait_for_moves(client: &ApiClient, path: &str, mut details: AgentDetail
 /// One thing that the drain is waiting for, unless it has done all that it can.
 fn present_step(details: &AgentDetails) -> Option<String> {
     if let Some(moving) = details.moving.first() {
-        return Some(format!("{}, instance {}: {}", moving.job, moving.instance, moving.state));
+        return Some(format!("{}, instance {}: {}", moving.job, moving.instance, moving.message));
     }
-    let task = details.tasks.iter().find(|task| task.cannot_move.is_none())?;
+    let task = details.tasks.iter().find(|task| task.stays_because.is_none())?;
     Some(format!(
         "{}: {}",
         describe_owner(task),

@@ -66,7 +66,7 @@ pub(super) fn details(
         line("")?;
         let rows = moving
             .iter()
-            .map(|own| [format!("{}, instance {}", own.job, own.instance), own.state.clone()]);
+            .map(|own| [format!("{}, instance {}", own.job, own.instance), own.message.clone()]);
         output::table(["MOVING", "STATE"], rows)?;
     }
     if !reservations.is_empty() {
@@ -110,7 +110,7 @@ fn describe_decision(decision: &DecisionView) -> String {
 }
 
 fn task_row(task: &AgentTask, is_draining: bool) -> [String; 5] {
-    let note = match (&task.cannot_move, &task.waits_because) {
+    let note = match (&task.stays_because, &task.waits_because) {
         (Some(why), _) if is_draining => format!("cannot move: {why}"),
         (_, Some(why)) => format!("waits to move: {why}"),
         _ => String::new(),

@@ -19,7 +19,7 @@ pub(super) async fn run(client: &ApiClient, flags: LogFlags) -> Result<()> {
         attempt: flags.attempt,
         stream: flags.stderr.then_some(Stream::Stderr),
         offset: None,
-        tail: flags.tail_bytes,
+        tail_bytes: flags.tail_bytes,
     };
     let mut job = wait::status(client, &flags.name).await?;
     let mut chunk: LogChunk = loop {

@@ -21,13 +21,13 @@ pub(super) fn details(job: &JobDetails) -> Result<()> {
     optional_fact("problem", summary.problem.as_deref())?;
     fact("instances", &describe_instances(summary))?;
     if let Some(rollout) = &summary.rollout {
-        fact("version", &describe_version(job, rollout))?;
+        fact("version", &describe_version(summary, rollout))?;
     }
     fact("needs", &ResourceView::format_list(&job.needs))?;
     optional_fact("role", job.role.as_deref())?;
     optional_fact("user", job.user.as_deref())?;
     optional_fact("image", job.image.as_deref())?;
-    optional_fact("health", job.health.as_deref())?;
+    optional_fact("health", job.health_description.as_deref())?;
     if job.any_region {
         fact("region", "any")?;
     }
@@ -88,9 +88,9 @@ fn describe_instances(job: &JobSummary) -> String {
 }
 
 /// A job's version and how far its rollout has got, as in `3 (update running, 1 of 3 updated); a rollback returns to 2`.
-fn describe_version(job: &JobDetails, rollout: &RolloutView) -> String {
+fn describe_version(job: &JobSummary, rollout: &RolloutView) -> String {
     let (kind, state): (&str, &str) = (rollout.kind.into(), rollout.state.into());
-    let JobSummary { version, instances, .. } = job.summary;
+    let JobSummary { version, instances, .. } = job;
     let mut description = match rollout.state {
         RolloutState::Complete => version.to_string(),
         _ => format!("{version} ({kind} {state}, {} of {instances} updated)", rollout.updated),

@@ -76,10 +76,10 @@ pub(super) async fn for_rollout(client: &ApiClient, mut job: JobSummary) -> Resu
 
 /// Why the rollout of `job` has stopped and what can be done, if it has stopped.
 pub(super) fn describe_stopped_rollout(job: &JobSummary) -> Option<String> {
-    let cause = one_line(job.rollout.as_ref()?.cause.as_ref()?, 2000);
+    let cause = one_line(job.rollout.as_ref()?.message.as_ref()?, 2000);
     let mut advice =
         "`haggle job logs` prints the task's output, `haggle job restart` tries again".to_owned();
-    if job.version > 1 {
+    if job.rollback_version.is_some() {
         advice += ", and `haggle job rollback` goes back";
     }
     Some(format!(

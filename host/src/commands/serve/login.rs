@@ -39,11 +39,11 @@ pub(super) fn secret(arguments: &Serve, properties: &Properties) -> Result<Optio
 
 /// What the daemon logs in to the agents with, if anything.
 pub(super) fn for_agents(arguments: &Serve) -> Result<Option<Credentials>> {
-    let Some(path) = &arguments.agent_credentials else { return Ok(None) };
-    let mut all = haggle_input::credentials::read(path).context("--agent-credentials")?;
+    let Some(path) = &arguments.agent_credential else { return Ok(None) };
+    let mut all = haggle_input::credentials::read(path).context("--agent-credential")?;
     ensure!(
         all.len() == 1,
-        "--agent-credentials: {} must have one principal, and has {}",
+        "--agent-credential: {} must have one principal, and has {}",
         path.display(),
         all.len()
     );

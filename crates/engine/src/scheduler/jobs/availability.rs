@@ -1,7 +1,7 @@
 //! Which of a job's instances are in service. Rollouts and drains take an instance out of service only while few
-//! enough others are out.
+//! enough others are out. An instance that has never been launched does not count as out, since nothing was lost.
 
-use haggle_model::{AttemptState, TaskCounts, Timestamp};
+use haggle_model::{AttemptState, Restart, TaskCounts, Timestamp};
 
 use super::{Health, Instance, JobRecord};
 
@@ -58,9 +58,20 @@ impl JobRecord {
         self.later_instances().take_while(|&(number, _)| number < self.desired.job.instances)
     }
 
-    /// How many of the instances that the job is to have have never been launched.
-    pub(in crate::scheduler) fn untried_instances(&self) -> u32 {
-        self.desired.job.instances.saturating_sub(self.instances.len() as u32)
+    /// The host on which a drain has stopped `instance`, unless the instance has been in service since, or has ended.
+    pub(in crate::scheduler) fn moving_from<'a>(
+        &self,
+        instance: &'a Instance,
+        now: Timestamp,
+    ) -> Option<&'a str> {
+        let is_back = matches!(self.availability(instance, now), Availability::InService(_));
+        instance.moving_from.as_deref().filter(|_| !is_back && !instance.has_ended())
+    }
+
+    /// Whether the job is meant to have all of its instances running at all times. Any other job may have a long
+    /// queue of them in the normal course of things.
+    pub(in crate::scheduler) fn is_service(&self) -> bool {
+        self.desired.job.restart == Restart::Always && self.desired.job.caps.is_unlimited()
     }
 
     /// Whether some task may have ended or become unhealthy while haggle was not subscribed.

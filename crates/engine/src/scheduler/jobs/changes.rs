@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use haggle_model::{JobId, JobSpec, JobState, RolloutKind, Timestamp};
 
-use super::{DesiredState, InstanceId, Jobs, Replacement, Stop};
+use super::{DesiredState, Instance, InstanceId, Jobs, Replacement, Stop};
 use crate::activity::Activity;
 
 impl Jobs {
@@ -50,11 +50,12 @@ impl Jobs {
         let mut to_run_again = Vec::new();
         for (number, instance) in record.later_instances() {
             in_use.extend(instance.live().map(|attempt| attempt.version));
-            let has_ended = instance.due.is_none() && instance.live().is_none();
             if instance.has_finished() && !repeats_finished {
                 continue;
             }
-            if has_ended || was_stopped || number >= job.instances.min(record.desired.job.instances)
+            if instance.has_ended()
+                || was_stopped
+                || number >= job.instances.min(record.desired.job.instances)
             {
                 to_run_again.push(number);
             } else {
@@ -69,34 +70,34 @@ impl Jobs {
             }
         });
         for number in to_run_again {
-            self.replace_instance(now, InstanceId { job: id, number }, Replacement::Rollout);
+            self.update_instance(now, InstanceId { job: id, number });
         }
     }
 
-    /// Has an instance run again. A rollout gives it the job's present version, and otherwise it keeps its own.
-    pub(in crate::scheduler) fn replace_instance(
-        &mut self,
-        now: Timestamp,
-        id: InstanceId,
-        why: Replacement,
-    ) {
-        let Some(record) = self.records.get_mut(&id.job) else { return };
-        let Some(instance) = record.instances.get_mut(id.number as usize) else { return };
-        let version = match why {
-            Replacement::Rollout => record.desired.job.version,
-            Replacement::Restart | Replacement::Drain => {
-                record.desired.version(instance.version).version
-            }
-        };
-        match (why, instance.live_mut()) {
-            // A move is no new start, so the instance's failures still count.
-            (Replacement::Drain, Some(attempt)) => attempt.replace(why),
-            _ => instance.replace(now, version, why),
+    /// Has one instance run again, with the version that it has.
+    pub(in crate::scheduler) fn restart_instance(&mut self, now: Timestamp, id: InstanceId) {
+        if self.get(id.job).is_some_and(|record| record.state(now).has_ended()) {
+            self.edit_desired(id.job, |desired| desired.deadline_from = Some(now));
         }
-        record.finished_prefix = record.finished_prefix.min(id.number);
-        self.unsaved.instances.insert(id);
-        self.dirty.insert(id.job);
-        self.effects.needs_revive |= instance.due.is_some();
+        self.edit_instance(id, |instance, desired| {
+            instance.replace(now, desired.version(instance.version).version, Replacement::Restart);
+        });
+    }
+
+    /// Has an instance run again, with the job's present version.
+    pub(super) fn update_instance(&mut self, now: Timestamp, id: InstanceId) {
+        self.edit_instance(id, |instance, desired| {
+            instance.replace(now, desired.job.version, Replacement::Rollout);
+        });
+    }
+
+    /// Has an instance's task killed, so that the instance runs on another host. Its earlier failures still count.
+    pub(in crate::scheduler) fn move_instance(&mut self, id: InstanceId) {
+        self.edit_instance(id, |instance, _| {
+            let Some(attempt) = instance.live_mut() else { return };
+            attempt.replace(Replacement::Drain);
+            instance.moving_from = Some(attempt.agent.hostname.as_str().into());
+        });
     }
 
     /// Stops a job, unless it has been deleted already.
@@ -133,16 +134,33 @@ impl Jobs {
 
     /// Changes a job's specification.
     fn change(&mut self, now: Timestamp, id: JobId, change: impl FnOnce(&mut DesiredState)) {
-        let has_waiting = self.get(id).is_some_and(|record| record.next_ready(0, now).is_some());
+        let Some(record) = self.get(id) else { return };
+        let has_waiting = record.next_ready(0, now).is_some();
+        let had_ended = record.state(now).has_ended();
         self.edit_desired(id, |desired| {
-            let instances_before = desired.job.instances;
+            let before = desired.job.clone();
             change(desired);
-            if desired.job.instances > instances_before && !has_waiting {
+            let is_scaled_up = desired.job.instances > before.instances;
+            if is_scaled_up && !has_waiting {
                 desired.scaled_up = Some(now);
+            }
+            if desired.job.deadline != before.deadline || (is_scaled_up && had_ended) {
+                desired.deadline_from = Some(now);
             }
         });
         self.effects.needs_revive = true;
         self.report_job(now, id);
+    }
+
+    /// Changes an instance, if it has ever been launched.
+    fn edit_instance(&mut self, id: InstanceId, change: impl FnOnce(&mut Instance, &DesiredState)) {
+        let Some(record) = self.records.get_mut(&id.job) else { return };
+        let Some(instance) = record.instances.get_mut(id.number as usize) else { return };
+        change(instance, &record.desired);
+        record.finished_prefix = record.finished_prefix.min(id.number);
+        self.effects.needs_revive |= instance.due.is_some();
+        self.unsaved.instances.insert(id);
+        self.dirty.insert(id.job);
     }
 
     /// Changes a job's desired state, and requests a kill of each task that the job no longer

@@ -18,6 +18,8 @@ pub struct DesiredState {
     pub stop: Option<Stop>,
     /// When the job was stopped. The first release did not store that.
     pub stopped: Option<Timestamp>,
+    /// When the time to the job's deadline last began anew, if it has since the job was submitted.
+    pub deadline_from: Option<Timestamp>,
     /// The job's latest rollout, if it has had one.
     pub rollout: Option<Box<Rollout>>,
 }
@@ -62,6 +64,7 @@ impl DesiredState {
             scaled_up: None,
             stop: None,
             stopped: None,
+            deadline_from: None,
             rollout: None,
         }
     }
@@ -77,11 +80,9 @@ impl DesiredState {
         self.rollout.as_ref()?.rollback.as_ref()
     }
 
-    /// When the job is stopped unless it has ended. The time counts from its submission, or from the start of
-    /// its latest rollout.
+    /// When the job is stopped unless it has ended.
     pub fn deadline(&self) -> Option<Timestamp> {
-        let start = self.rollout.as_ref().map_or(self.submitted, |rollout| rollout.started);
-        Some(start + self.job.deadline?)
+        Some(self.deadline_from.unwrap_or(self.submitted) + self.job.deadline?)
     }
 
     /// The versions that are being replaced.
@@ -156,6 +157,7 @@ impl DesiredState {
 
         self.stop = None;
         self.stopped = None;
+        self.deadline_from = Some(now);
         self.rollout = Some(Box::new(Rollout {
             kind,
             started: now,

@@ -1,5 +1,6 @@
 //! One of a job's instances: its attempts, and when it is launched again.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use haggle_mesos::proto::task_status::Reason;
@@ -26,6 +27,9 @@ pub struct Instance {
     pub failures: u32,
     /// The number of the job's version that the instance's next attempt is to run.
     pub version: u32,
+    /// The host on which a drain has stopped the instance. This is cleared at the first change after the instance is
+    /// back in service.
+    pub moving_from: Option<Arc<str>>,
     /// The instance's latest attempts, the oldest first.
     pub attempts: Vec<Attempt>,
 }
@@ -57,6 +61,11 @@ impl Instance {
         // Most instances only ever have one attempt, and a plain `push` would allocate for four.
         self.attempts.reserve_exact(1);
         self.attempts.push(attempt);
+    }
+
+    /// Whether the instance has no task, and is not to get another.
+    pub(in crate::scheduler) fn has_ended(&self) -> bool {
+        self.due.is_none() && self.live().is_none()
     }
 
     /// Whether the instance has finished, and is not to run again.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use haggle_model::text::{count, format_duration};
+use haggle_model::text::count;
 use haggle_model::{JobState, Timestamp};
 
 use super::{Instance, JobRecord, Stop};
@@ -17,8 +17,7 @@ impl JobRecord {
     pub fn problem(&self, now: Timestamp) -> Option<String> {
         match self.desired.stop {
             Some(Stop::DeadlinePassed) if self.state(now) != JobState::Finished => {
-                let deadline = self.desired.job.deadline.map(format_duration).unwrap_or_default();
-                return Some(format!("it did not end within its deadline of {deadline}"));
+                return Some("it did not end by its deadline".to_owned());
             }
             Some(_) => return None,
             None => {}

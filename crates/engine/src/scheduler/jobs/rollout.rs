@@ -8,7 +8,7 @@ use haggle_model::text::format_duration;
 use haggle_model::{AttemptState, JobId, Restart, RolloutState, Timestamp, earliest};
 
 use super::availability::Availability;
-use super::{Attempt, Health, InstanceId, JobRecord, Jobs, Replacement};
+use super::{Attempt, Health, InstanceId, JobRecord, Jobs};
 
 /// Says whether an instance, once its task on an agent was killed, could not start again anywhere.
 pub(in crate::scheduler) type IsTrapped<'a> = &'a dyn Fn(InstanceId, &Agent) -> bool;
@@ -20,7 +20,9 @@ struct Survey {
     done: u32,
     /// When the last of those was done.
     last_done: Timestamp,
-    /// How many instances have the present version, and are not in service yet.
+    /// How many instances have never been launched.
+    untried: u32,
+    /// How many of the others have the present version, and are not in service yet.
     under_way: u32,
     /// The first of those that is not even ready.
     first_not_ready: Option<u32>,
@@ -38,8 +40,6 @@ impl Jobs {
         let Some(record) = self.records.get_mut(&id) else { return };
         record.rollout_timer = None;
         let Some(rollout) = record.desired.open_rollout() else { return };
-        // A task is killed only while its replacement can be launched, and what is on record is up to date.
-        let Some(launching_since) = self.launching_since else { return };
         if record.desired.stop.is_some() || record.awaits_reconciliation() {
             return;
         }
@@ -47,10 +47,8 @@ impl Jobs {
 
         let survey = record.survey(now);
         record.rollout_timer = survey.next_done;
-        let version = record.desired.job.version;
-        if survey.done >= record.desired.job.instances
-            && record.live().all(|attempt| attempt.version == version)
-        {
+        // Scaling a bad version to 0 proves nothing about it.
+        if record.is_rolled_out(&survey) && (survey.done > 0 || state == RolloutState::Running) {
             record.desired.complete_rollout();
             self.unsaved.desired.insert(id);
             return;
@@ -58,6 +56,12 @@ impl Jobs {
         if state == RolloutState::Stopped {
             return;
         }
+        if record.state(now).has_ended() {
+            let cause = record.describe_obstacle(&survey);
+            return self.stop_rollout(id, cause);
+        }
+        // A task is killed only while its replacement can be launched.
+        let Some(launching_since) = self.launching_since else { return };
 
         let next = record.next_to_replace(&survey, is_trapped);
         let timeout = record.desired.job.update.timeout;
@@ -70,7 +74,7 @@ impl Jobs {
             return self.stop_rollout(id, cause);
         }
         for number in next {
-            self.replace_instance(now, InstanceId { job: id, number }, Replacement::Rollout);
+            self.update_instance(now, InstanceId { job: id, number });
         }
     }
 
@@ -119,7 +123,7 @@ impl JobRecord {
         let present = self.desired.job.version;
         let mut survey = Survey {
             done: self.finished_prefix.min(self.desired.job.instances),
-            under_way: self.untried_instances(),
+            untried: self.desired.job.instances.saturating_sub(self.instances.len() as u32),
             ..Survey::default()
         };
         if let Some(last) = self.finished_prefix.checked_sub(1).and_then(|last| self.instance(last))
@@ -149,6 +153,15 @@ impl JobRecord {
         survey
     }
 
+    /// Whether the rollout has nothing left to do or to find out.
+    fn is_rolled_out(&self, survey: &Survey) -> bool {
+        let job = &self.desired.job;
+        // Unless the job is a service, a version that works need not wait for the instances that are still queued.
+        let queued = if survey.done > 0 && !self.is_service() { survey.untried } else { 0 };
+        survey.done + queued >= job.instances
+            && self.live().all(|attempt| attempt.version == job.version)
+    }
+
     /// The outdated instances that can be replaced now.
     fn next_to_replace(&self, survey: &Survey, is_trapped: IsTrapped<'_>) -> Vec<u32> {
         if survey.outdated_ready.is_empty() {
@@ -170,10 +183,10 @@ impl JobRecord {
     /// What the rollout waits for, in words.
     fn describe_obstacle(&self, survey: &Survey) -> String {
         let Some(number) = survey.first_not_ready else {
-            return if survey.under_way > 0 {
-                format!("instance {} has not been placed", self.instances.len())
-            } else if let Some(number) = survey.outdated_ready.first() {
+            return if let Some(number) = survey.outdated_ready.first() {
                 format!("instance {number} could not start again, since its agent is cordoned")
+            } else if survey.untried > 0 {
+                format!("instance {} has not been placed", self.instances.len())
             } else {
                 "a task of an earlier version has not ended".to_owned()
             };
