@@ -6,6 +6,7 @@ pub(crate) mod process;
 pub(crate) mod registry;
 pub(crate) mod secured;
 pub(crate) mod signing;
+pub(crate) mod storm;
 pub(crate) mod tls;
 pub(crate) mod world;
 

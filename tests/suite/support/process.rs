@@ -277,10 +277,17 @@ impl Daemon {
 
     /// Submits a job of this name, with the rest of its file, in which `;;` is a line break.
     pub(crate) fn submit(&self, name: &str, rest: &str) -> Ran {
-        let file = self
-            .scratch
-            .write("job.toml", format!("name = '{name}'\n{}\n", rest.replace(";;", "\n")));
-        self.run(&["job", "submit", &file])
+        self.run(&["job", "submit", &self.job_file(name, rest)])
+    }
+
+    /// Like [`Self::submit`], with `job apply` and these flags.
+    pub(crate) fn apply(&self, name: &str, rest: &str, flags: &[&str]) -> Ran {
+        self.run(&[&["job", "apply", &self.job_file(name, rest)], flags].concat())
+    }
+
+    /// Writes the file of a job of this name, in whose `rest` `;;` is a line break, and gives its path.
+    pub(crate) fn job_file(&self, name: &str, rest: &str) -> String {
+        self.scratch.write("job.toml", format!("name = '{name}'\n{}\n", rest.replace(";;", "\n")))
     }
 
     pub(crate) fn job(&self, name: &str) -> Value {

@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use haggle_engine::proxy::{GatewayChange, GatewayState};
 use haggle_engine::virtual_time::{Cluster, Faults, NoFaults, Stored};
-use haggle_engine::{Attempt, Config, Plan, SchedulerChange, SchedulerState, Snapshot};
+use haggle_engine::{
+    Attempt, Config, HoldingChange, JobRecord, Plan, SchedulerChange, SchedulerState, Snapshot,
+    UpdateOutcome,
+};
 use haggle_formats::migrate::CURRENT;
 use haggle_mesos::proto::TaskState;
 use haggle_mesos::proto::scheduler::Event;
 use haggle_mesos::proto::scheduler::call::Type;
 use haggle_mesos::spell;
 use haggle_model::policy::Policies;
-use haggle_model::{AgentTotals, JobSpec, JobState, PolicySet};
+use haggle_model::{AgentTotals, JobSpec, JobState, PolicySet, RolloutKind};
 use haggle_sim::{Machine, Master, Task};
 use haggle_store::{Batch, Entries, Loaded};
 
@@ -132,6 +135,58 @@ impl<F: Faults<Master>> World<F> {
         let job = admitted.map_err(|error| error.to_string())?;
         scheduler.submit(*now, JobSpec::clone(&job)).map_err(|error| error.to_string())?;
         Ok(())
+    }
+
+    /// Changes a [`job`] that is on record, if its holdings can follow.
+    pub(crate) fn try_apply(&mut self, name: &str, rest: &str) -> Result<UpdateOutcome, String> {
+        let Cluster { now, scheduler, planner, .. } = &mut self.0;
+        let (basis, job) = (scheduler.update_basis(*now, name).unwrap(), Arc::new(job(name, rest)));
+        let holdings = planner.check_holdings(
+            scheduler.policies(),
+            *now,
+            &basis.holdings,
+            &basis.job,
+            &job,
+        )?;
+        let outcome =
+            scheduler.update(*now, &basis, JobSpec::clone(&job), holdings, RolloutKind::Update);
+        outcome.map_err(|error| error.to_string())
+    }
+
+    pub(crate) fn apply(&mut self, name: &str, rest: &str) -> UpdateOutcome {
+        self.try_apply(name, rest).unwrap()
+    }
+
+    /// Rolls `job` back, or restarts it.
+    pub(crate) fn roll(&mut self, job: &str, kind: RolloutKind) {
+        let basis = self.scheduler.update_basis(self.now, job).unwrap();
+        let target = if kind == RolloutKind::Rollback {
+            basis.rollback.as_ref().unwrap()
+        } else {
+            &basis.job
+        };
+        self.0
+            .scheduler
+            .update(self.0.now, &basis, JobSpec::clone(target), HoldingChange::Keep, kind)
+            .unwrap();
+    }
+
+    pub(crate) fn record(&self, job: &str) -> &JobRecord {
+        self.scheduler.job(job).unwrap()
+    }
+
+    /// What is wrong with `job`, or nothing.
+    pub(crate) fn problem(&self, job: &str) -> String {
+        self.record(job).problem(self.now).unwrap_or_default()
+    }
+
+    /// Runs for `seconds`, and returns the fewest tasks that `job` has had running meanwhile.
+    pub(crate) fn fewest_running(&mut self, job: &str, seconds: u32) -> usize {
+        let counts = (0..seconds * 10).map(|_| {
+            self.run(0.1);
+            self.running(job).len()
+        });
+        counts.min().unwrap()
     }
 
     pub(crate) fn scale(&mut self, job: &str, instances: u32) {

@@ -68,7 +68,7 @@ impl<F: Faults<Master>> World<F> {
     }
 
     /// Adds a framework that launches a task of one cpu on each offer that has one. The tasks have its name.
-    fn add_greedy_framework(&mut self, name: &str, command: &'static str) {
+    pub(super) fn add_greedy_framework(&mut self, name: &str, command: &'static str) {
         let info = FrameworkInfo {
             name: name.into(),
             role: Some("web".into()),

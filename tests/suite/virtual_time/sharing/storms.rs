@@ -12,16 +12,12 @@ use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
-use haggle_engine::virtual_time::{Crash, Delivery, Faults};
-use haggle_mesos::proto::FrameworkId;
 use haggle_mesos::proto::TaskState;
-use haggle_mesos::proto::scheduler::call::Type;
-use haggle_mesos::proto::scheduler::{Call, Event};
 use haggle_model::{Amounts, PolicySet};
 use haggle_resources::Scalar;
-use haggle_sim::Master;
 
 use super::{STOCK, policy_set, world_with};
+use crate::support::storm::Storm;
 use crate::support::world::World;
 
 const AGENTS: [&str; 3] = ["one cpus:4;mem:8192", "two cpus:4;mem:8192", "three cpus:4;mem:8192"];
@@ -41,12 +37,6 @@ struct Terms {
     policy_set: Arc<PolicySet>,
     guarantees: [u64; 3],
     limits: [u64; 3],
-}
-
-struct Storm {
-    dice: Rng,
-    is_raging: bool,
-    crashes: u32,
 }
 
 struct Run<'a> {
@@ -103,47 +93,9 @@ impl Terms {
     }
 }
 
-impl Storm {
-    /// True `percent` times in a hundred, and never in the calm.
-    fn chance(&mut self, percent: u8) -> bool {
-        self.dice.u8(..100) < percent && self.is_raging
-    }
-}
-
-impl Faults<Master> for Storm {
-    fn deliver_call(&mut self, _framework: &FrameworkId, call: &Call) -> Delivery {
-        match call.r#type() {
-            Type::Kill if self.chance(15) => Delivery { copies: 0, fails: false },
-            Type::Accept if self.chance(8) => {
-                Delivery { copies: self.chance(50).into(), fails: true }
-            }
-            _ => Delivery::ONCE,
-        }
-    }
-
-    fn event_copies(&mut self, _framework: &FrameworkId, event: &Event) -> usize {
-        if event.update.is_some() && self.chance(10) { self.dice.usize(..2) * 2 } else { 1 }
-    }
-
-    fn crash_at_write(&mut self) -> Option<Crash> {
-        let crash = if self.dice.bool() { Crash::BeforeWrite } else { Crash::AfterWrite };
-        let crash = self.chance(8).then_some(crash);
-        self.crashes += u32::from(crash.is_some());
-        crash
-    }
-
-    fn during_round(&mut self, master: &mut Master) -> bool {
-        let rescinds = self.chance(3);
-        if rescinds {
-            master.rescind(|_| true);
-        }
-        rescinds
-    }
-}
-
 impl<'a> Run<'a> {
     fn complete(terms: &'a Terms, seed: u64) -> Self {
-        let storm = Storm { dice: Rng::with_seed(seed), is_raging: true, crashes: 0 };
+        let storm = Storm::new(seed);
         let mut run = Self {
             world: world_with(&AGENTS, terms.policy_set.clone(), storm),
             terms,
