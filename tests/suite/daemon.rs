@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod agents;
 mod api;
 mod audit;
 mod chains;
@@ -9,6 +10,8 @@ mod containment;
 mod data;
 pub(crate) mod decisions;
 pub(crate) mod drivers;
+mod job_changes;
+mod job_lists;
 mod limits;
 mod operating;
 mod queues;

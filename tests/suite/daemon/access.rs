@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::support::assert_has;
 use crate::support::process::{Daemon, Simulated, request};
 use crate::support::secured::BOOTSTRAP;
 
@@ -16,11 +17,14 @@ const TABLE: &str = "
     GET    /readyz                         none
     GET    /metrics                        read
     GET    /v1/status                      read
+    GET    /v1/overview                    read
     GET    /v1/agents                      read
+    GET    /v1/agents/{host}               read
     GET    /v1/decisions                   read
     GET    /v1/timeline                    read
     GET    /v1/jobs                        read
     GET    /v1/jobs/{name}                 read
+    GET    /v1/jobs/{name}/status          read
     GET    /v1/jobs/{name}/why             read
     GET    /v1/frameworks                  read
     GET    /v1/frameworks/{name}/why       read
@@ -29,9 +33,16 @@ const TABLE: &str = "
     GET    /v1/policies                    read
     GET    /v1/policies/history            read
     POST   /v1/jobs                        submit
+    PUT    /v1/jobs/{name}                 owner
+    POST   /v1/jobs/{name}/rollback        owner
+    POST   /v1/jobs/{name}/restart         owner
+    GET    /v1/jobs/{name}/logs            owner
     POST   /v1/jobs/{name}/scale           owner
     POST   /v1/jobs/{name}/kill            owner
     DELETE /v1/jobs/{name}                 owner
+    POST   /v1/agents/{host}/cordon        admin
+    POST   /v1/agents/{host}/drain         admin
+    POST   /v1/agents/{host}/uncordon      admin
     POST   /v1/reservations/{key}/release  admin
     PUT    /v1/policies/{stage}            admin
     POST   /v1/policies/{stage}/rollback   admin
@@ -91,11 +102,15 @@ fn every_route_lets_in_exactly_those_whom_the_table_names() {
             }
             let body = match route {
                 "/v1/jobs" => file,
+                "/v1/jobs/{name}" if method == "PUT" => file.replace("= 0", "= 1"),
                 "/v1/jobs/{name}/scale" => r#"{"instances": 1}"#.to_owned(),
                 _ => String::new(),
             };
-            let path =
-                route.replace("{name}", &job).replace("{stage}", "decline").replace("{key}", "k");
+            let path = route
+                .replace("{name}", &job)
+                .replace("{stage}", "decline")
+                .replace("{key}", "k")
+                .replace("{host}", "a");
             let (status, answer) = match token {
                 Some(token) => daemon.request_as(token, method, &path, &body),
                 None => request(method, &format!("{}{path}", daemon.url), &[], &body),
@@ -112,7 +127,14 @@ fn every_route_lets_in_exactly_those_whom_the_table_names() {
                         "{case}"
                     );
                 }
-            } else if route.starts_with("/v1/jobs") || (method == "GET" && !route.contains('{')) {
+            } else if route.starts_with("/v1/jobs") && route.ends_with("/rollback") {
+                assert_has(&answer, "has no earlier version");
+            } else if route.ends_with("/logs") {
+                assert_has(&answer, "has had no task yet");
+            } else if route.starts_with("/v1/jobs")
+                || route.starts_with("/v1/agents")
+                || (method == "GET" && !route.contains('{'))
+            {
                 assert!(status == 200 || status == 201, "{case}");
             } else {
                 assert!([200, 400, 404, 409].contains(&status), "{case}");
