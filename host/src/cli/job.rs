@@ -29,6 +29,9 @@ pub(crate) enum JobCommand {
     /// Return a job to its last good version
     Rollback {
         name: String,
+        /// Do nothing unless the job's rollout has stopped at a bad version
+        #[arg(long)]
+        if_stopped: bool,
         #[command(flatten)]
         wait: WaitFlags,
     },

@@ -33,7 +33,9 @@ pub(super) async fn run(client: &ApiClient, command: JobCommand) -> Result<()> {
     match command {
         JobCommand::Submit { file, wait } => submit_file(client, &file, wait).await,
         JobCommand::Apply { file, wait } => apply::apply(client, &file, wait).await,
-        JobCommand::Rollback { name, wait } => apply::roll_back(client, &name, wait).await,
+        JobCommand::Rollback { name, if_stopped, wait } => {
+            apply::roll_back(client, &name, if_stopped, wait).await
+        }
         JobCommand::Restart { name, instance, wait } => {
             apply::restart(client, &name, instance, wait).await
         }

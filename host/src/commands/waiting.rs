@@ -17,7 +17,7 @@ const MAX_OUTAGE: Duration = Duration::from_secs(300);
 
 /// The time that the user allowed for a wait is up.
 #[derive(Debug, thiserror::Error)]
-#[error("still waiting after {}; nothing has been stopped", format_duration(*.0))]
+#[error("still waiting after {}; the daemon carries on", format_duration(*.0))]
 pub(crate) struct TimedOut(Duration);
 
 /// Runs `wait`, for at most `timeout` if there is one.

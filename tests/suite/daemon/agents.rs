@@ -56,8 +56,10 @@ fn a_drain_leaves_alone_what_no_other_agent_can_take_unless_it_is_forced() {
     }
     assert_has(&daemon.run(&["agent", "show", "bravo"]).ok(), "free, instance 0");
 
-    daemon.run(&["agent", "drain", "alpha", "--force"]).ok();
-    until("it is empty", || daemon.run(&["agent", "list"]).ok().contains("alpha  drained"));
+    let forced = daemon.run(&["agent", "drain", "alpha", "--force", "--wait", "--timeout=2m"]);
+    assert_has(&forced.err, "not yet in service elsewhere: 3 instances");
+    assert_has(&forced.ok(), "alpha is drained.");
+    assert_has(&daemon.run(&["agent", "list"]).ok(), "alpha  drained");
     until("the job says why it waits", || {
         daemon
             .run(&["job", "why", "pinned"])

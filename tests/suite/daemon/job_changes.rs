@@ -71,6 +71,25 @@ fn apply_says_what_it_did_and_its_status_tells_a_script_whether_the_rollout_work
 }
 
 #[test]
+fn a_deploy_script_rolls_back_only_a_stopped_rollout_and_waits_for_added_instances() {
+    let master = Simulated::start(&AGENT);
+    let daemon = Daemon::start(&master.address, &[]);
+    let roll_back =
+        || daemon.run(&[&["job", "rollback", "web", "--if-stopped"], WAIT].concat()).ok();
+    daemon.apply("web", &service("v1"), WAIT).ok();
+    daemon.apply("web", &service("v2"), WAIT).ok();
+    assert_eq!(roll_back(), "web has no stopped rollout to roll back.\n");
+    assert_eq!(daemon.apply("web", &service("false"), WAIT).status, 1);
+    assert_has(&roll_back(), "Version 2 of web is rolled out.");
+
+    let scaled = |instances| format!("{};;instances = {instances}", service("v2"));
+    daemon.apply("web", &scaled(3), WAIT).ok();
+    assert_eq!(daemon.job("web")["tasks"]["ready"], 3);
+    let too_many = daemon.apply("web", &scaled(17), &["--wait", "--timeout=1s"]);
+    assert_eq!(too_many.status, 124, "{}", too_many.out);
+}
+
+#[test]
 fn wait_exits_with_0_only_for_a_job_that_has_finished() {
     let master = Simulated::start(&AGENT);
     let daemon = Daemon::start(&master.address, &[]);

@@ -28,11 +28,17 @@ pub(super) fn find(
     let mut attempts = record.instance(number).into_iter().flat_map(started).rev();
     let found = attempts.find(|own| attempt.is_none_or(|wanted| own.number == wanted));
     let Some(found) = found else {
+        let instances = record.desired.job.instances;
         return Err(RequestError::Missing(match attempt {
             Some(attempt) => {
                 format!("instance {number} of job `{name}` has no attempt {attempt} on record")
             }
-            None => format!("job `{name}` has had no task for an instance {number}"),
+            None if number >= instances => {
+                format!(
+                    "job `{name}` has no instance {number}: it has {instances}, numbered from 0"
+                )
+            }
+            None => format!("instance {number} of job `{name}` has had no task yet"),
         }));
     };
     let framework = scheduler.meta().id.map(|id| id.to_string()).unwrap_or_default();

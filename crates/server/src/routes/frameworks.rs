@@ -51,10 +51,12 @@ async fn all_frameworks(leader: &Leader) -> Vec<FrameworkView> {
     }
 }
 
-/// The one framework that has `name` as its name or its id.
+/// The one framework that has `name` as its name or its id, or that the Spark driver `name` has registered.
 async fn find_framework(leader: &Leader, name: &str) -> Result<FrameworkView, RequestError> {
     let mut frameworks = all_frameworks(leader).await;
-    frameworks.retain(|framework| framework.id == name || framework.name == name);
+    // A driver's framework has an id that ends with the driver's name.
+    let is_of_driver = |id: &str| name.starts_with("driver-") && id.ends_with(name);
+    frameworks.retain(|own| own.id == name || own.name == name || is_of_driver(&own.id));
     if frameworks.len() > 1 {
         return Err(RequestError::Refused(format!(
             "{} have that name; give an id from `haggle framework list`",
@@ -63,6 +65,6 @@ async fn find_framework(leader: &Leader, name: &str) -> Result<FrameworkView, Re
     }
     frameworks.pop().ok_or_else(|| {
         let name = text::one_line(name, 128);
-        RequestError::Missing(format!("there is no framework `{name}` behind the gateway"))
+        RequestError::Missing(format!("there is no framework `{name}` behind the gateway; `haggle framework list` has the names"))
     })
 }

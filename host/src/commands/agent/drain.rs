@@ -30,7 +30,8 @@ pub(super) async fn run(
     ))?;
     print_immovable(&details)?;
     if flags.wait {
-        waiting::within(flags.timeout, wait_for_moves(client, &path, details)).await?;
+        waiting::within(flags.timeout, wait_for_moves(client, &path, request.force, details))
+            .await?;
     }
     Ok(())
 }
@@ -54,10 +55,17 @@ fn print_immovable(details: &AgentDetails) -> Result<()> {
 }
 
 /// Waits until every task that can move is in service elsewhere. Fails if any task is left.
-async fn wait_for_moves(client: &ApiClient, path: &str, mut details: AgentDetails) -> Result<()> {
+///
+/// With `force`, it waits only until those tasks have left the host, since they may have nowhere to go.
+async fn wait_for_moves(
+    client: &ApiClient,
+    path: &str,
+    force: bool,
+    mut details: AgentDetails,
+) -> Result<()> {
     let name = hostname(&details.agent);
     let mut progress = Progress::new();
-    while let Some(step) = present_step(&details) {
+    while let Some(step) = present_step(&details, force) {
         progress.show(|| step);
         details = waiting::poll(client, path).await?;
         if !details.agent.cordon.as_ref().is_some_and(|cordon| cordon.drain) {
@@ -69,12 +77,19 @@ async fn wait_for_moves(client: &ApiClient, path: &str, mut details: AgentDetail
         let tasks = count(details.tasks.len(), "task");
         bail!(RequestError::Refused(format!("{name} still has {tasks} that cannot move")));
     }
-    output::line(&format!("{name} is drained."))
+    output::line(&format!("{name} is drained."))?;
+    if !details.moving.is_empty() {
+        let instances = count(details.moving.len(), "instance");
+        output::warn(&format!(
+            "not yet in service elsewhere: {instances}; see `haggle agent show`"
+        ));
+    }
+    Ok(())
 }
 
 /// One thing that the drain is waiting for, unless it has done all that it can.
-fn present_step(details: &AgentDetails) -> Option<String> {
-    if let Some(moving) = details.moving.first() {
+fn present_step(details: &AgentDetails, force: bool) -> Option<String> {
+    if let Some(moving) = details.moving.first().filter(|_| !force) {
         return Some(format!("{}, instance {}: {}", moving.job, moving.instance, moving.message));
     }
     let task = details.tasks.iter().find(|task| task.stays_because.is_none())?;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use haggle_api::client::{ApiClient, decode, job_path};
 use haggle_api::{Applied, ApplyOutcome, RestartRequest};
 use haggle_input::MAX_DOCUMENT;
+use haggle_model::RolloutState;
 use haggle_model::text::count;
 use http::Method;
 use serde_json::json;
@@ -54,7 +55,18 @@ pub(super) async fn apply(client: &ApiClient, file: &Path, flags: WaitFlags) -> 
     follow(client, applied, flags).await
 }
 
-pub(super) async fn roll_back(client: &ApiClient, name: &str, flags: WaitFlags) -> Result<()> {
+pub(super) async fn roll_back(
+    client: &ApiClient,
+    name: &str,
+    if_stopped: bool,
+    flags: WaitFlags,
+) -> Result<()> {
+    if if_stopped {
+        let job = wait::status(client, name).await?;
+        if job.rollout.is_none_or(|rollout| rollout.state != RolloutState::Stopped) {
+            return output::line(&format!("{} has no stopped rollout to roll back.", job.name));
+        }
+    }
     let path = format!("{}/rollback", job_path(name));
     let applied: Applied = client.call(Method::POST, &path, &json!({})).await?;
     output::line(&format!(

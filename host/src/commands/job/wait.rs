@@ -1,10 +1,10 @@
 //! Waiting for a job to end, or for its rollout to.
 
 use anyhow::{Result, bail};
-use haggle_api::JobSummary;
 use haggle_api::client::{ApiClient, job_path};
+use haggle_api::{JobDetails, JobSummary};
 use haggle_model::text::{count, one_line};
-use haggle_model::{JobState, RolloutState};
+use haggle_model::{JobState, Restart, RolloutState};
 use haggle_util::RequestError;
 
 use crate::commands::waiting;
@@ -68,19 +68,38 @@ pub(super) async fn for_rollout(client: &ApiClient, mut job: JobSummary) -> Resu
     if let Some(why) = describe_stopped_rollout(&job) {
         bail!(RequestError::Refused(why));
     }
+    let job = for_ready_service(client, job).await?;
     if job.state.has_ended() && job.state != JobState::Finished {
         return Err(bad_end(&job));
     }
     output::line(&format!("Version {} of {} is rolled out.", job.version, job.name))
 }
 
+/// If `job` is a service, waits until all of its instances are ready or it has ended. A change that only
+/// adds instances has no rollout to wait for.
+async fn for_ready_service(client: &ApiClient, mut job: JobSummary) -> Result<JobSummary> {
+    let is_settled = |job: &JobSummary| job.state.has_ended() || job.tasks.ready >= job.instances;
+    if is_settled(&job) {
+        return Ok(job);
+    }
+    let details: JobDetails = waiting::poll(client, &job_path(&job.name)).await?;
+    let mut progress = Progress::new();
+    while details.restart == Restart::Always && !is_settled(&job) {
+        progress
+            .show(|| format!("{} of {} ready", job.tasks.ready, count(job.instances, "instance")));
+        job = poll(client, &job).await?;
+    }
+    Ok(job)
+}
+
 /// Why the rollout of `job` has stopped and what can be done, if it has stopped.
 pub(super) fn describe_stopped_rollout(job: &JobSummary) -> Option<String> {
     let cause = one_line(job.rollout.as_ref()?.message.as_ref()?, 2000);
     let mut advice =
-        "`haggle job logs` prints the task's output, `haggle job restart` tries again".to_owned();
+        "`haggle job logs` prints the task's output, and `haggle job restart` tries again"
+            .to_owned();
     if job.rollback_version.is_some() {
-        advice += ", and `haggle job rollback` goes back";
+        advice += ". `haggle job rollback` goes back";
     }
     Some(format!(
         "the rollout of version {} of `{}` has stopped: {cause}\n{} of {} ready. {advice}.",
