@@ -19,7 +19,8 @@ fn install_tools() -> String {
 }
 
 /// Runs `script` in `folder`, with haggle and the languages' tools on the path. The script finds the
-/// example policies in `$EXAMPLES`, the released sources in `$RELEASED` and the tests' own in `$FIXTURES`.
+/// example policies in `$EXAMPLES`, the released sources in `$RELEASED` and `$RELEASED_1_1`, and the tests'
+/// own in `$FIXTURES`.
 fn shell(folder: &Scratch, server: &str, script: &str) -> Ran {
     let tests = tests_folder();
     let tools = install_tools();
@@ -31,6 +32,7 @@ fn shell(folder: &Scratch, server: &str, script: &str) -> Ran {
         .current_dir(folder.path(""))
         .env("EXAMPLES", tests.join("../examples/policies"))
         .env("RELEASED", tests.join("fixtures/released/policy-1.0.0"))
+        .env("RELEASED_1_1", tests.join("fixtures/released/policy-1.1.0"))
         .env("FIXTURES", tests.join("fixtures/authoring"))
         .env("HAGGLE_SERVER", server)
         .env("HAGGLE_CACHE_DIR", CACHE)

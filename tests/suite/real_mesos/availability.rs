@@ -206,21 +206,24 @@ fn a_follower_leads_to_the_leader_before_and_after_a_failover() {
 #[ignore = "needs real Mesos"]
 fn a_released_state_in_zookeeper_opens_whole() {
     let cluster = Cluster::start(&["cpus:1"], &["--masters=3"]);
-    let state = cluster.zk.replace("/mesos", "/haggle");
-    RUNTIME.block_on(async {
-        let address: haggle_client::zk::Address = state.parse().unwrap();
-        let client = address.connect(Duration::from_secs(10)).await.unwrap();
-        let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
-        client.mkdir("/haggle/blobs", &options).await.unwrap();
-        // A node that has both data and children is the file `NAME.data`.
-        let mut nodes = released::files(released::path("zookeeper").as_ref());
-        nodes.sort_by_key(|(path, _)| path.with_extension(""));
-        for (path, data) in nodes {
-            let path = format!("/haggle/{}", path.with_extension("").display());
-            client.create(&path, &data, &options).await.unwrap();
-        }
-    });
-    released::assert_whole(Scratch::new(), &["--state-zk", &state]);
+    for (number, release) in released::RELEASES.iter().enumerate() {
+        let root = format!("/haggle-{number}");
+        let state = cluster.zk.replace("/mesos", &root);
+        RUNTIME.block_on(async {
+            let address: haggle_client::zk::Address = state.parse().unwrap();
+            let client = address.connect(Duration::from_secs(10)).await.unwrap();
+            let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
+            client.mkdir(&format!("{root}/blobs"), &options).await.unwrap();
+            // A node that has both data and children is the file `NAME.data`.
+            let mut nodes = released::files(release.path("zookeeper").as_ref());
+            nodes.sort_by_key(|(path, _)| path.with_extension(""));
+            for (path, data) in nodes {
+                let path = format!("{root}/{}", path.with_extension("").display());
+                client.create(&path, &data, &options).await.unwrap();
+            }
+        });
+        release.assert_whole(Scratch::new(), &["--state-zk", &state]);
+    }
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn ports_of_attempts(job: &Value) -> Vec<u64> {
 #[test]
 fn any_port_is_unprivileged_under_every_partition_policy() {
     let offers = fixture("fault-cases/low-ports.offers.json");
-    let compiled_earlier = crate::released::path("policies/partition.wasm");
+    let compiled_earlier = crate::released::FORMAT_1.path("policies/partition.wasm");
     for policy in ["offer-order", "reserved-first", &compiled_earlier] {
         let flags = ["--format=mesos", &format!("--policy=partition={policy}")];
         let ports = told(eval_file(&offers, "instances = 2;;ports = [0]", &flags));

@@ -35,7 +35,8 @@ impl Combined {
         Self { folder, extension, modules: Vec::new(), cases: Vec::new() }
     }
 
-    /// Adds the `counts`, `inputs` and `probe` fixtures, and what `haggle policy new` writes for each stage.
+    /// Adds the `counts`, `inputs` and `probe` fixtures, and what `haggle policy new` writes for each stage,
+    /// both today and in the release of `haggle:policy@1.1.0`.
     pub(super) fn add_fixtures_and_scaffolds(&mut self, language: &str) {
         self.modules.extend(["counts", "inputs", "probe"].map(String::from));
         self.add_cases("counts", "$FIXTURES/counts.toml");
@@ -45,6 +46,12 @@ impl Combined {
             shell(&self.folder, "", &new).ok();
             let source = format!("new-{stage}/policy.{}", self.extension);
             self.add(&format!("new_{stage}"), &source, &format!("new-{stage}/cases.toml"));
+            let source = format!("$RELEASED_1_1/{language}/{stage}.{}", self.extension);
+            self.add(
+                &format!("old_{stage}"),
+                &source,
+                &format!("$RELEASED_1_1/cases/{stage}.toml"),
+            );
         }
     }
 

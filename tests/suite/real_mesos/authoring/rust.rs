@@ -35,8 +35,14 @@ fn the_example_the_scaffolds_and_the_released_sources_pass_their_tests() {
             cp "$RELEASED/scaffolds/rust/$stage.rs" $stage/src/lib.rs
             cp "$RELEASED/scaffolds/cases/$stage.toml" $stage/cases.toml
             test_policy $stage
+        done
+        for stage in admission queue preemption; do
+            cp "$RELEASED_1_1/rust/$stage.rs" $stage/src/lib.rs
+            cp "$RELEASED_1_1/manifests/$stage.toml" $stage/policy.toml
+            cp "$RELEASED_1_1/cases/$stage.toml" $stage/cases.toml
+            test_policy $stage
         done"#;
     let script = format!("{TEST}\nstages='{}'{script}", stages.join(" "));
     let printed = shell(&Scratch::new(), "", &script).ok();
-    assert_eq!(printed.matches("ok      case: ").count(), 1 + stages.len() + 5);
+    assert_eq!(printed.matches("ok      case: ").count(), 1 + stages.len() + 5 + 3);
 }
