@@ -14,6 +14,7 @@ mod comparison;
 mod decisions;
 mod frameworks;
 mod history;
+mod job_changes;
 mod job_filter;
 mod jobs;
 mod logs;
@@ -37,6 +38,7 @@ pub use self::comparison::{Comparison, Difference, ShadowReport};
 pub use self::decisions::{DecisionView, Timeline, TimelineBucket};
 pub use self::frameworks::FrameworkView;
 pub use self::history::{HistoryAction, HistoryEntry, HistoryScope, PolicyRef, Quarantine, USER};
+pub use self::job_changes::{Applied, ApplyOutcome, RestartRequest};
 pub use self::job_filter::{JobFilter, JobOrder, TOTAL};
 pub use self::jobs::{
     AttemptView, DeleteOptions, Deletion, JobDetails, JobSummary, Scale, Submitted, Why,
@@ -52,7 +54,7 @@ pub use self::policies::{
 pub use self::queues::{ClaimView, HolderView, PreemptedForView, QueueView, QueueWait};
 pub use self::reservations::{Release, Released, ReservationView, TenantView};
 pub use self::resources::{ResourceView, format_amount};
-pub use self::rollouts::{Applied, ApplyOutcome, RestartRequest, RolloutView};
+pub use self::rollouts::RolloutView;
 pub use self::status::Status;
 pub use self::tokens::{CreatedToken, JobLimits, NewToken, Scope, TokenView};
 pub use self::volumes::VolumeView;
