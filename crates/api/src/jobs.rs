@@ -49,6 +49,10 @@ pub struct JobSummary {
     #[serde(default)]
     #[schema(required, value_type = schema::TaskCounts)]
     pub tasks: TaskCounts,
+    /// Whether all of the job's instances are meant to run at all times: its `restart` is `always`, and it has no cap.
+    #[serde(default)]
+    #[schema(required)]
+    pub is_service: bool,
     /// The number of the job's present version, from 1.
     #[serde(default)]
     #[schema(required)]

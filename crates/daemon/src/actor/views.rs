@@ -63,6 +63,7 @@ pub(super) fn job_summary(record: &JobRecord, now: Timestamp) -> JobSummary {
         instances: record.desired.job.instances,
         counts: record.counts(now),
         tasks: record.task_counts(),
+        is_service: record.is_service(),
         version: job.version,
         rollback_version: record.desired.rollback().map(|earlier| earlier.version),
         rollout,

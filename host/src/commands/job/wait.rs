@@ -1,10 +1,10 @@
 //! Waiting for a job to end, or for its rollout to.
 
 use anyhow::{Result, bail};
+use haggle_api::JobSummary;
 use haggle_api::client::{ApiClient, job_path};
-use haggle_api::{JobDetails, JobSummary};
 use haggle_model::text::{count, one_line};
-use haggle_model::{JobState, Restart, RolloutState};
+use haggle_model::{JobState, RolloutState};
 use haggle_util::RequestError;
 
 use crate::commands::waiting;
@@ -78,13 +78,8 @@ pub(super) async fn for_rollout(client: &ApiClient, mut job: JobSummary) -> Resu
 /// If `job` is a service, waits until all of its instances are ready or it has ended. A change that only
 /// adds instances has no rollout to wait for.
 async fn for_ready_service(client: &ApiClient, mut job: JobSummary) -> Result<JobSummary> {
-    let is_settled = |job: &JobSummary| job.state.has_ended() || job.tasks.ready >= job.instances;
-    if is_settled(&job) {
-        return Ok(job);
-    }
-    let details: JobDetails = waiting::poll(client, &job_path(&job.name)).await?;
     let mut progress = Progress::new();
-    while details.restart == Restart::Always && !is_settled(&job) {
+    while job.is_service && !job.state.has_ended() && job.tasks.ready < job.instances {
         progress
             .show(|| format!("{} of {} ready", job.tasks.ready, count(job.instances, "instance")));
         job = poll(client, &job).await?;

@@ -70,7 +70,7 @@ impl JobRecord {
 
     /// Whether the job is meant to have all of its instances running at all times. Any other job may have a long
     /// queue of them in the normal course of things.
-    pub(in crate::scheduler) fn is_service(&self) -> bool {
+    pub fn is_service(&self) -> bool {
         self.desired.job.restart == Restart::Always && self.desired.job.caps.is_unlimited()
     }
 
