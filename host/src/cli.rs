@@ -309,7 +309,7 @@ pub(crate) enum FrameworkCommand {
     },
     /// Explain, by each agent's latest offer, what a framework sees
     Why {
-        /// Its name or its id
+        /// The framework's name or its id, or the name of its Spark driver's job
         name: String,
         /// Print JSON
         #[arg(long)]

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{Cluster, spark};
 use crate::daemon::drivers::submission;
 use crate::daemon::spark_rest::{create, wait_for};
+use crate::support::framework::Framework;
 use crate::support::process::{Daemon, Ran, Scratch};
 use crate::support::{assert_has, until};
 
@@ -102,4 +103,41 @@ fn a_supervised_driver_whose_agent_dies_gets_exactly_one_new_attempt() {
         (vec![json!("lost"), json!("running")], 2)
     );
     assert_eq!(cluster.running("Driver for app")[0]["id"], format!("{id}-retry-1"));
+}
+
+#[test]
+#[ignore = "needs real Mesos"]
+fn framework_why_finds_the_framework_of_a_drivers_retry_and_says_what_it_declines() {
+    let (cluster, scratch) = (Cluster::start(&["cpus:3;mem:4096"], &[]), Scratch::new());
+    // The first attempt fails, and the second notes the options that have its framework's id.
+    let (failed, options) = (scratch.path("failed"), scratch.path("options"));
+    std::fs::create_dir(scratch.path("bin")).unwrap();
+    let program = scratch.write(
+        "bin/spark-submit",
+        format!("#!/bin/sh\nmkdir {failed} && exit 1\necho $SPARK_SUBMIT_OPTS > {options}\nexec sleep 600"),
+    );
+    std::fs::set_permissions(program, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let home = format!("--conf=spark.home={}", scratch.path(""));
+    let config = scratch.write("haggle.toml", "[[framework]]");
+    let flags = ["--spark-rest=127.0.0.1:0", "--gateway=127.0.0.1:0", "--config", &config, &home];
+    let daemon = Daemon::start(&cluster.leader, &flags);
+    let mut driver = submission("app", json!({"spark.driver.supervise": "true"}));
+    driver["appResource"] = scratch.write("app.jar", "").into();
+    let name = create(&daemon, &driver);
+    until("it runs again", || scratch.read("options").ends_with("-retry-1\n"));
+
+    let options = scratch.read("options");
+    let (_, id) = options.trim().split_once("frameworkId=").unwrap();
+    let mut framework =
+        Framework::subscribe(&daemon.gateway(), json!({"name": "app", "id": {"value": id}}));
+    let offers = framework.offers();
+    let decline = json!({"offer_ids": [offers[0]["id"]], "filters": {"refuse_seconds": 600}});
+    assert_eq!(framework.call("DECLINE", decline), 202);
+    let why = || daemon.run(&["framework", "why", &name]).ok();
+    until("it says so", || why().contains("It declines offers itself"));
+    assert_has(&why(), "Under rule 1");
+    assert_has(
+        &why(),
+        "1 agent: the framework itself declined the offer, which had at most 2 cpus",
+    );
 }

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use haggle_api::{FrameworkView, Why};
 use haggle_daemon::Leader;
-use haggle_model::text;
+use haggle_model::{JobKind, text};
 use haggle_util::RequestError;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -32,7 +32,7 @@ async fn list_frameworks(leader: Leader) -> Json<Vec<FrameworkView>> {
 #[utoipa::path(
     get,
     path = "/v1/frameworks/{name}/why",
-    params(("name" = String, Path, description = "The framework's name or its id")),
+    params(("name" = String, Path, description = "The framework's name, its id, or the name of its Spark driver's job")),
     responses((status = OK, description = "The explanation", body = Why), Errors),
 )]
 async fn explain_framework(
@@ -54,8 +54,8 @@ async fn all_frameworks(leader: &Leader) -> Vec<FrameworkView> {
 /// The one framework that has `name` as its name or its id, or that the Spark driver `name` has registered.
 async fn find_framework(leader: &Leader, name: &str) -> Result<FrameworkView, RequestError> {
     let mut frameworks = all_frameworks(leader).await;
-    // A driver's framework has an id that ends with the driver's name.
-    let is_of_driver = |id: &str| name.starts_with("driver-") && id.ends_with(name);
+    let id_suffix = driver_task_id(leader, name).await.map(|task_id| format!("-{task_id}"));
+    let is_of_driver = |id: &str| id_suffix.as_ref().is_some_and(|suffix| id.ends_with(suffix));
     frameworks.retain(|own| own.id == name || own.name == name || is_of_driver(&own.id));
     if frameworks.len() > 1 {
         return Err(RequestError::Refused(format!(
@@ -67,4 +67,12 @@ async fn find_framework(leader: &Leader, name: &str) -> Result<FrameworkView, Re
         let name = text::one_line(name, 128);
         RequestError::Missing(format!("there is no framework `{name}` behind the gateway; `haggle framework list` has the names"))
     })
+}
+
+/// The id of the latest task of the job `name`, if that is a Spark driver. The id of the framework that the
+/// task registers ends with it.
+async fn driver_task_id(leader: &Leader, name: &str) -> Option<String> {
+    let mut job = leader.scheduler.job(name.to_owned()).await.ok()?.value;
+    let latest = job.attempts.pop()?;
+    (job.summary.kind == JobKind::SparkDriver).then_some(latest.task_id)
 }
