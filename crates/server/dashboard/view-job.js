@@ -76,7 +76,7 @@ function attemptsSection({ name, attempts, attempts_on_record: onRecord, version
       headings: ["Instance", "State", version > 1 && "Version", "Agent", hasPorts && "Ports", "Launched", "Output", "Message"],
       key: (attempt) => attempt.task_id,
       row: (attempt) => [
-        `${attempt.instance}, try ${attempt.attempt + 1}`,
+        `${attempt.instance}, attempt ${attempt.attempt}`,
         taskStateLabel(attempt),
         attempt.version,
         agentLink(attempt.hostname),

@@ -24,7 +24,7 @@ export const output = {
     return section(null,
       facts({
         "Job": jobLink(page.key),
-        "Instance": `${instance}, try ${attempt + 1}${log.has_ended ? ", ended" : ""}`,
+        "Instance": `${instance}, attempt ${attempt}${log.has_ended ? ", ended" : ""}`,
         "Agent": agentLink(log.hostname),
         "Size": formatBytes(log.size),
         "See also": link({ name: "output", key: page.key, params: { instance, attempt, stream } }, stream),
