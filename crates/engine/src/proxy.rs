@@ -115,8 +115,9 @@ pub struct FrameworkProxy {
     /// What the scheduler takes the framework's outstanding offers to be, if the proxy knows that.
     reported_outstanding: Option<Amounts>,
     orders: GatewayOrders,
-    /// Whether an offer has been refused because its agent is kept. If so, the end of that needs a revive.
-    has_refused_kept_agent: bool,
+    /// Whether an offer has been refused because its agent is kept for a claim or cordoned. If so, the end of that
+    /// needs a revive.
+    has_refused_withheld_agent: bool,
     /// When the kills of preempted tasks are next sent.
     next_kill: Option<Timestamp>,
 
@@ -187,7 +188,7 @@ impl FrameworkProxy {
             awaiting_grants: Vec::new(),
             reported_outstanding: None,
             orders: GatewayOrders::default(),
-            has_refused_kept_agent: false,
+            has_refused_withheld_agent: false,
             next_kill: None,
             reservation_roles: BTreeSet::new(),
             is_reserving: false,

@@ -16,7 +16,7 @@ pub(crate) enum AgentCommand {
     },
     /// Show an agent's tasks, its reservations and what was done with its last offer
     Show {
-        /// Its hostname or its id
+        /// The agent's hostname or its id
         host: String,
         /// Print JSON
         #[arg(long)]
@@ -24,7 +24,7 @@ pub(crate) enum AgentCommand {
     },
     /// Start nothing new on an agent, for jobs and the gateway's frameworks alike
     Cordon {
-        /// Its hostname or its id
+        /// The agent's hostname or its id
         host: String,
         /// A note on why, for other operators
         #[arg(long, value_name = "TEXT")]
@@ -32,13 +32,13 @@ pub(crate) enum AgentCommand {
     },
     /// Use a cordoned or drained agent again
     Uncordon {
-        /// Its hostname or its id
+        /// The agent's hostname or its id
         host: String,
     },
     /// Cordon an agent, move its restartable tasks elsewhere a few at a time, and say what cannot move
     #[command(mut_arg("wait", |flag| flag.help("Wait until nothing more can move; the status is 1 if a task is left")))]
     Drain {
-        /// Its hostname or its id
+        /// The agent's hostname or its id
         host: String,
         /// A note on why, for other operators
         #[arg(long, value_name = "TEXT")]

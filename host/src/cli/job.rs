@@ -151,7 +151,7 @@ pub(crate) struct LogFlags {
     /// Wait for the task to start, and go on printing until it ends
     #[arg(long, short)]
     pub(crate) follow: bool,
-    /// Start this many bytes before the end
+    /// Print only the last BYTES bytes of the output so far
     #[arg(long, value_name = "BYTES")]
     pub(crate) tail_bytes: Option<u64>,
 }

@@ -1,8 +1,10 @@
 //! Finding the sandbox that has a task's output.
 
-use haggle_engine::{Attempt, Instance, JobRecord, Scheduler};
+use haggle_engine::{Attempt, Instance, JobError, JobRecord, Scheduler};
 use haggle_model::AttemptState;
 use haggle_util::RequestError;
+
+use super::user_commands::job_error;
 
 /// An attempt, and where its agent serves its files.
 pub struct Sandbox {
@@ -29,14 +31,12 @@ pub(super) fn find(
     let found = attempts.find(|own| attempt.is_none_or(|wanted| own.number == wanted));
     let Some(found) = found else {
         let instances = record.desired.job.instances;
+        if attempt.is_none() && number >= instances {
+            return Err(job_error(JobError::NoInstance { job: name.clone(), number, instances }));
+        }
         return Err(RequestError::Missing(match attempt {
             Some(attempt) => {
                 format!("instance {number} of job `{name}` has no attempt {attempt} on record")
-            }
-            None if number >= instances => {
-                format!(
-                    "job `{name}` has no instance {number}: it has {instances}, numbered from 0"
-                )
             }
             None => format!("instance {number} of job `{name}` has had no task yet"),
         }));

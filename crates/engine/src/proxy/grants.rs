@@ -49,7 +49,7 @@ impl FrameworkProxy {
             let action = match grant {
                 // The agent may have been withheld while the grant was on its way.
                 _ if let Some(cause) = self.orders.withholds(offer.agent()) => {
-                    self.has_refused_kept_agent = true;
+                    self.has_refused_withheld_agent = true;
                     OfferAction::Hide(cause, Some(REFUSAL_UNTIL_REVIVED))
                 }
                 Grant::UpTo { room, may_grow } => {
@@ -86,7 +86,7 @@ impl FrameworkProxy {
         for (offer, action) in actions {
             match (action, self.orders.withholds(offer.agent())) {
                 (OfferAction::Show(_) | OfferAction::Wait, Some(cause)) => {
-                    self.has_refused_kept_agent = true;
+                    self.has_refused_withheld_agent = true;
                     decided.push((offer, OfferAction::Hide(cause, Some(REFUSAL_UNTIL_REVIVED))));
                 }
                 (OfferAction::Show(visible), None) if has_limit => {

@@ -62,7 +62,7 @@ impl FrameworkProxy {
         self.offers.envelope = Some(raw_event.with(field::EVENT_OFFERS, &empty_body)?);
         self.offers.request_refilter();
         self.send_offers(&passed_through)?;
-        self.has_refused_kept_agent |= !kept.is_empty();
+        self.has_refused_withheld_agent |= !kept.is_empty();
         self.decline(kept.into_iter().map(|id| (id, Some(REFUSAL_UNTIL_REVIVED))));
         self.decline(unusable.into_iter().map(|id| (id, None)));
         Ok(Delivery::Withhold)

@@ -21,8 +21,8 @@ impl FrameworkProxy {
         if earlier.wakeups.get(&self.id) != orders.wakeups.get(&self.id) {
             self.note_freed();
         }
-        if orders.releases_any_of(&earlier) && self.has_refused_kept_agent {
-            self.has_refused_kept_agent = orders.withholds_any();
+        if orders.releases_any_of(&earlier) && self.has_refused_withheld_agent {
+            self.has_refused_withheld_agent = orders.withholds_any();
             self.revive.request_revive();
         }
 
@@ -31,7 +31,7 @@ impl FrameworkProxy {
             .all_shown()
             .filter(|shown| orders.withholds(shown.offer().agent()).is_some());
         let kept: Vec<_> = kept.map(|shown| shown.id().clone()).collect();
-        self.has_refused_kept_agent |= !kept.is_empty();
+        self.has_refused_withheld_agent |= !kept.is_empty();
         self.rescind_and_decline(kept, Some(REFUSAL_UNTIL_REVIVED));
 
         for (victim, preempted_for) in &orders.victims {

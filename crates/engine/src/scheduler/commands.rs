@@ -34,7 +34,7 @@ pub enum JobError {
         suggestion: String,
     },
     /// The job has been killed, or has passed its deadline.
-    #[error("job `{0}` was killed; `haggle job restart` runs it again")]
+    #[error("job `{0}` was killed or has passed its deadline; `haggle job restart` runs it again")]
     Stopped(JobName),
     /// The job is no longer what a change was checked against.
     #[error("job `{0}` has just been changed or replaced; try again")]

@@ -117,10 +117,8 @@ async fn cordon_agent(
 ) -> JsonResult<AgentDetails> {
     let CordonRequest { reason } = json_body(body).await?;
     let hostname = find_agent(&leader, &api, &host).await?.hostname;
-    leader
-        .scheduler
-        .change_cordon(&requester, hostname, CordonChange::Cordon { reason, drain: None })
-        .await?;
+    let change = CordonChange::Cordon { reason, drain: None };
+    leader.scheduler.change_cordon(&requester, hostname, change).await?;
     details(&leader, &api, &host).await.map(Json)
 }
 
@@ -163,12 +161,9 @@ async fn drain_agent(
     if !force {
         unplaceable = explain::unplaceable_instances(&hostname, &leader, &api.agents).await?;
     }
-    let drain =
-        Some(Drain { parallel: parallel.map_or(DEFAULT_PARALLEL, NonZeroU32::get), unplaceable });
-    leader
-        .scheduler
-        .change_cordon(&requester, hostname, CordonChange::Cordon { reason, drain })
-        .await?;
+    let parallel = parallel.map_or(DEFAULT_PARALLEL, NonZeroU32::get);
+    let change = CordonChange::Cordon { reason, drain: Some(Drain { parallel, unplaceable }) };
+    leader.scheduler.change_cordon(&requester, hostname, change).await?;
     details(&leader, &api, &host).await.map(Json)
 }
 
@@ -197,6 +192,7 @@ async fn find_agent(leader: &Leader, api: &Api, host: &str) -> Result<AgentView,
     Err(RequestError::Missing(format!("there is no agent `{}`; {hint}", text::one_line(host, 253))))
 }
 
+/// The agent `host` as it is now. After a change it is looked up again, since its state follows from its cordon.
 async fn details(leader: &Leader, api: &Api, host: &str) -> Result<AgentDetails, RequestError> {
     let agent = find_agent(leader, api, host).await?;
     let HostContents { tasks, moving, reservations } =

@@ -50,26 +50,28 @@ pub(super) async fn run(client: &ApiClient, flags: ListFlags) -> Result<()> {
 
 /// Prints a row for each job. There is a column for owners if any job has one.
 fn print_table(jobs: &[JobSummary]) -> Result<()> {
-    if jobs.iter().all(|job| job.owner.is_none()) {
-        return output::table(
-            ["NAME", "STATE", "RUNNING", "WAITING", "NOTE"],
-            jobs.iter().map(row),
-        );
+    let has_owners = jobs.iter().any(|job| job.owner.is_some());
+    let mut header = vec!["NAME", "STATE", "RUNNING", "WAITING", "NOTE"];
+    if has_owners {
+        header.insert(1, "OWNER");
     }
-    let row_with_owner = |job: &JobSummary| {
-        let [name, state, running, waiting, note] = row(job);
-        [name, job.owner.clone().unwrap_or_default(), state, running, waiting, note]
-    };
-    let header = ["NAME", "OWNER", "STATE", "RUNNING", "WAITING", "NOTE"];
-    output::table(header, jobs.iter().map(row_with_owner))
+    output::table_of_any_width(&header, jobs.iter().map(|job| row(job, has_owners)))
 }
 
-fn row(job: &JobSummary) -> [String; 5] {
-    let running =
-        format!("{}/{}", job.counts.running.saturating_sub(job.tasks.unreachable), job.instances);
+fn row(job: &JobSummary, has_owners: bool) -> Vec<String> {
+    let running = job.counts.running.saturating_sub(job.tasks.unreachable);
     let waiting = job.counts.waiting + job.counts.retrying;
-    let note = text::one_line(&note(job), MAX_NOTE);
-    [job.name.clone(), job.state.name().to_owned(), running, waiting.to_string(), note]
+    let mut cells = vec![
+        job.name.clone(),
+        job.state.name().to_owned(),
+        format!("{running}/{}", job.instances),
+        waiting.to_string(),
+        text::one_line(&note(job), MAX_NOTE),
+    ];
+    if has_owners {
+        cells.insert(1, job.owner.clone().unwrap_or_default());
+    }
+    cells
 }
 
 /// What an operator most needs to know of a job besides its state.

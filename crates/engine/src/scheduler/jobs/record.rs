@@ -7,7 +7,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 use haggle_mesos::proto::AgentId;
 use haggle_model::{
-    AttemptState, Counts, JobId, JobSpec, JobState, Timestamp, Usage, doubled, earliest,
+    AttemptState, Counts, JobId, JobSpec, JobState, RolloutState, Timestamp, Usage, doubled,
+    earliest,
 };
 
 use super::attempt::Attempt;
@@ -187,11 +188,15 @@ impl JobRecord {
 
     /// Whether an instance can be launched now, and is to run the version with the number `version`.
     pub(crate) fn is_ready_for(&self, number: u32, version: u32, now: Timestamp) -> bool {
-        let own_version = match self.instance(number) {
-            Some(instance) => self.desired.version(instance.version),
-            None => &self.desired.job,
-        };
-        own_version.version == version && self.is_ready(number, now)
+        self.is_ready(number, now) && self.next_version(number) == version
+    }
+
+    /// The number of the version that an instance's next task will run.
+    fn next_version(&self, number: u32) -> u32 {
+        match self.instance(number) {
+            Some(instance) => self.desired.version(instance.version).version,
+            None => self.desired.job.version,
+        }
     }
 
     /// The first instance, from number `first` on, that [is ready](Self::is_ready_for) for `version`.
@@ -212,8 +217,8 @@ impl JobRecord {
             |job: &&Arc<JobSpec>| self.next_ready_for(0, job.version, now).is_some();
         let mut ready = [present].into_iter().chain(self.desired.outdated()).filter(ready_version);
         // Once the rollout has stopped, the present version may never fit, and must not hold up the others.
-        let is_stopped =
-            self.desired.rollout.as_ref().is_some_and(|rollout| rollout.cause.is_some());
+        let state = self.desired.rollout.as_ref().map(|rollout| rollout.state);
+        let is_stopped = state == Some(RolloutState::Stopped);
         let chosen = if is_stopped { ready.next_back() } else { ready.next() };
         chosen.unwrap_or(present)
     }
@@ -243,7 +248,7 @@ impl JobRecord {
         let mut retries = Vec::new();
         let mut first_ready = None;
         for (number, instance) in self.later_instances() {
-            if instance.is_ready(now) && self.is_ready_for(number, job.version, now) {
+            if self.is_ready_for(number, job.version, now) {
                 retries.push(number);
                 first_ready = earliest(first_ready, instance.due);
             }
